@@ -22,12 +22,21 @@ COMMANDS = {
     "pause": "Operator: stop rounds from opening or closing",
     "resume": "Operator: let a paused study go on",
     "revoke": "Operator: shut an annotator out",
+    "withdraw": "Operator: remove an annotator's influence, and train again without them",
     "renew": "Operator: issue a new server certificate",
     "export": "Operator: write a model that opens in plain transformers",
     "check": "Annotator: try a label file, sending nothing",
     "client": "Annotator: take part in a study",
+    "leave": "Annotator: ask to be withdrawn, and clear this machine",
     "predict": "Label new texts with an exported model",
     "split": "Turn a pooled file into one file for each annotator",
+    "data": "Researcher: list or download the public data sets",
+    "stats": "Researcher: count a pooled file's labels, and measure agreement",
+    "simulate": "Researcher: run a study on a pooled file, in one process",
+    "compare": "Researcher: test FLEAD against the majority vote and other methods",
+    "score": "Researcher: score predictions against annotations",
+    "review": "Researcher: have a new rater judge the mistakes of a comparison",
+    "audit": "Researcher: measure how many labels a curious server recovers",
 }
 INTERRUPTED = 130
 _FIXABLE = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}

@@ -1,0 +1,1 @@
+"""Research on pooled labels: simulation, baselines, statistics and reports."""
