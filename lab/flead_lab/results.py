@@ -1,0 +1,123 @@
+"""What a comparison found: the annotated items, and each run's predictions on its test items."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.annotations import Texts, item_key
+from flead_common.reading import Pooled
+from flead_common.seeds import derive_seed
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+SoftTarget = Literal["votes", "softmax"]
+NO_GOLD = -1
+FLEAD, VOTE = "flead", "majority"
+"""The two methods that the verdict sets against each other."""
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Items with every annotator's vote. An item, an annotator and a label are places in these sequences."""
+
+    labels: tuple[str, ...]
+    annotators: tuple[str, ...]
+    texts: Sequence[Texts]
+    votes: Ints
+    """One row (item, annotator, label) for each vote; at most one for an item and an annotator."""
+    gold: Ints
+    """One label an item, or NO_GOLD."""
+    ordered: bool = False
+    """Whether `labels` are the steps of a scale, in order."""
+
+    @classmethod
+    def of(cls, *files: Pooled, labels: Sequence[str] | None = None, ordered: bool = False) -> Self:
+        """All the items of the first file, then those of the next. An annotator's last label for an item counts."""
+        known = tuple(labels or dict.fromkeys(label for file in files for label in file.labels))
+        place = {label: at for at, label in enumerate(known)}
+        people: dict[str, int] = {}
+        votes: list[tuple[int, int, int]] = []
+        start = 0
+        for file in files:
+            for name in file.annotations:
+                person = people.setdefault(name, len(people))
+                votes += [(start + item, person, place[label]) for item, label in file.votes(name).items()]
+            start += len(file.items)
+        items = [item for file in files for item in file.items]
+        gold = np.array([NO_GOLD if item.gold is None else place[item.gold] for item in items], np.int64)
+        rows = np.array(votes, np.int64).reshape(-1, 3)
+        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered)
+
+    def only(self, annotators: Collection[str]) -> Self:
+        """As if nobody else had labelled. The gold label goes too, since the others had a hand in it."""
+        kept = [at for at, name in enumerate(self.annotators) if name in annotators]
+        votes = self.votes[np.isin(self.votes[:, 1], kept)]
+        votes[:, 1] = np.searchsorted(kept, votes[:, 1])
+        names = tuple(self.annotators[at] for at in kept)
+        return type(self)(self.labels, names, self.texts, votes, np.full_like(self.gold, NO_GOLD), self.ordered)
+
+    def counts(self) -> Ints:
+        """Votes, with a row for each item and a column for each label."""
+        cells = self.votes[:, 0] * len(self.labels) + self.votes[:, 2]
+        return np.bincount(cells, minlength=len(self.texts) * len(self.labels)).reshape(-1, len(self.labels))
+
+    def truth(self, seed: int) -> Ints:
+        """The gold label, or else the majority. A hash of seed and text breaks a tie. NO_GOLD if there is neither."""
+        counts = self.counts()
+        leading = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
+        majority = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_GOLD)
+        for item in np.flatnonzero((leading.sum(axis=1) > 1) & (self.gold == NO_GOLD)):
+            key = item_key(self.texts[item]).hex()
+            draws = {at: derive_seed("tie", seed, key, self.labels[at]) for at in np.flatnonzero(leading[item])}
+            majority[item] = min(draws, key=draws.__getitem__)
+        return np.where(self.gold == NO_GOLD, majority, self.gold)
+
+
+@dataclass(frozen=True)
+class Point:
+    """A learning curve's point: scores on the held-out items after a round."""
+
+    round: int
+    cross_entropy: float
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
+    """One method, trained once. Runs that differ only in method are paired by their test items."""
+
+    method: str
+    variant: str = ""
+    """In a sweep, the settings that this run changed, such as 'model=roberta-base, tuning=head'."""
+    annotators: tuple[str, ...] = ()
+    """The subset that this run was trained on and is scored against. Empty for everyone."""
+    fold: int = 0
+    seed: int = 0
+    items: Ints
+    """The test items' places in the corpus."""
+    probabilities: Floats
+    """A row for each of `items`, and a column for each label."""
+    chosen_round: int | None = None
+    curve: tuple[Point, ...] = ()
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Results:
+    name: str
+    """Of the data, for a title."""
+    corpus: Corpus
+    runs: Sequence[Run]
+    """The first variant with everyone's labels is the one that the verdict is about."""
+    seed: int = 0
+    """Breaks ties in the test items' majority, alike for all runs, and draws the resamples."""
+    soft_target: SoftTarget = "votes"
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """What a reader needs to repeat the comparison, as JSON values: model, tuning, rounds, folds and so on."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """For each method, a sentence on what it does and where it departs from its paper."""
+    notes: Sequence[str] = ()
+    """Anything else that the reader should be told."""
