@@ -2,7 +2,10 @@
 
 import argparse
 
+from flead_common.kit import Terms
+from flead_common.model_pin import vector_size
 from flead_common.reading import ReadOptions
+from flead_common.settings import TASKS
 
 
 def _alias(given: str) -> tuple[str, str]:
@@ -34,8 +37,15 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-header", action="store_true", help="the first row is an item, not the columns' names")
 
 
-def read_options(args: argparse.Namespace) -> ReadOptions:
+def add_task_flag(parser: argparse.ArgumentParser) -> None:
+    """For a command that has no study, kit or model to tell it."""
+    parser.add_argument("--task", choices=TASKS, default=TASKS[0], help=f"what the items are (default: {TASKS[0]})")
+
+
+def read_options(args: argparse.Namespace, terms: Terms | None = None) -> ReadOptions:
     return ReadOptions(
+        task=terms.task if terms else getattr(args, "task", TASKS[0]),
+        vector_size=vector_size(terms.model.name) if terms else None,
         text_columns=tuple(args.text_column or ()),
         label_columns=tuple(args.label_column or ()),
         annotator_column=args.annotator_column,

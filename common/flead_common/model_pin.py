@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from flead_common.annotations import Texts
 from flead_common.errors import UserError
 from flead_common.schema import optional, setting, text, text_mapping
 from flead_common.seeds import digest
@@ -15,8 +16,21 @@ from flead_common.seeds import digest
 _MODEL_FILE = re.compile(
     r"config\.json|model(-\d+-of-\d+)?\.safetensors|model\.safetensors\.index\.json"
     r"|(tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
-    r"|\w[\w.-]*\.(model|codes)"
+    r"|\w[\w.-]*\.(model|codes)|preprocessor_config\.json"
 )
+MLP = "mlp"
+"""The model for feature vectors. It is not pretrained, so its name, such as mlp-512, is all that there is to pin."""
+
+
+def vector_size(model: str) -> int | None:
+    """How many numbers the model of this name takes. None for a pretrained model."""
+    size = re.fullmatch(rf"{MLP}-([1-9][0-9]{{0,4}})", model)
+    return int(size[1]) if size else None
+
+
+def sized_model(model: str, item: Texts) -> str:
+    """`mlp` with the size of this item's vector. Any other name stays as it is."""
+    return f"{MLP}-{len(item[0].split())}" if model == MLP else model
 
 
 def _hashes(value: object) -> dict[str, str]:
@@ -43,7 +57,7 @@ class ModelPin:
 
     def size_in(self, folder: Path) -> int:
         """In bytes."""
-        return sum((folder / name).stat().st_size for name in self.files)
+        return 0 if vector_size(self.name) else sum((folder / name).stat().st_size for name in self.files)
 
 
 def file_hash(path: Path) -> str:
@@ -105,6 +119,10 @@ def _from_hub(name: str, revision: str | None) -> tuple[Path, list[str]]:
 
 def pin_model(name: str, revision: str | None, base: Path) -> ModelPin:
     """Pin the model as it is now. `name` is a folder, absolute or relative to `base`, or a name on Hugging Face."""
+    if name == MLP:
+        raise UserError(f"model: say how many numbers each vector has. For 512 of them, set model to {MLP}-512.")
+    if vector_size(name):
+        return ModelPin(name, None, {"config.json": digest(name)})
     folder = base / Path(name).expanduser()
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
@@ -119,6 +137,8 @@ def pin_model(name: str, revision: str | None, base: Path) -> ModelPin:
 
 def fetch_model(pin: ModelPin, folder: Path | None = None) -> Path:
     """The folder that holds exactly the pinned model: `folder` if given, and otherwise a download."""
+    if vector_size(pin.name):
+        return Path(pin.name)
     remedy = "Get a copy of the study's model folder from the operator, and pass it with --model-dir."
     stray: set[str] = set()
     if folder is None and pin.revision:

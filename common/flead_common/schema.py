@@ -80,6 +80,13 @@ def choice(*options: str) -> Parser[str]:
     return parse
 
 
+def flag(value: object) -> bool:
+    meanings = {"true": True, "yes": True, "false": False, "no": False}
+    if (word := str(value).lower()) in meanings:
+        return meanings[word]
+    raise ValueError("true or false")
+
+
 def text(value: object) -> str:
     if isinstance(value, str) and value.strip() and not re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", value):
         return value.strip()

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from flead_common.annotations import Texts, item_key
+from flead_common.annotations import Texts, group_key
 
 
 def digest(*parts: object) -> str:
@@ -17,4 +17,4 @@ def derive_seed(*parts: object) -> int:
 
 def is_held_out(texts: Texts, seed: int, share: float) -> bool:
     """All annotators hold out the same items, and new labels move none."""
-    return derive_seed("holdout", seed, item_key(texts).hex()) < share * 2**60
+    return derive_seed("holdout", seed, group_key(texts).hex()) < share * 2**60

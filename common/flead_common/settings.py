@@ -6,12 +6,26 @@ from dataclasses import dataclass, fields
 from flead_common.addresses import Address
 from flead_common.errors import UserError
 from flead_common.labels import LabelRules
-from flead_common.schema import Seconds, choice, duration, number, optional, setting, text, text_mapping, texts, whole
+from flead_common.schema import (
+    Seconds,
+    choice,
+    duration,
+    flag,
+    number,
+    optional,
+    setting,
+    text,
+    text_mapping,
+    texts,
+    whole,
+)
 
-TASKS = ("text_classification",)
+TASKS = ("text_classification", "span_classification", "token_tagging", "preference", "features", "images")
 PRIVACY = {
     "plain": "The server sees each annotator's own update and totals. An operator who knows the texts can "
     "work out many of an annotator's labels from an update, so take part only with an operator you trust.",
+    "secure": "The server sees only sums over three or more annotators, who must be online at the same time. It does "
+    "not see any one annotator's update or totals.",
 }
 TUNING_DEFAULTS: Mapping[str, Mapping[str, float]] = {
     "lora": {"learning_rate": 1e-3, "local_epochs": 1},
@@ -58,6 +72,9 @@ class Recipe:
     proximal_mu: float = setting(
         number(0, 1000), "FedProx: above 0, pulls each annotator's training towards the shared model.", 0.0
     )
+    sam_radius: float = setting(
+        number(0, 10), "Above 0, such as 0.05: sharpness-aware minimisation, which doubles the training time.", 0.0
+    )
     holdout: float = setting(
         number(0, 0.5), "The share of items that is scored and never trained on. It gives the learning curve.", 0.1
     )
@@ -78,6 +95,9 @@ class Recipe:
         """The recipe with its defaults written out, so that clients of another release train alike."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(Recipe)}
         values |= {"local_epochs": self.epochs, "learning_rate": self.rate}
+        if not self.sam_radius:
+            # A client refuses a key that it does not know, and the first release does not know this one.
+            del values["sam_radius"]
         return {key: "none" if value is None else value for key, value in values.items()}
 
 
@@ -91,7 +111,12 @@ class Settings(Recipe):
         text_mapping, "Other spellings of a label, such as {pos: positive}.", factory=dict
     )
     discard: tuple[str, ...] = setting(texts, "Marks that mean 'leave this item out', such as [x].", ())
-    task: str = setting(choice(*TASKS), "The kind of task. Text classification takes one text or a pair.", TASKS[0])
+    ordered: bool = setting(
+        flag, "Whether the labels, as listed, are a scale. The lab then scores distance too.", False
+    )
+    task: str = setting(
+        choice(*TASKS), f"One of {', '.join(TASKS)}. Text classification takes one text or a pair.", TASKS[0]
+    )
     model: str = setting(
         text,
         "A Hugging Face encoder, or a folder that holds one. The default reads English; for other languages try "
@@ -101,7 +126,18 @@ class Settings(Recipe):
     model_revision: str | None = setting(
         optional(text), "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
     )
-    privacy: str = setting(choice(*PRIVACY), f"plain: {PRIVACY['plain']}", "plain")
+    privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "plain")
+    secure_threshold: int | None = setting(
+        optional(whole(3, MOST_ANNOTATORS)),
+        "Under secure, how many of a round's annotators must stay to the end. Empty: more than half, and at least 3.",
+        None,
+    )
+    label_epsilon: float | None = setting(
+        optional(number(0.1, 20)),
+        "Label differential privacy: each client swaps some of its labels at random before it uses them. Smaller is "
+        "more private, and costs more accuracy. Empty: no labels are swapped.",
+        None,
+    )
 
     rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 6)
     min_annotators: int = setting(

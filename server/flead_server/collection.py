@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 from flead_common.averaging.mean import Block, mean_block
 from flead_common.messages import Instruction
@@ -37,6 +38,20 @@ class Collected:
     point: Point | None
     """The scores of the model that the round started from."""
     opened_at: float
+
+
+class Collecting(Protocol):
+    """The round loop's one seam: plain or secure, over the network or in one process."""
+
+    stage: Stage
+
+    def collect(self, asked: Instruction, not_before: float) -> Collected: ...
+
+    def score(self, asked: Instruction) -> Point | None:
+        """The last exchange."""
+
+    def clear(self) -> None:
+        """What was collected is in a checkpoint, and may go."""
 
 
 def drawn(names: Iterable[str], seed: int, number: int) -> list[str]:
@@ -80,6 +95,9 @@ class Collector:
         shares = {name: 1 if self.settings.weighting == "equal" else answers[name].examples for name in updates}
         point = Point.of(asked.round - 1, {name: answer.sums for name, answer in answers.items()})
         return Collected(tuple(updates), partial(mean_block, updates, shares), point, opened.opened_at)
+
+    def clear(self) -> None:
+        self.grid.spool.clear()
 
     def _open(self, asked: Instruction, not_before: float) -> OpenRound:
         while True:

@@ -9,7 +9,7 @@ from flead_common.messages import Instruction
 from flead_common.protocol import State
 from flead_common.settings import Settings
 from flead_server.checkpoints import Checkpoint, Checkpoints
-from flead_server.collection import Collected, Collector, some_of
+from flead_server.collection import Collected, Collecting, some_of
 from flead_server.events import Events, Kind
 from flead_server.history import Point, Record
 from flead_server.patience import once_there_is_room
@@ -28,7 +28,7 @@ class Rounds:
     settings: Settings
     terms: str
     store: Checkpoints
-    collector: Collector
+    collector: Collecting
     events: Events
 
     def run(self, current: Checkpoint) -> Checkpoint:
@@ -39,7 +39,7 @@ class Rounds:
             current = once_there_is_room(partial(self._advance, current, collected), self.events)
             self._report_scores(collected.point)
             report_closed(current.record, current.hash, self.events)
-            self.collector.grid.spool.clear()
+            self.collector.clear()
             self.store.prune(current.record.rounds_to_keep(self.settings.keep_checkpoints))
         return self._finish(current)
 
@@ -68,7 +68,7 @@ class Rounds:
             last = once_there_is_room(partial(self.store.amend, record), self.events)
             self._report_scores(point)
             self.events.emit(Kind.FINISHED, round=record.round)
-        self.collector.grid.spool.clear()
+        self.collector.clear()
         text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
         self.collector.stage.enter(State.FINISHED, record.round, text)
         return last

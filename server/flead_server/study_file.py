@@ -82,6 +82,8 @@ def _spell(value: object) -> str:
         return "{" + ", ".join(f"{_quote(key)}: {_quote(entry)}" for key, entry in value.items()) + "}"
     if isinstance(value, tuple):
         return "[" + ", ".join(map(_quote, value)) + "]"
+    if isinstance(value, bool):
+        return str(value).lower()
     plain = "" if value is None else str(value)
     return plain if re.fullmatch(r"([\w/][\w./-]*(:\d+)?)?", plain) else _quote(plain)
 

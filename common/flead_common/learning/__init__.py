@@ -6,6 +6,6 @@ os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # cuBLAS repeats its results only with a fixed workspace, which must be chosen before its first call.
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 # oneDNN keeps a kernel for each shape that it has seen. Batches come in ever new lengths, and a thousand such kernels
-# scattered over the heap held on to 700 MB.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+# scattered over the heap held on to 700 MB. A few dozen serve all the layers of one pass.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "1")

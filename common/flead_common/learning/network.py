@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import cast
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from flead_common.annotations import Texts
 from flead_common.learning.activation_cache import ActivationCache
 from flead_common.learning.first_token import first_token_only, read_at_first_token
+from flead_common.learning.precision import lower_precision
 from flead_common.learning.replay import Replay, find_replay, run_until
 from flead_common.learning.text_classification import TextClassification, Tokens
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
@@ -21,6 +22,7 @@ from flead_common.weights import Floats, Layout
 
 TASKS = {"text_classification": TextClassification}
 _PROBE = [("A short text.",), ("A longer text, which makes the other one need padding in their batch.",)]
+_ITEMS_REMEMBERED = 2**14
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,19 @@ class Base:
     labels: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Encoded:
     tokens: Tokens
     key: str
+    pooled: Tensor | None = None
+    """The cached value, where it is one vector and so is small enough to keep at hand."""
 
     def __len__(self) -> int:
         return len(self.tokens["input_ids"])
 
 
 class Network:
-    """With no `cache`, every pass runs the whole model."""
+    """With no `cache`, every pass runs the whole model, in float32."""
 
     def __init__(
         self, base: Base, recipe: Recipe, device: torch.device | str = "cpu", cache: ActivationCache | None = None
@@ -54,18 +58,19 @@ class Network:
         apply_tuning(self.model, recipe, self.task.new_weights)
         self.model.to(device).eval()
         self.trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        self._max_length = recipe.max_length
-        self._cache = cache
+        self._base, self._recipe, self._cache = base, recipe, cache
+        self._encode = lru_cache(_ITEMS_REMEMBERED)(self._encode_anew)
         probe = [self.task.encode(texts) for texts in _PROBE]
         singles, batch = [self.task.collate([tokens]) for tokens in probe], self.task.collate(probe)
         self.replay: Replay | None = None
         if cache is not None and recipe.tuning != "full":
             self.replay = find_replay(self.model, singles, batch)
         self._narrowed = read_at_first_token(self.model, batch) if self.replay else []
+        self._any_inputs = batch
+        self.is_rounded = cache is not None and lower_precision(self.model, batch)
         # All that can change a cached value's bits.
-        self._scope = digest(
-            base.fingerprint, sorted(self.trained), str(device), torch.__version__, torch.get_num_threads()
-        )
+        machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
+        self._scope = digest(base.fingerprint, sorted(self.trained), machine)
 
     @cached_property
     def first_dense(self) -> nn.Linear:
@@ -89,21 +94,36 @@ class Network:
                 weight.copy_(torch.tensor(weights[name]))
 
     def encode(self, texts: Texts) -> Encoded:
-        tokens = self.task.encode(texts, self._max_length)
+        return self._encode(texts)
+
+    def _encode_anew(self, texts: Texts) -> Encoded:
+        tokens = self.task.encode(texts, self._recipe.max_length)
         return Encoded(tokens, digest(self._scope, tokens))
+
+    def tokens_to_run(self, item: Encoded) -> int:
+        return 1 if self.replay and self.replay.is_pooled else len(item)
 
     def lacks(self, item: Encoded) -> bool:
         """Whether the cache has yet to take `item`, and has room for it."""
+        if item.pooled is not None:
+            return False
         return bool(self.replay and self._cache and not self._cache.is_full and item.key not in self._cache)
 
     def activation(self, item: Encoded) -> Tensor:
         """The frozen part's output for `item`."""
+        if item.pooled is not None:
+            return item.pooled
         replay = self.replay
         assert replay and self._cache
         value = self._cache.get(item.key, lambda: replay.record(self.task.collate([item.tokens])))
-        return value.to(self.model.device)
+        value = value.to(self.model.device)
+        if replay.is_pooled:
+            item.pooled = value
+        return value
 
     def logits(self, items: Sequence[Encoded]) -> Tensor:
+        if self.replay and self.replay.is_pooled:
+            return self.replay.logits(self._any_inputs, [self.activation(item) for item in items])
         inputs = self.task.collate([item.tokens for item in items])
         if not self.replay:
             return cast(Tensor, self.model(**inputs).logits)
@@ -120,5 +140,9 @@ class Network:
 
     def save_merged(self, folder: Path) -> None:
         """Write a model that stock `transformers` opens. The network cannot be trained afterwards."""
-        merge_adapters(self.model)
-        self.task.save(folder)
+        exact = self
+        if self.is_rounded:
+            exact = Network(self._base, self._recipe)
+            exact.load(self.weights(copy=False))
+        merge_adapters(exact.model)
+        exact.task.save(folder)

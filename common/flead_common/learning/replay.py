@@ -60,7 +60,9 @@ class Replay:
         with ExitStack() as hooks:
             for layer in layers:
                 hooks.enter_context(layer.register_forward_hook(note))
-            self.cut, _ = run_until(model, sample, trained)
+            self.cut, entering = run_until(model, sample, trained)
+        self.is_pooled = entering.ndim == 2
+        """Whether an item's value is one vector, and not one for each token."""
 
     @property
     def depth(self) -> int:
@@ -79,15 +81,15 @@ class Replay:
         return any(tracked)
 
     def logits(self, inputs: Inputs, recorded: Sequence[Tensor]) -> Tensor:
+        """Where each item is one pooled vector, the encoder has nothing left to do, and `inputs` may be any."""
         value = nn.utils.rnn.pad_sequence(list(recorded), batch_first=True)
-        if value.ndim == 2:
-            # Each item is one pooled vector, so the encoder has nothing left to do with the other tokens.
-            inputs = {key: rows[:, :1] for key, rows in inputs.items()}
+        if self.is_pooled:
+            inputs = {key: rows[:1, :1].expand(len(recorded), 1) for key, rows in inputs.items()}
         with ExitStack() as undo:
             undo.enter_context(self.cut.register_forward_pre_hook(lambda _, args: (value, *args[1:]), prepend=True))
             for layer, forward in self._skipped.items():
+                undo.callback(setattr, layer, "forward", layer.forward)
                 layer.forward = forward
-                undo.callback(delattr, layer, "forward")
             logits: Tensor = self._model(**inputs).logits
         return logits
 

@@ -20,6 +20,9 @@ class ReadOptions:
     sheet: str | None = None
     aliases: tuple[tuple[str, str], ...] = ()
     discard: tuple[str, ...] = ()
+    task: str = "text_classification"
+    vector_size: int | None = None
+    """How many numbers the model takes, where the task is `features` and a model is known."""
 
     @property
     def named_columns(self) -> tuple[str, ...]:

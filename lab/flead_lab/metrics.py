@@ -1,0 +1,160 @@
+"""How near predictions are to the annotators. docs/metrics.md has the formulas and their sources.
+
+Every metric is a function of sums over items, so scoring a resample of the items takes one matrix product.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from flead_common.labels import label_key
+from flead_common.reading.vocabulary import is_number
+from flead_lab.results import Corpus, Floats, Ints, SoftTarget
+
+CLIP = 1e-12
+"""Cross-entropy takes a smaller probability to be this, so one item costs at most 27.6."""
+BINS = 10
+
+Tally = dict[str, Floats]
+"""Terms that can be added up. The first axis is the items."""
+
+
+class Metric(NamedTuple):
+    title: str
+    higher_is_better: bool
+
+
+METRICS = {
+    "accuracy": Metric("Accuracy", True),
+    "macro_f1": Metric("Macro-F1", True),
+    "weighted_f1": Metric("Weighted F1", True),
+    "cross_entropy": Metric("Cross-entropy", False),
+    "dist_ce": Metric("DistCE", False),
+    "wasserstein": Metric("Wasserstein", False),
+    "ece": Metric("ECE", False),
+    "soft_ece": Metric("Soft ECE", False),
+    "any_annotator": Metric("Any annotator", True),
+}
+
+
+def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
+    """Each item's votes over their sum, or their softmax (Uma et al. 2021, section 2.2)."""
+    weights = np.asarray(counts, np.float64)
+    if kind == "softmax":
+        weights = np.exp(weights - weights.max(axis=-1, keepdims=True))
+    return _ratio(weights, weights.sum(axis=-1, keepdims=True), 0.0)
+
+
+def scale_of(labels: Sequence[str]) -> Floats:
+    """Where ordered labels lie: at their values if all are numbers, and otherwise one step apart."""
+    keys = [label_key(label) for label in labels]
+    return np.array(list(map(float, keys)) if all(map(is_number, keys)) else range(len(keys)), np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """What predictions are scored against, with a row for each item."""
+
+    counts: Ints
+    truth: Ints
+    soft_target: SoftTarget = "votes"
+    scale: Floats | None = None
+
+    @classmethod
+    def of(cls, corpus: Corpus, seed: int = 0, soft_target: SoftTarget = "votes") -> Self:
+        return cls(
+            corpus.counts(), corpus.truth(seed), soft_target, scale_of(corpus.labels) if corpus.ordered else None
+        )
+
+    def at(self, items: Ints) -> Self:
+        return type(self)(self.counts[items], self.truth[items], self.soft_target, self.scale)
+
+    @property
+    def targets(self) -> Floats:
+        """An item that has a gold label and no votes has that label as its target."""
+        has_votes = self.counts.any(axis=1, keepdims=True)
+        gold = _one_hot(self.truth, self.counts.shape[1])
+        return np.where(has_votes, soft_targets(self.counts, self.soft_target), gold)
+
+
+def cross_entropy(probabilities: Floats, targets: Floats) -> Floats:
+    """-sum_k t_k ln max(p_k, CLIP), for each item."""
+    return np.asarray(0.0 - (targets * np.log(np.maximum(probabilities, CLIP))).sum(axis=-1))
+
+
+def dist_ce(probabilities: Floats, targets: Floats) -> Floats:
+    """Half the L1 distance (Baan et al. 2022), for each item."""
+    return np.asarray(np.abs(probabilities - targets).sum(axis=-1) / 2)
+
+
+def wasserstein(probabilities: Floats, targets: Floats, scale: Floats) -> Floats:
+    """The area between the two cumulative distributions, for each item."""
+    order = np.argsort(scale)
+    return np.abs(np.cumsum((probabilities - targets)[..., order], axis=-1))[..., :-1] @ np.diff(scale[order])
+
+
+def relative_gain(macro_f1: float, vote_macro_f1: float) -> float | None:
+    """Equation 5 of the FLEAD paper. Above 1, the method beats the vote."""
+    return macro_f1 / vote_macro_f1 if vote_macro_f1 else None
+
+
+def _one_hot(places: Ints, width: int) -> Floats:
+    return np.asarray(places[:, None] == np.arange(width), np.float64)
+
+
+def _ratio(above: Floats, below: Floats, otherwise: float = math.nan) -> Floats:
+    return np.divide(above, below, out=np.full(np.shape(above), otherwise), where=below > 0)
+
+
+def hard_tally(predicted: Ints, reference: Reference) -> Tally:
+    said, true = (_one_hot(labels, reference.counts.shape[1]) for labels in (predicted, reference.truth))
+    mistakes = (predicted != reference.truth) & reference.counts.any(axis=1)
+    backed = mistakes & (said * reference.counts).any(axis=1)
+    terms = {"items": np.ones(len(said)), "predicted": said, "true": true, "hits": said * true}
+    return terms | {"mistakes": mistakes.astype(np.float64), "backed": backed.astype(np.float64)}
+
+
+def tally(probabilities: Floats, reference: Reference, predicted: Ints | None = None) -> Tally:
+    """The predicted label is the most probable one, unless it is given."""
+    probabilities = np.asarray(probabilities, np.float64)
+    targets, top, confidence = reference.targets, probabilities.argmax(axis=1), probabilities.max(axis=1)
+    bins = _one_hot(np.clip(np.ceil(confidence * BINS).astype(np.int64) - 1, 0, BINS - 1), BINS)
+    terms = hard_tally(top if predicted is None else predicted, reference)
+    terms["cross_entropy"] = cross_entropy(probabilities, targets)
+    terms["dist_ce"] = dist_ce(probabilities, targets)
+    if reference.scale is not None:
+        terms["wasserstein"] = wasserstein(probabilities, targets, reference.scale)
+    terms["ece"] = bins * (confidence - (top == reference.truth))[:, None]
+    terms["soft_ece"] = bins * (confidence - targets[np.arange(len(top)), top])[:, None]
+    return terms
+
+
+def measures(sums: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The metrics of a tally's sums, along whatever leading axes they have. NaN where one is not defined."""
+    items, seen = sums["items"], sums["predicted"] + sums["true"]
+    f1 = _ratio(2 * sums["hits"], seen, 0.0)
+    found = {
+        "accuracy": _ratio(sums["hits"].sum(axis=-1), items),
+        "macro_f1": _ratio(f1.sum(axis=-1), (seen > 0).sum(axis=-1)),
+        "weighted_f1": _ratio((f1 * sums["true"]).sum(axis=-1), items),
+        "any_annotator": _ratio(sums["backed"], sums["mistakes"]),
+    }
+    found |= {name: _ratio(sums[name], items) for name in ("cross_entropy", "dist_ce", "wasserstein") if name in sums}
+    found |= {name: _ratio(np.abs(sums[name]).sum(axis=-1), items) for name in ("ece", "soft_ece") if name in sums}
+    return {name: found[name] for name in METRICS if name in found}
+
+
+def defined(value: float | Floats) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def totals(terms: Tally) -> dict[str, float | None]:
+    return {name: defined(value) for name, value in measures({k: v.sum(axis=0) for k, v in terms.items()}).items()}
+
+
+def scores(probabilities: Floats, reference: Reference) -> dict[str, float | None]:
+    """Every metric, by its name in METRICS. `any_annotator` is None if there are no mistakes."""
+    return totals(tally(probabilities, reference))
