@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from flead_common.errors import UserError
-from flead_common.schema import build
+from flead_common.presets import settings_from
 from flead_common.settings import Recipe, Settings
 
 _LARGEST = 2**20
@@ -58,7 +58,7 @@ def read_settings(path: Path) -> Settings:
         raw = _load(path.read_bytes())
         if isinstance(raw, dict) and raw.get("aliases") == "":
             del raw["aliases"]
-        return build(Settings, raw)
+        return settings_from(raw)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 

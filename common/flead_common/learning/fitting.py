@@ -1,9 +1,11 @@
 """A round's worth of gradient steps under any loss. Clients and the lab's baselines all train through it."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 from flead_common.annotations import Texts
 from flead_common.learning.batches import TOKENS_IN_A_PASS, passes, shuffled_batches
 from flead_common.learning.fedprox import proximal_term
-from flead_common.learning.network import Encoded, Network
+from flead_common.learning.network import Network, Prepared
 from flead_common.learning.sharpness import uphill
 from flead_common.learning.standardise import standardised
 from flead_common.settings import Recipe
@@ -31,25 +33,35 @@ def quietly(stage: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class _Set:
-    """Items as the network takes them, with the frozen layers' output in the cache."""
+    """Items as the network takes them, with the frozen layers' output in the cache.
 
-    items: list[Encoded]
+    Items that have the same inputs, as the words of a sentence do, are one unit and always share a batch.
+    """
+
+    items: list[Prepared]
+    units: list[list[int]]
     lengths: list[int]
+    costs: list[int]
     device: torch.device
 
     @classmethod
-    def of(cls, network: Network, inputs: Sequence[Texts], progress: Progress) -> "_Set":
-        items = [network.encode(texts) for texts in inputs]
-        # Items of one length share their kernels.
-        missing = sorted(filter(network.lacks, items), key=len)
-        for done, item in enumerate(missing):
-            progress("Reading new texts", done, len(missing))
-            network.activation(item)
-        return cls(items, [network.tokens_to_run(item) for item in items], network.model.device)
+    def of(cls, network: Network, given: Sequence[Texts], progress: Progress) -> "_Set":
+        items, units = list(map(network.prepare, given)), defaultdict(list)
+        for index, item in enumerate(items):
+            units[item.inputs].append(index)
+        # Inputs of one length share their kernels.
+        missing = sorted(filter(network.lacks, dict.fromkeys(chain.from_iterable(units))), key=len)
+        for done, each in enumerate(missing):
+            progress("Reading new items", done, len(missing))
+            network.activation(each)
+        lengths = [max(map(len, inputs)) for inputs in units]
+        costs = [len(inputs) * max(map(network.tokens_to_run, inputs)) for inputs in units]
+        return cls(items, list(units.values()), lengths, costs, network.model.device)
 
-    def passes(self, indices: Iterable[int]) -> Iterator[tuple[list[Encoded], Tensor]]:
-        for group in passes(indices, self.lengths, TOKENS_IN_A_PASS[self.device.type]):
-            yield [self.items[index] for index in group], torch.tensor(group, device=self.device)
+    def passes(self, units: Iterable[int]) -> Iterator[tuple[list[Prepared], Tensor]]:
+        for group in passes(units, self.costs, TOKENS_IN_A_PASS[self.device.type]):
+            rows = [index for unit in group for index in self.units[unit]]
+            yield [self.items[index] for index in rows], torch.tensor(rows, device=self.device)
 
 
 @torch.no_grad()
@@ -57,11 +69,17 @@ def logits_of(network: Network, items: Sequence[Texts], progress: Progress = qui
     """One row for each item, on the CPU."""
     data, done = _Set.of(network, items, progress), 0
     logits = torch.empty(len(items), len(network.task.labels))
-    for group, rows in data.passes(range(len(items))):
+    for group, rows in data.passes(range(len(data.units))):
         progress("Scoring", done, len(items))
-        logits[rows.cpu()] = network.logits(group).cpu()
+        logits[rows.cpu()] = network.item_logits(group).cpu()
         done += len(group)
     return logits
+
+
+def _head_inputs(network: Network, data: _Set) -> Tensor:
+    groups = (group for group, _ in data.passes(range(min(len(data.units), _ITEMS_TO_STANDARDISE_BY))))
+    distinct = (list(dict.fromkeys(each for item in group for each in item.inputs)) for group in groups)
+    return torch.cat(list(map(network.head_input, distinct)))
 
 
 def _rate(step: int, steps: int) -> float:
@@ -83,23 +101,25 @@ def fit(
     data = _Set.of(network, items, progress)
     rng = random.Random(seed)
     torch.manual_seed(seed)
-    lengths = [len(item) for item in data.items]
-    batches = [batch for _ in range(recipe.epochs) for batch in shuffled_batches(lengths, recipe.batch_size, rng)]
+    batches = [batch for _ in range(recipe.epochs) for batch in shuffled_batches(data.lengths, recipe.batch_size, rng)]
     weights = [*network.trained.values(), *extra]
 
     def add_gradient(step: int, batch: Sequence[int]) -> None:
+        size = sum(len(data.units[unit]) for unit in batch)
         for group, rows in data.passes(batch):
             progress("Training", step, len(batches))
-            (loss(network.logits(group), rows).sum() / len(batch)).backward()
+            (loss(network.item_logits(group), rows).sum() / size).backward()
 
     with ExitStack() as undo:
         if recipe.tuning == "head":
-            sample = range(min(len(items), _ITEMS_TO_STANDARDISE_BY))
-            inputs = torch.cat([network.head_input(group) for group, _ in data.passes(sample)])
-            undo.enter_context(standardised(network.first_dense, inputs))
+            undo.enter_context(standardised(network.first_dense, _head_inputs(network, data)))
         # Only full tuning uses dropout: frozen layers must run without it, and a head on fixed inputs needs none.
         if recipe.tuning == "full":
             network.model.train()
+            # Batch statistics are not weights and are never shared, so they stay as they were pretrained.
+            for part in network.model.modules():
+                if getattr(part, "track_running_stats", False):
+                    part.eval()
             undo.callback(network.model.eval)
         shared = [weight.detach().clone() for weight in weights] if recipe.proximal_mu else []
         optimizer = torch.optim.AdamW(weights, weight_decay=0.0, fused=data.device.type != "mps")

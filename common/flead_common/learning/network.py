@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,13 @@ from flead_common.learning.activation_cache import ActivationCache
 from flead_common.learning.first_token import first_token_only, read_at_first_token
 from flead_common.learning.precision import lower_precision
 from flead_common.learning.replay import Replay, find_replay, run_until
-from flead_common.learning.text_classification import TextClassification, Tokens
+from flead_common.learning.task import Tokens
+from flead_common.learning.tasks import TASKS
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
 from flead_common.seeds import derive_seed, digest
 from flead_common.settings import Recipe
 from flead_common.weights import Floats, Layout
 
-TASKS = {"text_classification": TextClassification}
-_PROBE = [("A short text.",), ("A longer text, which makes the other one need padding in their batch.",)]
 _ITEMS_REMEMBERED = 2**14
 
 
@@ -37,13 +36,23 @@ class Base:
 
 @dataclass(eq=False)
 class Encoded:
+    """One input of the model."""
+
     tokens: Tokens
     key: str
+    length: int = 1
     pooled: Tensor | None = None
     """The cached value, where it is one vector and so is small enough to keep at hand."""
 
     def __len__(self) -> int:
-        return len(self.tokens["input_ids"])
+        return self.length
+
+
+class Prepared(NamedTuple):
+    """An item, as the inputs that its logits are read from."""
+
+    inputs: tuple[Encoded, ...]
+    place: int
 
 
 class Network:
@@ -60,12 +69,12 @@ class Network:
         self.trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         self._base, self._recipe, self._cache = base, recipe, cache
         self._encode = lru_cache(_ITEMS_REMEMBERED)(self._encode_anew)
-        probe = [self.task.encode(texts) for texts in _PROBE]
+        probe = self.task.probe()
         singles, batch = [self.task.collate([tokens]) for tokens in probe], self.task.collate(probe)
         self.replay: Replay | None = None
         if cache is not None and recipe.tuning != "full":
             self.replay = find_replay(self.model, singles, batch)
-        self._narrowed = read_at_first_token(self.model, batch) if self.replay else []
+        self._narrowed = read_at_first_token(self.model, batch) if self.replay and "input_ids" in batch else []
         self._any_inputs = batch
         self.is_rounded = cache is not None and lower_precision(self.model, batch)
         # All that can change a cached value's bits.
@@ -77,7 +86,7 @@ class Network:
         """The head's dense layer that takes the encoder's pooled vector."""
         head = set(head_weights(self.model))
         dense = [part for part in self.model.modules() if isinstance(part, nn.Linear) and part.weight in head]
-        layer, _ = run_until(self.model, self.task.collate([self.task.encode(_PROBE[0])]), dense)
+        layer, _ = run_until(self.model, self._any_inputs, dense)
         return cast(nn.Linear, layer)
 
     @property
@@ -98,10 +107,14 @@ class Network:
 
     def _encode_anew(self, texts: Texts) -> Encoded:
         tokens = self.task.encode(texts, self._recipe.max_length)
-        return Encoded(tokens, digest(self._scope, tokens))
+        return Encoded(tokens, digest(self._scope, tokens) if self.replay else "", self.task.length(tokens))
+
+    def prepare(self, item: Texts) -> Prepared:
+        inputs, place = self.task.locate(item, self._recipe.max_length)
+        return Prepared(tuple(map(self._encode, inputs)), place)
 
     def tokens_to_run(self, item: Encoded) -> int:
-        return 1 if self.replay and self.replay.is_pooled else len(item)
+        return 1 if self.replay and (self.replay.is_pooled or self.replay.is_direct) else len(item)
 
     def lacks(self, item: Encoded) -> bool:
         """Whether the cache has yet to take `item`, and has room for it."""
@@ -115,24 +128,37 @@ class Network:
             return item.pooled
         replay = self.replay
         assert replay and self._cache
-        value = self._cache.get(item.key, lambda: replay.record(self.task.collate([item.tokens])))
+        # The layers above round what they multiply to bfloat16 anyway. A head reads finer differences.
+        is_halved = self.is_rounded and self._recipe.tuning == "lora"
+        kind = torch.bfloat16 if is_halved else torch.float32
+        value = self._cache.get(item.key, lambda: replay.record(self.task.collate([item.tokens])).to(kind))
         value = value.to(self.model.device)
         if replay.is_pooled:
             item.pooled = value
         return value
 
     def logits(self, items: Sequence[Encoded]) -> Tensor:
-        if self.replay and self.replay.is_pooled:
+        """The model's own output, with a row for each input."""
+        if self.replay and (self.replay.is_pooled or self.replay.is_direct):
             return self.replay.logits(self._any_inputs, [self.activation(item) for item in items])
         inputs = self.task.collate([item.tokens for item in items])
         if not self.replay:
             return cast(Tensor, self.model(**inputs).logits)
         recorded = [self.activation(item) for item in items]
-        with first_token_only(self._narrowed, inputs["input_ids"].shape[1]):
+        with first_token_only(self._narrowed, max(map(len, items))):
             return self.replay.logits(inputs, recorded)
+
+    def item_logits(self, items: Sequence[Prepared]) -> Tensor:
+        """A row for each item. An input that items share runs once."""
+        inputs: dict[Encoded, int] = {}
+        rows = [[inputs.setdefault(each, len(inputs)) for each in item.inputs] for item in items]
+        outputs, places = self.logits(list(inputs)), [item.place for item in items]
+        return self.task.read(outputs, *(torch.tensor(each, device=outputs.device) for each in (rows, places)))
 
     def head_input(self, items: Sequence[Encoded]) -> Tensor:
         """What enters `first_dense`, one row for each vector."""
+        if self.replay and self.replay.cut is self.first_dense:
+            return torch.cat([torch.atleast_2d(self.activation(item)) for item in items])
         seen: list[Tensor] = []
         with torch.no_grad(), self.first_dense.register_forward_pre_hook(lambda _, args: seen.append(args[0])):
             self.logits(items)

@@ -6,7 +6,7 @@ computed once for an item. In later passes the layers below are skipped, and a h
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -63,6 +63,11 @@ class Replay:
             self.cut, entering = run_until(model, sample, trained)
         self.is_pooled = entering.ndim == 2
         """Whether an item's value is one vector, and not one for each token."""
+        self.is_direct = False
+        """Whether the cut is the last module, so that nothing else has to run."""
+        if isinstance(self.cut, nn.Linear):
+            with torch.no_grad():
+                self.is_direct = torch.equal(self.cut(entering), model(**sample).logits)
 
     @property
     def depth(self) -> int:
@@ -81,8 +86,10 @@ class Replay:
         return any(tracked)
 
     def logits(self, inputs: Inputs, recorded: Sequence[Tensor]) -> Tensor:
-        """Where each item is one pooled vector, the encoder has nothing left to do, and `inputs` may be any."""
-        value = nn.utils.rnn.pad_sequence(list(recorded), batch_first=True)
+        """A direct or pooled replay leaves the encoder nothing to do, and its `inputs` may be any."""
+        value = nn.utils.rnn.pad_sequence(list(recorded), batch_first=True).float()
+        if self.is_direct:
+            return cast(Tensor, self.cut(value))
         if self.is_pooled:
             inputs = {key: rows[:1, :1].expand(len(recorded), 1) for key, rows in inputs.items()}
         with ExitStack() as undo:
@@ -99,9 +106,12 @@ def find_replay(model: nn.Module, items: Sequence[Inputs], batch: Inputs) -> Rep
     try:
         replay = Replay(model, items[0])
         with torch.no_grad():
-            replayed = replay.logits(batch, [replay.record(item) for item in items])
-            agrees = torch.allclose(replayed, model(**batch).logits, rtol=1e-3, atol=1e-4)
+            recorded = [replay.record(item) for item in items]
+            replayed, whole = replay.logits(batch, recorded), model(**batch).logits
+            # Where each token has logits, nothing reads those of the padding.
+            real = slice(min(map(len, recorded)) if whole.ndim == 3 else None)
+            agrees = torch.allclose(replayed[:, real], whole[:, real], rtol=1e-3, atol=1e-4)
         is_frozen = not replay.depends_on_training(batch)
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
         return None
-    return replay if replay.depth and agrees and is_frozen else None
+    return replay if (replay.depth or replay.is_direct) and agrees and is_frozen else None

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from flead_common.annotations import Texts
 from flead_common.errors import UserError
+from flead_common.learning.task import Task, Tokens
 
-Tokens = dict[str, list[int]]
+_PROBE = [("A short text.",), ("A longer text, which makes the other one need padding in their batch.",)]
 
 
-class TextClassification:
+class TextClassification(Task):
     """A stock `transformers` classifier and its tokenizer. With `labels`, it gets a head for them."""
 
     def __init__(self, folder: Path, labels: Sequence[str] | None = None) -> None:
@@ -38,9 +39,8 @@ class TextClassification:
             # transformers, tokenizers and safetensors each raise their own kinds, a bare Exception among them.
             cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
             raise UserError(f"model: {folder} does not open as a text classifier ({cause}). Use another.") from None
-        self.model: Any = loaded[0].eval()
-        self.new_weights: set[str] = {*loaded[1]["missing_keys"], *(key for key, *_ in loaded[1]["mismatched_keys"])}
-        """What the checkpoint lacked and is random on each machine, so it has to be trained and shared."""
+        self.model = loaded[0].eval()
+        self.new_weights = {*loaded[1]["missing_keys"], *(key for key, *_ in loaded[1]["mismatched_keys"])}
         if self.tokenizer.pad_token is None or self.model.config.is_encoder_decoder:
             raise UserError(f"model: {folder} is not an encoder. Use one such as BERT, RoBERTa or ModernBERT.")
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
@@ -53,22 +53,19 @@ class TextClassification:
         padding = getattr(table, "padding_idx", None)
         return int(getattr(self.model.config, "max_position_embeddings", 512) - (0 if padding is None else padding + 1))
 
-    @property
-    def labels(self) -> list[str]:
-        return [label for _, label in sorted(self.model.config.id2label.items())]
-
     def encode(self, texts: Texts, max_length: int | None = None) -> Tokens:
         limit = self.tokenizer.model_max_length
         return dict(self.tokenizer(*texts, truncation=True, max_length=min(max_length or limit, limit)))
 
+    def probe(self) -> list[Tokens]:
+        return [self.encode(texts) for texts in _PROBE]
+
+    def length(self, tokens: Tokens) -> int:
+        return len(tokens["input_ids"])
+
     def collate(self, items: Sequence[Tokens]) -> dict[str, Tensor]:
         padded = self.tokenizer.pad(list(items))
         return {key: torch.tensor(rows, device=self.model.device) for key, rows in padded.items()}
-
-    @staticmethod
-    def losses(logits: Tensor, targets: Tensor) -> Tensor:
-        """Each item's cross-entropy."""
-        return torch.nn.functional.cross_entropy(logits, targets, reduction="none")
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

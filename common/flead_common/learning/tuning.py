@@ -43,9 +43,13 @@ def _add_adapters(model: Any, recipe: Recipe, trained: set[nn.Parameter]) -> Non
     top = layers[-(recipe.lora_layers or max(1, round(len(layers) / 3))) :] or [model.base_model]
     linear = {part for layer in top for part in layer.modules() if isinstance(part, nn.Linear)}
     targets = [name for name, part in model.named_modules() if part in linear and part.weight not in trained]
-    inject_adapter_in_model(
-        LoraConfig(r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=targets), model
-    )
+    if not targets:
+        # A convolutional network has no stack of like layers, so its convolutions stand for them.
+        found = [name for name, part in model.named_modules() if isinstance(part, nn.Conv2d) and part.groups == 1]
+        targets = found[-(recipe.lora_layers or max(1, round(len(found) / 3))) :]
+    if targets:
+        config = LoraConfig(r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=targets)
+        inject_adapter_in_model(config, model)
 
 
 def merge_adapters(model: Any) -> None:

@@ -1,0 +1,53 @@
+"""Settings that go together: those that a task starts from, and the named presets."""
+
+from collections.abc import Mapping
+
+from flead_common.errors import UserError, did_you_mean
+from flead_common.model_pin import MLP
+from flead_common.schema import build
+from flead_common.settings import Settings
+
+Values = Mapping[str, object]
+
+TASK_DEFAULTS: Mapping[str, Values] = {
+    "preference": {"labels": ("first", "second")},
+    "features": {"model": MLP, "tuning": "full", "learning_rate": 1e-3, "local_epochs": 2, "batch_size": 32},
+    "images": {"model": "microsoft/resnet-50", "tuning": "head", "learning_rate": 1e-3},
+}
+
+_TABLE_4 = {
+    ("sentimp",): (25, 10, 5e-5, 16),
+    ("emoevent-offensive",): (20, 15, 5e-5, 32),
+    ("emoevent-binary", "emoevent-multiple"): (20, 15, 5e-5, 64),
+    ("gabhate",): (10, 20, 5e-4, 32),
+    ("convabuse",): (10, 20, 5e-4, 64),
+    ("tass18",): (20, 10, 5e-6, 32),
+}
+"""The FLEAD paper's epochs a round, rounds, rate and batch size, which are the same for each language of a set."""
+
+PRESETS: Mapping[str, Values] = {
+    "crowd": {"weighting": "examples", "sample": 50, "rounds": 100, "min_labels": 1, "server_optimizer": "fedavgm"},
+    **{
+        f"paper-{name}": dict(zip(("local_epochs", "rounds", "learning_rate", "batch_size"), row, strict=True))
+        | {"tuning": "full"}
+        for names, row in _TABLE_4.items()
+        for name in names
+    },
+}
+
+
+def with_defaults(values: Values) -> dict[str, object]:
+    """What is given comes first, then the `preset` that it names, and then what its task starts from."""
+    given = dict(values)
+    name = str(given.pop("preset", None) or "")
+    if name and name not in PRESETS:
+        raise UserError(f"preset: there is no '{name}'.{did_you_mean(name, PRESETS)} Use one of {', '.join(PRESETS)}.")
+    start, chosen = dict(TASK_DEFAULTS.get(str(given.get("task")), {})), {**PRESETS.get(name, {}), **given}
+    if chosen.get("tuning", start.get("tuning")) != start.get("tuning"):
+        # The task's rate suits only the task's tuning.
+        start.pop("learning_rate", None)
+    return start | chosen
+
+
+def settings_from(values: object) -> Settings:
+    return build(Settings, with_defaults(values) if isinstance(values, Mapping) else values)
