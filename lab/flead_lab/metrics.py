@@ -10,7 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from flead_common.errors import UserError
 from flead_common.labels import label_key
+from flead_common.reading.phrases import listed
 from flead_common.reading.vocabulary import is_number
 from flead_lab.results import Corpus, Floats, Ints, SoftTarget
 
@@ -45,7 +47,16 @@ def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
     weights = np.asarray(counts, np.float64)
     if kind == "softmax":
         weights = np.exp(weights - weights.max(axis=-1, keepdims=True))
-    return _ratio(weights, weights.sum(axis=-1, keepdims=True), 0.0)
+    return ratio(weights, weights.sum(axis=-1, keepdims=True), 0.0)
+
+
+def require_numbers(labels: Sequence[str], remedy: str = "--labels=low,middle,high") -> None:
+    """For a scale whose labels were inferred from a file: words come in the alphabet's order, which is no order."""
+    if words := [label for label in labels if not is_number(label_key(label))]:
+        raise UserError(
+            f"--ordered: only numbers have an order of their own, and the labels include {listed(words, 5)}. List "
+            f"the labels from lowest to highest, as in {remedy}, or leave a stray one out with --discard."
+        )
 
 
 def scale_of(labels: Sequence[str]) -> Floats:
@@ -105,7 +116,7 @@ def _one_hot(places: Ints, width: int) -> Floats:
     return np.asarray(places[:, None] == np.arange(width), np.float64)
 
 
-def _ratio(above: Floats, below: Floats, otherwise: float = math.nan) -> Floats:
+def ratio(above: Floats | Ints, below: Floats | Ints, otherwise: float = math.nan) -> Floats:
     return np.divide(above, below, out=np.full(np.shape(above), otherwise), where=below > 0)
 
 
@@ -135,15 +146,15 @@ def tally(probabilities: Floats, reference: Reference, predicted: Ints | None = 
 def measures(sums: Mapping[str, Floats]) -> dict[str, Floats]:
     """The metrics of a tally's sums, along whatever leading axes they have. NaN where one is not defined."""
     items, seen = sums["items"], sums["predicted"] + sums["true"]
-    f1 = _ratio(2 * sums["hits"], seen, 0.0)
+    f1 = ratio(2 * sums["hits"], seen, 0.0)
     found = {
-        "accuracy": _ratio(sums["hits"].sum(axis=-1), items),
-        "macro_f1": _ratio(f1.sum(axis=-1), (seen > 0).sum(axis=-1)),
-        "weighted_f1": _ratio((f1 * sums["true"]).sum(axis=-1), items),
-        "any_annotator": _ratio(sums["backed"], sums["mistakes"]),
+        "accuracy": ratio(sums["hits"].sum(axis=-1), items),
+        "macro_f1": ratio(f1.sum(axis=-1), (seen > 0).sum(axis=-1)),
+        "weighted_f1": ratio((f1 * sums["true"]).sum(axis=-1), items),
+        "any_annotator": ratio(sums["backed"], sums["mistakes"]),
     }
-    found |= {name: _ratio(sums[name], items) for name in ("cross_entropy", "dist_ce", "wasserstein") if name in sums}
-    found |= {name: _ratio(np.abs(sums[name]).sum(axis=-1), items) for name in ("ece", "soft_ece") if name in sums}
+    found |= {name: ratio(sums[name], items) for name in ("cross_entropy", "dist_ce", "wasserstein") if name in sums}
+    found |= {name: ratio(np.abs(sums[name]).sum(axis=-1), items) for name in ("ece", "soft_ece") if name in sums}
     return {name: found[name] for name in METRICS if name in found}
 
 

@@ -1,0 +1,92 @@
+"""How far annotators agree, beyond chance. docs/metrics.md has the formulas and their sources."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from flead_lab.metrics import defined, ratio
+from flead_lab.results import Corpus, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """An entry for each two annotators who have an item in common."""
+
+    first: Ints
+    second: Ints
+    shared: Ints
+    observed: Floats
+    """The share of their common items on which they agree."""
+    kappa: Floats
+    """Cohen's (1960): (observed - chance) / (1 - chance). NaN where both gave one and the same label throughout."""
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        """The work grows with the pairs of votes on an item, so a sparse crowd is quick."""
+        people, width = len(corpus.annotators), len(corpus.labels)
+        item, person, label = corpus.votes[np.lexsort((corpus.votes[:, 1], corpus.votes[:, 0]))].T
+        ends = np.searchsorted(item, item, side="right")
+        found = [(np.zeros(0, np.int64),) * 5]
+        for first, own in enumerate(np.split(np.argsort(person), np.bincount(person, minlength=people).cumsum())[:-1]):
+            later = ends[own] - own - 1
+            mine = np.repeat(own, later)
+            theirs = mine + 1 + np.arange(len(mine)) - np.repeat(later.cumsum() - later, later)
+            shared = np.bincount(person[theirs], minlength=people)
+            second = np.flatnonzero(shared)
+            pair = np.searchsorted(second, person[theirs])
+            ours, others = (
+                np.bincount(pair * width + label[side], minlength=len(second) * width).reshape(-1, width)
+                for side in (mine, theirs)
+            )
+            same = np.bincount(pair[label[mine] == label[theirs]], minlength=len(second))
+            found.append((np.full(len(second), first), second, shared[second], same, (ours * others).sum(axis=1)))
+        firsts, seconds, shared, same, by_chance = map(np.concatenate, zip(*found, strict=True))
+        kappa = ratio(same * shared - by_chance, shared * shared - by_chance)
+        return cls(firsts, seconds, shared, same / shared, kappa)
+
+    @property
+    def mean_kappa(self) -> float | None:
+        known = self.kappa[~np.isnan(self.kappa)]
+        return float(known.mean()) if len(known) else None
+
+    def kappa_by_annotator(self, people: int) -> Floats:
+        """Each annotator's mean kappa with the others."""
+        known = ~np.isnan(self.kappa)
+        who, kappa = np.concatenate([self.first[known], self.second[known]]), np.tile(self.kappa[known], 2)
+        return ratio(np.bincount(who, kappa, people), np.bincount(who, minlength=people))
+
+
+def _pairable(counts: Ints) -> Floats:
+    return np.asarray(counts[counts.sum(axis=1) > 1], np.float64)
+
+
+def observed_agreement(counts: Ints) -> float | None:
+    """The chance that two of an item's annotators agree, averaged over the items that have two."""
+    votes = _pairable(counts)
+    raters = votes.sum(axis=1)
+    return float(((votes * (votes - 1)).sum(axis=1) / (raters * (raters - 1))).mean()) if len(votes) else None
+
+
+def fleiss_kappa(counts: Ints) -> float | None:
+    """Fleiss (1971). Where items have different numbers of votes, each item weighs the same."""
+    if (observed := observed_agreement(counts)) is None:
+        return None
+    votes = _pairable(counts)
+    chance = float(((votes / votes.sum(axis=1, keepdims=True)).mean(axis=0) ** 2).sum())
+    return (observed - chance) / (1 - chance) if chance < 1 else None
+
+
+def krippendorff_alpha(
+    counts: Ints, level: Literal["nominal", "ordinal", "interval"] = "nominal", scale: Floats | None = None
+) -> float | None:
+    """1 - observed / expected disagreement. `scale` says where the labels lie; by default, one step apart."""
+    votes = _pairable(counts)
+    used = votes.sum(axis=0)
+    places = np.arange(len(used), dtype=np.float64) if scale is None else scale.copy()
+    if level == "ordinal":
+        order = np.argsort(places)
+        places[order] = used[order].cumsum() - used[order] / 2
+    distance = 1 - np.eye(len(used)) if level == "nominal" else np.subtract.outer(places, places) ** 2
+    coincidences = (votes / (votes.sum(axis=1, keepdims=True) - 1)).T @ votes
+    return defined(1 - ratio((used.sum() - 1) * (coincidences * distance).sum(), used @ distance @ used))

@@ -1,0 +1,71 @@
+"""A comparison's answer, in a sentence."""
+
+from collections.abc import Mapping
+
+from flead_lab.inference import Difference, Estimate
+from flead_lab.results import FLEAD, VOTE
+
+SOFT, RANDOM = "soft", "fl-random"
+_TITLES = {
+    FLEAD: "FLEAD",
+    VOTE: "Majority vote",
+    RANDOM: "FL-random",
+    SOFT: "Soft loss",
+    "soft-softmax": "Soft loss (softmax)",
+    "soft-mace": "Soft loss (MACE)",
+    "majority-class": "Majority class",
+    "best-annotator": "Best annotator",
+    "crowd-layer": "Crowd layer",
+    "crowd-layer-joint": "Crowd layer (joint)",
+    "dawid-skene": "Dawid-Skene",
+    "mace": "MACE",
+    "gppl": "GPPL",
+}
+HEADLINE = {"macro_f1": "macro-F1", "cross_entropy": "cross-entropy"}
+"""Fixed beforehand, so that the verdict cannot pick the metrics that look best."""
+
+Methods = Mapping[str, Mapping[str, Estimate]]
+
+
+def title(method: str) -> str:
+    return _TITLES.get(method, method.capitalize())
+
+
+def subject_of(methods: Mapping[str, object]) -> str | None:
+    """The federated method that the verdict is about."""
+    return next((method for method in (FLEAD, RANDOM) if method in methods), None)
+
+
+def figure(value: float | None, signed: bool = False) -> str:
+    return "n/a" if value is None else format(value, "+z.3f" if signed else "z.3f")
+
+
+def p_figure(p: float | None) -> str:
+    return "no test" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def contrast(methods: Methods, subject: str, rival: str, gaps: Mapping[str, Difference]) -> str:
+    """Losses come first, then wins, then what may be chance."""
+    other = {VOTE: "the majority vote", SOFT: "soft loss on pooled labels"}[rival]
+    verbs = {"worse": "loses to {}", "better": "beats {}", "noise": "is within noise of {}"}
+    clauses: list[str] = []
+    for outcome, verb in verbs.items():
+        found = [
+            f"{words} ({figure(methods[subject][metric]['mean'])} against {figure(methods[rival][metric]['mean'])}, "
+            f"{p_figure(gaps[metric]['p'])})"
+            for metric, words in HEADLINE.items()
+            if gaps[metric]["outcome"] == outcome
+        ]
+        if found:
+            clauses.append(f"{verb.format('it' if clauses else other)} in {' and in '.join(found)}")
+    return f"{title(subject)} {', and '.join(clauses)}."
+
+
+def verdict(methods: Methods, against_vote: Mapping[str, Mapping[str, Difference]]) -> str:
+    subject = subject_of(methods)
+    if subject is None or subject not in against_vote:
+        return "There is no verdict on FLEAD, which needs runs of both 'flead' and 'majority' on the same test items."
+    sentence = contrast(methods, subject, VOTE, against_vote[subject])
+    if subject == RANDOM:
+        return f"{sentence[:-1]}; FL-random deals the votes out to clients at random, so this is no verdict on FLEAD."
+    return sentence
