@@ -10,6 +10,7 @@ from flead_client.workbench import Machine, Workbench
 from flead_common.annotations import Example
 from flead_common.errors import UserError
 from flead_common.kit import Terms
+from flead_common.label_noise import LabelNoise
 from flead_common.messages import Answer, Instruction
 from flead_common.protocol import Outcome
 from flead_common.seeds import derive_seed, is_held_out
@@ -27,11 +28,16 @@ class Annotator:
     progress: Callable[[str, int, int], None]
     shared: Workbench | None = field(default=None, kw_only=True)
     """In place of a workbench of its own. Whoever made it closes it."""
+    label_secret: bytes | None = field(default=None, kw_only=True, repr=False)
+    """The source of the noise under `label_epsilon`. It must be the same in every round, and known to nobody else."""
     problem: str = field(default="", init=False)
     """Why the last answer was no update. It is for the annotator's eyes, and is never sent."""
 
     def __post_init__(self) -> None:
         self._bench = self.shared or Workbench(self.terms, self.machine)
+        self._noise = LabelNoise.of(self.terms)
+        if self._noise and not self.label_secret:
+            raise ValueError("label_epsilon needs a label_secret")
 
     def app(self) -> ClientApp:
         app = ClientApp()
@@ -62,6 +68,8 @@ class Annotator:
         if asked.terms != self.terms.fingerprint:
             raise UserError("its labels, model or privacy level are not the kit's.")
         recipe, examples = asked.recipe, self.examples()
+        if self._noise and self.label_secret:
+            examples = self._noise.apply(examples, self.label_secret)
         held_out: list[Example] = []
         training: list[Example] = []
         for example in examples:
@@ -72,13 +80,16 @@ class Annotator:
             return Answer(Outcome.NO_LABELS)
 
         from flead_common.learning.learner import score, train
+        from flead_common.learning.private_losses import corrected
 
+        losses = corrected(self._noise) if self._noise else None
         network = self._bench.network(recipe, self.progress)
         if asked.weights.layout != network.layout:
             raise UserError("its weights are not those of the kit's model.")
         network.load(asked.weights)
-        sums = score(network, held_out, self.progress)
+        sums = score(network, held_out, self.progress, losses)
         if asked.is_final:
             return Answer(Outcome.SCORES, sums)
-        train(network, training, recipe, derive_seed("training", recipe.seed, asked.round, self.name), self.progress)
+        seed = derive_seed("training", recipe.seed, asked.round, self.name)
+        train(network, training, recipe, seed, self.progress, losses)
         return Answer(Outcome.UPDATE, sums, len(training), Weights.of(network.weights(copy=False)))

@@ -10,6 +10,7 @@ from flwr.app import Context, Message, MessageType, RecordDict
 from flead_client import wording
 from flead_client.annotator import Annotator, Machine
 from flead_client.connection import Connection, GaveUp, Line
+from flead_client.label_secret import label_secret
 from flead_client.label_source import LabelSource
 from flead_client.link import GLANCE, Dropped
 from flead_client.reporter import Reporter
@@ -55,7 +56,10 @@ class Session:
     ) -> None:
         self._kit, self._labels, self._state, self._connection, self._reporter = kit, labels, state, link, reporter
         self._examples: Sequence[Example] = ()
-        self._annotator = Annotator(kit.name, kit.terms, machine, lambda: self._examples, self._progress)
+        secret = None if kit.terms.label_epsilon is None else label_secret(state, reporter.warn)
+        self._annotator = Annotator(
+            kit.name, kit.terms, machine, lambda: self._examples, self._progress, label_secret=secret
+        )
         self._app = self._annotator.app()
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28

@@ -2,18 +2,21 @@
 
 from flead_common.frames import Notice
 from flead_common.kit import Kit
+from flead_common.label_noise import LabelNoise
 from flead_common.messages import Answer
 from flead_common.protocol import Outcome, State
 from flead_common.settings import PRIVACY
 
 
 def promise(kit: Kit) -> list[str]:
+    noise = LabelNoise.of(kit.terms)
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
         "you trained on. Also three totals over the items that are held out to test the model: how many there are, how "
         "many it got right, and how far off it was (its loss).",
         f"This study's privacy level is called '{kit.terms.privacy}'. {PRIVACY[kit.terms.privacy]}",
+        *([noise.explanation] if noise else []),
     ]
 
 

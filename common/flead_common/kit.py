@@ -16,7 +16,7 @@ from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.labels import LabelRules
 from flead_common.model_pin import ModelPin
-from flead_common.schema import build, choice, setting, text, text_mapping, texts
+from flead_common.schema import build, choice, number, optional, setting, text, text_mapping, texts
 from flead_common.seeds import digest
 from flead_common.settings import PRIVACY, TASKS
 
@@ -34,6 +34,7 @@ class Terms:
     discard: tuple[str, ...] = setting(texts, "Marks that leave an item out.")
     model: ModelPin = setting(lambda raw: build(ModelPin, raw), "The pretrained model.")
     privacy: str = setting(choice(*PRIVACY), "What the server can see.")
+    label_epsilon: float | None = setting(optional(number(0.1, 20)), "How much noise each label gets.", None)
 
     def __post_init__(self) -> None:
         _ = self.rules
@@ -45,7 +46,8 @@ class Terms:
     @property
     def fingerprint(self) -> str:
         """Covers what both sides must agree on. Aliases and marks only help one annotator to read their own file."""
-        return digest(self.study, self.task, self.labels, self.model.fingerprint, self.privacy)
+        noise = () if self.label_epsilon is None else (float(self.label_epsilon),)
+        return digest(self.study, self.task, self.labels, self.model.fingerprint, self.privacy, *noise)
 
 
 def _pem(value: object) -> str:
@@ -90,6 +92,9 @@ class Kit:
 
     def write(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": KIT_VERSION, **asdict(self), "address": str(self.address)}
+        if self.terms.label_epsilon is None:
+            # The first release refuses a key that it does not know, which is right only if there is noise to add.
+            del content["terms"]["label_epsilon"]
         write_file(path, json.dumps(content, indent=2).encode() + b"\n", private=True)
 
     @classmethod

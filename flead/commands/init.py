@@ -4,6 +4,8 @@ import textwrap
 from flead import flags
 from flead.terminal import program, quoted, say
 from flead_common.errors import UserError
+from flead_common.label_noise import LabelNoise
+from flead_common.presets import PRESETS, with_defaults
 from flead_common.schema import build
 from flead_common.settings import PRIVACY, Settings
 from flead_server.administration import create_study
@@ -15,6 +17,7 @@ from flead_server.study_file import parse_assignments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
     parser.add_argument("--labels", metavar="A,B,C", help="the labels; write --labels=-1,0,1 if one starts with -")
+    parser.add_argument("--preset", choices=PRESETS, help="start from the settings that suit this kind of study")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any setting of study.yaml; repeatable"
     )
@@ -26,6 +29,9 @@ def run(args: argparse.Namespace) -> None:
     values = parse_assignments(args.set)
     if args.labels is not None:
         values["labels"] = args.labels
+    if args.preset:
+        values["preset"] = args.preset
+    values = with_defaults(values)
     if "labels" not in values:
         raise UserError("labels: a study needs them. Add them as in --labels=negative,neutral,positive.")
     if isinstance(model := values.get("model"), str) and (local := flags.local_folder(model)):
@@ -35,6 +41,9 @@ def run(args: argparse.Namespace) -> None:
 
     say(f"Created {folder.study_yaml}, which explains every setting, and the certificates in {folder.certs}.")
     notes = [f"Privacy is '{settings.privacy}'. {PRIVACY[settings.privacy]}"]
+    if settings.label_epsilon is not None:
+        noise = LabelNoise(settings.labels, settings.label_epsilon)
+        notes.append(f"Each annotator is told: {noise.explanation}")
     if settings.address.is_loopback:
         notes.append(
             f"The address is {settings.address}, which only this machine can reach. For annotators elsewhere, set "

@@ -16,7 +16,7 @@ from flead_server.history import Record
 from flead_server.spool import Spool
 
 FROZEN = (
-    *("labels", "task", "privacy", "tuning", "lora_rank", "lora_layers"),
+    *("labels", "task", "privacy", "label_epsilon", "tuning", "lora_rank", "lora_layers"),
     *("max_length", "seed", "holdout", "server_optimizer"),
 )
 """With the model, these shape the weights, the optimiser's state, or the held-out items that judge the rounds."""
@@ -40,15 +40,17 @@ class Identity:
 
 
 def frozen_settings(settings: Settings) -> dict[str, Any]:
-    """As JSON would give them back."""
+    """As JSON would give them back. A study without label noise keeps the keys of the first release."""
     values: dict[str, Any] = json.loads(json.dumps({key: getattr(settings, key) for key in FROZEN}))
+    if settings.label_epsilon is None:
+        del values["label_epsilon"]
     return values
 
 
 def changes(record: Record, settings: Settings, pin: ModelPin) -> dict[str, Any]:
     """The frozen settings that are not what they were when `record` was made, with what they were."""
-    now = frozen_settings(settings)
-    changed = {key: value for key, value in record.frozen.items() if now[key] != value}
+    now, then = frozen_settings(settings), {"label_epsilon": None, **record.frozen}
+    changed = {key: value for key, value in then.items() if now.get(key) != value}
     return changed if pin.fingerprint == record.model.fingerprint else {"model": record.model.name, **changed}
 
 
@@ -67,4 +69,5 @@ def settle_terms(folder: StudyFolder, settings: Settings) -> Terms:
         )
     if (identity.asked, identity.pin) != (asked, pin):
         replace(identity, asked=asked, pin=pin).write(folder)
-    return Terms(identity.id, settings.task, settings.labels, settings.aliases, settings.discard, pin, settings.privacy)
+    labelling = (settings.task, settings.labels, settings.aliases, settings.discard)
+    return Terms(identity.id, *labelling, pin, settings.privacy, settings.label_epsilon)

@@ -1,0 +1,64 @@
+"""Label differential privacy by randomised response (Warner, 1965).
+
+Of K labels, the true one is kept with probability e^ε / (e^ε + K - 1), and each other takes its place with probability
+1 / (e^ε + K - 1). Whatever is computed from the result is ε-differentially private in any one label.
+"""
+
+import hmac
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flead_common.annotations import Example, item_key
+from flead_common.kit import Terms
+
+
+@dataclass(frozen=True)
+class LabelNoise:
+    labels: tuple[str, ...]
+    epsilon: float
+
+    @classmethod
+    def of(cls, terms: Terms) -> "LabelNoise | None":
+        return None if terms.label_epsilon is None else cls(terms.labels, terms.label_epsilon)
+
+    @property
+    def swap(self) -> float:
+        """The chance of becoming one particular other label."""
+        return 1 / (math.exp(self.epsilon) + len(self.labels) - 1)
+
+    @property
+    def keep(self) -> float:
+        return math.exp(self.epsilon) * self.swap
+
+    @property
+    def explanation(self) -> str:
+        share = self.swap * (len(self.labels) - 1)
+        setting = f"label_epsilon is {self.epsilon:g}"
+        if share < 0.01:
+            return (
+                f"This study swaps fewer than 1 in 100 of your labels for another label at random ({setting}), which "
+                "is too few to hide what you chose. Your file is not changed."
+            )
+        return (
+            f"Before it uses your labels, this computer secretly swaps about {round(100 * share)} in 100 of them for "
+            f"another label at random ({setting}), so nobody can be sure what you chose for any one item. Your "
+            "overall leaning can still show. Your file is not changed."
+        )
+
+    def apply(self, examples: Sequence[Example], secret: bytes) -> list[Example]:
+        """The same secret, item and label always give the same result, so that repeats cannot be averaged.
+
+        An edited label gets a draw of its own. If it shared the old one's, a result that changed with the edit would
+        show how the label had moved. For the same reason, no draw is shared between two values of ε.
+        """
+        key = hmac.digest(secret, json.dumps([self.labels, float(self.epsilon)]).encode(), "sha256")
+        return [Example(example.texts, self._respond(example, key)) for example in examples]
+
+    def _respond(self, example: Example, key: bytes) -> str:
+        draw = hmac.digest(key, item_key(example.texts) + example.label.encode(), "sha256")
+        if int.from_bytes(draw[:8]) < self.keep * 2**64:
+            return example.label
+        others = [label for label in self.labels if label != example.label]
+        return others[int.from_bytes(draw[8:]) % len(others)]
