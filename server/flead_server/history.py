@@ -74,9 +74,10 @@ class Record:
         return lowest.round, "the lowest held-out cross-entropy"
 
     def rounds_to_keep(self, recent: int) -> set[int]:
-        lowest = _lowest([point for point in self.curve if point.round > 0])
-        before_joining = (first - 1 for first in self.first_rounds.values())
-        return {0, lowest.round if lowest else 0, *before_joining, *range(self.round, self.round - recent, -1)}
+        before_joining = {first - 1 for first in self.first_rounds.values()}
+        # A withdrawal goes back to before someone joined, and then needs the best round up to there.
+        best = (_lowest([p for p in self.curve if 0 < p.round < end]) for end in {*before_joining, self.round + 1})
+        return {0, *(p.round for p in best if p), *before_joining, *range(self.round, self.round - recent, -1)}
 
 
 def _lowest(points: list[Point]) -> Point | None:
