@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from flead_common.learning.tuning import encoder_layers
 
 
-def _dense_maps(module: nn.Module) -> Iterator[nn.Module]:
+def dense_maps(module: nn.Module) -> Iterator[nn.Module]:
     """Linear layers, each taken whole with the adapter that wraps it."""
     for child in module.children():
         if isinstance(getattr(child, "base_layer", child), nn.Linear):
             yield child
         else:
-            yield from _dense_maps(child)
+            yield from dense_maps(child)
 
 
 def read_at_first_token(model: nn.Module, sample: Mapping[str, Tensor]) -> list[nn.Module]:
@@ -28,7 +28,7 @@ def read_at_first_token(model: nn.Module, sample: Mapping[str, Tensor]) -> list[
     outputs: dict[nn.Module, list[Tensor]] = {}
     with ExitStack() as hooks:
         for top in encoder_layers(model)[-1:]:
-            for dense in _dense_maps(top):
+            for dense in dense_maps(top):
                 keep = dense.register_forward_hook(lambda module, _, out: outputs.setdefault(module, []).append(out))
                 hooks.enter_context(keep)
         logits = model(**sample).logits

@@ -3,13 +3,20 @@
 The residual stream, the head, and every weight that trains stay in float32, and so do updates and exports.
 """
 
+import ctypes
+import mmap
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from flead_common.learning.first_token import dense_maps
+from flead_common.learning.rounded_linear import RoundedLinear
 from flead_common.learning.tuning import encoder_layers
 
 _NARROWEST = 256
@@ -26,27 +33,57 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 
 
-@torch.no_grad()
+def _rounded(forward: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        # On a CPU, the gradient of fused attention takes fifty times as long in bfloat16 as the plain formula's.
+        attention = sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
+        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False), attention:
+            return forward(*args, **kwargs)
+
+    return run
+
+
+def _maps_to_round(model: Any, layers: Sequence[nn.Module], sample: Mapping[str, Tensor]) -> list[nn.Module]:
+    """Those with an adapter, and those that no gradient passes through."""
+    maps, tracked = [dense for layer in layers for dense in dense_maps(layer)], set[nn.Module]()
+    with ExitStack() as hooks:
+        for dense in maps:
+            note = dense.register_forward_hook(lambda part, _, out: tracked.add(part) if out.requires_grad else None)
+            hooks.enter_context(note)
+        model(**sample)
+    return [dense for dense in maps if hasattr(dense, "base_layer") or dense not in tracked]
+
+
 def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
     """Returns whether it did. A model whose logits on `sample` would change much is left as it is."""
     layers = encoder_layers(model)
     if not (layers and getattr(model.config, "hidden_size", 0) >= _NARROWEST and has_bfloat16(model.device)):
         return False
-    exact = model(**sample).logits
-    for layer in layers:
-        layer.forward = torch.autocast(model.device.type, torch.bfloat16, cache_enabled=False)(layer.forward)
-    try:
-        agrees = torch.allclose(model(**sample).logits, exact, rtol=_TOLERANCE, atol=_TOLERANCE)
-    except RuntimeError:
-        agrees = False
-    for layer in layers:
-        if not agrees:
-            del layer.forward
-            continue
-        for part in layer.modules():
-            if isinstance(part, nn.Linear) and not part.weight.requires_grad:
-                part.to(torch.bfloat16)
-            elif hasattr(part, "cast_input_dtype_enabled"):
-                # peft would copy an adapter's input to float32, only for autocast to copy it back.
-                part.__dict__["cast_input_dtype_enabled"] = False
-    return agrees
+    maps, unused = _maps_to_round(model, layers, sample), []
+    with torch.no_grad(), ExitStack() as undo, suppress(RuntimeError, AttributeError):
+        exact = model(**sample).logits
+        for layer in layers:
+            layer.forward = _rounded(layer.forward, model.device)
+            undo.callback(delattr, layer, "forward")
+        for dense in maps:
+            dense.forward = RoundedLinear(dense)
+            undo.callback(delattr, dense, "forward")
+            weight = getattr(dense, "base_layer", dense).get_parameter("weight")
+            unused.append(former := weight.data)
+            undo.callback(setattr, weight, "data", former)
+            weight.data = former.new_zeros(()).expand_as(former)
+        if torch.allclose(model(**sample).logits, exact, rtol=_TOLERANCE, atol=_TOLERANCE):
+            undo.pop_all()
+            for values in unused:
+                _release(values)
+            return True
+    return False
+
+
+def _release(values: Tensor) -> None:
+    """Weights are mapped from their file, whose pages would stay in memory for as long as any of it is in use."""
+    if sys.platform == "linux" and values.device.type == "cpu" and values.is_contiguous():
+        skipped = -values.data_ptr() % mmap.PAGESIZE
+        size = max(0, values.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
+        start = ctypes.c_void_p(values.data_ptr() + skipped)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(size), mmap.MADV_DONTNEED)

@@ -26,7 +26,7 @@ class Located(NamedTuple):
 
 class Task(ABC):
     model: Any
-    """In evaluation mode. Like a `transformers` model, it has `config`, `base_model` and `device`, and gives `logits`."""
+    """In evaluation mode. As in `transformers`, it has `config`, `base_model` and `device`, and gives `logits`."""
     new_weights: set[str]
     """What the checkpoint lacked and is random on each machine, so it has to be trained and shared."""
 
