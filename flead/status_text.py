@@ -61,8 +61,10 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
         yield f"Live page: {status.monitor}"
     if status.annotators:
         yield from ("", *_annotators(status, most_rows))
-    if status.revoked:
-        yield f"Revoked: {', '.join(status.revoked)}"
+    if revoked := [name for name in status.revoked if name not in status.withdrawn]:
+        yield f"Revoked: {', '.join(revoked)}"
+    if status.withdrawn:
+        yield f"Withdrawn: {', '.join(status.withdrawn)}"
     if status.curve:
         yield from ("", "Held-out scores, over all annotators", *_curve(status, most_rows))
     elif status.round:

@@ -11,7 +11,7 @@ from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 
 from flead_client.proxy import proxy_for
 from flead_common.addresses import Address
-from flead_common.frames import ClientFrame, Hello, ServerFrame, from_server, to_server
+from flead_common.frames import ClientFrame, Hello, Leave, ServerFrame, from_server, to_server
 from flead_common.kit import Kit
 from flead_common.protocol import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malformed, Refusal, Refused
 
@@ -34,7 +34,7 @@ def _ending(error: Any) -> Exception:
 
 
 class Link:
-    def __init__(self, kit: Kit, address: Address) -> None:
+    def __init__(self, kit: Kit, address: Address, opening: Leave | None = None) -> None:
         proxy = proxy_for(address)
         options = [
             *GRPC_OPTIONS,
@@ -48,7 +48,7 @@ class Link:
         self._channel = grpc.secure_channel(f"dns:///{address}", credentials, options)
         self._outgoing: queue.Queue[Any] = queue.Queue(maxsize=2)
         self._closed = threading.Event()
-        self.send(Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint))
+        self.send(opening or Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint))
         self._call = FlowerServiceStub(self._channel).Join(self._requests())
 
     @property

@@ -23,6 +23,21 @@ class Hello:
 
 
 @dataclass(frozen=True)
+class Leave:
+    """A first frame in place of `Hello`: the annotator asks to be withdrawn."""
+
+    version: int
+    study: str
+
+
+@dataclass(frozen=True)
+class Farewell:
+    """The server has stored the request, and ends the call."""
+
+    is_withdrawn: bool
+
+
+@dataclass(frozen=True)
 class Welcome:
     clock: float
 
@@ -64,8 +79,8 @@ class Receipt:
     outcome: Outcome
 
 
-ClientFrame = Hello | Fetch | Piece
-ServerFrame = Welcome | Notice | Receipt | Piece
+ClientFrame = Hello | Leave | Fetch | Piece
+ServerFrame = Welcome | Farewell | Notice | Receipt | Piece
 
 
 def _scalars(frame: ClientFrame | ServerFrame) -> dict[str, Scalar]:
@@ -110,10 +125,10 @@ def to_client(frame: ServerFrame) -> ServerMessage:
 def from_client(message: ClientMessage) -> ClientFrame:
     if message.HasField("fit_res"):
         return cast(Piece, _frame((Piece,), message.fit_res.metrics, message.fit_res.parameters))
-    return cast(ClientFrame, _frame((Hello, Fetch), message.get_properties_res.properties))
+    return cast(ClientFrame, _frame((Hello, Leave, Fetch), message.get_properties_res.properties))
 
 
 def from_server(message: ServerMessage) -> ServerFrame:
     if message.HasField("fit_ins"):
         return cast(Piece, _frame((Piece,), message.fit_ins.config, message.fit_ins.parameters))
-    return cast(ServerFrame, _frame((Welcome, Notice, Receipt), message.get_properties_ins.config))
+    return cast(ServerFrame, _frame((Welcome, Farewell, Notice, Receipt), message.get_properties_ins.config))

@@ -14,4 +14,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     revoke(StudyFolder(args.dir), args.name)
     say(f"Every kit of {args.name} is revoked. A running server ends their connection and drops their open answer.")
-    say("What they gave to completed rounds stays in the model.")
+    say("What they gave to completed rounds stays in the model. 'flead withdraw' takes that out too.")

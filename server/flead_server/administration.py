@@ -22,6 +22,7 @@ from flead_server.identity import Identity, settle_terms
 from flead_server.roster import Annotator, Roster
 from flead_server.server_certificate import SERVER_DAYS, follow_address, install, next_server_certificate
 from flead_server.study_file import render
+from flead_server.withdrawal.ledger import require_none_pending
 
 KIT_DAYS = 365
 _LONGEST_NAME = 64
@@ -88,6 +89,7 @@ def invite(
     """A renewed kit joins the earlier ones, which work until they expire, so that a running client is not cut off."""
     name, settings = _checked_name(name), folder.settings()
     with editing(folder):
+        require_none_pending(folder)
         roster, authority = Roster(folder.roster), Authority.of(folder.certs)
         known = roster.everyone().get(name)
         if twin := next((old for old in roster.everyone() if old != name and old.casefold() == name.casefold()), None):
@@ -116,16 +118,25 @@ def invite(
     return kit
 
 
+def find_annotator(folder: StudyFolder, name: str) -> Annotator:
+    everyone = Roster(folder.roster).everyone()
+    known = everyone.get(unicodedata.normalize("NFC", name.strip()))
+    if known is None:
+        hint = did_you_mean(name, everyone) or " 'flead status' lists those who are."
+        raise UserError(f"'{name}' is not an annotator of this study.{hint}")
+    return known
+
+
+def shut_out(folder: StudyFolder, known: Annotator) -> None:
+    """The caller holds the edit lock."""
+    if known.is_invited:
+        Roster(folder.roster).put(replace(known, certificates={}, revoked=(*known.revoked, *known.certificates)))
+        AuditLog(folder.audit).note(Kind.REVOKED, annotator=known.name)
+
+
 def revoke(folder: StudyFolder, name: str) -> None:
     with editing(folder):
-        roster = Roster(folder.roster)
-        known = roster.everyone().get(unicodedata.normalize("NFC", name.strip()))
-        if known is None:
-            hint = did_you_mean(name, roster.invited()) or " 'flead status' lists those who are."
-            raise UserError(f"'{name}' is not an annotator of this study.{hint}")
-        if known.is_invited:
-            roster.put(replace(known, certificates={}, revoked=(*known.revoked, *known.certificates)))
-            AuditLog(folder.audit).note(Kind.REVOKED, annotator=known.name)
+        shut_out(folder, find_annotator(folder, name))
 
 
 def renew_server(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cryptography import x509
 
 from flead_common.certificates import common_name, fingerprint
-from flead_common.frames import Hello
+from flead_common.frames import Hello, Leave
 from flead_common.kit import Terms
 from flead_common.protocol import WIRE_VERSION, Refusal, Refused
 from flead_server.events import Events, Kind
@@ -75,12 +75,23 @@ class Gate:
             raise Refused(Refusal.EXPIRED)
         return known
 
+    def _check_opening(self, frame: Hello | Leave) -> None:
+        if frame.version != WIRE_VERSION:
+            raise Refused(Refusal.INCOMPATIBLE)
+        if frame.study != self._study:
+            raise Refused(Refusal.WRONG_STUDY)
+
+    def leaver(self, caller: Caller, leave: Leave) -> Annotator:
+        """A revoked annotator's work is still in the model, so they may ask too, unless they have a newer kit."""
+        self._check_opening(leave)
+        known = self._roster.everyone().get(caller.name)
+        if known and not known.is_invited and caller.certificate in known.revoked:
+            return known
+        return self.annotator(caller)
+
     @contextmanager
     def admitted(self, caller: Caller, hello: Hello) -> Iterator[Annotator]:
-        if hello.version != WIRE_VERSION:
-            raise Refused(Refusal.INCOMPATIBLE)
-        if hello.study != self._study:
-            raise Refused(Refusal.WRONG_STUDY)
+        self._check_opening(hello)
         annotator, name, connections = self.annotator(caller), caller.name, self._stage.connections
         if hello.terms != self._terms:
             raise Refused(Refusal.WRONG_TERMS)

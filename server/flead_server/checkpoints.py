@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.files import new_folder, partial_path, sync_file
+from flead_common.files import PARTIAL, new_folder, partial_path, remove_partials, sync_file, sync_folder
 from flead_common.model_pin import file_hash
 from flead_common.seeds import digest
 from flead_common.weights import Layout, Weights, file_header, to_bytes
@@ -39,6 +39,10 @@ class Checkpoint:
         return self.record.hashes[MODEL]
 
 
+def without_final_score(record: Record) -> Record:
+    return replace(record, curve=tuple(point for point in record.curve if point.round < record.round), finished=False)
+
+
 def _store_record(folder: Path, record: Record) -> None:
     content = asdict(record)
     stored.store(folder / _RECORD, {**content, "checksum": digest(content)})
@@ -54,27 +58,27 @@ class Checkpoints:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def _folder(self, number: int) -> Path:
+    def folder(self, number: int) -> Path:
         return self.path / f"round-{number:06d}"
 
     def _file(self, number: int, part: str) -> Path:
-        return self._folder(number) / f"{part}.safetensors"
+        return self.folder(number) / f"{part}.safetensors"
 
     def rounds(self) -> list[int]:
         names = (re.fullmatch(r"round-([0-9]{6})", path.name) for path in self.path.glob("round-*"))
         return sorted(int(name[1]) for name in names if name)
 
-    def _record(self, number: int) -> Record:
-        record = stored.load(self._folder(number) / _RECORD, _checked_record)
+    def record(self, number: int) -> Record:
+        record = stored.load(self.folder(number) / _RECORD, _checked_record)
         if record.round != number:
-            raise stored.Damaged(self._folder(number) / _RECORD)
+            raise stored.Damaged(self.folder(number) / _RECORD)
         return record
 
     def newest_record(self) -> Record | None:
         """Quick: it does not read the weights."""
         for number in reversed(self.rounds()):
             with suppress(stored.Damaged):
-                return self._record(number)
+                return self.record(number)
         return None
 
     def _opened(self, record: Record) -> Checkpoint:
@@ -82,7 +86,7 @@ class Checkpoints:
 
     def open(self, number: int) -> Checkpoint:
         """Raises `Damaged` unless every file is as it was written."""
-        record = self._record(number)
+        record = self.record(number)
         for part, expected in record.hashes.items():
             path = self._file(number, part)
             if not path.is_file() or file_hash(path) != expected:
@@ -95,7 +99,7 @@ class Checkpoints:
             try:
                 return self.open(number)
             except stored.Damaged as damage:
-                aside = self._folder(number).rename(self.path / f"damaged-{number:06d}-{secrets.token_hex(3)}")
+                aside = self.folder(number).rename(self.path / f"damaged-{number:06d}-{secrets.token_hex(3)}")
                 warn(
                     f"The checkpoint of round {number} is damaged ({damage.path.name}) and is skipped. It is now in "
                     f"{aside}, and its round will run again."
@@ -106,7 +110,7 @@ class Checkpoints:
         self, record: Record, layout: Layout, blocks: Iterable[Mapping[str, NDArray[np.floating]]]
     ) -> Checkpoint:
         """`blocks` gives each part's values in the order of `spans`."""
-        with new_folder(self._folder(record.round)) as folder, ExitStack() as closing:
+        with new_folder(self.folder(record.round)) as folder, ExitStack() as closing:
             files, hashes = {}, {}
             for block in blocks:
                 for part, values in block.items():
@@ -123,12 +127,29 @@ class Checkpoints:
             _store_record(folder, record)
         return self._opened(record)
 
+    def rewrite(self, record: Record) -> None:
+        remove_partials(self.folder(record.round))
+        _store_record(self.folder(record.round), record)
+
     def amend(self, record: Record) -> Checkpoint:
-        _store_record(self._folder(record.round), record)
+        self.rewrite(record)
         return self._opened(record)
+
+    def set_aside(self) -> list[Path]:
+        return sorted(self.path.glob("damaged-*"))
+
+    def erase(self, names: Iterable[str]) -> None:
+        """Delete these folders and any that are half built or half pruned. Unlike pruning, it fails if it cannot."""
+        for name in sorted(names, reverse=True):
+            with suppress(FileNotFoundError):
+                (self.path / name).rename(partial_path(self.path / name))
+        for path in self.path.glob(f".*{PARTIAL}"):
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+        if self.path.exists():
+            sync_folder(self.path)
 
     def prune(self, keep: set[int]) -> None:
         for number in set(self.rounds()) - keep:
             # Renamed first, so that a crash leaves no half of a checkpoint. What cannot go now goes later.
             with suppress(OSError):
-                shutil.rmtree(self._folder(number).rename(partial_path(self._folder(number))))
+                shutil.rmtree(self.folder(number).rename(partial_path(self.folder(number))))

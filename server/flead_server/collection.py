@@ -1,8 +1,8 @@
 """Collecting a round: when it opens, who is in it, and when it closes."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
@@ -10,7 +10,6 @@ from flead_common.averaging.mean import Block, mean_block
 from flead_common.messages import Instruction
 from flead_common.protocol import State
 from flead_common.schema import spell_duration
-from flead_common.seeds import derive_seed
 from flead_common.settings import Settings
 from flead_common.weights import Span
 from flead_server.events import Events, Kind
@@ -21,6 +20,8 @@ from flead_server.patience import once_there_is_room
 from flead_server.roster import Roster
 from flead_server.spool import OpenRound
 from flead_server.stage import Stage
+from flead_server.turnout import Turnout
+from flead_server.turnout import drawn as drawn
 
 FINAL_WAIT_WHILE_CONNECTED = 600.0
 _GLANCE = 0.2
@@ -54,11 +55,6 @@ class Collecting(Protocol):
         """What was collected is in a checkpoint, and may go."""
 
 
-def drawn(names: Iterable[str], seed: int, number: int) -> list[str]:
-    """In the order in which a round's sample takes them."""
-    return sorted(names, key=lambda name: derive_seed("sample", seed, number, name))
-
-
 def some_of(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
@@ -71,6 +67,7 @@ class Collector:
     stage: Stage
     events: Events
     is_paused: Callable[[], bool]
+    turnout: Turnout = field(default_factory=Turnout)
 
     def collect(self, asked: Instruction, not_before: float) -> Collected:
         """Waits for as long as it takes."""
@@ -107,13 +104,14 @@ class Collector:
             elif len(invited) < needed:
                 state = State.WAITING_FOR_ANNOTATORS
                 text = f"Round {asked.round} opens once {needed} annotators are invited. Use 'flead invite'."
-            elif (wait := not_before - time.time()) > 0:
+            # The interval gives people time to label, which they have had if the round has opened before.
+            elif (wait := not_before - time.time()) > 0 and asked.round not in self.turnout.repeats:
                 state, text = State.BETWEEN_ROUNDS, f"Round {asked.round} opens in {spell_duration(wait)}."
             else:
                 break
             self.stage.enter(state, asked.round - 1, text)
             self.grid.wait(_GLANCE)
-        members = sorted(drawn(invited, self.settings.seed, asked.round)[: self.settings.sample])
+        members = self.turnout.members(invited, self.settings, asked.round)
         self.grid.spool.clear(but=asked.group)
         opened = self._saved(OpenRound(asked.group, time.time(), tuple(members)))
         text = f"Round {asked.round} of {self.settings.rounds} is open for {some_of(members)}."
@@ -132,7 +130,7 @@ class Collector:
         exchange.read()
         lacking = self.settings.needed_updates - len(exchange.awaited) - len(exchange.settled)
         if lacking > 0 and (others := invited.keys() - opened.members):
-            added = drawn(others, self.settings.seed, number)[:lacking]
+            added = [name for name in self.turnout.reserves(invited, self.settings, number) if name in others][:lacking]
             opened = self._saved(replace(opened, members=(*opened.members, *added)))
             text = f"Round {number} now includes {some_of(added)}, so that it can reach its quorum."
             self.events.emit(Kind.ROUND_OPENED, text, round=number, members=list(opened.members))

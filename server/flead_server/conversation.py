@@ -14,6 +14,7 @@ from flead_server.admission import Caller, Gate
 from flead_server.events import Events, Kind
 from flead_server.mail import MailGrid
 from flead_server.stage import Stage
+from flead_server.withdrawal.desk import Desk
 
 _CHECK_ADMISSION_EVERY = 1.0
 _ASKING = (State.TRAINING, State.PAUSED, State.SCORING)
@@ -29,6 +30,8 @@ class Study:
     events: Events
     rounds: int
     recipe: str
+    desk: Desk | None = None
+    """Without one, no request to leave is taken."""
 
 
 class Conversation:

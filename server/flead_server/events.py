@@ -17,6 +17,8 @@ class Kind(StrEnum):
     CREATED = "created"  # study
     INVITED = "invited"  # annotator, certificate, expires
     REVOKED = "revoked"  # annotator
+    LEAVE_REQUESTED = "leave_requested"  # annotator
+    WITHDRAWN = "withdrawn"  # annotator, withdrawal (its number), round (the last that stands)
     RENEWED = "renewed"  # certificate, expires
     PAUSED = "paused"
     RESUMED = "resumed"

@@ -53,6 +53,18 @@ class StudyFolder:
         return self.path / "audit.jsonl"
 
     @property
+    def withdrawals(self) -> Path:
+        return self.path / "withdrawals.json"
+
+    @property
+    def receipts(self) -> Path:
+        return self.path / "receipts"
+
+    @property
+    def leave_requests(self) -> Path:
+        return self.path / "leave-requests.json"
+
+    @property
     def pause_mark(self) -> Path:
         return self.path / "paused"
 

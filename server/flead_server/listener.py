@@ -16,7 +16,7 @@ from flwr.proto.transport_pb2_grpc import add_FlowerServiceServicer_to_server
 from flead_common.addresses import Address
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.frames import ClientFrame, Hello, ServerFrame, from_client, to_client
+from flead_common.frames import ClientFrame, Farewell, Hello, Leave, ServerFrame, from_client, to_client
 from flead_common.protocol import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
 from flead_server.admission import Caller
 from flead_server.authority import pem, read_certificates
@@ -110,6 +110,9 @@ class _Service:
         async with asyncio.timeout(_HELLO_WITHIN):
             hello = await anext(frames, None)
         if hello is None:
+            return
+        if isinstance(hello, Leave) and (desk := self._study.desk):
+            await send(Farewell(await asyncio.to_thread(desk.take_request, self._study.gate.leaver(caller, hello))))
             return
         if not isinstance(hello, Hello):
             raise Malformed("a conversation starts with hello")

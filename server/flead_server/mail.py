@@ -54,6 +54,8 @@ class MailGrid(Grid):
         self.spool = spool
         self.screen: Screen = lambda reply: Answer.read(reply).outcome
         """Applies to the messages that are pushed from now on."""
+        self.interrupt: Callable[[], None] = lambda: None
+        """Called before each wait. It may raise, to end the rounds."""
         self._nodes = nodes
         self._run = Run.create_empty(0)
         self._letters: dict[int, _Letter] = {}
@@ -120,6 +122,7 @@ class MailGrid(Grid):
 
     def wait(self, seconds: float) -> None:
         """Sleep until an answer arrives, or for `seconds`."""
+        self.interrupt()
         self._arrival.wait(seconds)
         self._arrival.clear()
 

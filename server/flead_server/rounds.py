@@ -8,7 +8,7 @@ from flead_common.averaging import server_optimizer
 from flead_common.messages import Instruction
 from flead_common.protocol import State
 from flead_common.settings import Settings
-from flead_server.checkpoints import Checkpoint, Checkpoints
+from flead_server.checkpoints import Checkpoint, Checkpoints, without_final_score
 from flead_server.collection import Collected, Collecting, some_of
 from flead_server.events import Events, Kind
 from flead_server.history import Point, Record
@@ -44,7 +44,8 @@ class Rounds:
         return self._finish(current)
 
     def _advance(self, current: Checkpoint, collected: Collected) -> Checkpoint:
-        old, now = current.record, time.time()
+        # The last exchange's score stays in its own record, where a withdrawal finds it.
+        old, now = without_final_score(current.record), time.time()
         record = replace(
             old,
             round=old.round + 1,
@@ -54,7 +55,6 @@ class Rounds:
             seconds=round(now - collected.opened_at, 3),
             first_rounds={**dict.fromkeys(collected.members, old.round + 1), **old.first_rounds},
             curve=old.curve_with(collected.point),
-            finished=False,
         )
         blocks = server_optimizer(self.settings).advance(current.parts, collected.mean)
         return self.store.commit(record, current.weights.layout, blocks)

@@ -2,16 +2,19 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
 
 from flead_common.addresses import Address
 from flead_common.certificates import REMIND_EVERY
 from flead_common.errors import UserError
 from flead_common.kit import Terms
 from flead_common.locks import exclusive
+from flead_common.protocol import State
 from flead_common.seeds import digest
+from flead_common.settings import Settings
 from flead_server.admission import Gate
 from flead_server.audit import AuditLog
 from flead_server.checkpoints import Checkpoints
@@ -29,6 +32,10 @@ from flead_server.server_certificate import expiry_warnings
 from flead_server.spool import Spool
 from flead_server.stage import Stage
 from flead_server.startup import prepare_folder, starting_point
+from flead_server.withdrawal.desk import Desk, WithdrawalBegun
+from flead_server.withdrawal.erasure import finish_pending
+from flead_server.withdrawal.ledger import Ledger
+from flead_server.withdrawal.receipt import receipt_path
 
 _GOODBYE_WITHIN = 5.0
 
@@ -38,7 +45,9 @@ def _keep_audit_log(folder: StudyFolder, events: Events) -> None:
 
     def record(event: Event) -> None:
         try:
-            log.record(event)
+            # A withdrawal makes its own entry, since it may not be counted as done without one.
+            if event.kind != Kind.WITHDRAWN:
+                log.record(event)
         except OSError as error:
             events.warn(f"The audit log lacks this entry ({error.strerror}): {event.as_json()}")
 
@@ -73,6 +82,51 @@ def _reminders(folder: StudyFolder, roster: Roster, terms: Terms, events: Events
         stop.set()
 
 
+@dataclass(frozen=True)
+class _Server:
+    folder: StudyFolder
+    settings: Settings
+    terms: Terms
+    roster: Roster
+    stage: Stage
+    events: Events
+
+    def run(self, greet: Callable[[], None], stay: bool) -> None:
+        """A withdrawal ends every connection and all that is in memory, so that nothing of the annotator lingers."""
+        for sitting in count():
+            for withdrawal in finish_pending(self.folder, self.settings):
+                text = f"{withdrawal.name} is withdrawn. The receipt is {receipt_path(self.folder, withdrawal)}"
+                self.events.emit(Kind.WITHDRAWN, text, annotator=withdrawal.name, withdrawal=withdrawal.number)
+            with suppress(WithdrawalBegun), self._listening() as grid:
+                if not sitting:
+                    greet()
+                return self._run_rounds(grid, stay)
+            self.stage.enter(State.STARTING, 0)
+        return None
+
+    @contextmanager
+    def _listening(self) -> Iterator[MailGrid]:
+        settings, roster, desk = self.settings, self.roster, Desk(self.folder, self.events)
+        grid = MailGrid(Spool(self.folder.spool), lambda: [annotator.node for annotator in roster.invited().values()])
+        grid.interrupt = desk.check
+        gate, recipe = Gate(self.terms, roster, self.stage, self.events), digest(settings.resolved())[:16]
+        study = Study(grid, gate, self.stage, self.events, settings.rounds, recipe, desk)
+        with listening(self.folder, settings.listen_on, study):
+            yield grid
+
+    def _run_rounds(self, grid: MailGrid, stay: bool) -> None:
+        folder, settings, stage, events = self.folder, self.settings, self.stage, self.events
+        turnout = Ledger.read(folder).turnout
+        collector = Collector(settings, grid, self.roster, stage, events, folder.pause_mark.exists, turnout)
+        rounds = Rounds(settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), collector, events)
+        rounds.run(starting_point(folder, settings, self.terms, events))
+
+        end = time.monotonic() + _GOODBYE_WITHIN
+        while stay or (stage.online and time.monotonic() < end):
+            grid.wait(0.1)
+        grid.interrupt()
+
+
 def serve(
     folder: StudyFolder,
     events: Events,
@@ -94,21 +148,13 @@ def serve(
         terms, roster = prepare_folder(folder, settings), Roster(folder.roster)
         parts.enter_context(publishing(folder, witness.live))
         _keep_audit_log(folder, events)
-        grid = MailGrid(Spool(folder.spool), lambda: [annotator.node for annotator in roster.invited().values()])
-        gate, recipe = Gate(terms, roster, stage, events), digest(settings.resolved())[:16]
-        listener = listening(folder, settings.listen_on, Study(grid, gate, stage, events, settings.rounds, recipe))
         farewell = parts.enter_context(ExitStack())
-        parts.enter_context(listener)
-        text = f"Listening on {settings.listen_on}, under mutual TLS. Annotators dial {settings.address}."
-        places = {"address": str(settings.address), "bind": str(settings.listen_on), "monitor": witness.monitor}
-        events.emit(Kind.STARTED, f"{text}\n{where_to_watch}", **places)
-        farewell.callback(events.emit, Kind.STOPPED)
-        parts.enter_context(_reminders(folder, roster, terms, events))
 
-        collector = Collector(settings, grid, roster, stage, events, folder.pause_mark.exists)
-        rounds = Rounds(settings, terms.fingerprint, Checkpoints(folder.checkpoints), collector, events)
-        rounds.run(starting_point(folder, settings, terms, events))
+        def greet() -> None:
+            text = f"Listening on {settings.listen_on}, under mutual TLS. Annotators dial {settings.address}."
+            places = {"address": str(settings.address), "bind": str(settings.listen_on), "monitor": witness.monitor}
+            events.emit(Kind.STARTED, f"{text}\n{where_to_watch}", **places)
+            farewell.callback(events.emit, Kind.STOPPED)
+            farewell.enter_context(_reminders(folder, roster, terms, events))
 
-        end = time.monotonic() + _GOODBYE_WITHIN
-        while stay or (stage.online and time.monotonic() < end):
-            time.sleep(0.1)
+        _Server(folder, settings, terms, roster, stage, events).run(greet, stay)

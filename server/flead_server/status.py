@@ -1,6 +1,7 @@
 """A study's status, read from its folder. It works with the server down too, and loads neither torch nor Flower."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.protocol import Outcome, State, group_id, message_id
@@ -11,6 +12,10 @@ from flead_server.live import Live
 from flead_server.roster import Roster
 from flead_server.server_certificate import expiry_warnings
 from flead_server.spool import Spool
+from flead_server.withdrawal.ledger import Ledger
+from flead_server.withdrawal.requests import open_requests
+
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,19 @@ class Status:
     """How long the last completed round took."""
     monitor: str | None
     """The URL of the live page, while the server runs."""
+    withdrawn: list[str] = field(default_factory=list)
+    """They are among the revoked too."""
+    leave_requests: list[str] = field(default_factory=list)
+    """Who has asked to be withdrawn and is not yet, oldest request first."""
+
+
+def _withdrawal_warnings(ledger: Ledger, leaving: list[str]) -> Iterator[str]:
+    for withdrawal in ledger.pending:
+        yield f"The withdrawal of {withdrawal.name} is not finished. If this stays, run 'flead withdraw' again."
+    if leaving:
+        more = len(leaving) - _MOST_NAMED
+        who = ", ".join(leaving[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        yield f"{who} asked to leave the study. Their work stays in it until you run 'flead withdraw'."
 
 
 def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> Status:
@@ -97,7 +115,11 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         deadline_at = None if settings.deadline is None else opened.opened_at + settings.deadline
         updates = sum(annotator.answer == Outcome.UPDATE for annotator in annotators)
         open_round = OpenRoundStatus(completed + 1, opened.opened_at, deadline_at, updates)
-    interval = settings.round_interval if completed and not (opened or is_over) else None
+    ledger, everyone = Ledger.read(folder), roster.everyone()
+    is_repeat = completed + 1 in ledger.turnout.repeats
+    interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
+    leaving = [request.name for request in open_requests(folder, everyone, ledger)]
+    withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
     best_round, best_because = record.best_round(store.rounds()) if record and completed else (None, None)
     return Status(
         state=live.state if live else State.FINISHED if is_over else State.STOPPED,
@@ -112,14 +134,16 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         checkpoint=record.hashes[MODEL] if record else None,
         checkpoint_at=record.time if record else None,
         annotators=annotators,
-        revoked=sorted(name for name, annotator in roster.everyone().items() if not annotator.is_invited),
+        revoked=sorted(name for name, annotator in everyone.items() if not annotator.is_invited),
         curve=[
             CurvePoint(point.round, point.sums.cross_entropy, point.sums.accuracy, point.sums.labels, point.annotators)
             for point in (record.curve if record else ())
         ],
         best_round=best_round,
         best_because=best_because,
-        warnings=list(expiry_warnings(folder, roster)),
+        warnings=[*_withdrawal_warnings(ledger, leaving), *expiry_warnings(folder, roster)],
         round_seconds=record.seconds if record and completed else None,
         monitor=live.monitor if live else None,
+        withdrawn=sorted(each.name for each in withdrawals if each and each.is_done),
+        leave_requests=leaving,
     )

@@ -38,6 +38,7 @@ def _annotators(status: Status) -> Iterator[Reading]:
     yield "annotators_answered", "Annotators who have answered the open round, with or without an update.", answered
     yield "annotators_working", "Annotators who are awaited and online.", sizes[Standing.WORKING]
     yield "annotators_absent", "Annotators who are awaited and offline.", sizes[Standing.ABSENT]
+    yield "leave_requests", "Annotators who have asked to be withdrawn, and are not yet.", len(status.leave_requests)
 
 
 def _scores(status: Status) -> Iterator[Reading]:

@@ -31,6 +31,7 @@ _PLAIN = {
 _FOLDED = {
     Kind.INVITED: "Invited {}.",
     Kind.REVOKED: "Revoked {}.",
+    Kind.LEAVE_REQUESTED: "{} asked to leave.",
     Kind.CONNECTED: "{} connected.",
     Kind.DISCONNECTED: "{} disconnected.",
 }
@@ -61,6 +62,8 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
             return f"Round {entry['round']} closed after {spell_duration(entry['seconds'])}, with {updates}."
         case Kind.ROUND_CLOSED:
             return "The starting model is ready."
+        case Kind.WITHDRAWN:
+            return f"Withdrew {{}}. The study goes on from round {int(entry['round'])}."
         case Kind.REJECTED:
             return f"Dropped the answer of {{}}: {Outcome(entry['reason']).meaning}."
         case Kind.REFUSED:

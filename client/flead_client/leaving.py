@@ -1,0 +1,51 @@
+"""Leaving a study: asking the operator for a withdrawal, and clearing this machine."""
+
+import shutil
+import threading
+from contextlib import closing
+
+from flead_client.link import Dropped, Link
+from flead_client.probe import probe
+from flead_client.state import StateFolder
+from flead_common.addresses import Address
+from flead_common.frames import Farewell, Leave
+from flead_common.kit import Kit
+from flead_common.protocol import WIRE_VERSION, Refusal, Refused
+
+_ANSWER_WITHIN = 30.0
+
+
+class Undelivered(Exception):
+    """With the reason, as a sentence."""
+
+
+def clear_state(state: StateFolder) -> bool:
+    """Whether there was any. It is refused while a client runs, which would only write more."""
+    if not state.path.exists():
+        return False
+    with state.held():
+        for path in state.path.iterdir():
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif path.suffix != ".lock":
+                path.unlink()
+    # Windows cannot delete a lock that is held.
+    shutil.rmtree(state.path, ignore_errors=True)
+    return True
+
+
+def ask_to_leave(kit: Kit, address: Address) -> Farewell:
+    with closing(Link(kit, address, Leave(WIRE_VERSION, kit.terms.study))) as link:
+        timer = threading.Timer(_ANSWER_WITHIN, link.close)
+        timer.start()
+        try:
+            return next(frame for frame in link.frames() if isinstance(frame, Farewell))
+        except Refused as refused:
+            is_old = refused.refusal == Refusal.BAD_FRAME
+            reason = "The server's version of FLEAD takes no such requests." if is_old else refused.refusal.meaning
+        except Dropped:
+            *_, last = probe(kit, address)
+            reason = "The server does not accept the connection." if last.ok else last.text
+        finally:
+            timer.cancel()
+    raise Undelivered(reason)

@@ -1,0 +1,107 @@
+"""What must go so that a study is as if one annotator had never joined it. Nothing here changes a file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from flead_common.averaging.optimizer import MODEL
+from flead_common.protocol import group_id, message_id
+from flead_common.settings import Settings
+from flead_server.audit import AuditLog
+from flead_server.checkpoints import Checkpoints
+from flead_server.folder import StudyFolder
+from flead_server.history import Record
+from flead_server.roster import Roster
+from flead_server.spool import Spool
+from flead_server.stored import Damaged
+from flead_server.turnout import Absences, Turnout
+from flead_server.withdrawal.attendance import Attendance
+from flead_server.withdrawal.ledger import Loss
+
+
+class Influence:
+    """One annotator's, on the study as it stands."""
+
+    def __init__(self, folder: StudyFolder, settings: Settings, name: str) -> None:
+        self._settings, self._name = settings, name
+        self._store, self._spool = Checkpoints(folder.checkpoints), Spool(folder.spool)
+        self._everyone = Roster(folder.roster).everyone()
+        self._attendance = Attendance(AuditLog(folder.audit).entries(), self._everyone)
+        self._stored = self._store.rounds()
+        self._completed = max(self._stored, default=0)
+        self.records: dict[int, Record] = {}
+        """Those that can be read, oldest first."""
+        for number in self._stored:
+            with suppress(Damaged):
+                self.records[number] = self._store.record(number)
+        self._first_rounds = self.records[max(self.records)].first_rounds if self.records else {}
+
+    @property
+    def unlogged(self) -> list[int]:
+        """Completed rounds of which the audit log does not say who was asked."""
+        return [number for number in range(1, self._completed + 1) if number not in self._attendance.rounds]
+
+    def _shaped_rounds(self) -> Iterator[int]:
+        """By an update, or with none: by a place in a sample, or by making up the number that opened the round."""
+        name = self._name
+        if name in self._first_rounds:
+            yield self._first_rounds[name]
+        for number, this in self._attendance.rounds.items():
+            has_displaced = name in this.asked and bool(this.pool - this.asked)
+            was_needed = name in this.pool and len(this.pool) <= self._settings.min_annotators
+            if name in this.averaged or has_displaced or was_needed:
+                yield number
+        if self._settings.sample:
+            yield from self.unlogged
+
+    def _back_to(self) -> int:
+        first = min(self._shaped_rounds(), default=self._completed + 1)
+        for number, record in reversed(self.records.items()):
+            # A later round may have been the best and pushed this record's best out, which export would then lack.
+            has_its_best = first > self._completed or record.rounds_to_keep(0) - {0} <= self.records.keys()
+            if number < first and has_its_best:
+                return number
+        return 0
+
+    def _may_have_scored(self, number: int) -> bool:
+        """The last exchange stores only a sum, so nothing says for certain who is in it."""
+        ruled_out = self._attendance.outsiders if self._settings.sample else self._attendance.strangers
+        return self._name not in ruled_out.get(number, ())
+
+    def _answers(self, kept: Record | None) -> list[str]:
+        """All of the spool but the others' own updates to the round after `kept`, if that is the open round."""
+        spared = set()
+        if kept and self._settings.privacy == "plain":
+            group = group_id(kept.round + 1, kept.hashes[MODEL], False)
+            others = (each for each in self._everyone.values() if each.is_invited and each.name != self._name)
+            spared = {message_id(group, each.node) for each in others}
+            if (opened := self._spool.open_round(group)) and self._name not in opened.members:
+                spared.add("round")
+        return sorted(path.name for path in self._spool.path.glob("*") if path.stem not in spared)
+
+    def loss(self) -> Loss:
+        back_to = self._back_to()
+        kept = {number: record for number, record in self.records.items() if number <= back_to}
+        # A record that cannot be read cannot show that the annotator is not in it.
+        doomed = [self._store.folder(number) for number in self._stored if number not in kept]
+        doomed += self._store.set_aside()
+        scored = [number for number, record in kept.items() if record.finished and self._may_have_scored(number)]
+        answers = self._answers(kept.get(self._completed))
+        return Loss(self._completed, back_to, [path.name for path in doomed], scored, answers)
+
+    def turnout(self) -> Turnout:
+        others = frozenset(self._everyone) - {self._name}
+        repeats = {
+            number: Absences(others - this.pool - this.missed, others & this.missed)
+            for number, this in self._attendance.rounds.items()
+        }
+        for number in self.unlogged:
+            late = {name for name in others if self._first_rounds.get(name, self._completed + 1) > number}
+            # Under sampling, a late first round does not show a late invitation.
+            repeats[number] = Absences(frozenset(() if self._settings.sample else late))
+        return Turnout(dict(sorted(repeats.items())))
+
+    def gone_for_good(self, back_to: int) -> list[str]:
+        """Revoked annotators whose updates are in the deleted rounds. They cannot train those again."""
+        lost = [this for number, this in self._attendance.rounds.items() if back_to < number <= self._completed]
+        names = {name for this in lost for name in this.averaged} - {self._name}
+        return sorted(name for name in names if name in self._everyone and not self._everyone[name].is_invited)

@@ -1,0 +1,54 @@
+"""The receipt of a withdrawal. It is for the annotator, so it names nobody else."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from flead_common.reading.phrases import counted
+from flead_server.events import timestamp
+from flead_server.folder import StudyFolder
+from flead_server.withdrawal.ledger import Loss, Withdrawal
+
+VERSION = 1
+NO_RECALL = "Models already exported or sent to clients cannot be recalled."
+
+
+def receipt_path(folder: StudyFolder, withdrawal: Withdrawal) -> Path:
+    return folder.receipts / f"withdrawal-{withdrawal.number:04d}.txt"
+
+
+def lost_rounds(loss: Loss) -> str:
+    first = loss.back_to + 1
+    return f"round {first}" if first == loss.completed else f"rounds {first} to {loss.completed}"
+
+
+def deletions(loss: Loss) -> Iterator[str]:
+    if loss.completed > loss.back_to:
+        yield f"the models and held-out scores of {lost_rounds(loss)}, with the server optimiser's state"
+    if damaged := sum(name.startswith("damaged-") for name in loss.checkpoints):
+        yield f"{counted(damaged, 'damaged checkpoint')} that had been set aside"
+    for number in loss.final_scores:
+        yield f"the final score of round {number}, a sum that may include theirs"
+    if answers := sum(name != "round.json" for name in loss.answers):
+        yield f"{counted(answers, 'stored answer')} to the open round"
+
+
+def receipt(study: str, withdrawal: Withdrawal, loss: Loss, done_at: float) -> str:
+    start = f"the model of round {loss.back_to}" if loss.back_to else "its starting model"
+    paragraphs = [
+        "Every kit of theirs is revoked. The study's folder holds none of their updates or held-out scores, and no "
+        f"model that they influenced. Training goes on from {start}, which owes nothing to them.",
+        f"{NO_RECALL} They may hold this annotator's work. Neither does a withdrawal reach backups of the study's "
+        "folder, or the scores of the whole study that logs and monitoring have recorded.",
+        "The study keeps their name, the fingerprints of their kits, and the audit log, which says when and from which "
+        "address they connected, and in which rounds they took part.",
+    ]
+    deleted = [f"- {line}" for line in deletions(loss)] or ["- nothing, since nothing stored depended on them"]
+    folders = [textwrap.fill(f"Checkpoints deleted: {', '.join(loss.checkpoints)}", 100, break_on_hyphens=False)]
+    facts = (
+        f"Study:     {study}\nAnnotator: {withdrawal.name}\n"
+        f"Begun:     {timestamp(withdrawal.begun_at)}\nDone:      {timestamp(done_at)}"
+    )
+    parts = [f"FLEAD receipt of withdrawal {withdrawal.number} (format version {VERSION})", facts]
+    parts += ["\n".join(["Deleted:", *deleted]), *(folders if loss.checkpoints else [])]
+    return "\n\n".join([*parts, *(textwrap.fill(paragraph, 100) for paragraph in paragraphs)]) + "\n"

@@ -1,0 +1,40 @@
+"""`leave-requests.json`: who has asked to be withdrawn. Only the running server writes it."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from flead_server import stored
+from flead_server.folder import StudyFolder
+from flead_server.roster import Annotator
+from flead_server.withdrawal.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class LeaveRequest:
+    name: str
+    node: int
+    time: float
+
+
+def _read(folder: StudyFolder) -> list[LeaveRequest]:
+    if not folder.leave_requests.exists():
+        return []
+    return stored.load(folder.leave_requests, lambda raw: [LeaveRequest(**each) for each in raw["requests"]])
+
+
+def note_request(folder: StudyFolder, annotator: Annotator) -> bool:
+    """Whether it is new."""
+    requests = _read(folder)
+    if any((each.name, each.node) == (annotator.name, annotator.node) for each in requests):
+        return False
+    requests.append(LeaveRequest(annotator.name, annotator.node, time.time()))
+    stored.store(folder.leave_requests, {"requests": [asdict(each) for each in requests]})
+    return True
+
+
+def open_requests(folder: StudyFolder, everyone: Mapping[str, Annotator], ledger: Ledger) -> list[LeaveRequest]:
+    """A request ends with a withdrawal, or when its annotator is revoked and then joins anew."""
+    nodes = {name: annotator.node for name, annotator in everyone.items()}
+    current = [each for each in _read(folder) if nodes.get(each.name) == each.node]
+    return [each for each in current if not ledger.covering(each.name, each.node)]
