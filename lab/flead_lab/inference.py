@@ -19,7 +19,8 @@ from flead_lab.metrics import METRICS, Reference, Tally, defined, measures, rati
 from flead_lab.results import NO_GOLD, Corpus, Floats, Ints, Run
 
 RESAMPLES = 2000
-LEVEL = 0.95
+ALPHA = 0.05
+LEVEL = 1 - ALPHA
 _CALIBRATION = ("ece", "soft_ece")
 _POOLED = (*_CALIBRATION, "any_annotator")
 """Taken over all of a seed's folds at once: one fold has too few items in a bin, and too few mistakes."""
@@ -101,7 +102,7 @@ def estimate(draws: Floats, metric: str = "") -> Estimate:
     if metric in _CALIBRATION:
         # Resampling adds noise to every bin, and noise only ever raises a sum of absolute values.
         resampled = np.clip(resampled + value - np.median(resampled), 0, 1)
-    low, high = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    low, high = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
     return {"mean": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
 
 
@@ -151,10 +152,16 @@ class Resampler:
         }
 
 
-def difference(metric: str, ours: Floats, theirs: Floats, p: float | None) -> Difference:
-    """A gap counts only if the test rejects chance and its interval, which also varies the seeds, leaves out 0."""
-    gap = estimate(ours - theirs)
-    outcome: Outcome = "noise"
-    if p is not None and p < round(1 - LEVEL, 9) and (gap["low"] or 0) * (gap["high"] or 0) > 0:
-        outcome = "better" if (ours[0] > theirs[0]) == METRICS[metric].higher_is_better else "worse"
-    return {**gap, "p": p, "outcome": outcome}
+def difference(metric: str, ours: Floats, theirs: Floats, swapped: float | None) -> Difference:
+    """Its p is the larger of the swapping test's and the resamples'.
+
+    Swapping is exact however few the items, but takes the trained models as given. Resampling varies the seeds too.
+    """
+    gaps = ours - theirs
+    resampled = gaps[1:][np.isfinite(gaps[1:])]
+    if swapped is None or not len(resampled):
+        return {**estimate(gaps), "p": None, "outcome": "noise"}
+    beyond_zero = min((resampled <= _ROUNDING).sum(), (resampled >= -_ROUNDING).sum())
+    p = min(1.0, max(swapped, 2 * (int(beyond_zero) + 1) / (len(resampled) + 1)))
+    side: Outcome = "better" if (gaps[0] > 0) == METRICS[metric].higher_is_better else "worse"
+    return {**estimate(gaps), "p": p, "outcome": side if p < ALPHA else "noise"}

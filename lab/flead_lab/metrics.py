@@ -120,6 +120,11 @@ def ratio(above: Floats | Ints, below: Floats | Ints, otherwise: float = math.na
     return np.divide(above, below, out=np.full(np.shape(above), otherwise), where=below > 0)
 
 
+def confidence_bins(confidence: Floats) -> Ints:
+    """Of equal width, and closed above."""
+    return np.clip(np.ceil(confidence * BINS).astype(np.int64) - 1, 0, BINS - 1)
+
+
 def hard_tally(predicted: Ints, reference: Reference) -> Tally:
     said, true = (_one_hot(labels, reference.counts.shape[1]) for labels in (predicted, reference.truth))
     mistakes = (predicted != reference.truth) & reference.counts.any(axis=1)
@@ -132,7 +137,7 @@ def tally(probabilities: Floats, reference: Reference, predicted: Ints | None = 
     """The predicted label is the most probable one, unless it is given."""
     probabilities = np.asarray(probabilities, np.float64)
     targets, top, confidence = reference.targets, probabilities.argmax(axis=1), probabilities.max(axis=1)
-    bins = _one_hot(np.clip(np.ceil(confidence * BINS).astype(np.int64) - 1, 0, BINS - 1), BINS)
+    bins = _one_hot(confidence_bins(confidence), BINS)
     terms = hard_tally(top if predicted is None else predicted, reference)
     terms["cross_entropy"] = cross_entropy(probabilities, targets)
     terms["dist_ce"] = dist_ce(probabilities, targets)

@@ -78,7 +78,7 @@ def test_a_win_that_one_seed_of_two_reverses_is_noise():
     ours = saying("flead", [0] * 100), saying("flead", [1] * 45 + [0] * 55, seed=1)
     theirs = (saying("majority", [1] * 40 + [0] * 60, seed=seed) for seed in (0, 1))
     gap = of(unanimous([0] * 100), *ours, *theirs)["against_vote"]["flead"]["accuracy"]
-    assert gap["p"] < 0.01 and gap["outcome"] == "noise"
+    assert gap["mean"] == pytest.approx(0.175) and gap["low"] < 0 and gap["outcome"] == "noise"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,34 @@
+"""A comparison, written down: one page, with JSON, CSV and LaTeX beside it."""
+
+import json
+from pathlib import Path
+
+from flead_common.files import write_file
+from flead_common.sheets import write_csv
+from flead_lab.report.page import page
+from flead_lab.report.tables import CSV_HEADER, csv_rows, latex, terminal_lines
+from flead_lab.results import Results
+from flead_lab.review.mistakes import FILE as MISTAKES
+from flead_lab.review.mistakes import stored_mistakes
+from flead_lab.summary import Summary, summary
+
+__all__ = ["FILES", "terminal_lines", "write_report"]
+
+PAGE, JSON, CSV, LATEX = "report.html", "results.json", "results.csv", "results.tex"
+FILES = (PAGE, JSON, CSV, LATEX, MISTAKES)
+
+
+def write_report(results: Results, folder: Path, found: Summary | None = None) -> Path:
+    """Replace `FILES` in the folder and nothing else, and return the page. `found` is the results' summary."""
+    found = found or summary(results)
+    texts = {
+        JSON: json.dumps(found, indent=2, allow_nan=False) + "\n",
+        LATEX: latex(found),
+        MISTAKES: stored_mistakes(results),
+        PAGE: page(results, found),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    write_csv(folder / CSV, CSV_HEADER, csv_rows(found))
+    for name, text in texts.items():
+        write_file(folder / name, text.encode("utf-8", "replace"))
+    return folder / PAGE

@@ -1,0 +1,128 @@
+"""A comparison's scores for a terminal, a spreadsheet and a paper."""
+
+from collections.abc import Iterator
+
+from flead_common.reading.phrases import counted
+from flead_lab.inference import LEVEL, Estimate
+from flead_lab.metrics import METRICS
+from flead_lab.summary import Comparison, Summary
+from flead_lab.text_table import aligned
+from flead_lab.verdict import HEADLINE, figure, title
+
+CSV_HEADER = (
+    *("variant", "annotators", "method", "metric", "mean", "low", "high"),
+    *("less_vote", "less_vote_low", "less_vote_high", "p", "outcome"),
+)
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " ", "\r": " "}
+)
+_MARKS = {"better": "+", "worse": "-", "noise": ""}
+_IN_PAPER = ("accuracy", "macro_f1", "weighted_f1", "cross_entropy", "dist_ce", "wasserstein")
+_IN_TERMINAL = ("accuracy", "macro_f1", "cross_entropy", "dist_ce", "wasserstein")
+
+
+def metrics_of(part: Comparison) -> list[str]:
+    return [metric for metric in METRICS if any(metric in own for own in part["methods"].values())]
+
+
+def heading(metric: str) -> str:
+    return f"{METRICS[metric].title}\N{NO-BREAK SPACE}{'↑' if METRICS[metric].higher_is_better else '↓'}"
+
+
+def best(part: Comparison, metric: str) -> list[str]:
+    """The methods with the best mean, as it is printed. None, where there is nothing to choose between."""
+    means = {
+        method: round(mean, 3) for method, own in part["methods"].items() if (mean := own[metric]["mean"]) is not None
+    }
+    top = (max if METRICS[metric].higher_is_better else min)(means.values(), default=None)
+    return [method for method, mean in means.items() if mean == top and len(set(means.values())) > 1]
+
+
+def protocol(part: Comparison) -> str:
+    split = f"over {part['folds']} folds" if part["folds"] > 1 else "in one split"
+    return f"{counted(part['test_items'], 'test item')} {split}, with {counted(part['seeds'], 'seed')}."
+
+
+def _mark(part: Comparison, method: str, metric: str) -> str:
+    return _MARKS[part["against_vote"][method][metric]["outcome"]] if method in part["against_vote"] else ""
+
+
+def _variants(found: Summary) -> dict[str, Comparison]:
+    return found["variants"] or {found["variant"]: found}
+
+
+def csv_rows(found: Summary) -> Iterator[list[object]]:
+    parts = [(variant, "", part) for variant, part in _variants(found).items()]
+    parts += [(subset["variant"], "; ".join(subset["annotators"]), subset) for subset in found["subsets"]]
+    for variant, annotators, part in parts:
+        for method, own in part["methods"].items():
+            for metric, score in own.items():
+                gap = part["against_vote"].get(method, {}).get(metric)
+                test = [gap["mean"], gap["low"], gap["high"], gap["p"], gap["outcome"]] if gap else [None] * 5
+                yield [variant, annotators, method, metric, score["mean"], score["low"], score["high"], *test]
+
+
+def _latex_table(name: str, part: Comparison) -> str:
+    metrics = [metric for metric in metrics_of(part) if metric in _IN_PAPER]
+
+    def cell(method: str, metric: str) -> str:
+        mean, mark = figure(part["methods"][method][metric]["mean"]), _mark(part, method, metric)
+        return (rf"\textbf{{{mean}}}" if method in best(part, metric) else mean) + (f"$^{{{mark}}}$" if mark else "")
+
+    def span(score: Estimate) -> str:
+        return rf"{{\scriptsize {figure(score['low'])}--{figure(score['high'])}}}"
+
+    rows = [["Method", *(METRICS[metric].title for metric in metrics)]]
+    for method, own in part["methods"].items():
+        rows.append([title(method).translate(_LATEX), *(cell(method, metric) for metric in metrics)])
+        rows.append(["", *(span(own[metric]) for metric in metrics)])
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    caption = f"{name}: {protocol(part)} Means, over their {LEVEL:.0%} intervals.".translate(_LATEX)
+    caption += " $^{+}$ is better than the majority vote, and $^{-}$ worse, by a paired test."
+    lines = [
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{l{'c' * len(metrics)}}}",
+    ]
+    return "\n".join(
+        [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+    )
+
+
+def latex(found: Summary) -> str:
+    names = {variant: f"{found['name']} ({variant})" if variant else found["name"] for variant in _variants(found)}
+    tables = (_latex_table(names[variant], part) for variant, part in _variants(found).items())
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *tables])
+
+
+def _terminal_table(part: Comparison) -> list[str]:
+    metrics = [metric for metric in metrics_of(part) if metric in _IN_TERMINAL]
+
+    def cell(method: str, metric: str) -> str:
+        score = part["methods"][method][metric]
+        if metric not in HEADLINE:
+            return figure(score["mean"])
+        return (
+            f"{_mark(part, method, metric)} {figure(score['mean'])} [{figure(score['low'])}, {figure(score['high'])}]"
+        )
+
+    rows = [[method, *(cell(method, metric) for metric in metrics)] for method in part["methods"]]
+    return aligned([["Method", *(METRICS[metric].title for metric in metrics)], *rows])
+
+
+def terminal_lines(found: Summary) -> list[str]:
+    """What `flead compare` prints. The verdict comes last, where it stays in view."""
+    lines = [f"{found['name']}: {protocol(found)}"]
+    for variant, part in _variants(found).items():
+        lines += ["", *[f"With {variant}:"] * bool(variant), *_terminal_table(part)]
+    lines += ["", f"Brackets hold {LEVEL:.0%} intervals."]
+    if found["against_vote"]:
+        lines[-1] += " + is better than the vote and - is worse, beyond noise."
+    lines += [f"Note: {note}" for note in found["notes"]]
+    lines += ["", *filter(None, [found["soft_verdict"]])]
+    if found["variants"]:
+        return lines + [f"With {name or 'no change'}: {part['verdict']}" for name, part in found["variants"].items()]
+    return [*lines, found["verdict"]]
