@@ -21,7 +21,7 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
         "reading the file", "Needed only when a message asks for one. A COLUMN is a name, or a position counted from 1."
     )
     add = group.add_argument
-    add("--text-column", action="append", metavar="COLUMN", help="the text; give it twice for a pair of texts")
+    add("--text-column", action="append", metavar="COLUMN", help="the text, vector or image; twice for a pair")
     add("--label-column", action="append", metavar="COLUMN", help="the labels; in a wide file, one for each annotator")
     who = group.add_mutually_exclusive_group()
     who.add_argument("--annotator-column", metavar="COLUMN", help="who labelled each row")

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from flead_common.annotations import Word, shown
 from flead_common.reading import Reading
 from flead_common.reading.phrases import counted, listed, quoted
 from flead_common.reading.table import Account
@@ -34,15 +35,18 @@ def describe(reading: Reading) -> list[str]:
     repeats = reading.labelled - len(reading.examples)
     width = max(map(len, reading.counts))
     counts = [f"  {label:<{width}}  {count:>7,}" for label, count in reading.counts.items()]
+    is_tagged = any(isinstance(example.texts, Word) for example in reading.examples[:1])
     facts = {
         "Format": [_format(account)],
         "Encoding": [_ENCODINGS.get(account.encoding, account.encoding)] if account.encoding else [],
         "Columns": [f"{role}: {listed(names)}" for role, names in account.columns.items() if names and role != "gold"],
         "Annotator": [reading.annotator] if reading.annotator else [],
-        "Labelled": [counted(reading.labelled, account.unit), *counts],
+        "Labelled": [counted(reading.labelled, "word" if is_tagged else account.unit), *counts],
         "Repeats": [f"{repeats:,}, which leaves {counted(len(reading.examples), 'item')}"] if repeats else [],
         "Skipped": _skipped(account),
-        "First item": [f"{listed(example.texts)} is {quoted(example.label)}" for example in reading.examples[:1]],
+        "First item": [
+            f"{listed(shown(example.texts))} is {quoted(example.label)}" for example in reading.examples[:1]
+        ],
         "Warning": list(reading.warnings),
     }
     return [f"{'' if at else name:<12}{line}" for name, lines in facts.items() for at, line in enumerate(lines)]

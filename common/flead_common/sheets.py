@@ -12,7 +12,11 @@ from flead_common.files import replacing
 # Apostrophes that the text already had are guarded too, so that removing one is always right.
 _FORMULA = re.compile(r"['\s]*[-=+@]")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# A click opens the image. Only a relative path to an image gets a link, so that none can start a program.
+_LINKABLE = re.compile(r"(?i)[\w.][\w ./()-]{0,200}\.(jpe?g|png|webp|gif|bmp|tiff?)")
 _TEXT_HEADER = ("text", "text_pair")
+_PROSE = (*_TEXT_HEADER, "first", "second", "sentence")
+_XLSX_LINKS = 65_530
 _XLSX_ROWS = 1_048_575
 _XLSX_CELL = 32_767
 
@@ -70,7 +74,7 @@ def write_label_sheet(path: Path, header: Sequence[str], rows: Sequence[Sequence
         bold = book.add_format({"bold": True, "bottom": 1})
         sheet = book.add_worksheet("Items")
         for column, name in enumerate([*header, "label"]):
-            sheet.set_column(column, column, 70 if name in _TEXT_HEADER else 22, as_text)
+            sheet.set_column(column, column, 70 if name in _PROSE else 22, as_text)
             sheet.write_string(0, column, name, bold)
         sheet.freeze_panes(1, 0)
         for number, row in enumerate(rows, 1):
@@ -80,7 +84,10 @@ def write_label_sheet(path: Path, header: Sequence[str], rows: Sequence[Sequence
                 if text.startswith("<r>") and text.endswith("</r>"):
                     # XlsxWriter would take this for its own rich-text markup. The reader drops the space.
                     text += " "
-                sheet.write_string(number, column, text, style)
+                if header[column] == "image" and number <= _XLSX_LINKS and _LINKABLE.fullmatch(cell):
+                    sheet.write_url(number, column, f"external:{cell}", string=text)
+                else:
+                    sheet.write_string(number, column, text, style)
 
         # A list written into the rule itself could hold no comma, and only 255 characters.
         source = book.add_worksheet("Choices")
@@ -94,4 +101,4 @@ def write_label_sheet(path: Path, header: Sequence[str], rows: Sequence[Sequence
             "error_message": "Choose a label from the list, or leave the cell empty.",
         }
         sheet.data_validation(1, len(header), max(len(rows), 1), len(header), rule)
-        sheet.ignore_errors({"number_stored_as_text": f"A1:D{len(rows) + 1}"})
+        sheet.ignore_errors({"number_stored_as_text": f"A1:F{len(rows) + 1}"})

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     kit = Kit.read(args.kit)
-    reading = read_labels(args.file, kit.terms.rules, file_flags.read_options(args))
+    reading = read_labels(args.file, kit.terms.rules, file_flags.read_options(args, kit.terms))
     if not args.json:
         say(f"This is the kit of {kit.name}, for the study at {kit.address}.")
         say("\n".join(file_report.describe(reading)))

@@ -29,4 +29,4 @@ def run(args: argparse.Namespace) -> None:
         folder, args.out, args.round, args.model_dir, lambda text: warn(f"Warning: {text}"), force=args.force
     )
     say(f"Wrote the model of round {exported.round} ({exported.reason}) to {args.out}.")
-    say(f"To label new texts: {program()} predict {quoted(args.out)} FILE --out predictions.csv")
+    say(f"To label new items: {program()} predict {quoted(args.out)} FILE --out predictions.csv")

@@ -1,20 +1,27 @@
 import argparse
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from flead import file_flags, flags
 from flead.console import Console
 from flead.terminal import say, warn
+from flead_common.annotations import Texts
 from flead_common.errors import UserError
+from flead_common.exported import kind_of
+from flead_common.item_cells import item_table
 from flead_common.reading import read_items
-from flead_common.sheets import text_header, write_csv
+from flead_common.sheets import write_csv
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".parquet")
+_Columns = tuple[list[str], list[list[object]]]
+"""A header, and a row for each item."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a folder that 'flead export' wrote")
-    parser.add_argument("file", type=Path, metavar="FILE", help="the texts to label")
+    parser.add_argument("file", type=Path, metavar="FILE", help="the items to label; for images, a folder will do")
     parser.add_argument("--out", type=Path, required=True, metavar="CSV", help="the file to write")
     parser.add_argument("--force", action="store_true", help="replace a file that is not earlier predictions")
     flags.add_machine(parser)
@@ -26,7 +33,7 @@ def _holds_other_work(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         header = file.readline(4096)
-    return bool(header) and not re.search(rb',label,"?p_', header)
+    return bool(header) and not re.search(rb',label,"?p_|^\xef\xbb\xbf(id,)?text,score\r\n', header)
 
 
 def _check_out(out: Path, source: Path, force: bool) -> None:
@@ -40,28 +47,40 @@ def _check_out(out: Path, source: Path, force: bool) -> None:
         raise UserError(f"--out: {out} exists, and is not earlier predictions. Choose another name, or add --force.")
 
 
-def run(args: argparse.Namespace) -> None:
-    if not (args.model / "config.json").is_file():
-        raise UserError(f"{args.model} is not a model: it has no config.json. Make one with 'flead export'.")
-    items = read_items(args.file, file_flags.read_options(args))
-    for warning in items.warnings:
-        warn(f"Warning: {warning}")
-    _check_out(args.out, args.file, args.force)
+def _as_labels(labels: list[str], probabilities: list[list[float]]) -> _Columns:
+    return ["label", *(f"p_{label}" for label in labels)], [
+        [labels[row.index(max(row))], *row] for row in probabilities
+    ]
 
+
+def _predictions(args: argparse.Namespace, task: str, items: Sequence[Texts]) -> _Columns:
     from flead_common.learning.devices import choose_device, limit_threads
     from flead_common.learning.predictor import Predictor
 
     limit_threads(args.threads)
     predictor = Predictor(args.model, choose_device(args.device))
     with Console() as console:
-        probabilities = predictor.probabilities([item.texts for item in items], console.progress)
-    labels, width = predictor.labels, max((len(item.texts) for item in items), default=1)
+        logits = predictor.logits(items, console.progress)
+    if task == "preference" and all(len(item) == 1 for item in items):
+        return ["score"], logits.tolist()
+    header, rows = _as_labels(predictor.labels, logits.softmax(-1).tolist())
+    if task == "preference":
+        header += ["score_first", "score_second"]
+        rows = [row + scores for row, scores in zip(rows, logits.tolist(), strict=True)]
+    return header, rows
+
+
+def run(args: argparse.Namespace) -> None:
+    task, size = kind_of(args.model)
+    items = read_items(args.file, replace(file_flags.read_options(args), task=task, vector_size=size))
+    for warning in items.warnings:
+        warn(f"Warning: {warning}")
+    _check_out(args.out, args.file, args.force)
+    inputs, out = [item.texts for item in items], args.out.resolve()
+    answers, predicted = _predictions(args, task, inputs)
+    names, cells = item_table(inputs, task, out.parent)
     # An id that was made up here could later be joined with another file's real one.
-    ids = ["id"] if any(item.id is not None for item in items) else []
-    header = [*ids, *text_header(width), "label", *(f"p_{label}" for label in labels)]
-    rows = (
-        [*(item.id or "" for _ in ids), *(*item.texts, "")[:width], labels[row.index(max(row))], *row]
-        for item, row in zip(items, probabilities, strict=True)
-    )
-    write_csv(args.out.resolve(), header, rows)
+    has_ids = any(item.id is not None for item in items)
+    rows = ([*[item.id or ""] * has_ids, *own, *row] for item, own, row in zip(items, cells, predicted, strict=True))
+    write_csv(out, [*["id"] * has_ids, *names, *answers], rows)
     say(f"Wrote {len(items)} predictions to {args.out}.")

@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from flead.file_flags import add_file_flags, read_options
+from flead.file_flags import add_file_flags, add_task_flag, read_options
 from flead.terminal import say, warn
 from flead_common.errors import UserError
+from flead_common.item_cells import item_table
 from flead_common.reading import Pooled, read_pooled
 from flead_common.reading.phrases import counted, listed
-from flead_common.sheets import text_header, write_csv
+from flead_common.sheets import write_csv
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _LONGEST_NAME = 48
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a file with several annotators' labels")
     parser.add_argument("folder", type=Path, metavar="DIR", help="where to write a CSV for each annotator")
     parser.add_argument("--force", action="store_true", help="replace files of the same names")
+    add_task_flag(parser)
     add_file_flags(parser)
 
 
@@ -43,20 +45,19 @@ def file_names(annotators: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def _write(path: Path, pooled: Pooled, annotator: str) -> None:
+def _write(path: Path, pooled: Pooled, annotator: str, task: str) -> None:
     labelled = [(pooled.items[item], label) for item, label in pooled.annotations[annotator]]
-    header = [*text_header(len(pooled.items[0].texts)), "label"]
-    if any(item.id for item, _ in labelled):
-        write_csv(path, ["id", *header], ([item.id, *item.texts, label] for item, label in labelled))
-    else:
-        write_csv(path, header, ([*item.texts, label] for item, label in labelled))
+    header, cells = item_table([item.texts for item, _ in labelled], task, path.parent)
+    has_ids = any(item.id for item, _ in labelled)
+    rows = ([*[item.id] * has_ids, *row, label] for (item, label), row in zip(labelled, cells, strict=True))
+    write_csv(path, [*["id"] * has_ids, *header, "label"], rows)
 
 
 def run(args: argparse.Namespace) -> None:
     pooled = read_pooled(args.file, None, read_options(args))
     if not pooled.annotations:
         raise UserError(f"{args.file}: it holds no labels, so there is nothing to split. Check the file.")
-    if len(pooled.items[0].texts) > 2:
+    if args.task == "text_classification" and len(pooled.items[0].texts) > 2:
         raise UserError("A client reads one text or a pair. Give --text-column once or twice.")
     paths = {annotator: args.folder / name for annotator, name in file_names(pooled.annotations).items()}
     existing = [path for path in paths.values() if path.exists()]
@@ -69,9 +70,11 @@ def run(args: argparse.Namespace) -> None:
         )
     for warning in pooled.warnings:
         warn(f"Warning: {warning}")
+    if pooled.is_anonymous:
+        warn("Warning: the votes name nobody, so they are dealt out at random. A study of these files is FL-random.")
     args.folder.mkdir(parents=True, exist_ok=True)
     for place, (annotator, path) in enumerate(paths.items()):
-        _write(path, pooled, annotator)
+        _write(path, pooled, annotator, args.task)
         if place < _SHOWN or path.stem != annotator:
             say(f"{path}: {counted(len(pooled.annotations[annotator]), 'label')} by {annotator}")
     say(f"Wrote {counted(len(paths), 'file')}, with {counted(pooled.labelled, 'label')}: {listed(pooled.labels, 30)}.")

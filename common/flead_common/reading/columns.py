@@ -43,6 +43,12 @@ def with_name(table: Table, columns: Iterable[int], fits: Callable[[str], object
     return [column for column in columns if fits(name_key(table.header[column]))]
 
 
+def first_named(table: Table, columns: Iterable[int], known: Iterable[str]) -> int | None:
+    """The column that has the earliest of the `known` names."""
+    keys = {name_key(table.header[column]): column for column in reversed(list(columns))}
+    return next((keys[name] for name in known if name in keys), None)
+
+
 @dataclass(frozen=True)
 class ItemColumns:
     """The columns that are not labels."""
@@ -51,13 +57,19 @@ class ItemColumns:
     id: int | None
     annotator: int | None
     gold: int | None
+    beside: frozenset[int] = frozenset()
+    """Those that the texts were made from, where the file has them in another shape."""
 
     @property
     def used(self) -> set[int]:
-        return {*self.texts, *(column for column in (self.id, self.annotator, self.gold) if column is not None)}
+        single = (column for column in (self.id, self.annotator, self.gold) if column is not None)
+        return {*self.texts, *self.beside, *single}
 
 
-def item_columns(table: Table, request: Request) -> ItemColumns:
+def item_columns(
+    table: Table, request: Request, find: Callable[[Table, list[int], Request], list[int]] | None = None
+) -> ItemColumns:
+    """Where no flag names the texts' columns, `find` chooses them among those that are still free."""
     options, export = request.options, table.export
     texts = [flagged(table, "--text-column", name, export.fields if export else ()) for name in options.text_columns]
     given = {"id": options.id_column, "annotator": options.annotator_column, "gold": options.gold_column}
@@ -68,7 +80,7 @@ def item_columns(table: Table, request: Request) -> ItemColumns:
     labels = {name_key(name) for name in options.label_columns}
     free = [
         column
-        for column in (export.fields if export else range(len(table.header)))
+        for column in table.fields
         if column not in texts
         and column not in single.values()
         and (export or name_key(table.name(column)) not in labels)
@@ -79,7 +91,7 @@ def item_columns(table: Table, request: Request) -> ItemColumns:
         single = {"id": _id(table, free), "annotator": _annotator(table, free), "gold": _gold(table, free)} | single
     if options.no_annotator_column and not export:
         single["annotator"] = None
-    texts = texts or _texts(table, [column for column in free if column not in single.values()], request)
+    texts = texts or (find or text_columns)(table, [at for at in free if at not in single.values()], request)
     request.account.columns["text"] = table.names(texts)
     request.account.columns |= {role: [table.name(column)] for role, column in single.items() if column is not None}
     return ItemColumns(texts, single["id"], single["annotator"], single["gold"])
@@ -124,7 +136,7 @@ def _is_prose(table: Table, column: int) -> bool:
     return 2 * sum(" " in value and len(value) > 12 for value in values) > len(values)
 
 
-def _texts(table: Table, free: list[int], request: Request) -> list[int]:
+def text_columns(table: Table, free: list[int], request: Request) -> list[int]:
     for first, second in names.PAIRS:
         pair = [*with_name(table, free, first.__eq__), *with_name(table, free, second.__eq__)]
         if len({name_key(table.header[column]) for column in pair}) == len(pair) == 2:
@@ -153,7 +165,7 @@ def _text_by_content(table: Table, free: list[int], request: Request) -> int:
     if len(found) != 1:
         raise _unclear(table, found)
     name = table.name(found[0])
-    if not table.export and not names.purposes(table.header) and len(name.split()) > 2:
+    if not table.export and not names.purposes(table.header, request.options.task) and len(name.split()) > 2:
         raise UserError(
             f"its first row starts like an item, not like a header: {quoted(name)}. Add a header, or pass "
             "--no-header. If that is the column's name, give it with --text-column."
@@ -167,6 +179,5 @@ def _unclear(table: Table, found: list[int]) -> UserError:
     if found:
         problem = f"the text could be in {listed(table.names(found))}"
     else:
-        columns = table.export.fields if table.export else range(len(table.header))
-        problem = f"no column holds the text; the columns are {listed(table.names(columns), 30)}"
+        problem = f"no column holds the text; the columns are {listed(table.names(table.fields), 30)}"
     return UserError(f"{problem}. Name it with --text-column, or give that flag twice for a pair of texts.")

@@ -150,7 +150,9 @@ def _by_evidence(table: Table, free: list[int], request: Request) -> list[int]:
     people = _people(table, free)
     holding = [column for column in people if _holds_labels(table, column, request)]
     named = with_name(table, people, names.NAMED_LABEL.fullmatch)
-    likely = with_name(table, people, names.LIKELY_LABEL.__contains__)
+    likely = with_name(
+        table, people, names.LIKELY_LABEL.union(names.TASK_LABELS.get(request.options.task, ())).__contains__
+    )
     if named := [column for column in named if column in holding or not table.values(column)]:
         return named
     likely = [column for column in likely if column in holding] or (

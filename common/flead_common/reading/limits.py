@@ -32,4 +32,8 @@ SHEET_CELLS = Limit(
 )
 CELL_LENGTH = Limit(1_000_000, "characters in a cell", "Shorten the cell, or close the quotation mark that it opens.")
 NESTING = Limit(50, "levels of nesting", "Export the labels as a flat table.")
+SENTENCE_WORDS = Limit(5_000, "words", "End each sentence with an empty row, or add a column called 'sentence_id'.")
+SENTENCE_ROWS = Limit(1_000_000, "rows", SENTENCE_WORDS.remedy)
+ITEM_VOTES = Limit(10_000, "votes for an item", "Scale the counts down.")
+VOTES = Limit(20_000_000, "votes")
 INFERRED_LABELS = Limit(1_000, "different labels", "Name the column that holds the labels with --label-column.")

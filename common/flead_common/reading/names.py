@@ -61,6 +61,37 @@ NOT_A_PERSON = re.compile(
 ID = _names("id item_id text_id tweet_id doc_id document_id sentence_id example_id task_id post_id pair_id uid idx")
 POSSIBLE_ID = re.compile(r".+_id|item|task|no|number|index")
 
+VOTES = re.compile(r"(?i)(?:votes|counts?)[_.: ](.+)")
+
+# Where a file has several of one tuple's names, the first counts.
+SPAN = ("span", "span_text", "mention", "markable", "entity", "aspect", "term", "target_word", "word", "target")
+START = ("start", "span_start", "start_offset", "start_char", "char_start", "begin", "from", "offset")
+END = ("end", "span_end", "end_offset", "end_char", "char_end", "stop", "to")
+WORD = ("word", "token", "form")
+WORDS = ("tokens", "words")
+SENTENCE = ("sentence", "sent", "text", "tweet")
+SENTENCE_ID = ("sentence_id", "sent_id", "id_sent", "sentence_no", "sentence_number", "text_id", "tweet_id", "doc_id")
+POSITION = ("position", "word_position", "token_position", "word_index", "token_index", "word_id", "token_id")
+RANKED = (("chosen", "rejected"), ("winner", "loser"), ("preferred", "other"), ("better", "worse"))
+RIVALS = tuple(
+    (stem + first, stem + second)
+    for stem in ("", "text_", "text", "option_", "option", "response_", "response", "item_", "sentence_", "sentence")
+    for first, second in (("first", "second"), ("a", "b"), ("left", "right"), ("1", "2"))
+)
+VECTOR = ("vector", "features", "embedding", "embeddings", "feature_vector")
+IMAGE = ("image", "image_path", "image_file", "img", "picture", "photo", "path", "file", "file_name", "filename")
+TASK_INPUTS = {
+    "span_classification": frozenset(SPAN[:4]),
+    "token_tagging": frozenset((*WORD, *WORDS, "sentence")),
+    "preference": frozenset(("first", "text_a", "chosen", "winner")),
+    "features": frozenset(VECTOR),
+    "images": frozenset(IMAGE),
+}
+TASK_LABELS = {
+    "token_tagging": _names("tags pos upos ner pos_tag pos_tags ner_tag ner_tags"),
+    "preference": _names("preference preferred winner better chosen"),
+}
+
 
 def is_label_name(key: str) -> bool:
     return key in LABEL or key in LIKELY_LABEL or bool(NUMBERED_LABEL.fullmatch(key))
@@ -74,11 +105,11 @@ def is_text_name(key: str) -> bool:
     return key in TEXT or key in LIKELY_TEXT or key in POSSIBLE_TEXT or any(key in pair for pair in PAIRS)
 
 
-def purposes(cells: Iterable[str]) -> set[str]:
+def purposes(cells: Iterable[str], task: str = "") -> set[str]:
     """The kinds of column that a row would name, if it were the header."""
     tests: dict[str, Callable[[str], object]] = {
-        "text": is_text_name,
-        "label": is_label_name,
+        "text": lambda key: is_text_name(key) or key in TASK_INPUTS.get(task, ()),
+        "label": lambda key: is_label_name(key) or key in TASK_LABELS.get(task, ()),
         "annotator": ANNOTATOR.fullmatch,
         "id": ID.__contains__,
     }

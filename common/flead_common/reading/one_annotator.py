@@ -8,12 +8,12 @@ from flead_common.annotations import Example
 from flead_common.errors import UserError
 from flead_common.labels import LabelRules
 from flead_common.reading.formats.detect import opened
+from flead_common.reading.inputs.by_task import request_for
 from flead_common.reading.options import ReadOptions
 from flead_common.reading.phrases import counted, listed, quoted
 from flead_common.reading.repeats import LastLabels, refuse_hidden_annotators
 from flead_common.reading.scan import Scan, check_text_count
-from flead_common.reading.table import Account, Request
-from flead_common.reading.vocabulary import Vocabulary
+from flead_common.reading.table import Account
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,17 @@ class Reading:
 
 def read_labels(path: Path, rules: LabelRules, options: ReadOptions) -> Reading:
     """Every failure is a UserError. The file is closed again before any of it is parsed."""
-    request = Request(path.name, options, Vocabulary(rules, options))
+    request = request_for(path, rules, options)
     counts = dict.fromkeys(rules.labels, 0)
     merged = LastLabels()
     with opened(path, request) as table:
         scan = Scan(table, request)
-        check_text_count(scan.item)
+        if not scan.layout.build:
+            check_text_count(scan.item)
+        if scan.ballots:
+            raise UserError(
+                "it counts many people's votes, and a client needs one person's labels. 'flead split' deals them out."
+            )
         scan.require_label_column()
         if scan.is_wide:
             raise UserError(

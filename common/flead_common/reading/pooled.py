@@ -7,17 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from flead_common.annotations import Example, item_key
+from flead_common.annotations import Example, item_key, shown
 from flead_common.errors import UserError
 from flead_common.labels import LabelRules
 from flead_common.reading.formats.detect import opened
+from flead_common.reading.inputs.by_task import request_for
 from flead_common.reading.items import Item, item_id
 from flead_common.reading.options import ReadOptions
 from flead_common.reading.phrases import listed, quoted
 from flead_common.reading.repeats import LastLabels, refuse_hidden_annotators
 from flead_common.reading.scan import Scan
-from flead_common.reading.table import Account, Request
-from flead_common.reading.vocabulary import NoLabel, Vocabulary
+from flead_common.reading.table import Account
+from flead_common.reading.vocabulary import NoLabel
 
 
 class Annotation(NamedTuple):
@@ -34,6 +35,8 @@ class Pooled:
     annotations: dict[str, list[Annotation]]
     """Each annotator's labels in the file's order, before repeats are merged."""
     account: Account
+    is_anonymous: bool = False
+    """The file only counts votes. Each item's n-th vote is under 'vote n', which is no one person."""
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -62,7 +65,7 @@ class Pooled:
 
 def read_pooled(path: Path, rules: LabelRules | None, options: ReadOptions) -> Pooled:
     """Without rules, the labels are those that the file uses. A file that names nobody is one annotator's."""
-    request = Request(path.name, options, Vocabulary(rules, options))
+    request = request_for(path, rules, options)
     with opened(path, request) as table:
         scan = Scan(table, request)
         if scan.item.gold is None:
@@ -80,10 +83,10 @@ def read_pooled(path: Path, rules: LabelRules | None, options: ReadOptions) -> P
             refuse_hidden_annotators(scan, len(given), len(given) - len(distinct))
             annotations[scan.sources[0].name if options.label_columns or options.annotator else path.stem] = given
     labels = request.vocabulary.labels
-    if rules is None:
+    if not request.vocabulary.is_fixed:
         used |= {item.gold for item in items if item.gold}
         labels = tuple(label for label in labels if label in used)
-    pooled = Pooled(labels, items, annotations, request.account)
+    pooled = Pooled(labels, items, annotations, request.account, scan.ballots is not None)
     request.account.warnings += request.vocabulary.doubts(pooled.counts)
     spellings = Counter(name.casefold().strip(".") for name in annotations)
     if alike := [name for name in annotations if spellings[name.casefold().strip(".")] > 1]:
@@ -133,7 +136,7 @@ def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[st
             items[place] = replace(items[place], gold=meaning)
         elif meaning is NoLabel.UNKNOWN:
             number, cell = golds[place]
-            scan.unknown.add(cell, number, name, items[place].texts[-1])
+            scan.unknown.add(cell, number, name, shown(items[place].texts)[-1])
 
 
 def _ids_number_rows(items: list[Item], annotations: dict[str, list[Annotation]]) -> bool:

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from flead_common.annotations import Texts
+from flead_common.annotations import Texts, shown
 from flead_common.errors import UserError, did_you_mean
 from flead_common.labels import label_key
-from flead_common.reading.columns import ItemColumns, item_columns
+from flead_common.reading.cells import clean_text
+from flead_common.reading.columns import ItemColumns
+from flead_common.reading.inputs.by_task import layout_of
 from flead_common.reading.label_columns import LabelSource, label_sources
 from flead_common.reading.phrases import counted, listed, quoted
 from flead_common.reading.table import Request, Table
 from flead_common.reading.unknown_labels import UnknownLabels
 from flead_common.reading.vocabulary import NoLabel
+from flead_common.reading.votes import Ballots, count_columns
 from flead_common.sheets import unguard
 
 BLANK = "not yet labelled"
@@ -23,16 +26,6 @@ NO_ANNOTATOR = "no annotator is named"
 OTHER_ANNOTATOR = "another annotator's"
 REPEATED_HEADER = "a copy of the header"
 _MOST_REMEMBERED = 10_000
-
-
-def clean_text(cell: str) -> str:
-    """The same text whichever system saved it."""
-    text = cell.replace("\x00", "").strip()
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.startswith("'"):
-        text = unguard(text).lstrip()
-    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 @lru_cache(maxsize=4096)
@@ -57,10 +50,12 @@ class Scan:
     """Everyone who gave a label, in order. When one annotator is asked for, everyone whom a row names."""
 
     def __post_init__(self) -> None:
-        self.item = item_columns(self.table, self.request)
-        self.sources = label_sources(self.table, self.item, self.request)
+        self.layout = layout_of(self.table, self.request)
+        self.table, self.item = self.layout.table, self.layout.columns
         self.unknown = UnknownLabels(self.request)
         self._meanings: dict[str, str | NoLabel] = {}
+        self.ballots = self._ballots()
+        self.sources = [] if self.ballots else label_sources(self.table, self.item, self.request)
         wanted = self.request.options.annotator
         if self.is_wide and self.item.annotator is not None:
             raise UserError(
@@ -70,6 +65,18 @@ class Scan:
         if wanted is not None and self.item.annotator is None:
             self.sources = [self._source_of(wanted)]
             self.request.account.columns["label"] = self.source_names
+
+    def _ballots(self) -> Ballots | None:
+        if not (counts := count_columns(self.table, self.item, self.request)):
+            return None
+        self.request.account.columns["label"] = self.table.names(list(counts))
+        labels = {column: self.meaning(spelling) for column, spelling in counts.items()}
+        for column in (column for column, label in labels.items() if label is NoLabel.UNKNOWN):
+            raise UserError(
+                f"{quoted(self.table.name(column))} counts the votes for {quoted(counts[column])}, which is not a "
+                f"label. The labels are {listed(self.request.vocabulary.labels, 30)}. Rename it, or give an --alias."
+            )
+        return Ballots(self.table, self.request, {at: label for at, label in labels.items() if isinstance(label, str)})
 
     @property
     def is_wide(self) -> bool:
@@ -93,7 +100,7 @@ class Scan:
         table = self.table
         is_keyed = self.request.account.header_row is None and all(table.header)
         unused = [column for column in range(len(table.header)) if column not in self.item.used]
-        if self.sources or table.export or (is_keyed and not unused and self.item.gold is None):
+        if self.sources or self.ballots or table.export or (is_keyed and not unused and self.item.gold is None):
             return
         raise UserError(
             f"no column holds the labels; the columns are {listed(table.names(range(len(table.header))), 30)}. Call "
@@ -117,13 +124,15 @@ class Scan:
         wanted = None if who_column is None or asked_for is None else _name(asked_for)
         reason_column = self.table.export.skip_reason if self.table.export else None
         for number, cells in self.table.rows():
-            texts = tuple([clean_text(cells[column]) for column in text_columns])
+            texts: Texts = tuple([clean_text(cells[column]) for column in text_columns])
             if not any(texts):
                 skip(NO_TEXT if self._has_label(cells) else BLANK, number)
                 continue
             if texts[0] == text_name and self._is_header(cells):
                 skip(REPEATED_HEADER, number)
                 continue
+            if self.layout.build:
+                texts = self.layout.item(cells, self.request.account.unit, number)
             who = "" if who_column is None else _name(cells[who_column])
             if wanted is not None:
                 self.annotators[who] = None
@@ -132,6 +141,8 @@ class Scan:
                 skip(OTHER_ANNOTATOR if who else NO_ANNOTATOR if self._has_label(cells) else BLANK, number)
             elif reason_column is not None and cells[reason_column]:
                 skip(cells[reason_column], number)
+            elif self.ballots:
+                labels = self.ballots.of(number, cells, texts)
             elif not self.sources:
                 skip(BLANK, number)
             else:
@@ -149,7 +160,7 @@ class Scan:
             if type(label) is str:
                 labels.append((annotator, label))
             elif label is NoLabel.UNKNOWN:
-                self.unknown.add(cell, number, source.name, texts[-1])
+                self.unknown.add(cell, number, source.name, shown(texts)[-1])
             else:
                 self.request.account.skip(BLANK if label is NoLabel.BLANK else DISCARDED, number)
                 continue

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 from flead_common.reading.options import ReadOptions
 from flead_common.reading.vocabulary import Vocabulary
@@ -58,6 +59,8 @@ class Request:
     vocabulary: Vocabulary
     needs_labels: bool = True
     account: Account = field(default_factory=Account)
+    folder: Path = Path()
+    """Where the file's relative paths start."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,11 @@ class Table:
     @cached_property
     def sample(self) -> list[list[str]]:
         return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
+
+    @property
+    def fields(self) -> list[int]:
+        """The columns that may hold an item."""
+        return self.export.fields if self.export else list(range(len(self.header)))
 
     def values(self, column: int) -> list[str]:
         """The sample's cells of one column that are not blank."""

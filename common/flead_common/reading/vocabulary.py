@@ -52,6 +52,9 @@ class Vocabulary:
         """Whether the cell is one of the study's labels, aliases or marks."""
         return self.is_fixed and len(cell) < 1000 and label_key(cell) in self._meanings
 
+    def discards(self, cell: str) -> bool:
+        return self._meanings.get(label_key(cell), "") is None
+
     def meaning(self, cell: str) -> str | NoLabel:
         """Without a study, a cell that is new becomes a label."""
         spelling = unguard(cell.strip())

@@ -10,7 +10,7 @@ from flead_common.errors import UserError
 from flead_common.reading import limits
 from flead_common.reading.formats.encoding import Text
 from flead_common.reading.formats.grid import find_header, grid_table, top_rows
-from flead_common.reading.names import TEXT, name_key, purposes
+from flead_common.reading.names import TASK_INPUTS, TEXT, name_key, purposes
 from flead_common.reading.phrases import quoted
 from flead_common.reading.table import Request, Row, Table
 
@@ -87,9 +87,9 @@ def _is_plain_text(best: _Trial, request: Request) -> bool:
     options = request.options
     if request.needs_labels or options.named_columns or options.separator:
         return False
-    if best.score > 1 and "text" in purposes(best.header):
+    if best.score > 1 and "text" in purposes(best.header, options.task):
         return False
-    if best.is_first and not TEXT.isdisjoint(map(name_key, best.header)):
+    if best.is_first and not TEXT.union(TASK_INPUTS.get(options.task, ())).isdisjoint(map(name_key, best.header)):
         return False
     name = request.name.lower()
     if name.endswith((".csv", ".tsv")):

@@ -11,6 +11,7 @@ from flead_common.errors import UserError
 from flead_common.reading import limits
 from flead_common.reading.exports.recognise import as_export
 from flead_common.reading.formats import archive, json_text
+from flead_common.reading.formats.conll import conll_table
 from flead_common.reading.formats.delimited import delimited_table
 from flead_common.reading.formats.encoding import decode
 from flead_common.reading.formats.records import flat_table
@@ -88,6 +89,8 @@ def _table(data: bytes, request: Request, *, in_archive: bool = False) -> Table:
     text = decode(data, request)
     if json_text.looks_like_json(text):
         return json_text.json_table(text, request)
+    if request.options.task == "token_tagging" and (table := conll_table(text, request)):
+        return table
     return as_export(delimited_table(text, request), request)
 
 

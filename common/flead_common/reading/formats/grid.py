@@ -24,7 +24,9 @@ def header_score(cells: list[str], request: Request) -> int:
     """How much a row reads like a header: the kinds of column that it names, and the names that flags gave."""
     names = [cell for cell in cells[:500] if len(cell) < 40 and not request.vocabulary.knows(cell)]
     flagged = {name_key(name) for name in request.options.named_columns if not name.isdigit()} - {""}
-    return len(purposes(names)) + (2 * len(flagged.intersection(map(name_key, cells))) if flagged else 0)
+    return len(purposes(names, request.options.task)) + (
+        2 * len(flagged.intersection(map(name_key, cells))) if flagged else 0
+    )
 
 
 def find_header(top: list[Row], request: Request) -> tuple[int, int]:

@@ -42,15 +42,23 @@ def _records(file: pq.ParquetFile, request: Request) -> Iterator[Record]:
         for record in batch.to_pylist():
             for column, names in classes.items():
                 if isinstance(number := record.get(column), int):
-                    record[column] = names[number] if 0 <= number < len(names) else None
+                    record[column] = _class_name(names, number)
+                elif isinstance(number, list):
+                    record[column] = [_class_name(names, each) for each in number]
             yield record
+
+
+def _class_name(names: list[str], number: object) -> str | None:
+    return names[number] if isinstance(number, int) and 0 <= number < len(names) else None
 
 
 def _class_names(metadata: dict[bytes, bytes], request: Request) -> dict[str, list[str]]:
     """Datasets stores a class as its number, or -1 for none. The numbers stay if the study does not use the names."""
     try:
         features: dict[str, Any] = json.loads(metadata[b"huggingface"])["info"]["features"]
-        named = {column: list(map(str, kind["names"])) for column, kind in features.items() if "names" in kind}
+        # A sentence's tags are a list of classes.
+        kinds = {column: kind.get("feature", kind) for column, kind in features.items()}
+        named = {column: list(map(str, kind["names"])) for column, kind in kinds.items() if "names" in kind}
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         return {}
     vocabulary = request.vocabulary

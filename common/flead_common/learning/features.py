@@ -1,0 +1,82 @@
+"""The task of labelling a vector, with the network that SemEval-2021 Task 12 uses for LabelMe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from flead_common.annotations import Texts
+from flead_common.errors import UserError
+from flead_common.exported import MARK, mark, read_config, write_config
+from flead_common.learning.pretrained import Output, opening
+from flead_common.learning.task import Task, Tokens
+from flead_common.model_pin import MLP, vector_size
+
+_HIDDEN_UNITS = 128
+_DROPOUT = 0.2
+
+
+class Perceptron(nn.Module):
+    def __init__(self, size: int, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.config = SimpleNamespace(id2label=dict(enumerate(labels)))
+        # Nothing is pretrained, so all of it is head, and every tuning trains all of it.
+        self.base_model = nn.Identity()
+        self.hidden = nn.Linear(size, _HIDDEN_UNITS)
+        self.dropout = nn.Dropout(_DROPOUT)
+        self.output = nn.Linear(_HIDDEN_UNITS, len(labels))
+
+    @property
+    def device(self) -> torch.device:
+        return self.output.weight.device
+
+    def forward(self, vectors: Tensor) -> Output:
+        return Output(self.output(self.dropout(self.hidden(vectors).relu())))
+
+
+def _exported(folder: Path) -> Perceptron:
+    config = read_config(folder)
+    with opening(folder, "a classifier of vectors"):
+        weights = load_file(folder / "model.safetensors")
+        model = Perceptron(weights["hidden.weight"].shape[1], config[MARK]["labels"])
+        model.load_state_dict(weights)
+    return model
+
+
+class Features(Task):
+    name = "features"
+
+    def __init__(self, folder: Path, labels: Sequence[str] | None = None) -> None:
+        """With `labels`, `folder` is only the model's name, such as mlp-512."""
+        if labels is None:
+            self.model, self.new_weights = _exported(folder).eval(), set()
+        elif size := vector_size(folder.name):
+            self.model = Perceptron(size, labels).eval()
+            self.new_weights = set(self.model.state_dict())
+        else:
+            raise UserError(f"model: the task features takes no pretrained model. For 512 numbers, set {MLP}-512.")
+        self._size: int = self.model.hidden.in_features
+
+    def encode(self, texts: Texts, max_length: int | None = None) -> Tokens:
+        vector = np.array(texts[0].split(), np.float32)
+        if len(vector) != self._size:
+            raise UserError(f"A vector has {len(vector):,} numbers, but the model takes {self._size:,}.")
+        return {"vector": vector}
+
+    def probe(self) -> list[Tokens]:
+        return [{"vector": np.full(self._size, value, np.float32)} for value in (0, 1)]
+
+    def length(self, tokens: Tokens) -> int:
+        return 1
+
+    def collate(self, items: Sequence[Tokens]) -> dict[str, Tensor]:
+        return {"vectors": torch.from_numpy(np.stack([item["vector"] for item in items])).to(self.model.device)}
+
+    def save(self, folder: Path) -> None:
+        sizes = {"input_size": self._size, "hidden_size": _HIDDEN_UNITS}
+        write_config(folder, {**sizes, MARK: mark(self.name, labels=self.labels)})
+        save_file(self.model.state_dict(), folder / "model.safetensors")

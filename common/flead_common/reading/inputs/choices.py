@@ -1,0 +1,77 @@
+"""Two texts, and which of them is preferred."""
+
+from collections.abc import Iterator
+
+from flead_common.annotations import Choice, item_key
+from flead_common.errors import UserError
+from flead_common.labels import LabelRules, label_key
+from flead_common.reading import names
+from flead_common.reading.cells import clean_text
+from flead_common.reading.columns import first_named, item_columns, text_columns
+from flead_common.reading.inputs.layout import Layout
+from flead_common.reading.names import name_key
+from flead_common.reading.options import ReadOptions
+from flead_common.reading.table import Request, Row, Table
+from flead_common.reading.vocabulary import is_number
+
+LABELS = ("first", "second")
+_SPELLINGS = (LABELS, ("a", "b"), ("left", "right"))
+_TIES = ("tie", "equal", "same", "both", "neither")
+
+
+def rules(study: LabelRules | None, options: ReadOptions) -> LabelRules:
+    """The usual ways to write a choice, wherever the study and the flags give them no other meaning."""
+    study = study or LabelRules(LABELS)
+    taken = {*study.meanings(), *(label_key(alias) for alias, _ in options.aliases)}
+    # Whoever says what 0 means counts in another way, in which 1 need not be the first.
+    numbers = [] if any(map(is_number, taken - set(map(label_key, study.discard)))) else [("1", "2")]
+    usual = {word: label for pair in (*_SPELLINGS, *numbers) for word, label in zip(pair, study.labels, strict=False)}
+    aliases = {word: label for word, label in usual.items() if word not in taken}
+    ties = [word for word in _TIES if word not in taken]
+    return LabelRules(study.labels, {**aliases, **study.aliases}, (*study.discard, *ties))
+
+
+def _find(table: Table, free: list[int], request: Request) -> list[int]:
+    for pair in (*names.RANKED, *names.RIVALS):
+        found = [column for name in pair if (column := first_named(table, free, [name])) is not None]
+        if len(found) == 2 and not all(map(request.vocabulary.knows, table.values(found[0]) or [""])):
+            return found
+    return text_columns(table, free, request)
+
+
+def _labelled_by_order(table: Table, winner: int, loser: int, request: Request) -> Table:
+    """Each pair in one fixed order, so that annotators who disagree about it still label the same item."""
+    width, labels = len(table.header), request.vocabulary.labels
+
+    def rows() -> Iterator[Row]:
+        for number, given in table.rows():
+            cells = given[:width]
+            is_swapped = item_key((clean_text(cells[winner]),)) > item_key((clean_text(cells[loser]),))
+            if is_swapped:
+                cells[winner], cells[loser] = cells[loser], cells[winner]
+            yield number, [*cells, labels[is_swapped]]
+
+    return Table([*table.header, "label"], rows)
+
+
+def layout(table: Table, request: Request) -> Layout:
+    columns = item_columns(table, request, _find)
+    if not columns.texts or (len(columns.texts) == 1 and not request.needs_labels):
+        return Layout(table, columns)
+    if len(columns.texts) != 2:
+        raise UserError(
+            "a preference is between two texts. Call their columns 'first' and 'second', or give --text-column twice."
+        )
+    first, second = columns.texts
+    keys = (name_key(table.header[first]), name_key(table.header[second]))
+    others = [name_key(name) for column, name in enumerate(table.header) if column not in columns.used]
+    if keys in names.RANKED and not table.export and names.LABEL.isdisjoint(others):
+        table = _labelled_by_order(table, first, second, request)
+
+    def choice(cells: list[str]) -> Choice:
+        item = Choice(clean_text(cells[first]), clean_text(cells[second]))
+        if not all(item):
+            raise UserError("one of its two texts is blank. Fill it in, or delete the row.")
+        return item
+
+    return Layout(table, columns, choice)

@@ -1,0 +1,25 @@
+"""What each task's module makes of a table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flead_common.annotations import Texts
+from flead_common.errors import UserError
+from flead_common.reading.columns import ItemColumns
+from flead_common.reading.table import Table
+
+
+@dataclass(frozen=True)
+class Layout:
+    table: Table
+    """With one item a row, which the file itself need not have."""
+    columns: ItemColumns
+    build: Callable[[list[str]], Texts] | None = None
+    """From a row whose text cells are not all blank. None where the item is simply those cells."""
+
+    def item(self, cells: list[str], unit: str, number: int) -> Texts:
+        assert self.build
+        try:
+            return self.build(cells)
+        except UserError as error:
+            raise UserError(f"{unit} {number}: {error}") from None
