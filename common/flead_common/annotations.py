@@ -67,7 +67,7 @@ def item_key(texts: Texts) -> bytes:
 
 
 def group_key(texts: Texts) -> bytes:
-    """Items with the same key stay on one side of every split: a sentence's words, a text's spans, a pair either way."""
+    """Items with one key stay on one side of every split: a sentence's words, a text's spans, a pair either way."""
     if isinstance(texts, Word):
         return item_key((texts.sentence,))
     if isinstance(texts, Span):

@@ -38,6 +38,10 @@ def write_config(folder: Path, config: dict[str, Any]) -> None:
     (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
 
 
+def is_timm(config: dict[str, Any]) -> bool:
+    return "architecture" in config and "pretrained_cfg" in config
+
+
 def kind_of(folder: Path) -> Kind:
     config = read_config(folder)
     found = config.get(MARK, mark(TASKS[0]))

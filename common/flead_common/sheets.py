@@ -62,8 +62,10 @@ def _check_fits(rows: Sequence[Sequence[str]]) -> None:
                 )
 
 
-def write_label_sheet(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]], choices: Sequence[str]) -> None:
-    """An xlsx of the rows, with an empty `label` column that offers the choices as a drop-down."""
+def write_label_sheet(
+    path: Path, header: Sequence[str], rows: Sequence[Sequence[str]], choices: Sequence[str], *, answer: str = "label"
+) -> None:
+    """An xlsx of the rows, with an empty `answer` column that offers the choices as a drop-down."""
     import xlsxwriter  # type: ignore[import-untyped]
 
     _check_fits(rows)
@@ -73,7 +75,7 @@ def write_label_sheet(path: Path, header: Sequence[str], rows: Sequence[Sequence
         as_text, as_quoted = book.add_format(plain), book.add_format(plain | {"quote_prefix": True})
         bold = book.add_format({"bold": True, "bottom": 1})
         sheet = book.add_worksheet("Items")
-        for column, name in enumerate([*header, "label"]):
+        for column, name in enumerate([*header, answer]):
             sheet.set_column(column, column, 70 if name in _PROSE else 22, as_text)
             sheet.write_string(0, column, name, bold)
         sheet.freeze_panes(1, 0)

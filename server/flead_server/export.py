@@ -1,4 +1,4 @@
-"""From a checkpoint to a model that stock `transformers` opens. It needs no running server."""
+"""From a checkpoint to a model folder, stock where the task has a stock class. It needs no running server."""
 
 import shutil
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flead_common.errors import UserError
+from flead_common.exported import is_timm, read_config
 from flead_common.files import new_folder, partial_path
 from flead_common.model_pin import fetch_model
 from flead_common.schema import build
@@ -14,8 +15,9 @@ from flead_server.checkpoints import Checkpoint, Checkpoints
 from flead_server.folder import StudyFolder
 from flead_server.history import Record
 from flead_server.identity import Identity
-from flead_server.model_card import TITLE, model_card
+from flead_server.model_card import BYLINE, model_card
 from flead_server.stored import Damaged
+from flead_server.withdrawal.ledger import require_none_pending
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def _chosen(store: Checkpoints, newest: Record, wanted: int | str) -> tuple[Chec
 
 def _is_export(path: Path) -> bool:
     card = path / "README.md"
-    return card.is_file() and TITLE.encode() in card.read_bytes()
+    return card.is_file() and BYLINE.encode() in card.read_bytes()
 
 
 def export(
@@ -62,6 +64,7 @@ def export(
 ) -> Exported:
     """`wanted` is a round, "best" or "last". With `force`, an earlier export's files are replaced, and nothing else."""
     folder.require()
+    require_none_pending(folder)
     is_taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
     if is_taken and not (force and _is_export(out)):
         remedy = "or add --force to replace that model" if _is_export(out) else "since it is not an exported model"
@@ -86,7 +89,8 @@ def export(
     target = partial_path(out.resolve()) if is_taken else out.resolve()
     with new_folder(target) as partial:
         network.save_merged(partial)
-        (partial / "README.md").write_text(model_card(record, newest.curve, reason), encoding="utf-8")
+        card = model_card(record, newest.curve, reason, is_timm=is_timm(read_config(partial)))
+        (partial / "README.md").write_text(card, encoding="utf-8")
         # safetensors leaves its files readable by their owner alone, and this model is meant to be passed on.
         for weights in partial.glob("*.safetensors"):
             shutil.copymode(partial / "README.md", weights)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from flead_common.averaging.optimizer import MODEL
 from flead_server.history import Point, Record
+from flead_server.model_usage import TIMM, USAGE
 
-TITLE = "A text classifier trained with FLEAD"
+BYLINE = "trained with FLEAD"
 _MOST_ROWS = 50
 
 
@@ -39,35 +40,36 @@ def _scores(curve: Sequence[Point], exported: int) -> str:
     )
 
 
-def model_card(record: Record, curve: Sequence[Point], reason: str) -> str:
+def model_card(record: Record, curve: Sequence[Point], reason: str, *, is_timm: bool = False) -> str:
     model, labels = record.model, record.frozen["labels"]
     settings = {**record.training, **record.frozen}
     rows = [
         f"| {key} | {value} |" for key, value in settings.items() if key != "labels" and value not in (None, "none")
     ]
     base = f"base_model: {json.dumps(model.name)}\n" if model.revision else ""
+    usage = TIMM if is_timm else USAGE[record.frozen["task"]]
+    library = f"library_name: {usage.library}\n" if usage.library else ""
+    revision = f" (revision {_code(model.revision)})" if model.revision else ""
+    origin = f"{_code(model.title)}{revision}, {'fine-tuned' if usage.library else 'trained'}"
+    licence = " The base model's licence applies." if usage.library else ""
     newline = "\n"
     return f"""---
-library_name: transformers
-pipeline_tag: text-classification
+{library}pipeline_tag: {usage.pipeline}
 {base}tags: [flead, federated-learning, annotator-disagreement]
 ---
 
-# {TITLE}
+# {usage.kind} {BYLINE}
 
-It gives a probability to each of these labels: {", ".join(map(_code, labels))}.
+{usage.gives}: {", ".join(map(_code, labels))}.
 
-It is {_code(model.title)}{f" (revision {_code(model.revision)})" if model.revision else ""}, fine-tuned by \
+It is {origin} by \
 {len(record.first_rounds)} annotators. Each trained on their own labels, on their own machine, and a server averaged
 their updates. This is the model of round {record.round} ({reason}).
 
 ## Use
 
 ```python
-from transformers import pipeline
-
-classify = pipeline("text-classification", model="path/to/this/folder", top_k=None, truncation=True)
-print(classify("A text to label"))
+{usage.code.strip()}
 ```
 
 ## Held-out scores
@@ -84,8 +86,8 @@ The SHA-256 of the round's checkpoint is `{record.hashes[MODEL]}`.
 
 ## Limits
 
-The probabilities reflect these annotators' views on texts like theirs, biases included. A fine-tuned model can reveal
-something of the labels that it was trained on. The base model's licence applies.
+The probabilities reflect these annotators' views on items like theirs, biases included. A fine-tuned model can reveal
+something of the labels that it was trained on.{licence}
 
 ## Method
 

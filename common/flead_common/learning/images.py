@@ -9,11 +9,11 @@ from torch import Tensor
 
 from flead_common.annotations import Picture, Texts
 from flead_common.errors import UserError
-from flead_common.exported import MARK, mark, read_config
+from flead_common.exported import MARK, is_timm, mark, read_config
 from flead_common.image_files import pixels, require_pillow
 from flead_common.learning.pretrained import LOCAL, head_for, load_stock, opening
 from flead_common.learning.task import Task, Tokens
-from flead_common.learning.timm_backbone import TimmClassifier, is_timm
+from flead_common.learning.timm_backbone import TimmClassifier
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -1,7 +1,7 @@
 """The task of scoring texts from choices between them.
 
-Under Bradley and Terry's model, P(a is preferred to b) = sigmoid(s(a) - s(b)). That is the softmax of the two scores, so
-they serve as a pair's logits and the loss is the usual cross-entropy.
+Under Bradley and Terry's model, P(a is preferred to b) = sigmoid(s(a) - s(b)). That is the softmax of the two scores,
+so they serve as a pair's logits and the loss is the usual cross-entropy.
 """
 
 from collections.abc import Sequence

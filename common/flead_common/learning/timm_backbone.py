@@ -17,10 +17,6 @@ from flead_common.learning.pretrained import Output
 _KEPT = ("architecture", "num_features", "global_pool", "model_args")
 
 
-def is_timm(config: dict[str, Any]) -> bool:
-    return "architecture" in config and "pretrained_cfg" in config
-
-
 def _timm() -> Any:
     try:
         import timm
