@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flead.terminal import program, quoted, say, say_json, wrapped
 from flead_lab.datasets import DATASETS, get_data
-from flead_lab.datasets.catalogue import named
+from flead_lab.datasets.catalogue import POOLED, named
 from flead_lab.datasets.download import terms
 from flead_lab.text_table import aligned
 
@@ -47,6 +47,9 @@ def _get(args: argparse.Namespace) -> None:
         return
     for dataset in datasets:
         say(wrapped("\n".join(["", *terms(dataset)])))
+        for path in paths:
+            if path.parent == (args.out / dataset.sources[0].file).with_name(POOLED):
+                say(f"As a pooled file: {path}")
         if dataset.example:
             file, *flags = dataset.example
             say(f"Try: {' '.join([program(), 'stats', quoted(args.out / file), *flags])}")

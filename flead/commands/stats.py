@@ -26,7 +26,7 @@ def _totals(found: Stats) -> list[list[str]]:
 
     rows = {
         "Items": f"{found.items:,}" + (f", of which {found.unlabelled:,} unlabelled" if found.unlabelled else ""),
-        "Annotators": f"{found.annotators:,}",
+        "Annotators": f"{found.annotators:,}" if found.annotators else "not named",
         "Labels": f"{found.labelled:,}, or {found.labelled / (found.items - found.unlabelled):.1f} an item",
         "Repeats": f"{found.repeats:,}, where the annotator's last label counts" if found.repeats else "",
         "Gold labels": f"{found.gold:,}" if found.gold else "",
@@ -36,7 +36,9 @@ def _totals(found: Stats) -> list[list[str]]:
             "Unanimous": of_shared(found.unanimous),
             "Ties": of_shared(found.ties),
             "Agreement": figure(found.agreement),
-            "Cohen's kappa": f"{figure(found.cohen_kappa)} (the mean of {counted(found.kappa_pairs, 'pair')})",
+            "Cohen's kappa": f"{figure(found.cohen_kappa)} (the mean of {counted(found.kappa_pairs, 'pair')})"
+            if found.annotators
+            else "",
             "Fleiss's kappa": figure(found.fleiss_kappa),
             "Krippendorff's alpha": figure(found.krippendorff_alpha),
         }
@@ -78,7 +80,9 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         say_json(asdict(found))
     else:
-        lines = [*aligned(_totals(found), 2), "", *aligned(_labels(found)), "", *aligned(_annotators(found))]
+        lines = [*aligned(_totals(found), 2), "", *aligned(_labels(found))]
+        if found.annotators:
+            lines += ["", *aligned(_annotators(found))]
         if found.annotators > _SHOWN:
             lines.append(f"These are the {_SHOWN} who labelled most. --json has all {found.annotators:,}.")
         say("\n".join([*lines, "", *aligned(_pairs(found.pairs), 2)] if found.pairs else lines))

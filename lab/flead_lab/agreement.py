@@ -23,9 +23,10 @@ class Pairs:
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        """The work grows with the pairs of votes on an item, so a sparse crowd is quick."""
+        """The work grows with the pairs of votes on an item, so a sparse crowd is quick. Anonymous votes have none."""
+        votes = corpus.votes[:0] if corpus.anonymous else corpus.votes
         people, width = len(corpus.annotators), len(corpus.labels)
-        item, person, label = corpus.votes[np.lexsort((corpus.votes[:, 1], corpus.votes[:, 0]))].T
+        item, person, label = votes[np.lexsort((votes[:, 1], votes[:, 0]))].T
         ends = np.searchsorted(item, item, side="right")
         found = [(np.zeros(0, np.int64),) * 5]
         for first, own in enumerate(np.split(np.argsort(person), np.bincount(person, minlength=people).cumsum())[:-1]):

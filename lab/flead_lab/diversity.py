@@ -8,6 +8,7 @@ from functools import cache
 from flead_common.annotations import Picture, Span, Texts, Word
 
 THRESHOLD = 0.72
+_VECTOR = re.compile(r"-?[0-9][-+.e0-9]*+ [-+.e0-9 ]++")
 
 
 @cache
@@ -28,7 +29,7 @@ def prose(texts: Texts) -> Texts:
         return (texts.sentence,)
     if isinstance(texts, Span):
         return ("".join(texts),)
-    return () if isinstance(texts, Picture) else texts
+    return () if isinstance(texts, Picture) or _VECTOR.fullmatch(texts[0]) else texts
 
 
 def _factors(tokens: Iterable[str]) -> float:

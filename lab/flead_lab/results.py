@@ -1,7 +1,7 @@
 """What a comparison found: the annotated items, and each run's predictions on its test items."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ class Corpus:
     """One label an item, or NO_GOLD."""
     ordered: bool = False
     """Whether `labels` are the steps of a scale, in order."""
+    anonymous: bool = False
+    """Whether the votes were only counted, so that `annotators` are no people."""
 
     @classmethod
     def of(cls, *files: Pooled, labels: Sequence[str] | None = None, ordered: bool = False) -> Self:
@@ -49,7 +51,8 @@ class Corpus:
         items = [item for file in files for item in file.items]
         gold = np.array([NO_GOLD if item.gold is None else place[item.gold] for item in items], np.int64)
         rows = np.array(votes, np.int64).reshape(-1, 3)
-        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered)
+        anonymous = any(file.is_anonymous for file in files)
+        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered, anonymous)
 
     def only(self, annotators: Collection[str]) -> Self:
         """As if nobody else had labelled. The gold label goes too, since the others had a hand in it."""
@@ -57,7 +60,7 @@ class Corpus:
         votes = self.votes[np.isin(self.votes[:, 1], kept)]
         votes[:, 1] = np.searchsorted(kept, votes[:, 1])
         names = tuple(self.annotators[at] for at in kept)
-        return type(self)(self.labels, names, self.texts, votes, np.full_like(self.gold, NO_GOLD), self.ordered)
+        return replace(self, annotators=names, votes=votes, gold=np.full_like(self.gold, NO_GOLD))
 
     def counts(self) -> Ints:
         """Votes, with a row for each item and a column for each label."""
@@ -69,7 +72,7 @@ class Corpus:
         counts = self.counts()
         leading = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
         majority = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_GOLD)
-        for item in np.flatnonzero((leading.sum(axis=1) > 1) & (self.gold == NO_GOLD)):
+        for item in np.flatnonzero((leading.sum(axis=1) > 1) & (self.gold == NO_GOLD)).tolist():
             key = item_key(self.texts[item]).hex()
             draws = {at: derive_seed("tie", seed, key, self.labels[at]) for at in np.flatnonzero(leading[item])}
             majority[item] = min(draws, key=draws.__getitem__)

@@ -45,6 +45,7 @@ class Stats:
 
     items: int
     annotators: int
+    """0 if the file only counts votes."""
     labelled: int
     """Labels, once an annotator's repeats of an item are merged."""
     repeats: int
@@ -99,7 +100,9 @@ def _each_pair(names: Sequence[str], pairs: Pairs) -> tuple[PairStats, ...]:
     )
 
 
-def kappa_caveats(pairs: Pairs) -> list[str]:
+def kappa_caveats(corpus: Corpus, pairs: Pairs) -> list[str]:
+    if corpus.anonymous:
+        return ["The votes name no annotators, so there is no Cohen's kappa."]
     if not len(pairs.shared):
         return ["No item has labels from two annotators, so agreement cannot be measured."]
     if (typical := np.median(pairs.shared)) < FEW_SHARED:
@@ -123,7 +126,7 @@ def stats(pooled: Pooled, *, ordered: bool = False, pairs: bool = False, seed: i
     whole = _text_stats(read, tokens)
     return Stats(
         items=len(counts),
-        annotators=len(corpus.annotators),
+        annotators=0 if corpus.anonymous else len(corpus.annotators),
         labelled=len(corpus.votes),
         repeats=pooled.labelled - len(corpus.votes),
         counts=_named(corpus.labels, counts.sum(axis=0)),
@@ -145,7 +148,7 @@ def stats(pooled: Pooled, *, ordered: bool = False, pairs: bool = False, seed: i
             label: _text_stats([read[item] for item in np.flatnonzero(truth == at)], tokens)
             for at, label in enumerate(corpus.labels)
         },
-        by_annotator=_by_annotator(corpus, between),
+        by_annotator={} if corpus.anonymous else _by_annotator(corpus, between),
         pairs=_each_pair(corpus.annotators, between) if pairs else None,
-        warnings=(*pooled.warnings, *kappa_caveats(between)),
+        warnings=(*pooled.warnings, *kappa_caveats(corpus, between)),
     )

@@ -179,7 +179,7 @@ def summary(results: Results) -> Summary:
         "subsets": subsets,
         "data": {
             "items": len(corpus.texts),
-            "annotators": len(corpus.annotators),
+            "annotators": 0 if corpus.anonymous else len(corpus.annotators),
             "labels": list(corpus.labels),
             "ordered": corpus.ordered,
             "cohen_kappa": Pairs.of(corpus).mean_kappa,

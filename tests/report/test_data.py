@@ -122,7 +122,22 @@ def test_only_test_images_are_packed_and_their_order_is_no_matter():
         assert archive.getnames() == ["cat/0000.jpg", "dog/0000.jpg"]
 
 
-def test_every_public_set_arrives_whole(get, mirror, tmp_path, shared_datasets):
+def test_pooled_files_are_made_once_and_edits_to_them_are_kept(get, monkeypatch, tmp_path):
+    def convert(source, out):
+        (out / "train.csv").write_bytes((source / "a.csv").read_bytes())
+
+    monkeypatch.setitem(download.CONVERSIONS, "toy", convert)
+    made = tmp_path / "toy" / "pooled" / "train.csv"
+    assert str(made) in get("toy")
+    made.write_text("mine")
+    get("toy")
+    assert made.read_text() == "mine"
+    get("toy", "--force")
+    assert made.read_bytes() == FILES["a.csv"]
+
+
+@pytest.mark.slow
+def test_every_public_set_arrives_whole_and_can_be_read(flead, get, mirror, tmp_path, shared_datasets):
     with (shared_datasets / "SOURCES.tsv").open() as table:
         published = {row["file"]: row for row in csv.DictReader(table, delimiter="\t")}
     for file, row in published.items():
@@ -141,3 +156,5 @@ def test_every_public_set_arrives_whole(get, mirror, tmp_path, shared_datasets):
     get("all")
     differing = [file for file in published if (tmp_path / file).read_bytes() != (shared_datasets / file).read_bytes()]
     assert differing == ["cifar10h/cifar10_test_jpeg.tar"]
+    for file, *flags in (dataset.example for dataset in DATASETS.values() if dataset.example):
+        assert "Krippendorff's alpha" in flead("stats", tmp_path / file, *flags)

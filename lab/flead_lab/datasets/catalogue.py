@@ -8,6 +8,7 @@ from importlib.resources import files
 from flead_common.errors import UserError, did_you_mean
 
 NO_LICENCE = "none stated"
+POOLED = "pooled"
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ _ALL = (
         "Gimpel et al. 2011; Hovy et al. 2014",
         NO_LICENCE,
         _under("gimpel_pos/"),
+        (f"gimpel_pos/{POOLED}/train.csv", "--task", "token_tagging"),
     ),
     Dataset(
         "labelme",
@@ -95,14 +97,23 @@ _ALL = (
         "Rodrigues and Pereira 2018",
         NO_LICENCE,
         _under("labelme/"),
+        (f"labelme/{POOLED}/train.csv", "--task", "features"),
     ),
-    Dataset("humour", "Which of two texts is funnier", "Simpson et al. 2019", "Apache-2.0", _under("humour/")),
+    Dataset(
+        "humour",
+        "Which of two texts is funnier",
+        "Simpson et al. 2019",
+        "Apache-2.0",
+        _under("humour/"),
+        (f"humour/{POOLED}/train.csv", "--task", "preference"),
+    ),
     Dataset(
         "cifar10h",
         "Votes on CIFAR-10's test images",
         "Peterson et al. 2019; the images are Krizhevsky's CIFAR-10",
         "CC BY-NC-SA 4.0",
         _under("cifar10h/"),
+        (f"cifar10h/{POOLED}/train.csv", "--task", "images"),
         note="The images are lossy JPEG copies. Their match to the votes is sure for the class, but only weakly "
         "confirmed within a class: say so beside any soft score.",
     ),

@@ -13,9 +13,10 @@ from urllib.parse import quote
 from urllib.request import urlopen
 
 from flead_common.errors import FleadError, UserError
-from flead_common.files import write_file
+from flead_common.files import new_folder, write_file
+from flead_lab.conversions import CONVERSIONS
 from flead_lab.datasets import cifar
-from flead_lab.datasets.catalogue import NO_LICENCE, Dataset, Source, named
+from flead_lab.datasets.catalogue import NO_LICENCE, POOLED, Dataset, Source, named
 
 LARGEST = 200 * 2**20
 PAUSES = (1.0, 4.0)
@@ -96,6 +97,19 @@ def _write_credit(dataset: Dataset, folder: Path) -> None:
         write_file(path, text)
 
 
+def _convert(dataset: Dataset, folder: Path, force: bool) -> list[Path]:
+    """The pooled files of a set that is published in another form. Earlier ones may have been edited, and are kept."""
+    source = (folder / dataset.sources[0].file).parent
+    if (convert := CONVERSIONS.get(source.name)) is None:
+        return []
+    if not any((source / POOLED).glob("*")):
+        with new_folder(source / POOLED) as partial:
+            convert(source, partial)
+    elif force:
+        convert(source, source / POOLED)
+    return sorted((source / POOLED).glob("*.csv"))
+
+
 def get_data(
     name: str,
     folder: str | os.PathLike[str] = "data",
@@ -106,6 +120,7 @@ def get_data(
 ) -> list[Path]:
     """Download a set of `DATASETS` into `folder`, with its credit and licence beside it, and return its files.
 
+    A set that is no table of labels is also rewritten as pooled files, in a subfolder.
     A file that is already right is not fetched again, and one that differs is replaced only with `force`.
     `on_file` is told each path, and whether it had to be fetched.
     """
@@ -128,4 +143,4 @@ def get_data(
             _write_credit(dataset, folder)
             if on_file:
                 on_file(paths[source], source in needed)
-    return list(paths.values())
+    return [*paths.values(), *(path for dataset in datasets for path in _convert(dataset, folder, force))]

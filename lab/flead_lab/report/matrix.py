@@ -68,10 +68,10 @@ def _map(busiest: Ints, pairs: Pairs) -> Html:
 def agreement_section(corpus: Corpus, alpha: float | None) -> Html:
     pairs, count = Pairs.of(corpus), len(corpus.annotators)
     if not len(pairs.shared):
-        return section("Agreement", kappa_caveats(pairs)[0])
+        return section("Agreement", f"{kappa_caveats(corpus, pairs)[0]} Krippendorff's alpha is {figure(alpha)}.")
     lead = (
         f"Cohen's kappa for each two annotators, on the items that they share. The mean is {figure(pairs.mean_kappa)}, "
-        f"and Krippendorff's alpha is {figure(alpha)}. {' '.join(kappa_caveats(pairs))}"
+        f"and Krippendorff's alpha is {figure(alpha)}. {' '.join(kappa_caveats(corpus, pairs))}"
     )
     if pairs.shared.min() < FEW_SHARED:
         lead += f" In the table, a kappa that rests on fewer than {FEW_SHARED} items has no colour."

@@ -168,7 +168,7 @@ def page(results: Results, found: Summary) -> str:
     methods = scored(runs, reference)
     sizes = [
         counted(data["items"], "item"),
-        counted(data["annotators"], "annotator"),
+        counted(data["annotators"], "annotator") if data["annotators"] else "anonymous votes",
         counted(len(data["labels"]), "label"),
     ]
     top = tag(
