@@ -34,6 +34,8 @@ TUNING_DEFAULTS: Mapping[str, Mapping[str, float]] = {
 }
 SERVER_RATES = {"fedavg": 1.0, "fedavgm": 1.0, "fedadam": 0.003}
 MOST_ANNOTATORS = 100_000
+FEWEST_IN_A_SUM = 3
+MOST_IN_A_SUM = 100
 
 
 def _by_tuning(key: str) -> str:
@@ -128,9 +130,12 @@ class Settings(Recipe):
     )
     privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "plain")
     secure_threshold: int | None = setting(
-        optional(whole(3, MOST_ANNOTATORS)),
+        optional(whole(FEWEST_IN_A_SUM, MOST_IN_A_SUM)),
         "Under secure, how many of a round's annotators must stay to the end. Empty: more than half, and at least 3.",
         None,
+    )
+    secure_wait: float = setting(
+        duration, "Under secure, how long a sum waits for an annotator who has gone offline.", Seconds(20)
     )
     label_epsilon: float | None = setting(
         optional(number(0.1, 20)),
@@ -207,6 +212,12 @@ class Settings(Recipe):
 
     def __post_init__(self) -> None:
         _ = self.rules
+        if self.privacy == "secure" and max(self.needed_updates, self.sample or 0) > MOST_IN_A_SUM:
+            raise UserError(
+                f"privacy: a secure round holds {MOST_IN_A_SUM} annotators at most. Lower quorum and sample."
+            )
+        if self.sample is not None and self.sample < self._fewest_in_a_sum:
+            raise UserError(f"sample: a secure round needs {self._fewest_in_a_sum} annotators. Raise sample.")
         if self.sample is not None and self.sample < self.needed_updates:
             raise UserError(
                 f"sample: a round of {self.sample} can never reach the quorum of {self.needed_updates}. "
@@ -219,7 +230,11 @@ class Settings(Recipe):
 
     @property
     def needed_updates(self) -> int:
-        return self.quorum or self.min_annotators
+        return max(self.quorum or self.min_annotators, self._fewest_in_a_sum)
+
+    @property
+    def _fewest_in_a_sum(self) -> int:
+        return (self.secure_threshold or FEWEST_IN_A_SUM) if self.privacy == "secure" else 1
 
     @property
     def server_rate(self) -> float:

@@ -64,6 +64,12 @@ class _Set:
             yield [self.items[index] for index in rows], torch.tensor(rows, device=self.device)
 
 
+def fill_cache(network: Network, items: Sequence[Texts], progress: Progress = quietly) -> None:
+    """Scoring and training do this by themselves."""
+    if network.replay:
+        _Set.of(network, items, progress)
+
+
 @torch.no_grad()
 def logits_of(network: Network, items: Sequence[Texts], progress: Progress = quietly) -> Tensor:
     """One row for each item, on the CPU."""

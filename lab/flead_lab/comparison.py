@@ -1,0 +1,148 @@
+"""`flead compare`: methods over folds or a given split, seeds, settings and subsets of the annotators."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from flead_common.errors import UserError, did_you_mean
+from flead_common.reading import Pooled
+from flead_common.reading.phrases import counted
+from flead_common.settings import Settings
+from flead_lab import splits
+from flead_lab.aggregation import crowd_kit
+from flead_lab.bench import Bench, Hardware
+from flead_lab.federation import Progress, quietly
+from flead_lab.jobs import Job, fingerprint
+from flead_lab.methods import METHODS
+from flead_lab.plan import Plan, values_of
+from flead_lab.ray_cluster import on_ray
+from flead_lab.results import FLEAD, Corpus, Results, Run
+from flead_lab.settings import labels_of, settings_for
+from flead_lab.trial import Method
+
+_SHOWN = ("model", "task", "tuning", "rounds", "batch_size", "holdout", "weighting", "server_optimizer")
+_SHOWN_IF_SET = ("sample", "label_epsilon", "sam_radius", "proximal_mu")
+
+
+def _obstacle(method: Method, task: str, is_anonymous: bool) -> str:
+    if method.needs_names and is_anonymous:
+        return "has to know who cast each vote, and the file does not say"
+    if (method.task or task) != task or (method.is_wide and task == "preference"):
+        return f"does not suit the task {task}"
+    return ""
+
+
+def _methods(plan: Plan, task: str, is_anonymous: bool) -> list[str]:
+    names = ["fl-random" if name == FLEAD and is_anonymous else name for name in plan.methods]
+    if "all" in names:
+        names = [name for name, method in METHODS.items() if not _obstacle(method, task, is_anonymous)]
+    for name in [*names, *(key.partition(".")[0] for key in (*plan.settings, *plan.sweep) if "." in key)]:
+        if name not in METHODS:
+            raise UserError(f"There is no method '{name}'.{did_you_mean(name, METHODS)} Use {', '.join(METHODS)}.")
+        if obstacle := _obstacle(METHODS[name], task, is_anonymous):
+            raise UserError(f"--methods: {name} {obstacle}. Leave it out.")
+    if {"dawid-skene", "mace", "soft-mace"}.intersection(names):
+        crowd_kit()
+    return list(dict.fromkeys(names))
+
+
+def _jobs(
+    plan: Plan, methods: list[str], corpus: Corpus, parts: dict[int, splits.Split], bench: Bench
+) -> Iterator[Job]:
+    """In an order that seldom has to load another network."""
+    by_width = sorted(methods, key=lambda name: METHODS[name].is_wide)
+    for (variant, values), step, method in product(plan.variants().items(), range(plan.seeds), by_width):
+        settings = settings_for(values_of(method, values), corpus.labels, corpus.texts)
+        if settings.labels != corpus.labels:
+            raise UserError(f"--set {method}.labels: every method has the same labels. Use --set labels.")
+        for team, (fold, split) in product(plan.teams(corpus.annotators, settings.seed), parts.items()):
+            yield Job(
+                method=method,
+                settings=replace(settings, seed=settings.seed + step),
+                pin=bench.pin(settings),
+                split=splits.within(corpus.only(team), split) if team else split,
+                fold=fold,
+                variant=variant,
+                annotators=team,
+                dealt_to=plan.clients if method == "fl-random" or FLEAD not in methods else None,
+            )
+
+
+def _here(jobs: Sequence[Job], corpus: Corpus, bench: Bench, progress: Progress) -> Iterator[tuple[Job, Run]]:
+    for job in jobs:
+        yield job, job.do(corpus, bench, lambda stage, *amounts, job=job: progress(f"{job.title}: {stage}", *amounts))
+
+
+def _notes(corpus: Corpus, split: splits.Split, settings: Settings, is_anonymous: bool, repeated: int) -> Iterator[str]:
+    if is_anonymous:
+        yield "The file does not say who cast each vote, so its votes are dealt out: this is FL-random, not FLEAD."
+    if repeated:
+        yield f"Left out of training: {counted(repeated, 'item')} that the test file has too."
+    labels = np.bincount(corpus.votes[np.isin(corpus.votes[:, 0], split.training), 1])
+    if not is_anonymous and (few := int(((labels > 0) & (labels < settings.min_labels)).sum())):
+        yield (
+            f"As in a real study, FLEAD leaves out the {counted(few, 'annotator')} with fewer than min_labels "
+            f"({settings.min_labels}) labels. The preset 'crowd' takes everyone."
+        )
+
+
+def _described(plan: Plan, settings: Settings, is_given: bool) -> dict[str, object]:
+    shown = {key: getattr(settings, key) for key in _SHOWN}
+    shown |= {key: value for key in _SHOWN_IF_SET if (value := getattr(settings, key))}
+    shown |= {"local_epochs": settings.epochs, "learning_rate": settings.rate}
+    shown |= {key: str(value) for key, value in plan.settings.items() if key not in shown}
+    return shown | {"folds": "a given test file" if is_given else plan.folds, "seeds": plan.seeds}
+
+
+def compare(
+    pooled: Pooled,
+    plan: Plan | None = None,
+    *,
+    test: Pooled | None = None,
+    name: str = "the data",
+    runs: Path | None = None,
+    hardware: Hardware | None = None,
+    ray: str | None = None,
+    progress: Progress = quietly,
+    say: Callable[[str], None] = quietly,
+) -> Results:
+    """Each finished run is kept in the folder `runs`, and is not done again. `ray` is the address of a cluster."""
+    plan, files = plan or Plan(), [pooled, test] if test else [pooled]
+    first = values_of(None, next(iter(plan.variants().values())))
+    settings = settings_for(first, labels_of(files, first), [item.texts for item in pooled.items])
+    corpus, repeated = Corpus.of(*files, labels=settings.labels, ordered=settings.ordered), 0
+    methods = _methods(plan, settings.task, pooled.is_anonymous)
+    if test:
+        split, repeated = splits.given(corpus, len(pooled.items))
+        parts = {0: split}
+    else:
+        parts = dict(enumerate(splits.folds(corpus, plan.folds)))
+        parts = {fold: parts[fold] for fold in plan.only_folds or parts}
+    with closing(Bench(hardware or Hardware())) as bench:
+        jobs, data = list(_jobs(plan, methods, corpus, parts, bench)), fingerprint(corpus)
+        done = {job: run for job in jobs if runs and (run := job.kept(job.file(runs, data)))}
+        if done:
+            say(f"{len(done)} of the {counted(len(jobs), 'run')} were done before, and are in {runs}.")
+        left = [job for job in jobs if job not in done]
+        for job, run in on_ray(left, corpus, bench.hardware, ray) if ray else _here(left, corpus, bench, progress):
+            if runs:
+                job.keep(job.file(runs, data), run)
+            done[job] = run
+            say(f"Run {len(done)} of {len(jobs)} is done: {job.title}.")
+    variants = list(plan.variants())
+    return Results(
+        name=name,
+        corpus=corpus,
+        runs=sorted(
+            map(done.__getitem__, jobs), key=lambda run: (variants.index(run.variant), methods.index(run.method))
+        ),
+        seed=settings.seed,
+        soft_target=plan.soft_target,
+        settings=_described(plan, settings, test is not None),
+        descriptions={method: METHODS[method].description for method in methods},
+        notes=list(_notes(corpus, next(iter(parts.values())), settings, pooled.is_anonymous, repeated)),
+    )

@@ -1,0 +1,13 @@
+"""FL-random (Rodríguez-Barroso et al. 2024, section 6.1): FLEAD, with the votes dealt out to the clients at random."""
+
+from flead_lab.dealing import dealt
+from flead_lab.methods.flead import federated
+from flead_lab.trial import Fitted, Method, Trial
+
+
+def run(trial: Trial) -> Fitted:
+    votes = (vote for votes in trial.clients.values() for vote in votes)
+    return federated(trial, dealt(votes, trial.dealt_to, trial.settings.seed))
+
+
+METHOD = Method("fl-random", "The same federation, with the votes dealt out to its clients at random.", run)

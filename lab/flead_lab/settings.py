@@ -1,0 +1,36 @@
+"""A study's settings for a pooled file, which supplies what an operator would have to type."""
+
+from collections.abc import Mapping, Sequence
+
+from flead_common.annotations import Texts
+from flead_common.errors import UserError
+from flead_common.model_pin import sized_model
+from flead_common.presets import settings_from, with_defaults
+from flead_common.reading import Pooled
+from flead_common.reading.vocabulary import is_number
+from flead_common.settings import Settings
+from flead_lab.metrics import require_numbers
+
+Values = Mapping[str, object]
+"""Keys of `study.yaml`, and `preset`."""
+
+
+def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) -> Settings:
+    if not items or len(labels) < 2:
+        raise UserError(f"The file has {len(labels)} different labels, and training needs two. Check its columns.")
+    complete = with_defaults({"labels": tuple(labels), **values})
+    if isinstance(model := complete.get("model"), str):
+        complete["model"] = sized_model(model, items[0])
+    # No round of the lab's is resumed from an earlier one, and a whole model's checkpoint is large.
+    settings = settings_from({"keep_checkpoints": 2, **complete})
+    if unknown := [label for label in labels if label not in settings.labels]:
+        raise UserError(f"labels: the file also has {', '.join(map(repr, unknown))}. Add them, or leave labels out.")
+    return settings
+
+
+def labels_of(files: Sequence[Pooled], values: Values) -> tuple[str, ...]:
+    """Those of any of the files. Numbers are in their order, even if the first file lacks one."""
+    labels = tuple(dict.fromkeys(label for file in files for label in file.labels))
+    if "labels" not in values and str(values.get("ordered")).lower() in ("true", "yes"):
+        require_numbers(labels, "--set labels=low,middle,high")
+    return tuple(sorted(labels, key=float)) if len(files) > 1 and all(map(is_number, labels)) else labels
