@@ -68,7 +68,7 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
     if status.curve:
         yield from ("", "Held-out scores, over all annotators", *_curve(status, most_rows))
     elif status.round:
-        yield from ("", "There is no learning curve: it needs held-out labels from at least two annotators.")
+        yield from ("", "There is no learning curve: it needs held-out labels from two annotators (secure: three).")
     if status.best_round:
         yield from ("", f"'flead export' would write round {status.best_round} ({status.best_because}).")
     for warning in status.warnings:

@@ -1,7 +1,8 @@
 """The annotator as a Flower `ClientApp`: an instruction comes in, and an answer goes out. It knows no transport."""
 
+import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
@@ -52,7 +53,7 @@ class Annotator:
     def _reply(self, message: Message, _: Context) -> Message:
         """Flower would send an exception's text to the server, and that may quote a label file. So none escapes."""
         try:
-            answer = self._answer(Instruction.read(message))
+            return self._respond(message)
         except UserError as error:
             answer, self.problem = Answer(Outcome.OUTSIDE_TERMS), str(error)
         except Exception as error:
@@ -64,7 +65,14 @@ class Annotator:
             answer = Answer(Outcome.OUT_OF_MEMORY if is_memory else Outcome.FAILED)
         return answer.reply_to(message)
 
-    def _answer(self, asked: Instruction) -> Answer:
+    def _respond(self, message: Message) -> Message:
+        asked = Instruction.read(message)
+        if self.terms.privacy != "plain" or asked.secure:
+            raise UserError("it is for another privacy level than the kit's.")
+        return self.answer(asked).reply_to(message)
+
+    def answer(self, asked: Instruction, fresh: random.Random | None = None) -> Answer:
+        """In clear. The update follows from the study's seed, unless `fresh` is given to draw on."""
         if asked.terms != self.terms.fingerprint:
             raise UserError("its labels, model or privacy level are not the kit's.")
         recipe, examples = asked.recipe, self.examples()
@@ -80,7 +88,7 @@ class Annotator:
             return Answer(Outcome.NO_LABELS)
 
         from flead_common.learning.learner import score, train
-        from flead_common.learning.private_losses import corrected
+        from flead_common.learning.private_losses import corrected, reweighted
 
         losses = corrected(self._noise) if self._noise else None
         network = self._bench.network(recipe, self.progress)
@@ -91,5 +99,9 @@ class Annotator:
         if asked.is_final:
             return Answer(Outcome.SCORES, sums)
         seed = derive_seed("training", recipe.seed, asked.round, self.name)
+        if fresh:
+            seed, losses = fresh.getrandbits(63), reweighted(losses or network.task.losses, fresh)
+            # Adam undoes the weight of a lone item, and the rate then keeps its update from repeating.
+            recipe = replace(recipe, learning_rate=recipe.rate * fresh.uniform(0.75, 1.25))
         train(network, training, recipe, seed, self.progress, losses)
         return Answer(Outcome.UPDATE, sums, len(training), Weights.of(network.weights(copy=False)))

@@ -21,13 +21,12 @@ from flead_common.envelope import Envelope
 from flead_common.errors import FleadError, UserError
 from flead_common.frames import Notice
 from flead_common.kit import Kit
-from flead_common.messages import Answer
+from flead_common.messages import STEP, Answer
 from flead_common.protocol import Outcome, State
 from flead_common.seeds import digest
 
 _RETRY_FAILURE_AFTER = 300.0
 _FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
-_ENDED = (State.SCORING, State.FINISHED)
 
 
 class _Overtaken(BaseException):
@@ -51,21 +50,26 @@ class _Work:
 
 
 class Session:
+    _ENDED: tuple[State, ...] = (State.SCORING, State.FINISHED)
+    """The states in which a client that is asked nothing more may leave."""
+
     def __init__(
         self, kit: Kit, labels: LabelSource, machine: Machine, state: StateFolder, link: Connection, reporter: Reporter
     ) -> None:
         self._kit, self._labels, self._state, self._connection, self._reporter = kit, labels, state, link, reporter
         self._examples: Sequence[Example] = ()
         secret = None if kit.terms.label_epsilon is None else label_secret(state, reporter.warn)
-        self._annotator = Annotator(
-            kit.name, kit.terms, machine, lambda: self._examples, self._progress, label_secret=secret
-        )
+        self._annotator = self._new_annotator(machine, secret)
         self._app = self._annotator.app()
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28
         self._work: _Work | None = None
         self._working_on = self._last_told = ""
         self._remind_at = 0.0
+
+    def _new_annotator(self, machine: Machine, secret: bytes | None) -> Annotator:
+        kit = self._kit
+        return Annotator(kit.name, kit.terms, machine, lambda: self._examples, self._progress, label_secret=secret)
 
     def run(self, *, once: bool) -> None:
         """Until the study ends or, with `once`, until the open round is answered."""
@@ -96,7 +100,9 @@ class Session:
             return True
         if (line := self._connection.line) is None or line.notice.state == State.STARTING:
             return False
-        notice = line.notice
+        return self._heed(line, line.notice, once)
+
+    def _heed(self, line: Line, notice: Notice, once: bool) -> bool:
         if (left := notice.rounds - notice.round) != 1 or self._state.standing == Standing.ENDED:
             self._state.set_standing(Standing.OPEN if left > 0 else Standing.ENDED)
         if notice.asked:
@@ -106,13 +112,13 @@ class Session:
                 return False
             if outcome == Outcome.UPDATE and left == 1:
                 self._state.set_standing(Standing.DELIVERED)
-            if outcome == Outcome.LATE or not (once or notice.state in _ENDED):
+            if outcome == Outcome.LATE or not (once or notice.state in self._ENDED):
                 return False
             if once and not (outcome.is_final or outcome in (Outcome.NO_LABELS, Outcome.DUPLICATE)):
                 if self._is_outdated():
                     return False
                 raise FleadError("This round has no update from you. The lines above say why.")
-        if notice.state in _ENDED:
+        if notice.state in self._ENDED:
             self._reporter.say("The study is over. Thank you.")
             return True
         if not notice.asked and (reason := wording.idle(notice)) and (once or reason != self._last_told):
@@ -151,9 +157,10 @@ class Session:
             line.link.close()
             raise Dropped
         self._examples = self._labels.examples()
-        self._reporter.say(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels.")
+        if message.has_content() and STEP not in message.content.config_records:
+            self._reporter.say(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels.")
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
-        if not reply.has_error():
+        if not reply.has_error() and self._kit.terms.privacy == "plain":
             try:
                 reply = self._state.keep_answer(key, reply)
             except OSError as error:
@@ -173,13 +180,23 @@ class Session:
         answer, occasion, problem = Answer.read(reply), wording.occasion(notice), self._annotator.problem
         if line.link.is_closed:
             raise Dropped
-        self._note(f"{occasion}: sending {wording.contents(answer)}.")
+        self._note(f"{occasion}: sending {self._contents(answer)}.")
         if answer.outcome == Outcome.OUTSIDE_TERMS:
             with suppress(Dropped):
                 line.answer(notice.asked, Envelope(reply), self._reporter)
             raise UserError(f"The server's request is outside your kit's terms, so ask the operator why: {problem}")
         outcome = line.answer(notice.asked, Envelope(reply), self._reporter)
-        told = f"{occasion}: {wording.verdict(answer.outcome, outcome)}"
+        self._tell(notice, answer, outcome)
+        return outcome
+
+    def _contents(self, answer: Answer) -> str:
+        return wording.contents(answer)
+
+    def _tell(self, notice: Notice, answer: Answer, outcome: Outcome) -> None:
+        told, problem = (
+            f"{wording.occasion(notice)}: {wording.verdict(answer.outcome, outcome)}",
+            self._annotator.problem,
+        )
         self._note(told)
         if answer.outcome == Outcome.NO_LABELS:
             self._reporter.say(f"{problem} Go on labelling and save the file; the client will notice.")
@@ -188,7 +205,6 @@ class Session:
             self._reporter.warn(f"Training failed ({problem}). {remedy} --device cpu. Only a fixed code was sent.")
         else:
             (self._reporter.say if outcome.is_final else self._reporter.warn)(told)
-        return outcome
 
     def _note(self, text: str) -> None:
         try:

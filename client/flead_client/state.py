@@ -41,6 +41,7 @@ class StateFolder:
         self.path = root / f"{readable}-{digest(kit.terms.study, kit.name)[:12]}"
         self.log = self.path / "sent.log"
         self._work = self.path / "work-v1"
+        self.summands = self._work / "summands"
         self.cache = self._work / "activations.sqlite"
 
     @contextmanager

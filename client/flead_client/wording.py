@@ -4,17 +4,18 @@ from flead_common.frames import Notice
 from flead_common.kit import Kit
 from flead_common.label_noise import LabelNoise
 from flead_common.messages import Answer
-from flead_common.protocol import Outcome, State
+from flead_common.protocol import REJECTIONS, Outcome, State
 from flead_common.settings import PRIVACY
 
 
 def promise(kit: Kit) -> list[str]:
     noise = LabelNoise.of(kit.terms)
+    masked = " All of it is masked, so that only the group's totals can be read." * (kit.terms.privacy == "secure")
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
         "you trained on. Also three totals over the items that are held out to test the model: how many there are, how "
-        "many it got right, and how far off it was (its loss).",
+        f"many it got right, and how far off it was (its loss).{masked}",
         f"This study's privacy level is called '{kit.terms.privacy}'. {PRIVACY[kit.terms.privacy]}",
         *([noise.explanation] if noise else []),
     ]
@@ -26,6 +27,8 @@ def occasion(notice: Notice) -> str:
 
 def contents(answer: Answer) -> str:
     """All that an answer holds."""
+    if answer.outcome == Outcome.READY:
+        return f"only that this client is ready, and has {'' if answer.has_scores else 'no '}held-out scores to add"
     sums = answer.sums
     held_out = f"held-out sums (items: {sums.labels}, right: {sums.correct}, loss: {sums.loss:.3f})"
     if answer.weights is not None:
@@ -39,6 +42,10 @@ def verdict(sent: Outcome, outcome: Outcome) -> str:
         return "the server has your update."
     if outcome == Outcome.SCORES:
         return "the server has your scores."
+    if sent in REJECTIONS:
+        return f"your update stays on this computer, because {sent.meaning}. Tell the operator."
+    if outcome == Outcome.READY:
+        return "you are ready. Stay connected: the secure sum needs everyone online together."
     if outcome == sent:
         return f"the server knows that this client {outcome.meaning}."
     return f"the server did not use the answer, because {outcome.meaning}."

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flead_common.annotations import Example, item_key
+from flead_common.annotations import Choice, Example, item_key
 from flead_common.kit import Terms
 
 
@@ -57,6 +57,10 @@ class LabelNoise:
         return [Example(example.texts, self._respond(example, key)) for example in examples]
 
     def _respond(self, example: Example, key: bytes) -> str:
+        if isinstance(pair := example.texts, Choice) and item_key(pair[::-1]) < item_key(pair):
+            # The same two texts the other way round are the same question, and must not get a second draw.
+            other = dict(zip(self.labels, self.labels[::-1], strict=True))
+            return other[self._respond(Example(Choice(*pair[::-1]), other[example.label]), key)]
         draw = hmac.digest(key, item_key(example.texts) + example.label.encode(), "sha256")
         if int.from_bytes(draw[:8]) < self.keep * 2**64:
             return example.label

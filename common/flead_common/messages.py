@@ -1,7 +1,7 @@
 """What a round's two messages hold: the server's instruction and the annotator's answer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from flwr.app import ArrayRecord, ConfigRecord, Error, Message, MessageType, Metadata, MetricRecord, RecordDict
 from flwr.app.message.message import make_message
@@ -9,13 +9,15 @@ from flwr.app.message.message import make_message
 from flead_common.envelope import SourcedArray, source_of
 from flead_common.errors import UserError
 from flead_common.protocol import Outcome, group_id
-from flead_common.schema import build
+from flead_common.schema import build, choice, flag, number, optional, setting, text
 from flead_common.scores import Sums
 from flead_common.settings import Recipe
 from flead_common.weights import Weights, byte_size
 
 _RAW = "flead.raw"
 """Little-endian values and nothing else, so that reading them parses nothing."""
+STEP = "step"
+"""The record that makes a message a step of a secure sum."""
 _ERROR_CODE = 1000
 _NEVER_EXPIRES = 1e10
 
@@ -26,6 +28,37 @@ class Unusable(Exception):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.meaning)
         self.outcome = outcome
+
+
+def message_to(node: int, group: str, kind: str, content: RecordDict) -> Message:
+    return make_message(Metadata(0, "", 1, node, "", group, 0.0, _NEVER_EXPIRES, kind), content)
+
+
+def reply_with(content: RecordDict | Error, message: Message) -> Message:
+    asked = message.metadata
+    metadata = Metadata(
+        asked.run_id,
+        "",
+        asked.dst_node_id,
+        asked.src_node_id,
+        asked.message_id,
+        asked.group_id,
+        asked.created_at,
+        asked.ttl,
+        asked.message_type,
+    )
+    return make_message(metadata, error=content) if isinstance(content, Error) else make_message(metadata, content)
+
+
+@dataclass(frozen=True)
+class Summing:
+    """What a secure round adds to an instruction. The client keeps its answer, and says only that it is ready."""
+
+    work: str = setting(text, "The same for as long as an answer that has entered no sum would still do.")
+    attempt: str = setting(text, "New each time that the round starts again.")
+    is_repeat: bool = setting(flag, "Whether masked updates have been asked for in a round of this number before.")
+    weighting: str = setting(choice("equal", "examples"), "What an update weighs.")
+    max_update_norm: float | None = setting(optional(number(1e-9, 1e9)), "The client checks it.", None)
 
 
 @dataclass(frozen=True)
@@ -39,11 +72,13 @@ class Instruction:
     weights: Weights
     is_final: bool = False
     """The study is over, and these weights are only to be scored."""
+    secure: Summing | None = None
 
     @property
     def group(self) -> str:
         """Names this exchange, so that an answer to another round or another checkpoint cannot be taken for its own."""
-        return group_id(self.round, self.checkpoint, self.is_final)
+        group = group_id(self.round, self.checkpoint, self.is_final)
+        return f"{group}_{self.secure.attempt}" if self.secure else group
 
     def messages(self, nodes: Iterable[int]) -> list[Message]:
         content = RecordDict(
@@ -53,10 +88,11 @@ class Instruction:
                 "weights": _record(self.weights),
             }
         )
+        if self.secure:
+            given = {key: value for key, value in asdict(self.secure).items() if value is not None}
+            content["secure"] = ConfigRecord(given)
         kind = MessageType.EVALUATE if self.is_final else MessageType.TRAIN
-        return [
-            make_message(Metadata(0, "", 1, node, "", self.group, 0.0, _NEVER_EXPIRES, kind), content) for node in nodes
-        ]
+        return [message_to(node, self.group, kind, content) for node in nodes]
 
     @classmethod
     def read(cls, message: Message) -> "Instruction":
@@ -71,7 +107,9 @@ class Instruction:
             raise UserError("the server's message is not a round of this version of FLEAD.") from None
         if not (isinstance(number, int) and isinstance(checkpoint, str) and isinstance(terms, str)):
             raise UserError("the server's message does not name its round.")
-        return cls(number, checkpoint, terms, recipe, weights, is_final)
+        secure = message.content.config_records.get("secure")
+        summing = None if secure is None else build(Summing, dict(secure))
+        return cls(number, checkpoint, terms, recipe, weights, is_final, summing)
 
 
 @dataclass(frozen=True)
@@ -82,27 +120,19 @@ class Answer:
     sums: Sums = field(default_factory=Sums)
     examples: int = 0
     weights: Weights | None = None
+    has_scores: bool = False
+    """With READY: whether to take part in the sum of scores."""
 
     def reply_to(self, message: Message) -> Message:
-        asked = message.metadata
-        metadata = Metadata(
-            asked.run_id,
-            "",
-            asked.dst_node_id,
-            asked.src_node_id,
-            asked.message_id,
-            asked.group_id,
-            asked.created_at,
-            asked.ttl,
-            asked.message_type,
-        )
         if not self.outcome.is_final:
-            return make_message(metadata, error=Error(_ERROR_CODE, self.outcome.value))
+            return reply_with(Error(_ERROR_CODE, self.outcome.value), message)
+        if self.outcome == Outcome.READY:
+            return reply_with(RecordDict({"ready": ConfigRecord({"has_scores": self.has_scores})}), message)
         sums = {"labels": self.sums.labels, "correct": self.sums.correct, "loss": self.sums.loss}
         content = RecordDict({"sums": MetricRecord({**sums, "examples": self.examples})})
         if self.weights is not None:
             content["weights"] = _record(self.weights)
-        return make_message(metadata, content)
+        return reply_with(content, message)
 
     @classmethod
     def read(cls, reply: Message) -> "Answer":
@@ -111,6 +141,10 @@ class Answer:
             if reply.has_error():
                 outcome = Outcome(reply.error.reason or "")
                 return cls(Outcome.MALFORMED if outcome.is_final else outcome)
+            if STEP in (configs := reply.content.config_records):
+                return cls(Outcome.STEP)
+            if "ready" in configs:
+                return cls(Outcome.READY, has_scores=configs["ready"]["has_scores"] is True)
             sums = reply.content.metric_records["sums"]
             labels, correct, loss, examples = (sums[key] for key in ("labels", "correct", "loss", "examples"))
             record = reply.content.array_records.get("weights")

@@ -45,6 +45,9 @@ class Outcome(StrEnum):
 
     UPDATE = "update"
     SCORES = "scores"
+    READY = "ready"
+    STEP = "step"
+    DECLINED = "declined"
     NO_LABELS = "no_labels"
     FAILED = "failed"
     OUT_OF_MEMORY = "out_of_memory"
@@ -57,13 +60,14 @@ class Outcome(StrEnum):
     NOT_FINITE = "not_finite"
     IMPOSSIBLE_COUNT = "impossible_count"
     NORM_EXCEEDED = "norm_exceeded"
+    OUT_OF_RANGE = "out_of_range"
     LATE = "late"
     DUPLICATE = "duplicate"
 
     @property
     def is_final(self) -> bool:
         """A final answer stands. After any other, the annotator may answer the same round again."""
-        return self in (Outcome.UPDATE, Outcome.SCORES)
+        return self in (Outcome.UPDATE, Outcome.SCORES, Outcome.READY, Outcome.STEP)
 
     @property
     def meaning(self) -> str:
@@ -73,6 +77,9 @@ class Outcome(StrEnum):
 _ANSWERS = {
     Outcome.UPDATE: "sent an update",
     Outcome.SCORES: "scored the final model",
+    Outcome.READY: "is ready for the secure sum",
+    Outcome.STEP: "took a step of the secure sum",
+    Outcome.DECLINED: "could not go on with the secure sum",
     Outcome.NO_LABELS: "has too few labels yet",
     Outcome.FAILED: "could not train",
     Outcome.OUT_OF_MEMORY: "ran out of memory",
@@ -89,6 +96,7 @@ REJECTIONS = {
     Outcome.NOT_FINITE: "it holds a NaN, an infinity or an absurdly large value; a lower learning_rate may help",
     Outcome.IMPOSSIBLE_COUNT: "its counts are impossible",
     Outcome.NORM_EXCEEDED: "it is further from the shared model than max_update_norm allows",
+    Outcome.OUT_OF_RANGE: "it is too large for the secure sum, which clips nothing; a lower learning_rate may help",
 }
 """Why the server drops an answer."""
 

@@ -13,7 +13,9 @@ from flead_common.schema import duration
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_kit_and_file(parser)
-    parser.add_argument("--once", action="store_true", help="answer the open round, and exit")
+    parser.add_argument(
+        "--once", action="store_true", help="answer the open round, and exit (under secure: once it closes)"
+    )
     parser.add_argument(
         "--give-up-after",
         type=flags.checked(duration),
@@ -35,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         from flead_client.state import PATIENCE, Standing, StateFolder
 
         kit = Kit.read(args.kit)
-        labels = LabelSource(args.file, kit.terms.rules, file_flags.read_options(args), console.warn)
+        labels = LabelSource(args.file, kit.terms.rules, file_flags.read_options(args, kit.terms), console.warn)
         address, state = args.address or kit.address, StateFolder(kit, args.state_dir)
         parts.enter_context(state.held())
         say(f"You are {kit.name} in the study at {address}. {args.file} has {len(labels.reading.examples)} labels.")
@@ -55,4 +57,9 @@ def run(args: argparse.Namespace) -> None:
         connection = parts.enter_context(
             Connection(kit, address, console, lambda: min(patience, PATIENCE[state.standing]))
         )
-        Session(kit, labels, machine, state, connection, console).run(once=args.once)
+        session = Session
+        if kit.terms.privacy == "secure":
+            from flead_client.secure.session import SecureSession
+
+            session = SecureSession
+        session(kit, labels, machine, state, connection, console).run(once=args.once)

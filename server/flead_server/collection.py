@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from flead_common.averaging.mean import Block, mean_block
-from flead_common.messages import Instruction
+from flead_common.messages import Answer, Instruction
 from flead_common.protocol import State
 from flead_common.schema import spell_duration
 from flead_common.settings import Settings
@@ -70,7 +70,15 @@ class Collector:
     turnout: Turnout = field(default_factory=Turnout)
 
     def collect(self, asked: Instruction, not_before: float) -> Collected:
-        """Waits for as long as it takes."""
+        answers, opened_at = self.gather(asked, not_before)
+        self.stage.enter(State.AVERAGING, asked.round - 1)
+        updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
+        shares = {name: 1 if self.settings.weighting == "equal" else answers[name].examples for name in updates}
+        point = Point.of(asked.round - 1, {name: answer.sums for name, answer in answers.items()})
+        return Collected(tuple(updates), partial(mean_block, updates, shares), point, opened_at)
+
+    def gather(self, asked: Instruction, not_before: float) -> tuple[dict[str, Answer], float]:
+        """The round's final answers, and when it opened. Waits for as long as it takes."""
         opened = self.grid.spool.open_round(asked.group) or self._open(asked, not_before)
         exchange = Exchange(self.grid, asked, self.settings.max_update_norm)
         progress, since, is_told = None, 0.0, False
@@ -78,7 +86,7 @@ class Collector:
             opened = self._gather(exchange, opened, asked.round)
             is_paused = self.is_paused()
             if not is_paused and self._may_close(exchange, opened):
-                break
+                return exchange.close(), opened.opened_at
             self.stage.enter(State.PAUSED if is_paused else State.TRAINING, asked.round - 1, _PAUSED * is_paused)
             if (now := (len(exchange.awaited), len(exchange.settled))) != progress:
                 progress, since, is_told = now, time.monotonic(), False
@@ -86,12 +94,6 @@ class Collector:
                 self._tell_who_is_awaited(exchange, asked.round)
                 is_told = True
             self.grid.wait(_GLANCE)
-        self.stage.enter(State.AVERAGING, asked.round - 1)
-        answers = exchange.close()
-        updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
-        shares = {name: 1 if self.settings.weighting == "equal" else answers[name].examples for name in updates}
-        point = Point.of(asked.round - 1, {name: answer.sums for name, answer in answers.items()})
-        return Collected(tuple(updates), partial(mean_block, updates, shares), point, opened.opened_at)
 
     def clear(self) -> None:
         self.grid.spool.clear()
@@ -152,6 +154,9 @@ class Collector:
         self.events.emit(Kind.WAITING, text, round=number, awaited=list(awaited), updates=updates, quorum=quorum)
 
     def score(self, asked: Instruction) -> Point | None:
+        return Point.of(asked.round, {name: answer.sums for name, answer in self.gather_final(asked).items()})
+
+    def gather_final(self, asked: Instruction) -> dict[str, Answer]:
         """The last exchange. It waits briefly for those who are offline, and longer for those who are at work."""
         members = drawn(self.roster.invited(), self.settings.seed, asked.round + 1)[: self.settings.sample]
         self.grid.spool.clear(but=asked.group)
@@ -166,5 +171,5 @@ class Collector:
             at_work = self.stage.online.intersection(exchange.awaited)
             patience = max(brief, FINAL_WAIT_WHILE_CONNECTED) if at_work else brief
             if not exchange.awaited or time.monotonic() - start >= patience:
-                return Point.of(asked.round, {name: answer.sums for name, answer in exchange.close().items()})
+                return exchange.close()
             self.grid.wait(_GLANCE)

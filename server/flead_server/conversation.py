@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 
 from flead_common.assembly import Assembly
 from flead_common.envelope import Envelope
@@ -14,6 +14,7 @@ from flead_server.admission import Caller, Gate
 from flead_server.events import Events, Kind
 from flead_server.mail import MailGrid
 from flead_server.stage import Stage
+from flead_server.turns import Turns
 from flead_server.withdrawal.desk import Desk
 
 _CHECK_ADMISSION_EVERY = 1.0
@@ -32,6 +33,7 @@ class Study:
     recipe: str
     desk: Desk | None = None
     """Without one, no request to leave is taken."""
+    turns: Turns = field(default_factory=Turns)
 
 
 class Conversation:
@@ -86,11 +88,21 @@ class Conversation:
 
     async def _listen(self, frames: AsyncIterator[ClientFrame]) -> None:
         try:
-            async for frame in frames:
+            while True:
+                # Until the server asks for the next piece, the client's side has to hold it.
+                async with self._study.turns.one() if self._upload else nullcontext():
+                    frame = await anext(frames, None)
+                if frame is None:
+                    return
                 if isinstance(frame, Fetch):
                     await self._hand_over(frame.message_id)
                 elif isinstance(frame, Piece):
-                    await self._take(frame)
+                    key, is_whole = frame.message_id, await self._take(frame)
+                    # It would stay in memory while the answer waits for the disk, and for as long as the client idles.
+                    del frame
+                    if is_whole and self._upload:
+                        await self._deliver(key, self._upload)
+                        self._drop_upload()
                 else:
                     raise Malformed("a second hello")
         except OSError as error:
@@ -110,17 +122,25 @@ class Conversation:
             pieces = envelope.pieces()
             # The round may close meanwhile, and its checkpoint may then be pruned.
             while not study.grid.turned_away(self._node, key):
-                offset, data = await asyncio.to_thread(next, pieces)
-                await self._say(Piece(key, envelope.size, offset, data))
-                study.events.emit(Kind.SENT, bytes=len(data))
-                if offset + len(data) == envelope.size:
+                if await self._send_piece(key, envelope.size, pieces):
                     self._fetched = (key, time.monotonic())
                     return
         await self._say(Receipt(key, study.grid.turned_away(self._node, key) or Outcome.LATE))
         self.news.set()
         study.gate.charge(self._caller)
 
-    async def _take(self, piece: Piece) -> None:
+    async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes]]) -> bool:
+        """Whether it was the last."""
+        async with self._study.turns.one():
+            if self._study.grid.turned_away(self._node, key):
+                return False
+            offset, data = next(pieces)
+            await self._say(Piece(key, size, offset, data))
+        self._study.events.emit(Kind.SENT, bytes=len(data))
+        return offset + len(data) == size
+
+    async def _take(self, piece: Piece) -> bool:
+        """Whether the upload is now whole."""
         grid, key = self._study.grid, piece.message_id
         self._study.events.emit(Kind.RECEIVED, bytes=len(piece.data))
         if piece.offset == 0:
@@ -128,27 +148,31 @@ class Conversation:
                 self._drop_upload()
                 self._study.gate.charge(self._caller)
             if outcome := grid.turned_away(self._node, key):
-                return await self._acknowledge(key, outcome)
-            if piece.size > grid.largest_answer(self._node):
-                return await self._deliver(key, Outcome.TOO_LARGE)
-            self._upload = Assembly(grid.spool.path, piece.size)
+                await self._acknowledge(key, outcome)
+            elif piece.size > grid.largest_answer(self._node):
+                await self._deliver(key, Outcome.TOO_LARGE)
+            else:
+                self._upload = Assembly(grid.spool.path, piece.size)
         # With no upload under way, this is the rest of one that was turned away.
-        if self._upload and self._upload.add(piece.offset, piece.data):
-            await self._deliver(key, await asyncio.to_thread(self._upload.finish, durable=True))
-            self._drop_upload()
-        return None
+        return self._upload is not None and self._upload.add(piece.offset, piece.data)
 
     def _drop_upload(self) -> None:
         if self._upload:
             self._upload.discard()
             self._upload = None
 
-    async def _deliver(self, key: str, envelope: Path | Outcome) -> None:
+    async def _deliver(self, key: str, upload: Assembly | Outcome) -> None:
         study = self._study
         study.gate.annotator(self._caller)
         seconds = time.monotonic() - self._fetched[1] if self._fetched[0] == key else None
-        outcome = await asyncio.to_thread(study.grid.deliver, self._node, key, envelope)
-        await self._acknowledge(key, outcome, seconds)
+
+        def store() -> Outcome:
+            if isinstance(upload, Outcome):
+                return study.grid.deliver(self._node, key, upload)
+            envelope = upload.finish(durable=True) if upload.is_intact else Outcome.MALFORMED
+            return study.grid.deliver(self._node, key, envelope, is_checked=True)
+
+        await self._acknowledge(key, await asyncio.to_thread(store), seconds)
 
     async def _acknowledge(self, key: str, outcome: Outcome, seconds: float | None = None) -> None:
         """Tell the operator and the client what an answer came to."""
@@ -157,7 +181,7 @@ class Conversation:
         if was_unasked or outcome in REJECTIONS:
             text = f"Dropped the answer of {name}: {outcome.meaning}."
             events.emit(Kind.REJECTED, text, annotator=name, reason=outcome.value)
-        else:
+        elif outcome != Outcome.STEP:
             text = f"{name} {outcome.meaning}."
             events.emit(Kind.ANSWERED, text, annotator=name, outcome=outcome.value, seconds=seconds)
         await self._say(Receipt(key, outcome))

@@ -49,6 +49,10 @@ class StudyFolder:
         return self.path / "spool"
 
     @property
+    def sum_log(self) -> Path:
+        return self.path / "sums.json"
+
+    @property
     def audit(self) -> Path:
         return self.path / "audit.jsonl"
 

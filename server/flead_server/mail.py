@@ -30,9 +30,9 @@ class _Letter:
     def is_settled(self) -> bool:
         return self.outcome is not None and self.outcome.is_final
 
-    def judge(self, path: Path) -> Outcome:
+    def judge(self, path: Path, *, check: bool = True) -> Outcome:
         try:
-            reply = open_envelope(path)
+            reply = open_envelope(path, check=check)
         except Malformed:
             return Outcome.MALFORMED
         if reply.metadata.reply_to_message_id != self.message.metadata.message_id:
@@ -56,6 +56,8 @@ class MailGrid(Grid):
         """Applies to the messages that are pushed from now on."""
         self.interrupt: Callable[[], None] = lambda: None
         """Called before each wait. It may raise, to end the rounds."""
+        self.room = 0
+        """How many bytes an answer may have beyond the size of its message."""
         self._nodes = nodes
         self._run = Run.create_empty(0)
         self._letters: dict[int, _Letter] = {}
@@ -139,18 +141,19 @@ class MailGrid(Grid):
 
     def largest_answer(self, node: int) -> int:
         message = self.waiting_for(node)
-        return LARGEST_HEADER + (0 if message is None else Envelope(message).size)
+        return LARGEST_HEADER + self.room + (0 if message is None else Envelope(message).size)
 
-    def deliver(self, node: int, key: str, envelope: Path | Outcome) -> Outcome:
+    def deliver(self, node: int, key: str, envelope: Path | Outcome, *, is_checked: bool = False) -> Outcome:
         """Judge an answer and keep it. Once this returns a final outcome, no crash can lose the answer.
 
-        A transport that has rejected an answer without taking it in gives its reason in place of the envelope.
+        A transport that has rejected an answer without taking it in gives its reason in place of the envelope. One
+        that has verified the envelope's checksum says that it `is_checked`.
         """
         letter = self._letters.get(node)
         if (refusal := self.turned_away(node, key)) or letter is None:
             return refusal or Outcome.LATE
         assert isinstance(envelope, Path) or envelope in REJECTIONS
-        outcome = letter.judge(envelope) if isinstance(envelope, Path) else envelope
+        outcome = letter.judge(envelope, check=not is_checked) if isinstance(envelope, Path) else envelope
         with self._lock:
             if refusal := self.turned_away(node, key):
                 return refusal

@@ -1,46 +1,17 @@
-"""Whether an answer may enter the mean. A distance from the consensus is a viewpoint, and is no fault."""
-
-import math
-
-import numpy as np
+"""Whether an answer may enter the round. Under `secure` the server cannot see it, and its sender has screened it."""
 
 from flead_common.messages import Answer, Instruction
 from flead_common.protocol import Outcome
-from flead_common.scores import LARGEST_LOSS
-from flead_common.weights import Weights, spans
+from flead_common.screening import LARGEST_VALUE, MOST_ITEMS, screen_values
 
-MOST_ITEMS = 10_000_000
-LARGEST_VALUE = 1e9
-"""No trained weight comes near this, and below it no average or square can overflow."""
+__all__ = ["LARGEST_VALUE", "MOST_ITEMS", "screen"]
 
 
 def screen(answer: Answer, asked: Instruction, max_norm: float | None) -> Outcome:
     if not answer.outcome.is_final:
         return answer.outcome
-    if (answer.weights is None) != asked.is_final:
-        return Outcome.WRONG_NAMES
-    sums = answer.sums
-    if not math.isfinite(sums.loss):
-        return Outcome.NOT_FINITE
-    if not (
-        0 <= sums.correct <= sums.labels <= MOST_ITEMS
-        and 0 <= sums.loss <= sums.labels * LARGEST_LOSS * (1 + 1e-9)
-        and (0 if asked.is_final else 1) <= answer.examples <= MOST_ITEMS
-    ):
-        return Outcome.IMPOSSIBLE_COUNT
-    return Outcome.SCORES if answer.weights is None else _screen_weights(answer.weights, asked.weights, max_norm)
-
-
-def _screen_weights(update: Weights, shared: Weights, max_norm: float | None) -> Outcome:
-    if set(update) != set(shared):
-        return Outcome.WRONG_NAMES
-    if update.layout != shared.layout:
-        return Outcome.WRONG_SHAPE
-    squares = 0.0
-    for span in spans(shared.layout):
-        values = update.block(span)
-        if not np.abs(values).max() <= LARGEST_VALUE:
-            return Outcome.NOT_FINITE
-        if max_norm:
-            squares += float(np.square(np.subtract(values, shared.block(span), dtype=np.float64)).sum())
-    return Outcome.NORM_EXCEEDED if max_norm and math.sqrt(squares) > max_norm else Outcome.UPDATE
+    if asked.secure:
+        return Outcome.READY if answer.outcome == Outcome.READY else Outcome.MALFORMED
+    if answer.outcome in (Outcome.READY, Outcome.STEP):
+        return Outcome.MALFORMED
+    return screen_values(answer, asked, max_norm)

@@ -117,7 +117,13 @@ class _Server:
     def _run_rounds(self, grid: MailGrid, stay: bool) -> None:
         folder, settings, stage, events = self.folder, self.settings, self.stage, self.events
         turnout = Ledger.read(folder).turnout
-        collector = Collector(settings, grid, self.roster, stage, events, folder.pause_mark.exists, turnout)
+        parts = (settings, grid, self.roster, stage, events, folder.pause_mark.exists, turnout)
+        if settings.privacy == "secure":
+            from flead_server.secure.collection import SecureCollector
+
+            collector: Collector = SecureCollector(*parts, sum_log=folder.sum_log)
+        else:
+            collector = Collector(*parts)
         rounds = Rounds(settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), collector, events)
         rounds.run(starting_point(folder, settings, self.terms, events))
 

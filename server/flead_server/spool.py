@@ -28,7 +28,8 @@ class Spool:
             found = stored.load(self._round, lambda raw: OpenRound(**{**raw, "members": tuple(raw["members"])}))
         except stored.Damaged:
             return None
-        return found if found.group == group else None
+        # What follows the underscore tells a secure round's attempts apart.
+        return found if found.group.partition("_")[0] == group.partition("_")[0] else None
 
     def save_round(self, opened: OpenRound) -> None:
         stored.store(self._round, asdict(opened))
@@ -45,7 +46,7 @@ class Spool:
         return dict(sorted(found, key=lambda pair: pair[1].is_final))
 
     def has_updates(self) -> bool:
-        return Outcome.UPDATE in self.outcomes().values()
+        return not {Outcome.UPDATE, Outcome.READY}.isdisjoint(self.outcomes().values())
 
     def keep(self, message_id: str, outcome: Outcome, envelope: Path | None, replacing: Outcome | None) -> Path:
         path = self.file(message_id, outcome)

@@ -80,6 +80,11 @@ class Status:
     """Who has asked to be withdrawn and is not yet, oldest request first."""
 
 
+def _secure_warnings(settings: Settings, invited: int) -> Iterator[str]:
+    if settings.privacy == "secure" and invited < (needed := settings.needed_updates):
+        yield f"A secure round needs {needed} annotators, and the study has {invited}. It waits until you invite more."
+
+
 def _withdrawal_warnings(ledger: Ledger, leaving: list[str]) -> Iterator[str]:
     for withdrawal in ledger.pending:
         yield f"The withdrawal of {withdrawal.name} is not finished. If this stays, run 'flead withdraw' again."
@@ -113,7 +118,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     open_round = None
     if opened:
         deadline_at = None if settings.deadline is None else opened.opened_at + settings.deadline
-        updates = sum(annotator.answer == Outcome.UPDATE for annotator in annotators)
+        updates = sum(annotator.answer in (Outcome.UPDATE, Outcome.READY) for annotator in annotators)
         open_round = OpenRoundStatus(completed + 1, opened.opened_at, deadline_at, updates)
     ledger, everyone = Ledger.read(folder), roster.everyone()
     is_repeat = completed + 1 in ledger.turnout.repeats
@@ -126,7 +131,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         server_running=live is not None,
         round=completed,
         rounds=settings.rounds,
-        min_annotators=settings.min_annotators,
+        min_annotators=max(settings.min_annotators, settings.needed_updates * (settings.privacy == "secure")),
         quorum=settings.needed_updates,
         paused=folder.pause_mark.exists(),
         open_round=open_round,
@@ -141,7 +146,11 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         ],
         best_round=best_round,
         best_because=best_because,
-        warnings=[*_withdrawal_warnings(ledger, leaving), *expiry_warnings(folder, roster)],
+        warnings=[
+            *_withdrawal_warnings(ledger, leaving),
+            *(() if is_over else _secure_warnings(settings, len(annotators))),
+            *expiry_warnings(folder, roster),
+        ],
         round_seconds=record.seconds if record and completed else None,
         monitor=live.monitor if live else None,
         withdrawn=sorted(each.name for each in withdrawals if each and each.is_done),

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 import torch
 
-from flead_common.annotations import Example
+from flead_common.annotations import Choice, Example
 from flead_common.kit import Kit
 from flead_common.label_noise import LabelNoise
 from flead_common.learning import learner
@@ -32,6 +32,13 @@ def test_a_label_is_e_to_the_epsilon_times_as_likely_to_stay_as_to_become_any_ot
 def test_an_item_keeps_its_draw_whatever_its_row_spacing_or_company():
     respaced = [Example((f" {example.texts[0]}  ",), "a") for example in ITEMS[:100]]
     assert reported(respaced[::-1])[::-1] == reported()[:100]
+
+
+def test_a_choice_shown_both_ways_round_gets_one_draw():
+    noise, pairs = LabelNoise(("first", "second"), 0.5), [(f"a{number}", f"b{number}") for number in range(200)]
+    one_way = reported([Example(Choice(a, b), "first") for a, b in pairs], noise=noise)
+    other_way = reported([Example(Choice(b, a), "second") for a, b in pairs], noise=noise)
+    assert set(zip(one_way, other_way, strict=True)) == {("first", "second"), ("second", "first")}
 
 
 @pytest.mark.parametrize(

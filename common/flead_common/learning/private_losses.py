@@ -1,6 +1,7 @@
 """The losses that the privacy settings call for."""
 
 import math
+import random
 
 import torch
 from torch import Tensor
@@ -22,3 +23,16 @@ def corrected(noise: LabelNoise) -> Losses:
         return -torch.logaddexp(log_p + scale, torch.full_like(log_p, floor))
 
     return losses
+
+
+def reweighted(losses: Losses, rng: random.Random) -> Losses:
+    """Each item counts by a random amount, which is 1 on average.
+
+    A new seed only reorders the batches, so a file of one or two batches would give the same update as before.
+    """
+
+    def weighted(logits: Tensor, targets: Tensor) -> Tensor:
+        each = losses(logits, targets)
+        return each * each.new_tensor([rng.uniform(0, 2) for _ in range(len(each))])
+
+    return weighted

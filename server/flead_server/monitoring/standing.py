@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from flead_common.protocol import REJECTIONS, State
+from flead_common.protocol import REJECTIONS, Outcome, State
 from flead_common.reading.phrases import counted
 from flead_common.schema import spell_duration
 from flead_server.status import AnnotatorStatus, Status
@@ -53,6 +53,8 @@ def awaited(status: Status) -> str:
     is_short = status.open_round is not None and status.open_round.updates < status.quorum
     parts = [(Standing.ABSENT, "offline"), (Standing.WORKING, "working"), *[(Standing.STUCK, "no update")] * is_short]
     found = [([annotator.name for annotator in groups[each]], why) for each, why in parts if groups[each]]
+    if away := [each.name for each in status.annotators if each.answer == Outcome.READY and not each.online]:
+        found.append((away, "ready but offline"))
     if sum(len(names) for names, _ in found) <= 3:
         return few_of([f"{name} ({why})" for names, why in found for name in names])
     total = counted(sum(len(names) for names, _ in found), "annotator")
@@ -66,6 +68,8 @@ def headline(status: Status, now: float) -> str:
             return f"{coming} is waiting for {whom}"
         case State.TRAINING if status.open_round and status.open_round.updates < status.quorum:
             return f"{coming} needs more annotators to reach its quorum"
+        case State.TRAINING if any(each.answer == Outcome.READY for each in status.annotators):
+            return f"{coming} is being summed securely"
         case State.TRAINING | State.AVERAGING:
             return f"{coming} is being averaged" if status.open_round else f"Round {status.round} is done"
         case State.WAITING_FOR_ANNOTATORS:

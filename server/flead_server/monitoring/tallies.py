@@ -52,5 +52,5 @@ class Tallies:
                 self._warnings.inc()
             case Kind.ROUND_CLOSED if facts["round"]:
                 self._rounds.observe(facts["seconds"])
-            case Kind.ANSWERED if facts["outcome"] == Outcome.UPDATE and facts["seconds"] is not None:
+            case Kind.ANSWERED if facts["outcome"] in (Outcome.UPDATE, Outcome.READY) and facts["seconds"] is not None:
                 self._training.observe(facts["seconds"])

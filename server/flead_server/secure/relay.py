@@ -1,0 +1,86 @@
+"""The `Grid` that Flower's workflow sees: it carries each step over the `MailGrid`, and decides who has dropped out."""
+
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from flwr.app import Message, RecordDict
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
+from flwr.common.secure_aggregation.secaggplus_constants import Stage as Stages
+
+from flead_common.messages import STEP, Answer, reply_with
+from flead_common.protocol import Outcome, message_id
+from flead_common.secure.steps import Part, Step, as_fit_result, masked_size, unpack_masked
+from flead_server.mail import MailGrid
+from flead_server.secure.presence import Presence
+from flead_server.secure.replies import is_well_formed
+from flead_server.stage import Stage
+
+WAIT_WHILE_CONNECTED = 600.0
+"""For one step. A step needs no training, so this is only for the upload, and for a client that hangs."""
+_GLANCE = 0.2
+
+
+@dataclass
+class Relay:
+    grid: MailGrid
+    stage: Stage
+    presence: Presence
+    members: Mapping[str, int]
+    group: str
+    work: str
+    part: Part
+    digits: int
+    """How many each member adds."""
+
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
+        """The replies of those who took the step."""
+        group = f"{self.group}-{self.part}{secrets.token_hex(4)}"
+        asked = {message_id(group, message.metadata.dst_node_id): message for message in messages}
+        nodes = {key: message.metadata.dst_node_id for key, message in asked.items()}
+        steps = {
+            key: Step(self.work, self.part, asked[key].content.config_records[RECORD_KEY_CONFIGS]) for key in asked
+        }
+
+        def screen(reply: Message) -> Outcome:
+            key, outcome = reply.metadata.reply_to_message_id, Answer.read(reply).outcome
+            if not outcome.is_final:
+                return outcome
+            return (
+                Outcome.STEP
+                if is_well_formed(reply.content, steps[key], nodes[key], self.digits)
+                else Outcome.MALFORMED
+            )
+
+        self.grid.screen, self.grid.room = screen, masked_size(self.digits)
+        self.grid.push_messages(steps[key].message(nodes[key], group) for key in asked)
+        self.stage.announce()
+        replies = self._await(nodes, timeout or WAIT_WHILE_CONNECTED)
+        invited = set(self.presence.invited(self.members).values())
+        return [
+            reply_with(for_flower(reply.content, steps[key]), asked[key])
+            for key, reply in replies.items()
+            if not reply.has_error() and nodes[key] in invited
+        ]
+
+    def _await(self, nodes: Mapping[str, int], patience: float) -> dict[str, Message]:
+        replies: dict[str, Message] = {}
+        end = time.monotonic() + patience
+        while True:
+            replies |= {reply.metadata.reply_to_message_id: reply for reply in self.grid.pull_messages(nodes)}
+            expected = set(self.presence.expected(self.members).values())
+            if time.monotonic() >= end or all(key in replies or node not in expected for key, node in nodes.items()):
+                break
+            self.grid.wait(_GLANCE)
+        replies |= {reply.metadata.reply_to_message_id: reply for reply in self.grid.withdraw(nodes.values())}
+        self.stage.announce()
+        return replies
+
+
+def for_flower(content: RecordDict, step: Step) -> RecordDict:
+    if step.stage != Stages.COLLECT_MASKED_VECTORS:
+        return RecordDict({RECORD_KEY_CONFIGS: content.config_records[STEP]})
+    result = as_fit_result([])
+    result[RECORD_KEY_CONFIGS] = unpack_masked(content)
+    return result
