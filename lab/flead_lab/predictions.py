@@ -71,7 +71,7 @@ def _distribution(values: tuple[float, ...], place: str) -> tuple[float, ...]:
 
 def _layout(table: Table, request: Request, answers: list[int], text_columns: Sequence[str]) -> Layout:
     """The texts may be under the names that the annotations have them under, or missing where there are ids."""
-    same_names = set(text_columns) <= set(table.header)
+    same_names = request.options.task == "text_classification" and set(text_columns) <= set(table.header)
     options = replace(
         request.options, label_columns=tuple(table.names(answers)), text_columns=tuple(text_columns) * same_names
     )

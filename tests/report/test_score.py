@@ -103,7 +103,7 @@ def test_a_score_for_each_text_gives_each_pairs_chance(scored):
     [
         (
             "token_tagging",
-            "sentence,tags\ndogs bark,N V\n",
+            "sentence,position,word,label\ndogs bark,1,dogs,N\ndogs bark,2,bark,V\n",
             "sentence,position,word,label,p_N,p_V\ndogs bark,2,bark,V,0.25,0.75\ndogs bark,1,dogs,N,0.75,0.25\n",
         ),
         (

@@ -59,7 +59,7 @@ _ALL = (
         "CC BY-SA 4.0",
         _under("sentimp/"),
         ("sentimp/uk_extended_without_discarded.csv",),
-        "The Spanish files need --alias=--1=-1 for a typo, and the full files need --discard=x.",
+        "sp_extended_without_discarded.csv needs --alias=--1=-1 for a typo, and the full files need --discard=x.",
     ),
     Dataset(
         "convabuse",

@@ -73,7 +73,8 @@ def _against_vote(found: Summary) -> Html:
     )
     lead = (
         "Each method less the majority vote, on the same items. A difference is noise unless the paired test gives "
-        f"p < {ALPHA}. No p is corrected for the number of tests."
+        f"p < {ALPHA}. Where only a few items differ, the test is stricter than the interval. No p is corrected for "
+        "the number of tests. Relative gain is macro-F1 over the vote's."
     )
     return section(
         "Against the vote", lead, figures(charts), table(["Method", *map(heading, metrics), "Relative gain"], rows)

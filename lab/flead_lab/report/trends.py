@@ -6,9 +6,10 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flead_lab.inference import Runs
-from flead_lab.metrics import BINS, Reference, confidence_bins, relative_gain, totals
+from flead_lab.metrics import BINS, METRICS, Reference, confidence_bins, totals
 from flead_lab.report.charts import Series, plot
 from flead_lab.report.markup import Html, figures, section, table, tag
 from flead_lab.results import VOTE, Run
@@ -88,17 +89,15 @@ def _by_dispute(methods: Mapping[str, Runs], reference: Reference) -> Html:
     given = (reference.counts > 0).sum(axis=1)
     kinds = {"unanimous": (given == 1) & (reference.counts.sum(axis=1) > 1), "disputed": given > 1}
 
-    def scores(runs: Runs, chosen: np.ndarray) -> dict[str, float | None]:
+    def scores(runs: Runs, chosen: NDArray[np.bool_]) -> dict[str, float | None]:
         parts = [{name: term[chosen[run.items]] for name, term in run.terms.items()} for run in runs.values()]
         return totals({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
+    # Not macro-F1, which jumps when a single prediction brings a rare label into one of the two parts.
+    metrics = ("accuracy", "cross_entropy")
     found = {method: [scores(runs, chosen) for chosen in kinds.values()] for method, runs in methods.items()}
-    rows = []
-    for method, own in found.items():
-        pairs = zip(own, found[VOTE], strict=True)
-        gains = [relative_gain(ours["macro_f1"] or 0, theirs["macro_f1"] or 0) for ours, theirs in pairs]
-        rows.append([title(method), *map(figure, gains), *(figure(part["cross_entropy"]) for part in own)])
-    return table(["Method", *(f"{name}, {kind}" for name in ("Gain", "Cross-entropy") for kind in kinds)], rows)
+    rows = ([title(method), *(figure(part[name]) for name in metrics for part in own)] for method, own in found.items())
+    return table(["Method", *(f"{METRICS[name].title}, {kind}" for name in metrics for kind in kinds)], rows)
 
 
 def _gain(part: Comparison, method: str) -> float | None:
@@ -124,8 +123,9 @@ def _by_subset(found: Summary) -> list[Html]:
     charts = [plot("A dot for each subset", names, *one, extent, guide=(0, 1), lines=False) for one in _panels(series)]
     rows = ([name, figure(kappa), *(figure(_gain(part, method)) for method in methods)] for name, kappa, part in parts)
     lead = (
-        "Each subset is trained on, and scored against, its own annotators alone. The subsets share items and people, "
-        "so the dots are not independent, and a slope among them is only a hint."
+        "Relative gain is a method's macro-F1 over the vote's, so above 1 the method is ahead. Each subset is trained "
+        "on, and scored against, its own annotators alone. The subsets share items and people, so the dots are not "
+        "independent, and a slope among them is only a hint."
     )
     listing = tag("details", tag("summary", "The figures"), table(["Annotators", "Kappa", *map(title, methods)], rows))
     return [tag("h3", "Subsets of the annotators"), tag("p", lead, class_="lead"), figures(charts), listing]
@@ -135,5 +135,4 @@ def gain_section(found: Summary, methods: Mapping[str, Runs], reference: Referen
     parts = _by_subset(found)
     if found["against_vote"]:
         parts += [tag("h3", "Unanimous and disputed test items"), _by_dispute(methods, reference)]
-    lead = "Relative gain is a method's macro-F1 over the vote's. Above 1, the method is ahead."
-    return section("Gain against agreement", lead, *parts) if parts else Html()
+    return section("Gain against agreement", "", *parts) if parts else Html()
