@@ -82,6 +82,7 @@ def test_cached_and_uncached_training_agree(bases, architecture, tuning):
     cached, uncached = (trained(bases[architecture], recipe, cache) for cache in (ActivationCache(), None))
     assert cached.replay.depth == {"lora": 2, "head": 3}[tuning]
     assert uncached.replay is None
+    assert cached.replay.is_direct == (tuning == "head")
     assert (logits(cached) - logits(Network(bases[architecture], recipe))).abs().max() > 0.02
     torch.testing.assert_close(logits(cached), logits(uncached), atol=1e-3, rtol=0)
 

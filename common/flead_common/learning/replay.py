@@ -6,11 +6,13 @@ computed once for an item. In later passes the layers below are skipped, and a h
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import reduce
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from flead_common.learning.tail import tail_after
 from flead_common.learning.tuning import encoder_layers
 
 Inputs = Mapping[str, Tensor]
@@ -63,11 +65,12 @@ class Replay:
             self.cut, entering = run_until(model, sample, trained)
         self.is_pooled = entering.ndim == 2
         """Whether an item's value is one vector, and not one for each token."""
-        self.is_direct = False
-        """Whether the cut is the last module, so that nothing else has to run."""
-        if isinstance(self.cut, nn.Linear):
-            with torch.no_grad():
-                self.is_direct = torch.equal(self.cut(entering), model(**sample).logits)
+        self.tail = tail_after(model, self.cut, sample) if isinstance(self.cut, nn.Linear) else None
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the head runs by itself, without the rest of the model."""
+        return self.tail is not None
 
     @property
     def depth(self) -> int:
@@ -88,8 +91,8 @@ class Replay:
     def logits(self, inputs: Inputs, recorded: Sequence[Tensor]) -> Tensor:
         """A direct or pooled replay leaves the encoder nothing to do, and its `inputs` may be any."""
         value = nn.utils.rnn.pad_sequence(list(recorded), batch_first=True).float()
-        if self.is_direct:
-            return cast(Tensor, self.cut(value))
+        if self.tail is not None:
+            return reduce(lambda result, step: step(result), self.tail, cast(Tensor, self.cut(value)))
         if self.is_pooled:
             inputs = {key: rows[:1, :1].expand(len(recorded), 1) for key, rows in inputs.items()}
         with ExitStack() as undo:
@@ -101,17 +104,20 @@ class Replay:
         return logits
 
 
+@torch.no_grad()
+def _agrees(replay: Replay, items: Sequence[Inputs], batch: Inputs, whole: Tensor) -> bool:
+    recorded = [replay.record(item) for item in items]
+    # Where each token has logits, nothing reads those of the padding.
+    real = slice(min(map(len, recorded)) if whole.ndim == 3 else None)
+    return torch.allclose(replay.logits(batch, recorded)[:, real], whole[:, real], rtol=1e-3, atol=1e-4)
+
+
 def find_replay(model: nn.Module, items: Sequence[Inputs], batch: Inputs) -> Replay | None:
     """A replay that gives the model's own logits on `batch`, made of `items`. None where there is no such replay."""
-    try:
-        replay = Replay(model, items[0])
-        with torch.no_grad():
-            recorded = [replay.record(item) for item in items]
-            replayed, whole = replay.logits(batch, recorded), model(**batch).logits
-            # Where each token has logits, nothing reads those of the padding.
-            real = slice(min(map(len, recorded)) if whole.ndim == 3 else None)
-            agrees = torch.allclose(replayed[:, real], whole[:, real], rtol=1e-3, atol=1e-4)
-        is_frozen = not replay.depends_on_training(batch)
-    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
-        return None
-    return replay if (replay.depth or replay.is_direct) and agrees and is_frozen else None
+    with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+        replay, whole = Replay(model, items[0]), model(**batch).logits.detach()
+        if replay.is_direct and not _agrees(replay, items, batch, whole):
+            replay.tail = None
+        if (replay.depth or replay.is_direct) and _agrees(replay, items, batch, whole):
+            return None if replay.depends_on_training(batch) else replay
+    return None
