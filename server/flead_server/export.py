@@ -53,6 +53,15 @@ def _is_export(path: Path) -> bool:
     return card.is_file() and BYLINE.encode() in card.read_bytes()
 
 
+def check_target(out: Path, force: bool) -> bool:
+    """Refuses a place where an export would destroy something. Returns whether an earlier one is to be replaced."""
+    is_taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
+    if is_taken and not (force and _is_export(out)):
+        remedy = "or add --force to replace that model" if _is_export(out) else "since it is not an exported model"
+        raise UserError(f"{out} already exists. Name a new folder, {remedy}.")
+    return is_taken
+
+
 def export(
     folder: StudyFolder,
     out: Path,
@@ -65,10 +74,7 @@ def export(
     """`wanted` is a round, "best" or "last". With `force`, an earlier export's files are replaced, and nothing else."""
     folder.require()
     require_none_pending(folder)
-    is_taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
-    if is_taken and not (force and _is_export(out)):
-        remedy = "or add --force to replace that model" if _is_export(out) else "since it is not an exported model"
-        raise UserError(f"{out} already exists. Name a new folder, {remedy}.")
+    is_taken = check_target(out, force)
     store = Checkpoints(folder.checkpoints)
     newest = store.newest_record()
     if newest is None:

@@ -14,7 +14,7 @@ from flead_common.exported import MARK, write_config
 from flead_common.image_files import VISION_EXTRA
 from flead_common.learning.pretrained import Output
 
-_KEPT = ("architecture", "num_features", "global_pool", "model_args")
+_KEPT = ("architecture", "num_features", "global_pool")
 
 
 def _timm() -> Any:
@@ -45,7 +45,8 @@ class TimmClassifier(nn.Module):
         names = list(labels or config["label_names"])
         self.config = SimpleNamespace(id2label=dict(enumerate(names)))
         # Unlike create_model, an entry point takes no name or argument that would load a file from elsewhere.
-        arguments = {**config.get("model_args", {}), "pretrained": False, "num_classes": len(names)}
+        self._arguments = {**(config.get("model_args") or {}), "num_classes": len(names)}
+        arguments = {**self._arguments, "pretrained": False, "pretrained_cfg": dict(config["pretrained_cfg"])}
         self.net: Any = timm.models.model_entrypoint(config["architecture"])(**arguments)
         own = self.net.state_dict()
         stored = load_file(folder / "model.safetensors")
@@ -70,7 +71,7 @@ class TimmClassifier(nn.Module):
     def save_pretrained(self, folder: Path) -> None:
         """As timm itself saves a model for the Hub. `transformers` opens that too."""
         names = list(self.config.id2label.values())
-        classes = {"num_classes": len(names), "label_names": names}
+        classes = {"num_classes": len(names), "label_names": names, "model_args": self._arguments}
         given = {key: self._stored[key] for key in _KEPT if key in self._stored}
         dropped = ("url", "file", "hf_hub_id", "label_names", "label_descriptions")
         details = {key: value for key, value in self._stored["pretrained_cfg"].items() if key not in dropped}

@@ -8,7 +8,6 @@ from itertools import islice
 from flead_common.errors import UserError
 from flead_common.reading import limits, names
 from flead_common.reading.formats.encoding import Text
-from flead_common.reading.names import name_key
 from flead_common.reading.phrases import counted, quoted
 from flead_common.reading.table import Request, Row, Table
 
@@ -29,12 +28,16 @@ def _lines(text: Text) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(text.lines(), 1) if not _COMMENT.match(line))
 
 
-def _is_header(cells: list[str]) -> bool:
-    keys = list(map(name_key, cells))
-    is_input = [key in names.TASK_INPUTS["token_tagging"] or key in names.TEXT for key in keys]
-    # The line 'word NOUN' is an item.
-    is_other = [names.is_label_name(key) or key in names.TASK_LABELS["token_tagging"] for key in keys]
-    return any(is_input) and (len(cells) == 1 or any(is_other) or sum(is_input) > 1 or not cells[-1].isupper())
+def _names_words(cells: list[str]) -> bool:
+    return "text" in names.purposes(cells, "token_tagging")
+
+
+def _has_a_header(lines: list[str]) -> bool:
+    """As a CSV or a TSV has one, perhaps below a title. The line 'text NOUN' is an item."""
+    rows = [re.split("[,;|\t]", line.strip()) for line in lines[:20]]
+    if any(len(names.purposes(cells, "token_tagging")) > 1 and _names_words(cells) for cells in rows):
+        return True
+    return _names_words(rows[0]) and not rows[0][-1].isupper() and all(cells[-1] != rows[0][-1] for cells in rows[1:])
 
 
 def conll_table(text: Text, request: Request) -> Table | None:
@@ -44,18 +47,18 @@ def conll_table(text: Text, request: Request) -> Table | None:
     is_named = request.name.lower().endswith(_SUFFIXES)
     if not top or request.options.separator:
         return None
-    if any(len(cells) == len(_UNIVERSAL) and cells[0] == "1" for cells in top[:20]) and not _is_header(top[0]):
+    if not is_named and _has_a_header([line for line in lines if line.strip()]):
+        return None
+    if any(len(cells) == len(_UNIVERSAL) and cells[0] == "1" for cells in top[:20]):
         request.account.format, request.account.unit = "CoNLL-U", "line"
         return Table(["sentence_id", *_UNIVERSAL], lambda: _universal_rows(text))
-    has_header = not request.options.no_header and _is_header(top[0])
-    if not is_named and any(_is_header(re.split("[,;|\t]", line.strip())) for line in lines[:10] if " " not in line):
-        return None
     width = max(Counter(len(cells) for cells in top if len(cells) > 1).most_common(1), default=(1, 0))[0]
     regular = sum(len(cells) in (1, width) and " " not in cells[0] for cells in top) >= 0.9 * len(top)
     has_sentences = len(top) < len(lines) and len(top) > 1.2 * (len(lines) - len(top))
     if not is_named and not (regular and (width > 1 if request.needs_labels else has_sentences)):
         return None
     request.account.format, request.account.unit = "CoNLL", "line"
+    has_header = not request.options.no_header and len(names.purposes(top[0], "token_tagging")) > 1
     header = top[0] if has_header else _header(top, width, request)
     return Table(header, lambda: islice(_rows(text, len(header)), has_header, None))
 

@@ -96,6 +96,13 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
     return text_columns(table, [column for column in free if column not in beside], request)[:1]
 
 
+def _is_about_something_else(table: Table, text: int, words: int) -> bool:
+    """Beside marked texts, 'target' may be the label."""
+    if names.name_key(table.header[words]) not in names.LIKELY_LABEL:
+        return False
+    return all("[[" in cells[text] and f"[[{cells[words]}]]" not in cells[text] for cells in table.sample)
+
+
 def layout(table: Table, request: Request) -> Layout:
     columns = item_columns(table, request, _find)
     if not columns.texts:
@@ -107,11 +114,8 @@ def layout(table: Table, request: Request) -> Layout:
     words, start, end = (None, *given) if len(given) == 2 else _beside(table, free)
     if len(given) == 1:
         words = given[0]
-    elif not given and table.sample and all("[[" in cells[text] for cells in table.sample):
-        # Beside marked texts, a column such as 'target' may be the label, and 'start' a time.
-        copies = [at for at in (words,) if at is not None and all(row[at].strip() in row[text] for row in table.sample)]
-        if not copies and all(marked(cells[text]) for cells in table.sample):
-            words = start = end = None
+    elif words is not None and start is None and _is_about_something_else(table, text, words):
+        words = None
     if start is None or (end is None and words is None):
         start = end = None
     used = [column for column in (words, start, end) if column is not None]

@@ -17,6 +17,8 @@ from flead_common.reading.table import Request, Table
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([,. '][0-9]{3})+([.,][0-9]+)?")
+"""1,234.5 is no vector of two numbers, and its column is one of numbers, though it is refused as written."""
 _ROWS_EXAMINED = 50
 _LARGEST = 3e38
 
@@ -56,13 +58,17 @@ def _top(table: Table, column: int) -> list[str]:
     return [cell for cells in table.sample[:_ROWS_EXAMINED] if (cell := clean_text(cells[column]).replace("−", "-"))]
 
 
+def _is_one_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
 def _holds_numbers(table: Table, column: int) -> bool:
     values = _top(table, column)
-    return 2 * sum(bool(_NUMBER.fullmatch(value)) for value in values) > len(values)
+    return 2 * sum(map(_is_one_number, values)) > len(values)
 
 
 def _holds_vectors(table: Table, column: int) -> bool:
-    values = [value for value in _top(table, column)[:5] if not _NUMBER.fullmatch(value)]
+    values = [value for value in _top(table, column)[:5] if not _is_one_number(value)]
     return any(len(parts) > 1 and all(map(_is_finite, parts)) for parts in map(_parts, values))
 
 
@@ -91,7 +97,8 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
             f"no column holds numbers; the columns are {listed(table.names(table.fields), 30)}. Put each vector in a "
             "column called 'vector', or each of its numbers in a column of its own."
         )
-    return cells or numbers
+    # By name, so that annotators whose columns stand in another order still give the model the same vector.
+    return cells or sorted(numbers, key=lambda at: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), keys[at]))
 
 
 def layout(table: Table, request: Request) -> Layout:

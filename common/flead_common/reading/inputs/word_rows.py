@@ -48,7 +48,11 @@ class _Rows:
         return int(cell)
 
     def _body(self) -> Iterator[Row]:
-        return (row for row in self.table.rows() if len(row[1]) < 2 or row[1] != self.table.header)
+        for number, cells in self.table.rows():
+            if self.word is not None and "\n" in cells[self.word].strip():
+                raise self._error(number, 'its word runs over several lines. Write a quotation mark as """".')
+            if len(cells) < 2 or cells != self.table.header:
+                yield number, cells
 
     def by_position(self) -> _Found:
         first = 0 if any(self._cell(cells, self.position) == "0" for _, cells in self._body()) else 1

@@ -11,7 +11,7 @@ from flead_common.reading.cells import clean_text
 from flead_common.reading.columns import ItemColumns, first_named, item_columns, text_columns
 from flead_common.reading.inputs import sentence_rows, word_rows
 from flead_common.reading.inputs.layout import Layout
-from flead_common.reading.inputs.word_lists import Words, without_mark
+from flead_common.reading.inputs.word_lists import Words, entries, without_mark
 from flead_common.reading.names import name_key
 from flead_common.reading.table import Request, Row, Table
 
@@ -26,7 +26,7 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
 def _has_a_word_a_row(table: Table, column: int) -> bool:
     values, key = table.values(column), name_key(table.header[column])
     if key in names.WORD:
-        return not any(value.startswith(('["', "['")) for value in values)
+        return not any(value.startswith("[") and value.endswith("]") and len(entries(value)) > 1 for value in values)
     is_prose = key in names.WORDS or names.is_text_name(key)
     return not is_prose and bool(values) and not any(re.search(r"\s", value) for value in values)
 
