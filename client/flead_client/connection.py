@@ -17,12 +17,15 @@ from flead_common.assembly import Assembly
 from flead_common.envelope import Envelope
 from flead_common.errors import FleadError, UserError
 from flead_common.frames import Fetch, Notice, Piece, Receipt
+from flead_common.heap import keep_freed_pieces
 from flead_common.kit import Kit
 from flead_common.protocol import Malformed, Outcome, Refused
 from flead_common.schema import spell_duration
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 15.0
+_FIRST_PIECE = 2**12
+"""Small, since the server takes it in at once. For the rest, an upload waits its turn."""
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Line:
         raise Dropped
 
     def fetch(self, key: str, path: Path, limit: int, reporter: Reporter) -> bool:
-        """Download a message to `path`. False if it no longer awaits an answer."""
+        """Download a message to `path`, and verify its checksum. False if it no longer awaits an answer."""
         with self._request(key):
             self.link.send(Fetch(key))
             piece = self._reply()
@@ -72,6 +75,8 @@ class Line:
                     reporter.progress("Receiving the shared model", piece.offset, piece.size)
                     if isinstance(piece := self._reply(), Receipt):
                         return False
+                if not assembly.is_intact:
+                    raise Malformed("the message is damaged")
                 assembly.finish(durable=False).replace(path)
             finally:
                 assembly.discard()
@@ -83,7 +88,11 @@ class Line:
                 if not self._replies.empty():
                     break
                 reporter.progress("Sending", offset, envelope.size)
-                self.link.send(Piece(key, envelope.size, offset, data))
+                if offset == 0 and len(data) > _FIRST_PIECE:
+                    self.link.send(Piece(key, envelope.size, 0, data[:_FIRST_PIECE]))
+                    self.link.send(Piece(key, envelope.size, _FIRST_PIECE, memoryview(data)[_FIRST_PIECE:]))
+                else:
+                    self.link.send(Piece(key, envelope.size, offset, data))
             receipt = self._reply()
             if not isinstance(receipt, Receipt):
                 raise Malformed("a piece in place of a receipt")
@@ -105,6 +114,7 @@ class Connection:
         self._thread = threading.Thread(target=self._run, name="connection", daemon=True)
 
     def __enter__(self) -> "Connection":
+        keep_freed_pieces()
         self._thread.start()
         return self
 

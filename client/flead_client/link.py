@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 import grpc
-from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 
 from flead_client.proxy import proxy_for
 from flead_common.addresses import Address
-from flead_common.frames import ClientFrame, Hello, Leave, ServerFrame, from_server, to_server
+from flead_common.frames import ClientFrame, Hello, Leave, ServerFrame
 from flead_common.kit import Kit
 from flead_common.protocol import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malformed, Refusal, Refused
+from flead_common.wire import METHOD, SERVICE, decode_from_server, encode_for_server
 
 GLANCE = 0.2
 """No wait is longer than this without a look around, so that Ctrl-C works on Windows too."""
@@ -46,22 +46,21 @@ class Link:
         ]
         credentials = grpc.ssl_channel_credentials(kit.authority.encode(), kit.key.encode(), kit.certificate.encode())
         self._channel = grpc.secure_channel(f"dns:///{address}", credentials, options)
-        self._outgoing: queue.Queue[Any] = queue.Queue(maxsize=2)
+        self._outgoing: queue.Queue[bytes | None] = queue.Queue(maxsize=2)
         self._closed = threading.Event()
         self.send(opening or Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint))
-        self._call = FlowerServiceStub(self._channel).Join(self._requests())
+        self._call: Iterator[bytes] = self._channel.stream_stream(f"/{SERVICE}/{METHOD}")(self._requests())
 
     @property
     def is_closed(self) -> bool:
         return self._closed.is_set()
 
-    def _requests(self) -> Iterator[Any]:
-        while not self.is_closed:
-            with suppress(queue.Empty):
-                yield self._outgoing.get(timeout=GLANCE)
+    def _requests(self) -> Iterator[bytes]:
+        while not self.is_closed and (message := self._outgoing.get()) is not None:
+            yield message
 
     def send(self, frame: ClientFrame) -> None:
-        message = to_server(frame)
+        message = encode_for_server(frame)
         while not self.is_closed:
             with suppress(queue.Full):
                 return self._outgoing.put(message, timeout=GLANCE)
@@ -71,7 +70,7 @@ class Link:
         """Ends only by raising `Refused` or `Dropped`."""
         try:
             for message in self._call:
-                yield from_server(message)
+                yield decode_from_server(message)
         except grpc.RpcError as error:
             raise _ending(error) from None
         except Malformed:
@@ -80,4 +79,7 @@ class Link:
 
     def close(self) -> None:
         self._closed.set()
+        # Wakes the thread that sends. With a full queue, it is awake already.
+        with suppress(queue.Full):
+            self._outgoing.put_nowait(None)
         self._channel.close()

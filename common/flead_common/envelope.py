@@ -4,15 +4,15 @@ An envelope is the header's length (4 bytes), the header, the arrays' data, and 
 header is Flower's protobuf of the message, with each array's data replaced by its length (8 bytes).
 """
 
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from flwr.app import Array, Message, RecordDict
+from flwr.app import Array, ArrayRecord, Message, RecordDict
 from flwr.common import serde, serde_utils
 from flwr.proto.message_pb2 import Message as MessageProto
 from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
 from google.protobuf.message import DecodeError
+from zlib_ng.zlib_ng import crc32
 
 from flead_common.protocol import PIECE, Malformed
 from flead_common.weights import Extent, Source
@@ -57,38 +57,68 @@ def _header(message: Message) -> tuple[bytes, list[Source]]:
     return len(header).to_bytes(4, "little") + header, sources
 
 
+def _runs(sources: list[Source]) -> list[Source]:
+    """Arrays that lie side by side in a file become one, to be read at one go."""
+    runs: list[Source] = []
+    for source in sources:
+        last = runs[-1] if runs else None
+        if isinstance(last, Extent) and isinstance(source, Extent) and last.is_followed_by(source):
+            runs[-1] = Extent(last.path, last.offset, last.size + source.size)
+        else:
+            runs.append(source)
+    return runs
+
+
 class Envelope:
     def __init__(self, message: Message) -> None:
         header, sources = _header(message)
-        self._parts = [header, *sources]
+        self._parts = [header, *_runs(sources)]
         self.size = sum(map(len, self._parts)) + 4
 
     def pieces(self) -> Iterator[tuple[int, bytes]]:
         """Each piece with its offset. All but the last are full."""
-        offset, pending = 0, bytearray()
-        for chunk in self._chunks():
-            pending += chunk
-            if len(pending) >= PIECE:
-                yield offset, bytes(pending[:PIECE])
-                del pending[:PIECE]
-                offset += PIECE
+        offset, room, pending = 0, PIECE, []
+        for chunk in self.chunks():
+            pending.append(chunk)
+            if not (room := room - len(chunk)):
+                del chunk
+                yield offset, _drained(pending)
+                offset, room = offset + PIECE, PIECE
         if pending:
-            yield offset, bytes(pending)
+            yield offset, _drained(pending)
 
-    def _chunks(self) -> Iterator[bytes]:
-        checksum = 0
+    def chunks(self) -> Iterator[bytes | memoryview]:
+        """The same bytes, with no copy made of those in memory. None crosses the end of a piece."""
+        checksum = offset = 0
+
+        def summed(chunk: bytes | memoryview) -> bytes | memoryview:
+            nonlocal checksum
+            checksum = crc32(chunk, checksum)
+            return chunk
+
         for part in self._parts:
-            for start in range(0, len(part), PIECE):
-                chunk = part[start : start + PIECE]
-                checksum = zlib.crc32(chunk, checksum)
-                yield chunk
-        yield checksum.to_bytes(4, "little")
+            yield from map(summed, _cut(part, offset))
+            offset += len(part)
+        yield from _cut(checksum.to_bytes(4, "little"), offset)
+
+
+def _drained(chunks: list[bytes | memoryview]) -> bytes:
+    """A transfer that waits for its turn must hold none of its data."""
+    joined = b"".join(chunks)
+    chunks.clear()
+    return joined
+
+
+def _cut(part: Source, offset: int) -> Iterator[bytes | memoryview]:
+    view = part if isinstance(part, Extent) else memoryview(part)
+    for start in range(-(offset % PIECE), len(part), PIECE):
+        yield view[max(0, start) : start + PIECE]
 
 
 def _is_intact(whole: Extent) -> bool:
     checksum, end = 0, len(whole) - 4
     for start in range(0, end, PIECE):
-        checksum = zlib.crc32(whole[start : min(start + PIECE, end)], checksum)
+        checksum = crc32(whole[start : min(start + PIECE, end)], checksum)
     return whole[end:] == checksum.to_bytes(4, "little")
 
 
@@ -101,8 +131,10 @@ def open_envelope(path: Path, *, check: bool = True) -> Message:
         raise Malformed("the envelope is cut short or damaged")
     try:
         proto = MessageProto.FromString(whole[4 : 4 + header_size])
+        arrays, offset = _take_arrays(proto.content, path, 4 + header_size)
         message = serde.message_from_proto(proto)
-        offset = _attach_data(message, proto.content, path, 4 + header_size)
+        for key, record in arrays.items():
+            message.content[key] = record
     except (DecodeError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise Malformed("the header is not a message") from error
     if offset != end:
@@ -110,12 +142,16 @@ def open_envelope(path: Path, *, check: bool = True) -> Message:
     return message
 
 
-def _attach_data(message: Message, content: RecordDictProto, path: Path, offset: int) -> int:
+def _take_arrays(content: RecordDictProto, path: Path, offset: int) -> tuple[dict[str, ArrayRecord], int]:
+    """They leave `content`, since Flower would take longer to build their stubs than the rest takes in all."""
+    records: dict[str, ArrayRecord] = {}
     for item in content.items:
-        for entry in item.array_record.items:
-            stub = entry.value
-            extent = Extent(path, offset, int.from_bytes(stub.data[:8], "little"))
-            array = SourcedArray(stub.dtype, tuple(stub.shape), stub.stype, extent)
-            message.content.array_records[item.key][entry.key] = array
-            offset += extent.size
-    return offset
+        if item.HasField("array_record"):
+            record = records[item.key] = ArrayRecord()
+            for entry in item.array_record.items:
+                stub = entry.value
+                extent = Extent(path, offset, int.from_bytes(stub.data[:8], "little"))
+                record[entry.key] = SourcedArray(stub.dtype, tuple(stub.shape), stub.stype, extent)
+                offset += extent.size
+            item.array_record.ClearField("items")
+    return records, offset

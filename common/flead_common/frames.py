@@ -68,7 +68,7 @@ class Piece:
     message_id: str
     size: int
     offset: int
-    data: bytes
+    data: bytes | memoryview
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ ServerFrame = Welcome | Farewell | Notice | Receipt | Piece
 
 
 def _scalars(frame: ClientFrame | ServerFrame) -> dict[str, Scalar]:
-    values = {entry.name: getattr(frame, entry.name) for entry in fields(frame) if entry.type is not bytes}
+    values = {key: value for key, value in vars(frame).items() if key != "data"}
     values["frame"] = type(frame).__name__.lower()
     return {key: serde.scalar_to_proto(value) for key, value in values.items()}
 
@@ -92,13 +92,13 @@ def _scalars(frame: ClientFrame | ServerFrame) -> dict[str, Scalar]:
 def _frame(kinds: tuple[type, ...], scalars: Mapping[str, Scalar], parameters: Parameters | None = None) -> object:
     """Keys that a frame does not know are passed over, which lets a later release add some."""
     given = {key: getattr(scalar, scalar.WhichOneof("scalar") or "bool") for key, scalar in scalars.items()}
-    if parameters is not None:
-        given["data"] = b"".join(parameters.tensors)
     kind = next((kind for kind in kinds if kind.__name__.lower() == given.get("frame")), None)
     if kind is None:
         raise Malformed("an unknown frame")
-    values = {}
+    values: dict[str, object] = {} if parameters is None else {"data": b"".join(parameters.tensors)}
     for entry in fields(kind):
+        if entry.name in values:
+            continue
         value = given.get(entry.name)
         if isinstance(entry.type, type) and issubclass(entry.type, StrEnum):
             value = next((member for member in entry.type if member == value), None)
@@ -110,14 +110,14 @@ def _frame(kinds: tuple[type, ...], scalars: Mapping[str, Scalar], parameters: P
 
 def to_server(frame: ClientFrame) -> ClientMessage:
     if isinstance(frame, Piece):
-        piece = ClientMessage.FitRes(parameters=Parameters(tensors=[frame.data]), metrics=_scalars(frame))
+        piece = ClientMessage.FitRes(parameters=Parameters(tensors=[bytes(frame.data)]), metrics=_scalars(frame))
         return ClientMessage(fit_res=piece)
     return ClientMessage(get_properties_res=ClientMessage.GetPropertiesRes(properties=_scalars(frame)))
 
 
 def to_client(frame: ServerFrame) -> ServerMessage:
     if isinstance(frame, Piece):
-        piece = ServerMessage.FitIns(parameters=Parameters(tensors=[frame.data]), config=_scalars(frame))
+        piece = ServerMessage.FitIns(parameters=Parameters(tensors=[bytes(frame.data)]), config=_scalars(frame))
         return ServerMessage(fit_ins=piece)
     return ServerMessage(get_properties_ins=ServerMessage.GetPropertiesIns(config=_scalars(frame)))
 

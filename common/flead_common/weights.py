@@ -36,9 +36,13 @@ class Extent:
     def __len__(self) -> int:
         return self.size
 
+    def is_followed_by(self, other: "Extent") -> bool:
+        return other.offset == self.offset + self.size and other.path == self.path
+
     def __getitem__(self, part: slice) -> bytes:
         start, stop, _ = part.indices(self.size)
-        with self.path.open("rb") as file:
+        # One read of the system gives at most about 2 GB. Below that, a buffer is only in the way.
+        with self.path.open("rb", buffering=0 if stop - start < 2**30 else -1) as file:
             file.seek(self.offset + start)
             return file.read(stop - start)
 

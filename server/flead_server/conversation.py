@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from flead_common.assembly import Assembly
-from flead_common.envelope import Envelope
 from flead_common.frames import ClientFrame, Fetch, Notice, Piece, Receipt, ServerFrame, Welcome
 from flead_common.protocol import REJECTIONS, Malformed, Outcome, Refusal, Refused, State
 from flead_server.admission import Caller, Gate
@@ -116,9 +115,7 @@ class Conversation:
         study.gate.annotator(self._caller)
         if self._fetched[0] == key:
             study.gate.charge(self._caller)
-        message = study.grid.waiting_for(self._node)
-        if message is not None and message.metadata.message_id == key:
-            envelope = Envelope(message)
+        if envelope := study.grid.envelope_for(self._node, key):
             pieces = envelope.pieces()
             # The round may close meanwhile, and its checkpoint may then be pruned.
             while not study.grid.turned_away(self._node, key):

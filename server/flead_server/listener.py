@@ -3,21 +3,23 @@
 import asyncio
 import errno
 import socket
+import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import Any, cast
+from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import unquote
 
 import grpc
-from flwr.proto.transport_pb2_grpc import add_FlowerServiceServicer_to_server
 
 from flead_common.addresses import Address
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.frames import ClientFrame, Farewell, Hello, Leave, ServerFrame, from_client, to_client
+from flead_common.frames import ClientFrame, Farewell, Hello, Leave, ServerFrame
+from flead_common.heap import keep_freed_pieces
 from flead_common.protocol import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
+from flead_common.wire import METHOD, SERVICE, decode_from_client, encode_for_client
 from flead_server.admission import Caller
 from flead_server.authority import pem, read_certificates
 from flead_server.conversation import Conversation, Study
@@ -30,6 +32,8 @@ _OPTIONS = [
     # By default gRPC lets a second server take the same port, and deals the connections out between the two.
     ("grpc.so_reuseport", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    # By default each client may send 4 MB that nobody has asked for. A read that waits still lets a whole piece in.
+    ("grpc.http2.bdp_probe", 0),
     ("grpc.max_concurrent_streams", 2),
     ("grpc.max_connection_idle_ms", 30_000),
     ("grpc.server_handshake_timeout_ms", 30_000),
@@ -76,6 +80,31 @@ def _check_free(address: Address) -> None:
         raise UserError(f"Cannot listen on {address}: {cause}. Change bind or address in study.yaml.")
 
 
+def _allow_many_files() -> None:
+    """Each connection and each upload is one, and many systems start a process with room for 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # macOS calls its hard limit infinite, and refuses more than 10,240.
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+class _Frames(AsyncIterator[ClientFrame]):
+    """A generator would hold on to its last piece while it waits for the next frame, for every idle client."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    async def __anext__(self) -> ClientFrame:
+        if not isinstance(raw := await self._context.read(), bytes):
+            raise StopAsyncIteration
+        return decode_from_client(raw)
+
+
 class _Service:
     def __init__(self, study: Study) -> None:
         self._study = study
@@ -85,12 +114,12 @@ class _Service:
         for conversation in self._conversations:
             conversation.news.set()
 
-    async def Join(self, messages: AsyncIterator[Any], context: Any) -> None:
+    async def Join(self, _: object, context: Any) -> None:
         gate = self._study.gate
         caller = Caller.of(context.auth_context()["x509_pem_cert"][0], unquote(context.peer()))
         try:
             with gate.slot(caller):
-                return await self._converse(caller, (from_client(message) async for message in messages), context)
+                return await self._converse(caller, _Frames(context), context)
         except (Malformed, TimeoutError):
             refusal = Refusal.BAD_FRAME
         except Refused as refused:
@@ -105,7 +134,7 @@ class _Service:
 
     async def _converse(self, caller: Caller, frames: AsyncIterator[ClientFrame], context: Any) -> None:
         async def send(frame: ServerFrame) -> None:
-            await context.write(to_client(frame))
+            await context.write(encode_for_client(frame))
 
         async with asyncio.timeout(_HELLO_WITHIN):
             hello = await anext(frames, None)
@@ -128,13 +157,16 @@ class _Service:
 @contextmanager
 def listening(folder: StudyFolder, address: Address, study: Study) -> Iterator[None]:
     _check_free(address)
+    _allow_many_files()
+    keep_freed_pieces()
     credentials, service = _credentials(folder), _Service(study)
     started: Future[asyncio.AbstractEventLoop] = Future()
     stop = asyncio.Event()
 
     async def serve() -> None:
         server = grpc.aio.server(options=_OPTIONS)
-        add_FlowerServiceServicer_to_server(cast(Any, service), server)
+        handler: Any = grpc.stream_stream_rpc_method_handler(service.Join)
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, {METHOD: handler})])
         try:
             server.add_secure_port(str(address), credentials)
             await server.start()

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from flwr.app import Message, RecordDict
@@ -29,6 +30,10 @@ class _Letter:
     @property
     def is_settled(self) -> bool:
         return self.outcome is not None and self.outcome.is_final
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        return Envelope(self.message)
 
     def judge(self, path: Path, *, check: bool = True) -> Outcome:
         try:
@@ -132,6 +137,11 @@ class MailGrid(Grid):
         letter = self._letters.get(node)
         return letter.message if letter and not letter.is_settled else None
 
+    def envelope_for(self, node: int, key: str) -> Envelope | None:
+        """That of the message `key`, if that is the one that `node` has."""
+        letter = self._letters.get(node)
+        return letter.envelope if letter and letter.message.metadata.message_id == key else None
+
     def turned_away(self, node: int, key: str) -> Outcome | None:
         """Why `node` may not answer the message `key` now, if it may not."""
         letter = self._letters.get(node)
@@ -140,8 +150,8 @@ class MailGrid(Grid):
         return Outcome.DUPLICATE if letter.is_settled else None
 
     def largest_answer(self, node: int) -> int:
-        message = self.waiting_for(node)
-        return LARGEST_HEADER + self.room + (0 if message is None else Envelope(message).size)
+        letter = self._letters.get(node)
+        return LARGEST_HEADER + self.room + (0 if letter is None else letter.envelope.size)
 
     def deliver(self, node: int, key: str, envelope: Path | Outcome, *, is_checked: bool = False) -> Outcome:
         """Judge an answer and keep it. Once this returns a final outcome, no crash can lose the answer.

@@ -15,4 +15,4 @@ class FedAvg(ServerOptimizer):
     rate: float = 1.0
 
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
-        return (1 - self.rate) * weights + self.rate * mean, {}
+        return mean if self.rate == 1 else (1 - self.rate) * weights + self.rate * mean, {}

@@ -14,5 +14,7 @@ def mean_block(updates: Mapping[str, Weights], shares: Mapping[str, int], span: 
     """sum(share * update) / sum(share), added in the order of the annotators' names, whatever order they came in."""
     total = np.zeros(span.stop - span.start)
     for name in sorted(updates):
-        total += np.multiply(updates[name].block(span), shares[name], dtype=np.float64)
-    return total / sum(shares[name] for name in updates)
+        values, share = updates[name].block(span), shares[name]
+        total += values if share == 1 else np.multiply(values, share, dtype=np.float64)
+    total /= sum(shares[name] for name in updates)
+    return total
