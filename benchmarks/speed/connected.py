@@ -1,0 +1,23 @@
+"""The empty round with 1 MB of weights and 177 clients, each with its own kit, connection and state folder. They run
+as threads of 4 processes, on the same cores and disk as the server. The time is the median of 3 rounds, after the one
+in which they connect. The memory is the server's peak resident size since it started.
+"""
+
+from dataclasses import asdict
+
+from benchmarks.speed.row import Row
+from benchmarks.speed.studies import flead_rounds
+
+
+def rows() -> list[Row]:
+    timing = flead_rounds(177, 1_000_000, processes=4, skipped=1, rounds=3)
+    return [
+        Row(
+            "An empty round, 177 connected clients, 1 MB",
+            f"{timing.seconds:.1f} s, {timing.server_mb:.0f} MB",
+            "",
+            "Under 3 s and 500 MB on the server",
+            timing.seconds < 3 and timing.server_mb < 500,
+            asdict(timing),
+        )
+    ]
