@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 AT_ONCE = 16
-LONGEST_TURN = 0.5
+LONGEST_TURN = 5.0
 
 
 class Turns:
