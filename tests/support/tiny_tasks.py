@@ -10,8 +10,12 @@ _COLOURS = {"good": (30, 200, 30), "bad": (200, 30, 30), "so-so": (30, 30, 200)}
 BACKBONES = {
     "resnet": {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1], "layer_type": "basic"},
     "vit": {
-        "hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32,
-        "image_size": 16, "patch_size": 8,
+        "hidden_size": 16,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+        "image_size": 16,
+        "patch_size": 8,
     },
 }
 

@@ -241,6 +241,8 @@ def test_counted_votes_are_all_kept_and_favour_no_name(write):
         read_pooled(write("text,votes_yes,votes_no\nx,1,2\ny,1,0.5\n"), None, ReadOptions())
 
 
+_NAMES = ["id", "text", "word", "tags", "label", "position", "sentence_id", "start", "end", "span", "f1", "f2"]
+_NAMES += ["first", "second", "image", "votes_a", "votes_b"]
 _WORDS = st.lists(st.text("ab[]'\",=-_#1é", min_size=1, max_size=3), min_size=1, max_size=5)
 
 
@@ -258,7 +260,7 @@ def test_any_word_or_span_that_is_written_reads_back(tmp_path_factory, words, da
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(
     st.sampled_from(["span_classification", "token_tagging", "preference", "features", "images"]),
-    st.lists(st.sampled_from(["id", "text", "word", "tags", "label", "position", "sentence_id", "start", "end", "span", "f1", "f2", "first", "second"])),
+    st.lists(st.sampled_from(_NAMES)),
     st.lists(st.lists(st.sampled_from(["", "a", "b a", "0", "1", "2.5", "[[a]]", "_", "[1", "-1", "²"]), max_size=5)),
     st.sampled_from([",", "\t", " "]),
 )

@@ -23,6 +23,15 @@ from tests.support.tiny import LABELS
 from tests.support.tiny_tasks import NEW_TASKS, labels_of, save_backbone, save_image, write_task_file
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On models this small, threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def trained(task, model, folder, **settings):
     """The network after some training, and its items. The export has to give the same probabilities."""
     labels, recipe = labels_of(task), Recipe(**{"learning_rate": 3e-3, "local_epochs": 2, **settings})

@@ -44,10 +44,12 @@ class TimmClassifier(nn.Module):
         timm, self._stored = _timm(), config
         names = list(labels or config["label_names"])
         self.config = SimpleNamespace(id2label=dict(enumerate(names)))
+        self._arguments = {
+            key: value for key, value in (config.get("model_args") or {}).items() if key != "num_classes"
+        }
+        fixed = {"num_classes": len(names), "pretrained": False, "pretrained_cfg": dict(config["pretrained_cfg"])}
         # Unlike create_model, an entry point takes no name or argument that would load a file from elsewhere.
-        self._arguments = {**(config.get("model_args") or {}), "num_classes": len(names)}
-        arguments = {**self._arguments, "pretrained": False, "pretrained_cfg": dict(config["pretrained_cfg"])}
-        self.net: Any = timm.models.model_entrypoint(config["architecture"])(**arguments)
+        self.net: Any = timm.models.model_entrypoint(config["architecture"])(**self._arguments | fixed)
         own = self.net.state_dict()
         stored = load_file(folder / "model.safetensors")
         fitting = {name: value for name, value in stored.items() if name in own and value.shape == own[name].shape}
