@@ -80,7 +80,7 @@ UNIVERSAL = "\t_" * 6
         "sentence_id;position;word;label\n1;0;The;DET\n1;2;purrs;VERB\n2;1;,;,\n2;2;cat;NOUN\n1;1;cat;\n2;0;Go;\n",
         "sentence;position;label\nThe cat purrs;1;DET\nThe cat purrs;3;VERB\nGo , cat;2;,\nGo , cat;3;NOUN\n",
         "sentence;word;label\nThe cat purrs;The;DET\nThe cat purrs;purrs;VERB\nGo , cat;,;,\nGo , cat;cat;NOUN\n",
-        "The DET\ncat\npurrs VERB\n\nGo _\n, ,\ncat NOUN\n",
+        "# two sentences of ours\nThe DET\ncat\npurrs VERB\n\nGo _\n, ,\ncat NOUN\n",
         "word\ttag\nThe\tDET\ncat\t\npurrs\tVERB\n\nGo\t_\n,\t,\ncat\tNOUN\n",
         "-DOCSTART- -X- O\r\n\r\nThe DET O\r\ncat _ O\r\npurrs VERB O\r\n\r\nGo _ O\r\n, , O\r\ncat NOUN O\r\n",
         "1\tThe\tDET\n2\tcat\t_\n3\tpurrs\tVERB\n\n1\tGo\t_\n2\t,\t,\n3\tcat\tNOUN\n",
@@ -91,6 +91,10 @@ UNIVERSAL = "\t_" * 6
 )
 def test_words_of_which_some_are_tagged(read, content):
     assert read("token_tagging", content) == TAGGED
+
+
+def test_a_first_line_of_jsonl_is_one_sentence(read):
+    assert read("token_tagging", [{"tokens": ["The", "cat", "purrs"], "tags": ["DET", "_", "VERB"]}]) == TAGGED[:2]
 
 
 def test_conll_words_that_look_like_syntax(read):
@@ -129,6 +133,7 @@ def test_words_to_predict(write, content):
     [
         "first,second,label\nOne joke,Another,second\nThis,That,tie\n",
         "text_a,text_b,winner\nOne joke,Another,B\n",
+        "model_a,model_b,joke1,joke2,label\nm,n,One joke,Another,2\n",
         "left,right,choice\nOne joke,Another,right\n",
         "text,text_pair,label\nOne joke,Another,2\n",
     ],

@@ -65,16 +65,18 @@ class Features(Task):
         vector = np.array(texts[0].split(), np.float32)
         if len(vector) != self._size:
             raise UserError(f"A vector has {len(vector):,} numbers, but the model takes {self._size:,}.")
-        return {"vector": vector}
+        # As text it can be hashed for the cache, and it is much quicker to collate than a list.
+        return {"vector": vector.tobytes().hex()}
 
     def probe(self) -> list[Tokens]:
-        return [{"vector": np.full(self._size, value, np.float32)} for value in (0, 1)]
+        return [self.encode((f"{value} " * self._size,)) for value in (0, 1)]
 
     def length(self, tokens: Tokens) -> int:
         return 1
 
     def collate(self, items: Sequence[Tokens]) -> dict[str, Tensor]:
-        return {"vectors": torch.from_numpy(np.stack([item["vector"] for item in items])).to(self.model.device)}
+        values = torch.frombuffer(bytearray.fromhex("".join(item["vector"] for item in items)), dtype=torch.float32)
+        return {"vectors": values.view(len(items), self._size).to(self.model.device)}
 
     def save(self, folder: Path) -> None:
         sizes = {"input_size": self._size, "hidden_size": _HIDDEN_UNITS}

@@ -73,11 +73,8 @@ SENTENCE = ("sentence", "sent", "text", "tweet")
 SENTENCE_ID = ("sentence_id", "sent_id", "id_sent", "sentence_no", "sentence_number", "text_id", "tweet_id", "doc_id")
 POSITION = ("position", "word_position", "token_position", "word_index", "token_index", "word_id", "token_id")
 RANKED = (("chosen", "rejected"), ("winner", "loser"), ("preferred", "other"), ("better", "worse"))
-RIVALS = tuple(
-    (stem + first, stem + second)
-    for stem in ("", "text_", "text", "option_", "option", "response_", "response", "item_", "sentence_", "sentence")
-    for first, second in (("first", "second"), ("a", "b"), ("left", "right"), ("1", "2"))
-)
+SIDES = (("first", "second"), ("a", "b"), ("left", "right"), ("1", "2"))
+PROMPT = ("prompt", "question", "instruction", "context")
 VECTOR = ("vector", "features", "embedding", "embeddings", "feature_vector")
 IMAGE = ("image", "image_path", "image_file", "img", "picture", "photo", "path", "file", "file_name", "filename")
 TASK_INPUTS = {

@@ -43,7 +43,7 @@ def _has_a_header(lines: list[str]) -> bool:
 def conll_table(text: Text, request: Request) -> Table | None:
     """None for a file that is something else, such as a CSV or one sentence a line."""
     lines = [line for _, line in islice(_lines(text), _LINES_EXAMINED)]
-    top = [_cells(line) for line in lines if line.strip()]
+    top = [_cells(line) for line in lines if line.strip() and not line.startswith("# ")]
     is_named = request.name.lower().endswith(_SUFFIXES)
     if not top or request.options.separator:
         return None
@@ -54,7 +54,8 @@ def conll_table(text: Text, request: Request) -> Table | None:
         return Table(["sentence_id", *_UNIVERSAL], lambda: _universal_rows(text))
     width = max(Counter(len(cells) for cells in top if len(cells) > 1).most_common(1), default=(1, 0))[0]
     regular = sum(len(cells) in (1, width) and " " not in cells[0] for cells in top) >= 0.9 * len(top)
-    has_sentences = len(top) < len(lines) and len(top) > 1.2 * (len(lines) - len(top))
+    breaks = sum(not line.strip() for line in lines)
+    has_sentences = 0 < 1.2 * breaks < len(top)
     if not is_named and not (regular and (width > 1 if request.needs_labels else has_sentences)):
         return None
     request.account.format, request.account.unit = "CoNLL", "line"
@@ -78,10 +79,13 @@ def _header(top: list[list[str]], width: int, request: Request) -> list[str]:
 
 
 def _rows(text: Text, width: int) -> Iterator[Row]:
+    has_tabs = b"\t" in text.utf8
     for number, line in _lines(text):
         limits.CELL_LENGTH.check(len(line), f"line {number}")
         if line.strip():
             cells = _cells(line)
+            if line.startswith("# ") and (has_tabs or len(cells) != width):
+                continue
             # Tabs keep a column in its place even where an earlier one is empty.
             if len(cells) > width or (1 < len(cells) < width and "\t" not in line):
                 raise UserError(

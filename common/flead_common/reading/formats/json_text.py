@@ -12,7 +12,7 @@ from flead_common.reading.formats.encoding import Text
 from flead_common.reading.formats.grid import grid_table
 from flead_common.reading.formats.json_values import Document, is_json_lines, line_values
 from flead_common.reading.formats.records import Record, cell_text
-from flead_common.reading.names import is_text_name, name_key
+from flead_common.reading.names import VECTOR, WORDS, is_text_name, name_key
 from flead_common.reading.table import Request, Table
 
 _START = re.compile(rb"""\s*+(//[^\n]*\n\s*+)*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
@@ -26,7 +26,7 @@ def json_table(text: Text, request: Request) -> Table:
     is_lines = is_json_lines(text)
     request.account.format, request.account.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
     try:
-        values = line_values(text) if is_lines else enumerate(_values(Document(text)), 1)
+        values = line_values(text) if is_lines else enumerate(_values(Document(text), request.options.task), 1)
         first = next(values, None)
         if first is None:
             return Table([], lambda: iter(()))
@@ -48,15 +48,22 @@ def _record(value: object) -> Record:
     return value if isinstance(value, dict) else {"text": value}
 
 
-def _values(document: Document) -> Iterator[Any]:
+def _values(document: Document, task: str) -> Iterator[Any]:
     """The records of a list, of one object, or of indented objects that follow each other."""
     if document.peek() == "[":
         yield from document.elements()
         return
     first = document.value()
-    yield from [first] if document.peek() else _unwrapped(first)
+    yield from [first] if document.peek() or _is_one_item(first, task) else _unwrapped(first)
     while document.peek():
         yield document.value()
+
+
+def _is_one_item(whole: dict[str, Any], task: str) -> bool:
+    """A sentence's words, or a vector's numbers, are a list that is no column."""
+    known, kind = (WORDS, str) if task == "token_tagging" else (VECTOR if task == "features" else (), int | float)
+    lists = [value for key, value in whole.items() if name_key(key) in known and isinstance(value, list)]
+    return any(isinstance(entry, kind) for value in lists for entry in value[:1])
 
 
 def _unwrapped(whole: dict[str, Any]) -> list[Any]:

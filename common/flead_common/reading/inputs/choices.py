@@ -11,6 +11,7 @@ from flead_common.reading.columns import first_named, item_columns, text_columns
 from flead_common.reading.inputs.layout import Layout
 from flead_common.reading.names import name_key
 from flead_common.reading.options import ReadOptions
+from flead_common.reading.phrases import quoted
 from flead_common.reading.table import Request, Row, Table
 from flead_common.reading.vocabulary import is_number
 
@@ -31,12 +32,26 @@ def rules(study: LabelRules | None, options: ReadOptions) -> LabelRules:
     return LabelRules(study.labels, {**aliases, **study.aliases}, (*study.discard, *ties))
 
 
+def _rivals(table: Table, free: list[int]) -> Iterator[tuple[str, str]]:
+    """Names that differ only in their side, as joke_a and joke_b do, or left_text and right_text."""
+    keys = [key for column in free if not names.is_label_name(key := name_key(table.header[column]))]
+    for one, other in names.SIDES:
+        yield from ((key, key.removesuffix(one) + other) for key in keys if key.endswith(one))
+        yield from ((key, other + key.removeprefix(one)) for key in keys if key.startswith(f"{one}_"))
+
+
 def _find(table: Table, free: list[int], request: Request) -> list[int]:
-    for pair in (*names.RANKED, *names.RIVALS):
+    pairs = []
+    for pair in (*names.RANKED, *_rivals(table, free)):
         found = [column for name in pair if (column := first_named(table, free, [name])) is not None]
         if len(found) == 2 and not all(map(request.vocabulary.knows, table.values(found[0]) or [""])):
-            return found
-    return text_columns(table, free, request)
+            pairs.append(found)
+    if not pairs:
+        return text_columns(table, free, request)
+    if (prompt := first_named(table, free, names.PROMPT)) is not None:
+        request.account.warn(f"{quoted(table.name(prompt))} is not read. To have it count, put it before both texts.")
+    # Beside the texts may stand their ids, or the names of the models that wrote them.
+    return max(pairs, key=lambda found: sum(map(len, table.values(found[0]))))
 
 
 def _labelled_by_order(table: Table, winner: int, loser: int, request: Request) -> Table:
