@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from flead_common.kit import Kit
-from flead_common.learning import learner
+from flead_common.learning import fitting
 from flead_server.authority import pem
 from flead_server.server_certificate import read_server_certificate
 from tests.support.tiny import labelled, write_labels
@@ -58,7 +58,7 @@ def test_no_text_label_path_or_exception_message_is_sent(recorded, flead, monkey
     write_labels(file, rows)
     for error in (ValueError(f"pangolin in {file}: {rows[0]}"), MemoryError("pangolin")):
         with monkeypatch.context() as patch:
-            patch.setattr(learner, "shuffled_batches", lambda *_, error=error: (_ for _ in ()).throw(error))
+            patch.setattr(fitting, "shuffled_batches", lambda *_, error=error: (_ for _ in ()).throw(error))
             assert "pangolin" in flead(*command, status=1)
     assert "has your update" in flead(*command)
     study.wait_for_round(1)
