@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from flwr.app import Context, Message, MessageType, RecordDict
 
@@ -12,9 +11,10 @@ from flead_client.annotator import Annotator, Machine
 from flead_client.connection import Connection, GaveUp, Line
 from flead_client.label_secret import label_secret
 from flead_client.label_source import LabelSource
-from flead_client.link import GLANCE, Dropped
+from flead_client.link import Dropped
 from flead_client.reporter import Reporter
 from flead_client.state import Standing, StateFolder
+from flead_client.work import FAILURES, Work, work_key
 from flead_common.annotations import Example
 from flead_common.certificates import REMIND_EVERY
 from flead_common.envelope import Envelope
@@ -23,30 +23,13 @@ from flead_common.frames import Notice
 from flead_common.kit import Kit
 from flead_common.messages import STEP, Answer
 from flead_common.protocol import Outcome, State
-from flead_common.seeds import digest
 
-_RETRY_FAILURE_AFTER = 300.0
-_FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
+_LOOK_AROUND_EVERY = 1.0
+"""At the label file and the clock. News from the server wakes the loop at once."""
 
 
 class _Overtaken(BaseException):
     """Ends work that is no longer wanted. It is no `Exception`, so that the `ClientApp` does not report it."""
-
-
-def _key(notice: Notice) -> str:
-    """Names a piece of work by its round, base checkpoint and settings. The state folder is the study's own."""
-    return digest(notice.asked, notice.recipe)[:24]
-
-
-@dataclass
-class _Work:
-    key: str
-    reply: Message
-    examples: Sequence[Example] | None
-    """What it was made from. None if an earlier run of the client made it."""
-    made_at: float
-    sent_on: Line | None = None
-    outcome: Outcome | None = None
 
 
 class Session:
@@ -63,7 +46,7 @@ class Session:
         self._app = self._annotator.app()
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28
-        self._work: _Work | None = None
+        self._work: Work | None = None
         self._working_on = self._last_told = ""
         self._remind_at = 0.0
 
@@ -75,7 +58,7 @@ class Session:
         """Until the study ends or, with `once`, until the open round is answered."""
         try:
             while not self._step(once):
-                self._connection.news.wait(GLANCE)
+                self._connection.news.wait(_LOOK_AROUND_EVERY)
                 self._connection.news.clear()
         finally:
             self._annotator.close()
@@ -127,18 +110,13 @@ class Session:
         return once and bool(notice.asked or wording.idle(notice))
 
     def _is_outdated(self) -> bool:
-        """Whether doing the work again may get a better verdict than the last."""
-        work = self._work
-        if not work or not work.outcome or work.outcome.is_final or work.outcome in (Outcome.LATE, Outcome.DUPLICATE):
-            return False
-        is_due = work.outcome in _FAILURES and time.monotonic() - work.made_at > _RETRY_FAILURE_AFTER
-        return is_due or self._labels.examples() is not work.examples
+        return self._work is not None and self._work.is_outdated(self._labels.examples)
 
     def _respond(self, line: Line, notice: Notice) -> Outcome:
-        key = _key(notice)
+        key = work_key(notice)
         if self._work is None or self._work.key != key:
             kept = self._state.answer(key)
-            self._work = self._do(line, notice) if kept is None else _Work(key, kept, None, time.monotonic())
+            self._work = self._do(line, notice) if kept is None else Work(key, kept, None, time.monotonic())
         elif self._work.sent_on is line and self._is_outdated():
             self._work = self._do(line, notice)
         work = self._work
@@ -146,13 +124,13 @@ class Session:
             work.outcome, work.sent_on = self._send(line, notice, work.reply), line
         return work.outcome
 
-    def _do(self, line: Line, notice: Notice) -> _Work:
-        key = self._working_on = _key(notice)
+    def _do(self, line: Line, notice: Notice) -> Work:
+        key = self._working_on = work_key(notice)
         message = self._state.instruction(key)
         if message is None:
             if not line.fetch(notice.asked, self._state.instruction_file(key), self._largest, self._reporter):
                 raise _Overtaken
-            message = self._state.instruction(key)
+            message = self._state.instruction(key, check=False)
         if message is None or message.metadata.message_type not in (MessageType.TRAIN, MessageType.EVALUATE):
             line.link.close()
             raise Dropped
@@ -165,13 +143,13 @@ class Session:
                 reply = self._state.keep_answer(key, reply)
             except OSError as error:
                 self._reporter.warn(f"Your update could not be saved in {self._state.path} ({error.strerror}).")
-        return _Work(key, reply, self._examples, time.monotonic())
+        return Work(key, reply, self._examples, time.monotonic())
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         line = self._connection.line
         if self._connection.failure:
             raise _Overtaken
-        if line and line.notice.state != State.STARTING and _key(line.notice) != self._working_on:
+        if line and line.notice.state != State.STARTING and work_key(line.notice) != self._working_on:
             self._reporter.say("The round no longer needs this work, so it is left unfinished.")
             raise _Overtaken
         self._reporter.progress(stage, done, total)
@@ -200,7 +178,7 @@ class Session:
         self._note(told)
         if answer.outcome == Outcome.NO_LABELS:
             self._reporter.say(f"{problem} Go on labelling and save the file; the client will notice.")
-        elif answer.outcome in _FAILURES:
+        elif answer.outcome in FAILURES:
             remedy = "Close other programs, or use" if answer.outcome == Outcome.OUT_OF_MEMORY else "It may help to use"
             self._reporter.warn(f"Training failed ({problem}). {remedy} --device cpu. Only a fixed code was sent.")
         else:

@@ -63,14 +63,14 @@ class StateFolder:
             if path.stem != but:
                 path.unlink()
 
-    def _open(self, key: str, kind: str) -> Message | None:
+    def _open(self, key: str, kind: str, *, check: bool = True) -> Message | None:
         try:
-            return open_envelope(self._work / f"{key}.{kind}")
+            return open_envelope(self._work / f"{key}.{kind}", check=check)
         except (FileNotFoundError, Malformed):
             return None
 
-    def instruction(self, key: str) -> Message | None:
-        return self._open(key, "instruction")
+    def instruction(self, key: str, *, check: bool = True) -> Message | None:
+        return self._open(key, "instruction", check=check)
 
     def answer(self, key: str) -> Message | None:
         return self._open(key, "answer")
@@ -79,8 +79,7 @@ class StateFolder:
         """The same reply, read from disk, so that it takes no memory."""
         path = self._work / f"{key}.answer"
         with replacing(path, private=True) as file:
-            for _, piece in Envelope(reply).pieces():
-                file.write(piece)
+            file.writelines(Envelope(reply).chunks())
         self._remove("answer", but=key)
         return open_envelope(path, check=False)
 

@@ -57,6 +57,7 @@ def test_a_round_survives_a_dropout_at_each_stage(secure_study, summer):
     # gus left after his masked update had come, so the others unmask it for him.
     assert study.store.open(1).record.members == ("ana", "ben", "cy", "gus")
     assert value(study.store.open(1)) == (1 + 2 + 6 + 47) / 4
+    assert 0 not in [point.round for point in study.store.open(1).record.curve], "it held the scores of those who left"
 
 
 @pytest.mark.parametrize(

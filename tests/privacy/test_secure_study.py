@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flwr.common.secure_aggregation.secaggplus_constants import Stage
 
 from flead_client.annotator import Annotator, Machine
 from flead_common.annotations import Example
 from flead_common.kit import Kit
 from flead_common.messages import Instruction
+from flead_common.secure.steps import Part
+from tests.support.processes import wait_until
 from tests.support.tiny import labelled
 
 NAMES = ("ana", "ben", "cy", "dee")
@@ -76,3 +79,21 @@ def test_a_secure_study_survives_kills_and_equals_the_plain_one(tiny_study, flea
     log = next(secure.path.glob("state/ben-*/sent.log")).read_text(encoding="utf-8")
     assert log.count("sending your update, masked") == 2
     assert "trained on" not in log
+
+
+@pytest.mark.slow
+def test_a_client_killed_in_the_middle_of_a_sum_is_left_out_of_it(tiny_study, summer):
+    study = tiny_study(*NAMES, privacy="secure", label_epsilon=2, rounds=1, secure_wait="2s", final_wait="1s")
+    server, dee = study.server(), study.client("dee")
+
+    def kill_dee_once_she_has_shared(step, reply):
+        if (step.part, step.stage) == (Part.UPDATE, Stage.SHARE_KEYS):
+            wait_until(lambda: len(list(study.folder.spool.glob("*-update*-5.step"))) == 2)
+            dee.kill()
+        return reply
+
+    summer(study, "ana", kill_dee_once_she_has_shared, step=1)
+    summer(study, "ben", step=2), summer(study, "cy", step=6)
+    assert "starts again" not in server.finish()
+    assert study.store.open(1).record.members == NAMES[:3]
+    assert flat(study.store.open(1).weights) == pytest.approx(flat(study.store.open(0).weights) + 3, abs=1e-6)

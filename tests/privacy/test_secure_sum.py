@@ -14,10 +14,9 @@ from flead_common.messages import Answer, Instruction, Summing, reply_with
 from flead_common.protocol import Outcome
 from flead_common.secure import masks
 from flead_common.secure.fixed_point import LARGEST, MODULUS, RESOLUTION, OutOfRange, from_digits, to_digits
-from flead_common.secure.steps import Part, Step
+from flead_common.secure.steps import Part, Step, unpack
 from flead_common.secure.summands import mean_of, update_summand
 from flead_common.weights import Weights, spans
-from flead_server.secure.relay import for_flower
 from flead_server.secure.workflow import Unfinished, secure_sum
 from tests.support.summing import Bare
 
@@ -46,7 +45,7 @@ class Table:
             self.change(node, configs)
             step = Step("work", self.part, ConfigRecord(configs))
             self.replies.append(reply := self.clients[node](step.message(node, "group")))
-            taken += [] if reply.has_error() else [reply_with(for_flower(reply.content, step), message)]
+            taken += [] if reply.has_error() else [reply_with(unpack(step.stage, [reply.content])[0], message)]
         return taken
 
     def sum(self, part=Part.UPDATE, threshold=3):

@@ -63,6 +63,7 @@ class Summer(threading.Thread):
         super().__init__(daemon=True)
         self._kit, self._once, self.said = Kit.read(study.kit(name)), once, []
         self._state = StateFolder(self._kit, study.path / "state")
+        self._state.path.mkdir(parents=True, exist_ok=True)
         self._connection = Connection(self._kit, self._kit.address, self, lambda: PATIENCE)
         session = self._session = SecureSession(
             self._kit, self, Machine(Path(self._kit.terms.model.name)), self._state, self._connection, self

@@ -1,13 +1,16 @@
 """The four steps of SecAgg+ as they travel. Flower's replies would carry counts in clear, and these do not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import reduce
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
 from flwr.common import Code, FitRes, NDArrays, Status, bytes_to_ndarray, ndarray_to_bytes, ndarrays_to_parameters
-from flwr.common.secure_aggregation.secaggplus_constants import Key, Stage
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
 from flwr.compat.common.recorddict_compat import fitres_to_recorddict
+from numpy.typing import NDArray
 
 from flead_common.envelope import SourcedArray, source_of
 from flead_common.errors import UserError
@@ -88,7 +91,21 @@ def packed_size(content: RecordDict) -> int:
     return len(source_of(content.array_records["masked"]["values"]))
 
 
-def unpack_masked(content: RecordDict) -> ConfigRecord:
+def _masked_values(content: RecordDict) -> NDArray[np.int64]:
     packed = np.frombuffer(content.array_records["masked"]["values"].data, np.uint8).reshape(-1, _WIDTH)
-    values = np.pad(packed, ((0, 0), (0, 8 - _WIDTH))).view("<i8").ravel()
-    return ConfigRecord({Key.MASKED_PARAMETERS: [ndarray_to_bytes(values[:1]), ndarray_to_bytes(values[1:])]})
+    return np.pad(packed, ((0, 0), (0, 8 - _WIDTH))).view("<i8").ravel()
+
+
+def unpack(stage: str, contents: Sequence[RecordDict]) -> list[RecordDict]:
+    """The replies to one stage, as Flower's workflow wants them.
+
+    It would hold every masked vector in memory, only to add them. So the first carries their sum, and the rest zero.
+    """
+    if stage != Stage.COLLECT_MASKED_VECTORS:
+        return [RecordDict({RECORD_KEY_CONFIGS: content.config_records[STEP]}) for content in contents]
+    results = [as_fit_result([]) for _ in contents]
+    for result in results:
+        values = reduce(np.add, map(_masked_values, contents)) if result is results[0] else np.zeros(2, np.int64)
+        arrays = [ndarray_to_bytes(values[:1]), ndarray_to_bytes(values[1:])]
+        result[RECORD_KEY_CONFIGS] = ConfigRecord({Key.MASKED_PARAMETERS: arrays})
+    return results

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from flwr.serverapp import Grid
 
@@ -33,6 +33,11 @@ _LONGEST_PAUSE = 300.0
 _GLANCE = 0.2
 
 
+class _Scored(NamedTuple):
+    names: tuple[str, ...]
+    point: Point
+
+
 @dataclass
 class SecureCollector(Collector):
     sum_log: Path = field(kw_only=True)
@@ -51,7 +56,8 @@ class SecureCollector(Collector):
 
     def collect(self, asked: Instruction, not_before: float) -> Collected:
         """Starts the round again for as long as it takes."""
-        point, pause = None, 0.0
+        scored: _Scored | None = None
+        pause = 0.0
         while True:
             attempt = self._attempt(asked)
             answers, opened_at = self.gather(attempt, not_before)
@@ -59,7 +65,7 @@ class SecureCollector(Collector):
             members = self._expected(answers)
             text = f"Round {asked.round}: summing securely over {some_of(list(members))}."
             self.events.emit(Kind.WAITING, text, round=asked.round, awaited=list(members), **self._tally(answers))
-            point = point or self._scores(attempt, answers, asked.round - 1)
+            scored = scored or self._scores(attempt, answers, asked.round - 1)
             try:
                 names, total = self._updates(attempt, members)
             except Unfinished as why:
@@ -70,11 +76,14 @@ class SecureCollector(Collector):
                 continue
             self._wait_while(self.is_paused)
             self.stage.enter(State.AVERAGING, asked.round - 1)
+            # A withdrawal goes by a round's members, and would miss the scores of one who then dropped out.
+            point = scored.point if scored and set(scored.names) <= set(names) else None
             return Collected(names, mean_of(total, asked.weights), point, opened_at)
 
     def score(self, asked: Instruction) -> Point | None:
         attempt = self._attempt(asked)
-        return self._scores(attempt, self.gather_final(attempt), asked.round)
+        scored = self._scores(attempt, self.gather_final(attempt), asked.round)
+        return scored.point if scored else None
 
     def _attempt(self, asked: Instruction) -> Instruction:
         """The one in the spool, if no update has been masked for it, so that a restart interrupts nobody's training."""
@@ -127,7 +136,7 @@ class SecureCollector(Collector):
             raise Unfinished("its sum is impossible, so one of the clients is at fault")
         return names, total
 
-    def _scores(self, attempt: Instruction, answers: Mapping[str, Answer], number: int) -> Point | None:
+    def _scores(self, attempt: Instruction, answers: Mapping[str, Answer], number: int) -> _Scored | None:
         """A study goes on without them, if it must."""
         members = self._expected({name: answer for name, answer in answers.items() if answer.has_scores})
         if not members or attempt.checkpoint in self._log.scored:
@@ -142,7 +151,7 @@ class SecureCollector(Collector):
         except Unfinished as why:
             self.events.warn(f"The model of round {number} has no held-out scores, because {why}.")
             return None
-        return Point(number, sums, len(names), digest(names, sums.labels)[:12])
+        return _Scored(names, Point(number, sums, len(names), digest(names, sums.labels)[:12]))
 
     def _sum(
         self, attempt: Instruction, part: Part, members: Mapping[str, int], threshold: int, note: Callable[[], None]

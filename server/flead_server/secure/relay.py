@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from flwr.app import Message, RecordDict
+from flwr.app import Message
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
-from flwr.common.secure_aggregation.secaggplus_constants import Stage as Stages
 
-from flead_common.messages import STEP, Answer, reply_with
+from flead_common.messages import Answer, reply_with
 from flead_common.protocol import Outcome, message_id
-from flead_common.secure.steps import Part, Step, as_fit_result, masked_size, unpack_masked
+from flead_common.secure.steps import Part, Step, masked_size, unpack
 from flead_server.mail import MailGrid
 from flead_server.secure.presence import Presence
 from flead_server.secure.replies import is_well_formed
@@ -58,11 +57,9 @@ class Relay:
         self.stage.announce()
         replies = self._await(nodes, timeout or WAIT_WHILE_CONNECTED)
         invited = set(self.presence.invited(self.members).values())
-        return [
-            reply_with(for_flower(reply.content, steps[key]), asked[key])
-            for key, reply in replies.items()
-            if not reply.has_error() and nodes[key] in invited
-        ]
+        taken = [key for key, reply in replies.items() if not reply.has_error() and nodes[key] in invited]
+        contents = unpack(steps[taken[0]].stage, [replies[key].content for key in taken]) if taken else []
+        return [reply_with(content, asked[key]) for key, content in zip(taken, contents, strict=True)]
 
     def _await(self, nodes: Mapping[str, int], patience: float) -> dict[str, Message]:
         replies: dict[str, Message] = {}
@@ -76,11 +73,3 @@ class Relay:
         replies |= {reply.metadata.reply_to_message_id: reply for reply in self.grid.withdraw(nodes.values())}
         self.stage.announce()
         return replies
-
-
-def for_flower(content: RecordDict, step: Step) -> RecordDict:
-    if step.stage != Stages.COLLECT_MASKED_VECTORS:
-        return RecordDict({RECORD_KEY_CONFIGS: content.config_records[STEP]})
-    result = as_fit_result([])
-    result[RECORD_KEY_CONFIGS] = unpack_masked(content)
-    return result

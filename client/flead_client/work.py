@@ -1,0 +1,39 @@
+"""A piece of work that the client has done, and whether it is worth doing again."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from flwr.app import Message
+
+from flead_client.connection import Line
+from flead_common.annotations import Example
+from flead_common.frames import Notice
+from flead_common.protocol import Outcome
+from flead_common.seeds import digest
+
+FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
+_RETRY_FAILURE_AFTER = 300.0
+
+
+def work_key(notice: Notice) -> str:
+    """Names a piece of work by its round, base checkpoint and settings. The state folder is the study's own."""
+    return digest(notice.asked, notice.recipe)[:24]
+
+
+@dataclass
+class Work:
+    key: str
+    reply: Message
+    examples: Sequence[Example] | None
+    """What it was made from. None if an earlier run of the client made it."""
+    made_at: float
+    sent_on: Line | None = None
+    outcome: Outcome | None = None
+
+    def is_outdated(self, examples: Callable[[], Sequence[Example]]) -> bool:
+        """Whether doing it again may get a better verdict than the last."""
+        if not self.outcome or self.outcome.is_final or self.outcome in (Outcome.LATE, Outcome.DUPLICATE):
+            return False
+        is_due = self.outcome in FAILURES and time.monotonic() - self.made_at > _RETRY_FAILURE_AFTER
+        return is_due or examples() is not self.examples
