@@ -15,6 +15,14 @@ for _name in [name for name in os.environ if name.lower() == "no_proxy"] or ["no
     os.environ[_name] = ",".join(filter(None, [os.environ.get(_name), "127.0.0.1,localhost"]))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lab_cache(tmp_path_factory):
+    """The lab's activation cache stays out of the user's own folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLEAD_CACHE_DIR", str(tmp_path_factory.mktemp("lab-cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return save_encoder(tmp_path_factory.mktemp("tiny-bert"))

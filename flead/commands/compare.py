@@ -76,4 +76,6 @@ def run(args: argparse.Namespace) -> None:
     page = write_report(results, out, found)
     if args.json:
         return say_json(found)
-    return say(wrapped("\n".join(["", *terminal_lines(found), "", f"The report is {page}."])))
+    lines = ["", *terminal_lines(found), "", f"The report is {page}."]
+    # A line with a wide gap in it is a row of a table, which wrapping would break.
+    return say("\n".join(line if "  " in line else wrapped(line) for line in lines))

@@ -45,13 +45,15 @@ class Federation:
     progress: Progress = quietly
     observer: Observer = quietly
 
-    def answer(self, asked: Instruction, name: str) -> Answer:
+    def annotator(self, name: str) -> Annotator:
         workbench = self.bench.load(self.settings).workbench
         # A simulation has nothing to hide and must repeat, so here alone the labels' noise follows the seed.
         secret = digest("label noise", self.settings.seed, name).encode()
         terms, machine, examples = self.bench.terms(self.settings), workbench.machine, self.clients[name]
-        annotator = Annotator(name, terms, machine, lambda: examples, quietly, shared=workbench, label_secret=secret)
-        (message,) = asked.messages([FIRST_NODE])
+        return Annotator(name, terms, machine, lambda: examples, quietly, shared=workbench, label_secret=secret)
+
+    def _answer(self, asked: Instruction, name: str) -> Answer:
+        annotator, (message,) = self.annotator(name), asked.messages([FIRST_NODE])
         answer = Answer.read(annotator.app()(message, Context(0, FIRST_NODE, {}, RecordDict(), {})))
         if not (answer.outcome.is_final or answer.outcome == Outcome.NO_LABELS):
             raise FleadError(f"The training of {name} failed ({annotator.problem}).")
@@ -61,7 +63,7 @@ class Federation:
         for done, name in enumerate(names):
             if not asked.is_final:
                 self.progress("Training", (asked.round - 1) * len(names) + done, self.settings.rounds * len(names))
-            self.observer(asked, name, answer := self.answer(asked, name))
+            self.observer(asked, name, answer := self._answer(asked, name))
             yield answer
 
     def run(self, store: Checkpoints, events: Events | None = None) -> Checkpoint:

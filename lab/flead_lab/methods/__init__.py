@@ -7,6 +7,7 @@ from flead_lab.methods import (
     ensemble,
     fl_random,
     flead,
+    gppl,
     mace,
     majority,
     majority_class,
@@ -22,6 +23,6 @@ METHODS = {
         *(flead.METHOD, majority.METHOD, majority_class.METHOD, ensemble.METHOD, multi_label.METHOD),
         *(multi_task.METHOD, fl_random.METHOD, multi_agg.METHOD, best_annotator.METHOD),
         *(soft.METHOD, soft.ON_SOFTMAX, soft.ON_MACE, crowd_layer.METHOD, crowd_layer.JOINT),
-        *(dawid_skene.METHOD, mace.METHOD),
+        *(dawid_skene.METHOD, mace.METHOD, gppl.METHOD),
     )
 }

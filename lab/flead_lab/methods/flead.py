@@ -4,6 +4,8 @@ LM_i <- train(LM; annotator i's labels) for each i;  LM <- sum_i LM_i / n.
 """
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from flead_lab.federation import Clients, Federation
@@ -13,15 +15,21 @@ from flead_lab.trial import Fitted, Method, Trial
 from flead_server.checkpoints import Checkpoints
 
 
-def federated(trial: Trial, clients: Clients) -> Fitted:
-    """The round is the one that `flead export` would write."""
+@contextmanager
+def outcome_of(trial: Trial, federation: Federation) -> Iterator[Fitted]:
+    """The round is the one that `flead export` would write. The checkpoints last as long as the block."""
     with tempfile.TemporaryDirectory(prefix="flead-") as folder:
         store, model = Checkpoints(Path(folder)), Model(trial)
-        record = Federation(clients, trial.settings, trial.bench, trial.progress).run(store).record
+        record = federation.run(store).record
         chosen, _ = record.best_round(store.rounds())
         model.network.load(store.open(chosen).weights)
-    curve = (Point(point.round, point.sums.cross_entropy, point.sums.accuracy) for point in record.curve if point.round)
-    return Fitted(model.probabilities(trial.test), chosen, tuple(curve))
+        curve = (Point(each.round, each.sums.cross_entropy, each.sums.accuracy) for each in record.curve if each.round)
+        yield Fitted(model.probabilities(trial.test), chosen, tuple(curve))
+
+
+def federated(trial: Trial, clients: Clients) -> Fitted:
+    with outcome_of(trial, Federation(clients, trial.settings, trial.bench, trial.progress)) as fitted:
+        return fitted
 
 
 METHOD = Method(

@@ -1,0 +1,51 @@
+"""One annotator's epoch under transformers' Trainer. Prints its CPU seconds for each item, and its peak memory.
+
+python -m benchmarks.speed.peers full|peft LABEL_FILE ITEMS
+"""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import transformers
+from peft import LoraConfig, get_peft_model
+
+from flead_common.reading import ReadOptions, read_pooled
+from flead_common.settings import Settings
+
+BATCH = 16
+
+
+class _Clock(transformers.TrainerCallback):
+    """The first step also allocates the optimiser's state, so the clock starts after it."""
+
+    def on_step_end(self, args, state, control, **_):
+        self.now = time.process_time()
+        self.start = getattr(self, "start", self.now)
+
+
+def epoch(kind: str, file: Path, count: int) -> dict[str, float]:
+    pooled = read_pooled(file, None, ReadOptions())
+    examples = pooled.examples(next(iter(pooled.annotations)))[: count + BATCH]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(Settings.model)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(Settings.model, num_labels=3)
+    if kind == "peft":
+        model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8))
+    rows = [{**tokenizer(*each.texts), "label": pooled.labels.index(each.label)} for each in examples]
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = transformers.TrainingArguments(
+            folder, num_train_epochs=1, per_device_train_batch_size=BATCH, save_strategy="no", use_cpu=True
+        )
+        collate, clock = transformers.DataCollatorWithPadding(tokenizer), _Clock()
+        transformers.Trainer(model, arguments, collate, rows, callbacks=[clock]).train()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return {"seconds_an_item": (clock.now - clock.start) / (len(rows) - BATCH), "peak_gb": peak}
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    print(json.dumps(epoch(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))))

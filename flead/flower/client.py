@@ -1,0 +1,87 @@
+"""The annotator as a stock `ClientApp`. The runtime starts a process for each message, so only the cache stays warm."""
+
+import argparse
+import shlex
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from flead.commands.client import add_arguments
+from flead.file_flags import read_options
+from flead.flower.bridge import INTRODUCTION, in_memory
+from flead.terminal import warn
+from flead_client import wording
+from flead_client.annotator import Annotator, Machine
+from flead_client.label_secret import label_secret
+from flead_client.state import StateFolder
+from flead_common.errors import UserError
+from flead_common.kit import Kit
+from flead_common.messages import Answer
+from flead_common.model_pin import fetch_model
+from flead_common.protocol import Outcome
+from flead_common.reading import read_labels
+
+app = ClientApp()
+
+
+def _simulated(context: Context) -> list[str]:
+    folder, place = Path(str(context.run_config["annotators"])), int(context.node_config["partition-id"])
+    kit = sorted(folder.glob("*.kit"))[place]
+    (file,) = (path for path in folder.iterdir() if path.stem == kit.stem and path != kit)
+    return [str(kit), str(file), *shlex.split(str(context.run_config["flags"]))]
+
+
+def _arguments(context: Context) -> argparse.Namespace:
+    """Those of `flead client`. A real node's are its own, so that no run can point it at another file."""
+    parser, own = argparse.ArgumentParser(prog="flags"), context.node_config
+    add_arguments(parser)
+    if "kit" in own and "labels" in own:
+        return parser.parse_args([str(own["kit"]), str(own["labels"]), *shlex.split(str(own.get("flags", "")))])
+    if "partition-id" in own and "kit" not in own:
+        return parser.parse_args(_simulated(context))
+    raise UserError("Start the SuperNode with --node-config \"kit='FILE' labels='FILE'\".")
+
+
+def _introduce(message: Message, context: Context) -> Message:
+    kit = Kit.read(_arguments(context).kit)
+    record = ConfigRecord({"name": kit.name, "terms": kit.terms.fingerprint})
+    return Message(RecordDict({INTRODUCTION: record}), reply_to=message)
+
+
+def _answer(message: Message, context: Context) -> Message:
+    kit = Kit.read((args := _arguments(context)).kit)
+    examples = read_labels(args.file, kit.terms.rules, read_options(args, kit.terms)).examples
+    with (state := StateFolder(kit, args.state_dir)).held():
+        machine = Machine(fetch_model(kit.terms.model, args.model_dir), args.device, args.threads, state.cache)
+        secret = None if kit.terms.label_epsilon is None else label_secret(state, warn)
+        own = Annotator(kit.name, kit.terms, machine, lambda: examples, lambda *_: None, label_secret=secret)
+        with closing(own):
+            reply = own.app()(message, context)
+        state.note(f"To a Flower SuperLink: sending {wording.contents(Answer.read(reply))}.")
+    if reply.has_error():
+        warn(f"No update: {own.problem}")
+    return reply
+
+
+def _discreetly(work: Callable[[Message, Context], Message]) -> Callable[[Message, Context], Message]:
+    """The stock runtime would send an exception's text to the server, and that may quote a label file."""
+
+    def run(message: Message, context: Context) -> Message:
+        try:
+            reply = work(message, context)
+        except (Exception, SystemExit) as error:
+            warn(f"Error: {error}")
+            reply = Answer(Outcome.FAILED).reply_to(message)
+        if reply.has_error():
+            return Message(reply.error, reply_to=message)
+        return Message(in_memory(reply.content), reply_to=message)
+
+    return run
+
+
+app.query()(_discreetly(_introduce))
+app.train()(_discreetly(_answer))
+app.evaluate()(_discreetly(_answer))

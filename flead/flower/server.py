@@ -1,0 +1,98 @@
+"""The round loop as a stock `ServerApp`. It keeps an ordinary study folder, for `flead status` and `flead export`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flwr.app import Context, Message, MessageType, RecordDict
+from flwr.serverapp import Grid, ServerApp
+
+from flead.flower.bridge import INTRODUCTION, in_memory
+from flead.server_log import TextLog
+from flead.terminal import warn
+from flead_common.errors import FleadError, UserError
+from flead_common.locks import exclusive
+from flead_common.messages import Answer, Instruction
+from flead_common.protocol import Outcome
+from flead_common.settings import Settings
+from flead_server.audit import AuditLog
+from flead_server.checkpoints import Checkpoints
+from flead_server.collection import some_of
+from flead_server.direct import DirectCollector
+from flead_server.events import Events, Kind
+from flead_server.folder import StudyFolder
+from flead_server.roster import Roster
+from flead_server.rounds import Rounds
+from flead_server.stage import Stage
+from flead_server.startup import prepare_folder, starting_point
+from flead_server.withdrawal.erasure import finish_pending
+
+app = ServerApp()
+_LOOK_EVERY = 1.0
+
+
+@dataclass
+class _Nodes:
+    grid: Grid
+    settings: Settings
+    events: Events
+    by_name: dict[str, int] = field(default_factory=dict)
+
+    def meet(self, invited: Sequence[str], terms: str) -> None:
+        """Waits until every annotator has a node or, past the deadline, a quorum of them."""
+        met, told, end = set[int](), [], time.monotonic() + (self.settings.deadline or float("inf"))
+        while absent := [name for name in invited if name not in self.by_name]:
+            if time.monotonic() > end and len(self.by_name) >= self.settings.needed_updates:
+                return
+            if not (new := set(self.grid.get_node_ids()) - met):
+                if absent != told:
+                    self.events.emit(Kind.WAITING, f"Waiting for the nodes of {some_of(told := absent)}.")
+                time.sleep(_LOOK_EVERY)
+                continue
+            met |= new
+            for reply in self.grid.send_and_receive([Message(RecordDict(), node, MessageType.QUERY) for node in new]):
+                said, node = (
+                    reply.content.get(INTRODUCTION) if reply.has_content() else None,
+                    reply.metadata.src_node_id,
+                )
+                if said and said.get("name") in invited and said.get("terms") == terms:
+                    self.by_name.setdefault(str(said["name"]), node)
+                else:
+                    self.events.warn(f"Node {node} has no kit that is valid for this study, and is left out.")
+
+    def ask(self, asked: Instruction, names: Sequence[str]) -> Iterator[Answer]:
+        nodes = [self.by_name[name] for name in names]
+        (ours,) = asked.messages(nodes[:1])
+        content, kind = in_memory(ours.content), ours.metadata.message_type
+        messages = [Message(content, node, kind, group_id=asked.group) for node in nodes]
+        replies = self.grid.send_and_receive(messages, timeout=self.settings.deadline)
+        answers = {reply.metadata.src_node_id: Answer.read(reply) for reply in replies}
+        for name, node in zip(names, nodes, strict=True):
+            if not (answer := answers.get(node, Answer(Outcome.LATE))).outcome.is_final:
+                self.events.warn(f"No update from {name}: {answer.outcome.meaning}.")
+            yield answer
+
+
+def _serve(grid: Grid, folder: StudyFolder) -> None:
+    settings, events = folder.settings(), Events(TextLog(), AuditLog(folder.audit).record)
+    if settings.privacy != "plain":
+        raise UserError(f"{folder.study_yaml}: the Flower App runs plain studies only. Use 'flead server'.")
+    with exclusive(folder.server_lock, f"A server is already running on {folder.path}. Stop it first."):
+        terms, nodes = prepare_folder(folder, settings), _Nodes(grid, settings, events)
+        list(finish_pending(folder, settings))
+        nodes.meet(list(Roster(folder.roster).invited()), terms.fingerprint)
+        collector = DirectCollector(settings, list(nodes.by_name), nodes.ask, Stage(events))
+        rounds = Rounds(settings, terms.fingerprint, Checkpoints(folder.checkpoints), collector, events)
+        rounds.run(starting_point(folder, settings, terms, events))
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    try:
+        if not (path := Path(str(context.run_config.get("study", "")))).is_absolute():
+            raise UserError("Name the study's folder by its whole path: --run-config \"study='/path/to/study'\".")
+        _serve(grid, StudyFolder(path))
+    except FleadError as error:
+        warn(f"Error: {error}")
+        raise
