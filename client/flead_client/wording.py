@@ -14,8 +14,8 @@ def promise(kit: Kit) -> list[str]:
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
-        "you trained on. Also three totals over the items that are held out to test the model: how many there are, how "
-        f"many it got right, and how far off it was (its loss).{masked}",
+        "you trained on. Also totals over the items that are held out to test the model: how many there are, how many "
+        f"it got right, and how far off it was (its loss), as it is and at three other levels of confidence.{masked}",
         f"This study's privacy level is called '{kit.terms.privacy}'. {PRIVACY[kit.terms.privacy]}",
         *([noise.explanation] if noise else []),
     ]
@@ -30,7 +30,8 @@ def contents(answer: Answer) -> str:
     if answer.outcome == Outcome.READY:
         return f"only that this client is ready, and has {'' if answer.has_scores else 'no '}held-out scores to add"
     sums = answer.sums
-    held_out = f"held-out sums (items: {sums.labels}, right: {sums.correct}, loss: {sums.loss:.3f})"
+    others = "".join(f", {loss:.3f}" for loss in sums.tempered)
+    held_out = f"held-out sums (items: {sums.labels}, right: {sums.correct}, loss: {sums.loss:.3f}{others})"
     if answer.weights is not None:
         size = f"{answer.weights.size / 1e6:.1f} MB" if answer.weights.size > 1e5 else f"{answer.weights.size} bytes"
         return f"a model update of {size}, trained on {answer.examples} items, and {held_out}"

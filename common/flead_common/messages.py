@@ -130,6 +130,8 @@ class Answer:
             return reply_with(RecordDict({"ready": ConfigRecord({"has_scores": self.has_scores})}), message)
         sums = {"labels": self.sums.labels, "correct": self.sums.correct, "loss": self.sums.loss}
         content = RecordDict({"sums": MetricRecord({**sums, "examples": self.examples})})
+        if self.sums.tempered:
+            content.metric_records["sums"]["tempered"] = list(self.sums.tempered)
         if self.weights is not None:
             content["weights"] = _record(self.weights)
         return reply_with(content, message)
@@ -153,12 +155,15 @@ class Answer:
             return cls(Outcome.MALFORMED)
         except Unusable as unusable:
             return cls(unusable.outcome)
-        if isinstance(loss, list) or not (
-            isinstance(labels, int) and isinstance(correct, int) and isinstance(examples, int)
+        tempered = sums.get("tempered", [])
+        if (
+            isinstance(loss, list)
+            or not isinstance(tempered, list)
+            or not (isinstance(labels, int) and isinstance(correct, int) and isinstance(examples, int))
         ):
             return cls(Outcome.IMPOSSIBLE_COUNT)
         outcome = Outcome.SCORES if weights is None else Outcome.UPDATE
-        return cls(outcome, Sums(labels, correct, float(loss)), examples, weights)
+        return cls(outcome, Sums(labels, correct, float(loss), tuple(map(float, tempered))), examples, weights)
 
 
 def _record(weights: Weights) -> ArrayRecord:

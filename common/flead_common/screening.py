@@ -6,7 +6,7 @@ import numpy as np
 
 from flead_common.messages import Answer, Instruction
 from flead_common.protocol import Outcome
-from flead_common.scores import LARGEST_LOSS, Sums
+from flead_common.scores import LARGEST_LOSS, TEMPERATURES, Sums
 from flead_common.weights import Weights, spans
 
 MOST_ITEMS = 10_000_000
@@ -16,7 +16,9 @@ LARGEST_VALUE = 1e9
 
 def are_possible(sums: Sums, annotators: int = 1) -> bool:
     largest_loss = sums.labels * LARGEST_LOSS * (1 + 1e-9)
-    return 0 <= sums.correct <= sums.labels <= annotators * MOST_ITEMS and 0 <= sums.loss <= largest_loss
+    are_bounded = all(0 <= loss <= largest_loss for loss in (sums.loss, *sums.tempered))
+    is_whole = len(sums.tempered) in (0, len(TEMPERATURES))
+    return 0 <= sums.correct <= sums.labels <= annotators * MOST_ITEMS and are_bounded and is_whole
 
 
 def screen_values(answer: Answer, asked: Instruction, max_norm: float | None) -> Outcome:

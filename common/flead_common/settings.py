@@ -28,7 +28,7 @@ PRIVACY = {
     "not see any one annotator's update or totals.",
 }
 TUNING_DEFAULTS: Mapping[str, Mapping[str, float]] = {
-    "lora": {"learning_rate": 1e-3, "local_epochs": 1},
+    "lora": {"learning_rate": 1.5e-3, "local_epochs": 1},
     "head": {"learning_rate": 1.5e-4, "local_epochs": 2},
     "full": {"learning_rate": 3e-5, "local_epochs": 1},
 }
@@ -144,7 +144,7 @@ class Settings(Recipe):
         None,
     )
 
-    rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 6)
+    rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 4)
     min_annotators: int = setting(
         whole(1, MOST_ANNOTATORS), "No round opens until this many annotators are invited.", 2
     )

@@ -20,13 +20,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", type=Path, metavar="OUT", help="a new folder for the model")
     parser.add_argument("--round", type=flags.checked(_round), default="best", help="best (default), last or a number")
     parser.add_argument("--force", action="store_true", help="replace an earlier export in OUT")
+    parser.add_argument("--no-calibration", action="store_true", help="leave the probabilities as the round gave them")
     flags.add_model_dir(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     folder = StudyFolder(args.dir)
     exported = export(
-        folder, args.out, args.round, args.model_dir, lambda text: warn(f"Warning: {text}"), force=args.force
+        folder,
+        args.out,
+        args.round,
+        args.model_dir,
+        lambda text: warn(f"Warning: {text}"),
+        force=args.force,
+        calibrate=not args.no_calibration,
     )
     say(f"Wrote the model of round {exported.round} ({exported.reason}) to {args.out}.")
+    if exported.temperature != 1:
+        say(f"It is calibrated on the held-out labels, with a temperature of {exported.temperature:g}.")
     say(f"To label new items: {program()} predict {quoted(args.out)} FILE --out predictions.csv")

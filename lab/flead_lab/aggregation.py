@@ -17,9 +17,12 @@ def aggregated(corpus: Corpus, aggregator: Any) -> Floats:
     """Its posterior, with a row for each item and a column for each label."""
     import pandas
 
+    # crowd-kit's MACE takes the order in which workers and labels first appear for their sorted order.
+    (workers, _), (labels, appearing) = (pandas.factorize(corpus.votes[:, column]) for column in (1, 2))
+    votes = pandas.DataFrame({"task": corpus.votes[:, 0], "worker": workers, "label": labels})
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        found = aggregator.fit_predict_proba(pandas.DataFrame(corpus.votes, columns=["task", "worker", "label"]))
-    table = found.reindex(index=range(len(corpus.texts)), columns=range(len(corpus.labels)), fill_value=0.0)
-    scores = table.to_numpy(np.float64)
+        found = aggregator.fit_predict_proba(votes)
+    scores = np.zeros((len(corpus.texts), len(corpus.labels)))
+    scores[:, appearing] = found.reindex(index=range(len(corpus.texts)), columns=range(len(appearing))).to_numpy()
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))

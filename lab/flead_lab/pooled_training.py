@@ -1,4 +1,4 @@
-"""Training on pooled labels, by the same steps as a client's and with the round chosen by the same rule."""
+"""Training on pooled labels, by the same steps as a client's and with the round and the temperature chosen alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,15 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from flead_common.annotations import Texts
+from flead_common.calibration import calibration
 from flead_common.learning.fitting import Loss, fill_cache, fit, logits_of
 from flead_common.learning.network import Network
+from flead_common.scores import FEWEST_LABELS_TO_JUDGE, TEMPERATURES, Sums
 from flead_common.seeds import derive_seed
 from flead_common.settings import Settings
 from flead_common.weights import Floats as Values
 from flead_lab.metrics import CLIP
 from flead_lab.results import Floats, Ints, Point
 from flead_lab.trial import Fitted, Trial
-from flead_server.history import FEWEST_LABELS_TO_JUDGE
 
 
 def towards(targets: Floats | Ints, device: torch.device) -> Loss:
@@ -26,21 +27,31 @@ def towards(targets: Floats | Ints, device: torch.device) -> Loss:
     return lambda logits, rows: nn.functional.cross_entropy(logits, wanted[rows], reduction="none")
 
 
-def held_out_point(trial: Trial, number: int, probabilities: Floats) -> Point | None:
-    """As a study's curve has it: the mean over all the held-out labels."""
-    if not (labels := (counts := trial.held_out_counts).sum()):
-        return None
-    loss, right = (
-        -(counts * np.log(probabilities.clip(CLIP))).sum(),
-        counts[range(len(counts)), probabilities.argmax(1)],
-    )
-    return Point(number, float(loss / labels), float(right.sum() / labels))
+def tempered(probabilities: Floats, temperature: float) -> Floats:
+    """For one softmax, the same as dividing its logits."""
+    powers = probabilities.clip(CLIP**2) ** (1 / temperature)
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
 
-def best_round(trial: Trial, curve: Sequence[Point], last: int) -> int:
-    if trial.held_out_counts.sum() < FEWEST_LABELS_TO_JUDGE:
-        return last
-    return min(curve, key=lambda point: point.cross_entropy).round
+def held_out_sums(trial: Trial, probabilities: Floats) -> Sums:
+    """What a study's clients would report between them."""
+    counts = trial.held_out_counts
+    each = (tempered(probabilities, temperature).clip(CLIP) for temperature in (1.0, *TEMPERATURES))
+    loss, *others = (float(-(counts * np.log(given)).sum()) for given in each)
+    return Sums(int(counts.sum()), int(counts[range(len(counts)), probabilities.argmax(1)].sum()), loss, tuple(others))
+
+
+def best_round(scores: Sequence[Sums]) -> int:
+    if scores[-1].labels < FEWEST_LABELS_TO_JUDGE:
+        return len(scores)
+    return 1 + int(np.argmin([calibration(sums).cross_entropy for sums in scores]))
+
+
+def calibrated(probabilities: Floats, chosen: int, scores: Mapping[int, Sums]) -> Fitted:
+    """From the test probabilities of the `chosen` round, and the held-out scores by round."""
+    found = {number: calibration(sums) for number, sums in scores.items() if number and sums.labels}
+    curve = tuple(Point(number, each.cross_entropy, scores[number].accuracy) for number, each in found.items())
+    return Fitted(tempered(probabilities, found[chosen].temperature if chosen in found else 1.0), chosen, curve)
 
 
 @dataclass
@@ -86,17 +97,17 @@ class Model:
         return np.asarray((mean / mean.sum(1, keepdim=True)).numpy())
 
     def at_best_round(self, one_round: Callable[[int], None]) -> Fitted:
-        trial, curve = self.trial, list[Point]()
+        trial, scores = self.trial, list[Sums]()
         best: tuple[int, Mapping[str, Values]] = 0, {}
         self.restart()
         for number in range(1, trial.rounds + 1):
             trial.progress("Training", number - 1, trial.rounds)
             one_round(number)
-            curve += filter(None, [held_out_point(trial, number, self.probabilities(trial.held_out.texts))])
-            if best_round(trial, curve, number) == number:
+            scores.append(held_out_sums(trial, self.probabilities(trial.held_out.texts)))
+            if best_round(scores) == number:
                 best = number, self.network.weights()
         self.network.load(best[1])
-        return Fitted(self.probabilities(trial.test), best[0], tuple(curve))
+        return calibrated(self.probabilities(trial.test), best[0], dict(enumerate(scores, 1)))
 
     def fitted(self, loss: Loss, extra: Sequence[nn.Parameter] = ()) -> Fitted:
         """Under one loss on all the training items."""
@@ -125,9 +136,8 @@ def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
 
 def at_best_of(trial: Trial, held_out: Floats, test: Floats) -> Fitted:
     """From probabilities after each round."""
-    curve = tuple(filter(None, (held_out_point(trial, *each) for each in enumerate(held_out, 1))))
-    chosen = best_round(trial, curve, len(test))
-    return Fitted(test[chosen - 1], chosen, curve)
+    chosen = best_round(scores := [held_out_sums(trial, probabilities) for probabilities in held_out])
+    return calibrated(test[chosen - 1], chosen, dict(enumerate(scores, 1)))
 
 
 def over_votes(trial: Trial, device: torch.device, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Loss:

@@ -22,6 +22,8 @@ from flead_server import stored
 from flead_server.history import Record
 
 _RECORD = "record.json"
+_RECORD_VERSION = 2
+"""Version 1 differs only in that its scores have no `tempered`."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def without_final_score(record: Record) -> Record:
 
 def _store_record(folder: Path, record: Record) -> None:
     content = asdict(record)
-    stored.store(folder / _RECORD, {**content, "checksum": digest(content)})
+    stored.store(folder / _RECORD, {**content, "checksum": digest(content)}, _RECORD_VERSION)
 
 
 def _checked_record(raw: dict[str, Any]) -> Record:
@@ -69,7 +71,7 @@ class Checkpoints:
         return sorted(int(name[1]) for name in names if name)
 
     def record(self, number: int) -> Record:
-        record = stored.load(self.folder(number) / _RECORD, _checked_record)
+        record = stored.load(self.folder(number) / _RECORD, _checked_record, _RECORD_VERSION)
         if record.round != number:
             raise stored.Damaged(self.folder(number) / _RECORD)
         return record

@@ -24,6 +24,7 @@ from flead_server.withdrawal.ledger import require_none_pending
 class Exported:
     round: int
     reason: str
+    temperature: float = 1.0
 
 
 def _best(store: Checkpoints, newest: Record, warn: Callable[[str], None]) -> tuple[Checkpoint, str]:
@@ -70,6 +71,7 @@ def export(
     warn: Callable[[str], None],
     *,
     force: bool = False,
+    calibrate: bool = True,
 ) -> Exported:
     """`wanted` is a round, "best" or "last". With `force`, an earlier export's files are replaced, and nothing else."""
     folder.require()
@@ -94,8 +96,8 @@ def export(
     network.load(checkpoint.weights)
     target = partial_path(out.resolve()) if is_taken else out.resolve()
     with new_folder(target) as partial:
-        network.save_merged(partial)
-        card = model_card(record, newest.curve, reason, is_timm=is_timm(read_config(partial)))
+        temperature = network.save_merged(partial, newest.temperature(record.round) if calibrate else 1.0)
+        card = model_card(record, newest.curve, reason, is_timm=is_timm(read_config(partial)), temperature=temperature)
         (partial / "README.md").write_text(card, encoding="utf-8")
         # safetensors leaves its files readable by their owner alone, and this model is meant to be passed on.
         for weights in partial.glob("*.safetensors"):
@@ -104,4 +106,4 @@ def export(
         for file in list(target.iterdir()):
             file.replace(out / file.name)
         target.rmdir()
-    return Exported(record.round, reason)
+    return Exported(record.round, reason, temperature)

@@ -1,17 +1,17 @@
 """What a checkpoint records about the study so far, and what follows from it: the best round, and what to keep."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from flead_common.calibration import calibration
 from flead_common.model_pin import ModelPin
 from flead_common.schema import build
-from flead_common.scores import Sums
+from flead_common.scores import FEWEST_LABELS_TO_JUDGE, Sums
 from flead_common.seeds import digest
 
 FEWEST_SCORERS = 2
 """The score of one annotator alone would be that annotator's own, which is never stored or shown."""
-FEWEST_LABELS_TO_JUDGE = 30
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Record:
 
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> "Record":
-        curve = tuple(Point(**{**point, "sums": Sums(**point["sums"])}) for point in raw["curve"])
+        curve = tuple(Point(**{**point, "sums": _sums(**point["sums"])}) for point in raw["curve"])
         return cls(**{**raw, "model": build(ModelPin, raw["model"]), "members": tuple(raw["members"]), "curve": curve})
 
     def curve_with(self, point: Point | None) -> tuple[Point, ...]:
@@ -71,7 +71,11 @@ class Record:
         lowest = _lowest([point for point in points if point.round in stored])
         if lowest is None or (lowest == points[-1] and lowest.round < self.round):
             return self.round, "the last; it has no score, and the held-out cross-entropy was still falling"
-        return lowest.round, "the lowest held-out cross-entropy"
+        return lowest.round, f"the lowest held-out cross-entropy{' once calibrated' * _are_tempered(points)}"
+
+    def temperature(self, number: int) -> float:
+        """What the logits of that round's model are best divided by."""
+        return next((calibration(point.sums).temperature for point in self.curve if point.round == number), 1.0)
 
     def rounds_to_keep(self, recent: int) -> set[int]:
         before_joining = {first - 1 for first in self.first_rounds.values()}
@@ -80,5 +84,15 @@ class Record:
         return {0, *(p.round for p in best if p), *before_joining, *range(self.round, self.round - recent, -1)}
 
 
+def _sums(tempered: Sequence[float] = (), **others: Any) -> Sums:
+    return Sums(**others, tempered=tuple(tempered))
+
+
+def _are_tempered(points: list[Point]) -> bool:
+    return all(point.sums.tempered for point in points)
+
+
 def _lowest(points: list[Point]) -> Point | None:
+    if _are_tempered(points):
+        return min(points, key=lambda point: calibration(point.sums).cross_entropy, default=None)
     return min(points, key=lambda point: point.sums.cross_entropy, default=None)

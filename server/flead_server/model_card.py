@@ -40,7 +40,9 @@ def _scores(curve: Sequence[Point], exported: int) -> str:
     )
 
 
-def model_card(record: Record, curve: Sequence[Point], reason: str, *, is_timm: bool = False) -> str:
+def model_card(
+    record: Record, curve: Sequence[Point], reason: str, *, is_timm: bool = False, temperature: float = 1.0
+) -> str:
     model, labels = record.model, record.frozen["labels"]
     settings = {**record.training, **record.frozen}
     rows = [
@@ -52,6 +54,7 @@ def model_card(record: Record, curve: Sequence[Point], reason: str, *, is_timm: 
     revision = f" (revision {_code(model.revision)})" if model.revision else ""
     origin = f"{_code(model.title)}{revision}, {'fine-tuned' if usage.library else 'trained'}"
     licence = " The base model's licence applies." if usage.library else ""
+    scaled = f" To calibrate it, its logits are divided by {temperature:g}; the scores below are from before that."
     newline = "\n"
     return f"""---
 {library}pipeline_tag: {usage.pipeline}
@@ -64,7 +67,7 @@ def model_card(record: Record, curve: Sequence[Point], reason: str, *, is_timm: 
 
 It is {origin} by \
 {len(record.first_rounds)} annotators. Each trained on their own labels, on their own machine, and a server averaged
-their updates. This is the model of round {record.round} ({reason}).
+their updates. This is the model of round {record.round} ({reason}).{scaled * (temperature != 1)}
 
 ## Use
 

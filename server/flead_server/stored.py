@@ -18,17 +18,17 @@ class Damaged(UserError):
         self.path = path
 
 
-def store(path: Path, content: Mapping[str, Any]) -> None:
-    write_file(path, json.dumps({"version": VERSION, **content}, indent=1).encode() + b"\n")
+def store(path: Path, content: Mapping[str, Any], version: int = VERSION) -> None:
+    write_file(path, json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
 
 
-def load(path: Path, parse: Callable[[dict[str, Any]], T]) -> T:
+def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION) -> T:
     try:
         content = json.loads(path.read_bytes())
         version = content.pop("version")
-        if version == VERSION:
+        if version in range(1, newest + 1):
             return parse(content)
-        is_newer = version > VERSION
+        is_newer = version > newest
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, RecursionError, UserError):
         is_newer = False
     if is_newer:

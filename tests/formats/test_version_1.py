@@ -42,6 +42,6 @@ def test_a_study_folder_and_a_kit_go_on_where_they_stopped(study, tmp_path):
 @pytest.mark.parametrize("name", ["study.json", "annotators.json", "checkpoints/round-000001/record.json"])
 def test_a_newer_version_is_refused_and_left_alone(study, flead, name):
     path = study.folder.path / name
-    path.write_text(newer := path.read_text().replace('"version": 1', '"version": 2'))
+    path.write_text(newer := path.read_text().replace('"version": 1', '"version": 3'))
     assert "newer version of FLEAD" in flead("server", study.folder.path, status=2)
     assert path.read_text() == newer

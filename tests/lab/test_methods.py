@@ -65,13 +65,13 @@ def test_the_seed_breaks_ties_in_training():
     assert 30 < sum(leaders[0]) < 70
 
 
-@pytest.mark.parametrize("name", ["DawidSkene", "MACE"])
-def test_an_aggregator_sees_through_annotators_who_guess(name):
+@pytest.mark.parametrize(("name", "options"), [("DawidSkene", {}), ("MACE", {"n_restarts": 1})])
+def test_an_aggregator_sees_through_annotators_who_guess(name, options):
     draw = np.random.default_rng(0)
     trial = trial_of([[item % 2] * 3 + list(draw.integers(2, size=3)) for item in range(60)])
     careful = trial.training.votes[trial.training.votes[:, 1] == 0, 2]
     assert (trial.leaders(trial.training.counts()) != careful).any()
-    assert (trial.leaders(aggregated(trial.training, getattr(crowd_kit(), name)())) == careful).all()
+    assert (trial.leaders(aggregated(trial.training, getattr(crowd_kit(), name)(**options))) == careful).all()
 
 
 def test_dealing_keeps_every_vote_and_follows_the_seed():

@@ -8,7 +8,7 @@ from torch import Tensor
 from flead_common.annotations import Example, Texts, item_key
 from flead_common.learning.fitting import Progress, fit, logits_of, quietly
 from flead_common.learning.network import Network
-from flead_common.scores import LARGEST_LOSS, Sums
+from flead_common.scores import LARGEST_LOSS, TEMPERATURES, Sums
 from flead_common.settings import Recipe
 
 __all__ = ["Losses", "Progress", "score", "train"]
@@ -32,8 +32,12 @@ def score(
         return Sums()
     items, targets = _in_order(network, examples)
     logits = logits_of(network, items, progress)
-    each = (losses or network.task.losses)(logits, targets).nan_to_num(LARGEST_LOSS).double().clamp(0, LARGEST_LOSS)
-    return Sums(len(items), int((logits.argmax(-1) == targets).sum()), each.sum().item())
+    each = losses or network.task.losses
+    loss, *tempered = (
+        each(logits / temperature, targets).nan_to_num(LARGEST_LOSS).double().clamp(0, LARGEST_LOSS).sum().item()
+        for temperature in (1.0, *TEMPERATURES)
+    )
+    return Sums(len(items), int((logits.argmax(-1) == targets).sum()), loss, tuple(tempered))
 
 
 def train(

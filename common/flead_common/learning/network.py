@@ -14,6 +14,7 @@ from flead_common.learning.activation_cache import ActivationCache
 from flead_common.learning.first_token import first_token_only, read_at_first_token
 from flead_common.learning.precision import lower_precision
 from flead_common.learning.replay import Replay, find_replay, run_until
+from flead_common.learning.tail import fold_temperature
 from flead_common.learning.task import Tokens
 from flead_common.learning.tasks import TASKS
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
@@ -164,11 +165,16 @@ class Network:
             self.logits(items)
         return seen[-1].flatten(0, -2)
 
-    def save_merged(self, folder: Path) -> None:
-        """Write a model that stock `transformers` opens. The network cannot be trained afterwards."""
+    def save_merged(self, folder: Path, temperature: float = 1.0) -> float:
+        """Write a model that stock `transformers` opens. The network cannot be trained afterwards.
+
+        Its logits are divided by the temperature that this returns, which is 1 if they do not come from a dense layer.
+        """
         exact = self
         if self.is_rounded:
             exact = Network(self._base, self._recipe)
             exact.load(self.weights(copy=False))
         merge_adapters(exact.model)
+        is_folded = temperature != 1 and fold_temperature(exact.model, exact._any_inputs, temperature)
         exact.task.save(folder)
+        return temperature if is_folded else 1.0

@@ -1,9 +1,10 @@
-"""The operations between a head's first dense layer and the logits, noted from one pass so that they can run alone.
+"""The end of a model: the operations from its head's first dense layer to the logits, found by watching one pass.
 
 Going through a whole `transformers` model, even with every layer skipped, takes longer than a head's own arithmetic.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -39,3 +40,17 @@ def tail_after(model: nn.Module, layer: nn.Module, sample: Mapping[str, Tensor])
     with layer.register_forward_hook(lambda _, __, out: setattr(chain, "value", out)), chain:
         logits = model(**sample).logits
     return chain.steps if chain.value is logits else None
+
+
+@torch.no_grad()
+def fold_temperature(model: nn.Module, sample: Mapping[str, Tensor], temperature: float) -> bool:
+    """Divide the logits, through the dense layer that gives them. Returns whether there is such a layer."""
+    outputs: dict[nn.Module, Tensor] = {}
+    with ExitStack() as hooks:
+        for part in filter(lambda part: isinstance(part, nn.Linear), model.modules()):
+            hooks.enter_context(part.register_forward_hook(lambda layer, _, out: outputs.update({layer: out})))
+        logits = model(**sample).logits
+    last = next((layer for layer, out in outputs.items() if torch.equal(out, logits)), None)
+    for weight in last.parameters() if last else ():
+        weight.div_(temperature)
+    return last is not None

@@ -6,19 +6,21 @@ from itertools import accumulate
 import numpy as np
 
 from flead_common.averaging.mean import Block
-from flead_common.scores import Sums
+from flead_common.scores import TEMPERATURES, Sums
 from flead_common.secure.fixed_point import Reals
 from flead_common.weights import FLOAT32, Span, Weights, spans
 
-SCORES_LENGTH = 3
+SCORES_LENGTH = 3 + len(TEMPERATURES)
 
 
 def scores_summand(sums: Sums) -> Reals:
-    return np.array([sums.labels, sums.correct, sums.loss], np.float64)
+    return np.array(
+        [sums.labels, sums.correct, sums.loss, *(sums.tempered or [sums.loss] * len(TEMPERATURES))], np.float64
+    )
 
 
 def scores_of(total: Reals) -> Sums:
-    return Sums(round(total[0]), round(total[1]), float(total[2]))
+    return Sums(round(total[0]), round(total[1]), float(total[2]), tuple(total[3:].tolist()))
 
 
 def update_length(shared: Weights) -> int:

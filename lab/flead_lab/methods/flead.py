@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from flead_lab.federation import Clients, Federation
-from flead_lab.pooled_training import Model
-from flead_lab.results import Point
+from flead_lab.pooled_training import Model, calibrated
 from flead_lab.trial import Fitted, Method, Trial
 from flead_server.checkpoints import Checkpoints
 
@@ -23,8 +22,7 @@ def outcome_of(trial: Trial, federation: Federation) -> Iterator[Fitted]:
         record = federation.run(store).record
         chosen, _ = record.best_round(store.rounds())
         model.network.load(store.open(chosen).weights)
-        curve = (Point(each.round, each.sums.cross_entropy, each.sums.accuracy) for each in record.curve if each.round)
-        yield Fitted(model.probabilities(trial.test), chosen, tuple(curve))
+        yield calibrated(model.probabilities(trial.test), chosen, {point.round: point.sums for point in record.curve})
 
 
 def federated(trial: Trial, clients: Clients) -> Fitted:

@@ -10,7 +10,7 @@ from flead_lab.trial import Method, Trial
 
 
 def posteriors(trial: Trial) -> Floats:
-    return aggregated(trial.training, crowd_kit().MACE(random_state=trial.settings.seed % 2**32))
+    return aggregated(trial.training, crowd_kit().MACE(n_restarts=3, random_state=trial.settings.seed % 2**32))
 
 
 METHOD = Method(
