@@ -1,66 +1,90 @@
-"""Compare settings on SentiMP English without touching the fifth that `benchmarks.sentimp` keeps aside.
+"""The trials behind the defaults, all on development splits. None of their items is a test item of any result.
 
-    python -m benchmarks.defaults FOLDER [--third 0] KEY=VALUE ...
+The panel is 400 items of MD-Agreement, each with three of its votes, and 500 items of its development file.
 
-Three annotators train in this one process, on two thirds of the other 384 items. After each round the mean is scored
-on the remaining third: macro-F1 against the gold label, and cross-entropy against the annotators' labels.
+python -m benchmarks.defaults [GROUP...]
 """
 
-import argparse
-import json
-import time
-from pathlib import Path
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import torch
+import numpy as np
 
-from benchmarks.sentimp import LABELS, divide, load, macro_f1
-from flead_common.annotations import Example
-from flead_common.learning.activation_cache import ActivationCache
-from flead_common.learning.learner import train
-from flead_common.learning.network import Base, Network
-from flead_common.model_pin import fetch_model, pin_model
-from flead_common.schema import build
-from flead_common.seeds import derive_seed
-from flead_common.settings import Settings
+from benchmarks.public_sets import ONE_THREAD, RUNS, as_panel, data_folder, read, some
+from flead_common.reading import Pooled
+from flead_lab.comparison import compare
+from flead_lab.metrics import Reference, cross_entropy, scores
+from flead_lab.plan import Plan
 from flead_server.study_file import parse_assignments
 
 
-@torch.no_grad()
-def scores(network, rows, annotators):
-    logits = torch.cat([network.logits([network.encode((row["full_text"],))]) for row in rows])
-    targets = torch.tensor([[LABELS.index(row[name]) for name in annotators] for row in rows])
-    cross_entropy = -logits.log_softmax(-1).gather(1, targets).mean().item()
-    return macro_f1(rows, [LABELS[index] for index in logits.argmax(-1)]), round(cross_entropy, 3)
+class Group(NamedTuple):
+    data: str
+    methods: str
+    common: str
+    trials: tuple[str, ...]
 
 
-def compare(folder, third, settings):
-    rows, annotators = load(folder / "uk_extended_without_discarded.csv")
-    development = divide(rows, 0)[0]
-    training = [row for index, row in enumerate(development) if index % 3 != third]
-    pin = pin_model(settings.model, None, Path())
-    network = Network(Base(settings.task, fetch_model(pin), pin.fingerprint, LABELS), settings, cache=ActivationCache())
-    shared = network.weights()
-    for number in range(1, settings.rounds + 1):
-        start, total = time.process_time(), dict.fromkeys(shared, 0)
-        for name in annotators:
-            network.load(shared)
-            examples = [Example((row["full_text"],), row[name]) for row in training]
-            train(network, examples, settings, derive_seed("training", settings.seed, number, name))
-            total = {key: total[key] + values for key, values in network.weights(copy=False).items()}
-        seconds = round(time.process_time() - start)
-        network.load(shared := {key: values / len(annotators) for key, values in total.items()})
-        f1, cross_entropy = scores(network, development[third::3], annotators)
-        print(
-            json.dumps({"round": number, "macro_f1": f1, "cross_entropy": cross_entropy, "cpu_seconds": seconds}),
-            flush=True,
-        )
+_POOLED = "flead majority soft"
+GROUPS = {
+    "lora": Group(
+        "panel",
+        "flead",
+        "rounds=4 learning_rate=1e-3",
+        (
+            *(f"learning_rate={rate}" for rate in ("5e-4", "1e-3", "2e-3")),
+            *("lora_rank=16", "lora_layers=6", "server_optimizer=fedavgm server_momentum=0.5"),
+            "model=distilbert/distilroberta-base",
+        ),
+    ),
+    "head": Group("panel", _POOLED, "tuning=head", tuple(f"learning_rate={rate}" for rate in ("1e-4", "3e-4", "1e-3"))),
+    "calibration": Group("HS-Brexit", _POOLED, "", ("tuning=head",)),
+    "crowd": Group(
+        "MD-Agreement",
+        "flead",
+        "tuning=head preset=crowd",
+        (
+            "sample=50 weighting=equal server_optimizer=fedavg server_momentum=0.9",
+            "sample=50 server_optimizer=fedavg server_momentum=0.9",
+            "sample=50 server_momentum=0.9",
+            "sample=50 server_optimizer=fedadam server_momentum=0.9",
+            "sample=100",
+        ),
+    ),
+}
+
+
+def _data(name: str) -> tuple[Pooled, Pooled]:
+    stem = "HS-Brexit" if name == "HS-Brexit" else "MD-Agreement"
+    training, development = (read(data_folder(), f"lewidi2023/{stem}_{part}.json") for part in ("train", "dev"))
+    return (as_panel(some(training, 400), 3), some(development, 500)) if name == "panel" else (training, development)
+
+
+def _at_best_temperature(probabilities: np.ndarray, targets: np.ndarray) -> float:
+    """Chosen in hindsight, so it is the most that calibration by a temperature could give."""
+    heated = (probabilities ** (1 / temperature) for temperature in np.arange(0.5, 2.5, 0.05))
+    return min(cross_entropy(each / each.sum(axis=1, keepdims=True), targets).mean() for each in heated)
+
+
+def table(group: Group) -> Iterator[str]:
+    training, development = _data(group.data)
+    yield "| Method | Settings | Macro-F1 | Cross-entropy | At the best temperature | Round |"
+    yield "|---|---|---|---|---|---|"
+    for trial in group.trials:
+        plan = Plan(methods=group.methods.split(), settings=parse_assignments(f"{group.common} {trial}".split()))
+        results = compare(training, plan, test=development, runs=RUNS, hardware=ONE_THREAD)
+        for run in results.runs:
+            found = scores(run.probabilities, reference := Reference.of(results.corpus).at(run.items))
+            figures = (
+                found["macro_f1"],
+                found["cross_entropy"],
+                _at_best_temperature(run.probabilities, reference.targets),
+            )
+            cells = [run.method, f"`{trial}`", *(f"{figure:.3f}" for figure in figures), str(run.chosen_round)]
+            yield f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--third", type=int, choices=range(3), default=0)
-    args = parser.parse_args()
-    torch.set_num_threads(1)
-    compare(args.folder, args.third, build(Settings, {"labels": LABELS, **parse_assignments(args.settings)}))
+    for name in sys.argv[1:] or GROUPS:
+        print(f"\n{name}", *table(GROUPS[name]), sep="\n", flush=True)

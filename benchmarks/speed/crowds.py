@@ -3,8 +3,8 @@ of the export.
 
 MD-Agreement is its three files together, with all 819 annotators, on roberta-base. The cache is filled first, and
 that is not timed. The 2,457 annotators each give random labels of ten classes to 200 of the same texts, as CIFAR-10H's
-each label 200 images. That run is one round of one epoch with everyone in it, and is set against one with a tenth of the
-annotators. An update is 2.4 MB, so one for each annotator would take 5.9 GB.
+each label 200 images. That run is one round of one epoch with everyone in it, and is set against one with a tenth of
+the annotators. An update is 2.4 MB, so one for each annotator would take 5.9 GB.
 """
 
 import json

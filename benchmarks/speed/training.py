@@ -4,10 +4,10 @@ exported model is scored on the other fifth, which is 96 tweets, so its F1 has s
 
 Each peer is `transformers.Trainer` as it comes: float32, batches of 16, each padded to its longest text. peft has its
 defaults, with rank 8 on every layer. Each is timed over 96 of the same items, after a first step, and scaled to the
-study's training passes. Loading, scoring and averaging are counted for FLEAD alone. At hours a study, the peers were not run
-to the end, so their quality is not known here. FLEAD uses bfloat16 if the CPU has it.
+study's training passes. Loading, scoring and averaging are counted for FLEAD alone. At hours a study, the peers were
+not run to the end, so their quality is not known here. FLEAD uses bfloat16 if the CPU has it.
 
-For ten times the items, one client does a round on ten copies of its file, with each text's words shuffled.
+For memory, one client also does a round on 100 of the items, and one on ten copies of them with their words shuffled.
 `FLEAD_DATA` names the folder of `flead data get sentimp`; it is `data` by default.
 """
 
@@ -77,8 +77,12 @@ def rows() -> list[Row]:
             study.run("predict", first / "model", first / "new.csv", "--out", first / "p.csv").finish(patience=HOURS)
             quality = score(first / "p.csv", pooled)
             peers = {kind: _peer(kind, study.labels(corpus.annotators[0])) for kind in ("full", "peft")}
-        with Study(second, settings.model, labels=pooled.labels, rounds=1, min_annotators=1) as study:
-            _, tenfold = _run(study, {"one": _tenfold(trial.clients[corpus.annotators[0]])})
+        few, peaks = trial.clients[corpus.annotators[0]][:100], []
+        for examples in (few, _tenfold(few)):
+            with Study(
+                second / str(len(examples)), settings.model, labels=pooled.labels, rounds=1, min_annotators=1
+            ) as study:
+                peaks.append(_run(study, {"one": examples})[1])
 
     def against(kind: str, title: str, work: str, target: int) -> Row:
         theirs = peers[kind]["seconds_an_item"] * passes
@@ -93,10 +97,10 @@ def rows() -> list[Row]:
         against("peft", "peft LoRA on all layers", "The same", 4),
         Row(
             "A client's peak memory",
-            f"{peak:.2f} GB; {tenfold:.2f} GB at ten times the items",
+            f"{peak:.2f} GB in that study; {peaks[0]:.2f} GB with 100 items, and {peaks[1]:.2f} GB with 1,000",
             f"Full fine-tuning: {peers['full']['peak_gb']:.1f} GB",
             "Under 1.3 GB, and flat",
-            max(peak, tenfold) < 1.3 and tenfold < 1.1 * peak,
-            {"peak_gb": peak, "tenfold_gb": tenfold},
+            max(peak, *peaks) < 1.3 and peaks[1] < 1.1 * peaks[0],
+            {"peak_gb": peak, "peaks_gb": peaks},
         ),
     ]

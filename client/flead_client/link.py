@@ -49,7 +49,8 @@ class Link:
         self._outgoing: queue.Queue[bytes | None] = queue.Queue(maxsize=2)
         self._closed = threading.Event()
         self.send(opening or Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint))
-        self._call: Iterator[bytes] = self._channel.stream_stream(f"/{SERVICE}/{METHOD}")(self._requests())
+        join: Any = self._channel.stream_stream(f"/{SERVICE}/{METHOD}")
+        self._call: Iterator[bytes] = join(self._requests())
 
     @property
     def is_closed(self) -> bool:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
-VISION_EXTRA = "Install it with: pip install 'flead[vision]'"
+VISION_EXTRA = 'In FLEAD\'s folder, run: pip install ".[vision]"'
 _MOST_BYTES = 200_000_000
 # Of Pillow's other formats, some start another program to read a file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")

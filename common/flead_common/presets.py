@@ -11,8 +11,16 @@ Values = Mapping[str, object]
 
 TASK_DEFAULTS: Mapping[str, Values] = {
     "preference": {"labels": ("first", "second")},
-    "features": {"model": MLP, "tuning": "full", "learning_rate": 1e-3, "local_epochs": 2, "batch_size": 32},
-    "images": {"model": "microsoft/resnet-50", "tuning": "head", "learning_rate": 1e-3},
+    "features": {"model": MLP, "tuning": "full"},
+    "images": {"model": "microsoft/resnet-50", "tuning": "head"},
+}
+
+_HEAD: Values = {"batch_size": 32, "rounds": 4}
+_BY_TASK_AND_TUNING: Mapping[tuple[str, str], Values] = {
+    # These two heads are a single small layer, and the features' network starts from nothing.
+    ("token_tagging", "head"): {"learning_rate": 3e-3, "batch_size": 8},
+    ("images", "head"): {"learning_rate": 1e-3},
+    ("features", "full"): {"learning_rate": 1e-3, "local_epochs": 2, "batch_size": 32},
 }
 
 _TABLE_4 = {
@@ -26,7 +34,15 @@ _TABLE_4 = {
 """The FLEAD paper's epochs a round, rounds, rate and batch size, which are the same for each language of a set."""
 
 PRESETS: Mapping[str, Values] = {
-    "crowd": {"weighting": "examples", "sample": 50, "rounds": 100, "min_labels": 1, "server_optimizer": "fedavgm"},
+    "crowd": {
+        "sample": 100,
+        "rounds": 60,
+        "local_epochs": 1,
+        "min_labels": 1,
+        "weighting": "examples",
+        "server_optimizer": "fedavgm",
+        "server_momentum": 0.5,
+    },
     **{
         f"paper-{name}": dict(zip(("local_epochs", "rounds", "learning_rate", "batch_size"), row, strict=True))
         | {"tuning": "full"}
@@ -37,16 +53,15 @@ PRESETS: Mapping[str, Values] = {
 
 
 def with_defaults(values: Values) -> dict[str, object]:
-    """What is given comes first, then the `preset` that it names, and then what its task starts from."""
+    """What is given comes first, then the `preset` that it names, and then what its task and tuning start from."""
     given = dict(values)
     name = str(given.pop("preset", None) or "")
     if name and name not in PRESETS:
         raise UserError(f"preset: there is no '{name}'.{did_you_mean(name, PRESETS)} Use one of {', '.join(PRESETS)}.")
-    start, chosen = dict(TASK_DEFAULTS.get(str(given.get("task")), {})), {**PRESETS.get(name, {}), **given}
-    if chosen.get("tuning", start.get("tuning")) != start.get("tuning"):
-        # The task's rate suits only the task's tuning.
-        start.pop("learning_rate", None)
-    return start | chosen
+    task = str(given.get("task"))
+    chosen = {**TASK_DEFAULTS.get(task, {}), **PRESETS.get(name, {}), **given}
+    tuning = str(chosen.get("tuning"))
+    return {**(_HEAD if tuning == "head" else {}), **_BY_TASK_AND_TUNING.get((task, tuning), {}), **chosen}
 
 
 def settings_from(values: object) -> Settings:

@@ -29,7 +29,7 @@ PRIVACY = {
 }
 TUNING_DEFAULTS: Mapping[str, Mapping[str, float]] = {
     "lora": {"learning_rate": 1.5e-3, "local_epochs": 1},
-    "head": {"learning_rate": 1.5e-4, "local_epochs": 2},
+    "head": {"learning_rate": 3e-4, "local_epochs": 3},
     "full": {"learning_rate": 3e-5, "local_epochs": 1},
 }
 SERVER_RATES = {"fedavg": 1.0, "fedavgm": 1.0, "fedadam": 0.003}
@@ -144,7 +144,7 @@ class Settings(Recipe):
         None,
     )
 
-    rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 4)
+    rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 6)
     min_annotators: int = setting(
         whole(1, MOST_ANNOTATORS), "No round opens until this many annotators are invited.", 2
     )

@@ -41,7 +41,7 @@ class _Nodes:
 
     def meet(self, invited: Sequence[str], terms: str) -> None:
         """Waits until every annotator has a node or, past the deadline, a quorum of them."""
-        met, told, end = set[int](), [], time.monotonic() + (self.settings.deadline or float("inf"))
+        met, told, end = set[int](), list[str](), time.monotonic() + (self.settings.deadline or float("inf"))
         while absent := [name for name in invited if name not in self.by_name]:
             if time.monotonic() > end and len(self.by_name) >= self.settings.needed_updates:
                 return

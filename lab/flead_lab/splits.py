@@ -16,7 +16,7 @@ class Split(NamedTuple):
 
 
 def _usable(corpus: Corpus, training: Ints, test: Ints) -> Split:
-    has_votes = corpus.counts().any(axis=1)
+    has_votes = corpus.counts().sum(axis=1) > 0
     split = Split(training[has_votes[training]], test[has_votes[test] | (corpus.gold[test] != NO_GOLD)])
     if not (len(split.training) and len(split.test)):
         lacking = "test on" if len(split.training) else "train on that is not also a test item"

@@ -85,7 +85,7 @@ class Trial:
         """Each training item's label with the highest score. The seed breaks a tie."""
         leading = np.isclose(scores, scores.max(axis=1, keepdims=True), rtol=0, atol=1e-9)
         chosen: Ints = leading.argmax(axis=1)
-        for item in np.flatnonzero(leading.sum(axis=1) > 1):
+        for item in np.flatnonzero(leading.sum(axis=1) > 1).tolist():
             tied = np.flatnonzero(leading[item])
             draw = derive_seed("training tie", self.settings.seed, item_key(self.training.texts[item]).hex())
             chosen[item] = tied[draw % len(tied)]

@@ -28,7 +28,7 @@ def has_bfloat16(device: torch.device) -> bool:
     if os.environ.get("FLEAD_FLOAT32"):
         return False
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # Other CPUs only emulate it, which is slower than float32.
     return device.type == "cpu" and bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 

@@ -39,7 +39,7 @@ class RoundedLinear:
         else:
             (name,) = layer.active_adapters
             down, up = layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
-            outputs = cast(Tensor, _Adapted.apply(rows, self, down.bfloat16(), up.bfloat16()))
+            outputs = cast(Any, _Adapted).apply(rows, self, down.bfloat16(), up.bfloat16())
         return cast(Tensor, outputs.unflatten(0, inputs.shape[:-1]))
 
 

@@ -55,7 +55,8 @@ class Evidence:
 
     def _add(self, name: str, update: Model, sign: int) -> None:
         for key, values in update.items():
-            self._last_sum[key] = self._last_sum.get(key, 0.0) + sign * self._last_members[name] * np.float64(values)
+            share = np.multiply(values, sign * self._last_members[name], dtype=np.float64)
+            self._last_sum[key] = share + self._last_sum.get(key, 0.0)
 
     def from_two_sums(self) -> dict[str, Floats]:
         """The last round is trained again without one annotator, as after a crash, and the two sums are subtracted.
@@ -73,8 +74,8 @@ class Evidence:
             if name in self.rows:
                 again[name] = update
         found = {}
-        for name, update in again.items():
+        for name, own in again.items():
             # The second sum lacks this annotator, so their repeated update is put back.
-            left = {key: (gap / self._last_members[name] + update[key]) for key, gap in self._last_sum.items()}
+            left = {key: (gap / self._last_members[name] + own[key]) for key, gap in self._last_sum.items()}
             found[name] = self.run({key: values.astype(np.float32) for key, values in left.items()}, self.rows[name])
         return found

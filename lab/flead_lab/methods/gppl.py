@@ -10,7 +10,7 @@ import numpy as np
 from flead_common.annotations import Texts
 from flead_lab.extras import required
 from flead_lab.pooled_training import Model
-from flead_lab.results import Floats
+from flead_lab.results import Floats, Ints
 from flead_lab.trial import Fitted, Method, Trial
 
 _AT_ONCE = 16
@@ -26,7 +26,7 @@ def _features(model: Model, texts: Sequence[str]) -> Floats:
 def run(trial: Trial) -> Fitted:
     gppl, model, corpus = required("flead_lab.gppl", "lab", "GPPL"), Model(trial), trial.training
 
-    def table(pairs: Sequence[Texts]) -> tuple[Floats, Floats]:
+    def table(pairs: Sequence[Texts]) -> tuple[Floats, Ints]:
         """The texts' features, and each pair as two of their rows."""
         rows = {text: row for row, text in enumerate(sorted({text for pair in pairs for text in pair}))}
         return _features(model, list(rows)), np.array([[rows[text] for text in pair] for pair in pairs])

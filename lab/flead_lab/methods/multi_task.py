@@ -12,7 +12,7 @@ from flead_lab.trial import Fitted, Method, Trial
 
 
 def own_head(logits: Tensor, who: Tensor, heads: int) -> Tensor:
-    return logits.unflatten(1, (heads, -1))[torch.arange(len(who)), who]
+    return logits.reshape(len(who), heads, -1)[torch.arange(len(who)), who]
 
 
 def multi_task_loss(model: Model) -> Loss:

@@ -1,0 +1,1 @@
+"""The comparisons on public data that docs/results.md is made from."""
