@@ -8,6 +8,7 @@ from flead_lab.plan import Plan
 from flead_lab.results import Results
 
 FOUR = ("flead", "majority", "soft", "multi-task")
+SHORT = {"rounds": 3}
 HEAD = {"tuning": "head"}
 MULTILINGUAL = {"model": "FacebookAI/xlm-roberta-base"}
 
@@ -21,12 +22,15 @@ class Experiment:
     groups: tuple[int | None, int | None] = (None, None)
     """How many items, or sentences, of the file and of the test file are used. None: all."""
     task: str = field(default="text_classification", kw_only=True)
+    scored_on: str | None = field(default=None, kw_only=True)
+    """Another soft target than the one that the plan calibrates for."""
 
     def run(self) -> Results:
         files = [name and read(data_folder(), name, task=self.task) for name in (self.file, self.test)]
         pooled, test = (some(file, most) if most else file for file, most in zip(files, self.groups, strict=True))
         plan = replace(self.plan, settings={"task": self.task, **self.plan.settings})
-        return compare(pooled, plan, test=test, name=self.title, runs=RUNS, hardware=ONE_THREAD, say=print)
+        results = compare(pooled, plan, test=test, name=self.title, runs=RUNS, hardware=ONE_THREAD, say=print)
+        return replace(results, soft_target=self.scored_on or plan.soft_target)
 
 
 ENGLISH = "SentiMP English", "sentimp/uk_extended_without_discarded.csv"
@@ -47,9 +51,12 @@ def _task(title: str, stem: str, ending: str, settings: dict, **options) -> Expe
 
 SOFTMAX = {"methods": ("flead", "majority", "soft-softmax"), "soft_target": "softmax"}
 EXPERIMENTS = {
-    "english-lora": Experiment(*ENGLISH, Plan(methods=FOUR)),
-    "spanish-lora": Experiment(*SPANISH, Plan(methods=FOUR, settings=MULTILINGUAL, only_folds=[0])),
-    "convabuse-lora": Experiment(*CONVABUSE, Plan(methods=FOUR, folds=3, only_folds=[0]), groups=(600, None)),
+    "english-flead": Experiment(*ENGLISH, Plan(methods=FOUR[:1])),
+    "english-lora": Experiment(*ENGLISH, Plan(methods=FOUR, only_folds=[0, 1])),
+    "spanish-lora": Experiment(*SPANISH, Plan(methods=FOUR, settings=MULTILINGUAL | SHORT, only_folds=[0])),
+    "convabuse-lora": Experiment(
+        *CONVABUSE, Plan(methods=FOUR, settings=SHORT, folds=3, only_folds=[0]), groups=(600, None)
+    ),
     "brexit-lora": Experiment(*BREXIT, Plan(methods=FOUR), BREXIT_TEST),
     "english-head": Experiment(*ENGLISH, Plan(methods=ALL, settings=HEAD)),
     "spanish-head": Experiment(*SPANISH, Plan(methods=ALL, settings=HEAD | MULTILINGUAL)),
@@ -59,10 +66,15 @@ EXPERIMENTS = {
     "paraphrase": _task("Paraphrase", "lewidi2025/Paraphrase_", "test.json", SMALL | {"ordered": True}),
     "csc": _task("CSC", "lewidi2025/CSC_", "test.json", SMALL | CROWD | {"ordered": True}, groups=(2000, None)),
     "tags": _task(
-        "Gimpel, as tags", "gimpel_pos/pooled/", "dev.csv", SMALL | CROWD, task="token_tagging", plan=SOFTMAX
+        "Gimpel, as tags",
+        "gimpel_pos/pooled/",
+        "dev.csv",
+        SMALL | CROWD | {"rounds": 20},
+        task="token_tagging",
+        plan=SOFTMAX,
     ),
     "spans": _task(
-        *("Gimpel, as spans", "gimpel_pos/pooled/spans-", "dev.csv", SMALL | CROWD),
+        *("Gimpel, as spans", "gimpel_pos/pooled/spans-", "dev.csv", SMALL | CROWD | {"rounds": 20}),
         task="span_classification",
         plan=SOFTMAX,
         groups=(120, 40),
@@ -71,6 +83,13 @@ EXPERIMENTS = {
         "Humour", "humour/pooled/", "test.csv", SMALL, task="preference", plan={"methods": (*THREE, "gppl")}
     ),
     "labelme": Experiment("LabelMe", "labelme/pooled/train.csv", Plan(settings=CROWD, **SOFTMAX), task="features"),
+    "labelme-exported": Experiment(
+        "LabelMe, as exported",
+        "labelme/pooled/train.csv",
+        Plan(settings=CROWD, methods=FOUR[:2]),
+        task="features",
+        scored_on="softmax",
+    ),
     "cifar": _task(
         *("CIFAR-10H", "cifar10h/pooled/", "test.csv", {"model": "microsoft/resnet-18"}),
         task="images",

@@ -9,7 +9,7 @@ from benchmarks.results.experiments import EXPERIMENTS
 from flead_lab.verdict import title
 
 TEXT_SETS = {name: EXPERIMENTS[f"{name}-head"].title for name in (*papers.SETS, "brexit")}
-TASKS = ("paraphrase", "csc", "spans", "tags", "humour", "labelme", "cifar")
+TASKS = ("paraphrase", "csc", "spans", "tags", "humour", "labelme", "labelme-exported", "cifar")
 _MARKS = {"better": " ▲", "worse": " ▼", "noise": ""}
 _WORDS = {"better": "better", "worse": "**worse**", "noise": "noise"}
 
@@ -40,7 +40,7 @@ def _met(is_met: bool) -> str:
 
 
 def _targets(figures: dict) -> Iterator[list[str]]:
-    if english := figures.get("english-lora"):
+    if english := figures.get("english-flead"):
         score = english["methods"]["flead"]["macro_f1"]
         yield ["SentiMP English, macro-F1 over five folds", _with_interval(score), "0.83", _met(score["mean"] >= 0.83)]
     if brexit := figures.get("brexit-lora"):
@@ -125,7 +125,7 @@ def _tasks(figures: dict) -> Iterator[list[str]]:
 
 
 def page(figures: dict) -> str:
-    english = figures.get("english-lora")
+    english = figures.get("english-flead")
     scores = ["Accuracy", "Macro-F1", "Cross-entropy", "DistCE"]
     return Template(Path(__file__).with_name("page.md").read_text(encoding="utf-8")).substitute(
         machine="; ".join(sorted({found["machine"] for found in figures.values()})),

@@ -3,7 +3,7 @@ settings on four fifths of SentiMP English. The time is the CPU time of all four
 exported model is scored on the other fifth, which is 96 tweets, so its F1 has several points of noise.
 
 Each peer is `transformers.Trainer` as it comes: float32, batches of 16, each padded to its longest text. peft has its
-defaults, with rank 8 on every layer. Each is timed over 96 of the same items, after a first step, and scaled to the
+defaults, with rank 8 on every layer. Each is timed over 48 of the same items, after a first step, and scaled to the
 study's training passes. Loading, scoring and averaging are counted for FLEAD alone. At hours a study, the peers were
 not run to the end, so their quality is not known here. FLEAD uses bfloat16 if the CPU has it.
 
@@ -33,7 +33,7 @@ from flead_lab.scoring import score
 from flead_lab.trial import Trial
 from tests.support.study import Study
 
-ROUNDS, PEER_ITEMS, HOURS = 10, 96, 4 * 3600
+ROUNDS, PEER_ITEMS, HOURS = 10, 48, 4 * 3600
 
 
 def _children_cpu() -> float:

@@ -22,6 +22,7 @@ from flead_lab.plan import Plan, values_of
 from flead_lab.ray_cluster import on_ray
 from flead_lab.results import FLEAD, Corpus, Results, Run
 from flead_lab.settings import labels_of, settings_for
+from flead_lab.softmax_target import NOTE
 from flead_lab.trial import Method
 
 _SHOWN = ("model", "task", "tuning", "rounds", "batch_size", "holdout", "weighting", "server_optimizer")
@@ -68,6 +69,7 @@ def _jobs(
                 fold=fold,
                 variant=variant,
                 annotators=team,
+                soft_target=plan.soft_target,
                 dealt_to=plan.clients if method == "fl-random" or FLEAD not in methods else None,
             )
 
@@ -133,7 +135,7 @@ def compare(
                 job.keep(job.file(runs, data), run)
             done[job] = run
             say(f"Run {len(done)} of {len(jobs)} is done: {job.title}.")
-    variants = list(plan.variants())
+    variants, softened = list(plan.variants()), [NOTE] * (plan.soft_target == "softmax")
     return Results(
         name=name,
         corpus=corpus,
@@ -144,5 +146,5 @@ def compare(
         soft_target=plan.soft_target,
         settings=_described(plan, settings, test is not None),
         descriptions={method: METHODS[method].description for method in methods},
-        notes=list(_notes(corpus, next(iter(parts.values())), settings, pooled.is_anonymous, repeated)),
+        notes=[*_notes(corpus, next(iter(parts.values())), settings, pooled.is_anonymous, repeated), *softened],
     )

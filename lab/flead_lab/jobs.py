@@ -19,7 +19,8 @@ from flead_common.settings import Settings
 from flead_lab.bench import Bench
 from flead_lab.federation import Progress, quietly
 from flead_lab.methods import METHODS
-from flead_lab.results import Corpus, Point, Run
+from flead_lab.results import Corpus, Point, Run, SoftTarget
+from flead_lab.softmax_target import for_softmax
 from flead_lab.splits import Split
 from flead_lab.trial import Fitted, Trial
 
@@ -41,6 +42,7 @@ class Job:
     variant: str
     annotators: tuple[str, ...]
     dealt_to: int | None
+    soft_target: SoftTarget = "votes"
 
     @property
     def title(self) -> str:
@@ -56,7 +58,11 @@ class Job:
     def do(self, corpus: Corpus, bench: Bench, progress: Progress = quietly) -> Run:
         bench.pins[self.settings.model, self.settings.model_revision] = self.pin
         corpus, start = corpus.only(self.annotators) if self.annotators else corpus, time.process_time()
-        fitted = METHODS[self.method].run(Trial.of(corpus, self.split, self.settings, bench, self.dealt_to, progress))
+        run, trial = (
+            METHODS[self.method].run,
+            Trial.of(corpus, self.split, self.settings, bench, self.dealt_to, progress),
+        )
+        fitted = for_softmax(run, trial) if self.soft_target == "softmax" else run(trial)
         return self._as_run(fitted, round(time.process_time() - start, 2))
 
     def _as_run(self, fitted: Fitted, seconds: float) -> Run:
@@ -79,7 +85,7 @@ class Job:
         settings["server_learning_rate"] = self.settings.server_rate
         split = [side.tolist() for side in self.split]
         key = digest(_VERSION, version("flead"), data, split, self.annotators, self.dealt_to, settings)
-        return folder / f"{self.method}-{key[:20]}.npz"
+        return folder / f"{self.method}-{key[:20]}{'-softmax' * (self.soft_target == 'softmax')}.npz"
 
     def keep(self, path: Path, run: Run) -> None:
         facts = {"version": _VERSION, "round": run.chosen_round, "curve": list(map(astuple, run.curve))}

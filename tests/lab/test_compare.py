@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -85,6 +86,19 @@ def test_sweeps_subsets_and_a_methods_own_settings(tiny_model, tmp_path):
     assert {run.annotators for run in results.runs} == {(), ("ana", "bo"), ("ana", "cy"), ("bo", "cy")}
     assert {(run.method, len(run.curve)) for run in results.runs} == {("flead", 1), ("majority", 2)}
     assert len({run.probabilities.tobytes() for run in results.runs if run.method == "flead"}) == 8
+
+
+def test_the_softmax_target_gets_a_temperature_of_its_own(tiny_model, tmp_path):
+    pool = write_pool(tmp_path / "pool.csv", 150, ["ana", "bo"], dissent=0)
+    exported, softened = (
+        compared(pool, tiny_model, methods=["flead"], soft_target=kind) for kind in ("votes", "softmax")
+    )
+    before, after = (
+        api.summary(replace(each, soft_target="softmax"))["methods"]["flead"] for each in (exported, softened)
+    )
+    assert after["cross_entropy"]["mean"] < before["cross_entropy"]["mean"]
+    assert after["accuracy"] == before["accuracy"]
+    assert "A real study does not have those" in softened.notes[-1]
 
 
 def test_anonymous_votes_are_dealt_out_and_called_fl_random(flead, tiny_model, tmp_path):

@@ -23,6 +23,7 @@ from flead_common.settings import Recipe
 from flead_common.weights import Floats, Layout
 
 _ITEMS_REMEMBERED = 2**14
+_BYTES_AT_HAND = 2**27
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Encoded:
     key: str
     length: int = 1
     pooled: Tensor | None = None
-    """The cached value, where it is one vector and so is small enough to keep at hand."""
+    """The cached value, where it is kept at hand."""
 
     def __len__(self) -> int:
         return self.length
@@ -76,7 +77,7 @@ class Network:
         if cache is not None and recipe.tuning != "full":
             self.replay = find_replay(self.model, singles, batch)
         self._narrowed = read_at_first_token(self.model, batch) if self.replay and "input_ids" in batch else []
-        self._any_inputs = batch
+        self._any_inputs, self._room = batch, _BYTES_AT_HAND
         self.is_rounded = cache is not None and lower_precision(self.model, batch)
         # All that can change a cached value's bits.
         machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
@@ -136,6 +137,9 @@ class Network:
         value = value.to(self.model.device)
         if replay.is_pooled:
             item.pooled = value
+        elif replay.is_direct and self._room >= value.nbytes:
+            # A tagger's head is so small that reading its input from disk would take most of its time.
+            item.pooled, self._room = value, self._room - value.nbytes
         return value
 
     def logits(self, items: Sequence[Encoded]) -> Tensor:
