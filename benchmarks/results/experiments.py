@@ -93,6 +93,7 @@ EXPERIMENTS = {
     "cifar": _task(
         *("CIFAR-10H", "cifar10h/pooled/", "test.csv", {"model": "microsoft/resnet-18"}),
         task="images",
+        plan={"clients": 10},
         groups=(2000, 1000),
     ),
 }

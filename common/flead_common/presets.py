@@ -19,7 +19,7 @@ _HEAD: Values = {"batch_size": 32, "rounds": 4}
 _BY_TASK_AND_TUNING: Mapping[tuple[str, str], Values] = {
     # These two heads are a single small layer, and the features' network starts from nothing.
     ("token_tagging", "head"): {"learning_rate": 3e-3, "batch_size": 8},
-    ("images", "head"): {"learning_rate": 1e-3},
+    ("images", "head"): {"learning_rate": 3e-3},
     ("features", "full"): {"learning_rate": 1e-3, "local_epochs": 2, "batch_size": 32},
 }
 

@@ -69,7 +69,7 @@ def test_the_seed_breaks_ties_in_training():
 def test_an_aggregator_sees_through_annotators_who_guess(name, options):
     draw = np.random.default_rng(0)
     trial = trial_of([[item % 2] * 3 + list(draw.integers(2, size=3)) for item in range(60)])
-    careful = trial.training.votes[trial.training.votes[:, 1] == 0, 2]
+    careful = [int(text.split()[1]) % 2 for (text,) in trial.training.texts]
     assert (trial.leaders(trial.training.counts()) != careful).any()
     assert (trial.leaders(aggregated(trial.training, getattr(crowd_kit(), name)(**options))) == careful).all()
 

@@ -13,7 +13,14 @@ from tests.support.tiny import LABELS, labelled, write_labels
     "settings",
     [
         {"tuning": "lora", "rounds": 2},
-        {"tuning": "head", "rounds": 3, "sample": 2, "weighting": "examples", "server_optimizer": "fedadam"},
+        {
+            "tuning": "head",
+            "batch_size": 16,
+            "rounds": 3,
+            "sample": 2,
+            "weighting": "examples",
+            "server_optimizer": "fedadam",
+        },
     ],
     ids=["default", "sampled"],
 )

@@ -41,7 +41,7 @@ def test_examples_weigh_the_mean_and_only_totals_reach_the_server(secure_study, 
     assert value(study.store.open(1)) == np.float32(expected)
     curve = study.store.open(2).record.curve
     assert [(point.round, point.sums, point.annotators) for point in curve] == [
-        (number, Sums(9_000_010, 13, 2e8 + 1.625), 3) for number in range(3)
+        (number, Sums(9_000_010, 13, 2e8 + 1.625, (2e8 + 1.625,) * 3), 3) for number in range(3)
     ]
     assert all("The study is over" in client.finish() for client in clients)
     assert "a sum over 4 annotators holds your update" in clients[0].finish()

@@ -113,7 +113,7 @@ def test_flowers_32_bit_generator_is_in_use_on_neither_side(table, monkeypatch):
 
 
 def test_no_count_or_score_travels_in_clear(table):
-    assert table.sum(Part.SCORES).tolist() == [80, 40, 61]
+    assert table.sum(Part.SCORES).tolist() == [80, 40, *[61] * 4]
     assert table.sum()[0] == 4
     keys = {Key.PUBLIC_KEY_1, Key.PUBLIC_KEY_2, Key.DESTINATION_LIST, Key.CIPHERTEXT_LIST, Key.NODE_ID_LIST}
     assert {key for reply in table.replies for record in reply.content.values() for key in record} == {

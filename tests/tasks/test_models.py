@@ -92,7 +92,7 @@ def test_a_timm_backbone_exports_as_timm_opens_it(architecture, tuning, tmp_path
 def test_a_timm_model_without_timm_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet34", "pretrained_cfg": {}}))
-    with pytest.raises(UserError, match=r"flead\[vision\]"):
+    with pytest.raises(UserError, match=r"\.\[vision\]"):
         TASKS["images"](tmp_path, LABELS)
 
 
