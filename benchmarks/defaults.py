@@ -26,7 +26,6 @@ class Group(NamedTuple):
     trials: tuple[str, ...]
 
 
-_POOLED = "flead majority soft"
 GROUPS = {
     "lora": Group(
         "panel",
@@ -38,8 +37,6 @@ GROUPS = {
             "model=distilbert/distilroberta-base",
         ),
     ),
-    "head": Group("panel", _POOLED, "tuning=head", tuple(f"learning_rate={rate}" for rate in ("1e-4", "3e-4", "1e-3"))),
-    "calibration": Group("HS-Brexit", _POOLED, "", ("tuning=head",)),
     "crowd": Group(
         "MD-Agreement",
         "flead",
@@ -55,7 +52,7 @@ GROUPS = {
 }
 
 
-def _data(name: str) -> tuple[Pooled, Pooled]:
+def development_data(name: str) -> tuple[Pooled, Pooled]:
     stem = "HS-Brexit" if name == "HS-Brexit" else "MD-Agreement"
     training, development = (read(data_folder(), f"lewidi2023/{stem}_{part}.json") for part in ("train", "dev"))
     return (as_panel(some(training, 400), 3), some(development, 500)) if name == "panel" else (training, development)
@@ -68,7 +65,7 @@ def _at_best_temperature(probabilities: np.ndarray, targets: np.ndarray) -> floa
 
 
 def table(group: Group) -> Iterator[str]:
-    training, development = _data(group.data)
+    training, development = development_data(group.data)
     yield "| Method | Settings | Macro-F1 | Cross-entropy | At the best temperature | Round |"
     yield "|---|---|---|---|---|---|"
     for trial in group.trials:

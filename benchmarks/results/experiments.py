@@ -22,15 +22,12 @@ class Experiment:
     groups: tuple[int | None, int | None] = (None, None)
     """How many items, or sentences, of the file and of the test file are used. None: all."""
     task: str = field(default="text_classification", kw_only=True)
-    scored_on: str | None = field(default=None, kw_only=True)
-    """Another soft target than the one that the plan calibrates for."""
 
     def run(self) -> Results:
         files = [name and read(data_folder(), name, task=self.task) for name in (self.file, self.test)]
         pooled, test = (some(file, most) if most else file for file, most in zip(files, self.groups, strict=True))
         plan = replace(self.plan, settings={"task": self.task, **self.plan.settings})
-        results = compare(pooled, plan, test=test, name=self.title, runs=RUNS, hardware=ONE_THREAD, say=print)
-        return replace(results, soft_target=self.scored_on or plan.soft_target)
+        return compare(pooled, plan, test=test, name=self.title, runs=RUNS, hardware=ONE_THREAD, say=print)
 
 
 ENGLISH = "SentiMP English", "sentimp/uk_extended_without_discarded.csv"
@@ -52,7 +49,7 @@ def _task(title: str, stem: str, ending: str, settings: dict, **options) -> Expe
 SOFTMAX = {"methods": ("flead", "majority", "soft-softmax"), "soft_target": "softmax"}
 EXPERIMENTS = {
     "english-flead": Experiment(*ENGLISH, Plan(methods=FOUR[:1])),
-    "english-lora": Experiment(*ENGLISH, Plan(methods=FOUR, only_folds=[0, 1])),
+    "english-lora": Experiment(*ENGLISH, Plan(methods=FOUR, only_folds=[0])),
     "spanish-lora": Experiment(*SPANISH, Plan(methods=FOUR, settings=MULTILINGUAL | SHORT, only_folds=[0])),
     "convabuse-lora": Experiment(
         *CONVABUSE, Plan(methods=FOUR, settings=SHORT, folds=3, only_folds=[0]), groups=(600, None)
@@ -60,7 +57,9 @@ EXPERIMENTS = {
     "brexit-lora": Experiment(*BREXIT, Plan(methods=FOUR), BREXIT_TEST),
     "english-head": Experiment(*ENGLISH, Plan(methods=ALL, settings=HEAD)),
     "spanish-head": Experiment(*SPANISH, Plan(methods=ALL, settings=HEAD | MULTILINGUAL)),
-    "convabuse-head": Experiment(*CONVABUSE, Plan(methods=ALL, settings=HEAD | {"ordered": True}, only_folds=[0])),
+    "convabuse-head": Experiment(
+        *CONVABUSE, Plan(methods=ALL, settings=HEAD, folds=3, only_folds=[0]), groups=(2100, None)
+    ),
     "brexit-head": Experiment(*BREXIT, Plan(methods=ALL, settings=HEAD), BREXIT_TEST),
     "crowd": _task("MD-Agreement", "lewidi2023/MD-Agreement_", "test.json", HEAD | CROWD),
     "paraphrase": _task("Paraphrase", "lewidi2025/Paraphrase_", "test.json", SMALL | {"ordered": True}),
@@ -83,13 +82,6 @@ EXPERIMENTS = {
         "Humour", "humour/pooled/", "test.csv", SMALL, task="preference", plan={"methods": (*THREE, "gppl")}
     ),
     "labelme": Experiment("LabelMe", "labelme/pooled/train.csv", Plan(settings=CROWD, **SOFTMAX), task="features"),
-    "labelme-exported": Experiment(
-        "LabelMe, as exported",
-        "labelme/pooled/train.csv",
-        Plan(settings=CROWD, methods=FOUR[:2]),
-        task="features",
-        scored_on="softmax",
-    ),
     "cifar": _task(
         *("CIFAR-10H", "cifar10h/pooled/", "test.csv", {"model": "microsoft/resnet-18"}),
         task="images",

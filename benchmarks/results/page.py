@@ -9,7 +9,7 @@ from benchmarks.results.experiments import EXPERIMENTS
 from flead_lab.verdict import title
 
 TEXT_SETS = {name: EXPERIMENTS[f"{name}-head"].title for name in (*papers.SETS, "brexit")}
-TASKS = ("paraphrase", "csc", "spans", "tags", "humour", "labelme", "labelme-exported", "cifar")
+TASKS = ("paraphrase", "csc", "spans", "tags", "humour", "labelme", "cifar")
 _MARKS = {"better": " ▲", "worse": " ▼", "noise": ""}
 _WORDS = {"better": "better", "worse": "**worse**", "noise": "noise"}
 

@@ -5,6 +5,7 @@ adds up its held-out loss at a few fixed temperatures, and the best one is read 
 """
 
 import math
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ _SPREAD = 0.2
 """A normal prior on the temperature's logarithm, from development sets. A few dozen items cannot settle it alone."""
 _LABELS_AN_ITEM = 3
 """The server does not know how many items were scored, and labels of one item are far from independent."""
+_SPREAD_OF_A_CHANGE = 0.25
+"""About how much the change in an item's loss from round to round varies between items. Sums cannot show it."""
 
 
 class Calibration(NamedTuple):
@@ -33,3 +36,15 @@ def calibration(sums: Sums) -> Calibration:
     losses = np.polyval(np.polyfit(known, [sums.loss, *sums.tempered], len(TEMPERATURES)), tried)
     best = np.argmin(losses / _LABELS_AN_ITEM + (tried - _USUAL) ** 2 / (2 * _SPREAD**2))
     return Calibration(round(math.exp(tried[best]), 3), float(losses[best]) / sums.labels)
+
+
+def last_good_round(scores: Mapping[int, Sums], among: Collection[int]) -> int | None:
+    """The latest whose calibrated loss is within a standard error of the lowest.
+
+    On a few dozen items the lowest is often an early round's by chance, before the rare labels have been learnt.
+    """
+    losses = {number: calibration(sums).cross_entropy for number, sums in scores.items()}
+    lowest = min(losses, key=losses.__getitem__)
+    margin = _SPREAD_OF_A_CHANGE / math.sqrt(scores[lowest].labels / _LABELS_AN_ITEM)
+    good = [number for number in losses if number in among and losses[number] <= losses[lowest] + margin]
+    return max(good, default=min(set(losses).intersection(among), key=losses.__getitem__, default=None))

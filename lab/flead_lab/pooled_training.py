@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from flead_common.annotations import Texts
-from flead_common.calibration import calibration
+from flead_common.calibration import calibration, last_good_round
 from flead_common.learning.fitting import Loss, fill_cache, fit, logits_of
 from flead_common.learning.network import Network
 from flead_common.scores import FEWEST_LABELS_TO_JUDGE, TEMPERATURES, Sums
@@ -44,7 +44,7 @@ def held_out_sums(trial: Trial, probabilities: Floats) -> Sums:
 def best_round(scores: Sequence[Sums]) -> int:
     if scores[-1].labels < FEWEST_LABELS_TO_JUDGE:
         return len(scores)
-    return 1 + int(np.argmin([calibration(sums).cross_entropy for sums in scores]))
+    return last_good_round(dict(enumerate(scores, 1)), range(len(scores) + 1)) or len(scores)
 
 
 def calibrated(probabilities: Floats, chosen: int, scores: Mapping[int, Sums]) -> Fitted:

@@ -31,6 +31,7 @@ def on_ray(jobs: Sequence[Job], corpus: Corpus, hardware: Hardware, address: str
     if not jobs:
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
     ray, hardware = required("ray", "ray", "--ray"), replace(hardware, threads=hardware.threads or 1)
     needs = {"CPU": hardware.threads or 1, "GPU": int(hardware.device == "cuda")}
     try:

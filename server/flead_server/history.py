@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flead_common.calibration import calibration
+from flead_common.calibration import calibration, last_good_round
 from flead_common.model_pin import ModelPin
 from flead_common.schema import build
 from flead_common.scores import FEWEST_LABELS_TO_JUDGE, Sums
@@ -68,10 +68,11 @@ class Record:
             return self.round, "the last; too few held-out labels have been scored to judge by"
         if len({point.scored for point in points}) > 1:
             return self.round, "the last; the held-out labels changed between rounds, so their scores do not compare"
-        lowest = _lowest([point for point in points if point.round in stored])
+        lowest = _best(points, stored)
         if lowest is None or (lowest == points[-1] and lowest.round < self.round):
             return self.round, "the last; it has no score, and the held-out cross-entropy was still falling"
-        return lowest.round, f"the lowest held-out cross-entropy{' once calibrated' * _are_tempered(points)}"
+        near = "the latest within noise of " * _are_tempered(points)
+        return lowest.round, f"{near}the lowest held-out cross-entropy"
 
     def temperature(self, number: int) -> float:
         """What the logits of that round's model are best divided by."""
@@ -80,7 +81,9 @@ class Record:
     def rounds_to_keep(self, recent: int) -> set[int]:
         before_joining = {first - 1 for first in self.first_rounds.values()}
         # A withdrawal goes back to before someone joined, and then needs the best round up to there.
-        best = (_lowest([p for p in self.curve if 0 < p.round < end]) for end in {*before_joining, self.round + 1})
+        best = (
+            _best([p for p in self.curve if 0 < p.round < end], range(end)) for end in {*before_joining, self.round + 1}
+        )
         return {0, *(p.round for p in best if p), *before_joining, *range(self.round, self.round - recent, -1)}
 
 
@@ -92,7 +95,8 @@ def _are_tempered(points: list[Point]) -> bool:
     return all(point.sums.tempered for point in points)
 
 
-def _lowest(points: list[Point]) -> Point | None:
-    if _are_tempered(points):
-        return min(points, key=lambda point: calibration(point.sums).cross_entropy, default=None)
-    return min(points, key=lambda point: point.sums.cross_entropy, default=None)
+def _best(points: list[Point], among: Collection[int]) -> Point | None:
+    if points and _are_tempered(points):
+        chosen = last_good_round({point.round: point.sums for point in points}, among)
+        return next((point for point in points if point.round == chosen), None)
+    return min((point for point in points if point.round in among), key=lambda p: p.sums.cross_entropy, default=None)

@@ -6,7 +6,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from flead_common.calibration import calibration
+from flead_common.calibration import calibration, last_good_round
 from flead_common.learning.network import Base, Network
 from flead_common.learning.predictor import Predictor
 from flead_common.scores import TEMPERATURES, Sums
@@ -38,6 +38,15 @@ def test_four_sums_find_the_temperature_that_a_search_would(too_sure_by):
 def test_few_labels_move_it_little_and_too_few_not_at_all():
     assert 1.1 < calibration(scored(60, 3)[0]).temperature < calibration(scored(2000, 3)[0]).temperature == 2
     assert calibration(scored(29, 3)[0]).temperature == 1
+
+
+def test_an_earlier_round_is_chosen_only_if_it_is_better_beyond_noise():
+    def curve(labels):
+        losses = enumerate([0.50, 0.40, 0.42, 0.43, 0.60], 1)
+        return {number: Sums(labels, 0, labels * loss, (labels * loss,) * 3) for number, loss in losses}
+
+    assert [last_good_round(curve(labels), range(6)) for labels in (120, 300, 30_000)] == [4, 3, 2]
+    assert [last_good_round(curve(120), kept) for kept in ({2, 3, 5}, {1, 5}, {})] == [3, 1, None]
 
 
 def test_a_total_is_calibrated_only_if_every_scorer_sent_the_sums_for_it():

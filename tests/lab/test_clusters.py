@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tests.support.tiny import LABELS
 pytestmark = pytest.mark.slow
 APP = Path(__file__).resolve().parents[2] / "deploy" / "flower"
 SETTINGS = {"rounds": 2, "weighting": "examples"}
+OWN_ADDRESS, SEVERAL_NODES = "192.0.2.1", {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
 
 
 @pytest.fixture
@@ -65,18 +67,22 @@ def test_the_flower_app_gives_the_same_model_in_flowers_simulation(tiny_study, e
 def test_a_comparison_on_two_ray_nodes_equals_the_local_one(flead, tiny_model, prefix, tmp_path):
     command = ["compare", write_pool(tmp_path / "pool.csv"), "--folds=3", *flags(tiny_model)]
     flead(*command, "--out", tmp_path / "local")
+    # Ray finds a node's address from its default route. This one leads back to loopback, inside the namespace.
+    for step in (f"address add {OWN_ADDRESS}/32 dev lo", f"route add default dev lo src {OWN_ADDRESS}"):
+        subprocess.run([*prefix, shutil.which("ip") or "/usr/sbin/ip", *step.split()], check=True)
     with closing(Programs(tmp_path, prefix)) as programs:
         node = ["ray", "start", "--block", "--num-cpus=1", "--object-store-memory=100000000"]
-        for name, role in {
+        roles = {
             "head": ["--head", "--port=6379", "--include-dashboard=false", "--disable-usage-stats"],
-            "worker": ["--address=127.0.0.1:6379"],
-        }.items():
-            programs.start(name, *node, *role, env={"FLEAD_CACHE_DIR": str(tmp_path / name)})
-            wait_until(
-                lambda name=name: "Ray runtime started" in programs.output(name), lambda: programs.output("head")
-            )
-        spread = programs.start("compare", "flead", *command, "--out", tmp_path / "ray", "--ray=127.0.0.1:6379")
-        assert spread.wait(600) == 0, programs.output("compare")
+            "worker": [f"--address={OWN_ADDRESS}:6379"],
+        }
+        for name, role in roles.items():
+            started = programs.start(name, *node, *role, env={"FLEAD_CACHE_DIR": str(tmp_path / name), **SEVERAL_NODES})
+            wait_until(lambda n=name, s=started: "Ray runtime started" in programs.output(n) or s.poll() is not None)
+            assert started.poll() is None, programs.output(name)
+        elsewhere = ["--out", tmp_path / "ray", f"--ray={OWN_ADDRESS}:6379"]
+        spread = programs.start("compare", "flead", *command, *elsewhere, env=SEVERAL_NODES)
+        assert spread.wait(300) == 0, programs.output("compare")
     local, remote = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("local", "ray"))
     assert remote["methods"] == local["methods"]
     assert all((tmp_path / name / "activations.sqlite").exists() for name in ("head", "worker"))

@@ -71,7 +71,9 @@ def test_every_method_gets_the_same_passes_and_its_best_held_out_round(tiny_mode
     pool = write_pool(tmp_path / "pool.csv", 120, ["a", "b", "c", "d"], dissent=0.6)
     runs = compared(pool, tiny_model, settings={"rounds": 8, "learning_rate": 0.05}).runs
     assert [len(run.curve) for run in runs] == [8, 8, 8]
-    assert all(run.chosen_round == min(run.curve, key=lambda point: point.cross_entropy).round for run in runs)
+    for run in runs:
+        losses = [point.cross_entropy for point in run.curve]
+        assert losses[run.chosen_round - 1] < min([min(losses) + 0.07, *losses[run.chosen_round :]])
     assert any(run.chosen_round < 8 for run in runs)
     sampled = compared(pool, tiny_model, methods=["flead", "soft"], settings={"rounds": 6, "sample": 2}).runs
     assert [len(run.curve) for run in sampled] == [6, 3]

@@ -123,7 +123,7 @@ def test_no_count_or_score_travels_in_clear(table):
     }
     masked = [reply.content["masked"]["values"].data for reply in table.replies if "masked" in reply.content]
     values = [data[at : at + 5] for data in masked for at in range(0, len(data), 5)]
-    assert len(set(values)) == len(values) == 4 * (7 + 25), "equal numbers must look different once masked"
+    assert len(set(values)) == len(values) == 4 * (13 + 25), "equal numbers must look different once masked"
 
 
 @pytest.mark.parametrize(

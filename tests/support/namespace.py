@@ -18,6 +18,8 @@ _QUIET = {
     # Ray then takes loopback for its address, and does not look for a route to the internet.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "HF_HUB_OFFLINE": "1",
+    # At their usual low priority, its workers would starve on a busy machine.
+    "RAY_worker_niceness": "0",
 }
 
 
