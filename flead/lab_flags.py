@@ -13,7 +13,6 @@ from flead.console import Console
 from flead.terminal import warn
 from flead_common.presets import PRESETS, settings_from
 from flead_common.reading import Pooled, read_pooled
-from flead_common.schema import texts
 from flead_server.study_file import parse_assignments
 
 if TYPE_CHECKING:
@@ -46,7 +45,8 @@ def read(path: Path, args: argparse.Namespace) -> Pooled:
     else:
         # The other settings are checked before a long file is read.
         aliases = values.get("aliases")
-        targets = texts(list(aliases.values())) if isinstance(aliases, dict) else ()
+        given = aliases.values() if isinstance(aliases, dict) else ()
+        targets = [target.strip() for target in given if isinstance(target, str) and target.strip()]
         settings = settings_from({**values, "labels": tuple(dict.fromkeys(("<one>", "<other>", *targets)))})
         extra = tuple(settings.aliases.items())
         options = replace(options, aliases=options.aliases + extra, discard=options.discard + settings.discard)

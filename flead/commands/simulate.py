@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace an earlier export in MODEL")
     parser.add_argument(
         "--clients",
-        type=flags.checked(whole(1, MOST_ANNOTATORS)),
+        type=flags.checked(whole(2, MOST_ANNOTATORS)),
         metavar="N",
         help="deal the votes out to this many clients at random (FL-random)",
     )

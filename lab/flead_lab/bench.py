@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,8 @@ from flead_common.weights import Floats
 
 if TYPE_CHECKING:
     from flead_common.learning.network import Network
+
+_NEARLY_FULL = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +54,16 @@ class Bench:
     pins: dict[tuple[str, str | None], ModelPin] = field(default_factory=dict)
     _loaded: tuple[object, Loaded] | None = None
 
+    @cached_property
+    def _cache_file(self) -> Path:
+        """A cache that earlier work has nearly filled would take nothing new, so it starts afresh."""
+        from flead_common.learning.activation_cache import DEFAULT_LIMIT
+
+        with suppress(OSError):
+            if (path := self.hardware.cache_file).stat().st_size > _NEARLY_FULL * DEFAULT_LIMIT:
+                path.unlink()
+        return self.hardware.cache_file
+
     def pin(self, settings: Settings) -> ModelPin:
         if (asked := (settings.model, settings.model_revision)) not in self.pins:
             self.pins[asked] = pin_model(*asked, Path())
@@ -69,7 +83,7 @@ class Bench:
         if self._loaded is None or self._loaded[0] != key:
             self.close()
             choose_device(hardware.device)
-            machine = Machine(fetch_model(pin), hardware.device, hardware.threads, hardware.cache_file)
+            machine = Machine(fetch_model(pin), hardware.device, hardware.threads, self._cache_file)
             workbench = Workbench(self.terms(settings), machine)
             try:
                 network = workbench.network(settings)

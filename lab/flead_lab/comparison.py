@@ -40,7 +40,8 @@ def _obstacle(method: Method, task: str, is_anonymous: bool) -> str:
 def _methods(plan: Plan, task: str, is_anonymous: bool) -> list[str]:
     names = ["fl-random" if name == FLEAD and is_anonymous else name for name in plan.methods]
     if "all" in names:
-        names = [name for name, method in METHODS.items() if not _obstacle(method, task, is_anonymous)]
+        suited = [name for name, method in METHODS.items() if not _obstacle(method, task, is_anonymous)]
+        names = [*suited, *(name for name in names if name != "all")]
     for name in [*names, *(key.partition(".")[0] for key in (*plan.settings, *plan.sweep) if "." in key)]:
         if name not in METHODS:
             raise UserError(f"There is no method '{name}'.{did_you_mean(name, METHODS)} Use {', '.join(METHODS)}.")
@@ -58,8 +59,6 @@ def _jobs(
     by_width = sorted(methods, key=lambda name: METHODS[name].is_wide)
     for (variant, values), step, method in product(plan.variants().items(), range(plan.seeds), by_width):
         settings = settings_for(values_of(method, values), corpus.labels, corpus.texts)
-        if settings.labels != corpus.labels:
-            raise UserError(f"--set {method}.labels: every method has the same labels. Use --set labels.")
         for team, (fold, split) in product(plan.teams(corpus.annotators, settings.seed), parts.items()):
             yield Job(
                 method=method,
@@ -70,7 +69,7 @@ def _jobs(
                 variant=variant,
                 annotators=team,
                 soft_target=plan.soft_target,
-                dealt_to=plan.clients if method == "fl-random" or FLEAD not in methods else None,
+                dealt_to=plan.clients if method == "fl-random" or (settings.sample and FLEAD not in methods) else None,
             )
 
 
@@ -82,6 +81,8 @@ def _here(jobs: Sequence[Job], corpus: Corpus, bench: Bench, progress: Progress)
 def _notes(corpus: Corpus, split: splits.Split, settings: Settings, is_anonymous: bool, repeated: int) -> Iterator[str]:
     if is_anonymous:
         yield "The file does not say who cast each vote, so its votes are dealt out: this is FL-random, not FLEAD."
+    if settings.label_epsilon:
+        yield "Only the federation's clients add label noise. The other methods learn from the true labels."
     if repeated:
         yield f"Left out of training: {counted(repeated, 'item')} that the test file has too."
     labels = np.bincount(corpus.votes[np.isin(corpus.votes[:, 0], split.training), 1])

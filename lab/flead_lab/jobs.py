@@ -80,7 +80,7 @@ class Job:
         )
 
     def file(self, folder: Path, data: str) -> Path:
-        """Named after all that decides the result. `data` is the corpus's `fingerprint`."""
+        """Named after the data and all the settings, though not the hardware. `data` is the corpus's `fingerprint`."""
         settings = {**asdict(self.settings), **self.settings.resolved(), "model": self.pin.fingerprint}
         settings["server_learning_rate"] = self.settings.server_rate
         split = [side.tolist() for side in self.split]

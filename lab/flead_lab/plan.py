@@ -10,6 +10,7 @@ from flead_common.errors import UserError
 from flead_lab.results import SoftTarget
 from flead_lab.settings import Values
 
+_THROUGHOUT = frozenset(("labels", "task", "aliases", "discard", "ordered", "seed"))
 MOST_SUBSETS = 20
 """Of each size. Where there are more, the seed draws this many."""
 
@@ -38,7 +39,10 @@ class Plan:
             raise UserError("A comparison needs a method, a seed, two folds, and a value for each swept setting.")
         if not set(self.only_folds) <= set(range(self.folds)):
             raise UserError(f"--only-fold: the folds are numbered from 0 to {self.folds - 1}. Choose among those.")
-        if fixed := {"labels", "task", "aliases", "discard", "ordered", "seed"}.intersection(self.sweep):
+        for key in (*self.settings, *self.sweep):
+            if (name := key.partition(".")[2]) in (*_THROUGHOUT, "holdout"):
+                raise UserError(f"{key}: {name} has to be the same for every method. Use --set {name}=VALUE.")
+        if fixed := _THROUGHOUT.intersection(self.sweep):
             raise UserError(f"--sweep: {min(fixed)} has to be the same throughout. Use --set, or --seeds.")
 
     def variants(self) -> dict[str, Values]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.reading import Pooled
+from flead_common.reading.phrases import counted
 from flead_lab.bench import Bench, Hardware
 from flead_lab.dealing import dealt
 from flead_lab.federation import Clients, Federation, Progress, quietly
@@ -54,8 +55,9 @@ def simulate(
         labels = dealt((vote for votes in labels.values() for vote in votes), clients or len(labels), study.seed)
     if len(labels) < study.min_annotators:
         raise UserError(
-            f"The file has the labels of {len(labels)} annotator, and a study needs {study.min_annotators}. Name the "
-            "annotators with --annotator-column, or with one --label-column for each."
+            f"There are the labels of {counted(len(labels), 'annotator')}, and min_annotators is "
+            f"{study.min_annotators}. Lower it, or name the annotators with --annotator-column, or with one "
+            "--label-column for each."
         )
     events = Events(lambda event: say(event.text) if event.kind == Kind.SCORED else None)
     with tempfile.TemporaryDirectory(prefix="flead-") as name, closing(Bench(hardware or Hardware())) as bench:

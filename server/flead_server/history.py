@@ -70,13 +70,14 @@ class Record:
             return self.round, "the last; the held-out labels changed between rounds, so their scores do not compare"
         lowest = _best(points, stored)
         if lowest is None or (lowest == points[-1] and lowest.round < self.round):
-            return self.round, "the last; it has no score, and the held-out cross-entropy was still falling"
+            return self.round, "the last; it has no score, and the round before was as good as any"
         near = "the latest within noise of " * _are_tempered(points)
         return lowest.round, f"{near}the lowest held-out cross-entropy"
 
     def temperature(self, number: int) -> float:
-        """What the logits of that round's model are best divided by."""
-        return next((calibration(point.sums).temperature for point in self.curve if point.round == number), 1.0)
+        """What the logits of that round's model are best divided by. One with no score takes the last that has one."""
+        scored = [point for point in self.curve if 0 < point.round <= number]
+        return calibration(scored[-1].sums).temperature if scored else 1.0
 
     def rounds_to_keep(self, recent: int) -> set[int]:
         before_joining = {first - 1 for first in self.first_rounds.values()}

@@ -1,9 +1,11 @@
 import csv
 import json
+import os
 
 import pytest
 
 import flead as api
+from flead_common.learning.activation_cache import DEFAULT_LIMIT, ActivationCache
 from flead_server.export import export
 from tests.support.pools import NAMES, QUICK, flags, write_pool
 from tests.support.tiny import LABELS, labelled, write_labels
@@ -80,3 +82,11 @@ def test_what_cannot_be_simulated_is_explained(flead, tiny_model, tmp_path, name
     pool = write_pool(tmp_path / "pool.csv", 30, names)
     assert words in flead("simulate", pool, "--out", tmp_path / "model", *flags(tiny_model, **settings), status=2)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_cache_that_earlier_work_has_filled_starts_afresh(tiny_model, tmp_path):
+    hardware, pooled = api.Hardware(cache=tmp_path), api.read(write_pool(tmp_path / "pool.csv", 30))
+    ActivationCache(hardware.cache_file).close()
+    os.truncate(hardware.cache_file, DEFAULT_LIMIT)
+    api.simulate(pooled, tmp_path / "model", {**QUICK, "model": str(tiny_model), "rounds": 1}, hardware=hardware)
+    assert 0 < hardware.cache_file.stat().st_size < 2**20
