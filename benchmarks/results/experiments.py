@@ -8,7 +8,7 @@ from flead_lab.plan import Plan
 from flead_lab.results import Results
 
 FOUR = ("flead", "majority", "soft", "multi-task")
-SHORT = {"rounds": 3}
+SHORT = {"rounds": 2}
 HEAD = {"tuning": "head"}
 MULTILINGUAL = {"model": "FacebookAI/xlm-roberta-base"}
 
@@ -73,7 +73,7 @@ EXPERIMENTS = {
         plan=SOFTMAX,
     ),
     "spans": _task(
-        *("Gimpel, as spans", "gimpel_pos/pooled/spans-", "dev.csv", SMALL | CROWD | {"rounds": 20}),
+        *("Gimpel, as spans", "gimpel_pos/pooled/spans-", "dev.csv", SMALL | CROWD),
         task="span_classification",
         plan=SOFTMAX,
         groups=(120, 40),
