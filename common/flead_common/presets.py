@@ -8,6 +8,7 @@ from flead_common.schema import build
 from flead_common.settings import Settings
 
 Values = Mapping[str, object]
+"""Keys of `study.yaml`, and `preset`."""
 
 TASK_DEFAULTS: Mapping[str, Values] = {
     "preference": {"labels": ("first", "second")},

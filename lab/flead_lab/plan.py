@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import combinations, product
 
 from flead_common.errors import UserError
+from flead_common.presets import Values
 from flead_lab.results import SoftTarget
-from flead_lab.settings import Values
 
 _THROUGHOUT = frozenset(("labels", "task", "aliases", "discard", "ordered", "seed"))
 MOST_SUBSETS = 20

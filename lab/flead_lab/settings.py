@@ -1,18 +1,15 @@
 """A study's settings for a pooled file, which supplies what an operator would have to type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from flead_common.annotations import Texts
 from flead_common.errors import UserError
 from flead_common.model_pin import sized_model
-from flead_common.presets import settings_from, with_defaults
+from flead_common.presets import Values, settings_from, with_defaults
 from flead_common.reading import Pooled
 from flead_common.reading.vocabulary import is_number
 from flead_common.settings import Settings
 from flead_lab.metrics import require_numbers
-
-Values = Mapping[str, object]
-"""Keys of `study.yaml`, and `preset`."""
 
 
 def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) -> Settings:

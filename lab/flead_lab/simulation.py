@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flead_common.errors import UserError
+from flead_common.presets import Values
 from flead_common.reading import Pooled
 from flead_common.reading.phrases import counted
 from flead_lab.bench import Bench, Hardware
 from flead_lab.dealing import dealt
 from flead_lab.federation import Clients, Federation, Progress, quietly
 from flead_lab.results import Point
-from flead_lab.settings import Values, settings_for
+from flead_lab.settings import settings_for
 from flead_server.checkpoints import Checkpoints
 from flead_server.events import Events, Kind
 from flead_server.export import check_target, export

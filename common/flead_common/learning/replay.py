@@ -116,8 +116,10 @@ def find_replay(model: nn.Module, items: Sequence[Inputs], batch: Inputs) -> Rep
     """A replay that gives the model's own logits on `batch`, made of `items`. None where there is no such replay."""
     with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
         replay, whole = Replay(model, items[0]), model(**batch).logits.detach()
-        if replay.is_direct and not _agrees(replay, items, batch, whole):
+        agrees = _agrees(replay, items, batch, whole)
+        if replay.is_direct and not agrees:
             replay.tail = None
-        if (replay.depth or replay.is_direct) and _agrees(replay, items, batch, whole):
+            agrees = _agrees(replay, items, batch, whole)
+        if (replay.depth or replay.is_direct) and agrees:
             return None if replay.depends_on_training(batch) else replay
     return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from flead_common.annotations import item_key
 from flead_common.errors import UserError
+from flead_common.presets import Values
 from flead_common.reading import Pooled
 from flead_common.seeds import derive_seed
 from flead_common.settings import FEWEST_IN_A_SUM
@@ -20,7 +21,7 @@ from flead_lab.federation import Federation, Progress, quietly
 from flead_lab.methods.flead import outcome_of
 from flead_lab.metrics import Reference, scores
 from flead_lab.results import Corpus
-from flead_lab.settings import Values, labels_of, settings_for
+from flead_lab.settings import labels_of, settings_for
 from flead_lab.trial import Trial
 
 MOST_ATTACKED = 20
