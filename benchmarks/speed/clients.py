@@ -50,6 +50,8 @@ def take_part(path: Path, label_file: Path) -> None:
 if __name__ == "__main__":
     assert callable(Annotator.answer)
     Annotator.answer = untrained
+    # Real clients share no interpreter. Here, each thread that waits for it would wake 200 times a second.
+    sys.setswitchinterval(0.1)
     label_file, *kits = map(Path, sys.argv[1:])
     with ThreadPoolExecutor(len(kits)) as pool:
         list(pool.map(lambda kit: take_part(kit, label_file), kits))

@@ -16,7 +16,6 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 TENSORS = 20
-"""As many as the default tuning of roberta-base has."""
 
 
 @dataclass(frozen=True)

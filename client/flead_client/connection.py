@@ -9,18 +9,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flwr.app import Message
+
 from flead_client.link import GLANCE, Dropped, Link
 from flead_client.probe import probe
 from flead_client.reporter import Reporter
 from flead_common.addresses import Address
-from flead_common.assembly import Assembly
-from flead_common.envelope import Envelope
+from flead_common.assembly import Assembly, MemoryAssembly
+from flead_common.envelope import Envelope, open_envelope
 from flead_common.errors import FleadError, UserError
 from flead_common.frames import Fetch, Notice, Piece, Receipt
 from flead_common.heap import keep_freed_pieces
 from flead_common.kit import Kit
 from flead_common.protocol import Malformed, Outcome, Refused
 from flead_common.schema import spell_duration
+from flead_common.weights import SMALL
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 15.0
@@ -60,26 +63,33 @@ class Line:
                 return self._replies.get(timeout=GLANCE)
         raise Dropped
 
-    def fetch(self, key: str, path: Path, limit: int, reporter: Reporter) -> bool:
-        """Download a message to `path`, and verify its checksum. False if it no longer awaits an answer."""
+    def fetch(self, key: str, path: Path, limit: int, reporter: Reporter) -> Message | None:
+        """Download a message and verify it. A large one goes to `path`. None if it no longer awaits an answer."""
         with self._request(key):
             self.link.send(Fetch(key))
             piece = self._reply()
             if isinstance(piece, Receipt):
-                return False
+                return None
             if piece.size > limit:
                 raise UserError("The server sends more than the kit's model could need. Tell the operator.")
+            if piece.size <= SMALL:
+                held = MemoryAssembly(piece.size)
+                return open_envelope(held.finish(), check=False) if self._fill(held, piece, reporter) else None
             assembly = Assembly(path.parent, piece.size)
             try:
-                while not assembly.add(piece.offset, piece.data):
-                    reporter.progress("Receiving the shared model", piece.offset, piece.size)
-                    if isinstance(piece := self._reply(), Receipt):
-                        return False
-                if not assembly.is_intact:
-                    raise Malformed("the message is damaged")
-                assembly.finish(durable=False).replace(path)
+                is_whole = self._fill(assembly, piece, reporter)
+                return open_envelope(assembly.finish(durable=False).replace(path), check=False) if is_whole else None
             finally:
                 assembly.discard()
+
+    def _fill(self, assembly: Assembly | MemoryAssembly, piece: Piece, reporter: Reporter) -> bool:
+        while not assembly.add(piece.offset, piece.data):
+            reporter.progress("Receiving the shared model", piece.offset, piece.size)
+            if isinstance(following := self._reply(), Receipt):
+                return False
+            piece = following
+        if not assembly.is_intact:
+            raise Malformed("the message is damaged")
         return True
 
     def answer(self, key: str, envelope: Envelope, reporter: Reporter) -> Outcome:

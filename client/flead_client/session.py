@@ -23,6 +23,7 @@ from flead_common.frames import Notice
 from flead_common.kit import Kit
 from flead_common.messages import STEP, Answer
 from flead_common.protocol import Outcome, State
+from flead_common.weights import SMALL
 
 _LOOK_AROUND_EVERY = 1.0
 """At the label file and the clock. News from the server wakes the loop at once."""
@@ -47,6 +48,7 @@ class Session:
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28
         self._work: Work | None = None
+        self._asked: tuple[str, Message] | None = None
         self._working_on = self._last_told = ""
         self._remind_at = 0.0
 
@@ -116,34 +118,50 @@ class Session:
         key = work_key(notice)
         if self._work is None or self._work.key != key:
             kept = self._state.answer(key)
-            self._work = self._do(line, notice) if kept is None else Work(key, kept, None, time.monotonic())
+            self._work = self._do(line, notice) if kept is None else Work(key, Envelope(kept), None, time.monotonic())
         elif self._work.sent_on is line and self._is_outdated():
             self._work = self._do(line, notice)
         work = self._work
         if work.sent_on is not line or work.outcome is None:
-            work.outcome, work.sent_on = self._send(line, notice, work.reply), line
+            with work.guarded(self._save):
+                work.outcome, work.sent_on = self._send(line, notice, work.reply), line
         return work.outcome
+
+    def _instruction(self, line: Line, notice: Notice) -> Message:
+        key = work_key(notice)
+        if self._asked and self._asked[0] == key:
+            return self._asked[1]
+        self._asked = self._work = None
+        self._state.make_way(key)
+        file = self._state.instruction_file(key)
+        message = self._state.instruction(key) or line.fetch(notice.asked, file, self._largest, self._reporter)
+        if message is None:
+            raise _Overtaken
+        if message.metadata.message_type not in (MessageType.TRAIN, MessageType.EVALUATE):
+            line.link.close()
+            raise Dropped
+        self._asked = key, message
+        return message
 
     def _do(self, line: Line, notice: Notice) -> Work:
         key = self._working_on = work_key(notice)
-        message = self._state.instruction(key)
-        if message is None:
-            if not line.fetch(notice.asked, self._state.instruction_file(key), self._largest, self._reporter):
-                raise _Overtaken
-            message = self._state.instruction(key, check=False)
-        if message is None or message.metadata.message_type not in (MessageType.TRAIN, MessageType.EVALUATE):
-            line.link.close()
-            raise Dropped
+        message = self._instruction(line, notice)
         self._examples = self._labels.examples()
         if message.has_content() and STEP not in message.content.config_records:
             self._reporter.say(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels.")
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
-        if not reply.has_error() and self._kit.terms.privacy == "plain":
-            try:
-                reply = self._state.keep_answer(key, reply)
-            except OSError as error:
-                self._reporter.warn(f"Your update could not be saved in {self._state.path} ({error.strerror}).")
-        return Work(key, reply, self._examples, time.monotonic())
+        is_update = not reply.has_error() and self._kit.terms.privacy == "plain"
+        work = Work(key, Envelope(reply), self._examples, time.monotonic(), needs_saving=is_update)
+        if is_update and work.reply.size > SMALL:
+            self._save(work)
+        return work
+
+    def _save(self, work: Work) -> None:
+        work.needs_saving = False
+        try:
+            work.reply = self._state.keep_answer(work.key, work.reply)
+        except OSError as error:
+            self._reporter.warn(f"Your update could not be saved in {self._state.path} ({error.strerror}).")
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         line = self._connection.line
@@ -154,16 +172,16 @@ class Session:
             raise _Overtaken
         self._reporter.progress(stage, done, total)
 
-    def _send(self, line: Line, notice: Notice, reply: Message) -> Outcome:
-        answer, occasion, problem = Answer.read(reply), wording.occasion(notice), self._annotator.problem
+    def _send(self, line: Line, notice: Notice, reply: Envelope) -> Outcome:
+        answer, occasion, problem = Answer.read(reply.message), wording.occasion(notice), self._annotator.problem
         if line.link.is_closed:
             raise Dropped
         self._note(f"{occasion}: sending {self._contents(answer)}.")
         if answer.outcome == Outcome.OUTSIDE_TERMS:
             with suppress(Dropped):
-                line.answer(notice.asked, Envelope(reply), self._reporter)
+                line.answer(notice.asked, reply, self._reporter)
             raise UserError(f"The server's request is outside your kit's terms, so ask the operator why: {problem}")
-        outcome = line.answer(notice.asked, Envelope(reply), self._reporter)
+        outcome = line.answer(notice.asked, reply, self._reporter)
         self._tell(notice, answer, outcome)
         return outcome
 

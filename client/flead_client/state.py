@@ -53,35 +53,33 @@ class StateFolder:
             remove_partials(self._work)
             yield
 
-    def instruction_file(self, key: str) -> Path:
-        """Where to download the instruction for `key`. Those of earlier rounds make way."""
-        self._remove("instruction")
-        return self._work / f"{key}.instruction"
-
-    def _remove(self, kind: str, but: str = "") -> None:
-        for path in self._work.glob(f"*.{kind}"):
-            if path.stem != but:
+    def make_way(self, key: str) -> None:
+        """Remove the messages of other work."""
+        for path in self._work.iterdir():
+            if path.suffix in (".instruction", ".answer") and path.stem != key:
                 path.unlink()
 
-    def _open(self, key: str, kind: str, *, check: bool = True) -> Message | None:
+    def instruction_file(self, key: str) -> Path:
+        return self._work / f"{key}.instruction"
+
+    def _open(self, key: str, kind: str) -> Message | None:
         try:
-            return open_envelope(self._work / f"{key}.{kind}", check=check)
+            return open_envelope(self._work / f"{key}.{kind}")
         except (FileNotFoundError, Malformed):
             return None
 
-    def instruction(self, key: str, *, check: bool = True) -> Message | None:
-        return self._open(key, "instruction", check=check)
+    def instruction(self, key: str) -> Message | None:
+        return self._open(key, "instruction")
 
     def answer(self, key: str) -> Message | None:
         return self._open(key, "answer")
 
-    def keep_answer(self, key: str, reply: Message) -> Message:
-        """The same reply, read from disk, so that it takes no memory."""
+    def keep_answer(self, key: str, envelope: Envelope) -> Envelope:
+        """The same, read from disk, so that it takes no memory."""
         path = self._work / f"{key}.answer"
         with replacing(path, private=True) as file:
-            file.writelines(Envelope(reply).chunks())
-        self._remove("answer", but=key)
-        return open_envelope(path, check=False)
+            file.writelines(envelope.chunks())
+        return Envelope(open_envelope(path, check=False))
 
     def note(self, text: str) -> None:
         append_line(self.log, f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {text}")

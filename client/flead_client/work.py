@@ -1,19 +1,21 @@
-"""A piece of work that the client has done, and whether it is worth doing again."""
+"""A piece of work that the client has done, and whether it is worth saving, or doing again."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-
-from flwr.app import Message
 
 from flead_client.connection import Line
 from flead_common.annotations import Example
+from flead_common.envelope import Envelope
 from flead_common.frames import Notice
 from flead_common.protocol import Outcome
 from flead_common.seeds import digest
 
 FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
 _RETRY_FAILURE_AFTER = 300.0
+SAVE_AFTER = 1.0
 
 
 def work_key(notice: Notice) -> str:
@@ -24,10 +26,11 @@ def work_key(notice: Notice) -> str:
 @dataclass
 class Work:
     key: str
-    reply: Message
+    reply: Envelope
     examples: Sequence[Example] | None
     """What it was made from. None if an earlier run of the client made it."""
     made_at: float
+    needs_saving: bool = False
     sent_on: Line | None = None
     outcome: Outcome | None = None
 
@@ -37,3 +40,22 @@ class Work:
             return False
         is_due = self.outcome in FAILURES and time.monotonic() - self.made_at > _RETRY_FAILURE_AFTER
         return is_due or examples() is not self.examples
+
+    @contextmanager
+    def guarded(self, save: Callable[["Work"], None]) -> Iterator[None]:
+        """For sending. With a receipt the work is on the server's disk, so only a slow or failed try saves it."""
+        if not self.needs_saving:
+            yield
+            return
+        timer = threading.Timer(SAVE_AFTER, save, [self])
+        timer.start()
+        try:
+            try:
+                yield
+            finally:
+                timer.cancel()
+                timer.join()
+        except BaseException:
+            if self.needs_saving:
+                save(self)
+            raise

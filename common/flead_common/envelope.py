@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from zlib_ng.zlib_ng import crc32
 
 from flead_common.protocol import PIECE, Malformed
-from flead_common.weights import Extent, Source
+from flead_common.weights import SMALL, Extent, Source
 
 LARGEST_HEADER = 2**19
 
@@ -30,31 +30,36 @@ class SourcedArray(Array):
 
     @property
     def data(self) -> bytes:  # type: ignore[override]
-        return self.source[:]
+        return bytes(self.source[:])
 
 
 def source_of(array: Array) -> Source:
     return array.source if isinstance(array, SourcedArray) else array.data
 
 
-def _header(message: Message) -> tuple[bytes, list[Source]]:
-    proto = MessageProto(metadata=serde_utils.metadata_to_proto(message.metadata))
-    sources = []
-    if message.has_error():
-        proto.error.CopyFrom(serde_utils.error_to_proto(message.error))
-    else:
-        small = RecordDict({**message.content.metric_records, **message.content.config_records})
-        proto.content.CopyFrom(serde.recorddict_to_proto(small))
-        for key, record in message.content.array_records.items():
-            item = proto.content.items.add(key=key)
-            item.array_record.SetInParent()
-            for name, array in record.items():
-                sources.append(source_of(array))
-                stub = item.array_record.items.add(key=name).value
-                stub.dtype, stub.stype, stub.data = array.dtype, array.stype, len(sources[-1]).to_bytes(8, "little")
-                stub.shape.extend(array.shape)
-    header = proto.SerializeToString(deterministic=True)
-    return len(header).to_bytes(4, "little") + header, sources
+class Contents:
+    """All of an envelope that does not name its sender or receiver, so that many can share it."""
+
+    def __init__(self, message: Message) -> None:
+        proto, sources = MessageProto(), []
+        if message.has_error():
+            proto.error.CopyFrom(serde_utils.error_to_proto(message.error))
+        else:
+            small = RecordDict({**message.content.metric_records, **message.content.config_records})
+            proto.content.CopyFrom(serde.recorddict_to_proto(small))
+            for key, record in message.content.array_records.items():
+                item = proto.content.items.add(key=key)
+                item.array_record.SetInParent()
+                for name, array in record.items():
+                    sources.append(source_of(array))
+                    stub = item.array_record.items.add(key=name).value
+                    stub.dtype, stub.stype, stub.data = array.dtype, array.stype, len(sources[-1]).to_bytes(8, "little")
+                    stub.shape.extend(array.shape)
+        self.header, self.runs = proto.SerializeToString(deterministic=True), _runs(sources)
+
+    def load_if_small(self) -> None:
+        if sum(map(len, self.runs)) <= SMALL:
+            self.runs = [run[:] for run in self.runs]
 
 
 def _runs(sources: list[Source]) -> list[Source]:
@@ -70,12 +75,15 @@ def _runs(sources: list[Source]) -> list[Source]:
 
 
 class Envelope:
-    def __init__(self, message: Message) -> None:
-        header, sources = _header(message)
-        self._parts = [header, *_runs(sources)]
+    def __init__(self, message: Message, contents: Contents | None = None) -> None:
+        self.message, contents = message, contents or Contents(message)
+        # Protobufs that are joined are one protobuf.
+        header = MessageProto(metadata=serde_utils.metadata_to_proto(message.metadata)).SerializeToString()
+        header += contents.header
+        self._parts = [len(header).to_bytes(4, "little") + header, *contents.runs]
         self.size = sum(map(len, self._parts)) + 4
 
-    def pieces(self) -> Iterator[tuple[int, bytes]]:
+    def pieces(self) -> Iterator[tuple[int, bytes | memoryview]]:
         """Each piece with its offset. All but the last are full."""
         offset, room, pending = 0, PIECE, []
         for chunk in self.chunks():
@@ -102,9 +110,9 @@ class Envelope:
         yield from _cut(checksum.to_bytes(4, "little"), offset)
 
 
-def _drained(chunks: list[bytes | memoryview]) -> bytes:
+def _drained(chunks: list[bytes | memoryview]) -> bytes | memoryview:
     """A transfer that waits for its turn must hold none of its data."""
-    joined = b"".join(chunks)
+    joined = chunks[0] if len(chunks) == 1 else b"".join(chunks)
     chunks.clear()
     return joined
 
@@ -115,23 +123,23 @@ def _cut(part: Source, offset: int) -> Iterator[bytes | memoryview]:
         yield view[max(0, start) : start + PIECE]
 
 
-def _is_intact(whole: Extent) -> bool:
+def _is_intact(whole: Extent | memoryview) -> bool:
     checksum, end = 0, len(whole) - 4
     for start in range(0, end, PIECE):
         checksum = crc32(whole[start : min(start + PIECE, end)], checksum)
     return whole[end:] == checksum.to_bytes(4, "little")
 
 
-def open_envelope(path: Path, *, check: bool = True) -> Message:
-    """The message in the file, whose arrays stay there. Only a file that has just passed may skip the `check`."""
-    whole = Extent(path, 0, path.stat().st_size)
+def open_envelope(envelope: Path | bytes, *, check: bool = True) -> Message:
+    """The message, whose arrays stay where they are. Only an envelope that has just passed may skip the `check`."""
+    whole = Extent(envelope, 0, envelope.stat().st_size) if isinstance(envelope, Path) else memoryview(envelope)
     end = len(whole) - 4
     header_size = int.from_bytes(whole[:4], "little")
     if header_size > min(LARGEST_HEADER, end - 4) or (check and not _is_intact(whole)):
         raise Malformed("the envelope is cut short or damaged")
     try:
-        proto = MessageProto.FromString(whole[4 : 4 + header_size])
-        arrays, offset = _take_arrays(proto.content, path, 4 + header_size)
+        proto = MessageProto.FromString(bytes(whole[4 : 4 + header_size]))
+        arrays, offset = _take_arrays(proto.content, whole, 4 + header_size)
         message = serde.message_from_proto(proto)
         for key, record in arrays.items():
             message.content[key] = record
@@ -142,7 +150,9 @@ def open_envelope(path: Path, *, check: bool = True) -> Message:
     return message
 
 
-def _take_arrays(content: RecordDictProto, path: Path, offset: int) -> tuple[dict[str, ArrayRecord], int]:
+def _take_arrays(
+    content: RecordDictProto, whole: Extent | memoryview, offset: int
+) -> tuple[dict[str, ArrayRecord], int]:
     """They leave `content`, since Flower would take longer to build their stubs than the rest takes in all."""
     records: dict[str, ArrayRecord] = {}
     for item in content.items:
@@ -150,8 +160,18 @@ def _take_arrays(content: RecordDictProto, path: Path, offset: int) -> tuple[dic
             record = records[item.key] = ArrayRecord()
             for entry in item.array_record.items:
                 stub = entry.value
-                extent = Extent(path, offset, int.from_bytes(stub.data[:8], "little"))
-                record[entry.key] = SourcedArray(stub.dtype, tuple(stub.shape), stub.stype, extent)
-                offset += extent.size
+                size = int.from_bytes(stub.data[:8], "little")
+                source = whole.within(offset, size) if isinstance(whole, Extent) else whole[offset : offset + size]
+                record[entry.key] = SourcedArray(stub.dtype, tuple(stub.shape), stub.stype, source)
+                offset += size
             item.array_record.ClearField("items")
     return records, offset
+
+
+def moved(message: Message, path: Path) -> Message:
+    """Tell the arrays of an opened envelope that their file has been renamed."""
+    for record in message.content.array_records.values() if message.has_content() else ():
+        for array in record.values():
+            if isinstance(array, SourcedArray) and isinstance(array.source, Extent):
+                array.source = Extent(path, array.source.offset, array.source.size)
+    return message

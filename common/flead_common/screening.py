@@ -41,7 +41,7 @@ def _screen_weights(update: Weights, shared: Weights, max_norm: float | None) ->
     squares = 0.0
     for span in spans(shared.layout):
         values = update.block(span)
-        if not np.abs(values).max() <= LARGEST_VALUE:
+        if not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
             return Outcome.NOT_FINITE
         if max_norm:
             squares += float(np.square(np.subtract(values, shared.block(span), dtype=np.float64)).sum())

@@ -39,6 +39,9 @@ class Extent:
     def is_followed_by(self, other: "Extent") -> bool:
         return other.offset == self.offset + self.size and other.path == self.path
 
+    def within(self, start: int, size: int) -> "Extent":
+        return Extent(self.path, self.offset + start, size)
+
     def __getitem__(self, part: slice) -> bytes:
         start, stop, _ = part.indices(self.size)
         # One read of the system gives at most about 2 GB. Below that, a buffer is only in the way.
@@ -47,7 +50,9 @@ class Extent:
             return file.read(stop - start)
 
 
-Source = bytes | Extent
+Source = bytes | memoryview | Extent
+SMALL = 2**25
+"""A model of at most this many bytes may be held in memory, where a larger one stays on disk."""
 
 
 class Span(NamedTuple):

@@ -26,6 +26,7 @@ from flead_server.turnout import drawn as drawn
 FINAL_WAIT_WHILE_CONNECTED = 600.0
 _GLANCE = 0.2
 """How often the roster, the pause mark and the clock are looked at. An answer wakes the loop at once."""
+_QUICKEST_ANSWER = 0.001
 _QUIET_BEFORE_TELLING = 5.0
 _PAUSED = "The study is paused: no round opens or closes until 'flead resume'."
 
@@ -93,6 +94,8 @@ class Collector:
             elif not (is_told or is_paused) and time.monotonic() - since > _QUIET_BEFORE_TELLING:
                 self._tell_who_is_awaited(exchange, asked.round)
                 is_told = True
+            # A look costs a pass over all the members, so a crowd's answers are taken in several at a time.
+            time.sleep(min(_GLANCE, _QUICKEST_ANSWER * max(0, now[0] - 1)))
             self.grid.wait(_GLANCE)
 
     def clear(self) -> None:

@@ -126,7 +126,7 @@ class Conversation:
         self.news.set()
         study.gate.charge(self._caller)
 
-    async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes]]) -> bool:
+    async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes | memoryview]]) -> bool:
         """Whether it was the last."""
         async with self._study.turns.one():
             if self._study.grid.turned_away(self._node, key):

@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from flead_common.envelope import LARGEST_HEADER, Envelope, open_envelope
+from flead_common.envelope import LARGEST_HEADER, Contents, Envelope, moved, open_envelope
 from flead_common.messages import Answer
 from flead_common.protocol import REJECTIONS, Malformed, Outcome, message_id
 from flead_server.spool import Spool
@@ -20,10 +20,16 @@ Screen = Callable[[Message], Outcome]
 """Judges a reply as it arrives, so that its sender can be told the verdict."""
 
 
+def _shared_contents(message: Message) -> Contents:
+    (contents := Contents(message)).load_if_small()
+    return contents
+
+
 @dataclass
 class _Letter:
     message: Message
     screen: Screen
+    contents: Callable[[], Contents] | None
     outcome: Outcome | None = None
     unread: Message | None = None
 
@@ -33,19 +39,20 @@ class _Letter:
 
     @cached_property
     def envelope(self) -> Envelope:
-        return Envelope(self.message)
+        return Envelope(self.message, self.contents() if self.contents else None)
 
-    def judge(self, path: Path, *, check: bool = True) -> Outcome:
+    def judge(self, path: Path, *, check: bool = True) -> tuple[Outcome, Message | None]:
+        """The verdict, and the reply if it could be read."""
         try:
             reply = open_envelope(path, check=check)
         except Malformed:
-            return Outcome.MALFORMED
+            return Outcome.MALFORMED, None
         if reply.metadata.reply_to_message_id != self.message.metadata.message_id:
-            return Outcome.MALFORMED
-        return self.screen(reply)
+            return Outcome.MALFORMED, None
+        return self.screen(reply), reply
 
-    def take(self, outcome: Outcome, path: Path) -> None:
-        self.unread = open_envelope(path, check=False) if outcome.is_final else Answer(outcome).reply_to(self.message)
+    def take(self, outcome: Outcome, reply: Message | None) -> None:
+        self.unread = reply if outcome.is_final else Answer(outcome).reply_to(self.message)
         self.outcome = outcome
 
 
@@ -86,16 +93,19 @@ class MailGrid(Grid):
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         """A message that was answered before a restart finds its answer in the spool."""
-        spooled, letters = self.spool.outcomes(), {}
+        spooled, letters, messages = self.spool.outcomes(), {}, list(messages)
+        are_alike = len(messages) > 1 and all(each.content is messages[0].content for each in messages)
+        shared = cache(partial(_shared_contents, messages[0])) if are_alike else None
         for message in messages:
             node = message.metadata.dst_node_id
             # Flower leaves it to the Grid to give a message its id, and has no setter for that.
             key = message.metadata.__dict__["_message_id"] = message_id(message.metadata.group_id, node)
-            letters[node] = letter = _Letter(message, self.screen)
+            letters[node] = letter = _Letter(message, self.screen, shared)
             if outcome := spooled.get(key):
                 path = self.spool.file(key, outcome)
-                if not outcome.is_final or letter.judge(path) == outcome:
-                    letter.take(outcome, path)
+                verdict, reply = letter.judge(path) if outcome.is_final else (outcome, None)
+                if verdict == outcome:
+                    letter.take(outcome, reply)
                 else:
                     path.unlink()
         with self._lock:
@@ -163,11 +173,13 @@ class MailGrid(Grid):
         if (refusal := self.turned_away(node, key)) or letter is None:
             return refusal or Outcome.LATE
         assert isinstance(envelope, Path) or envelope in REJECTIONS
-        outcome = letter.judge(envelope, check=not is_checked) if isinstance(envelope, Path) else envelope
+        outcome, reply = (
+            letter.judge(envelope, check=not is_checked) if isinstance(envelope, Path) else (envelope, None)
+        )
         with self._lock:
             if refusal := self.turned_away(node, key):
                 return refusal
             kept = self.spool.keep(key, outcome, envelope if isinstance(envelope, Path) else None, letter.outcome)
-            letter.take(outcome, kept)
+            letter.take(outcome, reply and moved(reply, kept))
         self._arrival.set()
         return outcome

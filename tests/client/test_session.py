@@ -3,11 +3,14 @@
 import dataclasses
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from flwr.app import Context, RecordDict
 
+from flead_client import connection, session, work
 from flead_client.annotator import Annotator, Machine
 from flead_client.state import PATIENCE, Standing
 from flead_common.annotations import Example
@@ -16,7 +19,7 @@ from flead_common.learning import learner
 from flead_common.messages import Answer, Instruction
 from flead_common.protocol import Outcome
 from flead_server.administration import revoke
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_until
 from tests.support.tiny import labelled, write_labels
 
 
@@ -63,6 +66,46 @@ def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, tr
     study.server()
     assert "has your update" in flead(*study.client_command("ana", "--once"))
     assert trainings.count == 1
+
+
+def kept_messages(study):
+    return sorted(path.suffix for path in study.path.glob("state/*/work-v1/[!.]*") if path.suffix != ".sqlite")
+
+
+def test_a_small_update_that_gets_its_receipt_is_never_written_to_disk(tiny_study, flead, monkeypatch):
+    monkeypatch.setattr(work, "SAVE_AFTER", 3600)
+    study = tiny_study("ana", "bo")
+    study.server()
+    assert "has your update" in flead(*study.client_command("ana", "--once"))
+    assert kept_messages(study) == []
+
+
+def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, flead, monkeypatch):
+    for module in (connection, session):
+        monkeypatch.setattr(module, "SMALL", 100)
+    study = tiny_study("ana", min_annotators=1, rounds=2)
+    study.server()
+    for number in (1, 2):
+        assert f"Round {number} of 2: the server has your update" in flead(*study.client_command("ana", "--once"))
+        assert kept_messages(study) == [".answer", ".instruction"]
+        study.wait_for_round(number)
+
+
+def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings):
+    """So a laptop that loses its power at that point has lost no work."""
+    study = tiny_study("ana", "bo")
+    server = psutil.Process(study.server().popen.pid)
+
+    def resume_once_saved():
+        try:
+            wait_until(lambda: kept_messages(study))
+        finally:
+            server.resume()
+
+    with ThreadPoolExecutor(1) as pool:
+        trainings.afterwards.append(lambda: (server.suspend(), pool.submit(resume_once_saved)))
+        assert "has your update" in flead(*study.client_command("ana", "--once"))
+    assert kept_messages(study) == [".answer"]
 
 
 def test_a_kept_update_is_not_sent_under_other_settings(tiny_study, flead, trainings):

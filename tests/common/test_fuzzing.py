@@ -97,17 +97,18 @@ def test_a_damaged_envelope_is_noticed(scratch, message, edits):
     data = edited(packed(message), edits)
     if data != packed(message):
         scratch.write_bytes(data)
-        with pytest.raises(Malformed):
-            open_envelope(scratch)
+        for envelope in (scratch, data):
+            with pytest.raises(Malformed):
+                open_envelope(envelope)
 
 
 @settings(fuzz, max_examples=1500)
-@given(st.sampled_from(MESSAGES), FLIPS | EDITS)
-def test_an_edited_envelope_with_a_true_checksum_gets_a_verdict(scratch, message, edits):
+@given(st.sampled_from(MESSAGES), FLIPS | EDITS, st.booleans())
+def test_an_edited_envelope_with_a_true_checksum_gets_a_verdict(scratch, message, edits, is_in_memory):
     body = edited(packed(message)[:-4], edits)
     scratch.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
     with suppress(Malformed):
-        opened = open_envelope(scratch)
+        opened = open_envelope(scratch.read_bytes() if is_in_memory else scratch)
         answer = Answer.read(opened)
         if screen(answer, ASKED, max_norm=None) == Outcome.UPDATE:
             assert answer.weights.layout == WEIGHTS.layout

@@ -8,7 +8,7 @@ from flwr.proto.transport_pb2 import ClientMessage, Parameters, ServerMessage
 from google.protobuf.message import DecodeError
 
 from flead_common import frames, wire
-from flead_common.assembly import Assembly
+from flead_common.assembly import Assembly, MemoryAssembly
 from flead_common.envelope import Envelope, open_envelope
 from flead_common.messages import Instruction
 from flead_common.protocol import PIECE, Malformed
@@ -73,5 +73,8 @@ def test_an_envelope_survives_a_piece_that_ends_anywhere_near_its_checksum(tmp_p
         # Read from a file, its arrays lie side by side.
         again = Envelope(open_envelope(assembly.finish(durable=False)))
         assert list(again.pieces()) == list(sent.pieces())
+        held = MemoryAssembly(sent.size)
+        assert [held.add(*each) for each in sent.pieces()][-1]
+        assert list(Envelope(open_envelope(held.finish())).pieces()) == list(sent.pieces())
         sizes.add(sent.size - PIECE)
     assert sizes >= {0, 1, 2, 3, 4, 5}

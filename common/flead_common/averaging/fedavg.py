@@ -14,5 +14,9 @@ from flead_common.averaging.optimizer import ServerOptimizer
 class FedAvg(ServerOptimizer):
     rate: float = 1.0
 
+    @property
+    def is_plain_mean(self) -> bool:
+        return self.rate == 1
+
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
-        return mean if self.rate == 1 else (1 - self.rate) * weights + self.rate * mean, {}
+        return (1 - self.rate) * weights + self.rate * mean, {}

@@ -16,6 +16,11 @@ class ServerOptimizer(ABC):
     slots: ClassVar[tuple[str, ...]] = ()
     """The names of the tensors, each as large as the model, that it carries from round to round."""
 
+    @property
+    def is_plain_mean(self) -> bool:
+        """Whether a step gives the mean itself, so that nothing stored has to be read."""
+        return False
+
     @abstractmethod
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
         """The next weights and state. `state` is empty in the first round."""
@@ -23,6 +28,9 @@ class ServerOptimizer(ABC):
     def advance(self, stored: Mapping[str, Weights], mean: Callable[[Span], Block]) -> Iterator[dict[str, Block]]:
         """The next `MODEL` and slots from the stored ones, a block at a time in the order of `spans`."""
         for span in spans(stored[MODEL].layout):
+            if self.is_plain_mean:
+                yield {MODEL: mean(span)}
+                continue
             state = {part: values.block(span).astype(np.float64) for part, values in stored.items()}
             weights, state = self.step(state.pop(MODEL), mean(span), state)
             yield {MODEL: weights, **state}
