@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from flead_common.annotations import Texts
-from flead_common.learning.batches import TOKENS_IN_A_PASS, passes, shuffled_batches
+from flead_common.learning.batches import passes, shuffled_batches
 from flead_common.learning.fedprox import proximal_term
 from flead_common.learning.network import Network, Prepared
 from flead_common.learning.sharpness import uphill
@@ -43,6 +43,7 @@ class _Set:
     lengths: list[int]
     costs: list[int]
     device: torch.device
+    tokens_in_a_pass: int
 
     @classmethod
     def of(cls, network: Network, given: Sequence[Texts], progress: Progress) -> "_Set":
@@ -51,15 +52,13 @@ class _Set:
             units[item.inputs].append(index)
         # Inputs of one length share their kernels.
         missing = sorted(filter(network.lacks, dict.fromkeys(chain.from_iterable(units))), key=len)
-        for done, each in enumerate(missing):
-            progress("Reading new items", done, len(missing))
-            network.activation(each)
+        network.fill(missing, lambda done: progress("Reading new items", done, len(missing)))
         lengths = [max(map(len, inputs)) for inputs in units]
         costs = [len(inputs) * max(map(network.tokens_to_run, inputs)) for inputs in units]
-        return cls(items, list(units.values()), lengths, costs, network.model.device)
+        return cls(items, list(units.values()), lengths, costs, network.model.device, network.tokens_in_a_pass)
 
     def passes(self, units: Iterable[int]) -> Iterator[tuple[list[Prepared], Tensor]]:
-        for group in passes(units, self.costs, TOKENS_IN_A_PASS[self.device.type]):
+        for group in passes(units, self.costs, self.tokens_in_a_pass):
             rows = [index for unit in group for index in self.units[unit]]
             yield [self.items[index] for index in rows], torch.tensor(rows, device=self.device)
 

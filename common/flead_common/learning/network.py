@@ -1,6 +1,6 @@
 """A task's model, set up for one tuning: its shared weights, and its logits with or without the cache."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from flead_common.annotations import Texts
 from flead_common.learning.activation_cache import ActivationCache
+from flead_common.learning.batches import TOKENS_IN_A_PASS
 from flead_common.learning.first_token import first_token_only, read_at_first_token
+from flead_common.learning.mapped_pages import release_mapped_weights
 from flead_common.learning.precision import lower_precision
 from flead_common.learning.replay import Replay, find_replay, run_until
 from flead_common.learning.tail import fold_temperature
@@ -69,6 +71,9 @@ class Network:
         apply_tuning(self.model, recipe, self.task.new_weights)
         self.model.to(device).eval()
         self.trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
+        for weight in self.trained.values() if recipe.tuning != "full" else ():
+            # Out of the file's mapping, which can be released only while nothing in it is written.
+            weight.data = weight.data.clone()
         self._base, self._recipe, self._cache = base, recipe, cache
         self._encode = lru_cache(_ITEMS_REMEMBERED)(self._encode_anew)
         probe = self.task.probe()
@@ -82,6 +87,7 @@ class Network:
         # All that can change a cached value's bits.
         machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
         self._scope = digest(base.fingerprint, sorted(self.trained), machine)
+        release_mapped_weights(base.folder)
 
     @cached_property
     def first_dense(self) -> nn.Linear:
@@ -90,6 +96,12 @@ class Network:
         dense = [part for part in self.model.modules() if isinstance(part, nn.Linear) and part.weight in head]
         layer, _ = run_until(self.model, self._any_inputs, dense)
         return cast(nn.Linear, layer)
+
+    @property
+    def tokens_in_a_pass(self) -> int:
+        """What `lora` holds for the gradient is most of a client's memory, and twice as large in float32."""
+        is_dear = self._recipe.tuning == "lora" and not self.is_rounded
+        return TOKENS_IN_A_PASS[self.model.device.type] // (2 if is_dear else 1)
 
     @property
     def layout(self) -> Layout:
@@ -123,6 +135,14 @@ class Network:
         if item.pooled is not None:
             return False
         return bool(self.replay and self._cache and not self._cache.is_full and item.key not in self._cache)
+
+    def fill(self, missing: Sequence[Encoded], progress: Callable[[int], None]) -> None:
+        """Put these in the cache. The frozen layers then rest, and need no memory."""
+        for done, item in enumerate(missing):
+            progress(done)
+            self.activation(item)
+        if missing:
+            release_mapped_weights(self._base.folder)
 
     def activation(self, item: Encoded) -> Tensor:
         """The frozen part's output for `item`."""

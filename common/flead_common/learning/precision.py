@@ -3,10 +3,7 @@
 The residual stream, the head, and every weight that trains stay in float32, and so do updates and exports.
 """
 
-import ctypes
-import mmap
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
@@ -59,7 +56,7 @@ def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
     layers = encoder_layers(model)
     if not (layers and getattr(model.config, "hidden_size", 0) >= _NARROWEST and has_bfloat16(model.device)):
         return False
-    maps, unused = _maps_to_round(model, layers, sample), []
+    maps = _maps_to_round(model, layers, sample)
     with torch.no_grad(), ExitStack() as undo, suppress(RuntimeError, AttributeError):
         exact = model(**sample).logits
         for layer in layers:
@@ -69,21 +66,9 @@ def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
             dense.forward = RoundedLinear(dense)
             undo.callback(delattr, dense, "forward")
             weight = getattr(dense, "base_layer", dense).get_parameter("weight")
-            unused.append(former := weight.data)
-            undo.callback(setattr, weight, "data", former)
+            undo.callback(setattr, weight, "data", former := weight.data)
             weight.data = former.new_zeros(()).expand_as(former)
         if torch.allclose(model(**sample).logits, exact, rtol=_TOLERANCE, atol=_TOLERANCE):
             undo.pop_all()
-            for values in unused:
-                _release(values)
             return True
     return False
-
-
-def _release(values: Tensor) -> None:
-    """Weights are mapped from their file, whose pages would stay in memory for as long as any of it is in use."""
-    if sys.platform == "linux" and values.device.type == "cpu" and values.is_contiguous():
-        skipped = -values.data_ptr() % mmap.PAGESIZE
-        size = max(0, values.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
-        start = ctypes.c_void_p(values.data_ptr() + skipped)
-        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(size), mmap.MADV_DONTNEED)
