@@ -186,6 +186,9 @@ class Settings(Recipe):
     max_update_norm: float | None = setting(
         optional(number(1e-9, 1e9)), "Drop an update further than this (L2) from the shared model.", None
     )
+    averaged_rounds: int = setting(
+        whole(1, 100), "An export is the mean of the best round and those just before it, this many at most.", 1
+    )
     keep_checkpoints: int = setting(
         whole(2, 100_000),
         "How many recent checkpoints to keep, besides round 0, the best, and the one before each annotator's first.",

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from flead_common.annotations import Texts
+from flead_common.averaging.rounds import mean_model, mean_temperature, rounds_to_average
 from flead_common.calibration import calibration, last_good_round
 from flead_common.learning.fitting import Loss, fill_cache, fit, logits_of
 from flead_common.learning.network import Network
@@ -47,11 +48,12 @@ def best_round(scores: Sequence[Sums]) -> int:
     return last_good_round(dict(enumerate(scores, 1)), range(len(scores) + 1)) or len(scores)
 
 
-def calibrated(probabilities: Floats, chosen: int, scores: Mapping[int, Sums]) -> Fitted:
-    """From the test probabilities of the `chosen` round, and the held-out scores by round."""
+def calibrated(probabilities: Floats, averaged: Sequence[int], scores: Mapping[int, Sums]) -> Fitted:
+    """From the test probabilities of the `averaged` rounds, of which the last was chosen, and the scores by round."""
     found = {number: calibration(sums) for number, sums in scores.items() if number and sums.labels}
     curve = tuple(Point(number, each.cross_entropy, scores[number].accuracy) for number, each in found.items())
-    return Fitted(tempered(probabilities, found[chosen].temperature if chosen in found else 1.0), chosen, curve)
+    temperature = mean_temperature(found[number].temperature if number in found else 1.0 for number in averaged)
+    return Fitted(tempered(probabilities, temperature), averaged[-1], curve)
 
 
 @dataclass
@@ -98,16 +100,19 @@ class Model:
 
     def at_best_round(self, one_round: Callable[[int], None]) -> Fitted:
         trial, scores = self.trial, list[Sums]()
-        best: tuple[int, Mapping[str, Values]] = 0, {}
+        most, kept = trial.settings.averaged_rounds, dict[int, Mapping[str, Values]]()
+        averaged: list[int] = []
         self.restart()
         for number in range(1, trial.rounds + 1):
             trial.progress("Training", number - 1, trial.rounds)
             one_round(number)
             scores.append(held_out_sums(trial, self.probabilities(trial.held_out.texts)))
+            kept = {each: weights for each, weights in kept.items() if each in averaged or each > number - most}
+            kept[number] = self.network.weights()
             if best_round(scores) == number:
-                best = number, self.network.weights()
-        self.network.load(best[1])
-        return calibrated(self.probabilities(trial.test), best[0], dict(enumerate(scores, 1)))
+                averaged = rounds_to_average(number, most, kept)
+        self.network.load(mean_model([kept[number] for number in averaged]))
+        return calibrated(self.probabilities(trial.test), averaged, dict(enumerate(scores, 1)))
 
     def fitted(self, loss: Loss, extra: Sequence[nn.Parameter] = ()) -> Fitted:
         """Under one loss on all the training items."""
@@ -135,9 +140,10 @@ def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
 
 
 def at_best_of(trial: Trial, held_out: Floats, test: Floats) -> Fitted:
-    """From probabilities after each round."""
+    """From probabilities after each round. These are averaged over rounds, where other methods' weights are."""
     chosen = best_round(scores := [held_out_sums(trial, probabilities) for probabilities in held_out])
-    return calibrated(test[chosen - 1], chosen, dict(enumerate(scores, 1)))
+    averaged = rounds_to_average(chosen, trial.settings.averaged_rounds, range(chosen))
+    return calibrated(test[np.subtract(averaged, 1)].mean(0), averaged, dict(enumerate(scores, 1)))
 
 
 def over_votes(trial: Trial, device: torch.device, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Loss:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from flead_common.averaging.rounds import mean_model, mean_temperature, rounds_to_average, with_averaged
 from flead_common.errors import UserError
 from flead_common.exported import is_timm, read_config
 from flead_common.files import new_folder, partial_path
@@ -27,26 +28,38 @@ class Exported:
     temperature: float = 1.0
 
 
-def _best(store: Checkpoints, newest: Record, warn: Callable[[str], None]) -> tuple[Checkpoint, str]:
+def _averaged_rounds(folder: StudyFolder, warn: Callable[[str], None]) -> int:
+    try:
+        return folder.settings().averaged_rounds
+    except UserError as error:
+        warn(f"{error} Until then, an export is one round, and no mean of several.")
+        return 1
+
+
+def _best(store: Checkpoints, newest: Record, most: int, warn: Callable[[str], None]) -> tuple[list[Checkpoint], str]:
+    """The best round comes last, after those that it is averaged with."""
     whole = set(store.rounds()) - {0}
     while whole:
-        number, reason = newest.best_round(whole)
-        if number not in whole:
-            number, reason = max(whole), "the last that is not damaged"
+        best, reason = newest.best_round(whole)
+        if best not in whole:
+            best, reason = max(whole), "the last that is not damaged"
+        numbers, opened = rounds_to_average(best, most, whole), []
         try:
-            return store.open(number), reason
+            for number in numbers:
+                opened.append(store.open(number))
+            return opened, with_averaged(reason, numbers)
         except Damaged as damage:
             warn(f"The checkpoint of round {number} is damaged ({damage.path.name}) and is skipped.")
             whole.remove(number)
     raise UserError("No round has a whole checkpoint yet, so there is nothing to export. See 'flead status'.")
 
 
-def _chosen(store: Checkpoints, newest: Record, wanted: int | str) -> tuple[Checkpoint, str]:
+def _chosen(store: Checkpoints, newest: Record, wanted: int | str) -> tuple[list[Checkpoint], str]:
     number = wanted if isinstance(wanted, int) else newest.round
     if number not in store.rounds():
         kept = ", ".join(map(str, store.rounds()))
         raise UserError(f"--round: there is no checkpoint of round {number}. Choose one of {kept}.")
-    return store.open(number), "the last" if wanted == "last" else "chosen by the operator"
+    return [store.open(number)], "the last" if wanted == "last" else "chosen by the operator"
 
 
 def _is_export(path: Path) -> bool:
@@ -81,7 +94,11 @@ def export(
     newest = store.newest_record()
     if newest is None:
         raise UserError(f"{folder.path} has no checkpoint yet. Run 'flead server' until a round is done.")
-    checkpoint, reason = _best(store, newest, warn) if wanted == "best" else _chosen(store, newest, wanted)
+    if wanted == "best":
+        checkpoints, reason = _best(store, newest, _averaged_rounds(folder, warn), warn)
+    else:
+        checkpoints, reason = _chosen(store, newest, wanted)
+    checkpoint = checkpoints[-1]
     record, pin = checkpoint.record, Identity.read(folder).pin
     # The study's pin follows a model folder that has moved, where an old record still has its former place.
     pin = pin if pin and pin.fingerprint == record.model.fingerprint else record.model
@@ -93,10 +110,11 @@ def export(
     network = Network(Base(record.frozen["task"], pretrained, pin.fingerprint, tuple(record.frozen["labels"])), recipe)
     if network.layout != checkpoint.weights.layout:
         raise UserError("The checkpoint does not fit the model. Install the transformers and peft that trained it.")
-    network.load(checkpoint.weights)
+    network.load(mean_model([each.weights for each in checkpoints]))
+    fitted = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)
     target = partial_path(out.resolve()) if is_taken else out.resolve()
     with new_folder(target) as partial:
-        temperature = network.save_merged(partial, newest.temperature(record.round) if calibrate else 1.0)
+        temperature = network.save_merged(partial, fitted if calibrate else 1.0)
         card = model_card(record, newest.curve, reason, is_timm=is_timm(read_config(partial)), temperature=temperature)
         (partial / "README.md").write_text(card, encoding="utf-8")
         # safetensors leaves its files readable by their owner alone, and this model is meant to be passed on.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from flead_common.averaging.rounds import rounds_to_average
 from flead_common.calibration import calibration, last_good_round
 from flead_common.model_pin import ModelPin
 from flead_common.schema import build
@@ -79,13 +80,15 @@ class Record:
         scored = [point for point in self.curve if 0 < point.round <= number]
         return calibration(scored[-1].sums).temperature if scored else 1.0
 
-    def rounds_to_keep(self, recent: int) -> set[int]:
+    def rounds_to_keep(self, recent: int, averaged: int = 1) -> set[int]:
         before_joining = {first - 1 for first in self.first_rounds.values()}
         # A withdrawal goes back to before someone joined, and then needs the best round up to there.
         best = (
             _best([p for p in self.curve if 0 < p.round < end], range(end)) for end in {*before_joining, self.round + 1}
         )
-        return {0, *(p.round for p in best if p), *before_joining, *range(self.round, self.round - recent, -1)}
+        chosen = (self.round, *before_joining, *(point.round for point in best if point))
+        exported = (number for each in chosen for number in rounds_to_average(each, averaged, range(each)))
+        return {0, *exported, *range(self.round, self.round - recent, -1)}
 
 
 def _sums(tempered: Sequence[float] = (), **others: Any) -> Sums:

@@ -40,7 +40,9 @@ class Rounds:
             self._report_scores(collected.point)
             report_closed(current.record, current.hash, self.events)
             self.collector.clear()
-            self.store.prune(current.record.rounds_to_keep(self.settings.keep_checkpoints))
+            self.store.prune(
+                current.record.rounds_to_keep(self.settings.keep_checkpoints, self.settings.averaged_rounds)
+            )
         return self._finish(current)
 
     def _advance(self, current: Checkpoint, collected: Collected) -> Checkpoint:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flead_common.averaging.optimizer import MODEL
+from flead_common.averaging.rounds import rounds_to_average, with_averaged
 from flead_common.protocol import Outcome, State, group_id, message_id
 from flead_common.settings import Settings
 from flead_server.checkpoints import Checkpoints
@@ -126,6 +127,10 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     leaving = [request.name for request in open_requests(folder, everyone, ledger)]
     withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
     best_round, best_because = record.best_round(store.rounds()) if record and completed else (None, None)
+    if best_round and best_because:
+        best_because = with_averaged(
+            best_because, rounds_to_average(best_round, settings.averaged_rounds, store.rounds())
+        )
     return Status(
         state=live.state if live else State.FINISHED if is_over else State.STOPPED,
         server_running=live is not None,

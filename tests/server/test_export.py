@@ -3,9 +3,12 @@
 import csv
 
 import pytest
+from safetensors.numpy import load_file
 
+from flead_common.averaging.rounds import rounds_to_average
 from flead_common.scores import Sums
 from flead_server.history import Point, Record
+from flead_server.study_file import read_settings
 
 
 def record(last, losses, labels=20):
@@ -29,6 +32,61 @@ def record(last, losses, labels=20):
 )
 def test_the_best_round(history, best):
     assert history.best_round(range(4))[0] == best
+
+
+@pytest.mark.parametrize(
+    ("chosen", "most", "stored", "averaged"),
+    [
+        (6, 3, range(7), [4, 5, 6]),
+        (6, 1, range(7), [6]),
+        (4, 9, range(7), [3, 4]),
+        (6, 3, {4, 6}, [4, 6]),
+        (1, 3, {0}, [1]),
+    ],
+)
+def test_the_rounds_that_are_averaged(chosen, most, stored, averaged):
+    assert rounds_to_average(chosen, most, stored) == averaged
+
+
+def test_pruning_keeps_what_the_best_round_is_averaged_with():
+    history = record(12, [0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, *[0.9] * 5])
+    assert history.rounds_to_keep(2) == {0, 6, 11, 12}
+    assert history.rounds_to_keep(2, 3) == {0, 4, 5, 6, 10, 11, 12}
+
+
+def test_an_export_is_the_mean_of_the_last_rounds(tiny_study, flead, tmp_path):
+    study = tiny_study("ana", min_annotators=1, rounds=6, averaged_rounds=3)
+    study.server()
+    ana = study.scripted("ana")
+    for number in range(1, 7):
+        ana.answer(number, step=1.0, labels=0, correct=0, loss=0.0)
+    study.wait_for_round(6)
+
+    def bias(name, *flags):
+        said = flead("export", study.folder.path, tmp_path / name, *flags)
+        return said, load_file(tmp_path / name / "model.safetensors")["classifier.bias"].mean()
+
+    assert "averaged with rounds 4, 5" in flead("status", study.folder.path)
+    said, mean = bias("mean")
+    assert "averaged with rounds 4, 5" in said
+    assert (mean, bias("last", "--round=last")[1]) == pytest.approx((5, 6))
+    (study.folder.checkpoints / "round-000004" / "weights.safetensors").write_bytes(b"")
+    said, mean = bias("damaged")
+    assert "round 4 is damaged" in said
+    assert mean == pytest.approx(5.5)
+    study.folder.study_yaml.write_text("rounds: many")
+    said, mean = bias("unreadable")
+    assert "an export is one round" in said
+    assert mean == pytest.approx(6)
+
+
+def test_only_a_new_study_with_lora_averages(flead, tmp_path):
+    for tuning, expected in (("head", 1), ("lora", 3)):
+        flead("init", tmp_path / tuning, "--labels=a,b", f"--set=tuning={tuning}")
+        file = tmp_path / tuning / "study.yaml"
+        assert read_settings(file).averaged_rounds == expected
+    file.write_text(file.read_text().replace("averaged_rounds: 3", ""))
+    assert read_settings(file).averaged_rounds == 1
 
 
 def test_export_skips_damage_and_overwrites_nothing(tiny_study, flead, tmp_path):

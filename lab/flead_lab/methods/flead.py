@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from flead_common.averaging.rounds import mean_model, rounds_to_average
 from flead_lab.federation import Clients, Federation
 from flead_lab.pooled_training import Model, calibrated
 from flead_lab.trial import Fitted, Method, Trial
@@ -21,8 +22,9 @@ def outcome_of(trial: Trial, federation: Federation) -> Iterator[Fitted]:
         store, model = Checkpoints(Path(folder)), Model(trial)
         record = federation.run(store).record
         chosen, _ = record.best_round(store.rounds())
-        model.network.load(store.open(chosen).weights)
-        yield calibrated(model.probabilities(trial.test), chosen, {point.round: point.sums for point in record.curve})
+        averaged = rounds_to_average(chosen, federation.settings.averaged_rounds, store.rounds())
+        model.network.load(mean_model([store.open(number).weights for number in averaged]))
+        yield calibrated(model.probabilities(trial.test), averaged, {point.round: point.sums for point in record.curve})
 
 
 def federated(trial: Trial, clients: Clients) -> Fitted:

@@ -57,7 +57,8 @@ class Influence:
         first = min(self._shaped_rounds(), default=self._completed + 1)
         for number, record in reversed(self.records.items()):
             # A later round may have been the best and pushed this record's best out, which export would then lack.
-            has_its_best = first > self._completed or record.rounds_to_keep(0) - {0} <= self.records.keys()
+            exported = record.rounds_to_keep(0, self._settings.averaged_rounds) - {0}
+            has_its_best = first > self._completed or exported <= self.records.keys()
             if number < first and has_its_best:
                 return number
         return 0

@@ -1,0 +1,32 @@
+"""The mean of the last few rounds' models, which is what an export holds (Izmailov et al. 2018, weight averaging).
+
+Each round ends somewhere around a good model, as its last batches and its members left it. Their mean lies nearer.
+"""
+
+import statistics
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from flead_common.weights import Floats
+
+
+def rounds_to_average(chosen: int, most: int, stored: Container[int]) -> list[int]:
+    """`chosen` and those just before it. None is from the first half of the way, where much was still to learn."""
+    return [*(number for number in range(max(chosen - most, chosen // 2) + 1, chosen) if number in stored), chosen]
+
+
+def mean_model(models: Sequence[Mapping[str, Floats]]) -> Mapping[str, Floats]:
+    if len(models) == 1:
+        return models[0]
+    return {name: np.mean([model[name] for model in models], 0, np.float64).astype(np.float32) for name in models[0]}
+
+
+def mean_temperature(temperatures: Iterable[float]) -> float:
+    return round(statistics.geometric_mean(temperatures), 3)
+
+
+def with_averaged(reason: str, rounds: Sequence[int]) -> str:
+    """Why the last of `rounds` is exported, and with which others."""
+    *others, _ = rounds
+    return f"{reason}; averaged with round{'s' * (len(others) > 1)} {', '.join(map(str, others))}" if others else reason
