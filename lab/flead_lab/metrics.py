@@ -107,9 +107,9 @@ def wasserstein(probabilities: Floats, targets: Floats, scale: Floats) -> Floats
     return np.abs(np.cumsum((probabilities - targets)[..., order], axis=-1))[..., :-1] @ np.diff(scale[order])
 
 
-def relative_gain(macro_f1: float, vote_macro_f1: float) -> float | None:
+def relative_gain(macro_f1: Floats, vote_macro_f1: Floats) -> Floats:
     """Equation 5 of the FLEAD paper. Above 1, the method beats the vote."""
-    return macro_f1 / vote_macro_f1 if vote_macro_f1 else None
+    return ratio(macro_f1, vote_macro_f1)
 
 
 def _one_hot(places: Ints, width: int) -> Floats:

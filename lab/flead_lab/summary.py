@@ -21,7 +21,7 @@ from flead_lab.inference import (
     groups_of,
     paired,
 )
-from flead_lab.metrics import CLIP, Reference, defined, ratio
+from flead_lab.metrics import CLIP, Reference, defined, ratio, relative_gain
 from flead_lab.results import VOTE, Corpus, Ints, Results, Run
 from flead_lab.verdict import SOFT, contrast, subject_of, verdict
 
@@ -131,7 +131,7 @@ def _comparison(results: Results, corpus: Corpus, groups: Ints, runs: Sequence[R
         tests = resampler.p_values(ours, theirs)
         gaps[rival][method] = {name: difference(name, left[name], right[name], p) for name, p in tests.items()}
         if rival == VOTE:
-            scores[method]["relative_gain"] = estimate(ratio(left["macro_f1"], right["macro_f1"]))
+            scores[method]["relative_gain"] = estimate(relative_gain(left["macro_f1"], right["macro_f1"]))
             shared[method] = _shared_mistakes(ours, theirs)
     return {
         "verdict": verdict(scores, gaps[VOTE]),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
-from flead_common.averaging.mean import Block, mean_block
+from flead_common.averaging.mean import Block, mean_block, share_of
 from flead_common.messages import Answer, Instruction
 from flead_common.protocol import State
 from flead_common.schema import spell_duration
@@ -74,7 +74,7 @@ class Collector:
         answers, opened_at = self.gather(asked, not_before)
         self.stage.enter(State.AVERAGING, asked.round - 1)
         updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
-        shares = {name: 1 if self.settings.weighting == "equal" else answers[name].examples for name in updates}
+        shares = {name: share_of(answers[name].examples, self.settings.weighting) for name in updates}
         point = Point.of(asked.round - 1, {name: answer.sums for name, answer in answers.items()})
         return Collected(tuple(updates), partial(mean_block, updates, shares), point, opened_at)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flead_common.averaging.mean import Block
+from flead_common.averaging.mean import Block, share_of
 from flead_common.errors import UserError
 from flead_common.messages import Answer, Instruction
 from flead_common.protocol import Outcome, State
@@ -58,7 +58,7 @@ class DirectCollector:
                 continue
             total.sums[name] = answer.sums
             if answer.weights is not None:
-                total.add(answer.weights, 1 if self.settings.weighting == "equal" else answer.examples)
+                total.add(answer.weights, share_of(answer.examples, self.settings.weighting))
         return total
 
     def collect(self, asked: Instruction, not_before: float) -> Collected:

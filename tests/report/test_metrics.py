@@ -77,7 +77,8 @@ def test_hard_labels_have_no_soft_metrics():
 
 
 def test_relative_gain_of_the_papers_table_5():
-    assert (relative_gain(0.868, 0.782), relative_gain(0.5, 0)) == (pytest.approx(1.10997, abs=1e-5), None)
+    gains = relative_gain(np.array([0.868, 0.5]), np.array([0.782, 0]))
+    assert gains == pytest.approx([1.10997, np.nan], abs=1e-5, nan_ok=True)
 
 
 def test_numbers_lie_at_their_values_and_words_a_step_apart():

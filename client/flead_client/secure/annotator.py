@@ -12,6 +12,7 @@ from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFI
 from flead_client.annotator import Annotator
 from flead_client.secure.guard import Guard
 from flead_client.secure.vault import Vault
+from flead_common.averaging.mean import share_of
 from flead_common.errors import UserError
 from flead_common.messages import Answer, Instruction, Summing, message_to, reply_with
 from flead_common.protocol import Outcome
@@ -74,7 +75,7 @@ class SecureAnnotator(Annotator):
         if answer.sums.labels and not self.vault.has_summed(scored):
             self.vault.keep(secure.work, Part.SCORES, to_digits(scores_summand(answer.sums)), [scored])
         if answer.weights is not None:
-            share = 1 if secure.weighting == "equal" else answer.examples
+            share = share_of(answer.examples, secure.weighting)
             try:
                 digits = to_digits(update_summand(answer.weights, asked.weights, share))
             except OutOfRange:

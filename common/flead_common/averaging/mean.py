@@ -10,6 +10,11 @@ from flead_common.weights import Span, Weights
 Block = NDArray[np.float64]
 
 
+def share_of(examples: int, weighting: str) -> int:
+    """What an update of so many training items weighs."""
+    return 1 if weighting == "equal" else examples
+
+
 def mean_block(updates: Mapping[str, Weights], shares: Mapping[str, int], span: Span) -> Block:
     """sum(share * update) / sum(share), added in the order of the annotators' names, whatever order they came in."""
     total = np.zeros(span.stop - span.start)

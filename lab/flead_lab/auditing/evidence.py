@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flead_common.annotations import Texts
+from flead_common.averaging.mean import share_of
 from flead_common.learning.fitting import logits_of
 from flead_common.messages import Answer, Instruction
 from flead_common.seeds import derive_seed
@@ -50,7 +51,7 @@ class Evidence:
             self.own[name][asked.round] = self.run(answer.weights, self.rows[name])
         if asked.round == self.federation.settings.rounds:
             self._last = asked
-            self._last_members[name] = 1 if self.federation.settings.weighting == "equal" else answer.examples
+            self._last_members[name] = share_of(answer.examples, self.federation.settings.weighting)
             self._add(name, answer.weights, 1)
 
     def _add(self, name: str, update: Model, sign: int) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from flwr.serverapp import Grid
 
+from flead_common.averaging.mean import share_of
 from flead_common.messages import Answer, Instruction, Summing
 from flead_common.protocol import State
 from flead_common.screening import MOST_ITEMS, are_possible
@@ -131,7 +132,7 @@ class SecureCollector(Collector):
         threshold = max(self._threshold(len(members)), self._fewest)
         note = partial(self._log.note_updates, attempt.round)
         names, total = self._sum(attempt, Part.UPDATE, members, threshold, note)
-        most = 1 if self.settings.weighting == "equal" else MOST_ITEMS
+        most = share_of(MOST_ITEMS, self.settings.weighting)
         if not (total[0].is_integer() and len(names) <= total[0] <= len(names) * most):
             raise Unfinished("its sum is impossible, so one of the clients is at fault")
         return names, total
