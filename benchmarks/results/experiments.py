@@ -8,7 +8,6 @@ from flead_lab.plan import Plan
 from flead_lab.results import Results
 
 FOUR = ("flead", "majority", "soft", "multi-task")
-SHORT = {"rounds": 2}
 HEAD = {"tuning": "head"}
 MULTILINGUAL = {"model": "FacebookAI/xlm-roberta-base"}
 
@@ -50,10 +49,8 @@ SOFTMAX = {"methods": ("flead", "majority", "soft-softmax"), "soft_target": "sof
 EXPERIMENTS = {
     "english-flead": Experiment(*ENGLISH, Plan(methods=FOUR[:1])),
     "english-lora": Experiment(*ENGLISH, Plan(methods=FOUR, only_folds=[0])),
-    "spanish-lora": Experiment(*SPANISH, Plan(methods=FOUR, settings=MULTILINGUAL | SHORT, only_folds=[0])),
-    "convabuse-lora": Experiment(
-        *CONVABUSE, Plan(methods=FOUR, settings=SHORT, folds=3, only_folds=[0]), groups=(600, None)
-    ),
+    "spanish-lora": Experiment(*SPANISH, Plan(methods=FOUR, settings=MULTILINGUAL, only_folds=[0])),
+    "convabuse-lora": Experiment(*CONVABUSE, Plan(methods=FOUR, folds=3, only_folds=[0]), groups=(900, None)),
     "brexit-lora": Experiment(*BREXIT, Plan(methods=FOUR), BREXIT_TEST),
     "english-head": Experiment(*ENGLISH, Plan(methods=ALL, settings=HEAD)),
     "spanish-head": Experiment(*SPANISH, Plan(methods=ALL, settings=HEAD | MULTILINGUAL)),
