@@ -25,6 +25,7 @@ from flead_common.protocol import Malformed, Outcome, Refused
 from flead_common.schema import spell_duration
 from flead_common.weights import SMALL
 
+_LOOK_FOR_CTRL_C = 1.0
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 15.0
 _FIRST_PIECE = 2**12
@@ -37,7 +38,7 @@ class Line:
 
     link: Link
     notice: Notice
-    _replies: queue.Queue[Piece | Receipt] = field(default_factory=lambda: queue.Queue(maxsize=4))
+    _replies: queue.Queue[Piece | Receipt | None] = field(default_factory=lambda: queue.Queue(maxsize=4))
     _expected: str | None = None
 
     def pass_on(self, frame: Piece | Receipt) -> None:
@@ -57,10 +58,16 @@ class Line:
         finally:
             self._expected = None
 
+    def end(self) -> None:
+        """Wakes a request that waits for a reply. With a full queue, none does."""
+        with suppress(queue.Full):
+            self._replies.put_nowait(None)
+
     def _reply(self) -> Piece | Receipt:
         while not (self.link.is_closed and self._replies.empty()):
             with suppress(queue.Empty):
-                return self._replies.get(timeout=GLANCE)
+                if reply := self._replies.get(timeout=_LOOK_FOR_CTRL_C):
+                    return reply
         raise Dropped
 
     def fetch(self, key: str, path: Path, limit: int, reporter: Reporter) -> Message | None:
@@ -175,6 +182,8 @@ class Connection:
             if line:
                 self.lost_at, self.line = time.monotonic(), None
             link.close()
+            if line:
+                line.end()
         return line is not None, refused
 
     def _diagnose(self) -> str:

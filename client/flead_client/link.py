@@ -16,7 +16,7 @@ from flead_common.protocol import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malf
 from flead_common.wire import METHOD, SERVICE, decode_from_server, encode_for_server
 
 GLANCE = 0.2
-"""No wait is longer than this without a look around, so that Ctrl-C works on Windows too."""
+"""How often a wait for room in a queue looks whether the link has closed. On Windows, that also lets Ctrl-C in."""
 
 
 class Dropped(Exception):

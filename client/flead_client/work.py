@@ -15,7 +15,7 @@ from flead_common.seeds import digest
 
 FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
 _RETRY_FAILURE_AFTER = 300.0
-SAVE_AFTER = 1.0
+SAVE_AFTER = 5.0
 
 
 def work_key(notice: Notice) -> str:

@@ -91,8 +91,9 @@ def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, f
         study.wait_for_round(number)
 
 
-def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings):
+def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings, monkeypatch):
     """So a laptop that loses its power at that point has lost no work."""
+    monkeypatch.setattr(work, "SAVE_AFTER", 0.1)
     study = tiny_study("ana", "bo")
     server = psutil.Process(study.server().popen.pid)
 
