@@ -1,4 +1,4 @@
-"""Training in bfloat16, on an encoder that is wide enough for it."""
+"""Training in bfloat16 or on packed weights, with an encoder that counts as wide enough for it."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from flead_common.learning.activation_cache import ActivationCache
 from flead_common.learning.fitting import logits_of
 from flead_common.learning.learner import train
 from flead_common.learning.network import Base, Network
+from flead_common.learning.packed_linear import PackedLinear
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.sharpness import uphill
 from flead_common.settings import Recipe
@@ -27,17 +28,21 @@ def base(request, tmp_path, monkeypatch):
     return Base("text_classification", folder, "", LABELS)
 
 
+def backward_from_one_start(*networks):
+    draw, weights = np.random.default_rng(0), networks[0].weights()
+    start = {name: np.float32(values + draw.normal(0, 0.02, values.shape)) for name, values in weights.items()}
+    for network in networks:
+        network.load(start)
+        network.logits(list(map(network.encode, ITEMS))).logsumexp(-1).sum().backward()
+    return list(start)
+
+
 @needs_bfloat16
 @pytest.mark.parametrize("base", ["roberta", "distilbert", "deberta-v2", "modernbert"], indirect=True)
 def test_rounded_gradients_are_near_the_exact_ones(base):
     rounded, exact = Network(base, Recipe(), cache=ActivationCache()), Network(base, Recipe())
     assert (rounded.is_rounded, exact.is_rounded) == (True, False)
-    draw = np.random.default_rng(0)
-    start = {name: np.float32(values + draw.normal(0, 0.02, values.shape)) for name, values in exact.weights().items()}
-    for network in (rounded, exact):
-        network.load(start)
-        network.logits(list(map(network.encode, ITEMS))).logsumexp(-1).sum().backward()
-    for name in start:
+    for name in backward_from_one_start(rounded, exact):
         ours, theirs = rounded.trained[name].grad, exact.trained[name].grad
         assert (ours - theirs).norm() <= 0.15 * theirs.norm(), name
 
@@ -62,6 +67,21 @@ def test_a_model_that_rounding_would_change_is_left_whole(base, monkeypatch):
     network = Network(base, Recipe(), cache=ActivationCache())
     assert not network.is_rounded
     torch.testing.assert_close(logits_of(network, ITEMS), logits_of(Network(base, Recipe()), ITEMS))
+
+
+@pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="packing needs x86")
+@pytest.mark.parametrize("base", ["roberta", "distilbert", "deberta-v2", "modernbert"], indirect=True)
+def test_packing_in_float32_changes_neither_the_gradients_nor_the_export(base, monkeypatch, tmp_path):
+    monkeypatch.setenv("FLEAD_FLOAT32", "1")
+    packed, plain = Network(base, Recipe(), cache=ActivationCache()), Network(base, Recipe())
+    assert any(isinstance(part.forward, PackedLinear) for part in packed.model.modules())
+    for name in backward_from_one_start(packed, plain):
+        ours, theirs = packed.trained[name].grad, plain.trained[name].grad
+        assert (ours - theirs).norm() <= 1e-3 * theirs.norm(), name
+    expected = logits_of(plain, ITEMS).softmax(-1)
+    packed.save_merged(tmp_path / "model")
+    exported = Predictor(tmp_path / "model", torch.device("cpu")).probabilities(ITEMS, lambda *_: None)
+    np.testing.assert_allclose(exported, expected, atol=1e-5)
 
 
 def test_float32_can_be_asked_for(base, monkeypatch):

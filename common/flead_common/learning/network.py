@@ -14,7 +14,7 @@ from flead_common.learning.activation_cache import ActivationCache
 from flead_common.learning.batches import TOKENS_IN_A_PASS
 from flead_common.learning.first_token import first_token_only, read_at_first_token
 from flead_common.learning.mapped_pages import release_mapped_weights
-from flead_common.learning.precision import lower_precision
+from flead_common.learning.precision import lower_precision, pack_in_float32
 from flead_common.learning.replay import Replay, find_replay, run_until
 from flead_common.learning.tail import fold_temperature
 from flead_common.learning.task import Tokens
@@ -84,6 +84,8 @@ class Network:
         self._narrowed = read_at_first_token(self.model, batch) if self.replay and "input_ids" in batch else []
         self._any_inputs, self._room = batch, _BYTES_AT_HAND
         self.is_rounded = cache is not None and lower_precision(self.model, batch)
+        if self.replay and recipe.tuning == "lora" and not self.is_rounded:
+            pack_in_float32(self.model)
         # All that can change a cached value's bits.
         machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
         self._scope = digest(base.fingerprint, sorted(self.trained), machine)

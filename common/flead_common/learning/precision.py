@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from flead_common.learning.first_token import dense_maps
-from flead_common.learning.rounded_linear import RoundedLinear
+from flead_common.learning.packed_linear import PackedLinear
 from flead_common.learning.tuning import encoder_layers
 
 _NARROWEST = 256
@@ -28,6 +28,10 @@ def has_bfloat16(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # Other CPUs only emulate it, which is slower than float32.
     return device.type == "cpu" and bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
+
+
+def _is_wide(model: Any) -> bool:
+    return bool(getattr(model.config, "hidden_size", 0) >= _NARROWEST)
 
 
 def _rounded(forward: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
@@ -54,7 +58,7 @@ def _maps_to_round(model: Any, layers: Sequence[nn.Module], sample: Mapping[str,
 def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
     """Returns whether it did. A model whose logits on `sample` would change much is left as it is."""
     layers = encoder_layers(model)
-    if not (layers and getattr(model.config, "hidden_size", 0) >= _NARROWEST and has_bfloat16(model.device)):
+    if not (layers and _is_wide(model) and has_bfloat16(model.device)):
         return False
     maps = _maps_to_round(model, layers, sample)
     with torch.no_grad(), ExitStack() as undo, suppress(RuntimeError, AttributeError):
@@ -63,7 +67,7 @@ def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
             layer.forward = _rounded(layer.forward, model.device)
             undo.callback(delattr, layer, "forward")
         for dense in maps:
-            dense.forward = RoundedLinear(dense)
+            dense.forward = PackedLinear(dense, torch.bfloat16)
             undo.callback(delattr, dense, "forward")
             weight = getattr(dense, "base_layer", dense).get_parameter("weight")
             undo.callback(setattr, weight, "data", former := weight.data)
@@ -72,3 +76,13 @@ def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
             undo.pop_all()
             return True
     return False
+
+
+def pack_in_float32(model: Any) -> None:
+    """What a CPU without bfloat16 can still gain: the maps that have adapters are laid out once. Nothing is rounded."""
+    is_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if is_x86 and torch.backends.mkldnn.is_available() and _is_wide(model):
+        for dense in (dense for layer in encoder_layers(model) for dense in dense_maps(layer)):
+            if isinstance(getattr(dense, "base_layer", None), nn.Linear):
+                with suppress(RuntimeError, AttributeError):
+                    dense.forward = PackedLinear(dense, torch.float32)

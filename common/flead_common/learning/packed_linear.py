@@ -1,4 +1,4 @@
-"""A frozen dense map in bfloat16, with its adapter if it has one, as one step: x W' + b + (x A') (scale B)'.
+"""A frozen dense map in a given precision, with its adapter if it has one, as one step: x W' + b + (x A') (scale B)'.
 
 Done layer by layer, the adapter's sum, its scale and the conversions each take a pass over the whole output, and
 together cost half as much as the product itself.
@@ -21,31 +21,31 @@ def _product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
 
 
-class RoundedLinear:
+class PackedLinear:
     """Stands in for the `forward` of an `nn.Linear`, or of the peft layer that wraps one."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, kind: torch.dtype) -> None:
         base = getattr(layer, "base_layer", layer)
-        self._adapter = None if base is layer else layer
-        weight, bias = (None if each is None else each.detach().bfloat16() for each in (base.weight, base.bias))
+        self._adapter, self._kind = None if base is layer else layer, kind
+        weight, bias = (None if each is None else each.detach().to(kind) for each in (base.weight, base.bias))
         assert weight is not None
         self.forwards = _product(weight, bias)
         self.backwards = _product(weight.T, None) if self._adapter else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2).bfloat16().contiguous()
+        rows = inputs.flatten(0, -2).to(self._kind).contiguous()
         if (layer := self._adapter) is None:
             outputs = self.forwards(rows)
         else:
             (name,) = layer.active_adapters
             down, up = layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
-            outputs = cast(Any, _Adapted).apply(rows, self, down.bfloat16(), up.bfloat16())
+            outputs = cast(Any, _Adapted).apply(rows, self, down.to(self._kind), up.to(self._kind))
         return cast(Tensor, outputs.unflatten(0, inputs.shape[:-1]))
 
 
 class _Adapted(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, frozen: RoundedLinear, down: Tensor, up: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: Tensor, frozen: PackedLinear, down: Tensor, up: Tensor) -> Tensor:
         narrow, ctx.frozen = rows @ down.T, frozen
         ctx.save_for_backward(rows, down, up, narrow)
         return frozen.forwards(rows).addmm_(narrow, up.T)
