@@ -65,11 +65,5 @@ def with_defaults(values: Values) -> dict[str, object]:
     return {**(_HEAD if tuning == "head" else {}), **_BY_TASK_AND_TUNING.get((task, tuning), {}), **chosen}
 
 
-def for_new_study(values: Values) -> dict[str, object]:
-    """A `study.yaml` that lacks `averaged_rounds` is older than that key, and its exports must not change."""
-    complete = with_defaults(values)
-    return {"averaged_rounds": 3, **complete} if complete.get("tuning", Settings.tuning) == "lora" else complete
-
-
 def settings_from(values: object) -> Settings:
     return build(Settings, with_defaults(values) if isinstance(values, Mapping) else values)

@@ -7,7 +7,7 @@ from flead.terminal import program, quoted, say
 from flead_common.errors import UserError
 from flead_common.label_noise import LabelNoise
 from flead_common.model_pin import MLP
-from flead_common.presets import PRESETS, for_new_study
+from flead_common.presets import PRESETS, with_defaults
 from flead_common.schema import build
 from flead_common.settings import PRIVACY, Settings
 from flead_server.administration import create_study
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
         values["labels"] = args.labels
     if args.preset:
         values["preset"] = args.preset
-    values = for_new_study(values)
+    values = with_defaults(values)
     if "labels" not in values:
         raise UserError("labels: a study needs them. Add them as in --labels=negative,neutral,positive.")
     if isinstance(model := values.get("model"), str) and (local := flags.local_folder(model)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flead_common.annotations import Texts
 from flead_common.errors import UserError
 from flead_common.model_pin import sized_model
-from flead_common.presets import Values, for_new_study, settings_from
+from flead_common.presets import Values, settings_from, with_defaults
 from flead_common.reading import Pooled
 from flead_common.reading.vocabulary import is_number
 from flead_common.settings import Settings
@@ -15,7 +15,7 @@ from flead_lab.metrics import require_numbers
 def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) -> Settings:
     if not items or len(labels) < 2:
         raise UserError(f"The file has {len(labels)} different labels, and training needs two. Check its columns.")
-    complete = for_new_study({"labels": tuple(labels), **values})
+    complete = with_defaults({"labels": tuple(labels), **values})
     if isinstance(model := complete.get("model"), str):
         complete["model"] = sized_model(model, items[0])
     # No round of the lab's is resumed from an earlier one, and a whole model's checkpoint is large.

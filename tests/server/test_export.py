@@ -8,7 +8,6 @@ from safetensors.numpy import load_file
 from flead_common.averaging.rounds import rounds_to_average
 from flead_common.scores import Sums
 from flead_server.history import Point, Record
-from flead_server.study_file import read_settings
 
 
 def record(last, losses, labels=20):
@@ -78,15 +77,6 @@ def test_an_export_is_the_mean_of_the_last_rounds(tiny_study, flead, tmp_path):
     said, mean = bias("unreadable")
     assert "an export is one round" in said
     assert mean == pytest.approx(6)
-
-
-def test_only_a_new_study_with_lora_averages(flead, tmp_path):
-    for tuning, expected in (("head", 1), ("lora", 3)):
-        flead("init", tmp_path / tuning, "--labels=a,b", f"--set=tuning={tuning}")
-        file = tmp_path / tuning / "study.yaml"
-        assert read_settings(file).averaged_rounds == expected
-    file.write_text(file.read_text().replace("averaged_rounds: 3", ""))
-    assert read_settings(file).averaged_rounds == 1
 
 
 def test_export_skips_damage_and_overwrites_nothing(tiny_study, flead, tmp_path):
