@@ -1,6 +1,7 @@
 """The methods' losses and targets, against values worked out by hand."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,7 @@ from flead_common.settings import Settings
 from flead_lab.aggregation import aggregated, crowd_kit
 from flead_lab.dealing import dealt
 from flead_lab.methods import METHODS
-from flead_lab.pooled_training import Model
+from flead_lab.pooled_training import Model, at_best_of
 from flead_lab.results import NO_GOLD, Corpus
 from flead_lab.splits import Split
 from flead_lab.trial import Trial
@@ -56,6 +57,24 @@ CROWD = -(2 * LN(THROUGH_IDENTITY) + LN(1 - THROUGH_IDENTITY)) / 3
 )
 def test_the_loss_of_two_votes_to_one(method, logits, expected, monkeypatch):
     assert loss_of(method, [0, 0, None, 1], logits, monkeypatch) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("averaged_rounds", "expected"), [(1, 0.6), (3, 0.5)])
+def test_baselines_average_their_last_rounds_as_an_export_does(averaged_rounds, expected, monkeypatch):
+    trial = trial_of([[0, 1]])
+    trial = replace(trial, settings=replace(trial.settings, rounds=6, averaged_rounds=averaged_rounds))
+
+    def said(share, items):
+        return np.tile([share, 1 - share], (len(items), 1))
+
+    held = {}
+    monkeypatch.setattr(Model, "network", SimpleNamespace(weights=held.copy, load=held.update))
+    monkeypatch.setattr(Model, "restart", lambda _: None)
+    monkeypatch.setattr(Model, "probabilities", lambda _, items: said(held["share"].item(), items))
+    by_weights = Model(trial).at_best_round(lambda number: held.update(share=np.float32([number / 10])))
+    held_out, test = (np.array([said(n / 10, items) for n in range(1, 7)]) for items in ([], trial.test))
+    for fitted in (by_weights, at_best_of(trial, held_out, test)):
+        assert (fitted.round, fitted.probabilities[0, 0]) == (6, pytest.approx(expected))
 
 
 def test_the_seed_breaks_ties_in_training():

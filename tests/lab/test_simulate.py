@@ -14,7 +14,7 @@ from tests.support.tiny import LABELS, labelled, write_labels
 @pytest.mark.parametrize(
     "settings",
     [
-        {"tuning": "lora", "rounds": 2},
+        {"tuning": "lora", "rounds": 2, "averaged_rounds": 2},
         {
             "tuning": "head",
             "batch_size": 16,

@@ -1,4 +1,4 @@
-"""The mean of the last few rounds' models, which is what an export holds (Izmailov et al. 2018, weight averaging).
+"""The mean of the last few rounds' models, for `averaged_rounds` (Izmailov et al. 2018, weight averaging).
 
 Each round ends somewhere around a good model, as its last batches and its members left it. Their mean lies nearer.
 """
@@ -19,7 +19,8 @@ def rounds_to_average(chosen: int, most: int, stored: Container[int]) -> list[in
 def mean_model(models: Sequence[Mapping[str, Floats]]) -> Mapping[str, Floats]:
     if len(models) == 1:
         return models[0]
-    return {name: np.mean([model[name] for model in models], 0, np.float64).astype(np.float32) for name in models[0]}
+    means = ((name, np.mean([model[name] for model in models], 0, np.float64)) for name in models[0])
+    return {name: np.asarray(mean, np.float32) for name, mean in means}
 
 
 def mean_temperature(temperatures: Iterable[float]) -> float:
