@@ -1,6 +1,7 @@
 """The empty round with 1 MB of weights and 177 clients, each with its own kit, connection and state folder. They run
-as threads of 4 processes, on the same cores and disk as the server. The time is the median of 3 rounds, after the one
-in which they connect. The memory is the server's peak resident size since it started.
+as threads of 4 processes, on the same cores and disk as the server. Those processes switch threads every 0.1 s and not
+every 5 ms, as real clients would not compete for an interpreter. The time is the median of 3 rounds, after the one in
+which they connect. The memory is the server's peak resident size since it started.
 """
 
 from dataclasses import asdict

@@ -1,6 +1,6 @@
-"""1,000 clients, as threads of 10 processes, complete two empty rounds with updates of 0.1 MB, and then two of another
-study with updates of 1 MB. The time is the second round's. A round's updates thus grow by 900 MB. The server's memory
-counts as not growing with them if its peak grows by less than a tenth of that.
+"""1,000 clients, run as in `connected` but in 10 processes, complete two empty rounds with updates of 0.1 MB, and then
+two of another study with updates of 1 MB. The time is the second round's. A round's updates thus grow by 900 MB. The
+server's memory counts as not growing with them if its peak grows by less than a tenth of that.
 """
 
 from dataclasses import asdict
