@@ -34,6 +34,8 @@ _OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
     # By default each client may send 4 MB that nobody has asked for. A read that waits still lets a whole piece in.
     ("grpc.http2.bdp_probe", 0),
+    # By default each connection keeps a read buffer as large as its largest burst, which is a piece or more.
+    ("grpc.experimental.tcp_max_read_buffer_size", 2**16),
     ("grpc.max_concurrent_streams", 2),
     ("grpc.max_connection_idle_ms", 30_000),
     ("grpc.server_handshake_timeout_ms", 30_000),
