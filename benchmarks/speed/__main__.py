@@ -10,7 +10,7 @@ import psutil
 from benchmarks.speed import table
 from benchmarks.speed.timing import ROOT
 
-PARTS = ("training", "empty_round", "connected", "thousand", "crowds", "commands")
+PARTS = ("training", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
 """Each is a module with `rows()`, whose docstring is its method."""
 
 

@@ -18,6 +18,7 @@ from flead_common.reading import ReadOptions, read_pooled
 from flead_common.settings import Settings
 
 BATCH = 16
+TITLES = {"full": "Full fine-tuning", "peft": "peft LoRA on all layers"}
 
 
 class _Clock(transformers.TrainerCallback):
@@ -28,20 +29,29 @@ class _Clock(transformers.TrainerCallback):
         self.start = getattr(self, "start", self.now)
 
 
-def epoch(kind: str, file: Path, count: int) -> dict[str, float]:
-    pooled = read_pooled(file, None, ReadOptions())
-    examples = pooled.examples(next(iter(pooled.annotations)))[: count + BATCH]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(Settings.model)
+def new_model(kind: str) -> tuple:
+    """The tokenizer, and the model."""
     model = transformers.AutoModelForSequenceClassification.from_pretrained(Settings.model, num_labels=3)
     if kind == "peft":
         model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8))
-    rows = [{**tokenizer(*each.texts), "label": pooled.labels.index(each.label)} for each in examples]
+    return transformers.AutoTokenizer.from_pretrained(Settings.model), model
+
+
+def train(model, tokenizer, rows: list[dict], callbacks: list | None = None, **options) -> None:
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(
-            folder, num_train_epochs=1, per_device_train_batch_size=BATCH, save_strategy="no", use_cpu=True
+            folder, num_train_epochs=1, per_device_train_batch_size=BATCH, save_strategy="no", use_cpu=True, **options
         )
-        collate, clock = transformers.DataCollatorWithPadding(tokenizer), _Clock()
-        transformers.Trainer(model, arguments, collate, rows, callbacks=[clock]).train()
+        collate = transformers.DataCollatorWithPadding(tokenizer)
+        transformers.Trainer(model, arguments, collate, rows, callbacks=callbacks).train()
+
+
+def epoch(kind: str, file: Path, count: int) -> dict[str, float]:
+    pooled = read_pooled(file, None, ReadOptions())
+    examples = pooled.examples(next(iter(pooled.annotations)))[: count + BATCH]
+    (tokenizer, model), clock = new_model(kind), _Clock()
+    rows = [{**tokenizer(*each.texts), "label": pooled.labels.index(each.label)} for each in examples]
+    train(model, tokenizer, rows, [clock])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return {"seconds_an_item": (clock.now - clock.start) / (len(rows) - BATCH), "peak_gb": peak}
 

@@ -4,8 +4,8 @@ exported model is scored on the other fifth, which is 96 tweets, so its F1 has s
 
 Each peer is `transformers.Trainer` as it comes: float32, batches of 16, each padded to its longest text. peft has its
 defaults, with rank 8 on every layer. Each is timed over 48 of the same items, after a first step, and scaled to the
-study's training passes. Loading, scoring and averaging are counted for FLEAD alone. At hours a study, the peers were
-not run to the end, so their quality is not known here. FLEAD uses bfloat16 if the CPU has it.
+study's training passes. Loading, scoring and averaging are counted for FLEAD alone. FLEAD uses bfloat16 if the CPU
+has it, and `quality` gives the peers that too.
 
 For memory, one client also does a round on 100 of the items, and one on ten copies of them with their words shuffled.
 `FLEAD_DATA` names the folder of `flead data get sentimp`; it is `data` by default.
@@ -13,43 +13,20 @@ For memory, one client also does a round on 100 of the items, and one on ten cop
 
 import json
 import random
-import resource
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.public_sets import data_folder, read
+from benchmarks.speed.peers import TITLES
 from benchmarks.speed.row import Row
-from benchmarks.usage import PeakMemory
+from benchmarks.speed.sentimp import ROUNDS, first_fold, flead_study, run_clients
 from flead_common.annotations import Example
-from flead_common.seeds import is_held_out
-from flead_common.settings import Settings
 from flead_common.sheets import write_csv
-from flead_lab import splits
-from flead_lab.results import Corpus
-from flead_lab.scoring import score
-from flead_lab.trial import Trial
 from tests.support.study import Study
 
-ROUNDS, PEER_ITEMS, HOURS = 10, 48, 4 * 3600
-
-
-def _children_cpu() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
-def _run(study: Study, files: dict[str, Sequence[Example]]) -> tuple[float, float]:
-    """The CPU seconds of the server and the clients, and the most memory that a client held."""
-    study.invite(*files)
-    for name, examples in files.items():
-        write_csv(study.kit(name).with_suffix(".csv"), ["text", "label"], [(*e.texts, e.label) for e in examples])
-    before, server, clients = _children_cpu(), study.server(), {name: study.client(name) for name in files}
-    with PeakMemory({name: client.popen.pid for name, client in clients.items()}) as memory:
-        for process in (server, *clients.values()):
-            process.finish(patience=HOURS)
-    return _children_cpu() - before, max(memory.peaks.values())
+PEER_ITEMS = 48
 
 
 def _peer(kind: str, file: Path) -> dict[str, float]:
@@ -63,38 +40,31 @@ def _tenfold(examples: Sequence[Example]) -> list[Example]:
 
 
 def rows() -> list[Row]:
-    pooled = read(data_folder(), "sentimp/uk_extended_without_discarded.csv")
-    corpus, settings = Corpus.of(pooled), Settings(labels=pooled.labels)
-    trial = Trial.of(corpus, splits.folds(corpus, 5)[0], settings, None, None, print)
-    labels = [each for file in trial.clients.values() for each in file]
-    passes = ROUNDS * settings.epochs * sum(not is_held_out(each.texts, 0, settings.holdout) for each in labels)
+    pooled, trial = first_fold()
+    settings, labels = trial.settings, next(iter(trial.clients.values()))
+    passes = ROUNDS * settings.epochs * len(trial.training.votes)
     with tempfile.TemporaryDirectory() as name:
-        first, second = Path(name) / "first", Path(name) / "second"
-        with Study(first, settings.model, labels=pooled.labels, rounds=ROUNDS) as study:
-            seconds, peak = _run(study, trial.clients)
-            write_csv(first / "new.csv", ["text"], trial.test)
-            study.run("export", study.folder.path, first / "model").finish(patience=HOURS)
-            study.run("predict", first / "model", first / "new.csv", "--out", first / "p.csv").finish(patience=HOURS)
-            quality = score(first / "p.csv", pooled)
-            peers = {kind: _peer(kind, study.labels(corpus.annotators[0])) for kind in ("full", "peft")}
-        few, peaks = trial.clients[corpus.annotators[0]][:100], []
+        first, second, file = Path(name) / "first", Path(name) / "second", Path(name) / "labels.csv"
+        seconds, peak, quality = flead_study(first, pooled, trial)
+        write_csv(file, ["text", "label"], [(*each.texts, each.label) for each in labels])
+        peers = {kind: _peer(kind, file) for kind in TITLES}
+        few, peaks = labels[:100], []
         for examples in (few, _tenfold(few)):
             with Study(
                 second / str(len(examples)), settings.model, labels=pooled.labels, rounds=1, min_annotators=1
             ) as study:
-                peaks.append(_run(study, {"one": examples})[1])
+                peaks.append(run_clients(study, {"one": examples})[1])
 
-    def against(kind: str, title: str, work: str, target: int) -> Row:
+    def against(kind: str, work: str, target: int) -> Row:
         theirs = peers[kind]["seconds_an_item"] * passes
         ours = f"{seconds:,.0f} s, {theirs / seconds:.1f}x faster; macro-F1 {quality.macro_f1:.3f}"
         figures = {"seconds": seconds, "passes": passes, "cross_entropy": quality.cross_entropy, **peers[kind]}
-        return Row(
-            work, ours, f"{title}: {theirs:,.0f} s, scaled", f"{target}x faster", theirs >= target * seconds, figures
-        )
+        peer = f"{TITLES[kind]}: {theirs:,.0f} s, scaled"
+        return Row(work, ours, peer, f"{target}x faster", theirs >= target * seconds, figures)
 
     return [
-        against("full", "Full fine-tuning", "CPU time of a ten-round study, SentiMP English, roberta-base", 8),
-        against("peft", "peft LoRA on all layers", "The same", 4),
+        against("full", "CPU time of a ten-round study, SentiMP English, roberta-base", 8),
+        against("peft", "The same", 4),
         Row(
             "A client's peak memory",
             f"{peak:.2f} GB in that study; {peaks[0]:.2f} GB with 100 items, and {peaks[1]:.2f} GB with 1,000",
