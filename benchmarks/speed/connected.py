@@ -1,6 +1,6 @@
 """The empty round with 1 MB of weights and 177 clients, each with its own kit, connection and state folder. They run
 as threads of 4 processes, on the same cores and disk as the server. Those processes switch threads every 0.1 s and not
-every 5 ms, as real clients would not compete for an interpreter. The time is the median of 3 rounds, after the one in
+every 5 ms, as real clients would not compete for an interpreter. The time is the median of 9 rounds, after the one in
 which they connect. The memory is the server's peak resident size since it started.
 """
 
@@ -11,7 +11,7 @@ from benchmarks.speed.studies import flead_rounds
 
 
 def rows() -> list[Row]:
-    timing = flead_rounds(177, 1_000_000, processes=4, skipped=1, rounds=3)
+    timing = flead_rounds(177, 1_000_000, processes=4, skipped=1, rounds=9)
     return [
         Row(
             "An empty round, 177 connected clients, 1 MB",
