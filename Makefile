@@ -10,13 +10,14 @@ test: install-dev
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 test-slow: install-dev
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 install:
 	@$(PYTHON) scripts/install.py --quiet

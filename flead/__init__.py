@@ -1,23 +1,26 @@
-"""FLEAD: federated learning from annotators who disagree. These names are its API; see docs/lab.md."""
+"""FLEAD: federated learning from annotators who disagree. These names are its API; see docs/python-api.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from flead.api.predicting import predict
+    from flead.api.study import Study
+    from flead.api.taking_part import take_part
     from flead_common.errors import FleadError, UserError
-    from flead_common.reading import Pooled, ReadOptions
+    from flead_common.tables import Pooled, ReadOptions
     from flead_lab.auditing.audit import audit
-    from flead_lab.bench import Hardware
-    from flead_lab.comparison import compare
+    from flead_lab.compare.comparison import compare
+    from flead_lab.compare.plan import Plan
     from flead_lab.datasets import get_data
+    from flead_lab.evaluation.results import Results
+    from flead_lab.evaluation.scoring import score
+    from flead_lab.evaluation.stats import stats
+    from flead_lab.evaluation.summary import summary
     from flead_lab.files import read
-    from flead_lab.plan import Plan
     from flead_lab.report import write_report
-    from flead_lab.results import Results
-    from flead_lab.scoring import score
-    from flead_lab.simulation import simulate
-    from flead_lab.stats import stats
-    from flead_lab.summary import summary
+    from flead_lab.simulation.runtime import Hardware
+    from flead_lab.simulation.simulate import simulate
 
 __all__ = [
     "FleadError",
@@ -26,34 +29,40 @@ __all__ = [
     "Pooled",
     "ReadOptions",
     "Results",
+    "Study",
     "UserError",
     "audit",
     "compare",
     "get_data",
+    "predict",
     "read",
     "score",
     "simulate",
     "stats",
     "summary",
+    "take_part",
     "write_report",
 ]
 
 # Each is imported on first use, since every command starts by importing this package.
 _HOMES = {
+    "flead.api.predicting": ("predict",),
+    "flead.api.study": ("Study",),
+    "flead.api.taking_part": ("take_part",),
     "flead_common.errors": ("FleadError", "UserError"),
-    "flead_common.reading": ("Pooled", "ReadOptions"),
+    "flead_common.tables": ("Pooled", "ReadOptions"),
     "flead_lab.auditing.audit": ("audit",),
-    "flead_lab.bench": ("Hardware",),
-    "flead_lab.comparison": ("compare",),
+    "flead_lab.simulation.runtime": ("Hardware",),
+    "flead_lab.compare.comparison": ("compare",),
     "flead_lab.datasets": ("get_data",),
     "flead_lab.files": ("read",),
-    "flead_lab.plan": ("Plan",),
+    "flead_lab.compare.plan": ("Plan",),
     "flead_lab.report": ("write_report",),
-    "flead_lab.results": ("Results",),
-    "flead_lab.scoring": ("score",),
-    "flead_lab.simulation": ("simulate",),
-    "flead_lab.stats": ("stats",),
-    "flead_lab.summary": ("summary",),
+    "flead_lab.evaluation.results": ("Results",),
+    "flead_lab.evaluation.scoring": ("score",),
+    "flead_lab.simulation.simulate": ("simulate",),
+    "flead_lab.evaluation.stats": ("stats",),
+    "flead_lab.evaluation.summary": ("summary",),
 }
 
 if not TYPE_CHECKING:
@@ -63,3 +72,6 @@ if not TYPE_CHECKING:
             if name in names:
                 return getattr(import_module(home), name)
         raise AttributeError(f"module 'flead' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

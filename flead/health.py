@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from flead_common.addresses import Address
+from flead_common.study.addresses import Address
 
 _PATIENCE = 5.0
 

@@ -7,59 +7,86 @@ from pathlib import Path
 
 import psutil
 
-from flead_client.link import Dropped, Link
-from flead_client.probe import Finding, probe
-from flead_common.addresses import Address
-from flead_common.errors import UserError
-from flead_common.frames import Welcome
-from flead_common.kit import Kit
-from flead_common.model_pin import fetch_model
-from flead_common.protocol import Refused
-from flead_common.schema import spell_duration
+from flead_client.training.model_cache import Machine, ModelCache
+from flead_client.transport.link import Dropped, Link
+from flead_client.transport.probe import Diagnosis, probe
+from flead_common.errors import FleadError, UserError
+from flead_common.protocol.frames import Welcome
+from flead_common.protocol.words import Refused
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit, Terms
+from flead_common.study.model_pin import fetch_model
+from flead_common.study.recipe import Recipe
+from flead_common.study.schema import spell_duration
+from flead_common.study.tasks import TASKS
 
 _HARMLESS_DRIFT = 3600.0
 _BASE_MEMORY = 0.8e9
 """What torch and a training step take, beside the model."""
 
 
-def _admission(kit: Kit, address: Address) -> Iterator[Finding]:
+def _admission(kit: Kit, address: Address) -> Iterator[Diagnosis]:
     try:
         with closing(Link(kit, address)) as link:
             welcome = next(frame for frame in link.frames() if isinstance(frame, Welcome))
     except Refused as refused:
-        yield Finding("kit", False, refused.refusal.meaning)
+        yield Diagnosis("kit", False, refused.refusal.meaning)
         return
     except Dropped:
-        yield Finding("kit", False, "The server hung up on this kit. Ask the operator to check its clock and the kit.")
+        yield Diagnosis(
+            "kit", False, "The server hung up on this kit. Ask the operator to check its clock and the kit."
+        )
         return
-    yield Finding("kit", True, "The server accepts your kit.")
+    yield Diagnosis("kit", True, "The server accepts your kit.")
     drift = abs(welcome.clock - time.time())
     if drift <= _HARMLESS_DRIFT:
-        yield Finding("clock", True, "This computer's clock is close enough to the server's.")
+        yield Diagnosis("clock", True, "This computer's clock is close enough to the server's.")
     else:
         text = f"This computer's clock is {spell_duration(min(1e10, drift))} from the server's. Set its date and time."
-        yield Finding("clock", False, text)
+        yield Diagnosis("clock", False, text)
 
 
-def _model_and_memory(kit: Kit, model_folder: Path | None) -> Iterator[Finding]:
-    pin, size = kit.terms.model, 0
+def _training_step(terms: Terms, folder: Path) -> Diagnosis:
+    """On made-up inputs, with the task's usual tuning. A kit does not say which one the study uses."""
+    recipe = Recipe(tuning=str(TASKS[terms.task].defaults.get("tuning", Recipe.tuning)))
+    try:
+        with closing(ModelCache(terms, Machine(folder))) as models:
+            network = models.network(recipe)
+
+            import torch
+
+            network.model(**network.task.collate(network.task.probe())).logits.sum().backward()
+            torch.optim.AdamW(network.trained.values()).step()
+    except UserError as error:
+        return Diagnosis("train", False, str(error))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        return Diagnosis("train", False, f"A training step fails ({cause}). Send this line to the operator.")
+    place = "processor" if network.model.device.type == "cpu" else "graphics card"
+    return Diagnosis("train", True, f"A training step works, on this computer's {place}.")
+
+
+def _machine(kit: Kit, model_folder: Path | None) -> Iterator[Diagnosis]:
+    pin, folder, size = kit.terms.model, None, 0
     try:
         folder = fetch_model(pin, model_folder)
-    except UserError as error:
-        yield Finding("model", False, str(error))
+    except FleadError as error:
+        yield Diagnosis("model", False, str(error))
     else:
         size = pin.size_in(folder)
-        yield Finding("model", True, f"{pin.title} is on this computer ({size / 1e6:.0f} MB), and matches the kit.")
+        yield Diagnosis("model", True, f"{pin.title} is on this computer ({size / 1e6:.0f} MB), and matches the kit.")
     free, needed = psutil.virtual_memory().available, _BASE_MEMORY + 1.5 * size
     text = f"{free / 1e9:.1f} GB is free, and the default training needs about {needed / 1e9:.1f} GB."
-    yield Finding("memory", free >= needed, text if free >= needed else f"{text} Close other programs.")
+    yield Diagnosis("memory", free >= needed, text if free >= needed else f"{text} Close other programs.")
+    if folder and free >= needed:
+        yield _training_step(kit.terms, folder)
 
 
-def checkup(kit: Kit, address: Address, model_folder: Path | None) -> Iterator[Finding]:
+def checkup(kit: Kit, address: Address, model_folder: Path | None) -> Iterator[Diagnosis]:
     is_reachable = True
     for finding in probe(kit, address):
         is_reachable = finding.ok
         yield finding
     if is_reachable:
         yield from _admission(kit, address)
-    yield from _model_and_memory(kit, model_folder)
+    yield from _machine(kit, model_folder)

@@ -4,13 +4,13 @@ import shutil
 import threading
 from contextlib import closing
 
-from flead_client.link import Dropped, Link
-from flead_client.probe import probe
 from flead_client.state import StateFolder
-from flead_common.addresses import Address
-from flead_common.frames import Farewell, Leave
-from flead_common.kit import Kit
-from flead_common.protocol import WIRE_VERSION, Refusal, Refused
+from flead_client.transport.link import Dropped, Link
+from flead_client.transport.probe import probe
+from flead_common.protocol.frames import Farewell, Leave
+from flead_common.protocol.words import WIRE_VERSION, Refusal, Refused
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit
 
 _ANSWER_WITHIN = 30.0
 

@@ -5,12 +5,16 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
-from flead_client.connection import Line
-from flead_common.annotations import Example
-from flead_common.envelope import Envelope
-from flead_common.frames import Notice
-from flead_common.protocol import Outcome
+from flwr.app import Message
+
+from flead_client.transport.connection import Line
+from flead_common.files import replacing
+from flead_common.items.annotations import Example
+from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol.frames import Notice
+from flead_common.protocol.words import Malformed, Outcome
 from flead_common.seeds import digest
 
 FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
@@ -21,6 +25,35 @@ SAVE_AFTER = 5.0
 def work_key(notice: Notice) -> str:
     """Names a piece of work by its round, base checkpoint and settings. The state folder is the study's own."""
     return digest(notice.asked, notice.recipe)[:24]
+
+
+@dataclass(frozen=True)
+class KeptMessages:
+    """The instruction and the answer of the work in hand, where they are large or cannot be delivered."""
+
+    folder: Path
+
+    def make_way(self, key: str) -> None:
+        """Remove the messages of other work."""
+        for path in self.folder.iterdir():
+            if path.suffix in (".instruction", ".answer") and path.stem != key:
+                path.unlink()
+
+    def instruction_file(self, key: str) -> Path:
+        return self.folder / f"{key}.instruction"
+
+    def read(self, key: str, kind: str) -> Message | None:
+        try:
+            return open_envelope(self.folder / f"{key}.{kind}")
+        except (FileNotFoundError, Malformed):
+            return None
+
+    def keep_answer(self, key: str, envelope: Envelope) -> Envelope:
+        """The same, read from disk, so that it takes no memory."""
+        path = self.folder / f"{key}.answer"
+        with replacing(path, private=True) as file:
+            file.writelines(envelope.chunks())
+        return Envelope(open_envelope(path, check=False))
 
 
 @dataclass

@@ -16,6 +16,10 @@ class UserError(FleadError):
     exit_status = 2
 
 
+class OutsideTerms(UserError):
+    """The server asks a client for something that its kit does not allow. The message says what."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the nearest known word; empty if none is near."""
     nearest = get_close_matches(word, list(known), n=1)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from flead_common.annotations import Texts, group_key
+from flead_common.items.annotations import Texts, group_key
 
 
 def digest(*parts: object) -> str:

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 Layout = Mapping[str, tuple[int, ...]]
 FLOAT32 = np.dtype("<f4")
 BLOCK = 2**20
@@ -55,7 +55,7 @@ SMALL = 2**25
 """A model of at most this many bytes may be held in memory, where a larger one stays on disk."""
 
 
-class Span(NamedTuple):
+class BlockRange(NamedTuple):
     """A block of one tensor's values, counted as if it were flat."""
 
     name: str
@@ -63,12 +63,12 @@ class Span(NamedTuple):
     stop: int
 
 
-def spans(layout: Layout) -> Iterator[Span]:
+def spans(layout: Layout) -> Iterator[BlockRange]:
     """Every value once, in the order of the tensors' names."""
     for name in sorted(layout):
         size = math.prod(layout[name])
         for start in range(0, size, BLOCK):
-            yield Span(name, start, min(start + BLOCK, size))
+            yield BlockRange(name, start, min(start + BLOCK, size))
 
 
 def file_header(layout: Layout) -> bytes:
@@ -86,13 +86,13 @@ def to_bytes(values: NDArray[np.floating]) -> bytes:
     return values.astype(FLOAT32, copy=False).tobytes()
 
 
-class Weights(Mapping[str, Floats]):
+class Weights(Mapping[str, Float32s]):
     def __init__(self, layout: Layout, sources: Mapping[str, Source]) -> None:
         self.layout = layout
         self.sources = sources
 
     @classmethod
-    def of(cls, tensors: Mapping[str, Floats]) -> "Weights":
+    def of(cls, tensors: Mapping[str, Float32s]) -> "Weights":
         layout = {name: tensor.shape for name, tensor in tensors.items()}
         return cls(layout, {name: to_bytes(tensor) for name, tensor in tensors.items()})
 
@@ -111,11 +111,11 @@ class Weights(Mapping[str, Floats]):
         """In bytes."""
         return sum(map(len, self.sources.values()))
 
-    def block(self, span: Span) -> Floats:
+    def block(self, span: BlockRange) -> Float32s:
         width = FLOAT32.itemsize
         return np.frombuffer(self.sources[span.name][span.start * width : span.stop * width], FLOAT32)
 
-    def __getitem__(self, name: str) -> Floats:
+    def __getitem__(self, name: str) -> Float32s:
         return np.frombuffer(self.sources[name][:], FLOAT32).reshape(self.layout[name])
 
     def __iter__(self) -> Iterator[str]:
@@ -125,7 +125,7 @@ class Weights(Mapping[str, Floats]):
         return len(self.layout)
 
 
-def write_weights(file: BinaryIO, tensors: Mapping[str, Floats]) -> None:
+def write_weights(file: BinaryIO, tensors: Mapping[str, Float32s]) -> None:
     file.write(file_header({name: tensor.shape for name, tensor in tensors.items()}))
     for name in sorted(tensors):
         file.write(to_bytes(tensors[name]))

@@ -7,6 +7,7 @@ are model-written and model-labelled: no person sent or annotated them.
 from pathlib import Path
 
 SAMPLE = Path(__file__).with_name("sample.csv")
+GUIDELINES = Path(__file__).with_name("guidelines.md")
 ANNOTATORS = ("literal", "wary", "generous")
 """The sample's label columns."""
 SETTINGS = {
@@ -14,7 +15,10 @@ SETTINGS = {
     "model": "distilbert/distilroberta-base",
     "rounds": "4",
     "holdout": "0.2",
+    "rate_decay": "1",
 }
+YOU = "you"
+SETTINGS_WITH_YOU = {"open_sample": "5", "min_annotators": "4"}
 NEW_TEXTS = (
     "The lamp is gorgeous and it came so quickly.",
     "Do you open on Sundays?",

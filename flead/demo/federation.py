@@ -5,16 +5,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from flead.api.study import Study
 from flead.demo import ANNOTATORS
-from flead.terminal import quoted, say
+from flead.terminal.text import quoted, say
 from flead_common.errors import FleadError, UserError
-from flead_common.protocol import State
-from flead_server.folder import StudyFolder
-from flead_server.live import Live
-from flead_server.status import Status, read_status
+from flead_common.protocol.words import State
+from flead_server.monitoring.status import Status
+
+_STOPS_WITHIN = 10.0
 
 
 class Shell:
@@ -28,18 +29,21 @@ class Shell:
         return self.folder / "logs" / f"{name}.log"
 
     @contextmanager
-    def started(self, name: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+    def started(self, name: str, *arguments: str, is_shown: bool = False) -> Iterator[subprocess.Popen[bytes]]:
         say(f"  $ flead {' '.join(map(quoted, arguments))}")
         env = {**os.environ, "FLEAD_STATE_DIR": str(self.folder / "state"), "PYTHONUTF8": "1"}
-        if arguments[0] == "client":
+        if arguments[0] in ("client", "join"):
             # The model is on disk by now, and the server is on this machine.
             env |= {"HF_HUB_OFFLINE": "1", "no_proxy": "*", "NO_PROXY": "*"}
         command = [sys.executable, "-P", "-m", "flead", *arguments]
         with self._log(name).open("wb") as log:
-            process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=subprocess.STDOUT)
+            process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=None if is_shown else log, stderr=log)
         try:
             yield process
         finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_STOPS_WITHIN)
             process.kill()
             process.wait()
 
@@ -56,8 +60,7 @@ class Shell:
 
 def federate(shell: Shell) -> Generator[Status, None, None]:
     """Run the server and the clients to their end, giving the study's status as they go."""
-    study = StudyFolder(shell.folder / "study")
-    settings = study.settings()
+    study = Study(shell.folder / "study")
     with ExitStack() as running:
         processes = {"server": running.enter_context(shell.started("server", "server", "study"))}
         for name in ANNOTATORS:
@@ -67,7 +70,7 @@ def federate(shell: Shell) -> Generator[Status, None, None]:
             statuses = {name: process.poll() for name, process in processes.items()}
             for name, status in statuses.items():
                 shell.check(name, status)
-            yield (now := read_status(study, settings, Live.read(study)))
+            yield (now := study.status())
             if None not in statuses.values():
                 break
             time.sleep(0.5)

@@ -9,20 +9,20 @@ from pathlib import Path
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from flead.commands.client import add_arguments
-from flead.file_flags import read_options
+from flead.cli.commands.client import add_arguments
+from flead.cli.file_flags import read_options
 from flead.flower.bridge import INTRODUCTION, in_memory
-from flead.terminal import warn
+from flead.terminal.text import warn
 from flead_client import wording
-from flead_client.annotator import Annotator, Machine
-from flead_client.label_secret import label_secret
+from flead_client.labels.noise_secret import label_secret
 from flead_client.state import StateFolder
+from flead_client.training.annotator import Annotator, Machine
 from flead_common.errors import UserError
-from flead_common.kit import Kit
-from flead_common.messages import Answer
-from flead_common.model_pin import fetch_model
-from flead_common.protocol import Outcome
-from flead_common.reading import read_labels
+from flead_common.protocol.messages import Answer
+from flead_common.protocol.words import Outcome
+from flead_common.study.kit import Kit
+from flead_common.study.model_pin import fetch_model
+from flead_common.tables import read_labels
 
 app = ClientApp()
 

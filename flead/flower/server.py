@@ -9,27 +9,28 @@ from flwr.app import Context, Message, MessageType, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from flead.flower.bridge import INTRODUCTION, in_memory
-from flead.server_log import TextLog
-from flead.terminal import warn
+from flead.terminal.server_log import TextLog
+from flead.terminal.text import warn
 from flead_common.errors import FleadError, UserError
 from flead_common.locks import exclusive
-from flead_common.messages import Answer, Instruction
-from flead_common.protocol import Outcome
-from flead_common.settings import Settings
-from flead_server.audit import AuditLog
-from flead_server.checkpoints import Checkpoints
-from flead_server.collection import some_of
-from flead_server.direct import DirectCollector
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import Outcome
+from flead_common.study.settings import Settings
 from flead_server.events import Events, Kind
-from flead_server.folder import StudyFolder
-from flead_server.roster import Roster
-from flead_server.rounds import Rounds
+from flead_server.membership.roster import Roster
+from flead_server.rounds.collection import some_of
+from flead_server.rounds.direct import DirectCollector
+from flead_server.rounds.loop import Rounds
+from flead_server.rounds.policy import RoundPolicy
+from flead_server.rounds.startup import prepare_folder, starting_point
 from flead_server.stage import Stage
-from flead_server.startup import prepare_folder, starting_point
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.waiting import Waiter
 from flead_server.withdrawal.erasure import finish_pending
 
 app = ServerApp()
-_LOOK_EVERY = 1.0
 
 
 @dataclass
@@ -41,25 +42,30 @@ class _Nodes:
 
     def meet(self, invited: Sequence[str], terms: str) -> None:
         """Waits until every annotator has a node or, past the deadline, a quorum of them."""
-        met, told, end = set[int](), list[str](), time.monotonic() + (self.settings.deadline or float("inf"))
-        while absent := [name for name in invited if name not in self.by_name]:
-            if time.monotonic() > end and len(self.by_name) >= self.settings.needed_updates:
-                return
-            if not (new := set(self.grid.get_node_ids()) - met):
-                if absent != told:
-                    self.events.emit(Kind.WAITING, f"Waiting for the nodes of {some_of(told := absent)}.")
-                time.sleep(_LOOK_EVERY)
-                continue
-            met |= new
-            for reply in self.grid.send_and_receive([Message(RecordDict(), node, MessageType.QUERY) for node in new]):
-                said, node = (
-                    reply.content.get(INTRODUCTION) if reply.has_content() else None,
-                    reply.metadata.src_node_id,
-                )
-                if said and said.get("name") in invited and said.get("terms") == terms:
-                    self.by_name.setdefault(str(said["name"]), node)
-                else:
-                    self.events.warn(f"Node {node} has no kit that is valid for this study, and is left out.")
+        policy, began, met, told = RoundPolicy(self.settings), time.time(), set[int](), list[str]()
+
+        def has_met_enough() -> bool:
+            met.update(new := set(self.grid.get_node_ids()) - met)
+            if new:
+                self._ask_who(new, invited, terms)
+            absent = [name for name in invited if name not in self.by_name]
+            if absent and absent != told and not new:
+                told[:] = absent
+                self.events.emit(Kind.WAITING, f"Waiting for the nodes of {some_of(absent)}.")
+            return not absent or policy.may_close(invited, len(self.by_name), len(absent), began, time.time())
+
+        Waiter().until(has_met_enough)
+
+    def _ask_who(self, new: set[int], invited: Sequence[str], terms: str) -> None:
+        for reply in self.grid.send_and_receive([Message(RecordDict(), node, MessageType.QUERY) for node in new]):
+            said, node = (
+                reply.content.get(INTRODUCTION) if reply.has_content() else None,
+                reply.metadata.src_node_id,
+            )
+            if said and said.get("name") in invited and said.get("terms") == terms:
+                self.by_name.setdefault(str(said["name"]), node)
+            else:
+                self.events.warn(f"Node {node} has no kit that is valid for this study, and is left out.")
 
     def ask(self, asked: Instruction, names: Sequence[str]) -> Iterator[Answer]:
         nodes = [self.by_name[name] for name in names]

@@ -1,12 +1,33 @@
-"""Reading a pooled file from Python."""
+"""Reading every annotator's labels, from files, a DataFrame or records."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from flead_common.labels import LabelRules
-from flead_common.reading import Pooled, ReadOptions, read_pooled
+from flead_common.study.labels import LabelRules
+from flead_common.study.presets import Values, settings_from
+from flead_common.tables import Pooled, ReadOptions, Source, read_pooled
+
+Labels = Pooled | Source
+"""What `read` takes, or what it returns."""
 
 
-def read(path: Path | str, options: ReadOptions | None = None, *, labels: Sequence[str] | None = None) -> Pooled:
+def read(path: Source, options: ReadOptions | None = None, *, labels: Sequence[str] | None = None) -> Pooled:
     """Every annotator's labels. Without `labels`, they are those that the file uses. See `warnings` on the result."""
-    return read_pooled(Path(path), LabelRules(tuple(labels)) if labels else None, options or ReadOptions())
+    return read_pooled(path, LabelRules(tuple(labels)) if labels else None, options or ReadOptions())
+
+
+def read_for(values: Values, source: Labels, options: ReadOptions | None = None) -> Pooled:
+    """By the task, labels, aliases and marks among a study's settings."""
+    if isinstance(source, Pooled):
+        return source
+    values, options = {key: value for key, value in values.items() if "." not in key}, options or ReadOptions()
+    if "labels" in values:
+        settings = settings_from(values)
+        return read_pooled(source, settings.rules, replace(options, task=settings.task))
+    # The other settings are checked before a long file is read.
+    aliases = values.get("aliases")
+    given = aliases.values() if isinstance(aliases, dict) else ()
+    targets = [target.strip() for target in given if isinstance(target, str) and target.strip()]
+    settings = settings_from({**values, "labels": tuple(dict.fromkeys(("<one>", "<other>", *targets)))})
+    aliases, discard = (*options.aliases, *settings.aliases.items()), options.discard + settings.discard
+    return read_pooled(source, None, replace(options, task=settings.task, aliases=aliases, discard=discard))

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     STOPPED = "stopped"
     CONNECTED = "connected"  # annotator, peer
     DISCONNECTED = "disconnected"  # annotator
+    REGISTERED = "registered"  # annotator
     REFUSED = "refused"  # annotator, peer, reason (a Refusal)
     STATE = "state"  # state, round
     ROUND_OPENED = "round_opened"  # round, members

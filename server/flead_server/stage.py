@@ -1,10 +1,23 @@
-"""Where a running study stands at this moment. The round loop and the connections write it; anything may read it."""
+"""What only a running server knows of its study. The round loop and the connections write it; anything may read it."""
 
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from flead_common.protocol import State
-from flead_server.events import Events, Kind
+from flead_common.protocol.words import State
+from flead_server.events import Event, Events, Kind
+
+_WARNINGS_KEPT = 10
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The last exchange."""
+
+    awaited: tuple[str, ...]
+    until: float | None
+    """When the study finishes without them."""
 
 
 class Stage:
@@ -12,9 +25,21 @@ class Stage:
         self.position = (State.STARTING, 0)
         """The state and the last completed round, which change together."""
         self.connections: Counter[str] = Counter()
+        self.last_heard: dict[str, int] = {}
+        self.scoring: Scoring | None = None
+        self.warnings: tuple[tuple[float, str], ...] = ()
+        """The latest, each with its time."""
+        self.is_listening = False
         self.announce: Callable[[], None] = lambda: None
         """Has every connected annotator told again where they stand."""
         self._events = events
+        events.listen(self._notice)
+
+    def _notice(self, event: Event) -> None:
+        if event.kind == Kind.WARNING:
+            self.warnings = (*self.warnings, (event.time, event.text))[-_WARNINGS_KEPT:]
+        elif event.kind in (Kind.STARTED, Kind.STOPPED):
+            self.is_listening = event.kind == Kind.STARTED
 
     @property
     def online(self) -> frozenset[str]:
@@ -25,3 +50,9 @@ class Stage:
             self.position = (state, completed)
             self._events.emit(Kind.STATE, text, state=state.value, round=completed)
             self.announce()
+
+    def heard(self, name: str) -> None:
+        self.last_heard[name] = int(time.time())
+
+    def await_scores(self, names: Iterable[str], until: float | None) -> None:
+        self.scoring = Scoring(tuple(sorted(names)), None if until is None else round(until))

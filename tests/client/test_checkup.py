@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import socket
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -25,15 +26,33 @@ def check(flead):
     return run
 
 
-def test_a_sound_setup_passes_every_step_and_sends_no_answer(scripted_study, check):
-    study = scripted_study("ana", "bo")
+def test_a_sound_setup_passes_every_step_and_sends_no_answer(tiny_study, check):
+    study = tiny_study("ana", "bo")
     study.server()
-    assert check(study) == dict.fromkeys(["name", "port", "tls", "kit", "clock", "model", "memory"])
+    assert check(study) == dict.fromkeys(["name", "port", "tls", "kit", "clock", "model", "memory", "train"])
     assert study.status().annotators[0].answer is None
 
 
-def test_each_fault_is_named_with_its_remedy(scripted_study, check, monkeypatch, tmp_path):
-    study = scripted_study("ana", "bo")
+def test_a_training_step_that_fails_is_reported_with_its_cause(tiny_study, check, monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("no kernel image is available\nand much more")
+
+    study = tiny_study("ana", "bo")
+    monkeypatch.setattr("torch.Tensor.backward", fail)
+    assert "(RuntimeError: no kernel image is available)" in check(study, status=2)["train"]
+
+
+def test_a_torch_that_does_not_load_on_windows_names_the_visual_c_runtime(tiny_study, check, monkeypatch):
+    study = tiny_study("ana", "bo")
+    for name in [name for name in sys.modules if name.startswith("flead_common.learning")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert "Visual C++ Redistributable" in check(study, status=2)["train"]
+
+
+def test_each_fault_is_named_with_its_remedy(tiny_study, check, monkeypatch, tmp_path):
+    study = tiny_study("ana", "bo")
     assert "server is probably not running" in check(study, status=2)["port"]
     assert "--model-dir" in check(study, "--model-dir", tmp_path, status=2)["model"]
     with socket.create_server(("127.0.0.1", 0)) as other:
@@ -65,9 +84,11 @@ def test_a_client_works_through_a_web_proxy_that_alone_knows_the_name(scripted_s
     study.server()
     file = study.labels("ana", count=2)
     with Relay(port, is_web_proxy=True, login=base64.b64encode(b"me:p@ss").decode()) as proxy:
-        check = ("check", study.kit("ana"), file, "--connect")
+        # With no model to try, it is spared the import of torch.
+        check = ("check", study.kit("ana"), file, "--connect", "--model-dir", file.parent)
         assert "407" in study.run(*check, env={"HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}"}).finish(2)
         env = {"HTTPS_PROXY": f"http://me:p%40ss@127.0.0.1:{proxy.port}"}
-        assert "p%40ss" not in study.run(*check, env=env).finish()
+        told = study.run(*check, env=env).finish(2)
+        assert "The server accepts your kit" in told and "p%40ss" not in told
         study.client("ana", "--once", env=env).finish()
     assert study.status().annotators[0].answer == "no_labels"

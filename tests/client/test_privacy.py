@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from flead_common.kit import Kit
 from flead_common.learning import fitting
-from flead_server.authority import pem
-from flead_server.server_certificate import read_server_certificate
+from flead_common.study.kit import Kit
+from flead_server.membership.authority import pem
+from flead_server.membership.server_certificate import read_server_certificate
 from tests.support.tiny import labelled, write_labels
 
 LABELS = ("zebra-label", "walrus-label")

@@ -10,15 +10,16 @@ import psutil
 import pytest
 from flwr.app import Context, RecordDict
 
-from flead_client import connection, session, work
-from flead_client.annotator import Annotator, Machine
-from flead_client.state import PATIENCE, Standing
-from flead_common.annotations import Example
-from flead_common.kit import Kit
+from flead_client import session, work
+from flead_client.state import PATIENCE, LastHeard
+from flead_client.training.annotator import Annotator, Machine
+from flead_client.transport import connection
+from flead_common.items.annotations import Example
 from flead_common.learning import learner
-from flead_common.messages import Answer, Instruction
-from flead_common.protocol import Outcome
-from flead_server.administration import revoke
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import Outcome
+from flead_common.study.kit import Kit
+from flead_server.membership.administration import revoke
 from tests.support.processes import free_port, wait_until
 from tests.support.tiny import labelled, write_labels
 
@@ -83,11 +84,11 @@ def test_a_small_update_that_gets_its_receipt_is_never_written_to_disk(tiny_stud
 def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, flead, monkeypatch):
     for module in (connection, session):
         monkeypatch.setattr(module, "SMALL", 100)
-    study = tiny_study("ana", min_annotators=1, rounds=2)
+    study = tiny_study("ana", min_annotators=1, rounds=3)
     study.server()
-    for number in (1, 2):
-        assert f"Round {number} of 2: the server has your update" in flead(*study.client_command("ana", "--once"))
-        assert kept_messages(study) == [".answer", ".instruction"]
+    for number in (1, 2, 3):
+        assert f"Round {number} of 3: the server has your update" in flead(*study.client_command("ana", "--once"))
+        assert kept_messages(study) == [".answer", ".instruction"] * (number < 3)
         study.wait_for_round(number)
 
 
@@ -110,7 +111,7 @@ def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings,
 
 
 def test_a_kept_update_is_not_sent_under_other_settings(tiny_study, flead, trainings):
-    study = tiny_study("ana", "bo", max_update_norm=0.01)
+    study = tiny_study("ana", "bo", max_update_norm=0.01, start="random")
     server = study.server()
     assert "max_update_norm" in flead(*study.client_command("ana", "--once"), status=1)
     server.kill()
@@ -124,7 +125,7 @@ def test_a_client_with_too_few_labels_answers_again_when_its_file_grows(tiny_stu
     study = tiny_study("ana", min_annotators=1, rounds=1)
     file = study.labels("ana", count=4)
     server, client = study.server(), study.client("ana")
-    client.wait_for("Your file has 4 labels")
+    client.wait_for("You have given 4 labels")
     assert "already running" in study.client("ana").finish(2)
     written = write_labels(file, labelled(30)).stat().st_mtime_ns
     assert "working with your 30 labels" in client.finish()
@@ -137,7 +138,7 @@ def test_a_client_restarted_after_the_end_does_not_wait_for_days(tiny_study, fle
     server = study.server()
     assert "The study is over" in flead(*study.client_command("ana"))
     server.finish()
-    monkeypatch.setitem(PATIENCE, Standing.ENDED, 0.5)
+    monkeypatch.setitem(PATIENCE, LastHeard.ENDED, 0.5)
     assert "Your part was complete" in flead(*study.client_command("ana"))
 
 
@@ -198,5 +199,5 @@ def test_a_kit_with_other_labels_is_refused(scripted_study, flead):
     )
     assert "Ask for a new kit" in flead(*study.client_command("ana"), status=2)
     content = json.loads(study.kit("bo").read_text())
-    study.kit("bo").write_text(json.dumps({**content, "version": 2}))
+    study.kit("bo").write_text(json.dumps({**content, "version": 99}))
     assert "Upgrade FLEAD" in flead(*study.client_command("bo"), status=2)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from flead_common.kit import Kit
-from flead_server.administration import invite
+from flead_common.study.kit import Kit
+from flead_server.membership.administration import invite
 
 STORED = Path(__file__).with_name("v1")
 
@@ -39,9 +39,23 @@ def test_a_study_folder_and_a_kit_go_on_where_they_stopped(study, tmp_path):
     assert len(study.audit("invited")) == 4
 
 
+def test_a_stored_study_keeps_the_defaults_that_it_began_with(study, new_study, unloadable_model, tmp_path):
+    def facts(of):
+        invite(of.folder, "dee", kit := tmp_path / f"{id(of)}.kit")
+        return (
+            of.settings.start,
+            of.settings.secure_sum,
+            of.settings.class_counts,
+            json.loads(kit.read_text())["version"],
+        )
+
+    assert facts(study) == ("random", "together", False, 1)
+    assert facts(new_study(unloadable_model)) == ("frequencies", "anytime", True, 2)
+
+
 @pytest.mark.parametrize("name", ["study.json", "annotators.json", "checkpoints/round-000001/record.json"])
 def test_a_newer_version_is_refused_and_left_alone(study, flead, name):
     path = study.folder.path / name
-    path.write_text(newer := path.read_text().replace('"version": 1', '"version": 3'))
+    path.write_text(newer := path.read_text().replace('"version": 1', '"version": 99'))
     assert "newer version of FLEAD" in flead("server", study.folder.path, status=2)
     assert path.read_text() == newer

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from flead_server.checkpoints import Checkpoints
+from flead_server.storage.checkpoints import Checkpoints
 
 HERE = Path(__file__).parent
 

@@ -6,6 +6,7 @@ from tests.support.tiny import labelled
 
 NAMES = ("ana", "bo", "cy")
 QUICK = {"tuning": "head", "learning_rate": 0.01, "local_epochs": 2, "rounds": 3, "batch_size": 16, "holdout": 0.2}
+LINEAR = {"tuning": "linear", "dimensions": 6, "rounds": 1, "holdout": 0}
 
 
 def write_pool(path, count=90, names=NAMES, dissent=0.15, rows=slice(None)):

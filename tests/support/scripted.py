@@ -6,13 +6,13 @@ from unittest import mock
 
 import numpy as np
 
-from flead_client import link
-from flead_common.assembly import Assembly
-from flead_common.envelope import Envelope, open_envelope
-from flead_common.frames import Fetch, Notice, Piece, Receipt
-from flead_common.messages import Answer, Instruction
-from flead_common.protocol import WIRE_VERSION, Outcome, Refused
-from flead_common.scores import Sums
+from flead_client.transport import link
+from flead_common.protocol.assembly import Assembly
+from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import WIRE_VERSION, Outcome, Refused
+from flead_common.scoring.sums import Sums
 from flead_common.weights import Weights
 from tests.support.processes import PATIENCE, wait_until
 

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from flead_common.kit import Kit
-from flead_common.schema import build
-from flead_common.settings import Settings
+from flead_common.study.kit import Kit
+from flead_common.study.schema import build
+from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
-from flead_server import administration
-from flead_server.audit import AuditLog
-from flead_server.checkpoints import Checkpoints
-from flead_server.folder import StudyFolder
-from flead_server.history import Record
-from flead_server.identity import frozen_settings, settle_terms
-from flead_server.live import Live
-from flead_server.status import read_status
-from flead_server.study_file import render
+from flead_server.membership import administration
+from flead_server.monitoring.live import Live
+from flead_server.monitoring.status import read_status
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import Record
+from flead_server.storage.identity import frozen_settings, settle_terms
+from flead_server.storage.study_file import render
 from tests.support.processes import Process, free_port, wait_until
 from tests.support.scripted import Scripted
 from tests.support.tiny import LABELS, labelled, write_labels
@@ -65,7 +65,7 @@ class Study:
 
         settings = self.settings
         return self.start_from(
-            Network(Base(settings.task, Path(settings.model), "", settings.labels), settings).weights()
+            Network(Base(settings.task, Path(settings.model), "", settings.labels), settings).starting_weights()
         )
 
     def invite(self, *names, **options):

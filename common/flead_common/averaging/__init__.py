@@ -4,7 +4,7 @@ from flead_common.averaging.fedadam import FedAdam
 from flead_common.averaging.fedavg import FedAvg
 from flead_common.averaging.fedavgm import FedAvgM
 from flead_common.averaging.optimizer import ServerOptimizer
-from flead_common.settings import Settings
+from flead_common.study.settings import Settings
 
 
 def server_optimizer(settings: Settings) -> ServerOptimizer:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from flead_common.weights import Span, Weights
+from flead_common.weights import BlockRange, Weights
 
 Block = NDArray[np.float64]
 
@@ -15,7 +15,7 @@ def share_of(examples: int, weighting: str) -> int:
     return 1 if weighting == "equal" else examples
 
 
-def mean_block(updates: Mapping[str, Weights], shares: Mapping[str, int], span: Span) -> Block:
+def mean_block(updates: Mapping[str, Weights], shares: Mapping[str, int], span: BlockRange) -> Block:
     """sum(share * update) / sum(share), added in the order of the annotators' names, whatever order they came in."""
     total = np.zeros(span.stop - span.start)
     for name in sorted(updates):

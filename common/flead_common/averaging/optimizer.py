@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from flead_common.averaging.mean import Block
-from flead_common.weights import Span, Weights, spans
+from flead_common.weights import BlockRange, Weights, spans
 
 MODEL = "weights"
 
@@ -25,7 +25,7 @@ class ServerOptimizer(ABC):
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
         """The next weights and state. `state` is empty in the first round."""
 
-    def advance(self, stored: Mapping[str, Weights], mean: Callable[[Span], Block]) -> Iterator[dict[str, Block]]:
+    def advance(self, stored: Mapping[str, Weights], mean: Callable[[BlockRange], Block]) -> Iterator[dict[str, Block]]:
         """The next `MODEL` and slots from the stored ones, a block at a time in the order of `spans`."""
         for span in spans(stored[MODEL].layout):
             if self.is_plain_mean:

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from flead_common.weights import Floats
+from flead_common.weights import Float32s
 
 
 def rounds_to_average(chosen: int, most: int, stored: Container[int]) -> list[int]:
@@ -16,7 +16,7 @@ def rounds_to_average(chosen: int, most: int, stored: Container[int]) -> list[in
     return [*(number for number in range(max(chosen - most, chosen // 2) + 1, chosen) if number in stored), chosen]
 
 
-def mean_model(models: Sequence[Mapping[str, Floats]]) -> Mapping[str, Floats]:
+def mean_model(models: Sequence[Mapping[str, Float32s]]) -> Mapping[str, Float32s]:
     if len(models) == 1:
         return models[0]
     means = ((name, np.mean([model[name] for model in models], 0, np.float64)) for name in models[0])

@@ -6,15 +6,35 @@ import torch
 from flead_common.errors import UserError
 
 
+def _computes(name: str) -> bool:
+    """PyTorch also finds a GPU that is too old or too new for the kernels that it came with."""
+    try:
+        ones = torch.ones(2, 2, device=name)
+        return (ones @ ones).sum().item() == 8
+    except RuntimeError:
+        return False
+
+
 def choose_device(wanted: str = "auto") -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if wanted == "auto":
-        wanted = next(name for name, found in present.items() if found)
-    if not present.get(wanted):
-        raise UserError(f"--device: this machine's PyTorch has no '{wanted}' device. Use --device cpu.")
+        wanted = next(name for name, found in present.items() if found and _computes(name))
+    elif not (present.get(wanted) and _computes(wanted)):
+        raise UserError(f"--device: this machine's PyTorch has no '{wanted}' device that it can use. Use --device cpu.")
     if wanted == "cuda":
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        _make_cuda_repeat()
     return torch.device(wanted)
+
+
+def _make_cuda_repeat() -> None:
+    """Without `warn_only`, some image models would stop at a pooling that has no deterministic kernel.
+
+    With it, fused attention keeps its faster gradient, which does not repeat. The plain formula's does.
+    """
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.cuda.enable_mem_efficient_sdp(False)
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def limit_threads(threads: int | None = None) -> None:

@@ -10,13 +10,13 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from flead_common.annotations import Texts
+from flead_common.items.annotations import Texts
 from flead_common.learning.batches import passes, shuffled_batches
 from flead_common.learning.fedprox import proximal_term
 from flead_common.learning.network import Network, Prepared
 from flead_common.learning.sharpness import uphill
 from flead_common.learning.standardise import standardised
-from flead_common.settings import Recipe
+from flead_common.study.recipe import Recipe
 
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, how much of it is done and how much there is. It may raise to stop the work."""
@@ -47,7 +47,7 @@ class _Set:
 
     @classmethod
     def of(cls, network: Network, given: Sequence[Texts], progress: Progress) -> "_Set":
-        items, units = list(map(network.prepare, given)), defaultdict(list)
+        items, units = network.prepare(given), defaultdict(list)
         for index, item in enumerate(items):
             units[item.inputs].append(index)
         # Inputs of one length share their kernels.
@@ -81,8 +81,23 @@ def logits_of(network: Network, items: Sequence[Texts], progress: Progress = qui
     return logits
 
 
-def _head_inputs(network: Network, data: _Set) -> Tensor:
-    groups = (group for group, _ in data.passes(range(min(len(data.units), _ITEMS_TO_STANDARDISE_BY))))
+@torch.no_grad()
+def projections_of(network: Network, items: Sequence[Texts], progress: Progress = quietly) -> Tensor:
+    """What a linear head makes of each item before any label comes into it, on the CPU."""
+    data = _Set.of(network, items, progress)
+    vectors = torch.empty(len(items), network.first_dense.out_features)
+    for group, rows in data.passes(range(len(data.units))):
+        vectors[rows.cpu()] = network.first_dense(network.head_input([item.inputs[0] for item in group])).cpu()
+    return vectors
+
+
+def vectors_of(network: Network, items: Sequence[Texts]) -> Tensor:
+    """What the encoder gives the head, in no particular order."""
+    return _head_inputs(network, _Set.of(network, items, quietly), len(items))
+
+
+def _head_inputs(network: Network, data: _Set, most: int = _ITEMS_TO_STANDARDISE_BY) -> Tensor:
+    groups = (group for group, _ in data.passes(range(min(len(data.units), most))))
     distinct = (list(dict.fromkeys(each for item in group for each in item.inputs)) for group in groups)
     return torch.cat(list(map(network.head_input, distinct)))
 
@@ -116,7 +131,7 @@ def fit(
             (loss(network.item_logits(group), rows).sum() / size).backward()
 
     with ExitStack() as undo:
-        if recipe.tuning == "head":
+        if recipe.tuning == "head" and not recipe.has_linear_head:
             undo.enter_context(standardised(network.first_dense, _head_inputs(network, data)))
         # Only full tuning uses dropout: frozen layers must run without it, and a head on fixed inputs needs none.
         if recipe.tuning == "full":

@@ -1,54 +1,102 @@
-"""One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper)."""
+"""One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper) or
+summing over their items for the closed form."""
 
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Sequence
+from dataclasses import replace
 
-import torch
+import numpy as np
 from torch import Tensor
 
-from flead_common.annotations import Example, Texts, item_key
-from flead_common.learning.fitting import Progress, fit, logits_of, quietly
+from flead_common.algorithms.item_sums import ItemSums
+from flead_common.algorithms.solvers import solver_of
+from flead_common.items.annotations import Example, Texts, item_key
+from flead_common.learning.fitting import Progress, fit, logits_of, projections_of, quietly
 from flead_common.learning.network import Network
-from flead_common.scores import LARGEST_LOSS, TEMPERATURES, Sums
-from flead_common.settings import Recipe
+from flead_common.learning.objectives.objective import Objective
+from flead_common.learning.starts import start_at_frequencies
+from flead_common.scoring.sums import Sums
+from flead_common.study.recipe import Recipe
 
-__all__ = ["Losses", "Progress", "score", "train"]
-
-Losses = Callable[[Tensor, Tensor], Tensor]
-"""From logits and the labels' indices to a loss for each item."""
+__all__ = ["Progress", "item_sums", "score", "start", "train"]
 
 
-def _in_order(network: Network, examples: Sequence[Example]) -> tuple[list[Texts], Tensor]:
+def _in_order(examples: Sequence[Example], objective: Objective) -> tuple[list[Texts], Tensor]:
     """Items and targets, in an order that does not depend on the order of a file's rows."""
     ordered = sorted(examples, key=lambda example: (item_key(example.texts), example.label))
-    index = {label: number for number, label in enumerate(network.task.labels)}
-    targets = torch.tensor([index[example.label] for example in ordered], dtype=torch.long)
-    return [example.texts for example in ordered], targets
+    return [example.texts for example in ordered], objective.targets([example.label for example in ordered])
 
 
 def score(
-    network: Network, examples: Sequence[Example], progress: Progress = quietly, losses: Losses | None = None
+    network: Network,
+    examples: Sequence[Example],
+    objective: Objective,
+    progress: Progress = quietly,
+    preferences: Sequence[float] = (),
 ) -> Sums:
     if not examples:
         return Sums()
-    items, targets = _in_order(network, examples)
-    logits = logits_of(network, items, progress)
-    each = losses or network.task.losses
-    loss, *tempered = (
-        each(logits / temperature, targets).nan_to_num(LARGEST_LOSS).double().clamp(0, LARGEST_LOSS).sum().item()
-        for temperature in (1.0, *TEMPERATURES)
-    )
-    return Sums(len(items), int((logits.argmax(-1) == targets).sum()), loss, tuple(tempered))
+    items, targets = _in_order(examples, objective)
+    return objective.sums(logits_of(network, items, progress), targets, preferences)
+
+
+def start(
+    network: Network,
+    examples: Sequence[Example],
+    objective: Objective,
+    progress: Progress = quietly,
+    fresh: random.Random | None = None,
+) -> None:
+    """Before the first round's training, under `start: frequencies`.
+
+    With `fresh`, each frequency is moved by about its sampling error. Exact ones would cancel between two sums, and
+    leave those of an annotator who is in only one.
+    """
+    items, targets = _in_order(examples, objective)
+    frequencies = objective.frequencies(objective.shares(targets))
+    wanted = objective.logits(frequencies)
+    if fresh:
+        wanted = wanted + wanted.new_tensor([fresh.gauss() for _ in wanted]) / (len(items) * frequencies + 1).sqrt()
+    start_at_frequencies(network, items, wanted, progress)
+
+
+def item_sums(
+    network: Network,
+    examples: Sequence[Example],
+    objective: Objective,
+    recipe: Recipe,
+    noise: float,
+    progress: Progress = quietly,
+) -> ItemSums:
+    """The noise comes from the system's own randomness, and follows from no seed."""
+    items, targets = _in_order(examples, objective)
+    vectors = projections_of(network, items, progress).double().numpy()
+    codes = solver_of(network.base.task, objective.labels, recipe).codes
+    return ItemSums.of(vectors, objective.shares(targets).numpy(), noise, np.random.default_rng(), codes)
 
 
 def train(
     network: Network,
     examples: Sequence[Example],
+    objective: Objective,
     recipe: Recipe,
     seed: int,
     progress: Progress = quietly,
-    losses: Losses | None = None,
+    fresh: random.Random | None = None,
 ) -> None:
-    """Move the network's weights. The result depends on nothing but them and the arguments."""
-    items, targets = _in_order(network, examples)
-    targets, each = targets.to(network.model.device), losses or network.task.losses
-    fit(network, items, lambda logits, rows: each(logits, targets[rows]), recipe, seed, progress)
+    """Move the network's weights. The result depends on nothing but them and the arguments.
+
+    With `fresh`, it is unlike any earlier one. A new seed only reorders the batches, so a file of one or two batches
+    would give the same update as before. Each item therefore counts by a random amount, which is 1 on average.
+    """
+    items, targets = _in_order(examples, objective)
+    targets = targets.to(network.model.device)
+    if fresh:
+        # Adam undoes the weight of a lone item, and the rate then keeps its update from repeating.
+        seed, recipe = fresh.getrandbits(63), replace(recipe, learning_rate=recipe.rate * fresh.uniform(0.75, 1.25))
+
+    def loss(logits: Tensor, rows: Tensor) -> Tensor:
+        each = objective.training_losses(logits, targets[rows])
+        return each * each.new_tensor([fresh.uniform(0, 2) for _ in range(len(each))]) if fresh else each
+
+    fit(network, items, loss, recipe, seed, progress)

@@ -9,20 +9,20 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from flead_common.annotations import Texts
-from flead_common.learning.activation_cache import ActivationCache
+from flead_common.items.annotations import Texts
 from flead_common.learning.batches import TOKENS_IN_A_PASS
-from flead_common.learning.first_token import first_token_only, read_at_first_token
-from flead_common.learning.mapped_pages import release_mapped_weights
-from flead_common.learning.precision import lower_precision, pack_in_float32
-from flead_common.learning.replay import Replay, find_replay, run_until
-from flead_common.learning.tail import fold_temperature
-from flead_common.learning.task import Tokens
-from flead_common.learning.tasks import TASKS
+from flead_common.learning.speedups.activation_cache import ActivationCache
+from flead_common.learning.speedups.first_token import first_token_only, read_at_first_token
+from flead_common.learning.speedups.mapped_pages import release_mapped_weights
+from flead_common.learning.speedups.precision import lower_precision, pack_in_float32
+from flead_common.learning.speedups.relative_positions import skip_far_positions
+from flead_common.learning.speedups.replay import Replay, find_replay, run_until
+from flead_common.learning.speedups.tail import fold_temperature, last_dense
+from flead_common.learning.tasks.task import Tokens, open_task
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
 from flead_common.seeds import derive_seed, digest
-from flead_common.settings import Recipe
-from flead_common.weights import Floats, Layout
+from flead_common.study.recipe import Recipe
+from flead_common.weights import Float32s, Layout
 
 _ITEMS_REMEMBERED = 2**14
 _BYTES_AT_HAND = 2**27
@@ -66,7 +66,7 @@ class Network:
         self, base: Base, recipe: Recipe, device: torch.device | str = "cpu", cache: ActivationCache | None = None
     ) -> None:
         torch.manual_seed(derive_seed("initial weights", recipe.seed))
-        self.task = TASKS[base.task](base.folder, base.labels)
+        self.task = open_task(base.task, base.folder, base.labels, recipe)
         self.model = self.task.model
         apply_tuning(self.model, recipe, self.task.new_weights)
         self.model.to(device).eval()
@@ -74,18 +74,19 @@ class Network:
         for weight in self.trained.values() if recipe.tuning != "full" else ():
             # Out of the file's mapping, which can be released only while nothing in it is written.
             weight.data = weight.data.clone()
-        self._base, self._recipe, self._cache = base, recipe, cache
+        self.base, self._recipe, self._cache = base, recipe, cache
         self._encode = lru_cache(_ITEMS_REMEMBERED)(self._encode_anew)
         probe = self.task.probe()
         singles, batch = [self.task.collate([tokens]) for tokens in probe], self.task.collate(probe)
         self.replay: Replay | None = None
         if cache is not None and recipe.tuning != "full":
+            skip_far_positions(self.model)
             self.replay = find_replay(self.model, singles, batch)
         self._narrowed = read_at_first_token(self.model, batch) if self.replay and "input_ids" in batch else []
         self._any_inputs, self._room = batch, _BYTES_AT_HAND
         self.is_rounded = cache is not None and lower_precision(self.model, batch)
-        if self.replay and recipe.tuning == "lora" and not self.is_rounded:
-            pack_in_float32(self.model)
+        if self.replay and recipe.tuning in ("lora", "linear") and not self.is_rounded:
+            pack_in_float32(self.model, with_frozen=recipe.tuning == "linear")
         # All that can change a cached value's bits.
         machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
         self._scope = digest(base.fingerprint, sorted(self.trained), machine)
@@ -99,6 +100,10 @@ class Network:
         layer, _ = run_until(self.model, self._any_inputs, dense)
         return cast(nn.Linear, layer)
 
+    @cached_property
+    def last_dense(self) -> nn.Linear | None:
+        return last_dense(self.model, self._any_inputs)
+
     @property
     def tokens_in_a_pass(self) -> int:
         """What `lora` holds for the gradient is most of a client's memory, and twice as large in float32."""
@@ -109,11 +114,20 @@ class Network:
     def layout(self) -> Layout:
         return {name: tuple(weight.shape) for name, weight in self.trained.items()}
 
-    def weights(self, *, copy: bool = True) -> dict[str, Floats]:
+    def weights(self, *, copy: bool = True) -> dict[str, Float32s]:
         """Without a `copy` they may change when the network does."""
         return {name: weight.detach().to("cpu", copy=copy).numpy() for name, weight in self.trained.items()}
 
-    def load(self, weights: Mapping[str, Floats]) -> None:
+    def starting_weights(self) -> dict[str, Float32s]:
+        """Those of round 0, from a network that is as it was made."""
+        self.task.begin(self._recipe)
+        if self._recipe.question and self.last_dense:
+            # An entailment model's own classes would otherwise stand for the study's labels, in no fitting order.
+            for weight in self.last_dense.parameters():
+                nn.init.zeros_(weight)
+        return self.weights()
+
+    def load(self, weights: Mapping[str, Float32s]) -> None:
         with torch.no_grad():
             for name, weight in self.trained.items():
                 weight.copy_(torch.tensor(weights[name]))
@@ -125,9 +139,11 @@ class Network:
         tokens = self.task.encode(texts, self._recipe.max_length)
         return Encoded(tokens, digest(self._scope, tokens) if self.replay else "", self.task.length(tokens))
 
-    def prepare(self, item: Texts) -> Prepared:
-        inputs, place = self.task.locate(item, self._recipe.max_length)
-        return Prepared(tuple(map(self._encode, inputs)), place)
+    def prepare(self, items: Sequence[Texts]) -> list[Prepared]:
+        """Items that have an input in common get the same `Encoded`, however many others come between them."""
+        located = (self.task.locate(item, self._recipe.max_length) for item in items)
+        encode = lru_cache(None)(self._encode)
+        return [Prepared(tuple(map(encode, inputs)), place) for inputs, place in located]
 
     def tokens_to_run(self, item: Encoded) -> int:
         return 1 if self.replay and (self.replay.is_pooled or self.replay.is_direct) else len(item)
@@ -144,7 +160,7 @@ class Network:
             progress(done)
             self.activation(item)
         if missing:
-            release_mapped_weights(self._base.folder)
+            release_mapped_weights(self.base.folder)
 
     def activation(self, item: Encoded) -> Tensor:
         """The frozen part's output for `item`."""
@@ -198,7 +214,7 @@ class Network:
         """
         exact = self
         if self.is_rounded:
-            exact = Network(self._base, self._recipe)
+            exact = Network(self.base, self._recipe)
             exact.load(self.weights(copy=False))
         merge_adapters(exact.model)
         is_folded = temperature != 1 and fold_temperature(exact.model, exact._any_inputs, temperature)

@@ -6,28 +6,47 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from flead_common.annotations import Texts
 from flead_common.errors import UserError
-from flead_common.exported import kind_of
+from flead_common.items.annotations import Texts
 from flead_common.learning.batches import TOKENS_IN_A_PASS, passes
 from flead_common.learning.learner import Progress
-from flead_common.learning.tasks import TASKS
+from flead_common.learning.objectives import objective_of
+from flead_common.learning.tasks.task import open_task
+from flead_common.study.exported import kind_of, stored_numbers
 
 _ENCODED_AT_ONCE = 4096
 
 
 class Predictor:
     def __init__(self, folder: Path, device: torch.device) -> None:
-        self._task = TASKS[kind_of(folder).task](folder)
+        self._name = kind_of(folder).task
+        self._task = open_task(self._name, folder)
         if self._task.new_weights:
             raise UserError(f"{folder} has no trained classifier. Name a folder that 'flead export' wrote.")
         self._task.model.to(device)
         self._tokens = TOKENS_IN_A_PASS[device.type]
         self.labels = self._task.labels
+        self._objective = objective_of(self._name, self.labels)
+        self._preferences = stored_numbers(folder, "preferences", len(self.labels))
+        self._scale = stored_numbers(folder, "scale", len(self.labels))
+
+    def columns(self, items: Sequence[Texts], progress: Progress) -> tuple[list[str], list[list[object]]]:
+        """The header that `flead predict` writes, and a row for each item."""
+        logits = self.logits(items, progress)
+        if self._name == "preference" and all(len(item) == 1 for item in items):
+            return ["score"], logits.tolist()
+        header, numbers = ["label", *(f"p_{label}" for label in self.labels)], self._objective.probabilities(logits)
+        if self._name == "preference":
+            header, numbers = [*header, "score_first", "score_second"], torch.cat([numbers, logits], 1)
+        elif self._scale:
+            expected = numbers @ numbers.new_tensor(self._scale)
+            header, numbers = [*header, "expected"], torch.cat([numbers, expected[:, None]], 1)
+        chosen = self._objective.named(self._objective.choices(logits, self._preferences))
+        return header, [[label, *row] for label, row in zip(chosen, numbers.tolist(), strict=True)]
 
     def probabilities(self, items: Sequence[Texts], progress: Progress) -> list[list[float]]:
         """A row for each item. A text is cut only at the encoder's own limit, as a stock pipeline cuts it."""
-        rows: list[list[float]] = self.logits(items, progress).softmax(-1).tolist()
+        rows: list[list[float]] = self._objective.probabilities(self.logits(items, progress)).tolist()
         return rows
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Opening a checkpoint from its folder alone: no download, no pickle and none of its code."""
+"""Opening a checkpoint from its folder alone: no download and none of its code. A pickle may hold only tensors."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -42,13 +42,15 @@ def head_for(labels: Sequence[str] | None, problem: str = "single_label_classifi
     }
 
 
-def load_stock(auto_class: str, folder: Path, head: dict[str, Any]) -> tuple[Any, set[str]]:
+def load_stock(
+    auto_class: str, folder: Path, head: dict[str, Any], kind: torch.dtype | str = torch.float32
+) -> tuple[Any, set[str]]:
     """A `transformers` model in evaluation mode, and the names of the weights that the checkpoint lacked."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model, report = getattr(transformers, auto_class).from_pretrained(
-        folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **LOCAL, **head
+        folder, dtype=kind, weights_only=True, output_loading_info=True, **LOCAL, **head
     )
     return model.eval(), {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}

@@ -5,14 +5,18 @@ from typing import Any
 
 from torch import nn
 
-from flead_common.settings import Recipe
+from flead_common.study.recipe import Recipe
 
 
-def encoder_layers(model: Any) -> list[nn.Module]:
+def encoder_stack(model: Any) -> nn.ModuleList:
     """The stack of layers, bottom first. Empty for a model that has no such stack, as ALBERT shares one layer."""
     depth = getattr(model.config, "num_hidden_layers", None)
     stacks = (part for part in model.base_model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
-    return list(next(stacks, ()))
+    return next(stacks, nn.ModuleList())
+
+
+def encoder_layers(model: Any) -> list[nn.Module]:
+    return list(encoder_stack(model))
 
 
 def head_weights(model: Any) -> list[nn.Parameter]:

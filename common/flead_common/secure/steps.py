@@ -12,9 +12,9 @@ from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFI
 from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 from numpy.typing import NDArray
 
-from flead_common.envelope import SourcedArray, source_of
-from flead_common.errors import UserError
-from flead_common.messages import STEP, message_to
+from flead_common.errors import OutsideTerms
+from flead_common.protocol.envelope import SourcedArray, source_of
+from flead_common.protocol.messages import STEP, message_to
 from flead_common.secure.fixed_point import BASE, MODULUS
 
 RANGES = {
@@ -61,7 +61,7 @@ class Step:
                 return step
         except (KeyError, ValueError):
             pass
-        raise UserError("the server's message is not a step of this version's secure sum.")
+        raise OutsideTerms("the server's message is not a step of this version's secure sum.")
 
 
 def as_fit_result(arrays: NDArrays) -> RecordDict:

@@ -1,13 +1,13 @@
-"""Guesses at annotators' labels, and how many of them are right. docs/privacy-audit.md describes the attacks."""
+"""Guesses at annotators' labels, and how many of them are right. docs/benchmarks.md describes the attacks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from flead_lab.auditing.evidence import Evidence
-from flead_lab.results import Floats, Ints
+from flead_lab.auditing.findings import Recovered
+from flead_lab.evaluation.results import Floats, Ints
 
 _STRENGTHS = (0.25, 0.5, 1, 2, 4, 8, 16, 64)
 
@@ -15,20 +15,19 @@ Attack = Callable[[str], Floats]
 """Scores for each label of each of an annotator's items. The highest is the guess."""
 
 
-@dataclass(frozen=True)
-class Recovered:
-    labels: float
-    dissenting: float | None
-    """Of the labels that differ from their item's gold label or majority. None if there are none."""
-
-
 class Target(NamedTuple):
     labels: Ints
     consensus: Ints
 
 
+def counted(targets: Mapping[str, Target]) -> tuple[int, int]:
+    """How many labels there are, and how many of them dissent."""
+    dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
+    return dissents.size, int(dissents.sum())
+
+
 def recovered(attack: Attack, targets: Mapping[str, Target]) -> Recovered:
-    right = np.concatenate([attack(name).argmax(axis=1) == target.labels for name, target in targets.items()])
+    right = np.concatenate([attack(name).argmax(axis=-1) == target.labels for name, target in targets.items()])
     dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
     return Recovered(float(right.mean()), float(right[dissents].mean()) if dissents.any() else None)
 
@@ -87,3 +86,8 @@ def on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> I
     yield from (own(slice(None)), own(slice(-1, None)))
     for offset in (-1, 0):
         yield from _pushed(last, against(offset))
+
+
+def on_solutions(guess: Attack, solutions: Mapping[str, Floats]) -> Iterator[Attack]:
+    """The guess from the model, pushed towards what solving the sums gave, and past it."""
+    return _pushed(guess, lambda name: solutions.get(name, guess(name)) - guess(name))

@@ -12,7 +12,7 @@ POOLED = "pooled"
 
 
 @dataclass(frozen=True)
-class Source:
+class RemoteFile:
     file: str
     """Where it is written, below the data folder."""
     repository: str
@@ -28,20 +28,20 @@ class Dataset:
     about: str
     credit: str
     licence: str
-    sources: tuple[Source, ...]
+    sources: tuple[RemoteFile, ...]
     example: tuple[str, ...] = ()
     """A file to try first, and the flags that it needs."""
     note: str = ""
 
 
 _SOURCES = [
-    Source(file, origin.partition("@")[0], origin.partition("@")[2], *entry)
+    RemoteFile(file, origin.partition("@")[0], origin.partition("@")[2], *entry)
     for origin, entries in tomllib.loads(files(__package__).joinpath("sources.toml").read_text("utf-8")).items()
     for file, entry in entries.items()
 ]
 
 
-def _under(start: str) -> tuple[Source, ...]:
+def _under(start: str) -> tuple[RemoteFile, ...]:
     return tuple(source for source in _SOURCES if source.file.startswith(start))
 
 

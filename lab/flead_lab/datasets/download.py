@@ -14,9 +14,9 @@ from urllib.request import urlopen
 
 from flead_common.errors import FleadError, UserError
 from flead_common.files import new_folder, write_file
-from flead_lab.conversions import CONVERSIONS
 from flead_lab.datasets import cifar
-from flead_lab.datasets.catalogue import NO_LICENCE, POOLED, Dataset, Source, named
+from flead_lab.datasets.catalogue import NO_LICENCE, POOLED, Dataset, RemoteFile, named
+from flead_lab.datasets.conversions import CONVERSIONS
 
 LARGEST = 200 * 2**20
 PAUSES = (1.0, 4.0)
@@ -27,7 +27,7 @@ _REBUILT = {"cifar10h/cifar10_test_jpeg.tar": cifar.pack_images, "cifar10h/index
 _KEPT = "Files that are already here are kept, so running this again goes on from this one."
 
 
-def address(source: Source, mirror: str | None = None) -> str:
+def address(source: RemoteFile, mirror: str | None = None) -> str:
     """A mirror answers for both of GitHub's hosts, at the same paths."""
     if source.path:
         return f"{(mirror or _FILES).rstrip('/')}/{source.repository}/{source.commit}/{quote(source.path)}"
@@ -62,7 +62,7 @@ def _fetch(url: str) -> bytes:
         time.sleep(pauses.pop(0))
 
 
-def _checked(source: Source, url: str) -> bytes:
+def _checked(source: RemoteFile, url: str) -> bytes:
     data = _fetch(url)
     try:
         data = _REBUILT.get(source.file, bytes)(data)
@@ -76,7 +76,7 @@ def _checked(source: Source, url: str) -> bytes:
     return data
 
 
-def _is_intact(path: Path, source: Source) -> bool:
+def _is_intact(path: Path, source: RemoteFile) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:

@@ -1,8 +1,8 @@
 """Best annotator (Rodríguez-Barroso et al. 2024, section 6.1): p = p_i, for the i with the lowest held-out loss."""
 
 from flead_common.errors import UserError
-from flead_lab.pooled_training import at_best_of, own_models
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import at_best_of, own_models
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 
 def run(trial: Trial) -> Fitted:
@@ -17,4 +17,5 @@ METHOD = Method(
     "The best of the models that one annotator's labels give. It is chosen on held-out items, never on test items.",
     run,
     needs_names=True,
+    needs_held_out=True,
 )

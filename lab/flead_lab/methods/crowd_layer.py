@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from flead_lab.pooled_training import Model, over_votes
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import Model, over_votes
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 _MATRIX_RATE = 0.01
 """At a pretrained model's rate the matrices would hardly move in a study's few steps."""
@@ -35,10 +35,14 @@ METHOD = Method(
     "One model, trained through a matrix for each annotator that maps its probabilities to theirs.",
     partial(run, is_joint=False),
     needs_names=True,
+    needs_gradients=True,
+    needs_one_label=True,
 )
 JOINT = Method(
     "crowd-layer-joint",
     "The crowd layer's loss, plus that of the model's own output against each vote.",
     partial(run, is_joint=True),
     needs_names=True,
+    needs_gradients=True,
+    needs_one_label=True,
 )

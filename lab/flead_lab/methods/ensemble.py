@@ -1,7 +1,7 @@
 """Ensemble (Davani et al. 2022, as in Rodríguez-Barroso et al. 2024, section 4.2): p = mean_i p_i."""
 
-from flead_lab.pooled_training import at_best_of, own_models
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import at_best_of, own_models
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 
 def run(trial: Trial) -> Fitted:

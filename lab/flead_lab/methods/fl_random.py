@@ -1,8 +1,8 @@
 """FL-random (Rodríguez-Barroso et al. 2024, section 6.1): FLEAD, with the votes dealt out to the clients at random."""
 
-from flead_lab.dealing import dealt
 from flead_lab.methods.flead import federated
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.trial import Fitted, Method, Trial
+from flead_lab.simulation.dealing import dealt
 
 
 def run(trial: Trial) -> Fitted:

@@ -1,17 +1,17 @@
 """Gaussian-process preference learning (Simpson and Gurevych 2020), the base model of Uma et al. 2021 for humour.
 
-A text's score has a Gaussian-process prior over its features. `flead_lab.gppl` has the likelihood and the inference.
+A text's score has a Gaussian-process prior over its features. `gaussian_process` has the likelihood and the inference.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from flead_common.annotations import Texts
+from flead_common.items.annotations import Texts
+from flead_lab.evaluation.results import Floats, Ints
 from flead_lab.extras import required
-from flead_lab.pooled_training import Model
-from flead_lab.results import Floats, Ints
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import Model
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 _AT_ONCE = 16
 
@@ -24,14 +24,14 @@ def _features(model: Model, texts: Sequence[str]) -> Floats:
 
 
 def run(trial: Trial) -> Fitted:
-    gppl, model, corpus = required("flead_lab.gppl", "lab", "GPPL"), Model(trial), trial.training
+    gppl, model, corpus = required("flead_lab.methods.gaussian_process", "lab", "GPPL"), Model(trial), trial.training
 
     def table(pairs: Sequence[Texts]) -> tuple[Floats, Ints]:
         """The texts' features, and each pair as two of their rows."""
         rows = {text: row for row, text in enumerate(sorted({text for pair in pairs for text in pair}))}
         return _features(model, list(rows)), np.array([[rows[text] for text in pair] for pair in pairs])
 
-    model.restart()
+    model.restart(corpus.texts)
     features, pairs = table(corpus.texts)
     judged = pairs[corpus.votes[:, 0]]
     fitted = gppl.fit_gppl(

@@ -2,12 +2,16 @@
 
 import numpy as np
 
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.evaluation.results import Corpus, Floats
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 
 def run(trial: Trial) -> Fitted:
-    counts = np.bincount(trial.leaders(trial.training.counts()), minlength=len(trial.training.labels)) + 1
-    return Fitted(np.tile(counts / counts.sum(), (len(trial.test), 1)))
+    def rows(corpus: Corpus) -> Floats:
+        counts = np.bincount(trial.leaders(corpus.counts()), minlength=len(corpus.labels)) + 1
+        return np.tile(counts / counts.sum(), (len(trial.test), 1))
+
+    return Fitted(trial.training.each(rows))
 
 
 METHOD = Method(

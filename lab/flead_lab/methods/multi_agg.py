@@ -6,8 +6,8 @@ As many multi-task models as annotators each train on all the labels, and after 
 import numpy as np
 
 from flead_lab.methods.multi_task import multi_task_loss
-from flead_lab.pooled_training import Model
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import Model
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 
 def run(trial: Trial) -> Fitted:
@@ -33,4 +33,5 @@ METHOD = Method(
     run,
     needs_names=True,
     is_wide=True,
+    needs_gradients=True,
 )

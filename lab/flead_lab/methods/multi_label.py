@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from flead_lab.methods.multi_task import own_head
-from flead_lab.pooled_training import Model, over_votes
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import Model, over_votes
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 
 def run(trial: Trial) -> Fitted:
@@ -30,4 +30,6 @@ METHOD = Method(
     run,
     needs_names=True,
     is_wide=True,
+    needs_gradients=True,
+    needs_one_label=True,
 )

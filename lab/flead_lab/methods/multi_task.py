@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from flead_common.learning.fitting import Loss
-from flead_lab.pooled_training import Model, over_votes
-from flead_lab.trial import Fitted, Method, Trial
+from flead_lab.methods.pooled_training import Model, over_votes
+from flead_lab.methods.trial import Fitted, Method, Trial
 
 
 def own_head(logits: Tensor, who: Tensor, heads: int) -> Tensor:
@@ -16,8 +16,10 @@ def own_head(logits: Tensor, who: Tensor, heads: int) -> Tensor:
 
 
 def multi_task_loss(model: Model) -> Loss:
+    to_answer = model.towards(model.trial.training.marks.astype(float))
+
     def each(logits: Tensor, who: Tensor, label: Tensor) -> Tensor:
-        return torch.nn.functional.cross_entropy(own_head(logits, who, model.heads), label, reduction="none")
+        return to_answer(own_head(logits, who, model.heads), label)
 
     return over_votes(model.trial, model.device, each)
 
@@ -33,4 +35,5 @@ METHOD = Method(
     run,
     needs_names=True,
     is_wide=True,
+    needs_gradients=True,
 )

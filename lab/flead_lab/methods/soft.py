@@ -3,24 +3,24 @@
 t is an item's votes over their sum, their softmax, or MACE's posterior.
 """
 
+from flead_lab.evaluation.metrics import soft_targets
 from flead_lab.methods.mace import posteriors
-from flead_lab.metrics import soft_targets
-from flead_lab.pooled_training import on_targets
-from flead_lab.trial import Method
+from flead_lab.methods.pooled_training import on_targets
+from flead_lab.methods.trial import Method
 
 METHOD = Method(
     "soft",
     "One model, trained on each item's share of the votes.",
-    lambda trial: on_targets(trial, soft_targets(trial.training.counts())),
+    lambda trial: on_targets(trial, lambda corpus: soft_targets(corpus.counts())),
 )
 ON_SOFTMAX = Method(
     "soft-softmax",
     "One model, trained on the softmax of each item's votes.",
-    lambda trial: on_targets(trial, soft_targets(trial.training.counts(), "softmax")),
+    lambda trial: on_targets(trial, lambda corpus: soft_targets(corpus.counts(), "softmax")),
 )
 ON_MACE = Method(
     "soft-mace",
     "One model, trained on MACE's posterior for each item.",
-    lambda trial: on_targets(trial, posteriors(trial)),
+    lambda trial: on_targets(trial, lambda corpus: posteriors(trial, corpus)),
     needs_names=True,
 )

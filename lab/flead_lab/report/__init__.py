@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from flead_common.files import write_file
-from flead_common.sheets import write_csv
+from flead_common.tables.sheets import write_csv
+from flead_lab.evaluation.results import Results
+from flead_lab.evaluation.summary import Summary, summary
 from flead_lab.report.page import page
 from flead_lab.report.tables import CSV_HEADER, csv_rows, latex, terminal_lines
-from flead_lab.results import Results
 from flead_lab.review.mistakes import FILE as MISTAKES
 from flead_lab.review.mistakes import stored_mistakes
-from flead_lab.summary import Summary, summary
 
 __all__ = ["FILES", "terminal_lines", "write_report"]
 
@@ -18,9 +18,9 @@ PAGE, JSON, CSV, LATEX = "report.html", "results.json", "results.csv", "results.
 FILES = (PAGE, JSON, CSV, LATEX, MISTAKES)
 
 
-def write_report(results: Results, folder: Path, found: Summary | None = None) -> Path:
+def write_report(results: Results, folder: Path | str, found: Summary | None = None) -> Path:
     """Replace `FILES` in the folder and nothing else, and return the page. `found` is the results' summary."""
-    found = found or summary(results)
+    found, folder = found or summary(results), Path(folder)
     texts = {
         JSON: json.dumps(found, indent=2, allow_nan=False) + "\n",
         LATEX: latex(found),

@@ -1,23 +1,19 @@
-"""Line, dot and interval charts as inline SVG, sized to stay legible on a phone."""
+"""Where things go in the line, dot and interval charts, which are sized to stay legible on a phone."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from flead_lab.inference import Difference
-from flead_lab.report.markup import Html, tag
-from flead_lab.verdict import figure, title
+from flead_lab.evaluation.inference import Difference
+from flead_lab.evaluation.results import VOTE
+from flead_lab.evaluation.summary import Comparison
+from flead_lab.evaluation.verdict import subject_of
 
-WIDTH, HEIGHT = 400, 270
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 10, 44
-_NAMES, _ROW = 128, 24
-_MOST_MARKS = 30
-
-
-class Series(NamedTuple):
-    method: str
-    points: Sequence[tuple[float, float]]
+WIDTH, TOP, BOTTOM = 400, 10, 44
+_HEIGHT, _LEFT, _RIGHT, _NAMES = 270, 58, 14, 128
+_PER_PANEL = 3
+Points = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,10 @@ class Axis:
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         return cls([at * step for at in range(first - (first == last), last + 1 + (first == last))], start, end)
 
+    @property
+    def middle(self) -> float:
+        return (self.start + self.end) / 2
+
     def at(self, value: float) -> float:
         return self.start + (self.end - self.start) * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
 
@@ -44,68 +44,33 @@ class Axis:
         return ((self.at(tick), f"{tick:z.{digits}f}") for tick in self.ticks)
 
 
-def framed(caption: str, height: float, shapes: Sequence[str], legend: str = "") -> Html:
-    picture = tag("svg", *shapes, viewBox=f"0 0 {WIDTH} {height}", role="img", aria_label=caption)
-    return tag("figure", tag("figcaption", caption), picture, legend)
+class Panel(NamedTuple):
+    x: Axis
+    y: Axis
+    series: dict[str, tuple[str, Points]]
+    """A method and its points, by colour."""
 
 
-def _across(axis: Axis, bottom: float, name: str) -> Iterator[Html]:
-    for x, text in axis.labelled():
-        yield tag("line", x1=x, x2=x, y1=_TOP, y2=bottom, class_="grid")
-        yield tag("text", text, x=x, y=bottom + 17, text_anchor="middle")
-    yield tag("text", name, x=(axis.start + axis.end) / 2, y=bottom + 37, text_anchor="middle")
+def panels(series: dict[str, Points], extent: Points = ()) -> list[Panel]:
+    """Many lines in one chart cannot be told apart. FLEAD and the vote are in each, in colours of their own.
+
+    The axes take in `extent`, or else the panel's own points.
+    """
+    drawn = {method: points for method, points in series.items() if points}
+    fixed = {"subject": subject_of(drawn), "vote": VOTE}
+    anchors = {colour: (method, drawn.pop(method)) for colour, method in fixed.items() if method in drawn}
+    others, found = list(drawn.items()), []
+    for start in range(0, max(len(others), bool(anchors)), _PER_PANEL):
+        own = anchors | {f"other{at}": one for at, one in enumerate(others[start : start + _PER_PANEL])}
+        xs, ys = zip(*(extent or [point for _, points in own.values() for point in points]), strict=True)
+        x = Axis.over(xs, _LEFT, WIDTH - _RIGHT, 1 if all(isinstance(value, int) for value in xs) else 0.001)
+        found.append(Panel(x, Axis.over(ys, _HEIGHT - BOTTOM, TOP), own))
+    return found
 
 
-def _up(axis: Axis, name: str) -> Iterator[Html]:
-    for y, text in axis.labelled():
-        yield tag("line", x1=_LEFT, x2=WIDTH - _RIGHT, y1=y, y2=y, class_="grid")
-        yield tag("text", text, x=_LEFT - 6, y=y + 4, text_anchor="end")
-    yield tag("text", name, transform=f"translate(12 {(axis.start + axis.end) / 2}) rotate(-90)", text_anchor="middle")
-
-
-def _marks(series: Series, x: Axis, y: Axis, lines: bool) -> Iterator[Html]:
-    if lines:
-        yield tag("polyline", points=" ".join(f"{x.at(a):.1f},{y.at(b):.1f}" for a, b in series.points))
-    if not lines or len(series.points) <= _MOST_MARKS:
-        for a, b in series.points:
-            tip = tag("title", f"{title(series.method)}: {a:.3g}, {figure(b)}")
-            yield tag("circle", tip, cx=x.at(a), cy=y.at(b), r=2.5 if lines else 4)
-
-
-def plot(
-    caption: str,
-    names: tuple[str, str],
-    series: Sequence[Series],
-    colours: Sequence[str],
-    extent: Sequence[tuple[float, float]],
-    *,
-    guide: tuple[float, float] | None = None,
-    lines: bool = True,
-) -> Html:
-    """The axes take in `extent`. `guide` is the slope and intercept of a dashed line to compare with."""
-    xs, ys = zip(*extent, strict=True)
-    x = Axis.over(xs, _LEFT, WIDTH - _RIGHT, 1 if all(isinstance(value, int) for value in xs) else 0.001)
-    y = Axis.over(ys, HEIGHT - _BOTTOM, _TOP)
-    shapes = [*_across(x, HEIGHT - _BOTTOM, names[0]), *_up(y, names[1])]
-    if guide:
-        y1, y2 = (y.at(guide[0] * tick + guide[1]) for tick in (x.ticks[0], x.ticks[-1]))
-        shapes.append(tag("line", x1=x.start, x2=x.end, y1=y1, y2=y2, class_="guide"))
-    coloured = list(zip(series, colours, strict=True))
-    shapes += [tag("g", *_marks(one, x, y, lines), class_=f"series {colour}") for one, colour in coloured[::-1]]
-    keys = (tag("li", title(one.method), class_=colour) for one, colour in coloured)
-    return framed(caption, HEIGHT, shapes, tag("ul", *keys, class_="legend"))
-
-
-def intervals(caption: str, name: str, gaps: Sequence[tuple[str, Difference]]) -> Html:
-    """A row for each method: its difference as a dot, on the line of its interval."""
-    spans = [(method, gap["outcome"], [gap["low"] or 0, gap["mean"] or 0, gap["high"] or 0]) for method, gap in gaps]
-    x = Axis.over([0, *(value for *_, span in spans for value in span)], _NAMES, WIDTH - _RIGHT - 4)
-    bottom = _TOP + _ROW * len(gaps)
-    shapes = [*_across(x, bottom, name), tag("line", x1=x.at(0), x2=x.at(0), y1=_TOP, y2=bottom, class_="guide")]
-    for row, (method, outcome, span) in enumerate(spans):
-        y, (low, mean, high) = _TOP + _ROW * (row + 0.5), map(x.at, span)
-        tip = tag("title", f"{title(method)}: {figure(span[1], signed=True)}, {outcome}")
-        marks = tag("line", x1=low, x2=high, y1=y, y2=y), tag("circle", cx=mean, cy=y, r=4)
-        shapes.append(tag("text", title(method), x=_NAMES - 10, y=y + 4, text_anchor="end"))
-        shapes.append(tag("g", tip, *marks, class_=f"series {outcome}"))
-    return framed(caption, bottom + _BOTTOM, shapes)
+def differences(found: Comparison, metric: str) -> tuple[Axis, dict[str, Difference]]:
+    gaps = {method: own[metric] for method, own in found["against_vote"].items()}
+    # The majority class is so far behind that its scale would hide the differences between the others.
+    gaps = {method: gap for method, gap in gaps.items() if method != "majority-class"} or gaps
+    ends = [end or 0 for gap in gaps.values() for end in (gap["low"], gap["mean"], gap["high"])]
+    return Axis.over([0, *ends], _NAMES, WIDTH - _RIGHT - 4), gaps

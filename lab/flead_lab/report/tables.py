@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from flead_common.reading.phrases import counted
-from flead_lab.inference import LEVEL, Estimate
-from flead_lab.metrics import METRICS
-from flead_lab.summary import Comparison, Summary
-from flead_lab.text_table import aligned
-from flead_lab.verdict import HEADLINE, figure, title
+from flead_common.tables.phrases import counted
+from flead_lab.evaluation.inference import LEVEL, Estimate
+from flead_lab.evaluation.metrics import METRICS
+from flead_lab.evaluation.summary import Comparison, Summary
+from flead_lab.evaluation.text_table import aligned
+from flead_lab.evaluation.verdict import HEADLINE, figure, title
 
 CSV_HEADER = (
     *("variant", "annotators", "method", "metric", "mean", "low", "high"),
@@ -19,8 +19,8 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " ", "\r": " "}
 )
 _MARKS = {"better": "+", "worse": "-", "noise": ""}
-_IN_PAPER = ("accuracy", "macro_f1", "weighted_f1", "cross_entropy", "dist_ce", "wasserstein")
-_IN_TERMINAL = ("accuracy", "macro_f1", "cross_entropy", "dist_ce", "wasserstein")
+_IN_PAPER = ("accuracy", "macro_f1", "micro_f1", "weighted_f1", "cross_entropy", "dist_ce", "wasserstein")
+_IN_TERMINAL = ("accuracy", "macro_f1", "micro_f1", "cross_entropy", "dist_ce", "wasserstein")
 
 
 def metrics_of(part: Comparison) -> list[str]:

@@ -4,14 +4,14 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from flead_common.annotations import item_key, shown
 from flead_common.errors import UserError
+from flead_common.items.annotations import item_key, shown
 from flead_common.seeds import digest
-from flead_lab.inference import paired
-from flead_lab.metrics import Reference
-from flead_lab.results import VOTE, Results
-from flead_lab.summary import main_runs, scored
-from flead_lab.verdict import subject_of
+from flead_lab.evaluation.inference import paired
+from flead_lab.evaluation.metrics import Reference
+from flead_lab.evaluation.results import VOTE, Results
+from flead_lab.evaluation.summary import main_runs, scored
+from flead_lab.evaluation.verdict import subject_of
 
 FILE = "mistakes.json"
 VERSION = 1
@@ -39,11 +39,12 @@ def stored_mistakes(results: Results) -> str:
     ours, theirs = paired(methods.get(subject, {}), methods.get(VOTE, {}))
     mistakes = []
     for key in sorted(key for key in ours if key[0] == min(ours)[0]):
-        said = (runs[key].probabilities.argmax(axis=1) for runs in (ours, theirs))
-        for item, one, other in zip(ours[key].items, *said, strict=True):
-            if (gold := reference.truth[item]) not in (one, other):
-                texts, predicted = corpus.texts[item], {subject: corpus.labels[one], VOTE: corpus.labels[other]}
-                mistakes.append(Mistake(item_key(texts).hex(), list(shown(texts)), corpus.labels[gold], predicted))
+        terms = (ours[key].terms["true"], ours[key].terms["predicted"], theirs[key].terms["predicted"])
+        for item, *marks in zip(ours[key].items, *terms, strict=True):
+            gold, one, other = map(corpus.named, marks)
+            if gold not in (one, other):
+                texts = corpus.texts[item]
+                mistakes.append(Mistake(item_key(texts).hex(), list(shown(texts)), gold, {subject: one, VOTE: other}))
     stored = {"version": VERSION, "methods": [subject, VOTE] if ours else [], "mistakes": list(map(asdict, mistakes))}
     return json.dumps(stored, indent=1) + "\n"
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from flead_common.errors import UserError
-from flead_common.reading.phrases import counted
-from flead_lab.agreement import krippendorff_alpha
-from flead_lab.inference import ALPHA
-from flead_lab.results import Ints
+from flead_common.scoring.alpha import krippendorff_alpha
+from flead_common.tables.phrases import counted
+from flead_lab.evaluation.inference import ALPHA
+from flead_lab.evaluation.results import Ints
+from flead_lab.evaluation.verdict import p_figure, title
 from flead_lab.review.mistakes import Mistake
 from flead_lab.review.sheet import RATINGS, read_ratings
-from flead_lab.verdict import p_figure, title
 
 _BLANK = -1
 Shares = dict[str, dict[str, float]]

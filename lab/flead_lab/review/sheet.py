@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from flead_common.errors import UserError
-from flead_common.labels import label_key
-from flead_common.reading import ReadOptions
-from flead_common.reading.formats.detect import opened
-from flead_common.reading.names import name_key
-from flead_common.reading.phrases import listed, quoted
-from flead_common.reading.table import Request
-from flead_common.reading.vocabulary import Vocabulary
 from flead_common.seeds import digest
-from flead_common.sheets import text_header, write_csv, write_label_sheet
+from flead_common.study.labels import label_key
+from flead_common.tables import ReadOptions
+from flead_common.tables.formats.detect import opened
+from flead_common.tables.names import name_key
+from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.sheets import text_header, write_csv, write_label_sheet
+from flead_common.tables.table import Request
+from flead_common.tables.vocabulary import Vocabulary
 from flead_lab.review.mistakes import Mistake
 
 RATINGS = ("agree", "partly agree", "disagree")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from flead_common.addresses import Address
 from flead_common.errors import UserError
 from flead_common.files import write_file
-from flead_server.folder import StudyFolder
+from flead_common.study.addresses import Address
+from flead_server.storage.folder import StudyFolder
 
 TOKEN_VARIABLE = "FLEAD_MONITOR_TOKEN"
 TOKEN_FILE_VARIABLE = "FLEAD_MONITOR_TOKEN_FILE"

@@ -2,26 +2,28 @@
 
 import platform
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from flead_common.protocol import State
-from flead_server.folder import StudyFolder
-from flead_server.monitoring.standing import Standing, grouped
-from flead_server.server_certificate import expiry_dates
-from flead_server.status import Status
+from flead_common.protocol.words import State
+from flead_server.membership.server_certificate import expiry_dates
+from flead_server.monitoring.standings import Standing
+from flead_server.monitoring.status import Status
+from flead_server.storage.folder import StudyFolder
 
-Reading = tuple[str, str, float | None]
+GaugeValue = tuple[str, str, float | None]
 """A name, a meaning and a value. One with no value is left out, since a 0 would be drawn and alerted on."""
 
 
-def _rounds(status: Status) -> Iterator[Reading]:
+def _rounds(status: Status) -> Iterator[GaugeValue]:
     opened = status.open_round
     yield "round", "The last completed round.", status.round
     yield "rounds_planned", "The round after which the study ends.", status.rounds
+    yield "held", "1 while a restored backup has undone a withdrawal or a revocation.", status.held
     yield "quorum", "The updates that a round needs.", status.quorum
     yield "round_updates", "Updates that the open round has.", opened.updates if opened else 0
     yield "round_opened_timestamp_seconds", "When the open round opened.", opened.opened_at if opened else None
@@ -30,18 +32,23 @@ def _rounds(status: Status) -> Iterator[Reading]:
     yield "checkpoint_timestamp_seconds", "When the newest checkpoint was written.", status.checkpoint_at
 
 
-def _annotators(status: Status) -> Iterator[Reading]:
-    sizes = {standing: len(members) for standing, members in grouped(status).items()}
+def _annotators(status: Status) -> Iterator[GaugeValue]:
+    awaited = Counter(each.online for each in status.having(Standing.WORKING, Standing.ABSENT, Standing.LABELLING))
     yield "annotators_invited", "Annotators whose kit is not revoked.", len(status.annotators)
     yield "annotators_connected", "Annotators who are online.", sum(each.online for each in status.annotators)
-    answered = sizes[Standing.DONE] + sizes[Standing.STUCK]
+    answered = len(status.having(Standing.STUCK, Standing.READY, Standing.DONE))
     yield "annotators_answered", "Annotators who have answered the open round, with or without an update.", answered
-    yield "annotators_working", "Annotators who are awaited and online.", sizes[Standing.WORKING]
-    yield "annotators_absent", "Annotators who are awaited and offline.", sizes[Standing.ABSENT]
+    yield "annotators_working", "Annotators who are awaited and online.", awaited[True]
+    yield "annotators_absent", "Annotators who are awaited and offline.", awaited[False]
     yield "leave_requests", "Annotators who have asked to be withdrawn, and are not yet.", len(status.leave_requests)
+    if shares := [(each.assigned, each.labelled or 0) for each in status.annotators if each.assigned is not None]:
+        yield "items_assigned", "The items in all annotators' shares.", sum(assigned for assigned, _ in shares)
+        yield "items_labelled", "Those of them that are labelled.", sum(labelled for _, labelled in shares)
+    if status.agreement:
+        yield "agreement_alpha", "Krippendorff's alpha on the open sample.", status.agreement.krippendorff_alpha
 
 
-def _scores(status: Status) -> Iterator[Reading]:
+def _scores(status: Status) -> Iterator[GaugeValue]:
     yield "best_round", "The round that 'flead export' would write.", status.best_round
     if status.curve:
         point = status.curve[-1]
@@ -49,6 +56,9 @@ def _scores(status: Status) -> Iterator[Reading]:
         yield "heldout_cross_entropy", "Its cross-entropy, over all annotators' held-out labels.", point.cross_entropy
         yield "heldout_accuracy_ratio", "Its accuracy on them.", point.accuracy
         yield "heldout_labels", "How many labels those are.", point.labels
+        yield "heldout_baseline_cross_entropy", "That of guessing their frequencies.", point.baseline_cross_entropy
+        yield "heldout_macro_f1_ratio", "The model's macro-F1 on them.", point.macro_f1
+        yield "heldout_micro_f1_ratio", "Its micro-F1, where an item has several labels.", point.micro_f1
 
 
 def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:

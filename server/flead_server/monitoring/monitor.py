@@ -1,78 +1,96 @@
 """Puts monitoring together for a running server."""
 
+import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
-from flead_common.protocol import State
-from flead_common.settings import Settings
-from flead_server.audit import AuditLog
-from flead_server.events import Event, Events, Kind
-from flead_server.folder import StudyFolder
-from flead_server.live import Live, Witness
+from flead_common.errors import UserError
+from flead_common.protocol.words import State
+from flead_common.study.settings import Settings
+from flead_common.web import serving
+from flead_server.events import Events
 from flead_server.monitoring.access import required_token
 from flead_server.monitoring.gauges import Gauges
+from flead_server.monitoring.live import Live, published
 from flead_server.monitoring.overview import overview
-from flead_server.monitoring.port import open_port, serving, url_of
+from flead_server.monitoring.port import open_port, url_of
 from flead_server.monitoring.recent import recent_events
 from flead_server.monitoring.routes import application
+from flead_server.monitoring.status import Status, read_status
 from flead_server.monitoring.tallies import Tallies
-from flead_server.status import Status, read_status
+from flead_server.stage import Stage
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.folder import StudyFolder
 
 _FRESH_FOR = 0.5
 _EVENTS_SHOWN = 40
+_LINGER = 3.0
+"""A page asks every two seconds. If one is open, the port outlasts the study by this long, to tell it the end."""
 
 
-class _View:
-    """The study as readers see it. However many they are, the folder is seldom read twice in a moment."""
+class Monitor(NamedTuple):
+    url: str
+    sentence: str
+    """Tells the operator where the page is."""
 
-    def __init__(self, folder: StudyFolder, settings: Settings, live: Callable[[], Live]) -> None:
-        self._folder, self._settings, self._live = folder, settings, live
+
+class _Watched:
+    """The running server's status. However many are watching, the folder is seldom read twice in a moment."""
+
+    def __init__(self, folder: StudyFolder, settings: Settings, stage: Stage, url: str) -> None:
+        self._folder, self._settings, self._stage, self._url = folder, settings, stage, url
         self._lock = threading.Lock()
-        self._kept: Status | None = None
-        self._stale_at = 0.0
-        self._is_listening = False
+        self._kept: tuple[object, Status] | None = None
+        self._page_asked_at = -math.inf
+        self._is_closing = False
 
-    def notice(self, event: Event) -> None:
-        if event.kind in (Kind.STARTED, Kind.STOPPED):
-            self._is_listening = event.kind == Kind.STARTED
+    def _live(self) -> Live | None:
+        return None if self._is_closing else Live.of(self._stage, self._url)
 
     def is_ready(self) -> bool:
-        return self._is_listening and self._live().state != State.STARTING
+        return self._stage.is_listening and self._stage.position[0] != State.STARTING
 
     def status(self) -> Status:
         with self._lock:
             live = self._live()
-            if self._kept is None or self._kept.state != live.state or time.monotonic() > self._stale_at:
-                self._kept = read_status(self._folder, self._settings, live)
-                self._stale_at = time.monotonic() + _FRESH_FOR
-            return self._kept
+            moment = (live and live.state, time.monotonic() // _FRESH_FOR)
+            if self._kept is None or self._kept[0] != moment:
+                # A running server follows a change of rounds, and the operator may be halfway through making one.
+                with suppress(UserError):
+                    self._settings = replace(self._settings, rounds=self._folder.settings().rounds)
+                self._kept = moment, read_status(self._folder, self._settings, live)
+            return self._kept[1]
 
     def page(self) -> dict[str, Any]:
+        self._page_asked_at = time.monotonic()
         return overview(self._settings, self.status(), recent_events(self._folder, self._live(), _EVENTS_SHOWN))
+
+    def close(self) -> None:
+        self._is_closing = True
+        if time.monotonic() < self._page_asked_at + 2 * _LINGER:
+            time.sleep(_LINGER)
 
 
 @contextmanager
-def monitoring(folder: StudyFolder, settings: Settings, witness: Witness, events: Events) -> Iterator[str]:
-    """Yields a sentence that says where the page is."""
-    token, view = required_token(folder, settings.monitor), _View(folder, settings, witness.live)
+def monitoring(folder: StudyFolder, settings: Settings, stage: Stage, events: Events) -> Iterator[Monitor]:
+    """Serves the page, the metrics and the health routes, and keeps `live.json`. The caller holds the server's lock."""
+    token, registry = required_token(folder, settings.monitor), CollectorRegistry()
     # The counters go on from the audit log, so the time at which this process made them would mislead.
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    registry = CollectorRegistry()
-    registry.register(Gauges(folder, view.status))
     ProcessCollector(namespace="flead", registry=registry)
     tallies = Tallies(registry)
     tallies.catch_up(AuditLog(folder.audit).entries())
     events.listen(tallies.count)
-    events.listen(view.notice)
-    with (
-        open_port(settings.monitor, settings.listen_on.port) as port,
-        serving(port, application(registry, view.page, view.is_ready, token)),
-    ):
-        witness.monitor = url_of(port)
-        needs = f" and need the token in {token.source}" if token else ""
-        yield f"The live page and /metrics are at {witness.monitor}{needs}"
+    with open_port(settings.monitor, settings.listen_on.port) as port:
+        url, needs = url_of(port), f" and need the token in {token.source}" if token else ""
+        watched = _Watched(folder, settings, stage, url)
+        registry.register(Gauges(folder, watched.status))
+        app = application(registry, watched.page, watched.is_ready, token)
+        with serving(port, app), published(folder, stage, url), closing(watched):
+            yield Monitor(url, f"The live page and /metrics are at {url}{needs}")

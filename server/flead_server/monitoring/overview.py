@@ -1,14 +1,15 @@
-"""All that the live page shows. It is built from the status, which holds no annotator's own scores or counts."""
+"""All that the live page shows: the study's status, and the sentences that go with it."""
 
 import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from flead_common.settings import Settings
+from flead_common.study.settings import Settings
 from flead_server.monitoring.recent import Recent
-from flead_server.monitoring.standing import grouped, headline, part
-from flead_server.status import Status
+from flead_server.monitoring.standings import Standing
+from flead_server.monitoring.status import Status
+from flead_server.monitoring.wording import advice, headline, part, silence
 
 
 def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[str, Any]:
@@ -17,12 +18,16 @@ def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[s
         **asdict(status),
         "now": now,
         "headline": headline(status, now),
+        "advice": " ".join(advice(status, now)),
+        "quality_notes": status.quality.notes if status.quality else [],
         "address": str(settings.address),
         "model": model.name if model.is_absolute() else settings.model,
         "labels": settings.labels,
         "groups": {
-            standing: [{"name": each.name, "online": each.online, "part": part(each)} for each in members]
-            for standing, members in grouped(status).items()
+            standing: [
+                {**vars(each), "part": part(each), "silence": silence(each, now)} for each in status.having(standing)
+            ]
+            for standing in Standing
         },
         "events": [asdict(event) for event in events],
     }

@@ -1,15 +1,10 @@
-"""The monitoring port, and the web server on it."""
+"""The monitoring port."""
 
 import socket
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
-import uvicorn
-from starlette.types import ASGIApp
-
-from flead_common.addresses import Address
 from flead_common.errors import UserError
+from flead_common.study.addresses import Address
 
 USUAL = Address("127.0.0.1", 9093)
 
@@ -48,28 +43,3 @@ def url_of(port: socket.socket) -> str:
     """As this machine reaches it."""
     address = Address(*port.getsockname()[:2])
     return f"http://{Address(USUAL.host, address.port) if address.ip and address.ip.is_unspecified else address}/"
-
-
-@contextmanager
-def serving(port: socket.socket, app: ASGIApp) -> Iterator[None]:
-    config = uvicorn.Config(
-        app,
-        loop="asyncio",
-        http="h11",
-        ws="none",
-        lifespan="off",
-        proxy_headers=False,
-        server_header=False,
-        # Whoever can reach the port could otherwise fill the log with complaints about malformed requests.
-        log_config=None,
-        log_level="error",
-        timeout_graceful_shutdown=1,
-    )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([port],), name="monitor", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(3)

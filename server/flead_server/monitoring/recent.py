@@ -1,24 +1,20 @@
 """Recent events, in words. They come from the audit log, which outlasts a restart and has other commands' entries."""
 
-import json
-import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from flead_common.protocol import Outcome, Refusal
-from flead_common.reading.phrases import counted
-from flead_common.schema import spell_duration
+from flead_common.protocol.words import Outcome, Refusal
+from flead_common.study.schema import spell_duration
+from flead_common.tables.phrases import counted
 from flead_server.events import Kind
-from flead_server.folder import StudyFolder
-from flead_server.live import Live
-from flead_server.monitoring.standing import few_of
+from flead_server.monitoring.audit_tail import newest_first
+from flead_server.monitoring.cautions import few_of
+from flead_server.monitoring.live import Live
+from flead_server.storage.folder import StudyFolder
 
-_TAIL = 2**18
 _PLAIN = {
     Kind.CREATED: "The study was created.",
     Kind.RENEWED: "The server's certificate was issued.",
@@ -32,6 +28,7 @@ _FOLDED = {
     Kind.INVITED: "Invited {}.",
     Kind.REVOKED: "Revoked {}.",
     Kind.LEAVE_REQUESTED: "{} asked to leave.",
+    Kind.REGISTERED: "{} registered a key for secure sums.",
     Kind.CONNECTED: "{} connected.",
     Kind.DISCONNECTED: "{} disconnected.",
 }
@@ -71,20 +68,20 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
     return (_PLAIN | _FOLDED)[kind]
 
 
-def _newest_first(audit: Path) -> Iterator[_Entry]:
-    """Only the log's end is read, since a long study's log is large. Lines that cannot be worded are passed over."""
-    lines: list[bytes] = []
-    with suppress(FileNotFoundError), audit.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
-        lines = file.readlines()
-    for line in reversed(lines):
+def _worded(audit: Path) -> Iterator[_Entry]:
+    """Entries that cannot be worded are passed over, and so is the revocation with which a withdrawal begins."""
+    withdrawn = set()
+    for entry in newest_first(audit):
+        if entry["event"] == Kind.WITHDRAWN:
+            withdrawn.add(str(entry.get("annotator")))
+        elif entry["event"] == Kind.REVOKED and (name := str(entry.get("annotator"))) in withdrawn:
+            withdrawn.remove(name)
+            continue
         try:
-            entry = json.loads(line)
-            kind, time = Kind(entry["event"]), datetime.fromisoformat(entry["time"]).timestamp()
-            wording = _wording(kind, entry)
+            wording = _wording(entry["event"], entry)
         except (ValueError, KeyError, TypeError):
             continue
-        yield _Entry(time, wording, entry.get("annotator"), kind in (Kind.REJECTED, Kind.REFUSED))
+        yield _Entry(entry["time"], wording, entry.get("annotator"), entry["event"] in (Kind.REJECTED, Kind.REFUSED))
 
 
 def _folded(entries: Iterator[_Entry]) -> Iterator[Recent]:
@@ -97,5 +94,5 @@ def _folded(entries: Iterator[_Entry]) -> Iterator[Recent]:
 def recent_events(folder: StudyFolder, live: Live | None, most: int) -> list[Recent]:
     """Newest first."""
     warnings = [Recent(time, text, is_problem=True) for time, text in reversed(live.warnings if live else ())]
-    logged = islice(_folded(_newest_first(folder.audit)), most)
+    logged = islice(_folded(_worded(folder.audit)), most)
     return sorted([*warnings, *logged], key=lambda event: -event.time)[:most]

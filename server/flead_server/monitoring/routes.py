@@ -14,7 +14,7 @@ from starlette.routing import Route
 from flead_common.errors import FleadError
 from flead_server.monitoring.access import Token, names_loopback
 
-Answer = Callable[[Request], Response]
+Handler = Callable[[Request], Response]
 _HEADERS = {
     # Even if a name were ever taken for markup, it could run no script and load nothing.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -28,6 +28,8 @@ _PAGE = {
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
     "/chart.js": ("chart.js", "text/javascript"),
+    "/quality.js": ("quality.js", "text/javascript"),
+    "/clock.js": ("clock.js", "text/javascript"),
     "/dom.js": ("dom.js", "text/javascript"),
     "/icon.svg": ("icon.svg", "image/svg+xml"),
 }
@@ -42,7 +44,7 @@ def _turned_away(request: Request, token: Token | None) -> Response | None:
     return None
 
 
-def _guarded(path: str, answer: Answer, token: Token | None) -> Route:
+def _guarded(path: str, answer: Handler, token: Token | None) -> Route:
     def endpoint(request: Request) -> Response:
         try:
             response = _turned_away(request, token) or answer(request)
@@ -63,7 +65,7 @@ def _probe(is_well: Callable[[], bool]) -> Callable[[Request], Awaitable[Respons
     return endpoint
 
 
-def _asset(name: str, media_type: str) -> Answer:
+def _asset(name: str, media_type: str) -> Handler:
     content = files(__package__).joinpath("page", name).read_bytes()
     return lambda _: Response(content, media_type=media_type)
 
@@ -78,7 +80,7 @@ def application(
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), headers={"Content-Type": content_type})
 
-    answers: dict[str, Answer] = {
+    answers: dict[str, Handler] = {
         "/metrics": metrics,
         "/status.json": lambda _: JSONResponse(overview()),
         **{path: _asset(*asset) for path, asset in _PAGE.items()},

@@ -47,6 +47,7 @@ class Attendance:
                 self._ever_connected.add(entry["annotator"])
             case Kind.ROUND_OPENED:
                 self._opened(entry["round"], set(entry["members"]))
+                self.rounds[entry["round"]].pool.update(entry.get("joined", ()))
             case Kind.ROUND_CLOSED if entry["round"] in self.rounds:
                 this, members = self.rounds[entry["round"]], set(entry["members"])
                 this.missed = (this.missed | (self._open or set())) - members

@@ -7,15 +7,16 @@ from dataclasses import replace
 from flead_common.errors import FleadError
 from flead_common.files import remove_partials, sync_folder, write_file
 from flead_common.locks import exclusive, is_held
-from flead_common.settings import Settings
-from flead_server.administration import editing, shut_out
-from flead_server.audit import AuditLog
-from flead_server.checkpoints import Checkpoints, without_final_score
+from flead_common.study.settings import Settings
 from flead_server.events import Kind
-from flead_server.folder import StudyFolder
-from flead_server.identity import Identity
-from flead_server.roster import Annotator, Roster
-from flead_server.withdrawal.ledger import Ledger, Loss, Withdrawal
+from flead_server.membership.administration import editing, shut_out
+from flead_server.membership.ledger import Deletion, Ledger, Withdrawal
+from flead_server.membership.mask_keys import MaskKeys
+from flead_server.membership.roster import Roster, RosterEntry
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.checkpoints import Checkpoints, without_final_score
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.identity import Identity
 from flead_server.withdrawal.loss import Influence
 from flead_server.withdrawal.receipt import receipt, receipt_path
 
@@ -23,7 +24,7 @@ SERVER_PATIENCE = 600.0
 _TELL_AFTER = 5.0
 
 
-def begin(folder: StudyFolder, annotator: Annotator) -> Withdrawal:
+def begin(folder: StudyFolder, annotator: RosterEntry) -> Withdrawal:
     """The point of no return."""
     with editing(folder):
         ledger, known = Ledger.read(folder), Roster(folder.roster).everyone()[annotator.name]
@@ -62,25 +63,32 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
     if loss is None:
         influence = Influence(folder, settings, withdrawal.name)
         withdrawal = replace(withdrawal, loss=(loss := influence.loss()))
-        (ledger := ledger.put(withdrawal, influence.turnout())).write(folder)
-    _delete(folder, loss)
+        (ledger := ledger.put(withdrawal, influence.sampling())).write(folder)
+    _delete(folder, settings, loss)
+    MaskKeys.read(folder).forget(withdrawal.name)
     log, number = AuditLog(folder.audit), withdrawal.number
     if not any((entry.get("event"), entry.get("withdrawal")) == (Kind.WITHDRAWN, number) for entry in log.entries()):
         log.note(Kind.WITHDRAWN, annotator=withdrawal.name, withdrawal=number, round=loss.back_to)
     folder.receipts.mkdir(exist_ok=True)
     remove_partials(folder.receipts)
-    text = receipt(Identity.read(folder).id, withdrawal, loss, time.time())
+    text = receipt(Identity.read(folder).id, settings, withdrawal, loss, time.time())
     write_file(receipt_path(folder, withdrawal), text.encode())
     ledger.put(withdrawal := replace(withdrawal, is_done=True)).write(folder)
     return withdrawal
 
 
-def _delete(folder: StudyFolder, loss: Loss) -> None:
+def _delete(folder: StudyFolder, settings: Settings, loss: Deletion) -> None:
     store = Checkpoints(folder.checkpoints)
     for name in loss.answers:
         (folder.spool / name).unlink(missing_ok=True)
     store.erase(loss.checkpoints)
-    for number in loss.final_scores:
-        store.rewrite(without_final_score(store.record(number)))
+    for number in store.rounds() if loss.final_scores else ():
+        record = former = store.record(number)
+        if number in loss.final_scores:
+            record = without_final_score(record)
+        if settings.privacy == "secure":
+            record = replace(record, curve=tuple(each for each in record.curve if each.round not in loss.final_scores))
+        if record != former:
+            store.rewrite(record)
     if folder.spool.exists():
         sync_folder(folder.spool)

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from flead_common.reading.phrases import counted
-from flead_common.settings import Settings
-from flead_server.folder import StudyFolder
-from flead_server.monitoring.standing import few_of
-from flead_server.roster import Roster
-from flead_server.withdrawal.ledger import Loss
+from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
+from flead_common.tables.phrases import counted
+from flead_server.membership.ledger import Deletion
+from flead_server.membership.roster import Roster
+from flead_server.monitoring.cautions import few_of
+from flead_server.storage.folder import StudyFolder
 from flead_server.withdrawal.loss import Influence
-from flead_server.withdrawal.receipt import NO_RECALL, deletions, lost_rounds
-
-_FEWEST_IN_A_SECURE_SUM = 3
+from flead_server.withdrawal.receipt import NO_RECALL, about_texts, deletions, lost_rounds
 
 
 def forecast(folder: StudyFolder, settings: Settings, name: str) -> Iterator[str]:
@@ -27,14 +25,15 @@ def forecast(folder: StudyFolder, settings: Settings, name: str) -> Iterator[str
     elif loss.completed in loss.final_scores:
         yield "The other annotators must connect again if the final model is to have a score."
     yield from shortfall(folder, settings, name)
+    yield from about_texts(settings)
     yield NO_RECALL
 
 
-def _caveats(influence: Influence, settings: Settings, loss: Loss) -> Iterator[str]:
+def _caveats(influence: Influence, settings: Settings, loss: Deletion) -> Iterator[str]:
     """Why the result may differ from a study that they never joined."""
     if gone := influence.gone_for_good(loss.back_to):
         yield f"The work of {few_of(gone, 8)} in those rounds is lost too, unless you invite them again."
-    now = {**settings.resolved(), "weighting": settings.weighting}
+    now = settings.recorded()
     earlier = (record.training for number, record in influence.records.items() if number > loss.back_to)
     if changed := sorted({key for then in earlier for key, value in then.items() if now.get(key) != value}):
         yield f"They run with today's study.yaml, in which {few_of(changed, 8)} changed since."
@@ -45,9 +44,7 @@ def _caveats(influence: Influence, settings: Settings, loss: Loss) -> Iterator[s
 def shortfall(folder: StudyFolder, settings: Settings, name: str) -> Iterator[str]:
     left = len(Roster(folder.roster).invited().keys() - {name})
     needed, remedy = max(settings.min_annotators, settings.needed_updates), "Invite someone"
-    if settings.privacy == "secure":
-        needed = max(needed, settings.secure_threshold or _FEWEST_IN_A_SECURE_SUM)
-    if left >= (_FEWEST_IN_A_SECURE_SUM if settings.privacy == "secure" else 1):
+    if left >= (FEWEST_IN_A_SUM if settings.privacy == "secure" else 1):
         keys = "min_annotators and quorum" + " (and secure_threshold)" * bool(settings.secure_threshold)
         remedy += f", or lower {keys} in study.yaml and restart the server"
     if left < needed:

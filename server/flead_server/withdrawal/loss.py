@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol import group_id, message_id
-from flead_common.settings import Settings
-from flead_server.audit import AuditLog
-from flead_server.checkpoints import Checkpoints
-from flead_server.folder import StudyFolder
-from flead_server.history import Record
-from flead_server.roster import Roster
-from flead_server.spool import Spool
-from flead_server.stored import Damaged
-from flead_server.turnout import Absences, Turnout
+from flead_common.protocol.words import group_id, message_id
+from flead_common.study.settings import Settings
+from flead_server.membership.ledger import Deletion
+from flead_server.membership.roster import Roster
+from flead_server.membership.sampling import Absences, Sampling
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import Record
+from flead_server.storage.spool import Spool
+from flead_server.storage.stored import Damaged
 from flead_server.withdrawal.attendance import Attendance
-from flead_server.withdrawal.ledger import Loss
 
 
 class Influence:
@@ -79,17 +79,21 @@ class Influence:
                 spared.add("round")
         return sorted(path.name for path in self._spool.path.glob("*") if path.stem not in spared)
 
-    def loss(self) -> Loss:
+    def loss(self) -> Deletion:
         back_to = self._back_to()
         kept = {number: record for number, record in self.records.items() if number <= back_to}
         # A record that cannot be read cannot show that the annotator is not in it.
         doomed = [self._store.folder(number) for number in self._stored if number not in kept]
         doomed += self._store.set_aside()
-        scored = [number for number, record in kept.items() if record.finished and self._may_have_scored(number)]
+        finished = {number for number, record in kept.items() if record.finished}
+        if self._settings.privacy == "secure" and kept:
+            # Later records carry the score of a last exchange, also once its own record is pruned.
+            finished |= self._attendance.strangers.keys() & kept[max(kept)].scores.keys()
+        scored = sorted(filter(self._may_have_scored, finished))
         answers = self._answers(kept.get(self._completed))
-        return Loss(self._completed, back_to, [path.name for path in doomed], scored, answers)
+        return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers)
 
-    def turnout(self) -> Turnout:
+    def sampling(self) -> Sampling:
         others = frozenset(self._everyone) - {self._name}
         repeats = {
             number: Absences(others - this.pool - this.missed, others & this.missed)
@@ -99,7 +103,7 @@ class Influence:
             late = {name for name in others if self._first_rounds.get(name, self._completed + 1) > number}
             # Under sampling, a late first round does not show a late invitation.
             repeats[number] = Absences(frozenset(() if self._settings.sample else late))
-        return Turnout(dict(sorted(repeats.items())))
+        return Sampling(dict(sorted(repeats.items())))
 
     def gone_for_good(self, back_to: int) -> list[str]:
         """Revoked annotators whose updates are in the deleted rounds. They cannot train those again."""

@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from flead_common.reading.phrases import counted
+from flead_common.study.settings import Settings
+from flead_common.tables.phrases import counted
 from flead_server.events import timestamp
-from flead_server.folder import StudyFolder
-from flead_server.withdrawal.ledger import Loss, Withdrawal
+from flead_server.membership.ledger import Deletion, Withdrawal
+from flead_server.storage.folder import StudyFolder
 
 VERSION = 1
 NO_RECALL = "Models already exported or sent to clients cannot be recalled."
@@ -17,12 +18,12 @@ def receipt_path(folder: StudyFolder, withdrawal: Withdrawal) -> Path:
     return folder.receipts / f"withdrawal-{withdrawal.number:04d}.txt"
 
 
-def lost_rounds(loss: Loss) -> str:
+def lost_rounds(loss: Deletion) -> str:
     first = loss.back_to + 1
     return f"round {first}" if first == loss.completed else f"rounds {first} to {loss.completed}"
 
 
-def deletions(loss: Loss) -> Iterator[str]:
+def deletions(loss: Deletion) -> Iterator[str]:
     if loss.completed > loss.back_to:
         yield f"the models and held-out scores of {lost_rounds(loss)}, with the server optimiser's state"
     if damaged := sum(name.startswith("damaged-") for name in loss.checkpoints):
@@ -33,13 +34,24 @@ def deletions(loss: Loss) -> Iterator[str]:
         yield f"{counted(answers, 'stored answer')} to the open round"
 
 
-def receipt(study: str, withdrawal: Withdrawal, loss: Loss, done_at: float) -> str:
+def about_texts(settings: Settings) -> Iterator[str]:
+    if settings.has_texts:
+        yield "Their count of labels is deleted, and the texts that they had not labelled go to others."
+    if settings.open_sample:
+        yield (
+            "If their votes are in the open sample's totals, those totals stay. They name nobody, and summing again "
+            "without this annotator would reveal their votes."
+        )
+
+
+def receipt(study: str, settings: Settings, withdrawal: Withdrawal, loss: Deletion, done_at: float) -> str:
     start = f"the model of round {loss.back_to}" if loss.back_to else "its starting model"
     paragraphs = [
         "Every kit of theirs is revoked. The study's folder holds none of their updates or held-out scores, and no "
         f"model that they influenced. Training goes on from {start}, which owes nothing to them.",
         f"{NO_RECALL} They may hold this annotator's work. Neither does a withdrawal reach backups of the study's "
         "folder, or the scores of the whole study that logs and monitoring have recorded.",
+        *about_texts(settings),
         "The study keeps their name, the fingerprints of their kits, and the audit log, which says when and from which "
         "address they connected, and in which rounds they took part.",
     ]

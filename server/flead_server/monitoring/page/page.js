@@ -2,28 +2,31 @@
 
 import { chart } from "./chart.js";
 import { html, show } from "./dom.js";
+import { decimal, drawAgreement, drawQuality, drawValues, percent } from "./quality.js";
 
-const EVERY_MS = 2000;
 const GIVE_UP_MS = 10000;
 const CROWD = 12;
-const MOST_NAMES = { stuck: 20, absent: 40, working: 40, done: 16, idle: 16 };
+const MOST_NAMES = { stuck: 20, absent: 40, working: 40, labelling: 40, early: 16, ready: 16, done: 16, idle: 16 };
 const MOST_LABELS = 8;
-const MOST_WARNINGS = 3;
+const MOST_WARNINGS = 6;
 const GROUPS = {
   stuck: "Answered without an update",
   absent: "Awaited, offline",
   working: "Awaited, working",
+  labelling: "Still labelling",
+  early: "Registered, and not yet in a sum",
+  ready: "Trained, and waiting for the secure sum",
   done: "Update received",
-  idle: "Not in an open round",
+  idle: "Not awaited",
 };
-const percent = (digits) => (value) => `${(100 * value).toFixed(digits)}%`;
-const decimal = (digits) => (value) => value.toFixed(digits);
+const EXPLAINED = ["stuck", "absent", "working", "idle"];
 const SCORES = {
-  cross_entropy: { format: decimal(3), tickFormat: decimal(2) },
+  cross_entropy: { baseline: "baseline_cross_entropy", format: decimal(3), tickFormat: decimal(2) },
   accuracy: { format: percent(1), tickFormat: percent(0) },
 };
 const find = document.getElementById("find");
 let latest = null;
+let isAsking = false;
 
 function duration(seconds) {
   const units = [["days", 86400], ["hours", 3600], ["minutes", 60]];
@@ -37,23 +40,24 @@ function tile(title, value, outOf, note, share) {
   return html("section", { class: "card" }, html("h2", {}, title), figure, bar, html("p", { class: "note" }, note));
 }
 
-function roundTile({ open_round: open, annotators, quorum, now }) {
+function roundTile({ open_round: open, annotators, groups, quorum, now }) {
   if (!open) return tile("Updates", "–", "", "No round is open");
   const members = annotators.filter((each) => each.in_round).length;
   const left = open.deadline_at - now;
   const deadline = open.deadline_at ? `, deadline ${left > 0 ? `in ${duration(left)}` : "passed"}` : "";
   const note = `Quorum ${quorum}. Open for ${duration(now - open.opened_at)}${deadline}`;
-  return tile(`Updates in round ${open.round}`, open.updates, `of ${members}`, note, open.updates / members);
+  const title = groups.ready.length ? `Ready for the sum of round ${open.round}` : `Updates in round ${open.round}`;
+  return tile(title, open.updates, `of ${members}`, note, open.updates / members);
 }
 
-function scoreTile({ curve }) {
-  const [last, before] = [curve.at(-1), curve.at(-2)];
+function scoreTile({ curve, quality }) {
+  const [last, before] = [curve.at(-1), curve.at(-1)?.same_labels ? curve.at(-2) : undefined];
   if (!last) return tile("Cross-entropy", "–", "", "Not scored yet");
   const change = before && last.cross_entropy - before.cross_entropy;
   const [tone, word] = change < 0 ? ["good", "▼ down"] : ["bad", "▲ up"];
   const isFlat = Math.abs(change) < 0.0005;
   const moved = isFlat ? "no change" : before && html("span", { class: tone }, `${word} ${Math.abs(change).toFixed(3)}`);
-  const note = `Accuracy ${SCORES.accuracy.format(last.accuracy)} on ${last.labels} held-out labels`;
+  const note = `Accuracy ${SCORES.accuracy.format(last.accuracy)} on ${last.labels} ${quality?.is_estimate ? "labels, by an estimate" : "held-out labels"}`;
   const made = tile(`Cross-entropy of round ${last.round}`, last.cross_entropy.toFixed(3), "", note);
   if (moved) made.querySelector(".figure").append(html("small", {}, " ", moved));
   return made;
@@ -63,7 +67,8 @@ function drawTiles(study) {
   const online = study.annotators.filter((each) => each.online).length;
   const invited = study.annotators.length;
   const saved = study.checkpoint_at ? `Last checkpoint ${duration(study.now - study.checkpoint_at)} ago` : "No checkpoint yet";
-  const others = [`${invited - online} offline`, study.revoked.length && `${study.revoked.length} revoked`];
+  const [withdrawn, revoked] = [study.withdrawn.length, study.revoked.length - study.withdrawn.length];
+  const others = [`${invited - online} offline`, revoked && `${revoked} revoked`, withdrawn && `${withdrawn} withdrawn`];
   show(
     "tiles",
     tile("Rounds done", study.round, `of ${study.rounds}`, saved, study.round / study.rounds),
@@ -77,6 +82,7 @@ function drawCharts({ curve: points, round, rounds, best_round: best }) {
   const why = round
     ? "There is no curve: it needs held-out labels from at least two annotators."
     : "The curve starts when round 1 closes.";
+  document.getElementById("gaps").hidden = points.slice(1).every((point) => point.same_labels);
   for (const [key, formats] of Object.entries(SCORES)) {
     const width = document.getElementById(key).clientWidth;
     show(key, points.length ? chart({ points, key, rounds, best, width, ...formats }) : html("p", {}, why));
@@ -85,10 +91,11 @@ function drawCharts({ curve: points, round, rounds, best_round: best }) {
 
 function group(standing, members) {
   const most = MOST_NAMES[standing];
-  const chips = members.slice(0, most).map(({ name, online, part }) => {
+  const chips = members.slice(0, most).map(({ name, online, answer, part, silence, assigned, labelled }) => {
     const presence = online ? "online" : "offline";
     const dot = html("i", { class: presence, role: "img", "aria-label": presence, title: presence });
-    return html("li", {}, dot, html("bdi", {}, name), standing === "stuck" && html("small", {}, part));
+    const about = [answer && EXPLAINED.includes(standing) && part, assigned && `${labelled} of ${assigned} labelled`, silence].filter(Boolean);
+    return html("li", {}, dot, html("bdi", {}, name), about.length > 0 && html("small", {}, about.join("; ")));
   });
   const more = members.length > most && html("li", { class: "more" }, `and ${members.length - most} more`);
   const title = html("h3", {}, GROUPS[standing], html("span", {}, members.length));
@@ -97,6 +104,8 @@ function group(standing, members) {
 
 function drawAnnotators({ annotators, groups }) {
   find.hidden = annotators.length <= CROWD && !find.value;
+  const total = (key) => annotators.reduce((sum, each) => sum + each[key], 0);
+  show("labelled", total("assigned") > 0 && `${total("labelled")} of ${total("assigned")} labels given`);
   const wanted = find.value.trim().toLowerCase();
   const shown = Object.entries(groups)
     .map(([standing, members]) => [standing, members.filter(({ name }) => name.toLowerCase().includes(wanted))])
@@ -121,42 +130,60 @@ function capped(texts, most) {
 
 function draw(study) {
   document.querySelector("main").hidden = false;
-  document.title = `FLEAD: ${study.round} of ${study.rounds} rounds`;
-  document.getElementById("state").className = study.state;
   show("study", `${study.model} at ${study.address}`);
   show("labels", ...capped(study.labels, MOST_LABELS).map((label) => html("li", {}, html("bdi", {}, label))));
-  show("state", study.state.replaceAll("_", " "));
   show("headline", study.headline);
+  show("advice", study.advice);
   show("warnings", ...capped(study.warnings, MOST_WARNINGS).map((text) => html("p", { class: "alert" }, text)));
   drawTiles(study);
   drawCharts(study);
   drawAnnotators(study);
+  drawQuality(study);
+  drawAgreement(study);
+  drawValues(study);
   show("events", ...study.events.map((event) => eventLine(event, study.now)));
 }
 
+function drawState(problem) {
+  const isPaused = latest?.paused && latest.server_running && latest.state !== "finished";
+  const state = problem ? "lost" : latest.held ? "held" : isPaused ? "paused" : latest.state;
+  const words = state === "lost" ? "connection lost" : state.replaceAll("_", " ");
+  const done = latest ? `${latest.round} of ${latest.rounds} rounds` : "";
+  document.title = `${words[0].toUpperCase()}${words.slice(1)}${done && `: ${done}`} · FLEAD`;
+  document.getElementById("state").className = state;
+  show("state", words);
+  show("done", done);
+  const since = latest ? ` This is the study as it stood at ${new Date(1000 * latest.now).toLocaleString()}.` : "";
+  show("lost", problem && problem + since);
+  document.getElementById("lost").hidden = !problem;
+  document.body.classList.toggle("stale", Boolean(problem));
+}
+
+/** A browser will not fetch a URL that has inherited a user name and password from the page's own. */
+const beside = (name) => new URL(name, location.origin + location.pathname);
+
 async function ask() {
-  // A browser will not fetch a URL that has inherited a user name and password from the page's own.
-  const url = new URL("status.json", location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => null);
+  const response = await fetch(beside("status.json"), { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => null);
   if (!response) throw new Error("The server does not answer.");
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
 
 async function refresh() {
+  if (isAsking) return;
+  isAsking = true;
   let problem = "";
   try {
     draw((latest = await ask()));
   } catch (error) {
-    const since = latest ? ` This is the study as it stood at ${new Date(1000 * latest.now).toLocaleString()}.` : "";
-    problem = error.message + since;
+    // A server that said it was stopping is not lost.
+    if (latest?.server_running !== false) problem = error.message;
   }
-  show("lost", problem);
-  document.getElementById("lost").hidden = !problem;
-  document.body.classList.toggle("stale", Boolean(problem));
-  setTimeout(refresh, EVERY_MS);
+  isAsking = false;
+  drawState(problem);
 }
 
 find.addEventListener("input", () => drawAnnotators(latest));
 addEventListener("resize", () => latest && drawCharts(latest));
+new Worker(beside("clock.js")).addEventListener("message", refresh);
 refresh();

@@ -1,0 +1,68 @@
+"""What a client tells its annotator, as values that the terminal and the page each render. None leaves the machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Said:
+    """A sentence or two on what has happened."""
+
+    text: str
+
+
+class Problem(Said):
+    """Something is amiss, and the client goes on."""
+
+
+class Connected(Said):
+    pass
+
+
+class Offline(Problem):
+    pass
+
+
+class Working(Said):
+    """Training or scoring has begun, so the last `NextStep` no longer holds."""
+
+
+class Delivered(Said):
+    """The server has an update or scores."""
+
+
+@dataclass(frozen=True)
+class Progress(Said):
+    """`text` names the task."""
+
+    done: int
+    total: int
+
+
+class Need(StrEnum):
+    """What the study needs of an annotator next."""
+
+    LABELS = "labels"
+    PRESENCE = "presence"
+    """To stay connected."""
+    RETURN = "return"
+    """To connect again later."""
+    CHECK = "check"
+    """Most likely nothing, but a last look later would make sure."""
+    NOTHING = "nothing"
+    """Their part is done, though the study goes on."""
+    ENDED = "ended"
+
+
+@dataclass(frozen=True)
+class NextStep(Said):
+    """Comes whenever it changes, and ends every visit."""
+
+    need: Need
+    due: float | None = None
+    """The time that the text names, if it names one."""
+
+
+Listener = Callable[[Said], None]
+"""Is called on any thread."""

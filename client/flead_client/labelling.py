@@ -1,0 +1,37 @@
+"""What a client needs of an annotator's labels, whether they come from a file or from the page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.items.annotations import Example
+
+
+class Labels(Protocol):
+    def examples(self) -> Sequence[Example]:
+        """The same object for as long as they are the same."""
+
+
+@runtime_checkable
+class RememberedLabels(Labels, Protocol):
+    def remember_in(self, folder: Path) -> None:
+        """Is given the state folder, once it is locked."""
+
+
+class AssignedLabels(Labels, Protocol):
+    """Those of a study that hands out its texts."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the annotator has said that they are done."""
+
+    def tally(self, id: str) -> NDArray[np.int64] | None:
+        """Their votes on the open sample. None unless they voted on all of it."""
+
+
+def assigned(labels: Labels) -> AssignedLabels | None:
+    """`isinstance` would read `is_complete`, which may call the server."""
+    return labels if hasattr(labels, "tally") else None  # type: ignore[return-value]

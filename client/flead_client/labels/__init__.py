@@ -1,0 +1,1 @@
+"""Where an annotator's labels come from."""

@@ -1,0 +1,172 @@
+"""All that talks to the server or runs the model, in a process of its own.
+
+So training never slows the page, a model that runs out of memory does not take the page along, and leaving stops it at
+once. It follows the labels on disk, and tells the page what happens through a pipe.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from flead_client.events import Connected, Listener, Offline, Problem, Said
+from flead_client.page.final_model import FinalModel
+from flead_client.page.journal import Journal
+from flead_client.page.values import Values
+from flead_client.participation import Options, take_part
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import SYNC_EVERY, Assignment
+from flead_client.transport.calls import Unanswered
+from flead_client.transport.link import ShutOut
+from flead_common.errors import FleadError
+from flead_common.study.kit import Kit
+from flead_common.texts.share import Votes
+
+_LAST_REPORT_WITHIN = 3.0
+_MODEL_PACKED_WITHIN = 2.0
+"""The server says that the study is over a moment before it offers the model."""
+
+
+class Failed(Problem):
+    """Taking part is held up, and is tried again."""
+
+
+class Stopped(Problem):
+    """Nothing more is tried until FLEAD is started again."""
+
+
+class Background:
+    def __init__(self, kit: Kit, answers: Path, options: Options, listen: Listener) -> None:
+        # A fork would copy the web server's threads and socket.
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_run, args=(kit, answers, options, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._is_wanted = True
+        self._relay = threading.Thread(target=self._pass_on, args=(listen,), name="events", daemon=True)
+        self._relay.start()
+
+    def _pass_on(self, listen: Listener) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                listen(self._pipe.recv())
+        if self._is_wanted:
+            listen(
+                Stopped(
+                    "The part of FLEAD that trains has stopped, perhaps for lack of memory. You can go on labelling. "
+                    "To send your update, close other programs and start FLEAD again."
+                )
+            )
+
+    def nudge(self) -> None:
+        """Have it look at the labels now."""
+        with suppress(OSError):
+            self._pipe.send_bytes(b"look")
+
+    def stop(self, *, at_once: bool = False) -> None:
+        """Unless `at_once`, it first reports the count of labels. Its writes are atomic, so any moment will do."""
+        self._is_wanted = False
+        with suppress(OSError):
+            self._pipe.send_bytes(b"")
+        self._process.join(0 if at_once else _LAST_REPORT_WITHIN)
+        self._process.kill()
+        self._process.join()
+        self._relay.join()
+
+
+def _run(kit: Kit, answers: Path, options: Options, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _Participant(kit, answers, options, pipe).run()
+
+
+class _Participant:
+    def __init__(self, kit: Kit, answers: Path, options: Options, pipe: Connection) -> None:
+        self._kit, self._options, self._pipe = kit, options, pipe
+        self._journal = Journal(answers, Values(kit.terms).is_known)
+        self._state = state = StateFolder(kit, options.state_dir)
+        self._assignment = Assignment(kit, state, self._votes, options.address)
+        self._model = FinalModel(state, self._assignment)
+        self._reading, self._telling = threading.Lock(), threading.Lock()
+        self._has_model, self._news = threading.Event(), threading.Event()
+
+    def run(self) -> None:
+        threading.Thread(target=self._obey, name="page", daemon=True).start()
+        self._note_finishing()
+        self._note_model()
+        with self._assignment.in_touch(self._on_sync):
+            while True:
+                self._news.clear()
+                with self._told_if_it_fails():
+                    self._do_what_is_due()
+                self._news.wait(SYNC_EVERY)
+
+    def _do_what_is_due(self) -> None:
+        if not self._has_model.is_set():
+            take_part(self._kit, self._assignment, self._options, self._tell, self._has_model)
+            self._options = replace(self._options, take_over=False)
+            self._has_model.wait(_MODEL_PACKED_WITHIN)
+            self._assignment.nudge()
+        elif share := self._assignment.share:
+            self._state.clear_work()
+            votes = self._votes()
+            self._model.prepare([item for item in share.items if votes.get(item.key)], self._options, self._tell)
+
+    @contextmanager
+    def _told_if_it_fails(self) -> Iterator[None]:
+        try:
+            yield
+        except ShutOut as error:
+            self._tell(Stopped(str(error)))
+            # Trying again would take the kit from the computer that has it.
+            threading.Event().wait()
+        except FleadError as error:
+            self._tell(Failed(str(error)))
+        except OSError as error:
+            self._tell(Failed(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."))
+
+    def _obey(self) -> None:
+        """Ends this process when the page asks, or is gone."""
+        try:
+            while self._pipe.recv_bytes():
+                self._note_finishing()
+                self._news.set()
+            self._note_finishing()
+            self._assignment.sync()
+        finally:
+            os._exit(0)
+
+    def _votes(self) -> Votes:
+        with self._reading:
+            self._journal.catch_up()
+            return self._journal.votes()
+
+    def _note_finishing(self) -> None:
+        with self._reading, suppress(OSError):
+            self._journal.catch_up()
+            share, answers = self._assignment.share, self._journal.answers
+            is_whole = share is not None and all(item.key in answers for item in share.items)
+            self._assignment.say_done(is_whole and self._journal.has_said_finished)
+
+    def _on_sync(self, error: FleadError | None) -> None:
+        if error:
+            kind = Stopped if isinstance(error, ShutOut) else Offline if isinstance(error, Unanswered) else Problem
+            self._tell(kind(str(error)))
+            return
+        self._tell(Connected(""))
+        self._note_finishing()
+        self._note_model()
+
+    def _note_model(self) -> None:
+        if (has_model := self._assignment.has_model) != self._has_model.is_set():
+            (self._has_model.set if has_model else self._has_model.clear)()
+            self._news.set()
+
+    def _tell(self, event: Said) -> None:
+        with self._telling, suppress(OSError):
+            self._pipe.send(event)

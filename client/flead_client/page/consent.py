@@ -1,0 +1,53 @@
+"""What an annotator is told before they agree to take part."""
+
+from flead_client import wording
+from flead_common.study.kit import Kit, Terms
+from flead_common.study.tasks import MULTI_LABEL
+
+_WHO_SEES = {
+    "secure": "Both are masked, so that the operator can read only the sum over three or more annotators. You trust "
+    "the operator not to cheat at this.",
+    "plain": "Neither is masked in this study, and the operator can work out many of your labels from them. Take part "
+    "only if you trust the operator with your views.",
+}
+_NOISE = "Your computer first swaps some of your labels in secret, so that nobody can be sure of any one of them."
+
+
+def _what_leaves(terms: Terms) -> list[str]:
+    open_sample = (
+        f"Your votes on {terms.open_sample:,} items, which are marked “Open sample”. The operator sees only the totals "
+        "of three or more annotators. If you all agree, that shows your label too. These totals stay if you leave."
+    )
+    return [
+        "The change that your labels make to the model, and totals that say how well the model does on your items. "
+        f"{_WHO_SEES[terms.privacy]}",
+        *[_NOISE] * (terms.label_epsilon is not None),
+        "How many items you have labelled so far, when you are connected, and whether you have finished.",
+        *[open_sample] * bool(terms.open_sample),
+    ]
+
+
+def consent_form(kit: Kit) -> dict[str, object]:
+    terms = kit.terms
+    how_many = "any number" if terms.task == MULTI_LABEL else "one"
+    sections = {
+        "What you do": [
+            f"You give each {'image' if terms.task == 'images' else 'item'} {how_many} of these labels: "
+            f"{', '.join(terms.labels)}. You can also say that you are unsure, or skip it.",
+            f"Your computer downloads a model ({terms.model.title}), and trains it on your labels once you say that "
+            "you have finished, or a deadline is near. It may be busy for some minutes.",
+            "At the end you get the model that the whole group trained.",
+        ],
+        "What stays on this computer": ["Your labels. This page runs on your own computer, and not on a web site."],
+        "What leaves it": _what_leaves(terms),
+        "You can change your mind": [
+            "You can leave at any time, and need give no reason. The operator is then asked to delete every model "
+            "that your labels shaped. Models that were already handed out cannot be recalled."
+        ],
+    }
+    return {
+        "invitation": f"You are invited, as {kit.name}, to a study that trains a model on several people's labels. "
+        f"Its operator, who sent you the kit, runs the server at {kit.address}. Nothing is sent until you agree.",
+        "terms": [{"title": title, "points": points} for title, points in sections.items()],
+        "in_full": wording.promise(kit),
+    }

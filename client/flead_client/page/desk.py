@@ -1,0 +1,123 @@
+"""What the page may ask about items and answers. Each method gives the content of one reply."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from flead_client.page import display, guidelines, spreadsheet
+from flead_client.page.final_model import Guesses
+from flead_client.page.journal import Journal, Judgement, JudgementKind
+from flead_client.page.labelling import LEFT, Labelling
+from flead_client.page.values import Values
+from flead_common.errors import UserError
+from flead_common.items.annotations import Picture
+from flead_common.study.kit import Terms
+from flead_common.tables.phrases import counted
+from flead_common.texts.share import Share
+
+Reply = dict[str, Any]
+_LISTED_AT_ONCE = 50
+_NO_SHARE = Share(-1, "", ())
+
+
+class Desk:
+    """The page counts positions from 1. Not safe for threads."""
+
+    def __init__(self, terms: Terms, answers: Path, share: Callable[[], Share | None]) -> None:
+        self._terms, self._folder, self._latest_share = terms, answers.parent, share
+        self.values = Values(terms)
+        self._journal = Journal(answers, self.values.is_known)
+        self.labelling = Labelling(self._journal, self.values)
+        self.share, self.changes = _NO_SHARE, 0
+        """The latter counts the shares that it has had."""
+
+    def catch_up(self) -> None:
+        if (share := self._latest_share()) and share is not self.share:
+            self.share, self.changes = share, self.changes + 1
+            self.labelling.follow(share.items)
+
+    def _described(self, place: int, *, briefly: bool = False) -> Reply:
+        item, answer = self.share.items[place], self.labelling.answer_at(place)
+        return {
+            "id": item.key,
+            "position": place + 1,
+            "parts": display.parts(item.texts, briefly=briefly),
+            "image": f"image?item={item.key}" if isinstance(item.texts, Picture) else None,
+            "extras": [] if briefly else item.extras,
+            "is_open": item.is_open,
+            "answer": answer and {"kind": answer.kind, "labels": self.values.labels_in(answer.label)},
+        }
+
+    def _showing(self, place: int | None) -> Reply:
+        item = None if place is None else self._described(place)
+        return {"item": item, "counts": self.labelling.counts, "can_undo": self.labelling.can_undo}
+
+    def _place(self, key: str) -> int:
+        if key not in self.labelling.places:
+            raise UserError("This item has been given to someone else. Reload the page to go on.")
+        return self.labelling.places[key]
+
+    def item(self, key: str, position: int, *, skipped: bool) -> Reply:
+        """With neither a key nor a position that exists, the first that is left, or the first that was skipped."""
+        if key in self.labelling.places:
+            return self._showing(self.labelling.places[key])
+        if 1 <= position <= len(self.share.items):
+            return self._showing(position - 1)
+        return self._showing(self.labelling.first(JudgementKind.SKIPPED if skipped else LEFT))
+
+    def answer(self, key: str, kind: JudgementKind, chosen: Sequence[str]) -> Reply:
+        answer = Judgement(kind, self.values.of(chosen) if kind == JudgementKind.LABEL else "")
+        return self._showing(self.labelling.answer(self._place(key), answer))
+
+    def undo(self) -> Reply:
+        return self._showing(self.labelling.undo())
+
+    def image(self, key: str) -> tuple[bytes, str]:
+        if not isinstance(picture := self.share.items[self._place(key)].texts, Picture):
+            raise UserError("This item is not an image.")
+        return display.image(picture)
+
+    def guidelines(self) -> Reply:
+        return {"html": guidelines.as_html(self.share.guidelines)}
+
+    def _listing(self, places: Sequence[int], start: int) -> Reply:
+        items = [self._described(place, briefly=True) for place in places[start : start + _LISTED_AT_ONCE]]
+        return {"items": items, "total": len(places)}
+
+    def search(self, words: str, show: str, start: int) -> Reply:
+        return self._listing(self.labelling.search(words, show), start)
+
+    def differences(self, guesses: Guesses | None, start: int) -> Reply:
+        if guesses is None:
+            return {"items": [], "total": 0, "compared": None}
+        places, chance = self.labelling.places, self.values.probability
+        compared = {
+            key: vote for key, vote in self._journal.votes().items() if vote and key in guesses and key in places
+        }
+        differing = [key for key, vote in compared.items() if guesses[key][0] != vote]
+        differing.sort(key=lambda key: chance(compared[key], guesses[key][1]))
+        listing = self._listing([places[key] for key in differing], start)
+        for item in listing["items"]:
+            value, probabilities = guesses[item["id"]]
+            item["guess"], item["probability"] = self.values.labels_in(value), chance(value, probabilities)
+        return listing | {"compared": len(compared)}
+
+    def sheet(self) -> bytes:
+        return spreadsheet.as_sheet(self.share, self._journal.votes(), self._terms, self._folder)
+
+    def bring_in(self, data: bytes, name: str) -> Reply:
+        """An empty cell changes nothing."""
+        read, given = spreadsheet.from_sheet(data, name, self._terms, self._folder), self._journal.answers
+        own = {key: answer for key, answer in read.items() if key in self.labelling.places}
+        if not own:
+            raise UserError(f"{name} has no label for any of your items. Start from “Save as a spreadsheet”.")
+        news = {key: answer for key, answer in own.items() if given.get(key) != answer}
+        changed = sum(key in given and given[key].kind != JudgementKind.SKIPPED for key in news)
+        self.labelling.bring_in(news)
+        text = (
+            f"Read {counted(len(own), 'label')} from {name}: {len(news) - changed:,} new, {changed:,} changed and "
+            f"{len(own) - len(news):,} as before."
+        )
+        if strange := len(read) - len(own):
+            text += f" Left out {counted(strange, 'row')} whose text was edited, or is not among your items."
+        return {"text": text}

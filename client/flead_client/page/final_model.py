@@ -1,0 +1,75 @@
+"""The study's model on the annotator's machine, and what it says of the items that they labelled."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from flead_client.events import Listener, Progress
+from flead_client.participation import Options
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import Assignment
+from flead_common.files import new_folder, write_file
+from flead_common.texts.share import ShareItem
+
+Guesses = dict[str, tuple[str, list[float]]]
+"""By item key, the model's answer, and its probability for each label."""
+
+
+class FinalModel:
+    """It is in the state folder, under the id of the study's present model, since all of it can be made again."""
+
+    def __init__(self, state: StateFolder, assignment: Assignment) -> None:
+        self._models, self._assignment = state.path / "final", assignment
+
+    @property
+    def _folder(self) -> Path:
+        return self._models / str(self._assignment.model_id)[:16]
+
+    @property
+    def is_ready(self) -> bool:
+        return (self._folder / "model").is_dir()
+
+    def guesses(self) -> Guesses | None:
+        with suppress(FileNotFoundError, ValueError):
+            return dict(json.loads((self._folder / "guesses.json").read_bytes()))
+        return None
+
+    def prepare(self, items: Sequence[ShareItem], options: Options, listen: Listener) -> None:
+        """Does only what has not been done."""
+        folder = self._folder
+        if not self.is_ready:
+            shutil.rmtree(self._models, ignore_errors=True)
+            with new_folder(folder) as building:
+                self._assignment.write_model(building / "model", options.model_dir)
+        known = self.guesses()
+        new = [item for item in items if item.key not in (known or {})]
+        if new or known is None:
+            guesses = (known or {}) | _guess(folder / "model", new, options, listen)
+            write_file(folder / "guesses.json", json.dumps(guesses).encode(), private=True)
+
+    def zipped(self) -> Iterator[bytes]:
+        model = self._folder / "model"
+        with tempfile.TemporaryFile(dir=self._models) as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                for path in sorted(model.rglob("*")):
+                    archive.write(path, path.relative_to(model.parent))
+            file.seek(0)
+            yield from iter(lambda: file.read(2**20), b"")
+
+
+def _guess(model: Path, items: Sequence[ShareItem], options: Options, listen: Listener) -> Guesses:
+    from flead_common.learning.devices import choose_device, limit_threads
+    from flead_common.learning.predictor import Predictor
+
+    limit_threads(options.threads)
+    predictor = Predictor(model, choose_device(options.device))
+    _, rows = predictor.columns([item.texts for item in items], lambda *progress: listen(Progress(*progress)))
+    return {
+        item.key: (str(value), cast(list[float], numbers[: len(predictor.labels)]))
+        for item, (value, *numbers) in zip(items, rows, strict=True)
+    }

@@ -1,0 +1,61 @@
+"""What the page keeps of one study. It lies beside the state folder, so that losing that one loses no label."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from flead_common.errors import UserError
+from flead_common.files import write_file
+from flead_common.study import records
+
+_SUFFIX = "-labels"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Preferences:
+    blur: bool = False
+    keys: bool = True
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    agreed_to: str = ""
+    """The fingerprint of the terms that they consented to."""
+    has_left: bool = False
+    last_step: str = ""
+    """What the study last needed of them, to show while offline."""
+    flags: dict[str, str] = field(default_factory=dict)
+    """Those of earlier runs, which `flead join` alone goes on with."""
+    preferences: Preferences = field(default_factory=Preferences)
+
+
+class LabelFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.kit, self.answers = path / "annotator.kit", path / "answers.jsonl"
+        self.lock, self.address = path / "page.lock", path / "page.address"
+        self._enrolment = path / "enrolment.json"
+
+    @classmethod
+    def beside(cls, state: Path) -> "LabelFolder":
+        return cls(state.absolute().with_name(state.name + _SUFFIX))
+
+    @classmethod
+    def all_in(cls, root: Path) -> list["LabelFolder"]:
+        """The one that was opened last comes first."""
+        kits = sorted(root.glob(f"*{_SUFFIX}/annotator.kit"), key=lambda kit: kit.stat().st_mtime, reverse=True)
+        return [cls(kit.parent) for kit in kits]
+
+    def enrolment(self) -> Enrolment:
+        try:
+            content = json.loads(self._enrolment.read_bytes())
+            if content.pop("version") != _VERSION:
+                raise UserError(f"{self._enrolment} is from a newer FLEAD. Upgrade FLEAD.")
+            return records.load(Enrolment, content)
+        except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
+            # The page then asks for consent again, and no label is lost.
+            return Enrolment()
+
+    def keep(self, enrolment: Enrolment) -> None:
+        write_file(self._enrolment, json.dumps({"version": _VERSION, **asdict(enrolment)}).encode(), private=True)

@@ -1,0 +1,86 @@
+"""An annotator's answers, as a file that only grows: one line of JSON for each thing that they did."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from flead_common.errors import UserError
+from flead_common.files import append_line, write_file
+
+_HEADER = {"format": "flead-answers", "version": 1}
+
+
+class JudgementKind(StrEnum):
+    LABEL = "label"
+    UNSURE = "unsure"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    kind: JudgementKind
+    label: str = ""
+
+
+Changes = Mapping[str, Judgement | None]
+"""By item key. None takes an answer back."""
+
+
+class Journal:
+    """One process writes. Another may follow it, with `catch_up`. A label that the study has dropped is no answer."""
+
+    def __init__(self, path: Path, is_known: Callable[[str], bool] = lambda _: True) -> None:
+        self._path, self._is_known = path, is_known
+        self.answers: dict[str, Judgement] = {}
+        self.has_said_finished = False
+        """Since they last answered a new item."""
+        if not path.exists():
+            write_file(path, json.dumps(_HEADER).encode() + b"\n", private=True)
+        with path.open("rb") as file:
+            if file.readline(200).strip() != json.dumps(_HEADER).encode():
+                raise UserError(
+                    f"{path} holds your labels, but is damaged or from a newer FLEAD. Upgrade FLEAD, or restore the "
+                    "file from a backup."
+                )
+            self._read_up_to = file.tell()
+        self.catch_up()
+
+    def record(self, changes: Changes, *, finishing: bool = False) -> None:
+        """All or nothing, and on disk when it returns."""
+        answers = {key: answer and [answer.kind, answer.label] for key, answer in changes.items()}
+        append_line(self._path, json.dumps({"answers": answers, "finished": finishing}, ensure_ascii=False))
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self._read_up_to)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._read_up_to += len(line)
+                try:
+                    self._apply(json.loads(line))
+                except (ValueError, TypeError, KeyError):
+                    # A crash or a full disk cut this line short, so the page never said that it was saved.
+                    continue
+
+    def _apply(self, entry: dict[str, Any]) -> None:
+        for key, answer in entry["answers"].items():
+            if answer and answer[1] and not self._is_known(answer[1]):
+                answer = None
+            if answer is None or key not in self.answers:
+                self.has_said_finished = False
+            if answer is None:
+                self.answers.pop(key, None)
+            else:
+                self.answers[key] = Judgement(JudgementKind(answer[0]), answer[1])
+        self.has_said_finished |= entry["finished"]
+
+    def votes(self) -> dict[str, str | None]:
+        """As the study counts them: None is unsure, and a skipped item has no vote."""
+        return {
+            key: answer.label or None for key, answer in self.answers.items() if answer.kind != JudgementKind.SKIPPED
+        }

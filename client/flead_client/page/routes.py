@@ -1,0 +1,125 @@
+"""What the page's port answers."""
+
+import json
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp
+
+from flead_client.page.consent import consent_form
+from flead_client.page.folder import Preferences
+from flead_client.page.guard import PageAddress, guarded
+from flead_client.page.journal import JudgementKind
+from flead_client.page.visit import Visit
+from flead_common.errors import FleadError, UserError
+from flead_common.study import records
+
+LARGEST_UPLOAD = 200_000_000
+# Windows takes media types from its registry, which often has them wrong.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class _Asked(NamedTuple):
+    query: Mapping[str, str]
+    body: bytes
+
+    def number(self, name: str) -> int:
+        return int(text) if (text := self.query.get(name, "")).isdecimal() and len(text) < 12 else 0
+
+    def content(self) -> Any:
+        return json.loads(self.body)
+
+
+_Handler = Callable[[Visit, _Asked], object]
+"""Returns a response, or what is to be its JSON. None stands for the visit's state."""
+
+
+def _item(visit: Visit, asked: _Asked) -> object:
+    return visit.desk.item(asked.query.get("id", ""), asked.number("position"), skipped="skipped" in asked.query)
+
+
+def _answer(visit: Visit, asked: _Asked) -> object:
+    content = asked.content()
+    return visit.desk.answer(content["item"], JudgementKind(content["kind"]), content["labels"])
+
+
+def _image(visit: Visit, asked: _Asked) -> Response:
+    data, media_type = visit.desk.image(asked.query["item"])
+    return Response(data, media_type=media_type)
+
+
+def _model(visit: Visit, _: _Asked) -> Response:
+    if not visit.model.is_ready:
+        raise UserError("The study has no final model at the moment.")
+    return StreamingResponse(visit.model.zipped(), media_type="application/zip")
+
+
+_HANDLERS: dict[str, _Handler] = {
+    "GET state": lambda visit, _: None,
+    "GET terms": lambda visit, _: consent_form(visit.kit),
+    "GET sent": lambda visit, _: visit.sent(),
+    "GET guidelines": lambda visit, _: visit.desk.guidelines(),
+    "GET item": _item,
+    "GET image": _image,
+    "GET search": lambda visit, asked: visit.desk.search(
+        asked.query["words"], asked.query["show"], asked.number("start")
+    ),
+    "GET differences": lambda visit, asked: visit.desk.differences(visit.model.guesses(), asked.number("start")),
+    "GET labels.xlsx": lambda visit, _: Response(visit.desk.sheet(), media_type="application/octet-stream"),
+    "GET model.zip": _model,
+    "POST answer": _answer,
+    "POST undo": lambda visit, _: visit.desk.undo(),
+    "POST sheet": lambda visit, asked: visit.desk.bring_in(asked.body, asked.query["name"]),
+    "POST preferences": lambda visit, asked: visit.remember(preferences=records.load(Preferences, asked.content())),
+    "POST consent": lambda visit, _: visit.consent(),
+    "POST finish": lambda visit, _: visit.finish(),
+    "POST shortcut": lambda visit, _: visit.make_shortcut(),
+    "POST leave": lambda visit, _: visit.leave(),
+    "POST quit": lambda visit, _: visit.is_closing.set(),
+}
+
+
+def _reply(handler: _Handler, visit: Visit, asked: _Asked) -> Response:
+    try:
+        with visit.lock:
+            reply = handler(visit, asked) or visit.state()
+    except FleadError as error:
+        return PlainTextResponse(str(error).encode("utf-8", "replace"), 400)
+    except OSError as error:
+        text = f"That was not saved, because your computer says: {error.strerror or error}. Mend that, and try again."
+        return PlainTextResponse(text, 500)
+    except (ValueError, TypeError, KeyError):
+        return PlainTextResponse("The request was not understood. Reload the page.", 400)
+    return reply if isinstance(reply, Response) else Response(json.dumps(reply), media_type="application/json")
+
+
+def _route(name: str, handler: _Handler, visit: Visit) -> Route:
+    async def endpoint(request: Request) -> Response:
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > LARGEST_UPLOAD:
+                return PlainTextResponse(f"The file is over the limit of {LARGEST_UPLOAD // 10**6} MB.", 413)
+        return await run_in_threadpool(_reply, handler, visit, _Asked(request.query_params, bytes(body)))
+
+    method, path = name.split()
+    return Route(f"/{path}", endpoint, methods=[method])
+
+
+def _asset(name: str, content: bytes) -> Route:
+    media_type = _MEDIA_TYPES[PurePath(name).suffix]
+    return Route("/" + name.removeprefix("index.html"), lambda _: Response(content, media_type=media_type))
+
+
+def application(visit: Visit, address: PageAddress) -> ASGIApp:
+    static = (file for file in (files(__package__) / "static").iterdir() if PurePath(file.name).suffix in _MEDIA_TYPES)
+    routes = [_asset(file.name, file.read_bytes()) for file in static]
+    routes += [_route(name, handler, visit) for name, handler in _HANDLERS.items()]
+    return guarded(Starlette(routes=[Mount(f"/{address.secret}", routes=routes)]), address)

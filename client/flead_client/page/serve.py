@@ -1,0 +1,59 @@
+"""Opening an annotator's page: their folder, its lock, the port and the visit."""
+
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from flead_client.events import Listener
+from flead_client.page.folder import LabelFolder
+from flead_client.page.guard import HOST, PageAddress
+from flead_client.page.routes import application
+from flead_client.page.visit import Visit
+from flead_client.participation import Options
+from flead_client.state import StateFolder
+from flead_common.errors import UserError
+from flead_common.files import remove_partials, write_file
+from flead_common.locks import exclusive, is_held
+from flead_common.study.kit import Kit
+from flead_common.web import serving
+
+
+def running_page(folder: LabelFolder) -> str | None:
+    """The address, if another process serves the page."""
+    return folder.address.read_text() if folder.address.exists() and is_held(folder.lock) else None
+
+
+def _listen_on(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise UserError(f"--port: cannot listen on {port}: {reason}. Leave it out, and a free one is chosen.") from None
+
+
+@contextmanager
+def open_page(
+    kit: Kit, options: Options, listen: Listener, port: int = 0, flags: dict[str, str] | None = None
+) -> Iterator[tuple[PageAddress, Visit]]:
+    """`flags` are kept for the next run."""
+    folder = LabelFolder.beside(StateFolder(kit, options.state_dir).path)
+    folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    refusal = "Your page is just starting in another window. Use that one."
+    with exclusive(folder.lock, refusal), _listen_on(port) as listening:
+        address = PageAddress(listening.getsockname()[1])
+        write_file(folder.address, str(address).encode(), private=True)
+        remove_partials(folder.path)
+        kit.write(folder.kit)
+        folder.keep(replace(folder.enrolment(), flags=flags or {}))
+        visit = Visit(kit, options, listen)
+        try:
+            visit.begin()
+            with serving(listening, application(visit, address)):
+                yield address, visit
+        finally:
+            visit.end()
+            folder.address.unlink()
+    if visit.has_gone:
+        shutil.rmtree(folder.path, ignore_errors=True)

@@ -1,0 +1,104 @@
+"""Whether the annotator's part is done, and when they are needed again, from what the client has told."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from flead_client.events import Connected, Need, NextStep, Offline, Problem, Progress, Said, Working
+from flead_client.page.background import Failed, Stopped
+
+_PROGRESS_LASTS = 15.0
+_MOST_WARNINGS = 3
+_NEEDS = {
+    Need.LABELS: ("More labels are needed", "attention"),
+    Need.PRESENCE: ("Keep FLEAD open for now", "attention"),
+    Need.RETURN: ("You can close FLEAD, and are needed again later", "busy"),
+    Need.CHECK: ("You can close FLEAD, and should look in once more", "done"),
+    Need.NOTHING: ("Your part is done", "done"),
+    Need.ENDED: ("Your part is done", "done"),
+}
+
+
+class Banner(NamedTuple):
+    headline: str
+    detail: str
+    tone: str
+    """done, busy or attention."""
+
+
+@dataclass
+class Situation:
+    step: NextStep | None = None
+    offline: Offline | None = None
+    failure: Failed | Stopped | None = None
+    warnings: list[str] = field(default_factory=list)
+    _progress: tuple[float, Progress] | None = None
+
+    def hear(self, event: Said) -> None:
+        match event:
+            case Connected():
+                self.offline = None
+            case Offline():
+                self.offline = event
+            case Failed() | Stopped():
+                self.failure, self._progress = self.failure if isinstance(self.failure, Stopped) else event, None
+            case Problem():
+                self.warnings = [event.text, *(text for text in self.warnings if text != event.text)][:_MOST_WARNINGS]
+            case Progress():
+                self._progress = (time.monotonic(), event) if event.done < event.total else None
+            case NextStep() | Working():
+                self.step, self._progress = event if isinstance(event, NextStep) else None, None
+        if isinstance(event, Progress | NextStep | Working) and isinstance(self.failure, Failed):
+            self.failure = None
+
+    def note_finishing(self) -> None:
+        if self.step and self.step.need == Need.LABELS:
+            self.step = None
+
+    @property
+    def progress(self) -> Progress | None:
+        latest = self._progress
+        return latest[1] if latest and time.monotonic() - latest[0] < _PROGRESS_LASTS else None
+
+    @property
+    def activity(self) -> str:
+        if progress := self.progress:
+            return progress.text
+        if self.failure or self.warnings:
+            return "There is a notice under “Your part”"
+        return "Offline. Labels are saved as usual" if self.offline else ""
+
+    @property
+    def before_items(self) -> Banner:
+        if trouble := self.failure or self.offline:
+            return Banner("Your items have not arrived yet", trouble.text, "attention")
+        return Banner(
+            "Getting your items", "They come from the study's server. After that you can label offline.", "busy"
+        )
+
+    def while_labelling(self, left: int) -> Banner:
+        due = self.step.due if self.step and self.step.need == Need.LABELS else None
+        by = (
+            f" The deadline is {datetime.fromtimestamp(min(due, 2**33)).astimezone():%a %d %b at %H:%M}." if due else ""
+        )
+        if left:
+            detail = f"Each label is saved as you give it, so you can stop and come back at any time.{by}"
+            return Banner("You have items to label", detail, "busy")
+        return Banner(
+            "Say when you have finished", f"You have seen every item, and the study waits for you.{by}", "attention"
+        )
+
+    def after_finishing(self, last_step: str) -> Banner:
+        if self.failure:
+            return Banner("Your computer cannot go on", self.failure.text, "attention")
+        if self.step:
+            headline, tone = _NEEDS[self.step.need]
+            return Banner(headline, self.step.text, tone)
+        if self.offline:
+            earlier = (
+                f"Last time: {last_step}" if last_step else "Your update is not sent yet: stay, or come back later."
+            )
+            return Banner("Waiting for the study's server", f"{earlier} {self.offline.text}", "attention")
+        detail = "Your computer does what the study needs of it: it trains on your labels, and sends the update."
+        return Banner("Keep FLEAD open for now", f"{detail} This page will say when you can go.", "busy")

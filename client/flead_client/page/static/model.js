@@ -1,0 +1,28 @@
+// The finished model, and where it differs from this annotator.
+import { byId, counted, number, show } from "./dom.js";
+import { labelsText, row, tag } from "./items.js";
+import { get } from "./requests.js";
+import { state } from "./state.js";
+
+let isKnown = false;
+
+function rowOf(item) {
+  const guess = `Model: ${labelsText(item.guess)} (${Math.round(100 * item.probability)}%)`;
+  return row(item, state.preferences.blur, tag(`You: ${labelsText(item.answer.labels)}`), tag(guess, "plain"));
+}
+
+async function load(start) {
+  const { items, total, compared } = await get("differences", { start });
+  isKnown = compared !== null;
+  const same = `The model chooses your label for ${number(compared - total)} of your ${counted(compared ?? 0, "item")}.`;
+  const order = total ? " Here are the others, starting where it is furthest from you." : "";
+  byId("difference").textContent = isKnown ? same + order : "Your computer is running the model on your items…";
+  if (start) byId("differences").append(...items.map(rowOf));
+  else byId("differences").replaceChildren(...items.map(rowOf));
+  show("more-differences", start + items.length < total);
+}
+
+export const open = () => load(0);
+export const update = () => isKnown || load(0);
+
+byId("more-differences").onclick = () => load(byId("differences").children.length);

@@ -1,0 +1,165 @@
+"""One run of `flead join`: consent, then labelling while the client takes part, and perhaps leaving."""
+
+import re
+import sys
+import threading
+from dataclasses import asdict, replace
+from typing import Any
+
+from flead_client.events import Listener, Need, Said
+from flead_client.leaving import clear_state
+from flead_client.page.background import Background, Stopped
+from flead_client.page.departure import Departure
+from flead_client.page.desk import Desk, Reply
+from flead_client.page.final_model import FinalModel
+from flead_client.page.folder import LabelFolder
+from flead_client.page.shortcut import make_shortcut, shortcut_paths
+from flead_client.page.situation import Banner, Situation
+from flead_client.participation import Options
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import Assignment
+from flead_common.errors import UserError
+from flead_common.study.kit import Kit
+
+_ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
+_OVER = Banner("The study is finished", "Your part is done, and the model is here. Thank you.", "done")
+
+
+class Visit:
+    """Whoever calls a method holds `lock`."""
+
+    def __init__(self, kit: Kit, options: Options, listen: Listener) -> None:
+        self.kit, self._options, self._listen = kit, options, listen
+        self._state = StateFolder(kit, options.state_dir)
+        self._folder = LabelFolder.beside(self._state.path)
+        self._enrolment = self._folder.enrolment()
+        # Only the background process reports votes. This one reads what it has fetched.
+        self._fetched = Assignment(kit, self._state, dict)
+        self._desk = Desk(kit.terms, self._folder.answers, lambda: self._fetched.share)
+        self.model = FinalModel(self._state, self._fetched)
+        self._situation = Situation()
+        self._background: Background | None = None
+        self._departure: Departure | None = None
+        self.lock, self.is_closing = threading.Lock(), threading.Event()
+
+    def begin(self) -> None:
+        if self.phase == "left":
+            self.leave()
+        elif self.phase == "joined":
+            self.consent()
+
+    def end(self) -> None:
+        if self._background:
+            self._background.stop()
+        if self._departure:
+            self._departure.stop()
+        else:
+            self._remember_step()
+
+    @property
+    def phase(self) -> str:
+        if self._enrolment.has_left:
+            return "left"
+        return "joined" if self._enrolment.agreed_to == self.kit.terms.fingerprint else "consent"
+
+    @property
+    def has_gone(self) -> bool:
+        """They have left, and the server knows."""
+        return self._departure is not None and self._departure.is_delivered
+
+    @property
+    def desk(self) -> Desk:
+        if self.phase != "joined":
+            raise UserError("You are not taking part in this study. Reload the page.")
+        self._desk.catch_up()
+        return self._desk
+
+    def remember(self, **changes: Any) -> None:
+        if (changed := replace(self._enrolment, **changes)) != self._enrolment:
+            self._folder.keep(changed)
+            self._enrolment = changed
+
+    def _remember_step(self) -> None:
+        step = self._situation.step
+        if step and step.need != Need.LABELS and self._desk.labelling.is_finished:
+            self.remember(last_step=step.text)
+
+    def consent(self) -> None:
+        if self.phase != "left" and self._background is None:
+            self.remember(agreed_to=self.kit.terms.fingerprint)
+            self._background = Background(self.kit, self._folder.answers, self._options, self._hear)
+
+    def _hear(self, event: Said) -> None:
+        self._situation.hear(event)
+        self._listen(event)
+
+    def finish(self) -> None:
+        self.desk.labelling.finish()
+        self._situation.note_finishing()
+        self.remember(last_step="")
+        if self._background:
+            self._background.nudge()
+
+    def leave(self) -> None:
+        self.remember(has_left=True)
+        if self._background:
+            self._background.stop(at_once=True)
+            self._background = None
+        self._departure = self._departure or Departure(self.kit, self._options.address or self.kit.address)
+        for path in (self._folder.answers, *shortcut_paths(self._title)):
+            path.unlink(missing_ok=True)
+        clear_state(self._state)
+
+    @property
+    def _title(self) -> str:
+        return f"FLEAD {self._state.path.name[:-8]}"
+
+    def make_shortcut(self) -> Reply:
+        root = str(self._folder.path.parent)
+        command = [sys.executable, "-m", "flead", "join", str(self._folder.kit), "--state-dir", root]
+        return {"path": str(make_shortcut(self._title, command))}
+
+    def sent(self) -> Reply:
+        """The log's lines, newest first."""
+        log = self._state.log.read_text(encoding="utf-8", errors="replace") if self._state.log.exists() else ""
+        return {"entries": [{"time": time, "text": text} for time, text in _ENTRY.findall(log)[::-1]]}
+
+    def _banner(self) -> Banner:
+        situation, labelling = self._situation, self._desk.labelling
+        if self._departure:
+            return self._departure.banner
+        if self.model.is_ready:
+            return _OVER
+        if isinstance(situation.failure, Stopped):
+            return Banner("FLEAD is cut off from the study", situation.failure.text, "attention")
+        if not labelling.items:
+            return situation.before_items
+        if self._fetched.has_model and not situation.failure:
+            return Banner("The study is finished", "Your computer is unpacking the model.", "busy")
+        if labelling.is_finished:
+            return situation.after_finishing(self._enrolment.last_step)
+        return situation.while_labelling(labelling.counts["left"])
+
+    def state(self) -> Reply:
+        if self.phase == "joined":
+            self._desk.catch_up()
+        situation, labelling, banner = self._situation, self._desk.labelling, self._banner()
+        failure = [situation.failure.text] if situation.failure and situation.failure.text != banner.detail else []
+        progress = situation.progress
+        return {
+            "phase": self.phase,
+            "name": self.kit.name,
+            "labels": self.kit.terms.labels,
+            "takes_several": self._desk.values.takes_several,
+            "folder": str(self._folder.path),
+            "preferences": asdict(self._enrolment.preferences),
+            "share": self._desk.changes,
+            "counts": labelling.counts,
+            "open_left": labelling.open_left,
+            "is_finished": labelling.is_finished,
+            "has_model": self.model.is_ready,
+            **banner._asdict(),
+            "activity": situation.activity,
+            "progress": progress and progress.done / progress.total,
+            "warnings": failure + situation.warnings,
+        }

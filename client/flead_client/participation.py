@@ -1,0 +1,83 @@
+"""Taking part in a study: the client's parts, put together for one kit."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from flead_client.contributor import Contributor, Unmasked
+from flead_client.events import Listener, NextStep, Said
+from flead_client.labelling import Labels, RememberedLabels
+from flead_client.secure.anytime.contributor import MaskedAnytime
+from flead_client.secure.key import MaskKey
+from flead_client.session import Session
+from flead_client.state import PATIENCE, LastHeard, StateFolder
+from flead_client.training.annotator import Annotator, Machine
+from flead_client.transport.connection import Connection
+from flead_client.witness import Witness
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit
+from flead_common.study.model_pin import fetch_model
+from flead_common.study.schema import duration
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `flead client`."""
+
+    once: bool = False
+    give_up_after: float | None = None
+    state_dir: Path | None = None
+    address: Address | None = None
+    model_dir: Path | None = None
+    device: str = "auto"
+    threads: int | None = None
+    take_over: bool = False
+
+    @property
+    def patience(self) -> float:
+        return duration("2m" if self.once else "14d") if self.give_up_after is None else self.give_up_after
+
+
+def contributor_of(
+    kit: Kit, labels: Labels, state: StateFolder, key: MaskKey | None
+) -> Callable[[Annotator], Contributor]:
+    if key is None:
+        return lambda _: Unmasked()
+    if kit.terms.aggregator == "anytime":
+        return partial(MaskedAnytime, state=state, key=key, labels=labels)
+    from flead_client.secure.together.contributor import MaskedTogether
+
+    return partial(MaskedTogether, state=state)
+
+
+def take_part(
+    kit: Kit, labels: Labels, options: Options, listen: Listener, stop: threading.Event | None = None
+) -> NextStep | None:
+    """Until the study ends, `stop` is set or, with `once`, the open round is answered. Returns what is needed next.
+
+    Raises `ShutOut` if the server refuses the kit, and `GaveUp` if it stays out of reach.
+    """
+    with (state := StateFolder(kit, options.state_dir)).held():
+        if isinstance(labels, RememberedLabels):
+            labels.remember_in(state.path)
+        if options.device not in ("auto", "cpu"):
+            from flead_common.learning.devices import choose_device
+
+            choose_device(options.device)
+        if state.standing != LastHeard.OPEN:
+            listen(Said("You have already done your part in the last round. Looking whether the server asks for more."))
+        key = None if kit.terms.aggregator == "clear" else MaskKey.of(state, renew=options.take_over)
+
+        def patience() -> float:
+            return min(options.patience, PATIENCE[state.standing])
+
+        listen(Said(f"Getting the model {kit.terms.model.title} ready. The first time, it may have to be downloaded."))
+        # Connecting registers the key, which the other annotators may be waiting for. So it comes before the download.
+        public = key.public.hex() if key else ""
+        with Connection(kit, options.address or kit.address, listen, patience, Witness(state), public) as link:
+            folder = fetch_model(kit.terms.model, options.model_dir)
+            machine = Machine(folder, options.device, options.threads, state.cache)
+            session = Session(kit, labels, machine, state, link, listen, contributor_of(kit, labels, state, key))
+            return session.run(once=options.once, stop=stop)

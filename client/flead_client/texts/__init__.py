@@ -1,0 +1,1 @@
+"""An annotator's side of a study that hands out its texts."""

@@ -1,0 +1,240 @@
+"""An annotator's share and the final model, kept on their machine, and the counts that they report.
+
+All of it is on disk and is replaced whole, so one process may read it while another is in touch with the server.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_client.state import StateFolder
+from flead_client.texts.downloads import download
+from flead_client.transport.calls import call
+from flead_common.errors import FleadError, OutsideTerms, UserError
+from flead_common.files import signature, write_file
+from flead_common.items.annotations import Example, Picture, group_key
+from flead_common.study import records
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit
+from flead_common.study.model_pin import fetch_model
+from flead_common.texts import calls
+from flead_common.texts.calls import Offer, ProgressReport
+from flead_common.texts.share import Share, Votes
+from flead_common.texts.tally import Ballot
+
+SYNC_EVERY = 20.0
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Held:
+    share: str | None = None
+    """The hash of the share as the server offered it."""
+    kept_back: int = 0
+    """So many of the first items have been dealt to someone else since they were labelled here."""
+    model: str | None = None
+    reported: ProgressReport | None = None
+
+
+class Assignment:
+    """`votes` gives the annotator's answers as they are now."""
+
+    def __init__(
+        self, kit: Kit, state: StateFolder, votes: Callable[[], Votes], address: Address | None = None
+    ) -> None:
+        self._terms, self._state, self._votes = kit.terms, state, votes
+        self._call = partial(call, kit, address or kit.address)
+        self._folder = state.path / "texts"
+        self._share_file, self._model_file = self._folder / "share.json", self._folder / "final-model"
+        self._read: tuple[tuple[int, ...], Share | None] = ((), None)
+        self._examples: Sequence[Example] = []
+        self._syncing, self._wake = threading.Lock(), threading.Event()
+
+    @property
+    def share(self) -> Share | None:
+        """None until it has been fetched. The same object for as long as it is unchanged."""
+        if (now := signature(self._share_file)) != self._read[0]:
+            try:
+                self._read = now, self._parse(self._share_file)
+            except (FileNotFoundError, ValueError):
+                self._read = now, None
+        return self._read[1]
+
+    @property
+    def labelled(self) -> int:
+        return self._count(start=0)
+
+    @property
+    def open_left(self) -> int:
+        votes = self._votes()
+        return sum(key not in votes for key in self._ballot().keys)
+
+    @property
+    def is_done(self) -> bool:
+        """It lapses when the share gains items."""
+        with suppress(FileNotFoundError):
+            return self.share is not None and (self._folder / "done").read_text() == str(self.share.edition)
+        return False
+
+    def say_done(self, done: bool = True) -> None:
+        if self.share and done != self.is_done:
+            write_file(self._folder / "done", str(self.share.edition if done else "").encode())
+            self.nudge()
+
+    @property
+    def is_complete(self) -> bool:
+        """Done, by the server's latest share: a round that a new batch has opened must not get the old labels."""
+        if self.is_done or self.share is None:
+            with suppress(FleadError):
+                self.sync()
+                return self.is_done
+        return False
+
+    def examples(self) -> Sequence[Example]:
+        """What is trained on, which is never the open sample. The same object for as long as they are the same."""
+        items, votes = self.share.items if self.share else (), self._votes()
+        opened = {group_key(item.texts) for item in items if item.is_open}
+        examples = [
+            Example(item.texts, label)
+            for item in items
+            if (label := votes.get(item.key)) is not None and not (opened and group_key(item.texts) in opened)
+        ]
+        if examples != self._examples:
+            self._examples = examples
+        return self._examples
+
+    def tally(self, tally: str) -> NDArray[np.int64] | None:
+        """The votes on the open sample, for a masked sum. None unless each of its items has one."""
+        ballot = self._ballot()
+        return ballot.filled(self._votes()) if ballot.keys and ballot.id == tally else None
+
+    @property
+    def model_id(self) -> str | None:
+        return self._held().model
+
+    @property
+    def has_model(self) -> bool:
+        return self.model_id is not None
+
+    def write_model(self, out: Path, model_dir: Path | None = None) -> None:
+        """The final model, as 'flead export' would write it. `model_dir` is a copy of the pretrained one."""
+        if not self.has_model:
+            raise UserError("The study has no final model yet. Come back once it is finished.")
+        from flead_common.learning.packed import unpack_model
+
+        unpack_model(self._model_file.read_bytes(), self._terms, fetch_model(self._terms.model, model_dir), out)
+
+    def sync(self) -> None:
+        """Report the count, and fetch what has changed. Raises FleadError if the server is away, or refuses."""
+        with self._syncing:
+            self._state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
+            offer = self._report()
+            if offer.share != self._held().share or self.share is None:
+                self._fetch_share(offer.share)
+            if offer.model != self.model_id:
+                self._keep(model=None)
+                self._model_file.unlink(missing_ok=True)
+                if offer.model:
+                    download(self._call, offer.model, self._model_file)
+                    self._keep(model=offer.model)
+            if self._progress() != self._held().reported:
+                self._report()
+
+    def nudge(self) -> None:
+        self._wake.set()
+
+    @contextmanager
+    def in_touch(self, on_sync: Callable[[FleadError | None], None]) -> Iterator[None]:
+        """Sync now, every `SYNC_EVERY` seconds and when nudged. At the end, report what is not yet reported."""
+        stop = threading.Event()
+
+        def repeat() -> None:
+            while not stop.is_set():
+                self._wake.clear()
+                try:
+                    self.sync()
+                    on_sync(None)
+                except FleadError as error:
+                    on_sync(error)
+                except OSError as error:
+                    on_sync(FleadError(f"{error.filename} cannot be written: {error.strerror}."))
+                self._wake.wait(SYNC_EVERY)
+
+        thread = threading.Thread(target=repeat, name="texts", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            self.nudge()
+            thread.join()
+        if self._progress() != self._held().reported:
+            with suppress(FleadError):
+                self._report()
+
+    def _parse(self, path: Path) -> Share:
+        return Share.from_bytes(path.read_bytes(), self._terms.task, self._folder / "images")
+
+    def _ballot(self) -> Ballot:
+        items = self.share.items if self.share else ()
+        return Ballot.of((item.key for item in items if item.is_open), self._terms.labels, self._terms.task)
+
+    def _count(self, start: int) -> int:
+        votes = self._votes()
+        return sum(item.key in votes for item in self.share.items[start:]) if self.share else 0
+
+    def _held(self) -> _Held:
+        """Nothing is lost with this file, since all that it names can be fetched again."""
+        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+            content = json.loads((self._folder / "held.json").read_bytes())
+            if content["version"] == _VERSION:
+                return records.load(_Held, content["held"])
+        return _Held()
+
+    def _keep(self, **changes: object) -> None:
+        held = asdict(replace(self._held(), **changes))  # type: ignore[arg-type]
+        write_file(self._folder / "held.json", json.dumps({"version": _VERSION, "held": held}).encode())
+
+    def _progress(self) -> ProgressReport:
+        held, share = self._held(), self.share
+        return ProgressReport(
+            self._count(held.kept_back), share.edition if share and self.is_done else None, held.model
+        )
+
+    def _report(self) -> Offer:
+        report = self._progress()
+        offer = calls.decode(Offer, self._call(calls.REPORT, calls.encode(report)))
+        before = self._held().reported
+        if report != before:
+            self._keep(reported=report)
+            if before is None or replace(report, model=before.model) != before:
+                done = "done" if report.done_with is not None else "not yet done"
+                self._state.note(f"Told the server that you have labelled {report.labelled} items, and are {done}.")
+        return offer
+
+    def _fetch_share(self, sha256: str) -> None:
+        arriving = self._folder / "arriving.json"
+        download(self._call, sha256, arriving)
+        try:
+            new = self._parse(arriving)
+        except ValueError as error:
+            raise UserError(f"Your share cannot be read: {error}. Install the server's version of FLEAD.") from None
+        finally:
+            arriving.unlink()
+        if sum(item.is_open for item in new.items) > self._terms.open_sample:
+            raise OutsideTerms(f"The server's open sample is larger than the {self._terms.open_sample} in your kit.")
+        for picture in (item.texts for item in new.items if isinstance(item.texts, Picture)):
+            if not Path(picture.path).exists():
+                download(self._call, picture.sha256, Path(picture.path))
+        answered = self._votes().keys() - {item.key for item in new.items}
+        kept_back = [replace(item, is_open=False) for item in (self.share or new).items if item.key in answered]
+        write_file(self._share_file, replace(new, items=(*kept_back, *new.items)).to_bytes(), private=True)
+        self._keep(share=sha256, kept_back=len(kept_back))

@@ -1,0 +1,68 @@
+"""Taking part in a study with texts from a spreadsheet, which 'flead sheet --annotator' made."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from flead_client.labels.source import LabelSource
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import Assignment
+from flead_common.items.annotations import Example
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit, Terms
+from flead_common.study.labels import LabelRules, label_key
+from flead_common.tables import ReadOptions, Source, read_labels
+from flead_common.texts.share import Votes, key_of, unsure_mark
+from flead_common.texts.tally import labels_in
+
+
+def sheet_rules(terms: Terms) -> LabelRules:
+    """The reader takes "unsure" for one more label. A discard mark means the same: it is an answer, and no label."""
+    unsure = unsure_mark(terms.rules)
+    marks = {mark: unsure for mark in terms.discard if label_key(mark) != label_key(unsure)}
+    return LabelRules((*terms.labels, unsure), {**terms.aliases, **marks})
+
+
+def _as_votes(examples: Iterable[Example], terms: Terms) -> Votes:
+    known = set(terms.labels)
+    return {
+        key_of(each.texts): each.label if known.issuperset(labels_in(each.label, terms.task)) else None
+        for each in examples
+    }
+
+
+def read_votes(source: Source, terms: Terms, options: ReadOptions) -> Votes:
+    return _as_votes(read_labels(source, sheet_rules(terms), options).examples, terms)
+
+
+class SheetAssignment(Assignment):
+    """`sheet` reads by `sheet_rules`. Its annotator is done once every item has an answer, or if they say so."""
+
+    def __init__(
+        self, kit: Kit, state: StateFolder, sheet: LabelSource, address: Address | None, *, says_done: bool
+    ) -> None:
+        super().__init__(kit, state, self._sheet_votes, address)
+        self._sheet, self._says_done = sheet, says_done
+        self._last: tuple[Sequence[Example] | None, Votes] = (None, {})
+
+    def _sheet_votes(self) -> Votes:
+        if (examples := self._sheet.examples()) is not self._last[0]:
+            self._last = examples, _as_votes(examples, self._terms)
+        return self._last[1]
+
+    def remember_in(self, folder: Path) -> None:
+        self._sheet.remember_in(folder)
+
+    @property
+    def is_done(self) -> bool:
+        return super().is_done or (self.share is not None and 0 < len(self.share.items) == self.labelled)
+
+    def sync(self) -> None:
+        super().sync()
+        if self._says_done:
+            self._says_done = False
+            self.say_done()
+
+    @property
+    def strays(self) -> int:
+        """How many answers are for texts that are not in the share."""
+        return len(self._sheet_votes()) - self.labelled

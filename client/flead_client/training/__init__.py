@@ -1,0 +1,1 @@
+"""From an instruction and an annotator's labels to an answer."""

@@ -1,0 +1,154 @@
+"""The annotator as a Flower `ClientApp`: an instruction comes in, and an answer goes out. It knows no transport."""
+
+import math
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+
+from flead_client.training.model_cache import Machine, ModelCache
+from flead_common.algorithms.closed_form import items_needed, sizes_of
+from flead_common.algorithms.decision import preferences
+from flead_common.errors import OutsideTerms, UserError
+from flead_common.items.annotations import Example, item_key
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import Outcome
+from flead_common.seeds import derive_seed, is_held_out
+from flead_common.study.kit import Terms
+from flead_common.study.label_noise import LabelNoise
+from flead_common.study.recipe import Recipe
+from flead_common.weights import Float32s, Weights
+
+if TYPE_CHECKING:
+    from flead_common.learning.network import Network
+    from flead_common.learning.objectives.objective import Objective
+
+__all__ = ["Annotator", "Machine"]
+
+Respond = Callable[[Message], Message]
+
+
+@dataclass
+class Annotator:
+    name: str
+    terms: Terms
+    machine: Machine
+    examples: Callable[[], Sequence[Example]]
+    progress: Callable[[str, int, int], None]
+    shared: ModelCache | None = field(default=None, kw_only=True)
+    """In place of a model cache of its own. Whoever made it closes it."""
+    label_secret: bytes | None = field(default=None, kw_only=True, repr=False)
+    """The source of the noise under `label_epsilon`. It must be the same in every round, and known to nobody else."""
+    problem: str = field(default="", init=False)
+    """Why the last answer was no update. It is for the annotator's eyes, and is never sent."""
+    is_fixable: bool = field(default=False, init=False)
+    """Whether that is something on this machine, such as a moved image, and `problem` says what to do about it."""
+
+    def __post_init__(self) -> None:
+        self._models = self.shared or ModelCache(self.terms, self.machine)
+        self._noise = LabelNoise.of(self.terms)
+        if self._noise and not self.label_secret:
+            raise ValueError("label_epsilon needs a label_secret")
+
+    def app(self, respond: Respond | None = None) -> ClientApp:
+        """`respond` takes the place of an answer in clear, and may call `answer`. Its errors become fixed codes too."""
+
+        def reply(message: Message, _: Context) -> Message:
+            return self._reply(respond or self._respond, message)
+
+        app = ClientApp()
+        app.train()(reply)
+        app.evaluate()(reply)
+        return app
+
+    def close(self) -> None:
+        if not self.shared:
+            self._models.close()
+
+    def _reply(self, respond: Respond, message: Message) -> Message:
+        """Flower would send an exception's text to the server, and that may quote a label file. So none escapes."""
+        self.is_fixable = False
+        try:
+            return respond(message)
+        except OutsideTerms as error:
+            answer, self.problem = Answer(Outcome.OUTSIDE_TERMS), str(error)
+        except UserError as error:
+            self._models.drop_network()
+            answer, self.problem, self.is_fixable = Answer(Outcome.FAILED), str(error), True
+        except Exception as error:
+            self._models.drop_network()
+            self.problem = f"{type(error).__name__}: {error}"
+            is_memory = isinstance(error, MemoryError) or any(
+                words in str(error) for words in ("out of memory", "can't allocate memory", "not enough memory")
+            )
+            answer = Answer(Outcome.OUT_OF_MEMORY if is_memory else Outcome.FAILED)
+        return answer.reply_to(message)
+
+    def _respond(self, message: Message) -> Message:
+        asked = Instruction.read(message)
+        if self.terms.privacy != "plain" or asked.secure:
+            raise OutsideTerms("it is for another privacy level than the kit's.")
+        return self.answer(asked).reply_to(message)
+
+    def answer(self, asked: Instruction, fresh: random.Random | None = None) -> Answer:
+        """In clear. The update follows from the study's seed, unless `fresh` is given to draw on."""
+        if asked.terms != self.terms.fingerprint:
+            raise OutsideTerms("its labels, model or privacy level are not the kit's.")
+        recipe, examples = asked.recipe, self.examples()
+        if self._noise and self.label_secret:
+            examples = self._noise.apply(examples, self.label_secret)
+        held_out: list[Example] = []
+        training: list[Example] = []
+        for example in examples:
+            (held_out if is_held_out(example.texts, recipe.seed, recipe.holdout) else training).append(example)
+        if len(examples) < recipe.min_labels or not training:
+            return self._too_few(len(examples), max(recipe.min_labels, len(examples) + 1))
+        if recipe.is_closed_form(asked.round) and not asked.is_final:
+            fewest = items_needed(self.terms.task, self.terms.labels, recipe, sizes_of(asked.weights.layout)[0])
+            lacking = fewest - len({item_key(each.texts) for each in training})
+            if lacking > 0:
+                needed = len(examples) + math.ceil(lacking / (1 - recipe.holdout))
+                return self._too_few(len(examples), needed, ", so that none of them can be worked out from your sums")
+
+        from flead_common.learning import learner
+
+        network, objective = self._models.network(recipe, self.progress), self._objective(recipe)
+        if asked.weights.layout != network.layout:
+            raise OutsideTerms("its weights are not those of the kit's model.")
+        network.load(asked.weights)
+        # The group's frequencies are not known here, so this annotator's own stand in for them.
+        shares = objective.shares(objective.targets([example.label for example in training]))
+        favour = preferences(recipe.decision, objective.frequencies(shares).numpy(), self.terms.task).tolist()
+        sums = learner.score(network, held_out, objective, self.progress, favour)
+        sums = sums if self.terms.class_counts else sums.without_classes()
+        if asked.is_final:
+            return Answer(Outcome.SCORES, sums)
+        return Answer(Outcome.UPDATE, sums, len(training), Weights.of(self._update(network, training, asked, fresh)))
+
+    def _too_few(self, given: int, needed: int, why: str = "") -> Answer:
+        self.problem = f"You have given {given} labels, and this study needs at least {needed}{why}."
+        return Answer(Outcome.NO_LABELS)
+
+    def _update(
+        self, network: "Network", training: Sequence[Example], asked: Instruction, fresh: random.Random | None
+    ) -> Mapping[str, Float32s]:
+        from flead_common.learning import learner
+
+        recipe, objective = asked.recipe, self._objective(asked.recipe)
+        if recipe.is_closed_form(asked.round):
+            # The difference of two exact sums would be the sum of the few items, or the one annotator, in between.
+            noise = recipe.sum_noise if fresh or asked.round > 1 else 0.0
+            return learner.item_sums(network, training, objective, recipe, noise, self.progress).as_update()
+        if recipe.start == "frequencies" and asked.round == 1:
+            learner.start(network, training, objective, self.progress, fresh)
+        seed = derive_seed("training", recipe.seed, asked.round, self.name)
+        learner.train(network, training, objective, recipe.in_round(asked.round), seed, self.progress, fresh)
+        return network.weights(copy=False)
+
+    def _objective(self, recipe: Recipe) -> "Objective":
+        from flead_common.learning.objectives import objective_of
+
+        return objective_of(self.terms.task, self.terms.labels, recipe, self._noise)

@@ -1,0 +1,59 @@
+"""A machine's one network and its cache. In a simulation, every annotator takes a turn at the same one."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flead_common.study.kit import Terms
+from flead_common.study.recipe import Recipe
+
+if TYPE_CHECKING:
+    from flead_common.learning.network import Network
+    from flead_common.learning.speedups.activation_cache import ActivationCache
+
+
+@dataclass(frozen=True)
+class Machine:
+    model_folder: Path
+    device: str = "auto"
+    threads: int | None = None
+    cache: Path | None = None
+
+
+@dataclass
+class ModelCache:
+    """torch is loaded only once there is something to train, so a client that waits stays small."""
+
+    terms: Terms
+    machine: Machine
+    _network: "tuple[object, Network] | None" = field(default=None, init=False)
+    _cache: "ActivationCache | None" = field(default=None, init=False)
+
+    def network(self, recipe: Recipe, progress: Callable[[str, int, int], None] = lambda *_: None) -> "Network":
+        """Its weights are whatever its last user left."""
+        from flead_common.learning.devices import choose_device, limit_threads
+        from flead_common.learning.network import Base, Network
+        from flead_common.learning.speedups.activation_cache import ActivationCache
+
+        if self._network is None or self._network[0] != recipe.architecture:
+            self._network, terms = None, self.terms
+            # Its parts refer to each other, so the old network would stay in memory beside the new one.
+            gc.collect()
+            progress("Loading the model", 0, 1)
+            limit_threads(self.machine.threads)
+            self._cache = self._cache or ActivationCache(self.machine.cache)
+            base = Base(terms.task, self.machine.model_folder, terms.model.fingerprint, terms.labels)
+            self._network = recipe.architecture, Network(base, recipe, choose_device(self.machine.device), self._cache)
+        return self._network[1]
+
+    def drop_network(self) -> None:
+        """After a failure, which may have left it in any state."""
+        self._network = None
+
+    def close(self) -> None:
+        self._network = None
+        if self._cache:
+            self._cache.close()
+            self._cache = None

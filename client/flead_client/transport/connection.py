@@ -1,0 +1,217 @@
+"""Staying connected. A thread keeps the link up while the main one trains, and reconnects with back-off."""
+
+import queue
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flwr.app import Message
+
+from flead_client.events import Connected, Listener, Offline, Progress
+from flead_client.transport.link import GLANCE, Dropped, Link, ShutOut, hello
+from flead_client.transport.probe import probe
+from flead_client.witness import Witness
+from flead_common.errors import FleadError, UserError
+from flead_common.protocol.assembly import Assembly, MemoryAssembly
+from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
+from flead_common.protocol.marks import WITHDRAWN, mark
+from flead_common.protocol.words import Malformed, Outcome, Refusal, Refused
+from flead_common.study.addresses import Address
+from flead_common.study.certificates import fingerprint
+from flead_common.study.kit import Kit
+from flead_common.study.schema import spell_duration
+from flead_common.weights import SMALL
+
+_LOOK_FOR_CTRL_C = 1.0
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 15.0
+_FIRST_PIECE = 2**12
+"""Small, since the server takes it in at once. For the rest, an upload waits its turn."""
+
+
+@dataclass
+class Line:
+    """A link that the server has accepted. It carries one request at a time, and any may raise `Dropped`."""
+
+    link: Link
+    notice: Notice
+    _replies: queue.Queue[Piece | Receipt | None] = field(default_factory=lambda: queue.Queue(maxsize=4))
+    _expected: str | None = None
+
+    def pass_on(self, frame: Piece | Receipt) -> None:
+        while self._expected == frame.message_id and not self.link.is_closed:
+            with suppress(queue.Full):
+                return self._replies.put(frame, timeout=GLANCE)
+        return None
+
+    @contextmanager
+    def _request(self, key: str) -> Iterator[None]:
+        self._expected = key
+        try:
+            yield
+        except Malformed:
+            self.link.close()
+            raise Dropped from None
+        finally:
+            self._expected = None
+
+    def end(self) -> None:
+        """Wakes a request that waits for a reply. With a full queue, none does."""
+        with suppress(queue.Full):
+            self._replies.put_nowait(None)
+
+    def _reply(self) -> Piece | Receipt:
+        while not (self.link.is_closed and self._replies.empty()):
+            with suppress(queue.Empty):
+                if reply := self._replies.get(timeout=_LOOK_FOR_CTRL_C):
+                    return reply
+        raise Dropped
+
+    def fetch(self, key: str, path: Path, limit: int, listen: Listener) -> Message | None:
+        """Download a message and verify it. A large one goes to `path`. None if it no longer awaits an answer."""
+        with self._request(key):
+            self.link.send(Fetch(key))
+            piece = self._reply()
+            if isinstance(piece, Receipt):
+                return None
+            if piece.size > limit:
+                raise UserError("The server sends more than the kit's model could need. Tell the operator.")
+            if piece.size <= SMALL:
+                held = MemoryAssembly(piece.size)
+                return open_envelope(held.finish(), check=False) if self._fill(held, piece, listen) else None
+            assembly = Assembly(path.parent, piece.size)
+            try:
+                is_whole = self._fill(assembly, piece, listen)
+                return open_envelope(assembly.finish(durable=False).replace(path), check=False) if is_whole else None
+            finally:
+                assembly.discard()
+
+    def _fill(self, assembly: Assembly | MemoryAssembly, piece: Piece, listen: Listener) -> bool:
+        while not assembly.add(piece.offset, piece.data):
+            listen(Progress("Receiving the shared model", piece.offset, piece.size))
+            if isinstance(following := self._reply(), Receipt):
+                return False
+            piece = following
+        if not assembly.is_intact:
+            raise Malformed("the message is damaged")
+        return True
+
+    def answer(self, key: str, envelope: Envelope, listen: Listener) -> Outcome:
+        with self._request(key):
+            for offset, data in envelope.pieces():
+                if not self._replies.empty():
+                    break
+                listen(Progress("Sending", offset, envelope.size))
+                if offset == 0 and len(data) > _FIRST_PIECE:
+                    self.link.send(Piece(key, envelope.size, 0, data[:_FIRST_PIECE]))
+                    self.link.send(Piece(key, envelope.size, _FIRST_PIECE, memoryview(data)[_FIRST_PIECE:]))
+                else:
+                    self.link.send(Piece(key, envelope.size, offset, data))
+            receipt = self._reply()
+            if not isinstance(receipt, Receipt):
+                raise Malformed("a piece in place of a receipt")
+            return receipt.outcome
+
+
+class Connection:
+    def __init__(
+        self, kit: Kit, address: Address, listen: Listener, patience: Callable[[], float], witness: Witness, key: str
+    ) -> None:
+        self._kit, self._address, self._listen, self._patience = kit, address, listen, patience
+        self._witness, self._key = witness, key
+        self.line: Line | None = None
+        self.lost_at = time.monotonic()
+        self.trouble = ""
+        """Why there is no line, as last told to the annotator."""
+        self.failure: Exception | None = None
+        """Set when trying again cannot help."""
+        self.news = threading.Event()
+        self._link: Link | None = None
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="connection", daemon=True)
+
+    def __enter__(self) -> "Connection":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        if self._link:
+            self._link.close()
+        self._thread.join(1.0)
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        try:
+            while not self._stop.is_set():
+                was_up, refused = self._attempt()
+                if self._stop.is_set():
+                    return
+                if was_up and not refused:
+                    pause = _FIRST_PAUSE
+                else:
+                    self._tell(refused.refusal.meaning if refused else self._diagnose())
+                self._stop.wait(pause * random.uniform(0.7, 1.0))
+                pause = min(1.5 * pause, _LONGEST_PAUSE)
+        except Exception as error:
+            self.failure = error
+            self.news.set()
+
+    def _attempt(self) -> tuple[bool, Refused | None]:
+        """Hold one link until it ends. Returns whether the server accepted it, and the refusal that ended it."""
+        link = self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._witness.marks))
+        line, refused = None, None
+        try:
+            for frame in link.frames():
+                if isinstance(frame, Notice):
+                    self._witness.hear(frame.shut_out)
+                    if line is None:
+                        self._listen(Connected(f"Connected to {self._address}."))
+                        self.line, self.trouble = (line := Line(link, frame)), ""
+                    line.notice = frame
+                    self.news.set()
+                elif isinstance(frame, Piece | Receipt) and line:
+                    line.pass_on(frame)
+        except Refused as error:
+            if error.refusal == Refusal.WITHDRAWN:
+                self._witness.hear(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
+            if not error.refusal.can_heal:
+                raise ShutOut(error.refusal) from None
+            refused = error
+        except Dropped:
+            pass
+        finally:
+            if line:
+                self.lost_at, self.line = time.monotonic(), None
+            link.close()
+            if line:
+                line.end()
+        return line is not None, refused
+
+    def _diagnose(self) -> str:
+        *_, last = probe(self._kit, self._address)
+        if not last.can_heal:
+            raise UserError(last.text)
+        return "The server does not accept the connection." if last.ok else last.text
+
+    def _tell(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            patience = spell_duration(self._patience())
+            self._listen(Offline(f"{trouble} FLEAD keeps trying for up to {patience}; none of your work is lost."))
+
+    def check(self) -> None:
+        """Raise the failure, if there is one, or if the server has been away for longer than its patience."""
+        if self.failure:
+            raise self.failure
+        if self.line is None and time.monotonic() - self.lost_at > self._patience():
+            raise GaveUp(f"Gave up on {self._address}. {self.trouble} Run the same command again to go on.")
+
+
+class GaveUp(FleadError):
+    """The server has been out of reach for too long."""

@@ -1,0 +1,24 @@
+"""The marks of the kits that the study has shut out, as this client last heard. It tells the server at each visit."""
+
+from contextlib import suppress
+
+from flead_client.state import StateFolder
+from flead_common.files import write_file
+from flead_common.protocol.marks import spelled
+
+
+class Witness:
+    def __init__(self, state: StateFolder) -> None:
+        self._path, self.marks = state.path / "shut-out-v1.txt", ""
+        with suppress(OSError, ValueError):
+            self.marks = _well_formed(self._path.read_text(encoding="ascii"))
+
+    def hear(self, marks: str) -> None:
+        if (known := _well_formed(f"{self.marks} {marks}")) != self.marks:
+            self.marks = known
+            with suppress(OSError):
+                write_file(self._path, known.encode())
+
+
+def _well_formed(marks: str) -> str:
+    return spelled(each for each in marks.split() if len(each) == 9 and each.isascii())

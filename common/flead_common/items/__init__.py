@@ -1,0 +1,1 @@
+"""The things that annotators label, and the labels that they give."""

@@ -1,0 +1,54 @@
+"""Vectors under the linear head."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from flead_common.learning.linear.head import LinearHead
+from flead_common.learning.pretrained import Output
+from flead_common.learning.tasks.features import Features, Perceptron
+from flead_common.seeds import derive_seed
+from flead_common.study.exported import MARK, linear_mark, write_config
+from flead_common.study.recipe import Recipe
+
+
+class Projected(nn.Module):
+    def __init__(self, size: int, labels: Sequence[str], dimensions: int) -> None:
+        super().__init__()
+        self.config = SimpleNamespace(id2label=dict(enumerate(labels)))
+        self.base_model = nn.Identity()
+        self.head = LinearHead(size, dimensions, len(labels))
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.output.weight.device
+
+    def forward(self, vectors: Tensor) -> Output:
+        return Output(self.head(vectors))
+
+
+class LinearVectors(Features):
+    def new_model(self, size: int, labels: Sequence[str], recipe: Recipe) -> nn.Module:
+        return Projected(size, labels, recipe.dimensions)
+
+    def exported_model(self, size: int, labels: Sequence[str]) -> nn.Module:
+        return Perceptron(size, labels, len(labels), torch.tanh)
+
+    def begin(self, recipe: Recipe) -> None:
+        """The server knows nothing of the vectors, so it can only keep them whole, or choose directions at random."""
+        directions = torch.eye(self.size, min(self.size, recipe.dimensions))
+        if recipe.dimensions < self.size:
+            draw = torch.Generator().manual_seed(derive_seed("projection", recipe.seed))
+            directions = torch.linalg.qr(torch.randn(directions.shape, generator=draw)).Q
+        self.model.head.begin(directions.T, torch.zeros(self.size))
+
+    def save(self, folder: Path) -> None:
+        sizes = {"input_size": self.size, "hidden_size": len(self.labels)}
+        write_config(folder, {**sizes, MARK: linear_mark(self.name, labels=self.labels)})
+        layers = self.model.head.as_two_layers()
+        weights = {f"{name}.{key}": value for name, layer in layers.items() for key, value in layer.items()}
+        save_file(weights, folder / "model.safetensors")

@@ -1,0 +1,1 @@
+"""Ways to train with less time or memory."""

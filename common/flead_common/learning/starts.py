@@ -1,0 +1,59 @@
+"""Where training starts from. Clients and the lab's pooled baselines start alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from flead_common.algorithms.item_sums import ItemSums, Reals
+from flead_common.algorithms.solvers import solver_of
+from flead_common.items.annotations import Texts, item_key
+from flead_common.learning.fitting import Progress, logits_of, projections_of, quietly, vectors_of
+from flead_common.learning.network import Network
+from flead_common.learning.objectives import objective_of
+from flead_common.study.recipe import Recipe
+from flead_common.weights import Float32s
+
+_ITEMS_TO_CENTRE_BY = 64
+_ITEMS_TO_PROJECT_BY = 400
+_FEWEST_TO_PROJECT_BY = 4
+"""For each dimension."""
+
+
+def suited_to(
+    texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, recipe: Recipe
+) -> Mapping[str, Float32s]:
+    """`start`, for a study that has these texts: a linear head keeps the directions in which they differ most."""
+    items = sorted(set(texts), key=item_key)[:_ITEMS_TO_PROJECT_BY] if recipe.has_linear_head else []
+    if len(items) < _FEWEST_TO_PROJECT_BY * min(recipe.dimensions, _ITEMS_TO_PROJECT_BY // _FEWEST_TO_PROJECT_BY):
+        return start
+    network.load(start)
+    network.model.head.begin_at_principal_components(vectors_of(network, items))
+    return network.weights()
+
+
+@torch.no_grad()
+def start_at_frequencies(
+    network: Network, items: Sequence[Texts], wanted: Tensor, progress: Progress = quietly
+) -> None:
+    """Shift the last layer's bias until the mean logits are `wanted`, which are those of the labels' frequencies.
+
+    Adam moves a bias by about the learning rate in a step, so a rare label would otherwise take thousands of steps, or
+    be learnt by a lurch of all the other weights. A model with no bias for each label is left as it is.
+    """
+    last = network.last_dense
+    if last is not None and last.bias is not None and last.out_features == len(wanted):
+        now = logits_of(network, items[:_ITEMS_TO_CENTRE_BY], progress).mean(0)
+        last.bias.data += (wanted - now).to(last.bias)
+
+
+def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, recipe: Recipe) -> None:
+    """What `recipe` starts from, or with `tuning: linear` ends at, when each item's row of `shares` is in one place."""
+    task, labels = network.base.task, network.base.labels
+    if recipe.has_linear_head:
+        solver, vectors = solver_of(task, labels, recipe), projections_of(network, items).double().numpy()
+        head = solver.solve(ItemSums.of(vectors, shares, codes=solver.codes)).head
+        network.load({**network.weights(), **{name: values.astype("float32") for name, values in head.items()}})
+    elif recipe.start == "frequencies":
+        objective = objective_of(task, labels)
+        start_at_frequencies(network, items, objective.logits(objective.frequencies(torch.tensor(shares))))

@@ -1,0 +1,1 @@
+"""The kinds of task: each one's inputs and model."""

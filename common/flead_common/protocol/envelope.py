@@ -1,0 +1,177 @@
+"""A Flower `Message` as bytes that can be sent, stored and read a piece at a time.
+
+An envelope is the header's length (4 bytes), the header, the arrays' data, and a CRC-32 of all that (4 bytes). The
+header is Flower's protobuf of the message, with each array's data replaced by its length (8 bytes).
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from flwr.app import Array, ArrayRecord, Message, RecordDict
+from flwr.common import serde, serde_utils
+from flwr.proto.message_pb2 import Message as MessageProto
+from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
+from google.protobuf.message import DecodeError
+from zlib_ng.zlib_ng import crc32
+
+from flead_common.protocol.words import PIECE, Malformed
+from flead_common.weights import SMALL, Extent, Source
+
+LARGEST_HEADER = 2**19
+
+
+class SourcedArray(Array):
+    """An array whose data stays where it is, perhaps on disk, until it is asked for."""
+
+    source: Source
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], stype: str, source: Source) -> None:
+        self.dtype, self.shape, self.stype, self.source = dtype, shape, stype, source
+
+    @property
+    def data(self) -> bytes:  # type: ignore[override]
+        return bytes(self.source[:])
+
+
+def source_of(array: Array) -> Source:
+    return array.source if isinstance(array, SourcedArray) else array.data
+
+
+class Contents:
+    """All of an envelope that does not name its sender or receiver, so that many can share it."""
+
+    def __init__(self, message: Message) -> None:
+        proto, sources = MessageProto(), []
+        if message.has_error():
+            proto.error.CopyFrom(serde_utils.error_to_proto(message.error))
+        else:
+            small = RecordDict({**message.content.metric_records, **message.content.config_records})
+            proto.content.CopyFrom(serde.recorddict_to_proto(small))
+            for key, record in message.content.array_records.items():
+                item = proto.content.items.add(key=key)
+                item.array_record.SetInParent()
+                for name, array in record.items():
+                    sources.append(source_of(array))
+                    stub = item.array_record.items.add(key=name).value
+                    stub.dtype, stub.stype, stub.data = array.dtype, array.stype, len(sources[-1]).to_bytes(8, "little")
+                    stub.shape.extend(array.shape)
+        self.header, self.runs = proto.SerializeToString(deterministic=True), _runs(sources)
+
+    def load_if_small(self) -> None:
+        if sum(map(len, self.runs)) <= SMALL:
+            self.runs = [run[:] for run in self.runs]
+
+
+def _runs(sources: list[Source]) -> list[Source]:
+    """Arrays that lie side by side in a file become one, to be read at one go."""
+    runs: list[Source] = []
+    for source in sources:
+        last = runs[-1] if runs else None
+        if isinstance(last, Extent) and isinstance(source, Extent) and last.is_followed_by(source):
+            runs[-1] = Extent(last.path, last.offset, last.size + source.size)
+        else:
+            runs.append(source)
+    return runs
+
+
+class Envelope:
+    def __init__(self, message: Message, contents: Contents | None = None) -> None:
+        self.message, contents = message, contents or Contents(message)
+        # Protobufs that are joined are one protobuf.
+        header = MessageProto(metadata=serde_utils.metadata_to_proto(message.metadata)).SerializeToString()
+        header += contents.header
+        self._parts = [len(header).to_bytes(4, "little") + header, *contents.runs]
+        self.size = sum(map(len, self._parts)) + 4
+
+    def pieces(self) -> Iterator[tuple[int, bytes | memoryview]]:
+        """Each piece with its offset. All but the last are full."""
+        offset, room, pending = 0, PIECE, []
+        for chunk in self.chunks():
+            pending.append(chunk)
+            if not (room := room - len(chunk)):
+                del chunk
+                yield offset, _drained(pending)
+                offset, room = offset + PIECE, PIECE
+        if pending:
+            yield offset, _drained(pending)
+
+    def chunks(self) -> Iterator[bytes | memoryview]:
+        """The same bytes, with no copy made of those in memory. None crosses the end of a piece."""
+        checksum = offset = 0
+
+        def summed(chunk: bytes | memoryview) -> bytes | memoryview:
+            nonlocal checksum
+            checksum = crc32(chunk, checksum)
+            return chunk
+
+        for part in self._parts:
+            yield from map(summed, _cut(part, offset))
+            offset += len(part)
+        yield from _cut(checksum.to_bytes(4, "little"), offset)
+
+
+def _drained(chunks: list[bytes | memoryview]) -> bytes | memoryview:
+    """A transfer that waits for its turn must hold none of its data."""
+    joined = chunks[0] if len(chunks) == 1 else b"".join(chunks)
+    chunks.clear()
+    return joined
+
+
+def _cut(part: Source, offset: int) -> Iterator[bytes | memoryview]:
+    view = part if isinstance(part, Extent) else memoryview(part)
+    for start in range(-(offset % PIECE), len(part), PIECE):
+        yield view[max(0, start) : start + PIECE]
+
+
+def _is_intact(whole: Extent | memoryview) -> bool:
+    checksum, end = 0, len(whole) - 4
+    for start in range(0, end, PIECE):
+        checksum = crc32(whole[start : min(start + PIECE, end)], checksum)
+    return whole[end:] == checksum.to_bytes(4, "little")
+
+
+def open_envelope(envelope: Path | bytes, *, check: bool = True) -> Message:
+    """The message, whose arrays stay where they are. Only an envelope that has just passed may skip the `check`."""
+    whole = Extent(envelope, 0, envelope.stat().st_size) if isinstance(envelope, Path) else memoryview(envelope)
+    end = len(whole) - 4
+    header_size = int.from_bytes(whole[:4], "little")
+    if header_size > min(LARGEST_HEADER, end - 4) or (check and not _is_intact(whole)):
+        raise Malformed("the envelope is cut short or damaged")
+    try:
+        proto = MessageProto.FromString(bytes(whole[4 : 4 + header_size]))
+        arrays, offset = _take_arrays(proto.content, whole, 4 + header_size)
+        message = serde.message_from_proto(proto)
+        for key, record in arrays.items():
+            message.content[key] = record
+    except (DecodeError, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise Malformed("the header is not a message") from error
+    if offset != end:
+        raise Malformed("the arrays do not fill the envelope")
+    return message
+
+
+def _take_arrays(
+    content: RecordDictProto, whole: Extent | memoryview, offset: int
+) -> tuple[dict[str, ArrayRecord], int]:
+    """They leave `content`, since Flower would take longer to build their stubs than the rest takes in all."""
+    records: dict[str, ArrayRecord] = {}
+    for item in content.items:
+        if item.HasField("array_record"):
+            record = records[item.key] = ArrayRecord()
+            for entry in item.array_record.items:
+                stub = entry.value
+                size = int.from_bytes(stub.data[:8], "little")
+                source = whole.within(offset, size) if isinstance(whole, Extent) else whole[offset : offset + size]
+                record[entry.key] = SourcedArray(stub.dtype, tuple(stub.shape), stub.stype, source)
+                offset += size
+            item.array_record.ClearField("items")
+    return records, offset
+
+
+def moved(message: Message, path: Path) -> Message:
+    """Tell the arrays of an opened envelope that their file has been renamed."""
+    for record in message.content.array_records.values() if message.has_content() else ():
+        for array in record.values():
+            if isinstance(array, SourcedArray) and isinstance(array.source, Extent):
+                array.source = Extent(path, array.source.offset, array.source.size)
+    return message

@@ -1,0 +1,163 @@
+"""The frames of a connection, and how each travels in the messages of Flower's `FlowerService.Join`."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields
+from enum import StrEnum
+from typing import cast
+
+from flwr.common import serde
+from flwr.proto.transport_pb2 import ClientMessage, Parameters, Scalar, ServerMessage
+
+from flead_common.protocol.words import Malformed, Outcome, Place, State
+
+_LONGEST_TEXT = 200
+
+
+@dataclass(frozen=True)
+class Hello:
+    """A client's first frame. Its fields stay in every version, so that any two versions can tell that they differ."""
+
+    version: int
+    study: str
+    terms: str
+    revision: int = 1
+    key: str = ""
+    """Under `secure`, the public key of this copy of the client, in hexadecimal."""
+    shut_out: str = ""
+    """The `marks` that it remembers."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A first frame in place of `Hello`. One `Piece` follows with the request, and the reply comes in pieces."""
+
+    version: int
+    study: str
+    terms: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Ping:
+    """A client sends it back. gRPC's own pings do not tell the server when a client was last heard."""
+
+
+@dataclass(frozen=True)
+class Leave:
+    """A first frame in place of `Hello`: the annotator asks to be withdrawn."""
+
+    version: int
+    study: str
+
+
+@dataclass(frozen=True)
+class Farewell:
+    """The server has stored the request, and ends the call."""
+
+    is_withdrawn: bool
+
+
+@dataclass(frozen=True)
+class Welcome:
+    clock: float
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Where the study stands, as told to one annotator."""
+
+    state: State
+    round: int
+    """The last completed round."""
+    rounds: int
+    asked: str = ""
+    """The id of the message that awaits this annotator's answer, if there is one."""
+    recipe: str = ""
+    """A hash of the training settings."""
+    place: Place = Place.UNKNOWN
+    due: float = 0.0
+    """The open round's deadline, or when the next round opens. 0 if there is no such time."""
+    is_last_call: bool = False
+    """The deadline is near, so an annotator who is still labelling should send what they have."""
+    stay: bool = False
+    """Something may be asked in a moment, so a client that came for one visit should not leave yet."""
+    shut_out: str = ""
+    """The `marks` of the kits that are withdrawn or revoked."""
+
+
+@dataclass(frozen=True)
+class Fetch:
+    message_id: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of the envelope of a message, or of the answer to it."""
+
+    message_id: str
+    size: int
+    offset: int
+    data: bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The server has stored an answer, or says why it has not."""
+
+    message_id: str
+    outcome: Outcome
+
+
+ClientFrame = Hello | Call | Leave | Ping | Fetch | Piece
+ServerFrame = Welcome | Farewell | Ping | Notice | Receipt | Piece
+
+
+def _scalars(frame: ClientFrame | ServerFrame) -> dict[str, Scalar]:
+    values = {key: value for key, value in vars(frame).items() if key != "data"}
+    values["frame"] = type(frame).__name__.lower()
+    return {key: serde.scalar_to_proto(value) for key, value in values.items()}
+
+
+def _frame(kinds: tuple[type, ...], scalars: Mapping[str, Scalar], parameters: Parameters | None = None) -> object:
+    """Keys that a frame does not know are passed over, which lets a later release add some."""
+    given = {key: getattr(scalar, scalar.WhichOneof("scalar") or "bool") for key, scalar in scalars.items()}
+    kind = next((kind for kind in kinds if kind.__name__.lower() == given.get("frame")), None)
+    if kind is None:
+        raise Malformed("an unknown frame")
+    values: dict[str, object] = {} if parameters is None else {"data": b"".join(parameters.tensors)}
+    for entry in fields(kind):
+        if entry.name in values or (entry.name not in given and entry.default is not MISSING):
+            continue
+        value = given.get(entry.name)
+        if isinstance(entry.type, type) and issubclass(entry.type, StrEnum):
+            value = next((member for member in entry.type if member == value), None)
+        if type(value) is not entry.type or (isinstance(value, str) and len(value) > _LONGEST_TEXT):
+            raise Malformed(f"a frame's {entry.name} is missing or of the wrong kind")
+        values[entry.name] = value
+    return kind(**values)
+
+
+def to_server(frame: ClientFrame) -> ClientMessage:
+    if isinstance(frame, Piece):
+        piece = ClientMessage.FitRes(parameters=Parameters(tensors=[bytes(frame.data)]), metrics=_scalars(frame))
+        return ClientMessage(fit_res=piece)
+    return ClientMessage(get_properties_res=ClientMessage.GetPropertiesRes(properties=_scalars(frame)))
+
+
+def to_client(frame: ServerFrame) -> ServerMessage:
+    if isinstance(frame, Piece):
+        piece = ServerMessage.FitIns(parameters=Parameters(tensors=[bytes(frame.data)]), config=_scalars(frame))
+        return ServerMessage(fit_ins=piece)
+    return ServerMessage(get_properties_ins=ServerMessage.GetPropertiesIns(config=_scalars(frame)))
+
+
+def from_client(message: ClientMessage) -> ClientFrame:
+    if message.HasField("fit_res"):
+        return cast(Piece, _frame((Piece,), message.fit_res.metrics, message.fit_res.parameters))
+    return cast(ClientFrame, _frame((Hello, Call, Leave, Ping, Fetch), message.get_properties_res.properties))
+
+
+def from_server(message: ServerMessage) -> ServerFrame:
+    if message.HasField("fit_ins"):
+        return cast(Piece, _frame((Piece,), message.fit_ins.config, message.fit_ins.parameters))
+    return cast(ServerFrame, _frame((Welcome, Farewell, Ping, Notice, Receipt), message.get_properties_ins.config))

@@ -1,0 +1,200 @@
+"""What a round's two messages hold: the server's instruction and the annotator's answer."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import TypeVar
+
+from flwr.app import ArrayRecord, ConfigRecord, Error, Message, MessageType, Metadata, MetricRecord, RecordDict
+from flwr.app.message.message import make_message
+
+from flead_common.algorithms import origin_of
+from flead_common.errors import OutsideTerms, UserError
+from flead_common.protocol.envelope import SourcedArray, source_of
+from flead_common.protocol.words import Outcome, group_id
+from flead_common.scoring.sums import Sums
+from flead_common.study.recipe import Recipe
+from flead_common.study.schema import build, choice, flag, number, optional, setting, text
+from flead_common.weights import Weights, byte_size
+
+T = TypeVar("T")
+_RAW = "flead.raw"
+"""Little-endian values and nothing else, so that reading them parses nothing."""
+STEP = "step"
+"""The record that makes a message a step of a secure sum."""
+UPLOAD = "upload"
+"""The record that makes an answer a masked vector."""
+_ERROR_CODE = 1000
+_NEVER_EXPIRES = 1e10
+
+
+class Unusable(Exception):
+    """A well-formed message that cannot be used, and the fixed code that says why."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.meaning)
+        self.outcome = outcome
+
+
+def allowed(kind: type[T], record: ConfigRecord) -> T:
+    """The settings in a record of the server's."""
+    try:
+        return build(kind, dict(record))
+    except UserError as error:
+        raise OutsideTerms(str(error)) from None
+
+
+def message_to(node: int, group: str, kind: str, content: RecordDict) -> Message:
+    return make_message(Metadata(0, "", 1, node, "", group, 0.0, _NEVER_EXPIRES, kind), content)
+
+
+def reply_with(content: RecordDict | Error, message: Message) -> Message:
+    asked = message.metadata
+    metadata = Metadata(
+        asked.run_id,
+        "",
+        asked.dst_node_id,
+        asked.src_node_id,
+        asked.message_id,
+        asked.group_id,
+        asked.created_at,
+        asked.ttl,
+        asked.message_type,
+    )
+    return make_message(metadata, error=content) if isinstance(content, Error) else make_message(metadata, content)
+
+
+@dataclass(frozen=True)
+class Summing:
+    """What a secure round adds to an instruction. The client keeps its answer, and says only that it is ready."""
+
+    work: str = setting(text, "The same for as long as an answer that has entered no sum would still do.")
+    attempt: str = setting(text, "New each time that the round starts again.")
+    is_repeat: bool = setting(flag, "Whether masked updates have been asked for in a round of this number before.")
+    weighting: str = setting(choice("equal", "examples"), "What an update weighs.")
+    max_update_norm: float | None = setting(optional(number(1e-9, 1e9)), "The client checks it.", None)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    round: int
+    checkpoint: str
+    """The hash of `weights`."""
+    terms: str
+    """The fingerprint of the study's terms."""
+    recipe: Recipe
+    weights: Weights
+    is_final: bool = False
+    """The study is over, and these weights are only to be scored."""
+    secure: Summing | None = None
+
+    @property
+    def group(self) -> str:
+        """Names this exchange, so that an answer to another round or another checkpoint cannot be taken for its own."""
+        group = group_id(self.round, self.checkpoint, self.is_final)
+        return f"{group}_{self.secure.attempt}" if self.secure else group
+
+    @property
+    def origin(self) -> Weights:
+        """An update has this layout, and is measured from here."""
+        return origin_of(self.recipe, self.weights, self.round)
+
+    @property
+    def is_closed_form(self) -> bool:
+        """Whether an update is sums over the items, which depend on neither the round nor the shared model."""
+        return self.recipe.is_closed_form(self.round)
+
+    def messages(self, nodes: Iterable[int]) -> list[Message]:
+        content = RecordDict(
+            {
+                "round": ConfigRecord({"number": self.round, "checkpoint": self.checkpoint, "terms": self.terms}),
+                "recipe": ConfigRecord(dict(self.recipe.resolved())),
+                "weights": _record(self.weights),
+            }
+        )
+        if self.secure:
+            given = {key: value for key, value in asdict(self.secure).items() if value is not None}
+            content["secure"] = ConfigRecord(given)
+        kind = MessageType.EVALUATE if self.is_final else MessageType.TRAIN
+        return [message_to(node, self.group, kind, content) for node in nodes]
+
+    @classmethod
+    def read(cls, message: Message) -> "Instruction":
+        """Raises `OutsideTerms` for settings that the schema does not allow."""
+        try:
+            head = message.content.config_records["round"]
+            number, checkpoint, terms = head["number"], head["checkpoint"], head["terms"]
+            recipe = allowed(Recipe, message.content.config_records["recipe"])
+            weights = _weights(message.content.array_records["weights"])
+            is_final = {MessageType.TRAIN: False, MessageType.EVALUATE: True}[message.metadata.message_type]
+        except (KeyError, ValueError, Unusable):
+            raise OutsideTerms("the server's message is not a round of this version of FLEAD.") from None
+        if not (isinstance(number, int) and isinstance(checkpoint, str) and isinstance(terms, str)):
+            raise OutsideTerms("the server's message does not name its round.")
+        secure = message.content.config_records.get("secure")
+        summing = None if secure is None else allowed(Summing, secure)
+        return cls(number, checkpoint, terms, recipe, weights, is_final, summing)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """All that leaves an annotator's machine."""
+
+    outcome: Outcome
+    sums: Sums = field(default_factory=Sums)
+    examples: int = 0
+    weights: Weights | None = None
+    has_scores: bool = False
+    """With READY: whether to take part in the sum of scores."""
+
+    def reply_to(self, message: Message) -> Message:
+        if not self.outcome.is_final:
+            return reply_with(Error(_ERROR_CODE, self.outcome.value), message)
+        if self.outcome == Outcome.READY:
+            return reply_with(RecordDict({"ready": ConfigRecord({"has_scores": self.has_scores})}), message)
+        content = RecordDict({"sums": MetricRecord({**self.sums.to_wire(), "examples": self.examples})})
+        if self.weights is not None:
+            content["weights"] = _record(self.weights)
+        return reply_with(content, message)
+
+    @classmethod
+    def read(cls, reply: Message) -> "Answer":
+        """The answer as sent, or the reason why it is none. Its values are not checked here."""
+        try:
+            if reply.has_error():
+                outcome = Outcome(reply.error.reason or "")
+                return cls(Outcome.MALFORMED if outcome.is_final else outcome)
+            if STEP in (configs := reply.content.config_records):
+                return cls(Outcome.STEP)
+            if UPLOAD in configs:
+                return cls(Outcome.MASKED)
+            if "ready" in configs:
+                return cls(Outcome.READY, has_scores=configs["ready"]["has_scores"] is True)
+            counts, record = reply.content.metric_records["sums"], reply.content.array_records.get("weights")
+            weights = None if record is None else _weights(record)
+            sums, examples = Sums.from_wire(counts), counts["examples"]
+        except (KeyError, ValueError):
+            return cls(Outcome.MALFORMED)
+        except TypeError:
+            return cls(Outcome.IMPOSSIBLE_COUNT)
+        except Unusable as unusable:
+            return cls(unusable.outcome)
+        if not isinstance(examples, int):
+            return cls(Outcome.IMPOSSIBLE_COUNT)
+        return cls(Outcome.SCORES if weights is None else Outcome.UPDATE, sums, examples, weights)
+
+
+def _record(weights: Weights) -> ArrayRecord:
+    record = ArrayRecord()
+    for name, shape in weights.layout.items():
+        record[name] = SourcedArray("float32", shape, _RAW, weights.sources[name])
+    return record
+
+
+def _weights(record: ArrayRecord) -> Weights:
+    for array in record.values():
+        if (array.dtype, array.stype) != ("float32", _RAW):
+            raise Unusable(Outcome.WRONG_TYPE)
+        if len(array.shape) > 8 or min(array.shape, default=0) < 0 or len(source_of(array)) != byte_size(array.shape):
+            raise Unusable(Outcome.WRONG_SHAPE)
+    layout = {name: tuple(array.shape) for name, array in record.items()}
+    return Weights(layout, {name: source_of(array) for name, array in record.items()})

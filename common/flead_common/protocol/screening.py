@@ -1,0 +1,52 @@
+"""Whether an answer may enter the mean. A distance from the consensus is a viewpoint, and is no fault."""
+
+import math
+
+import numpy as np
+
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import Outcome
+from flead_common.scoring.sums import Sums
+from flead_common.study.kit import Terms
+from flead_common.study.settings import Settings
+from flead_common.study.tasks import MULTI_LABEL
+from flead_common.weights import Weights, spans
+
+MOST_ITEMS = 10_000_000
+LARGEST_VALUE = 1e9
+"""No trained weight comes near this, and below it no average or square can overflow."""
+
+
+def are_possible(sums: Sums, study: Settings | Terms, annotators: int = 1) -> bool:
+    return sums.are_possible(annotators * MOST_ITEMS, study.counted_classes, are_sets=study.task == MULTI_LABEL)
+
+
+def screen_values(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:
+    """The verdict on an update, or on scores."""
+    if (answer.weights is None) != asked.is_final:
+        return Outcome.WRONG_NAMES
+    sums = answer.sums
+    if not math.isfinite(sums.loss):
+        return Outcome.NOT_FINITE
+    if not (are_possible(sums, study) and (0 if asked.is_final else 1) <= answer.examples <= MOST_ITEMS):
+        return Outcome.IMPOSSIBLE_COUNT
+    if answer.weights is None:
+        return Outcome.SCORES
+    # Sums over items are no step away from the model, so they have no distance to limit.
+    limit = None if asked.is_closed_form else max_norm
+    return _screen_weights(answer.weights, asked.origin, limit)
+
+
+def _screen_weights(update: Weights, origin: Weights, max_norm: float | None) -> Outcome:
+    if set(update) != set(origin):
+        return Outcome.WRONG_NAMES
+    if update.layout != origin.layout:
+        return Outcome.WRONG_SHAPE
+    squares = 0.0
+    for span in spans(origin.layout):
+        values = update.block(span)
+        if not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
+            return Outcome.NOT_FINITE
+        if max_norm:
+            squares += float(np.square(np.subtract(values, origin.block(span), dtype=np.float64)).sum())
+    return Outcome.NORM_EXCEEDED if max_norm and math.sqrt(squares) > max_norm else Outcome.UPDATE

@@ -1,0 +1,173 @@
+"""The fixed words that a client and the server exchange. docs/architecture.md#formats describes the conversation."""
+
+from enum import StrEnum
+
+WIRE_VERSION = 1
+REVISION = 2
+"""Of that version. A client of revision 1 is sent nothing that it does not know."""
+PIECE = 2**20
+"""Messages travel in pieces of at most this many bytes."""
+REFUSAL_MARK = "flead:"
+"""With the code of a `Refusal`, the details of the status that ends a call."""
+
+GRPC_OPTIONS: list[tuple[str, int | str]] = [
+    ("grpc.max_receive_message_length", PIECE + 4096),
+    # A closed laptop sends no goodbye, so each side asks, and hangs up on silence.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 30_000),
+    # On a slow link, the answer to a ping queues behind an upload that is going well.
+    ("grpc.http2.ping_timeout_ms", 180_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+
+def group_id(number: int, checkpoint: str, is_final: bool) -> str:
+    return f"{'final' if is_final else 'round'}{number}-{checkpoint[:16]}"
+
+
+def message_id(group: str, node: int) -> str:
+    """The same after a restart, so that an answer prepared for one run of the server suits the next."""
+    return f"{group}-{node}"
+
+
+class State(StrEnum):
+    STARTING = "starting"
+    WAITING_FOR_ANNOTATORS = "waiting_for_annotators"
+    TRAINING = "training"
+    AVERAGING = "averaging"
+    BETWEEN_ROUNDS = "between_rounds"
+    PAUSED = "paused"
+    SCORING = "scoring"
+    FINISHED = "finished"
+    STOPPED = "stopped"
+
+
+class Place(StrEnum):
+    """Where an annotator stands in the open round."""
+
+    UNKNOWN = "unknown"
+    ASKED = "asked"
+    DONE = "done"
+    EARLY = "early"
+    """The round's secure sum cannot begin until more annotators have registered, or have labels."""
+    LEFT_OUT = "left_out"
+
+
+class Outcome(StrEnum):
+    """What an annotator's answer came to."""
+
+    UPDATE = "update"
+    SCORES = "scores"
+    READY = "ready"
+    STEP = "step"
+    MASKED = "masked"
+    LABELLING = "labelling"
+    DECLINED = "declined"
+    NO_LABELS = "no_labels"
+    FAILED = "failed"
+    OUT_OF_MEMORY = "out_of_memory"
+    OUTSIDE_TERMS = "outside_terms"
+    MALFORMED = "malformed"
+    TOO_LARGE = "too_large"
+    WRONG_NAMES = "wrong_names"
+    WRONG_SHAPE = "wrong_shape"
+    WRONG_TYPE = "wrong_type"
+    NOT_FINITE = "not_finite"
+    IMPOSSIBLE_COUNT = "impossible_count"
+    NORM_EXCEEDED = "norm_exceeded"
+    OUT_OF_RANGE = "out_of_range"
+    LATE = "late"
+    DUPLICATE = "duplicate"
+
+    @property
+    def is_final(self) -> bool:
+        """A final answer stands. After any other, the annotator may answer the same round again."""
+        return self in (Outcome.UPDATE, Outcome.SCORES, Outcome.READY, Outcome.STEP, Outcome.MASKED)
+
+    @property
+    def meaning(self) -> str:
+        return {**_ANSWERS, **REJECTIONS}[self]
+
+
+_ANSWERS = {
+    Outcome.UPDATE: "sent an update",
+    Outcome.SCORES: "scored the final model",
+    Outcome.READY: "is ready for the secure sum",
+    Outcome.STEP: "took a step of the secure sum",
+    Outcome.MASKED: "sent a masked answer",
+    Outcome.LABELLING: "is still labelling",
+    Outcome.DECLINED: "could not go on with the secure sum",
+    Outcome.NO_LABELS: "has too few labels yet",
+    Outcome.FAILED: "could not train",
+    Outcome.OUT_OF_MEMORY: "ran out of memory",
+    Outcome.OUTSIDE_TERMS: "refused settings outside the kit's terms",
+    Outcome.LATE: "the round had already closed",
+    Outcome.DUPLICATE: "this kit had already answered the round",
+}
+REJECTIONS = {
+    Outcome.MALFORMED: "the message could not be read",
+    Outcome.TOO_LARGE: "the message is larger than the model",
+    Outcome.WRONG_NAMES: "its tensors are not the model's",
+    Outcome.WRONG_SHAPE: "a tensor has the wrong shape",
+    Outcome.WRONG_TYPE: "a tensor is not float32",
+    Outcome.NOT_FINITE: "it holds a NaN, an infinity or an absurdly large value; a lower learning_rate may help",
+    Outcome.IMPOSSIBLE_COUNT: "its counts are impossible",
+    Outcome.NORM_EXCEEDED: "it is further from the shared model than max_update_norm allows",
+    Outcome.OUT_OF_RANGE: "it is too large for the secure sum, which clips nothing; a lower learning_rate may help",
+}
+"""Why the server drops an answer."""
+
+
+class Refusal(StrEnum):
+    """Why the server ends a connection."""
+
+    REVOKED = "revoked"
+    WITHDRAWN = "withdrawn"
+    IN_USE = "in_use"
+    MOVED = "moved"
+    NOT_INVITED = "not_invited"
+    EXPIRED = "expired"
+    WRONG_STUDY = "wrong_study"
+    WRONG_TERMS = "wrong_terms"
+    INCOMPATIBLE = "incompatible"
+    TOO_OFTEN = "too_often"
+    TOO_MANY = "too_many"
+    CANNOT_STORE = "cannot_store"
+    BAD_FRAME = "bad_frame"
+
+    @property
+    def can_heal(self) -> bool:
+        return self in (Refusal.TOO_OFTEN, Refusal.TOO_MANY, Refusal.CANNOT_STORE, Refusal.BAD_FRAME)
+
+    @property
+    def meaning(self) -> str:
+        return _REFUSALS[self]
+
+
+class Refused(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.meaning)
+        self.refusal = refusal
+
+
+class Malformed(Exception):
+    """Bytes or a message that do not follow the format."""
+
+
+_REFUSALS = {
+    Refusal.REVOKED: "The operator has revoked this kit. Ask them for a new one if that is a mistake.",
+    Refusal.WITHDRAWN: "You are withdrawn from this study, and your work is deleted. The operator has your receipt.",
+    Refusal.IN_USE: "This kit is in use on another computer at this moment, so stop using it on this one. A kit works "
+    "on one computer at a time: to move it here, close FLEAD on the other one first.",
+    Refusal.MOVED: "This kit has since been used on another computer, so stop using it on this one. To move it back "
+    "here, stop using it there, and start once with --take-over.",
+    Refusal.NOT_INVITED: "This kit is not on the study's list. Ask the operator for a new one.",
+    Refusal.EXPIRED: "This kit has expired. Ask the operator to renew it.",
+    Refusal.WRONG_STUDY: "The server at this address runs another study. Check the kit with the operator.",
+    Refusal.WRONG_TERMS: "The study's labels, model or privacy level are not this kit's. Ask for a new kit.",
+    Refusal.INCOMPATIBLE: "The server runs an incompatible version of FLEAD. Install the version that it runs.",
+    Refusal.TOO_OFTEN: "This kit has connected too often in a short time.",
+    Refusal.TOO_MANY: "This kit has too many connections open.",
+    Refusal.CANNOT_STORE: "The server cannot use its disk at the moment.",
+    Refusal.BAD_FRAME: "The server could not follow the conversation.",
+}

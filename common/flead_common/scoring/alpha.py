@@ -1,0 +1,27 @@
+"""Krippendorff's alpha, from how many votes each item got for each label. docs/methods.md has its source."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def krippendorff_alpha(
+    counts: NDArray[np.integer],
+    level: Literal["nominal", "ordinal", "interval"] = "nominal",
+    scale: NDArray[np.float64] | None = None,
+) -> float | None:
+    """1 - observed / expected disagreement. `scale` says where the labels lie; by default, one step apart.
+
+    None where no disagreement could be expected, as when every vote is for one label.
+    """
+    votes = np.asarray(counts[counts.sum(axis=1) > 1], np.float64)
+    used = votes.sum(axis=0)
+    places = np.arange(len(used), dtype=np.float64) if scale is None else scale.copy()
+    if level == "ordinal":
+        order = np.argsort(places)
+        places[order] = used[order].cumsum() - used[order] / 2
+    distance = 1 - np.eye(len(used)) if level == "nominal" else np.subtract.outer(places, places) ** 2
+    coincidences = (votes / (votes.sum(axis=1, keepdims=True) - 1)).T @ votes
+    expected = used @ distance @ used
+    return float(1 - (used.sum() - 1) * (coincidences * distance).sum() / expected) if expected else None

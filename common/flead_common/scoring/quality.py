@@ -1,0 +1,159 @@
+"""Whether a model is any good, from summed counts alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from statistics import fmean
+
+from flead_common.scoring.calibration import calibration
+from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums
+
+LEAST_GAIN = 0.01
+"""A model must have a cross-entropy this share below the baseline's, to count as better."""
+FAST_GAIN = 0.05
+"""A round that takes this share off the lowest cross-entropy so far shows that more rounds would help."""
+
+
+class Concern(StrEnum):
+    NO_BETTER_THAN_GUESSING = "no_better_than_guessing"
+    STILL_IMPROVING = "still_improving"
+
+
+def baseline_cross_entropy(sums: Sums, *, are_sets: bool = False) -> float | None:
+    """That of always guessing the label frequencies, which is their entropy: sum(f * log(1 / f)).
+
+    For sets, it is the mean over the classes of the entropy of (f, 1 - f).
+    """
+    if not sums.given:
+        return None
+    counts = (*sums.given, *(sums.labels - count for count in sums.given if are_sets))
+    entropy = sum(count * math.log(sums.labels / count) for count in counts if count) / sums.labels
+    return entropy / len(sums.given) if are_sets else entropy
+
+
+def micro_f1(sums: Sums) -> float | None:
+    """2 * right / (given + chosen), over all classes together. With one label an item, it is the accuracy."""
+    named = sum(sums.given) + sum(sums.chosen)
+    return 2 * sum(sums.right) / named if sums.right and named else None
+
+
+def mean_rating(counts: Sequence[int], positions: Sequence[float]) -> float | None:
+    return fmean(positions, counts) if counts and positions else None
+
+
+def macro_f1(sums: Sums) -> float | None:
+    """The mean of 2 * right / (given + chosen), over the classes that anyone gave or the model chose."""
+    by_class = zip(sums.given, sums.chosen, sums.right, strict=False)
+    scores = [2 * right / (given + chosen) for given, chosen, right in by_class if given + chosen]
+    return fmean(scores) if scores else None
+
+
+@dataclass(frozen=True)
+class Quality:
+    """One round's model, on all annotators' held-out labels. What needs counts by class is empty without them."""
+
+    round: int
+    labels: int
+    cross_entropy: float
+    calibrated_cross_entropy: float = field(repr=False)
+    baseline_cross_entropy: float | None
+    accuracy: float = field(repr=False)
+    macro_f1: float | None
+    recall: dict[str, float | None] = field(repr=False)
+    """By label. None for one that nobody gave to a held-out item."""
+    labels_by_class: dict[str, int] = field(repr=False)
+    concerns: list[Concern]
+    is_noised: bool = field(default=False, repr=False)
+    """The labels that it was scored on had been noised."""
+    is_estimate: bool = field(default=False, repr=False)
+    are_sets: bool = field(default=False, repr=False)
+    """An item has any number of labels. `labels` then counts the sets, and `accuracy` the exact matches."""
+    micro_f1: float | None = field(default=None, repr=False)
+    """For sets."""
+    mean_rating_given: float | None = field(default=None, repr=False)
+    mean_rating_chosen: float | None = field(default=None, repr=False)
+    """On a scale: the mean of the annotators' ratings, and of the steps that the model chose for the same items."""
+
+    @classmethod
+    def of(
+        cls,
+        number: int,
+        sums: Sums,
+        labels: Sequence[str],
+        earlier: Sequence[Sums] = (),
+        *,
+        are_sets: bool = False,
+        scale: Sequence[float] = (),
+    ) -> "Quality":
+        """`earlier` are the scores of rounds before it on the same labels, if a fall from them is to be a concern.
+
+        `scale` says where each label lies, if they are ordered.
+        """
+        loss, baseline, concerns = sums.cross_entropy, baseline_cross_entropy(sums, are_sets=are_sets), []
+        if number and baseline is not None and loss >= (1 - LEAST_GAIN) * baseline:
+            concerns.append(Concern.NO_BETTER_THAN_GUESSING)
+        if earlier and loss < (1 - FAST_GAIN) * min(each.cross_entropy for each in earlier):
+            concerns.append(Concern.STILL_IMPROVING)
+        by_class = zip(labels, sums.given, sums.right, strict=False)
+        return cls(
+            round=number,
+            labels=sums.labels,
+            cross_entropy=loss,
+            calibrated_cross_entropy=calibration(sums).cross_entropy,
+            baseline_cross_entropy=baseline,
+            accuracy=sums.accuracy,
+            macro_f1=macro_f1(sums),
+            recall={label: right / given if given else None for label, given, right in by_class},
+            labels_by_class=dict(zip(labels, sums.given, strict=False)),
+            concerns=concerns,
+            are_sets=are_sets,
+            micro_f1=micro_f1(sums) if are_sets else None,
+            mean_rating_given=mean_rating(sums.given, scale),
+            mean_rating_chosen=mean_rating(sums.chosen, scale),
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"The model of round {self.round} {self._wording(concern)}" for concern in self.concerns]
+
+    def _wording(self, concern: Concern) -> str:
+        if concern == Concern.STILL_IMPROVING:
+            return (
+                f"was still improving fast: that round took more than {FAST_GAIN:.0%} off the cross-entropy. "
+                "More rounds would probably give a better model."
+            )
+        baseline, calibrated = self.baseline_cross_entropy or 0.0, self.calibrated_cross_entropy
+        helps = f" Calibration, which an export applies, brings it to {calibrated:.3f}."
+        return (
+            f"is no better than always guessing the label frequencies: its cross-entropy is {self.cross_entropy:.3f}, "
+            f"and that guess has {baseline:.3f}.{helps * (calibrated < (1 - LEAST_GAIN) * baseline)} It needs more "
+            "labels, more rounds or another model."
+        )
+
+    @property
+    def basis(self) -> str:
+        """What the figures rest on."""
+        return (
+            f"an estimate from the sums of about {self.labels} labels"
+            if self.is_estimate
+            else f"{self.labels} held-out labels"
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know to weigh these figures."""
+        notes = {
+            "This is the starting model, before any training.": not self.round,
+            f"With fewer than {FEWEST_LABELS_TO_JUDGE} held-out labels, these figures are rough.": (
+                self.labels < FEWEST_LABELS_TO_JUDGE
+            ),
+            "The held-out labels were noised (label_epsilon), so even a perfect model would miss some.": self.is_noised,
+            "Each annotator's set of labels for an item counts once. The cross-entropy is the mean over the labels of "
+            "that of yes or no, and the accuracy counts only sets that are wholly right.": self.are_sets,
+            "These figures are what the closed form expects on new items. None was counted.": self.is_estimate,
+            "The baseline, macro-F1 and recall need counts by class, which this study does not collect.": (
+                not self.labels_by_class
+            ),
+        }
+        return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,127 @@
+"""Held-out scores, kept as sums so that those of many annotators can be added."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+LARGEST_LOSS = -math.log(1e-12)
+"""One item's cross-entropy is clipped here, so the sum has a bound that the server can check."""
+TEMPERATURES = (2**-0.5, 2**0.5, 2.0)
+FEWEST_LABELS_TO_JUDGE = 30
+
+WireRecord = dict[str, int | float | list[int] | list[float]]
+_Number = TypeVar("_Number", int, float)
+_BY_CLASS = ("given", "chosen", "right")
+_BEFORE_CLASSES = 3 + len(TEMPERATURES)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """A total has a tuple only if every scorer sent it: a part would describe other labels than the rest does.
+
+    Where an item has a set of labels, `labels` counts the sets and `correct` those that the model matched exactly. A
+    set's loss is the mean, over all the study's labels, of the cross-entropy of having that label or not.
+    """
+
+    labels: int = 0
+    correct: int = 0
+    loss: float = 0.0
+    tempered: tuple[float, ...] = ()
+    """The loss with the logits divided by each of `TEMPERATURES`."""
+    given: tuple[int, ...] = ()
+    """For each class, how often annotators gave it."""
+    chosen: tuple[int, ...] = ()
+    """For each class, how often the model chose it."""
+    right: tuple[int, ...] = ()
+    """For each class, how often both did."""
+
+    def __add__(self, other: "Sums") -> "Sums":
+        scored = [each for each in (self, other) if each.labels]
+        totals = {
+            name: tuple(map(sum, zip(*(getattr(each, name) for each in scored), strict=False)))
+            for name in ("tempered", *_BY_CLASS)
+        }
+        return Sums(self.labels + other.labels, self.correct + other.correct, self.loss + other.loss, **totals)
+
+    @property
+    def cross_entropy(self) -> float:
+        return self.loss / self.labels
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.labels
+
+    def with_classes(self, given: ArrayLike, chosen: ArrayLike, classes: int) -> "Sums":
+        """From the index of each label's class, and of the model's choice for its item."""
+        given, chosen = np.asarray(given, np.int64), np.asarray(chosen, np.int64)
+        counts = (np.bincount(each, minlength=classes) for each in (given, chosen, given[given == chosen]))
+        by_given, by_chosen, by_right = (tuple(each.tolist()) for each in counts)
+        return replace(self, given=by_given, chosen=by_chosen, right=by_right)
+
+    def with_sets(self, given: ArrayLike, chosen: ArrayLike) -> "Sums":
+        """From a row for each set and a 0/1 column for each class: the annotator's, and the model's choice."""
+        given, chosen = np.asarray(given, bool), np.asarray(chosen, bool)
+        by_given, by_chosen, by_right = (tuple(each.sum(axis=0).tolist()) for each in (given, chosen, given & chosen))
+        return replace(self, given=by_given, chosen=by_chosen, right=by_right)
+
+    def without_classes(self) -> "Sums":
+        return replace(self, given=(), chosen=(), right=())
+
+    def are_possible(self, most_labels: int, classes: int, *, are_sets: bool = False) -> bool:
+        """Counts by class may be absent. If present, they are for `classes` classes, and agree with each other."""
+        largest_loss = self.labels * LARGEST_LOSS * (1 + 1e-9)
+        return (
+            0 <= self.correct <= self.labels <= most_labels
+            and all(0 <= loss <= largest_loss for loss in (self.loss, *self.tempered))
+            and len(self.tempered) in (0, len(TEMPERATURES))
+            and (self == self.without_classes() or self._are_counts_possible(classes, are_sets))
+        )
+
+    def _are_counts_possible(self, classes: int, are_sets: bool) -> bool:
+        if not len(self.given) == len(self.chosen) == len(self.right) == classes:
+            return False
+        by_class = zip(self.given, self.chosen, self.right, strict=True)
+        are_bounded = all(
+            max(0, given + chosen - self.labels) <= right <= min(given, chosen) for given, chosen, right in by_class
+        )
+        return are_bounded and (are_sets or sum(self.given) == sum(self.chosen) == self.labels)
+
+    def to_wire(self) -> WireRecord:
+        lists = {name: list(values) for name in ("tempered", *_BY_CLASS) if (values := getattr(self, name))}
+        return {"labels": self.labels, "correct": self.correct, "loss": self.loss, **lists}
+
+    @classmethod
+    def from_wire(cls, record: Mapping[str, object]) -> "Sums":
+        """Raises KeyError if a number is missing, and TypeError if a value is of the wrong kind."""
+        labels, correct = _numbers(int, [record["labels"], record["correct"]])
+        (loss,) = _numbers(float, [record["loss"]])
+        by_class = (_numbers(int, record.get(name, [])) for name in _BY_CLASS)
+        return cls(labels, correct, loss, _numbers(float, record.get("tempered", [])), *by_class)
+
+    @staticmethod
+    def vector_length(classes: int) -> int:
+        return _BEFORE_CLASSES + len(_BY_CLASS) * classes
+
+    def to_vector(self, classes: int) -> NDArray[np.float64]:
+        """For a secure sum, where all must send the same length. With 0 `classes`, it has no counts by class."""
+        if classes and self.labels and len(self.given) != classes:
+            raise ValueError(f"the sum needs counts for {classes} classes")
+        tempered = self.tempered or [self.loss] * len(TEMPERATURES)
+        by_class = [getattr(self, name) or [0] * classes for name in _BY_CLASS if classes]
+        return np.concatenate([[self.labels, self.correct, self.loss], tempered, *by_class], dtype=np.float64)
+
+    @classmethod
+    def from_vector(cls, total: NDArray[np.float64]) -> "Sums":
+        labels, correct, loss, *tempered = total[:_BEFORE_CLASSES].tolist()
+        by_class = (tuple(map(round, part.tolist())) for part in np.split(total[_BEFORE_CLASSES:], len(_BY_CLASS)))
+        return cls(round(labels), round(correct), loss, tuple(tempered), *by_class)
+
+
+def _numbers(kind: type[_Number], values: object) -> tuple[_Number, ...]:
+    if not isinstance(values, Sequence) or not all(isinstance(value, int | kind) for value in values):
+        raise TypeError(f"expected values of type {kind.__name__}")
+    return tuple(map(kind, values))

@@ -1,0 +1,1 @@
+"""What a study is: its settings, its terms, and the kit that carries them."""

@@ -1,0 +1,152 @@
+"""The kit: the one file that lets an annotator into a study, and the terms that they take part on."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, dataclass, fields
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from flead_common.errors import UserError
+from flead_common.files import write_file
+from flead_common.seeds import digest
+from flead_common.study.addresses import Address
+from flead_common.study.certificates import common_name, expiry_warning
+from flead_common.study.labels import LabelRules
+from flead_common.study.model_pin import ModelPin
+from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
+from flead_common.study.settings import LARGEST_OPEN_SAMPLE, PRIVACY, SECURE_SUMS, Settings
+from flead_common.study.tasks import TASKS
+
+KIT_VERSION = 2
+"""A kit is written as version 1 if it has none of the terms that only version 2 knows."""
+LARGEST_KIT = 2**20
+_FORMAT = "flead-kit"
+_OF_VERSION_2 = ("secure_sum", "class_counts", "has_texts", "open_sample")
+
+
+@dataclass(frozen=True)
+class Terms:
+    study: str = setting(text, "The study's id.")
+    task: str = setting(choice(*TASKS), "The kind of task.")
+    labels: tuple[str, ...] = setting(texts, "The labels.")
+    aliases: Mapping[str, str] = setting(text_mapping, "Other spellings of the labels.")
+    discard: tuple[str, ...] = setting(texts, "Marks that leave an item out.")
+    model: ModelPin = setting(lambda raw: build(ModelPin, raw), "The pretrained model.")
+    privacy: str = setting(choice(*PRIVACY), "What the server can see.")
+    label_epsilon: float | None = setting(optional(number(0.1, 20)), "How much noise each label gets.", None)
+    secure_sum: str = setting(choice(*SECURE_SUMS), "How secure sums are made.", "together")
+    class_counts: bool = setting(flag, "Whether held-out totals are also counted by class.", False)
+    has_texts: bool = setting(flag, "Whether the study hands out texts, and sees how many are labelled.", False)
+    open_sample: int = setting(whole(0, LARGEST_OPEN_SAMPLE), "How many texts have their vote totals revealed.", 0)
+
+    @classmethod
+    def of(cls, study: str, settings: Settings, model: ModelPin) -> "Terms":
+        shared = {entry.name: getattr(settings, entry.name) for entry in fields(cls) if entry.name != "study"}
+        # Under plain it says nothing, and so must not tell two kits apart.
+        unused = {"secure_sum": cls.secure_sum} if settings.privacy == "plain" else {}
+        values: dict[str, Any] = {**shared, **unused, "model": model}
+        return cls(study, **values)
+
+    def __post_init__(self) -> None:
+        _ = self.rules
+
+    @property
+    def rules(self) -> LabelRules:
+        return LabelRules(self.labels, self.aliases, self.discard)
+
+    @property
+    def aggregator(self) -> str:
+        return self.secure_sum if self.privacy == "secure" else "clear"
+
+    @property
+    def counted_classes(self) -> int:
+        return len(self.labels) if self.class_counts else 0
+
+    @property
+    def stated(self) -> dict[str, object]:
+        """Without the terms that are at their defaults. An older release refuses a key that it does not know."""
+        defaults = {entry.name: entry.default for entry in fields(self) if entry.default is not MISSING}
+        return {key: value for key, value in asdict(self).items() if value != defaults.get(key, MISSING)}
+
+    @property
+    def of_version_2(self) -> dict[str, object]:
+        return {key: value for key, value in self.stated.items() if key in _OF_VERSION_2}
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers what both sides must agree on. Aliases and marks only help one annotator to read their own file."""
+        noise = () if self.label_epsilon is None else (float(self.label_epsilon),)
+        later = [self.of_version_2] if self.of_version_2 else []
+        return digest(self.study, self.task, self.labels, self.model.fingerprint, self.privacy, *noise, *later)
+
+
+def _pem(value: object) -> str:
+    if isinstance(value, str) and value.isascii() and "-----BEGIN" in value:
+        return value
+    raise ValueError("PEM text")
+
+
+@dataclass(frozen=True)
+class Kit:
+    address: Address = setting(Address.parse, "Where the server is.")
+    terms: Terms = setting(lambda raw: build(Terms, raw), "The study's terms.")
+    authority: str = setting(_pem, "The certificates that vouch for the server.")
+    certificate: str = setting(_pem, "The annotator's certificate.")
+    key: str = setting(_pem, "Its private key.", secret=True)
+
+    def __post_init__(self) -> None:
+        try:
+            x509.load_pem_x509_certificates(self.authority.encode())
+            matches = load_pem_private_key(self.key.encode(), None).public_key() == self.own_certificate.public_key()
+            _ = self.name, self.expires
+        except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
+            raise UserError("a certificate or the key cannot be read.") from None
+        if not matches:
+            raise UserError("the key does not belong to the certificate.")
+
+    @property
+    def own_certificate(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.certificate.encode())
+
+    @property
+    def name(self) -> str:
+        return common_name(self.own_certificate)
+
+    @property
+    def expires(self) -> datetime:
+        return self.own_certificate.not_valid_after_utc
+
+    @property
+    def expiry_warning(self) -> str | None:
+        return expiry_warning("Your kit", self.expires, "Ask the operator for a renewed one.")
+
+    def write(self, path: Path) -> None:
+        version = KIT_VERSION if self.terms.of_version_2 else 1
+        content = {"format": _FORMAT, "version": version, **asdict(self)}
+        content |= {"address": str(self.address), "terms": self.terms.stated}
+        write_file(path, json.dumps(content, indent=2).encode() + b"\n", private=True)
+
+    @classmethod
+    def read(cls, path: Path) -> "Kit":
+        with path.open("rb") as file:
+            data = file.read(LARGEST_KIT + 1)
+        try:
+            content = json.loads(data) if len(data) <= LARGEST_KIT else None
+        except (ValueError, RecursionError):
+            content = None
+        if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
+            raise UserError(
+                f"{path} is not a FLEAD kit, or is damaged. The kit is the file that the operator sent you, and it "
+                "comes before your label file on the command line."
+            )
+        if content.pop("version", None) not in (1, KIT_VERSION):
+            raise UserError(f"{path} was made by another version of FLEAD. Upgrade FLEAD, or ask for a new kit.")
+        try:
+            return build(cls, content)
+        except UserError as error:
+            raise UserError(f"{path} cannot be used, so ask the operator for a new kit. The fault: {error}") from None

@@ -1,0 +1,74 @@
+"""Settings that go together: those that a task starts from, and the named presets."""
+
+from collections.abc import Mapping
+
+from flead_common.errors import UserError, did_you_mean
+from flead_common.study.label_sets import require_combinable
+from flead_common.study.scale import require_scale
+from flead_common.study.schema import build
+from flead_common.study.settings import Settings
+from flead_common.study.tasks import MULTI_LABEL, TASKS
+
+Values = Mapping[str, object]
+"""Keys of `study.yaml`, and `preset`."""
+
+_BY_TUNING: Mapping[str, Values] = {"head": {"batch_size": 32, "rounds": 4}, "linear": {"rounds": 1, "holdout": 0}}
+_BY_TASK_AND_TUNING: Mapping[tuple[str, str], Values] = {
+    # These two heads are a single small layer, and the features' network starts from nothing.
+    ("token_tagging", "head"): {"learning_rate": 3e-3, "batch_size": 8},
+    ("images", "head"): {"learning_rate": 3e-3},
+    ("features", "full"): {"learning_rate": 1e-3, "local_epochs": 2, "batch_size": 32},
+}
+
+_TABLE_4 = {
+    ("sentimp",): (25, 10, 5e-5, 16),
+    ("emoevent-offensive",): (20, 15, 5e-5, 32),
+    ("emoevent-binary", "emoevent-multiple"): (20, 15, 5e-5, 64),
+    ("gabhate",): (10, 20, 5e-4, 32),
+    ("convabuse",): (10, 20, 5e-4, 64),
+    ("tass18",): (20, 10, 5e-6, 32),
+}
+"""The FLEAD paper's epochs a round, rounds, rate and batch size, which are the same for each language of a set."""
+
+PRESETS: Mapping[str, Values] = {
+    "one-visit": {"tuning": "linear", "model": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"},
+    "one-visit-large": {"tuning": "linear", "model": "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"},
+    "one-visit-multilingual": {"tuning": "linear", "model": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"},
+    "crowd": {
+        "sample": 100,
+        "rounds": 60,
+        "local_epochs": 1,
+        "min_labels": 1,
+        "weighting": "examples",
+        "server_optimizer": "fedavgm",
+        "server_momentum": 0.5,
+    },
+    **{
+        f"paper-{name}": dict(zip(("local_epochs", "rounds", "learning_rate", "batch_size"), row, strict=True))
+        | {"tuning": "full"}
+        for names, row in _TABLE_4.items()
+        for name in names
+    },
+}
+
+
+def with_defaults(values: Values) -> dict[str, object]:
+    """What is given comes first, then the `preset` that it names, and then what its task and tuning start from."""
+    given = dict(values)
+    name = str(given.pop("preset", None) or "")
+    if name and name not in PRESETS:
+        raise UserError(f"preset: there is no '{name}'.{did_you_mean(name, PRESETS)} Use one of {', '.join(PRESETS)}.")
+    task = str(given.get("task"))
+    chosen = {**(TASKS[task].defaults if task in TASKS else {}), **PRESETS.get(name, {}), **given}
+    tuning = str(chosen.get("tuning"))
+    return {**_BY_TUNING.get(tuning, {}), **_BY_TASK_AND_TUNING.get((task, tuning), {}), **chosen}
+
+
+def settings_from(values: object) -> Settings:
+    settings = build(Settings, with_defaults(values) if isinstance(values, Mapping) else values)
+    settings.require_fit_for(settings.task)
+    if settings.task == MULTI_LABEL:
+        require_combinable(settings.labels)
+    if settings.is_scale:
+        require_scale(settings.labels)
+    return settings

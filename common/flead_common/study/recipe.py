@@ -1,0 +1,154 @@
+"""The part of a study's settings that a client trains by."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+from flead_common.errors import UserError
+from flead_common.study.schema import choice, flag, number, optional, setting, text, whole
+from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
+
+TUNING_DEFAULTS: Mapping[str, Mapping[str, float]] = {
+    "lora": {"learning_rate": 1.5e-3, "local_epochs": 1},
+    "head": {"learning_rate": 3e-4, "local_epochs": 3},
+    "full": {"learning_rate": 3e-5, "local_epochs": 1},
+}
+STARTS = ("frequencies", "linear", "random")
+START_HELP = (
+    "What the rounds start from. frequencies: how common each label is. linear: round 1 is as with tuning: linear, "
+    "and later rounds train on from it. random: an untrained head."
+)
+_LATER = ("sam_radius", "question", "start", "decision", "dimensions", "encoder_layers", "sum_noise", "rate_decay")
+"""A client refuses a key that it does not know, so these are sent only where they differ from their field's default."""
+
+
+def _by_tuning(key: str) -> str:
+    return ", ".join(f"{values[key]:g} for {tuning}" for tuning, values in TUNING_DEFAULTS.items())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to train. The server sends it with each round, and the client checks it by the same rules."""
+
+    tuning: str = setting(
+        choice(*TUNING_DEFAULTS, "linear"),
+        "What is trained. lora: adapters on the top layers, and the head; suits laptops. head: the classifier alone; "
+        "fastest. full: everything, as in the paper; wants a GPU. linear: a small head, solved from sums, so that "
+        "each annotator comes only once.",
+        "lora",
+    )
+    question: str | None = setting(
+        optional(text),
+        "A statement that an entailment model reads beside each text, such as 'This message is a complaint.'",
+        None,
+    )
+    start: str = setting(choice(*STARTS), START_HELP, "random")
+    decision: str = setting(
+        choice("accuracy", "macro_f1"),
+        "Which label the model chooses. accuracy: the likeliest. macro_f1: a rare label needs less probability. The "
+        "probabilities are the same.",
+        "accuracy",
+    )
+    ordered: bool = setting(flag, "Whether the labels, as listed, are the steps of a scale.", False)
+    order_weight: float = setting(
+        number(0, 1000),
+        "With ordered, how much the distance along the scale counts in the loss. 0: the order is not used.",
+        8.0,
+        former=0.0,
+    )
+    dimensions: int = setting(
+        whole(1, 1024),
+        "With linear, how many numbers stand for an item. An annotator needs at least 10 x (dimensions + 1) items.",
+        24,
+    )
+    encoder_layers: int | None = setting(
+        optional(whole(1, 256)), "With linear, how many of the encoder's layers run. Empty: five sixths.", None
+    )
+    sum_noise: float = setting(
+        number(0, 10),
+        "With linear, the noise on each label in a sum that could be subtracted from an earlier one.",
+        1.0,
+    )
+    lora_rank: int = setting(whole(1, 256), "The rank of the adapters.", 8)
+    lora_layers: int | None = setting(
+        optional(whole(1, 256)), "How many of the top layers get adapters. Empty: the top third.", None
+    )
+    local_epochs: int | None = setting(
+        optional(whole(1, 1000)), f"Passes over the labels in a round. Empty: {_by_tuning('local_epochs')}.", None
+    )
+    learning_rate: float | None = setting(
+        optional(number(1e-9, 1)), f"The clients' peak rate. Empty: {_by_tuning('learning_rate')}.", None
+    )
+    rate_decay: float = setting(
+        number(0, 2), "The rate of round N is learning_rate / N to this power. 0: the same in every round.", 0.0
+    )
+    batch_size: int = setting(whole(1, 4096), "Items in a training step.", 8)
+    max_length: int = setting(whole(8, 8192), "Training reads this many tokens of an item at most.", 256)
+    proximal_mu: float = setting(
+        number(0, 1000), "FedProx: above 0, pulls each annotator's training towards the shared model.", 0.0
+    )
+    sam_radius: float = setting(
+        number(0, 10), "Above 0, such as 0.05: sharpness-aware minimisation, which doubles the training time.", 0.0
+    )
+    holdout: float = setting(
+        number(0, 0.5), "The share of items that is scored and never trained on. It gives the learning curve.", 0.1
+    )
+    min_labels: int = setting(
+        whole(1, 10_000_000), "With fewer labelled items than this, a client answers 'no labels yet'.", 10
+    )
+    seed: int = setting(whole(0, 2**63 - 1), "The same seed, settings and labels give the same model.", 0)
+
+    @property
+    def epochs(self) -> int:
+        return self.local_epochs or int(TUNING_DEFAULTS[self.tuning]["local_epochs"])
+
+    @property
+    def rate(self) -> float:
+        return self.learning_rate or TUNING_DEFAULTS[self.tuning]["learning_rate"]
+
+    def in_round(self, number: int) -> Self:
+        """With the rate of the round that has this number."""
+        return replace(self, learning_rate=self.rate / number**self.rate_decay) if self.rate_decay else self
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether training uses the labels' order."""
+        return self.ordered and self.order_weight > 0
+
+    @property
+    def has_linear_head(self) -> bool:
+        return "linear" in (self.tuning, self.start)
+
+    def is_closed_form(self, number: int) -> bool:
+        """Whether the round with this number asks for sums over items, and not for trained weights."""
+        return self.tuning == "linear" or (self.start == "linear" and number == 1)
+
+    @property
+    def architecture(self) -> tuple[object, ...]:
+        """Recipes that agree in this can use the same network."""
+        linear = (self.dimensions, self.encoder_layers) if self.has_linear_head else None
+        return self.tuning, self.lora_rank, self.lora_layers, self.max_length, self.question, linear
+
+    def require_fit_for(self, task: str) -> None:
+        if self.has_linear_head and not TASKS[task].linear:
+            key, able = "tuning" if self.tuning == "linear" else "start", (name for name in TASKS if TASKS[name].linear)
+            raise UserError(f"{key}: linear is for {', '.join(able)}, and not for {task}. Choose another {key}.")
+        if self.question and task not in (DEFAULT_TASK, MULTI_LABEL):
+            raise UserError(
+                f"question: it is for {DEFAULT_TASK} and {MULTI_LABEL}, and not for {task}. Leave it empty."
+            )
+        if self.ordered and task == MULTI_LABEL:
+            raise UserError(f"ordered: a rating is one step of a scale, and {task} allows several. Set it to false.")
+
+    def resolved(self) -> dict[str, str | int | float]:
+        """The recipe with its empty settings written out, so that clients of another release train alike."""
+        values = {
+            entry.name: getattr(self, entry.name)
+            for entry in fields(Recipe)
+            if entry.name not in _LATER or getattr(self, entry.name) != entry.default
+        }
+        if not self.is_scale:
+            del values["ordered"], values["order_weight"]
+        if self.tuning != "linear":
+            values |= {"local_epochs": self.epochs, "learning_rate": self.rate}
+        return {key: "none" if value is None else value for key, value in values.items()}

@@ -1,0 +1,258 @@
+"""A study's settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from flead_common.errors import UserError
+from flead_common.study.addresses import Address
+from flead_common.study.labels import LabelRules
+from flead_common.study.recipe import START_HELP, STARTS, Recipe
+from flead_common.study.schema import (
+    Seconds,
+    choice,
+    duration,
+    flag,
+    number,
+    optional,
+    setting,
+    text,
+    text_mapping,
+    texts,
+    whole,
+)
+from flead_common.study.tasks import DEFAULT_TASK, TASKS
+
+PRIVACY = {
+    "plain": "The server sees each annotator's own update and totals. An operator who knows the texts can "
+    "work out many of an annotator's labels from an update, so take part only with an operator you trust.",
+    "secure": "The server sees only sums over three or more annotators. It does not see any one annotator's update or "
+    "totals.",
+}
+SECURE_SUMS = {
+    "anytime": "Annotators need never be online together. Each connects once to register, and then once a round.",
+    "together": "Three or more annotators must be online at the same time in each round (SecAgg+).",
+}
+SERVER_RATES = {"fedavg": 1.0, "fedavgm": 1.0, "fedadam": 0.003}
+MOST_ANNOTATORS = 100_000
+FEWEST_IN_A_SUM = 3
+MOST_IN_A_SUM = {"anytime": 1000, "together": 100}
+LARGEST_OPEN_SAMPLE = 10_000
+_KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
+
+
+def _dialled(value: object) -> Address:
+    address = Address.parse(value)
+    if address.ip and address.ip.is_unspecified:
+        raise ValueError("the name that annotators dial; to listen on every interface, set bind instead")
+    return address
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Recipe):
+    """Everything in `study.yaml`."""
+
+    version: int = setting(whole(1, 1), "The version of this file's format.", 1)
+    labels: tuple[str, ...] = setting(texts, "The labels that annotators choose from. They are always text.")
+    aliases: Mapping[str, str] = setting(
+        text_mapping, "Other spellings of a label, such as {pos: positive}.", factory=dict
+    )
+    discard: tuple[str, ...] = setting(texts, "Marks that mean 'leave this item out', such as [x].", ())
+    task: str = setting(
+        choice(*TASKS), f"One of {', '.join(TASKS)}. Text classification takes one text or a pair.", DEFAULT_TASK
+    )
+    model: str = setting(
+        text,
+        "A Hugging Face encoder, or a folder that holds one. The default reads English; for other languages try "
+        "FacebookAI/xlm-roberta-base.",
+        "FacebookAI/roberta-base",
+    )
+    model_revision: str | None = setting(
+        optional(text), "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
+    )
+    start: str = setting(choice(*STARTS), START_HELP, "frequencies", former="random")
+    privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "plain")
+    secure_sum: str = setting(
+        choice(*SECURE_SUMS),
+        "How secure sums are made. " + " ".join(f"{name}: {text}" for name, text in SECURE_SUMS.items()),
+        "anytime",
+        former="together",
+    )
+    secure_threshold: int | None = setting(
+        optional(whole(FEWEST_IN_A_SUM, MOST_IN_A_SUM["anytime"])),
+        "Under secure, the fewest annotators in a sum. Empty: 3, and under together also more than half of those who "
+        "start it.",
+        None,
+    )
+    secure_wait: float = setting(
+        duration,
+        "Under together, how long a sum waits for an annotator who has gone offline. Under anytime, how long a client "
+        "that has just registered waits for others who start with it.",
+        Seconds(20),
+    )
+    label_epsilon: float | None = setting(
+        optional(number(0.1, 20)),
+        "Label differential privacy: each client swaps some of its labels at random before it uses them. Smaller is "
+        "more private, and costs more accuracy. Empty: no labels are swapped.",
+        None,
+    )
+    class_counts: bool = setting(
+        flag,
+        "Whether annotators add counts by class to their held-out totals. Macro-F1, recall and the comparison with "
+        "guessing need them.",
+        True,
+        former=False,
+    )
+    has_texts: bool = setting(flag, "Whether the study hands out its texts. 'flead init --texts' sets it.", False)
+    open_sample: int = setting(
+        whole(0, LARGEST_OPEN_SAMPLE),
+        "How many texts go to everyone, and have their vote totals revealed through a secure sum. They measure "
+        "agreement and test the model, and are never trained on.",
+        0,
+    )
+    overlap: int = setting(whole(1, MOST_ANNOTATORS), "How many annotators each of the study's texts goes to.", 3)
+
+    rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 6)
+    min_annotators: int = setting(
+        whole(1, MOST_ANNOTATORS), "No round opens until this many annotators are invited.", 2
+    )
+    quorum: int | None = setting(
+        optional(whole(1, MOST_ANNOTATORS)),
+        "No round closes with fewer updates. Empty: min_annotators, and in a study with texts more than half of the "
+        "invited.",
+        None,
+    )
+    deadline: float | None = setting(
+        optional(duration),
+        "After this long, such as 12h, a round that has its quorum closes. Empty: wait for everyone.",
+        None,
+    )
+    round_interval: float | None = setting(
+        optional(duration),
+        "The wait between rounds. Leave it empty if the labels exist already. If people are still labelling, set it "
+        "to something like 1d, or the study will spend its rounds on nearly empty sheets.",
+        None,
+    )
+    sample: int | None = setting(
+        optional(whole(1, MOST_ANNOTATORS)), "How many annotators are drawn for a round. Empty: all of them.", None
+    )
+    final_wait: float = setting(
+        duration, "How long the scoring of the final model waits for annotators who are offline.", Seconds(60)
+    )
+
+    weighting: str = setting(
+        choice("equal", "examples"),
+        "equal: the paper's plain mean of the updates. examples: weighted by each annotator's training items.",
+        "equal",
+    )
+    server_optimizer: str = setting(
+        choice(*SERVER_RATES), "How the mean becomes the next model: fedavg, fedavgm or fedadam.", "fedavg"
+    )
+    server_learning_rate: float | None = setting(
+        optional(number(1e-9, 100)),
+        f"Its step size. Empty: {', '.join(f'{rate:g} for {name}' for name, rate in SERVER_RATES.items())}.",
+        None,
+    )
+    server_momentum: float = setting(number(0, 0.999), "The momentum of fedavgm, and beta 1 of fedadam.", 0.9)
+    max_update_norm: float | None = setting(
+        optional(number(1e-9, 1e9)), "Drop an update further than this (L2) from the shared model.", None
+    )
+    averaged_rounds: int = setting(
+        whole(1, 100), "An export is the mean of the best round and those just before it, this many at most.", 1
+    )
+    keep_checkpoints: int = setting(
+        whole(2, 100_000),
+        "How many recent checkpoints to keep, besides round 0, the best, and the one before each annotator's first.",
+        10,
+    )
+
+    address: Address = setting(
+        _dialled,
+        "What annotators dial. Set it to this machine's public name before you invite people elsewhere.",
+        Address("localhost", 9092),
+    )
+    bind: Address | None = setting(
+        optional(Address.parse),
+        "What the server listens on. Empty: the address's port, on loopback if the address is loopback and otherwise "
+        "on every interface.",
+        None,
+    )
+    monitor: Address | None = setting(
+        optional(Address.parse),
+        "Where the live page and /metrics are served. Anywhere but loopback, they need a token. Empty: 127.0.0.1:9093, "
+        "or a free port if that one is taken.",
+        None,
+    )
+
+    def __post_init__(self) -> None:
+        _ = self.rules
+        most = MOST_IN_A_SUM[self.secure_sum]
+        if self.privacy == "secure" and max(self.needed_updates, self.sample or 0) > most:
+            raise UserError(f"privacy: a secure round holds {most} annotators at most. Lower quorum and sample.")
+        if self.open_sample and not (self.has_texts and self.aggregator == "anytime"):
+            raise UserError(
+                "open_sample: it needs a study with texts ('flead init --texts'), privacy: secure and "
+                "secure_sum: anytime. Set those, or set open_sample to 0."
+            )
+        if self.sample is not None and self.sample < self._fewest_in_a_sum:
+            raise UserError(f"sample: a secure round needs {self._fewest_in_a_sum} annotators. Raise sample.")
+        if self.sample is not None and self.sample < self.needed_updates:
+            raise UserError(
+                f"sample: a round of {self.sample} can never reach the quorum of {self.needed_updates}. "
+                "Raise sample or lower quorum."
+            )
+
+    @property
+    def rules(self) -> LabelRules:
+        return LabelRules(self.labels, self.aliases, self.discard)
+
+    @property
+    def aggregator(self) -> str:
+        """How answers become one sum: `clear`, or one of `SECURE_SUMS`."""
+        return self.secure_sum if self.privacy == "secure" else "clear"
+
+    @property
+    def counted_classes(self) -> int:
+        return len(self.labels) if self.class_counts else 0
+
+    @property
+    def most_in_a_round(self) -> int:
+        return self.sample or MOST_IN_A_SUM.get(self.aggregator, MOST_ANNOTATORS)
+
+    @property
+    def needed_updates(self) -> int:
+        """The least that the quorum can be."""
+        return max(self.quorum or self.min_annotators, self._fewest_in_a_sum)
+
+    @property
+    def needed_to_open(self) -> int:
+        """How many must be invited. A secure round cannot begin with fewer than its sum needs."""
+        return max(self.min_annotators, self.needed_updates if self.privacy == "secure" else 0)
+
+    def quorum_of(self, invited: int) -> int:
+        most_of_them = min(invited, self.most_in_a_round) // 2 + 1
+        return max(self.needed_updates, most_of_them if self.has_texts and not self.quorum else 0)
+
+    @property
+    def _fewest_in_a_sum(self) -> int:
+        return (self.secure_threshold or FEWEST_IN_A_SUM) if self.privacy == "secure" else 1
+
+    @property
+    def server_rate(self) -> float:
+        return self.server_learning_rate or SERVER_RATES[self.server_optimizer]
+
+    def recorded(self) -> dict[str, str | int | float]:
+        """How a round is trained and averaged, for its checkpoint."""
+        server = {} if self.server_optimizer == "fedavg" else {"server_learning_rate": self.server_rate}
+        return {**self.resolved(), "weighting": self.weighting, **server}
+
+    def continuing(self, before: Mapping[str, Any]) -> Self:
+        """An empty setting takes the value that the last round had, and not the installed version's default."""
+        empty = (key for key in _KEPT if getattr(self, key) is None and before.get(key, "none") != "none")
+        return replace(self, **{key: before[key] for key in empty})
+
+    @property
+    def listen_on(self) -> Address:
+        if self.bind:
+            return self.bind
+        return self.address if self.address.is_loopback else Address("::", self.address.port)

@@ -1,0 +1,76 @@
+"""Tells which tool wrote some records, and lays them out as a table with one row for each answer."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from flead_common.errors import UserError
+from flead_common.tables.exports import argilla, convabuse, doccano, label_studio, lewidi, mturk, prodigy, toloka
+from flead_common.tables.exports.entry import Response, Tool
+from flead_common.tables.formats.records import JsonRecord, RowStore, cell_text, flat_table, flatten
+from flead_common.tables.table import ExportColumns, Request, Table
+
+EXPORTS = (
+    label_studio.FULL,
+    label_studio.FLAT,
+    prodigy.EXPORT,
+    argilla.NESTED,
+    argilla.FLAT,
+    argilla.LEGACY,
+    mturk.EXPORT,
+    toloka.EXPORT,
+    lewidi.EXPORT,
+    convabuse.EXPORT,
+    doccano.EXPORT,
+)
+_FIRST_RECORDS = 200
+_FIXED = [("fixed", name) for name in ("id", "annotator", "gold", "")]
+
+
+def _recognised(records: list[JsonRecord]) -> Tool | None:
+    return next((export for export in EXPORTS if any(map(export.recognises, records))), None)
+
+
+def records_table(records: Iterator[tuple[int, JsonRecord]], request: Request) -> Table:
+    first = list(islice(records, _FIRST_RECORDS))
+    export = _recognised([record for _, record in first])
+    return _export_table(export, chain(first, records), request) if export else flat_table(chain(first, records))
+
+
+def as_export(table: Table, request: Request) -> Table:
+    """The table itself, unless its header is that of an export."""
+    export = _recognised([dict.fromkeys(table.header, "")])
+    if export is None:
+        return table
+    # No tool leaves a column without a name. A spreadsheet or pandas has added it.
+    named = {name: column for column, name in enumerate(table.header) if name}
+    records = ((number, {name: cells[at] for name, at in named.items()}) for number, cells in table.rows())
+    return _export_table(export, records, request)
+
+
+def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], request: Request) -> Table:
+    request.account.export = export.name
+    store = RowStore(_FIXED)
+    has_id = has_gold = False
+    for number, record in export.in_order(records):
+        try:
+            entry = export.entry(record)
+        except UserError as error:
+            raise UserError(f"{request.account.unit} {number}: {error}") from None
+        item_id, gold = cell_text(entry.id), cell_text(entry.gold)
+        has_id, has_gold = has_id or bool(item_id), has_gold or bool(gold)
+        fields = [(("field", name), cell) for name, cell in flatten(entry.fields)]
+        for answer in entry.answers or [Response(None, {})]:
+            fixed = zip(_FIXED, (item_id, cell_text(answer.annotator), gold, answer.skip_reason), strict=True)
+            values = ((("question", name), cell) for name, cell in flatten(answer.values))
+            store.add(number, chain(fixed, fields, values))
+    main = store.columns.get(("question", export.main_question)) if export.main_question else None
+    columns = ExportColumns(
+        fields=[column for (kind, _), column in store.columns.items() if kind == "field"],
+        questions=[column for (kind, _), column in store.columns.items() if kind == "question"],
+        main_question=main,
+        id=0 if has_id else None,
+        annotator=1,
+        gold=2 if has_gold else None,
+        skip_reason=3,
+    )
+    return Table([cell_text(name) for _, name in store.columns], store.rows, columns)

@@ -1,0 +1,118 @@
+"""CoNLL and CoNLL-U: one word a line, with no header and no quoting, and an empty line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from flead_common.errors import UserError
+from flead_common.tables import limits, names
+from flead_common.tables.formats.encoding import Text
+from flead_common.tables.phrases import counted, quoted
+from flead_common.tables.table import Request, Row, Table
+
+_UNIVERSAL = ["position", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_SUFFIXES = (".conll", ".conllu", ".conll2003", ".iob", ".iob2", ".bio")
+# '#' is a word too, and then a tag follows it.
+_COMMENT = re.compile(r"-DOCSTART-|# ?[\w.]+ ?= |# (newdoc|newpar)\b|#(begin|end) document")
+_SENTENCE_ID = re.compile(r"# ?sent_id ?= ?(.*)")
+_NOT_A_WORD = re.compile(r"\d+[-.]\d+")
+_LINES_EXAMINED = 500
+
+
+def _cells(line: str) -> list[str]:
+    return line.rstrip().split("\t") if "\t" in line.strip() else re.split("[ \t]+", line.strip(" \t\r\n"))
+
+
+def _lines(text: Text) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(text.lines(), 1) if not _COMMENT.match(line))
+
+
+def _names_words(cells: list[str]) -> bool:
+    return "text" in names.purposes(cells, "token_tagging")
+
+
+def _has_a_header(lines: list[str]) -> bool:
+    """As a CSV or a TSV has one, perhaps below a title. The line 'text NOUN' is an item."""
+    rows = [re.split("[,;|\t]", line.strip()) for line in lines[:20]]
+    if any(len(names.purposes(cells, "token_tagging")) > 1 and _names_words(cells) for cells in rows):
+        return True
+    return _names_words(rows[0]) and not rows[0][-1].isupper() and all(cells[-1] != rows[0][-1] for cells in rows[1:])
+
+
+def conll_table(text: Text, request: Request) -> Table | None:
+    """None for a file that is something else, such as a CSV or one sentence a line."""
+    lines = [line for _, line in islice(_lines(text), _LINES_EXAMINED)]
+    top = [_cells(line) for line in lines if line.strip() and not line.startswith("# ")]
+    is_named = request.name.lower().endswith(_SUFFIXES)
+    if not top or request.options.separator:
+        return None
+    if not is_named and _has_a_header([line for line in lines if line.strip()]):
+        return None
+    if any(len(cells) == len(_UNIVERSAL) and cells[0] == "1" for cells in top[:20]):
+        request.account.format, request.account.unit = "CoNLL-U", "line"
+        return Table(["sentence_id", *_UNIVERSAL], lambda: _universal_rows(text))
+    width = max(Counter(len(cells) for cells in top if len(cells) > 1).most_common(1), default=(1, 0))[0]
+    regular = sum(len(cells) in (1, width) and " " not in cells[0] for cells in top) >= 0.9 * len(top)
+    breaks = sum(not line.strip() for line in lines)
+    has_sentences = 0 < 1.2 * breaks < len(top)
+    if not is_named and not (regular and (width > 1 if request.needs_labels else has_sentences)):
+        return None
+    request.account.format, request.account.unit = "CoNLL", "line"
+    has_header = not request.options.no_header and len(names.purposes(top[0], "token_tagging")) > 1
+    header = top[0] if has_header else _header(top, width, request)
+    return Table(header, lambda: islice(_rows(text, len(header)), has_header, None))
+
+
+def _header(top: list[list[str]], width: int, request: Request) -> list[str]:
+    """The tag is the last column, unless the study's labels stand in another."""
+    is_numbered = width > 2 and all(cells[0].isdecimal() for cells in top)
+    header = ["position"] * is_numbered + ["word"] + [""] * (width - 1 - is_numbered)
+    others = range(1 + is_numbered, width)
+    if others and not request.options.label_columns:
+        full = [cells for cells in top if len(cells) == width]
+        tags = max(others, key=lambda at: (sum(request.vocabulary.knows(cells[at]) for cells in full), at))
+        header[tags] = "tag"
+        if len(others) > 1 and request.needs_labels and not request.vocabulary.is_fixed:
+            request.account.warn(f"The tags are read from column {tags + 1}. --label-column numbers another.")
+    return header
+
+
+def _rows(text: Text, width: int) -> Iterator[Row]:
+    has_tabs = b"\t" in text.utf8
+    for number, line in _lines(text):
+        limits.CELL_LENGTH.check(len(line), f"line {number}")
+        if line.strip():
+            cells = _cells(line)
+            if line.startswith("# ") and (has_tabs or len(cells) != width):
+                continue
+            # Tabs keep a column in its place even where an earlier one is empty.
+            if len(cells) > width or (1 < len(cells) < width and "\t" not in line):
+                raise UserError(
+                    f"line {number} has {counted(len(cells), 'column')}, and the others have {width}: {quoted(line)}. "
+                    "Give a word the same columns as the rest, with _ for no tag."
+                )
+            yield number, cells + [""] * (width - len(cells))
+
+
+def _universal_rows(text: Text) -> Iterator[Row]:
+    """A contraction's own line and an empty node are passed over. Each has an id such as 1-2 or 8.1."""
+    name, count, is_new = "", 0, True
+    seen: set[str] = set()
+    given = ""
+    for number, line in enumerate(text.lines(), 1):
+        limits.CELL_LENGTH.check(len(line), f"line {number}")
+        if line.startswith("#") or not line.strip():
+            is_new = True
+            given = found[1].strip() if (found := _SENTENCE_ID.match(line)) else given
+            continue
+        cells = _cells(line)
+        if len(cells) != len(_UNIVERSAL):
+            raise UserError(f"line {number} has {counted(len(cells), 'column')}, and CoNLL-U has 10: {quoted(line)}.")
+        if is_new:
+            count += 1
+            name = given if given and given not in seen else f"{given}#{count}".lstrip("#")
+            seen.add(name)
+            given, is_new = "", False
+        if not _NOT_A_WORD.fullmatch(cells[0]):
+            yield number, [name, *cells]

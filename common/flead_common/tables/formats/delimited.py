@@ -1,0 +1,182 @@
+"""CSV and TSV with any usual separator, and plain text with one item a line."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from flead_common.errors import UserError
+from flead_common.tables import limits
+from flead_common.tables.formats.encoding import Text
+from flead_common.tables.formats.grid import find_header, grid_table, top_rows
+from flead_common.tables.names import TASK_INPUTS, TEXT, name_key, purposes
+from flead_common.tables.phrases import quoted
+from flead_common.tables.table import Request, Row, Table
+
+_SEPARATORS = (",", ";", "\t", "|")
+_SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
+_EXCEL_HINT = re.compile(rb'\s*"?sep=([^\w\r\n"\x80-\xff])"?[,;\t]*(\r\n|\r|\n)', re.IGNORECASE)
+_WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The top of the file, as one separator would cut it."""
+
+    separator: str
+    score: int = 0
+    header: tuple[str, ...] = ()
+    is_first: bool = True
+    regular_share: float = 0.0
+    fitting_share: float = 0.0
+
+    @property
+    def rank(self) -> tuple[int, bool, float, int]:
+        return self.score, len(self.header) > 1 and self.fitting_share >= 0.5, self.regular_share, len(self.header)
+
+
+def delimited_table(text: Text, request: Request) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH.most))
+    separators: Iterable[str] = _SEPARATORS
+    if hint := _EXCEL_HINT.match(text.utf8):
+        separators, text = [hint[1].decode()], Text(b"\n" + text.utf8[hint.end() :])
+    if request.options.separator:
+        separators = [_given_separator(request.options.separator)]
+    best = max((_trial(text, separator, request) for separator in separators), key=lambda trial: trial.rank)
+    if _is_plain_text(best, request):
+        request.account.format, request.account.unit = "plain text", "line"
+        return Table(["text"], lambda: _plain_lines(text))
+    limits.CELLS.check(len(best.header) * text.line_count)
+    request.account.format = "TSV" if best.separator == "\t" else "CSV"
+    request.account.separator = best.separator
+    if _ends_inside_a_row(text, best):
+        request.account.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
+    if best.separator == "\t" and _is_unquoted(text) and _quoting_swallows_rows(text, request):
+        return grid_table(lambda: _split_lines(text), request)
+    return grid_table(lambda: _rows(text.lines(), best.separator), request)
+
+
+def _given_separator(given: str) -> str:
+    separator = _SEPARATOR_NAMES.get(given.lower(), given)
+    if len(separator) != 1 or separator in '"\r\n\x00':
+        raise UserError(f"--separator: {quoted(given)} is not allowed. Use one character, or comma, semicolon or tab.")
+    return separator
+
+
+def _trial(text: Text, separator: str, request: Request) -> _Trial:
+    lines = io.StringIO(text.utf8[:300_000].decode("utf-8", "ignore"), newline="")
+    top = top_rows(enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "), 1))
+    if not top:
+        return _Trial(separator)
+    at, score = find_header(top, request)
+    header = top[at][1]
+    widths = [len(cells) for _, cells in top[at:]]
+    regular = widths.count(len(header)) / len(widths)
+    fitting = sum(1 < width <= len(header) for width in widths) / len(widths)
+    return _Trial(separator, score, tuple(header), at == 0, regular, fitting)
+
+
+def _ends_inside_a_row(text: Text, best: _Trial) -> bool:
+    last = text.utf8[max(text.utf8.rfind(b"\n"), text.utf8.rfind(b"\r")) + 1 :].decode().strip(" ")
+    return bool(last) and '"' not in last and last.count(best.separator) + 1 < len(best.header)
+
+
+def _is_plain_text(best: _Trial, request: Request) -> bool:
+    """Lines of prose hold commas too, so only a header, even columns or the file's name make them a table."""
+    options = request.options
+    if request.needs_labels or options.named_columns or options.separator:
+        return False
+    if best.score > 1 and "text" in purposes(best.header, options.task):
+        return False
+    if best.is_first and not TEXT.union(TASK_INPUTS.get(options.task, ())).isdisjoint(map(name_key, best.header)):
+        return False
+    name = request.name.lower()
+    if name.endswith((".csv", ".tsv")):
+        return False
+    has_columns = best.is_first and len(best.header) > 1 and best.regular_share == 1
+    return not has_columns or (name.endswith(".txt") and best.separator != "\t")
+
+
+def _plain_lines(text: Text) -> Iterator[Row]:
+    for number, line in enumerate(text.lines(), 1):
+        limits.CELL_LENGTH.check(len(line), f"line {number}")
+        if not line.isspace():
+            yield number, [line]
+
+
+def _is_unquoted(text: Text) -> bool:
+    """Many programs write TSV with no quoting, so a text that opens a quotation would swallow the rows after it."""
+    if b'"' not in text.utf8:
+        return False
+    widths, is_stray = set(), False
+    for line in text.lines():
+        if line.strip():
+            cells = line.rstrip("\r\n").split("\t")
+            widths.add(len(cells))
+            if len(widths) > 1:
+                return False
+            if line.endswith(("\r", "\n")) and '"' in line:
+                is_stray |= any(cell.startswith('"') and not _WELL_QUOTED.fullmatch(cell) for cell in cells)
+    return is_stray and widths != {1}
+
+
+def _quoting_swallows_rows(text: Text, request: Request) -> bool:
+    """Where quoting would do as well, a text with a tab and a line break is believed unless it holds a label."""
+    vocabulary = request.vocabulary
+    try:
+        for cells in csv.reader(text.lines(), delimiter="\t", strict=True):
+            for cell in cells:
+                if "\t" in cell and (
+                    not vocabulary.is_fixed or any(map(vocabulary.knows, re.split(r"[\t\r\n]", cell)))
+                ):
+                    return True
+    except csv.Error:
+        return True
+    return False
+
+
+def _split_lines(text: Text) -> Iterator[Row]:
+    return enumerate((line.rstrip("\r\n").split("\t") for line in text.lines()), 1)
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """Rows are numbered as a spreadsheet shows them, however many lines a text takes."""
+    taken: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=separator != " ", strict=True)
+    number = 0
+    while True:
+        try:
+            for cells in reader:
+                number += 1
+                taken.clear()
+                yield number, cells
+            return
+        except csv.Error as error:
+            number += 1
+            yield number, _repaired(taken, separator, str(error), number)
+            taken.clear()
+
+
+def _repaired(lines: list[str], separator: str, problem: str, number: int) -> list[str]:
+    """Typed by hand, a cell may have a space after its closing quotation mark, or merely start with a quotation."""
+    if "field limit" in problem:
+        raise limits.CELL_LENGTH.error(f"row {number}")
+    if "end of data" not in problem:
+        tight = re.sub(rf'" +(?={re.escape(separator)}|\r?\n?\Z)', '"', "".join(lines))
+        try:
+            return next(csv.reader([tight], delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            cells = lines[0].rstrip("\r\n").split(separator)
+            if len(lines) == 1 and all(cell.count('"') % 2 == 0 for cell in cells):
+                return cells
+    raise UserError(
+        f"row {number} opens a quotation mark that is not closed where its cell ends: {quoted(lines[0])}. If the file "
+        'is only half saved, save it again. Otherwise put the whole text in quotation marks, and write "" inside it.'
+    )

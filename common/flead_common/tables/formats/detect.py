@@ -1,0 +1,162 @@
+"""Opens a file once, and hands its bytes to the format that they show."""
+
+import gc
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from flead_common.errors import UserError
+from flead_common.tables import limits, names
+from flead_common.tables.account import Account
+from flead_common.tables.exports.recognise import as_export
+from flead_common.tables.formats import archive, json_text
+from flead_common.tables.formats.conll import conll_table
+from flead_common.tables.formats.delimited import delimited_table
+from flead_common.tables.formats.encoding import decode
+from flead_common.tables.formats.records import flat_table
+from flead_common.tables.phrases import listed
+from flead_common.tables.table import Request, Table
+
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "an old Excel or Word file, or one with a password",
+    b"%PDF-": "a PDF",
+    b"{\\rtf": "a rich-text document",
+    b"\x1f\x8b": "a gzip archive",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<html": "a web page",
+}
+
+
+@contextmanager
+def blaming(current: Callable[[], Account]) -> Iterator[None]:
+    """Rows are parsed as they are used, so the file's name is put on any error that the block raises."""
+    # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    except UserError as error:
+        # A guess that was made on the way is often the cause.
+        notes = "".join(f"\nNote: {warning}" for warning in current().warnings)
+        raise UserError(f"{current().source}: {error}{notes}") from None
+    except MemoryError:
+        problem = "it does not fit in memory. Close other programs, or split the file."
+        raise UserError(f"{current().source}: {problem}") from None
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+@contextmanager
+def opened(path: Path, request: Request) -> Iterator[Table]:
+    """The one table of a file."""
+    request.account.source = str(path)
+    with blaming(lambda: request.account):
+        yield _table(_read(path), request)
+
+
+def file_tables(path: Path, request: Request) -> list[tuple[Table, Request]]:
+    """More than one where several tabs of a workbook hold labels."""
+    return _tables(_read(path), request)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        before = path.stat()
+        if not stat.S_ISREG(before.st_mode):
+            kind = "a folder" if stat.S_ISDIR(before.st_mode) else "a device or a pipe"
+            raise UserError(f"this is {kind}. Give the path of a file.")
+        limits.FILE_BYTES.check(before.st_size)
+        data = path.read_bytes()
+        after = path.stat()
+    except FileNotFoundError:
+        raise UserError("there is no such file. Check the name and the folder.") from None
+    except PermissionError:
+        raise UserError(
+            "it is locked, or you may not read it. Close the program that has it open, or check its permissions."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise UserError(f"it cannot be read ({getattr(error, 'strerror', error)}). Check the path.") from None
+    if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        raise UserError("it changed while it was being read. Try again once it is saved.")
+    return data
+
+
+def _tables(data: bytes, request: Request, *, in_archive: bool = False) -> list[tuple[Table, Request]]:
+    if not data.startswith(b"PK\x03\x04"):
+        return [(_unpacked_table(data, request), request)]
+    members = archive.members(data)
+    if "xl/workbook.xml" in members:
+        from flead_common.tables.formats.workbook import workbook_tables
+
+        return [(as_export(table, of_tab), of_tab) for table, of_tab in workbook_tables(data, request)]
+    if in_archive:
+        raise UserError("it is an archive inside an archive. Unpack it, and give the file inside.")
+    return [(_archive_table(archive.data_files(data, members), request), request)]
+
+
+def _table(data: bytes, request: Request, *, in_archive: bool = False) -> Table:
+    tables = _tables(data, request, in_archive=in_archive)
+    if len(tables) > 1:
+        sheets = [of_tab.account.sheet or "" for _, of_tab in tables]
+        raise UserError(f"the sheets {listed(sheets)} could each hold the table. Choose one with --sheet.")
+    return tables[0][0]
+
+
+def _unpacked_table(data: bytes, request: Request) -> Table:
+    if data.startswith(b"PAR1"):
+        from flead_common.tables.formats.parquet import parquet_table
+
+        return parquet_table(data, request)
+    for signature, kind in _UNREAD.items():
+        if data.startswith(signature):
+            raise UserError(f"this is {kind}, which FLEAD does not read. Save the table as .xlsx or as CSV.")
+    text = decode(data, request)
+    if json_text.looks_like_json(text):
+        return json_text.json_table(text, request)
+    if request.options.task == "token_tagging" and (table := conll_table(text, request)):
+        return table
+    return as_export(delimited_table(text, request), request)
+
+
+def _archive_table(files: dict[str, bytes], request: Request) -> Table:
+    """doccano exports a zip that holds one file for each annotator, named after them."""
+    if len(files) == 1:
+        [(name, data)] = files.items()
+        table = _table(data, replace(request, name=name), in_archive=True)
+    else:
+        table = flat_table(_labelled_by_file(files, request))
+    request.account.format += " in a zip"
+    return table
+
+
+def _labelled_by_file(files: dict[str, bytes], request: Request) -> Iterator[tuple[int, dict[str, str]]]:
+    stems = [PurePosixPath(name).stem for name in files]
+    owners = {name: stem if stems.count(stem) == 1 else name for stem, name in zip(stems, files, strict=True)}
+    records: dict[str, list[tuple[int, dict[str, str]]]] = {}
+    for name, data in files.items():
+        try:
+            table = _table(data, replace(request, name=name), in_archive=True)
+            if table.export:
+                raise UserError("it is a whole export, beside other files. Unpack the archive, and give one file.")
+            records[name] = [(number, dict(zip(table.header, cells, strict=False))) for number, cells in table.rows()]
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from None
+    columns = dict.fromkeys(column for rows in records.values() for _, record in rows[:1] for column in record)
+    own = [column for column in columns if names.ANNOTATOR.fullmatch(names.name_key(column))]
+    # doccano adds 'Comments', and copies into every file whatever columns the texts were imported with.
+    is_by_file = not own or "Comments" in columns or _repeats_across_files(list(records.values()), own[0])
+    is_by_file = is_by_file and request.options.annotator_column not in own
+    for name in files:
+        for number, record in records.pop(name):
+            kept = {f"{key} (in the files)" if is_by_file and key in own else key: cell for key, cell in record.items()}
+            yield number, {"annotator": owners[name]} | kept
+
+
+def _repeats_across_files(files: list[list[tuple[int, dict[str, str]]]], column: str) -> bool:
+    """Whether the column would have one person label the same items in file after file. A text is the longest cell."""
+    held = [{(record.get(column), max(record.values(), key=len)) for _, record in rows} for rows in files]
+    return 4 * len(set().union(*held)) <= 3 * sum(map(len, held))

@@ -1,0 +1,110 @@
+"""From rows of cells to a table: finds the header below any titles, and drops what is not data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from flead_common.errors import UserError
+from flead_common.tables import limits
+from flead_common.tables.names import name_key, purposes
+from flead_common.tables.phrases import quoted
+from flead_common.tables.sheets import unguard
+from flead_common.tables.table import Request, Row, Rows, Table
+
+_TOP_ROWS = 60
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|итого):?( [-−\d.,]+)+", re.IGNORECASE)
+
+
+def top_rows(rows: Iterator[Row]) -> list[Row]:
+    return list(islice((row for row in rows if "".join(row[1]).strip()), _TOP_ROWS))
+
+
+def header_score(cells: list[str], request: Request) -> int:
+    """How much a row reads like a header: the kinds of column that it names, and the names that flags gave."""
+    names = [cell for cell in cells[:500] if len(cell) < 40 and not request.vocabulary.knows(cell)]
+    flagged = {name_key(name) for name in request.options.named_columns if not name.isdigit()} - {""}
+    return len(purposes(names, request.options.task)) + (
+        2 * len(flagged.intersection(map(name_key, cells))) if flagged else 0
+    )
+
+
+def find_header(top: list[Row], request: Request) -> tuple[int, int]:
+    """The header's place in `top`, and its score. With no known names, it is the first row of the usual width."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
+    widths = Counter(count for count in filled if count > 1) or Counter(filled)
+    usual = max(widths, key=lambda count: (widths[count], count))
+    first_full = next(at for at, count in enumerate(filled) if count >= usual)
+    scores = [header_score(cells, request) for _, cells in top]
+    best = max(range(len(top)), key=lambda at: (scores[at], at == first_full, -at))
+    # One known word may as well be a title, or an item, as a header.
+    if scores[best] >= 2 or (scores[best] == 1 and _starts_a_table(top, filled, best, first_full)):
+        return best, scores[best]
+    return first_full, scores[first_full]
+
+
+def _starts_a_table(top: list[Row], filled: list[int], at: int, first_full: int) -> bool:
+    if at <= first_full:
+        return filled[at] > 1 or at in (0, first_full)
+    return top[at][0] - top[at - 1][0] > 1 and filled[at] >= filled[first_full]
+
+
+def _starts_with_data(top: list[Row], at: int, request: Request) -> bool:
+    """A label where a column's name should be, with more labels below it, means that there is no header."""
+    knows = request.vocabulary.knows
+    for column, cell in enumerate(top[at][1]):
+        below = [cells[column] for _, cells in top[at + 1 :] if column < len(cells) and cells[column].strip()]
+        if knows(cell) and 2 * sum(map(knows, below)) >= len(below):
+            return len({cell for cell in top[at][1] if knows(cell)}) < len(request.vocabulary.labels)
+    return False
+
+
+def grid_table(rows: Rows, request: Request) -> Table:
+    top = top_rows(rows())
+    if not top:
+        raise UserError("it has no header and no rows. Its first row should name the columns, such as text and label.")
+    for number, cells in top:
+        limits.COLUMNS.check(len(cells), f"row {number}")
+        limits.CELL_LENGTH.check(max(map(len, cells)), f"row {number}")
+    at, score = find_header(top, request)
+    if request.options.no_header or (not score and _starts_with_data(top, at, request)):
+        header, last_skipped = [""] * max(len(cells) for _, cells in top), 0
+        if not request.options.no_header:
+            request.account.warn(f"Row {top[at][0]} holds a label, so the file is taken to have no header.")
+    else:
+        last_skipped, names = top[at]
+        header = [unguard(" ".join(name.split())) for name in names]
+        request.account.header_row = last_skipped
+    return Table(header, lambda: _without_total(_body(rows(), last_skipped, header), request))
+
+
+def _body(rows: Iterator[Row], last_skipped: int, header: list[str]) -> Iterator[Row]:
+    width = len(header)
+    for row in rows:
+        number, cells = row
+        joined = "".join(cells)
+        if number <= last_skipped or not joined or joined.isspace():
+            continue
+        if len(joined) > limits.CELL_LENGTH.most:
+            limits.CELL_LENGTH.check(max(map(len, cells)), f"row {number}")
+        if len(cells) < width:
+            cells.extend([""] * (width - len(cells)))
+        elif len(cells) > width and "".join(cells[width:]).strip():
+            raise UserError(
+                f"row {number} has {len(cells)} cells, but the header has {width}: {quoted(' | '.join(cells), 80)}. "
+                "Put quotation marks around a text that holds the separator, name every column, or pass --separator."
+            )
+        yield row
+
+
+def _without_total(rows: Iterator[Row], request: Request) -> Iterator[Row]:
+    last = next(rows, None)
+    if last is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    if _TOTAL.fullmatch(" ".join(" ".join(last[1]).split())):
+        request.account.warn(f"Row {last[0]} is left out as a row of totals. If it is an item, move it higher up.")
+    else:
+        yield last

@@ -1,0 +1,88 @@
+"""JSON and JSON Lines, in the layouts that tools and pandas write."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from flead_common.errors import UserError
+from flead_common.tables import limits
+from flead_common.tables.exports.recognise import records_table
+from flead_common.tables.formats.encoding import Text
+from flead_common.tables.formats.grid import grid_table
+from flead_common.tables.formats.json_values import is_json, is_json_lines, is_list, line_values, top_values
+from flead_common.tables.formats.records import JsonRecord, cell_text
+from flead_common.tables.names import VECTOR, WORDS, is_text_name, name_key
+from flead_common.tables.table import Request, Table
+
+_START = re.compile(rb"""\s*+(//[^\n]*\n\s*+)*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
+_MARKED = re.compile(rb"""\s*+\[\[[^\[\]\r\n]*+\]\][^\r\n]*+""")
+
+
+def looks_like_json(text: Text) -> bool:
+    """'[[Paris]] is a city' is a text with a marked span."""
+    if marked := _MARKED.match(text.utf8):
+        return is_json(marked[0].decode())
+    return bool(_START.match(text.utf8))
+
+
+def json_table(text: Text, request: Request) -> Table:
+    is_lines = is_json_lines(text)
+    request.account.format, request.account.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
+    try:
+        found = line_values(text) if is_lines else enumerate(_records(text, request.options.task), 1)
+        first = next(found, None)
+        if first is None:
+            return Table([], lambda: iter(()))
+        if isinstance(first[1], list):
+            rows = [(number, _cells(value)) for number, value in chain([first], found)]
+            return grid_table(lambda: iter(rows), request)
+        return records_table(((number, _record(value)) for number, value in chain([first], found)), request)
+    except RecursionError:
+        raise limits.NESTING.error() from None
+    except ValueError:
+        raise UserError("it holds a number with thousands of digits. Put that number in quotation marks.") from None
+
+
+def _cells(value: object) -> list[str]:
+    return [cell_text(cell) for cell in (value if isinstance(value, list) else [value])]
+
+
+def _record(value: object) -> JsonRecord:
+    return value if isinstance(value, dict) else {"text": value}
+
+
+def _records(text: Text, task: str) -> Iterator[Any]:
+    """The records of a list, of one object, or of indented objects that follow each other."""
+    found = top_values(text)
+    top = list(islice(found, 2))
+    if len(top) == 1 and not is_list(text) and not _is_one_item(top[0], task):
+        return iter(unwrapped(top[0]))
+    return chain(top, found)
+
+
+def _is_one_item(whole: dict[str, Any], task: str) -> bool:
+    """A sentence's words, or a vector's numbers, are a list that is no column."""
+    known, kind = (WORDS, str) if task == "token_tagging" else (VECTOR if task == "features" else (), int | float)
+    lists = [value for key, value in whole.items() if name_key(key) in known and isinstance(value, list)]
+    return any(isinstance(entry, kind) for value in lists for entry in value[:1])
+
+
+def unwrapped(whole: dict[str, Any]) -> list[Any]:
+    """The records of a file that is one object."""
+    values = list(whole.values())
+    if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        return [whole["columns"], *whole["data"]]
+    texts = [value for key, value in whole.items() if is_text_name(name_key(key))]
+    if any(isinstance(value, str) for value in texts) or {"data", "annotations"} <= whole.keys() or "fields" in whole:
+        return [whole]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(lists) == 1 and not any(isinstance(value, list) and value and isinstance(value[0], str) for value in texts):
+        return lists[0]
+    if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and not lists:
+        return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    if not all(isinstance(value, dict) for value in values):
+        return [whole]
+    if texts and all(value.keys() == values[0].keys() for value in values):
+        return [{name: column[row] for name, column in whole.items()} for row in values[0]]
+    return [{"id": key} | record for key, record in whole.items()]

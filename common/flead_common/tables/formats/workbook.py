@@ -1,0 +1,106 @@
+"""Excel workbooks: picks the sheets that hold the table."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from flead_common.errors import UserError
+from flead_common.tables.account import Account
+from flead_common.tables.formats.archive import DAMAGED
+from flead_common.tables.formats.grid import find_header, grid_table, top_rows
+from flead_common.tables.formats.records import cell_text
+from flead_common.tables.formats.workbook_limits import inspect_workbook
+from flead_common.tables.names import purposes
+from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.table import Request, Row, Table
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, KeyboardInterrupt, SystemExit, GeneratorExit, MemoryError):
+        raise
+    except BaseException:
+        # A panic in the Rust parser is not an Exception, and its class cannot be imported.
+        raise UserError(DAMAGED) from None
+
+
+def workbook_tables(data: bytes, request: Request) -> list[tuple[Table, Request]]:
+    """Where there are several, each has an account of its own."""
+    account = request.account
+    account.format = "xlsx"
+    for warning in inspect_workbook(data):
+        account.warn(warning)
+    with _parsing(), CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
+        sheets = [_named_sheet(book, request.options.sheet)] if request.options.sheet else _likeliest(book, request)
+    tables, source = [], account.source
+    for sheet in sheets:
+        account.sheet = sheet.name
+        account.source = f"{source}, sheet {quoted(sheet.name)}" if len(sheets) > 1 else source
+        of_tab = replace(request, account=account)
+        tables.append((grid_table(partial(_rows, sheet), of_tab), of_tab))
+        account = Account(format="xlsx")
+    return tables
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    if sheet.start is None:
+        return
+    left = [""] * sheet.start[1]
+    with _parsing():
+        for number, values in enumerate(sheet.iter_rows(), 1):
+            yield number, left + [value if type(value) is str else cell_text(value) for value in values]
+
+
+def _named_sheet(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
+    for name in book.sheet_names:
+        if name.strip().casefold() == wanted.strip().casefold():
+            return book.get_sheet_by_name(name)
+    raise UserError(f"--sheet: there is no sheet {quoted(wanted)}. Use one of {listed(book.sheet_names)}.")
+
+
+class _Tab(NamedTuple):
+    sheet: CalamineSheet
+    rank: tuple[int, bool, bool]
+    known: int
+    """How many cells at its top hold one of the study's labels."""
+
+
+def _judged(sheet: CalamineSheet, top: list[Row], request: Request) -> _Tab:
+    at, score = find_header(top, request)
+    header, options = top[at][1], request.options
+    known = sum(request.vocabulary.knows(cell) for _, cells in top[at:] for cell in cells[:100])
+    has_labels = request.needs_labels and (known > 0 or "label" in purposes(header, options.task))
+    # Past two known names a sheet is a table of labels, whatever other columns it has.
+    enough = 2 * max(1, sum(not name.isdigit() for name in options.named_columns)) + bool(options.named_columns)
+    return _Tab(sheet, (min(score, enough), len(header) > 1, has_labels), known)
+
+
+def _likeliest(book: CalamineWorkbook, request: Request) -> list[CalamineSheet]:
+    tabs = []
+    for entry in book.sheets_metadata:
+        if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
+            sheet = book.get_sheet_by_name(entry.name)
+            if top := top_rows(_rows(sheet)):
+                tabs.append(_judged(sheet, top, request))
+    if not tabs:
+        raise UserError("every visible sheet is empty. Fill one in, or name a hidden one with --sheet.")
+    best = max(tab.rank for tab in tabs)
+    chosen = [tab.sheet for tab in tabs if tab.rank == best]
+    if len(chosen) > 1 and not best[2]:
+        names = [sheet.name for sheet in chosen]
+        raise UserError(f"the sheets {listed(names)} could each hold the table. Choose one with --sheet.")
+    request.account.passed_over += [tab.sheet.name for tab in tabs if tab.rank != best]
+    # A tab that explains the labels has each of them once.
+    if others := [tab.sheet.name for tab in tabs if tab.rank != best and tab.known > len(request.vocabulary.labels)]:
+        request.account.warn(
+            f"Labels also stand in the sheet {listed(others)}, and are not read. To have them count, give that sheet "
+            f"the header of {quoted(chosen[0].name)}."
+        )
+    return chosen

@@ -1,0 +1,92 @@
+"""Two texts, and which of them is preferred."""
+
+from collections.abc import Iterator
+
+from flead_common.errors import UserError
+from flead_common.items.annotations import Choice, item_key
+from flead_common.study.labels import LabelRules, label_key
+from flead_common.tables import names
+from flead_common.tables.cells import clean_text
+from flead_common.tables.columns import first_named, item_columns, text_columns
+from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.names import name_key
+from flead_common.tables.options import ReadOptions
+from flead_common.tables.phrases import quoted
+from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.vocabulary import is_number
+
+LABELS = ("first", "second")
+_SPELLINGS = (LABELS, ("a", "b"), ("left", "right"))
+_TIES = ("tie", "equal", "same", "both", "neither")
+
+
+def rules(study: LabelRules | None, options: ReadOptions) -> LabelRules:
+    """The usual ways to write a choice, wherever the study and the flags give them no other meaning."""
+    study = study or LabelRules(LABELS)
+    taken = {*study.meanings(), *(label_key(alias) for alias, _ in options.aliases)}
+    # Whoever says what 0 means counts in another way, in which 1 need not be the first.
+    numbers = [] if any(map(is_number, taken - set(map(label_key, study.discard)))) else [("1", "2")]
+    usual = {word: label for pair in (*_SPELLINGS, *numbers) for word, label in zip(pair, study.labels, strict=False)}
+    aliases = {word: label for word, label in usual.items() if word not in taken}
+    ties = [word for word in _TIES if word not in taken]
+    return LabelRules(study.labels, {**aliases, **study.aliases}, (*study.discard, *ties))
+
+
+def _rivals(table: Table, free: list[int]) -> Iterator[tuple[str, str]]:
+    """Names that differ only in their side, as joke_a and joke_b do, or left_text and right_text."""
+    keys = [key for column in free if not names.is_label_name(key := name_key(table.header[column]))]
+    for one, other in names.SIDES:
+        yield from ((key, key.removesuffix(one) + other) for key in keys if key.endswith(one))
+        yield from ((key, other + key.removeprefix(one)) for key in keys if key.startswith(f"{one}_"))
+
+
+def _find(table: Table, free: list[int], request: Request) -> list[int]:
+    pairs = []
+    for pair in (*names.RANKED, *_rivals(table, free)):
+        found = [column for name in pair if (column := first_named(table, free, [name])) is not None]
+        if len(found) == 2 and not all(map(request.vocabulary.knows, table.values(found[0]) or [""])):
+            pairs.append(found)
+    if not pairs:
+        return text_columns(table, free, request)
+    if (prompt := first_named(table, free, names.PROMPT)) is not None:
+        request.account.warn(f"{quoted(table.name(prompt))} is not read. To have it count, put it before both texts.")
+    # Beside the texts may stand their ids, or the names of the models that wrote them.
+    return max(pairs, key=lambda found: sum(map(len, table.values(found[0]))))
+
+
+def _labelled_by_order(table: Table, winner: int, loser: int, request: Request) -> Table:
+    """Each pair in one fixed order, so that annotators who disagree about it still label the same item."""
+    width, labels = len(table.header), request.vocabulary.labels
+
+    def rows() -> Iterator[Row]:
+        for number, given in table.rows():
+            cells = given[:width]
+            is_swapped = item_key((clean_text(cells[winner]),)) > item_key((clean_text(cells[loser]),))
+            if is_swapped:
+                cells[winner], cells[loser] = cells[loser], cells[winner]
+            yield number, [*cells, labels[is_swapped]]
+
+    return Table([*table.header, "label"], rows)
+
+
+def layout(table: Table, request: Request) -> ItemLayout:
+    columns = item_columns(table, request, _find)
+    if not columns.texts or (len(columns.texts) == 1 and not request.needs_labels):
+        return ItemLayout(table, columns)
+    if len(columns.texts) != 2:
+        raise UserError(
+            "a preference is between two texts. Call their columns 'first' and 'second', or give --text-column twice."
+        )
+    first, second = columns.texts
+    keys = (name_key(table.header[first]), name_key(table.header[second]))
+    others = [name_key(name) for column, name in enumerate(table.header) if column not in columns.used]
+    if keys in names.RANKED and not table.export and names.LABEL.isdisjoint(others):
+        table = _labelled_by_order(table, first, second, request)
+
+    def choice(cells: list[str]) -> Choice:
+        item = Choice(clean_text(cells[first]), clean_text(cells[second]))
+        if not all(item):
+            raise UserError("one of its two texts is blank. Fill it in, or delete the row.")
+        return item
+
+    return ItemLayout(table, columns, choice)

@@ -1,0 +1,59 @@
+"""An image, named by a path that is relative to the label file."""
+
+import re
+from pathlib import Path
+
+from flead_common.errors import UserError
+from flead_common.items.annotations import Picture
+from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
+from flead_common.tables import names
+from flead_common.tables.cells import clean_text
+from flead_common.tables.columns import first_named, item_columns
+from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.sheets import unguard
+from flead_common.tables.table import Request, Table
+
+
+def _names_images(table: Table, column: int) -> bool:
+    values = table.values(column)
+    return 2 * sum(value.lower().endswith(SUFFIXES) for value in values) > len(values)
+
+
+def _find(table: Table, free: list[int], request: Request) -> list[int]:
+    holding = [column for column in free if _names_images(table, column)]
+    named = first_named(table, holding or free, names.IMAGE)
+    if named is not None:
+        return [named]
+    if len(holding) == 1 or not table.header:
+        return holding
+    raise UserError(
+        f"it is not clear which column names the images; the columns are {listed(table.names(table.fields), 30)}. "
+        "Call it 'image', or name it with --text-column."
+    )
+
+
+def _picture(folder: Path, cell: str) -> Picture:
+    if re.match(r"(?i)https?://", cell := cell.strip()):
+        raise UserError(f"{quoted(cell, 100)} is a web address. Download the image, and give the path of its file.")
+    # macOS may store a name in another Unicode form than the sheet has it, and Windows writes backslashes.
+    spellings = dict.fromkeys([unguard(cell), clean_text(cell), clean_text(cell).replace("\\", "/")])
+    paths = [folder / spelling.replace("\x00", "") for spelling in spellings]
+    try:
+        path = next((path for path in paths if path.exists()), None)
+    except OSError:
+        path = None
+    if path is None:
+        raise UserError(f"there is no image {quoted(cell, 100)}. Correct the path, which starts from {folder}.")
+    return picture_at(path)
+
+
+def layout(table: Table, request: Request) -> ItemLayout:
+    require_pillow()
+    columns = item_columns(table, request, _find)
+    if len(columns.texts) > 1:
+        raise UserError("an item is one image. Give --text-column once.")
+    if any(table.header[column].lower().endswith(SUFFIXES) for column in columns.texts):
+        raise UserError("its first row names an image, and not the columns. Add a header, or pass --no-header.")
+    folder = request.folder.resolve()
+    return ItemLayout(table, columns, lambda cells: _picture(folder, cells[columns.texts[0]]))

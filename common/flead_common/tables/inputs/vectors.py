@@ -1,0 +1,130 @@
+"""A vector of numbers, in one cell or in a column each. It becomes one text, the same however it was written."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+from flead_common.errors import UserError
+from flead_common.items.annotations import Texts
+from flead_common.tables import names
+from flead_common.tables.cells import clean_text
+from flead_common.tables.columns import first_named, item_columns
+from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.names import name_key
+from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.table import Request, Table
+
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([,. '][0-9]{3})+([.,][0-9]+)?")
+"""1,234.5 is no vector of two numbers, and its column is one of numbers, though it is refused as written."""
+_ROWS_EXAMINED = 50
+_LARGEST = 3e38
+
+
+def _parts(cell: str) -> list[str]:
+    """Commas part the numbers, unless spaces or semicolons do and no number has a decimal point."""
+    text = clean_text(cell).strip("[]() \n").replace('"', "").replace("'", "").replace("−", "-")
+    if "," in text and ("." in text or re.search(r",\s", text) or not re.search(r"[\s;]", text)):
+        return [part.strip() for part in text.split(",")]
+    return [part.strip() for part in text.replace(",", ".").split(";" if ";" in text else None)]
+
+
+def _written_out(parts: Sequence[str], places: Sequence[str] = ()) -> str:
+    import numpy as np
+
+    try:
+        values = np.array(list(map(float, parts)))
+        if (abs(values) < _LARGEST).all():
+            # The model reads 32 bits, and the rest of a number depends on the program that saved it.
+            return " ".join(map(str, values.astype(np.float32) + np.float32(0)))
+    except ValueError:
+        pass
+    at = next(at for at, part in enumerate(parts) if not _is_finite(part))
+    place = f"column {quoted(places[at])}" if places else f"number {at + 1} of the vector"
+    found = f"is {quoted(parts[at])}" if parts[at] else "is blank"
+    raise UserError(f"{place} {found}. Write a finite number there, such as 1234.5.")
+
+
+def _is_finite(part: str) -> bool:
+    try:
+        return abs(float(part)) < _LARGEST
+    except ValueError:
+        return False
+
+
+def _top(table: Table, column: int) -> list[str]:
+    return [cell for cells in table.sample[:_ROWS_EXAMINED] if (cell := clean_text(cells[column]).replace("−", "-"))]
+
+
+def _is_one_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
+def _holds_numbers(table: Table, column: int) -> bool:
+    values = _top(table, column)
+    return 2 * sum(map(_is_one_number, values)) > len(values)
+
+
+def _holds_vectors(table: Table, column: int) -> bool:
+    values = [value for value in _top(table, column)[:5] if not _is_one_number(value)]
+    return any(len(parts) > 1 and all(map(_is_finite, parts)) for parts in map(_parts, values))
+
+
+def _find(table: Table, free: list[int], request: Request) -> list[int]:
+    named = first_named(table, free, names.VECTOR)
+    if named is not None and (not _holds_numbers(table, named) or len(free) <= 2):
+        return [named]
+    keys = {column: name_key(table.header[column]) for column in free}
+    # pandas writes its row numbers under no name.
+    free = [at for at in free if at or not (keys[at] in ("", "unnamed_0") and any(table.header))]
+    labels = [at for at in free if names.is_label_name(keys[at]) or names.NAMED_LABEL.fullmatch(keys[at])]
+    free = [at for at in free if at not in labels and not names.VOTES.fullmatch(table.header[at])]
+    cells = [column for column in free if _holds_vectors(table, column)]
+    if len(cells) > 1:
+        raise UserError(f"the vector could be in {listed(table.names(cells))}. Name it with --text-column.")
+    stems = {at: re.sub(r"\d+$", "", keys[at]) for at in free if keys[at][-1:].isdigit()}
+    stem, count = next(iter(Counter(stems.values()).most_common(1)), (None, 0))
+    family = [at for at in stems if stems[at] == stem] if count > 1 else []
+    numbers = [at for at in free if at in family or _holds_numbers(table, at)]
+    others = [at for at in numbers if at not in family]
+    if family and not labels and all(re.fullmatch(r"-?\d{1,3}", cell) for at in others for cell in _top(table, at)):
+        # With no column called 'label', the small whole numbers beside f1, f2, ... are people's labels.
+        numbers = family
+    if not cells and not numbers and table.sample:
+        raise UserError(
+            f"no column holds numbers; the columns are {listed(table.names(table.fields), 30)}. Put each vector in a "
+            "column called 'vector', or each of its numbers in a column of its own."
+        )
+    # By name, so that annotators whose columns stand in another order still give the model the same vector.
+    return cells or sorted(numbers, key=lambda at: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), keys[at]))
+
+
+def layout(table: Table, request: Request) -> ItemLayout:
+    columns = item_columns(table, request, _find)
+    used, places = columns.texts, table.names(columns.texts)
+    if any("." in part and _is_finite(part) for name in places[:20] for part in _parts(name)):
+        raise UserError("its first row holds a vector, and not the columns' names. Add a header, or pass --no-header.")
+    is_spread = len(used) > 1 or (request.options.vector_size == 1 and bool(used))
+    top = [cell for column in used for cell in _top(table, column)] if is_spread else []
+    # 1,234 alone could be either kind of number, and is refused.
+    has_decimal_commas = any("," in cell and _NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in top)
+    sizes = [request.options.vector_size] if request.options.vector_size else []
+    expected = "the model takes" if sizes else "the first row has"
+
+    # A long file has an item's vector once for each annotator.
+    @lru_cache(maxsize=64)
+    def vector(given: tuple[str, ...]) -> Texts:
+        parts = [clean_text(cell).replace("−", "-") for cell in given] if is_spread else _parts(given[0])
+        if has_decimal_commas:
+            parts = [part.replace(",", ".") for part in parts]
+        text = _written_out(parts, places if is_spread else ())
+        if not sizes:
+            sizes.append(len(parts))
+        if len(parts) != sizes[0] or not parts:
+            remedy = f"The numbers are read from {listed(places, 8)}." if is_spread else "Correct the vector."
+            raise UserError(f"its vector has {counted(len(parts), 'number')}, but {expected} {sizes[0]:,}. {remedy}")
+        return (text,)
+
+    return ItemLayout(table, columns, lambda cells: vector(tuple([cells[column] for column in used])))

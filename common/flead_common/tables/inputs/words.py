@@ -1,0 +1,73 @@
+"""Words to tag. Whatever the file's shape, it becomes a table with one row for each word."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from flead_common.errors import UserError
+from flead_common.items.annotations import Word
+from flead_common.tables import names
+from flead_common.tables.cells import clean_text
+from flead_common.tables.columns import ItemColumns, first_named, item_columns, text_columns
+from flead_common.tables.inputs import sentence_rows, word_rows
+from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.inputs.word_lists import Words, entries, without_mark
+from flead_common.tables.names import name_key
+from flead_common.tables.table import Request, Row, Table
+
+
+def _find(table: Table, free: list[int], request: Request) -> list[int]:
+    for known in (names.WORD, names.WORDS):
+        if (column := first_named(table, free, known)) is not None:
+            return [column]
+    return text_columns(table, free, request)[:1]
+
+
+def _has_a_word_a_row(table: Table, column: int) -> bool:
+    values, key = table.values(column), name_key(table.header[column])
+    if key in names.WORD:
+        return not any(value.startswith("[") and value.endswith("]") and len(entries(value)) > 1 for value in values)
+    is_prose = key in names.WORDS or names.is_text_name(key)
+    return not is_prose and bool(values) and not any(re.search(r"\s", value) for value in values)
+
+
+def _placed(table: Table, columns: ItemColumns, request: Request) -> Words:
+    main = columns.texts[0]
+    position = first_named(table, table.fields, names.POSITION)
+    if _has_a_word_a_row(table, main):
+        return word_rows.placed(table, columns, main, position, request)
+    if position is not None and all(value.isdecimal() for value in table.values(position)):
+        return word_rows.placed(table, columns, None, position, request)
+    return sentence_rows.placed(table, columns, request)
+
+
+def layout(table: Table, request: Request) -> ItemLayout:
+    columns = item_columns(table, request, _find)
+    if not columns.texts:
+        return ItemLayout(table, columns)
+    if len(columns.texts) > 1:
+        raise UserError("give --text-column once, for the column of sentences or that of words.")
+    words, width = _placed(table, columns, request), len(table.header)
+    beside = {*words.columns, *words.others, *([] if words.sentence_id is None else [words.sentence_id])}
+    # An id is to name one word, so a sentence's id gets the word's position.
+    prefix = words.sentence_id if columns.id in (None, words.sentence_id, *words.columns) else None
+    identity = prefix if prefix is not None or columns.id in words.columns else columns.id
+    tags = [column for column in range(width) if column not in {*beside, identity, columns.annotator}]
+
+    def rows() -> Iterator[Row]:
+        for number, given, word in words.each():
+            cells = given[:width]
+            for column in tags:
+                cells[column] = without_mark(cells[column], request.vocabulary)
+            if word and prefix is not None and cells[prefix].strip():
+                cells[prefix] = f"{clean_text(cells[prefix])}:{word.position}"
+            yield number, [*cells, *(word or ("", ""))]
+
+    request.account.columns.pop("id", None)
+    request.account.columns["text"] = table.names(words.columns)
+    request.account.columns |= {} if identity is None else {"id": [table.name(identity)]}
+    return ItemLayout(
+        Table([*table.header, "sentence", "position"], rows, table.export),
+        replace(columns, texts=[width, width + 1], id=identity, beside=frozenset(beside)),
+        lambda cells: Word(cells[width], cells[width + 1]),
+    )

@@ -1,0 +1,174 @@
+"""Every annotator's labels from one source, for research and for `flead split`."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+from flead_common.items.annotations import Example, item_key
+from flead_common.study.labels import LabelRules
+from flead_common.tables.account import Account
+from flead_common.tables.gathering import Annotation, Gathered, gathered
+from flead_common.tables.items import Item
+from flead_common.tables.options import ReadOptions
+from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.repeats import LastLabels, are_copies, warn_of_changes
+from flead_common.tables.scan import Scan, require_annotator
+from flead_common.tables.sources import Source, reading
+from flead_common.tables.table import Request
+from flead_common.tables.vocabulary import tally
+
+
+@dataclass(frozen=True, repr=False)
+class Pooled:
+    labels: tuple[str, ...]
+    items: Sequence[Item]
+    """In the file's order, with those that nobody has labelled."""
+    annotations: dict[str, list[Annotation]]
+    """Each annotator's labels in the file's order, before repeats are merged."""
+    account: Account
+    is_anonymous: bool = False
+    """The file only counts votes. Each item's n-th vote is under 'vote n', which is no one person."""
+    are_sets: bool = False
+    """The task is multi_label, so each annotation and each gold label is a value of `label_sets`."""
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(label for given in self.annotations.values() for _, label in given)
+        return tally(counts, self.labels, are_sets=self.are_sets)
+
+    @property
+    def labelled(self) -> int:
+        return sum(map(len, self.annotations.values()))
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return self.account.warnings
+
+    def __repr__(self) -> str:
+        sizes = [(len(self.items), "item"), (len(self.annotations), "annotator"), (self.labelled, "label")]
+        warned = f"; see its {counted(len(self.warnings), 'warning')}" if self.warnings else ""
+        return f"<Pooled: {', '.join(counted(*size) for size in sizes)} ({listed(self.labels, 6)}){warned}>"
+
+    def votes(self, annotator: str) -> dict[int, str]:
+        """The annotator's last label for each item."""
+        return dict(self.annotations[annotator])
+
+    def examples(self, annotator: str) -> list[Example]:
+        """Exactly what `read_labels` gives that annotator's client."""
+        merged = LastLabels()
+        for item, label in self.annotations[annotator]:
+            merged.add(self.items[item].texts, label)
+        return list(merged.by_item.values())
+
+
+def read_pooled(source: Source, rules: LabelRules | None, options: ReadOptions) -> Pooled:
+    """Without rules, the labels are those that the source uses. A file that names nobody is one annotator's."""
+    with reading(source, rules, options) as tables:
+        parts = [gathered(Scan(table, request)) for table, request in tables]
+        require_annotator([part.annotators for part in parts], [part.request for part in parts])
+    request = tables.request
+    items, annotations = _joined(parts, _owners(parts, request))
+    labels = request.vocabulary.labels
+    if not request.vocabulary.is_fixed:
+        values = {label for given in annotations.values() for _, label in given} | {item.gold for item in items}
+        used = {label for value in values if value for label in request.vocabulary.members(value)}
+        labels = tuple(label for label in labels if label in used)
+    is_anonymous = any(part.is_anonymous for part in parts)
+    pooled = Pooled(labels, items, annotations, request.account, is_anonymous, options.are_sets)
+    _count_repeats(pooled, request, is_named=not any("" in part.annotations for part in parts))
+    _compare_ids(pooled)
+    request.account.warnings += request.vocabulary.doubts(pooled.counts)
+    spellings = Counter(name.casefold().strip(".") for name in annotations)
+    if alike := [name for name in annotations if spellings[name.casefold().strip(".")] > 1]:
+        request.account.warn(f"{listed(alike)} are read as different annotators. Spell one person's name one way.")
+    return pooled
+
+
+def _owners(parts: list[Gathered], whole: Request) -> list[str]:
+    """Whose labels each part holds, if it names nobody. A file is a person, and so is a tab that copies another."""
+    options, stems = whole.options, [Path(part.request.name).stem for part in parts]
+    if len(parts) == 1 or options.no_annotator_column:
+        is_chosen = parts[0].request.options.label_columns or parts[0].request.options.annotator
+        return [options.annotator or (parts[0].label_column if is_chosen else stems[0])] * len(parts)
+    files = [part.request.folder / part.request.name for part in parts]
+    owners = stems if len(set(stems)) == len(set(files)) else list(map(str, files))
+    texts = [{part.items[item].texts for item, _ in part.annotations.get("", ())} for part in parts]
+    copied = {
+        files[at]
+        for at, (one, other) in enumerate(pairwise(texts))
+        if files[at] == files[at + 1] and are_copies(len(one & other), len(one), len(other)) and not options.keep_last
+    }
+    for at, part in enumerate(parts):
+        if files[at] in copied:
+            owners[at] = f"{owners[at]} " * (len(set(files)) > 1) + (part.request.account.sheet or "")
+    named = list(dict.fromkeys(owner for owner, own in zip(owners, texts, strict=True) if own))
+    if len(named) > 1 and (copied or len(set().union(*texts)) == sum(map(len, texts))):
+        whole.account.warn(
+            f"No column names the annotators, so {listed(named)} are read as one annotator each. If all the labels are "
+            "by one person, pass --no-annotator-column."
+        )
+    return owners
+
+
+def _joined(parts: list[Gathered], owners: list[str]) -> tuple[list[Item], dict[str, list[Annotation]]]:
+    if len(parts) == 1:
+        return parts[0].items, {name or owners[0]: given for name, given in parts[0].annotations.items()}
+    # Ids can only tell items apart if every part has them.
+    has_ids = all(any(item.id for item in part.items) for part in parts if part.items)
+    items: dict[bytes, tuple[int, Item]] = {}
+    annotations: dict[str, list[Annotation]] = {}
+    for part, owner in zip(parts, owners, strict=True):
+        moved = []
+        for item in part.items:
+            key = item_key(((item.id or "") * has_ids, *item.texts))
+            place, earlier = items.get(key, (len(items), item))
+            items[key] = place, replace(earlier, gold=item.gold) if item.gold else earlier
+            moved.append(place)
+        for name, given in part.annotations.items():
+            annotations.setdefault(name or owner, []).extend(Annotation(moved[item], label) for item, label in given)
+    return [item for _, item in items.values()], annotations
+
+
+def _repeats(pooled: Pooled, keys: Sequence[Hashable]) -> tuple[int, int]:
+    """How many labels give way to a later one for an item with the same key, and how many of those differ from it."""
+    merged = changed = 0
+    for given in pooled.annotations.values():
+        last: dict[Hashable, str] = {}
+        for item, label in given:
+            changed += last.get(keys[item], label) != label
+            last[keys[item]] = label
+        merged += len(given) - len(last)
+    return merged, changed
+
+
+def _count_repeats(pooled: Pooled, request: Request, *, is_named: bool) -> None:
+    """Training merges by text. But where named people label texts under different ids, those are different items."""
+    account = request.account
+    account.merged, account.changed = _repeats(pooled, [item_key(item.texts) for item in pooled.items])
+    changed = _repeats(pooled, range(len(pooled.items)))[1] if is_named and account.changed else account.changed
+    warn_of_changes(request, changed, is_named=is_named)
+
+
+def _compare_ids(pooled: Pooled) -> None:
+    """One id with a different text for different people is mostly one item, which a program or a person has altered."""
+    counts = Counter(item.id for item in pooled.items if item.id)
+    clashing = {at: item.id for at, item in enumerate(pooled.items) if item.id and counts[item.id] > 1}
+    holders: dict[str, dict[str, int]] = {}
+    for name, given in pooled.annotations.items() if clashing else ():
+        for item, _ in given:
+            if item in clashing and holders.setdefault(clashing[item], {}).setdefault(name, item) != item:
+                # One person has several items under an id, so ids are not meant to be unique.
+                return
+    differing = {identity: held for identity, held in holders.items() if len(set(held.values())) > 1}
+    if differing:
+        identity, held = next(iter(differing.items()))
+        versions = list({item: name for name, item in held.items()}.items())[:2]
+        shown = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in versions)
+        pooled.account.warn(
+            f"{counted(len(differing), 'id')} {'has' if len(differing) == 1 else 'have'} different texts for different "
+            f"annotators: {quoted(identity)} is {shown}. Each text is read as an item of its own. If a file was saved "
+            "in a wrong encoding, or a text was edited, restore the text."
+        )

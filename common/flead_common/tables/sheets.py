@@ -1,0 +1,132 @@
+"""Tables that people open in a spreadsheet. A text never becomes a formula there, and reads back as it was."""
+
+import codecs
+import csv
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from flead_common.errors import UserError
+from flead_common.files import replacing
+
+# Apostrophes that the text already had are guarded too, so that removing one is always right.
+_FORMULA = re.compile(r"['\s]*[-=+@]")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# A click opens the image. Only a relative path to an image gets a link, so that none can start a program.
+_LINKABLE = re.compile(r"(?i)[\w.][\w ./()-]{0,200}\.(jpe?g|png|webp|gif|bmp|tiff?)")
+_HEADING = re.compile(r"#{1,6} +(.+)")
+_TEXT_HEADER = ("text", "text_pair")
+_PROSE = (*_TEXT_HEADER, "first", "second", "sentence")
+_XLSX_LINKS = 65_530
+_XLSX_ROWS = 1_048_575
+_XLSX_CELL = 32_767
+
+
+def text_header(count: int) -> list[str]:
+    """Names for one text column or two that the reader finds with no flags."""
+    return list(_TEXT_HEADER[:count])
+
+
+def guard(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _csv_cell(value: object, is_text: bool = False) -> object:
+    if isinstance(value, str) and (is_text or not _NUMBER.fullmatch(value)):
+        return guard(value)
+    return value
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """UTF-8 with the mark that Excel needs. Outside the `text_header` columns, a number such as -1 stays as it is."""
+    is_text = [name in _TEXT_HEADER for name in header]
+    with replacing(path) as file:
+        file.write(codecs.BOM_UTF8)
+        writer = csv.writer(codecs.getwriter("utf-8")(file, "replace"))
+        writer.writerow(map(_csv_cell, header))
+        writer.writerows([_csv_cell(*cell) for cell in zip(row, is_text, strict=True)] for row in rows)
+
+
+def _check_fits(rows: Sequence[Sequence[str]]) -> None:
+    if len(rows) > _XLSX_ROWS:
+        raise UserError(f"A spreadsheet holds {_XLSX_ROWS:,} texts at most, not {len(rows):,}. Split the file.")
+    for row in rows:
+        for cell in row:
+            if len(cell.encode("utf-16-le", "replace")) // 2 >= _XLSX_CELL:
+                raise UserError(
+                    f"The text that starts '{cell[:40]}' does not fit the {_XLSX_CELL:,} characters of a "
+                    "spreadsheet's cell. Shorten it."
+                )
+
+
+def _unmarked(text: str) -> str:
+    """XlsxWriter would take <r>...</r> for its own rich-text markup. The reader drops the space."""
+    return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text
+
+
+def write_label_sheet(
+    path: Path,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    choices: Sequence[str],
+    *,
+    answer: str = "label",
+    guidelines: str = "",
+    several: str = "",
+) -> None:
+    """An xlsx of the rows, and an `answer` column that offers the choices as a drop-down. A row may fill it in.
+
+    With `several`, a hint on how to join choices, a cell takes whatever is typed.
+    """
+    import xlsxwriter  # type: ignore[import-untyped]
+
+    _check_fits(rows)
+    with replacing(path) as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        # The text format and the quote prefix keep a cell text even after someone edits it.
+        plain = {"num_format": "@", "valign": "top", "text_wrap": True}
+        as_text, as_quoted = book.add_format(plain), book.add_format(plain | {"quote_prefix": True})
+        bold = book.add_format({"bold": True, "bottom": 1})
+        sheet = book.add_worksheet("Items")
+        names = [*header, answer]
+        for column, name in enumerate(names):
+            sheet.set_column(column, column, 70 if name in _PROSE else 22, as_text)
+            sheet.write_string(0, column, _unmarked(name), bold)
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(rows, 1):
+            for column, cell in enumerate(row):
+                text = guard(cell) if cell.startswith("'") else cell
+                style = as_quoted if _FORMULA.match(cell) else as_text
+                if names[column] == "image" and number <= _XLSX_LINKS and _LINKABLE.fullmatch(cell):
+                    sheet.write_url(number, column, f"external:{cell}", string=text)
+                elif text:
+                    sheet.write_string(number, column, _unmarked(text), style)
+
+        if guidelines.strip():
+            page = book.add_worksheet("Guidelines")
+            page.set_column(0, 0, 110, as_text)
+            # A row grows to fit about 25 lines at most.
+            lines = (part for line in guidelines.splitlines() for part in textwrap.wrap(line, 2000) or [""])
+            for number, line in enumerate(lines):
+                heading = _HEADING.fullmatch(line)
+                page.write_string(number, 0, _unmarked(heading[1] if heading else line), bold if heading else as_quoted)
+
+        # A list written into the rule itself could hold no comma, and only 255 characters.
+        source = book.add_worksheet("Choices")
+        for number, choice in enumerate(choices):
+            source.write_string(number, 0, choice, as_text)
+        source.hide()
+        rule: dict[str, object] = {
+            "validate": "list",
+            "source": f"=Choices!$A$1:$A${len(choices)}",
+            "error_title": "Not one of the labels",
+            "error_message": "Choose a label from the list, or leave the cell empty.",
+        }
+        if several:
+            rule |= {"show_error": False, "input_title": "Any number of labels", "input_message": several}
+        sheet.data_validation(1, len(header), max(len(rows), 1), len(header), rule)
+        sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{len(rows) + 1}"})

@@ -1,0 +1,134 @@
+"""Whatever holds labels or texts, as a run of tables: files, a folder, a workbook's tabs, a DataFrame or records."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from flead_common.errors import UserError
+from flead_common.study.labels import LabelRules
+from flead_common.tables.account import Account, total
+from flead_common.tables.formats.detect import blaming, file_tables
+from flead_common.tables.formats.in_memory import memory_table
+from flead_common.tables.inputs.by_task import request_for
+from flead_common.tables.options import ReadOptions
+from flead_common.tables.phrases import listed
+from flead_common.tables.table import Request, Table
+
+Source = str | os.PathLike[str] | Iterable[Any]
+"""A file or a folder, a list of them, a pandas DataFrame, or a list of records (dicts).
+
+Where texts are read and not labels, a list of strings holds the texts themselves, and a list of tuples holds pairs.
+"""
+
+_TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet", ".zip")
+_TAGGED = (".conll", ".conllu", ".conll2003", ".iob", ".iob2", ".bio")
+_MAY_HOLD_LABELS = (".xls", ".ods", ".numbers", ".gz", ".txt")
+
+
+def paths_of(source: Source, *, strings_are_paths: bool = True) -> list[Path]:
+    """Empty for a table in memory."""
+    if isinstance(source, str | os.PathLike):
+        return [Path(source)]
+    kinds = (str, os.PathLike) if strings_are_paths else (os.PathLike,)
+    if isinstance(source, list | tuple) and all(isinstance(entry, kinds) for entry in source):
+        return [Path(entry) for entry in source]
+    return []
+
+
+def source_name(source: Source, *, strings_are_paths: bool = True) -> str:
+    names = [str(path) for path in paths_of(source, strings_are_paths=strings_are_paths)]
+    if not names:
+        return "the DataFrame" if hasattr(source, "columns") else "the records"
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more files"
+
+
+def folder_entries(folder: Path) -> list[Path]:
+    """By name, with batch2 before batch10. Hidden files, and Excel's lock files, are left out."""
+    try:
+        entries = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
+    except OSError as error:
+        raise UserError(f"the folder cannot be read ({error.strerror}). Check its permissions.") from None
+    return sorted(entries, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.stem.casefold()), path))
+
+
+@dataclass
+class Parts:
+    """The tables of a source, opened in turn. `account` is complete once the last has been gone through."""
+
+    source: Source
+    request: Request
+    """That of the table in hand, or of the whole once all have been read."""
+
+    def __post_init__(self) -> None:
+        self.account = self.request.account
+
+    def __iter__(self) -> Iterator[tuple[Table, Request]]:
+        whole, accounts = self.request, []
+        for table, request in self._tables(whole):
+            self.request = request
+            yield table, request
+            accounts.append(request.account)
+        self.account = total(whole.account.source, accounts)
+        self.account.passed_over = [*whole.account.passed_over, *(name for at in accounts for name in at.passed_over)]
+        self.account.warnings += whole.account.warnings
+        self.request = replace(whole, account=self.account)
+
+    def _tables(self, whole: Request) -> Iterator[tuple[Table, Request]]:
+        paths = paths_of(self.source, strings_are_paths=whole.needs_labels)
+        if not paths:
+            request = replace(whole, account=Account(whole.account.source))
+            yield memory_table(self.source, request), request
+        files = {file.absolute(): file for path in paths for file in _files(path, whole)}
+        for file, options in _chosen({file: file.stem for file in files.values()}, whole.options):
+            self.request = replace(whole, name=file.name, folder=file.parent, account=Account(str(file)))
+            tabs = file_tables(file, replace(self.request, options=options))
+            named = {at: request.account.sheet or "" for at, (_, request) in enumerate(tabs)}
+            for at, of_tab in _chosen(named, options):
+                yield tabs[at][0], replace(tabs[at][1], options=of_tab)
+
+
+def _chosen(names: dict[Any, str], options: ReadOptions) -> list[tuple[Any, ReadOptions]]:
+    """Among several files or tabs, --annotator may name one."""
+    named = [part for part, name in names.items() if name == options.annotator]
+    if named and len(names) > 1:
+        return [(part, replace(options, annotator=None)) for part in named]
+    return [(part, options) for part in names]
+
+
+def _files(path: Path, whole: Request) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        return [path]
+    suffixes = (*_TABLES, *_TAGGED) if whole.needs_labels else (*_TABLES, *_TAGGED, ".txt")
+    files, others = list[Path](), list[Path]()
+    for entry in folder_entries(path):
+        (files if entry.suffix.lower() in suffixes and not entry.is_dir() else others).append(entry)
+    if not files:
+        raise UserError("this folder holds no CSV, xlsx, JSON or Parquet file. Give the path of a file.")
+    whole.account.passed_over += [entry.name for entry in others]
+    if doubtful := [entry.name for entry in others if _may_hold_labels(entry)]:
+        whole.account.warn(f"In {path}, {listed(doubtful)} is not read. If it holds labels, give its path too.")
+    return files
+
+
+def _may_hold_labels(entry: Path) -> bool:
+    if entry.is_dir():
+        return any(inner.suffix.lower() in _TABLES for inner in entry.glob("*"))
+    return entry.suffix.lower() in _MAY_HOLD_LABELS
+
+
+@contextmanager
+def reading(
+    source: Source, rules: LabelRules | None, options: ReadOptions, *, needs_labels: bool = True
+) -> Iterator[Parts]:
+    """An error in the block gets the name of the part in hand."""
+    if isinstance(source, Iterator):
+        source = list(source)
+    request = request_for(Path("labels"), rules, options, needs_labels=needs_labels)
+    request.account.source = source_name(source, strings_are_paths=needs_labels)
+    parts = Parts(source, request)
+    with blaming(lambda: parts.request.account):
+        yield parts

@@ -1,0 +1,160 @@
+"""Which label a cell stands for, by the study's rules and the reader's flags, or by inference without a study."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+
+from flead_common.errors import UserError
+from flead_common.study.label_sets import NONE, label_set, members, require_combinable
+from flead_common.study.labels import LabelRules, label_key
+from flead_common.tables import limits
+from flead_common.tables.joined import is_list, may_join_labels, split, unlisted
+from flead_common.tables.options import ReadOptions
+from flead_common.tables.phrases import counted, flag, listed, quoted
+from flead_common.tables.sheets import unguard
+from flead_common.tables.slips import is_short_for, is_slip
+
+is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
+NO_TICK = "\u2063 under "
+"""Between a cell that should be a tick, and the label of its column. The invisible sign keeps it from being a label."""
+_NONE = (NONE, "none of these", "none of the above")
+
+
+class NoLabel(Enum):
+    BLANK = auto()
+    DISCARD = auto()
+    UNKNOWN = auto()
+
+
+def tally(values: Mapping[str, int], labels: Iterable[str], *, are_sets: bool) -> dict[str, int]:
+    """From how often each value was given, how often each of the labels was."""
+    counts = Counter[str]()
+    for value, count in values.items():
+        counts.update(dict.fromkeys((are_sets and members(value)) or (value,), count))
+    return {label: counts[label] for label in labels}
+
+
+class Vocabulary:
+    def __init__(self, rules: LabelRules | None, options: ReadOptions) -> None:
+        self.is_fixed = rules is not None
+        self.are_sets = options.are_sets
+        self._meanings: dict[str, str | None] = dict.fromkeys(_NONE if self.are_sets else (), NONE)
+        self._meanings |= rules.meanings() if rules else {}
+        if rules and self.are_sets:
+            require_combinable(rules.labels)
+        self._labels = {label_key(label): label for label in rules.labels} if rules else {}
+        for alias, target in options.aliases:
+            self._meanings[label_key(alias)] = self._alias_target(alias, target)
+        self._meanings |= dict.fromkeys(map(label_key, options.discard))
+
+    def _alias_target(self, alias: str, target: str) -> str:
+        key = label_key(target)
+        if self.are_sets and key in _NONE:
+            return NONE
+        if key in self._labels or (key and not self.is_fixed):
+            return self._labels.setdefault(key, target)
+        raise UserError(f"--alias={alias}={target}: {quoted(target)} is not a label. Use one of {listed(self.labels)}.")
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """In the study's order. Inferred ones are sorted, numbers by value, so that the order of rows is no matter."""
+        if self.is_fixed:
+            return tuple(self._labels.values())
+        keys = sorted(self._labels, key=lambda key: (0, float(key), key) if is_number(key) else (1, 0, key))
+        return tuple(self._labels[key] for key in keys)
+
+    @property
+    def spellings(self) -> list[str]:
+        return list(self._meanings)
+
+    def _is_spelling(self, cell: str) -> bool:
+        return label_key(cell) in self._meanings
+
+    def parts(self, cell: str) -> list[str]:
+        """The cell itself, unless it is a list, or joins labels under multi_label."""
+        cell = unguard(cell.strip())
+        if self.are_sets:
+            return split(cell, self._is_spelling)
+        return [unlisted(cell) if cell.startswith("[") and not self._is_spelling(cell) else cell]
+
+    def keys_in(self, cells: Iterable[str]) -> set[str]:
+        return {label_key(part[:200]) for cell in set(cells) for part in self.parts(cell)}
+
+    def knows(self, cell: str) -> bool:
+        """Whether the cell holds only the study's labels, aliases or marks."""
+        if not self.is_fixed or len(cell) >= 1000:
+            return False
+        parts = self.parts(cell)
+        return all(map(self._is_spelling, parts)) if parts else cell.strip() == "[]"
+
+    def discards(self, cell: str) -> bool:
+        return self._meanings.get(label_key(cell), "") is None
+
+    def is_no_label(self, cell: str) -> bool:
+        """Whether the cell says that none of the labels fits, or is a discard mark."""
+        return label_key(cell) in _NONE or self.discards(cell)
+
+    def meaning(self, cell: str) -> str | NoLabel:
+        """Without a study, a label that is new becomes one. A discard mark leaves out the labels beside it too."""
+        parts = self.parts(cell)
+        if not self.are_sets:
+            return self._meaning(parts[0])
+        if not parts and "[" not in cell:
+            return NoLabel.BLANK
+        meanings = [self._meaning(part) for part in parts]
+        chosen = [meaning for meaning in meanings if isinstance(meaning, str) and meaning != NONE]
+        if NoLabel.UNKNOWN in meanings or (chosen and any(label_key(part) in _NONE for part in parts)):
+            return NoLabel.UNKNOWN
+        if NoLabel.DISCARD in meanings:
+            return NoLabel.DISCARD
+        return NoLabel.BLANK if set(meanings) == {NoLabel.BLANK} else label_set(chosen)
+
+    def _meaning(self, spelling: str) -> str | NoLabel:
+        key = label_key(spelling)
+        if not key:
+            return NoLabel.BLANK
+        if key in self._meanings:
+            return self._meanings[key] or NoLabel.DISCARD
+        if self.is_fixed or is_list(spelling) or NO_TICK in spelling:
+            return NoLabel.UNKNOWN
+        limits.INFERRED_LABELS.check(len(self._labels) + 1, "the label column")
+        return self._labels.setdefault(key, key if is_number(key) else " ".join(spelling.split()))
+
+    def members(self, value: str) -> tuple[str, ...]:
+        """The labels in what `meaning` gave."""
+        return members(value) if self.are_sets else (value,)
+
+    def is_inferred(self, cell: str) -> bool:
+        """Whether the cell is a label only because the file uses it."""
+        key = label_key(cell)
+        return not self.is_fixed and not self.are_sets and key in self._labels and key not in self._meanings
+
+    def has(self, cell: str) -> bool:
+        return (key := label_key(cell)) in self._labels or key in self._meanings
+
+    def slip_of(self, cell: str) -> str | None:
+        """The one label that the cell misspells or abbreviates."""
+        spelt = {spelling: label for spelling, label in self._meanings.items() if label}
+        key = label_key(cell[:200])
+        meant = {label for spelling, label in spelt.items() if is_slip(key, spelling) or is_short_for(key, spelling)}
+        return meant.pop() if len(meant) == 1 else None
+
+    def doubts(self, counts: Mapping[str, int]) -> list[str]:
+        """Warnings about inferred labels that look like slips of the hand, or like several labels."""
+        if self.is_fixed:
+            return []
+        most = max(counts.values(), default=0)
+        common = [label for label, count in counts.items() if count * 10 > most and count > 1]
+        is_scale = sum(count for label, count in counts.items() if is_number(label)) > 0.8 * sum(counts.values())
+        doubts = []
+        for label, count in counts.items():
+            rivals = () if label in common else common
+            near = [other for other in rivals if is_slip(label_key(label), label_key(other))]
+            taken = f"{quoted(label)} is taken as a label of its own, on {counted(count, 'row')}."
+            if may_join_labels(label, self.has):
+                doubts.append(f"{taken} If it joins several labels, correct it, or pass {flag('--discard', label)}.")
+            elif (near or is_scale) and not is_number(label):
+                alias = f"{flag('--alias', label, near[0])} or " if len(near) == 1 else ""
+                doubts.append(f"{taken} If it is not one, pass {alias}{flag('--discard', label)}.")
+        return doubts[:10]

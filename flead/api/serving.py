@@ -1,0 +1,74 @@
+"""A study's server, on a thread of the calling program."""
+
+import logging
+import threading
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from flead.api.arguments import log
+from flead_common.study.addresses import Address
+from flead_server.events import Event, Events, Kind
+from flead_server.storage.folder import StudyFolder
+
+_PROBLEMS = (Kind.WARNING, Kind.REFUSED, Kind.REJECTED)
+
+
+class RunningServer:
+    """It listens from the moment that it is made until `stop`, or until its `with` block ends."""
+
+    def __init__(self, path: Path, bind: Address | None, monitor: Address | None) -> None:
+        self._path = path
+        self._stop, self._settled = threading.Event(), threading.Event()
+        self._failure: BaseException | None = None
+        self._greeting = ""
+        self._thread = threading.Thread(target=self._run, args=(bind, monitor), name="flead-server", daemon=True)
+        self._thread.start()
+        try:
+            self._settled.wait()
+        except BaseException:
+            self._stop.set()
+            raise
+        self.check()
+
+    def _run(self, bind: Address | None, monitor: Address | None) -> None:
+        try:
+            from flead_server.serve import serve
+
+            serve(StudyFolder(self._path), Events(self._hear), stay=True, bind=bind, monitor=monitor, stop=self._stop)
+        except BaseException as error:
+            if self._settled.is_set():
+                log.error("The server has stopped: %s", error)
+            self._failure = error
+        finally:
+            self._settled.set()
+
+    def _hear(self, event: Event) -> None:
+        if event.text:
+            log.log(logging.WARNING if event.kind in _PROBLEMS else logging.INFO, "%s", event.text)
+        if event.kind == Kind.STARTED:
+            self._greeting = " ".join(event.text.splitlines())
+            self._settled.set()
+
+    def check(self) -> None:
+        """Raise what has ended the server, if anything has."""
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+
+    def stop(self) -> None:
+        """Nothing is lost: the study goes on from here when it is served again."""
+        self._stop.set()
+        self._thread.join()
+        self.check()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        return f"<Server of {self._path}: {self._greeting if self._thread.is_alive() else 'stopped'}>"

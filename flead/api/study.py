@@ -1,0 +1,253 @@
+"""A study, as its operator runs it."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from flead.api.arguments import AnyPath, as_address, as_path, as_setting, local_folder, log, optional_path
+from flead.api.serving import RunningServer
+from flead_common.errors import FleadError, UserError
+from flead_common.protocol.words import State
+from flead_common.study.addresses import Address
+from flead_common.study.model_pin import vector_size
+from flead_common.study.presets import settings_from, with_defaults
+from flead_common.study.settings import Settings
+from flead_server.membership import administration
+from flead_server.membership.administration import KIT_DAYS, Pair
+from flead_server.membership.authority import Authority
+from flead_server.membership.roster import Roster
+from flead_server.membership.server_certificate import SERVER_DAYS, expiry_warnings
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.identity import Identity
+from flead_server.texts.batches import guidelines_in, write_guidelines
+from flead_server.texts.files import TextFiles
+from flead_server.texts.shares import current_deal, require_texts
+from flead_server.texts.sizing import fitted_to, share_warnings
+
+if TYPE_CHECKING:
+    from flead_common.tables import Item, ReadOptions, Source
+    from flead_server.export.model_folder import Exported
+    from flead_server.monitoring.status import Status
+    from flead_server.texts.adding import AddedBatch
+
+Certificate = tuple[AnyPath, AnyPath]
+"""The files of a certificate that your own CA has issued, and of its key."""
+OwnAuthority = tuple[AnyPath, AnyPath | None]
+"""The files of your own CA's certificates and, if FLEAD is to issue with it, of its key."""
+
+
+def _pair(files: Certificate | None) -> Pair | None:
+    return (as_path(files[0]), as_path(files[1])) if files else None
+
+
+def _authority(files: OwnAuthority | None) -> Authority | None:
+    return Authority.read(as_path(files[0]), optional_path(files[1])) if files else None
+
+
+def _new_settings(given: dict[str, object], has_texts: bool) -> Settings:
+    values = {key: as_setting(value) for key, value in given.items()}
+    if "labels" not in with_defaults(values):
+        raise UserError("labels: a study needs them. Add them as in --labels=negative,neutral,positive.")
+    if isinstance(model := values.get("model"), str) and (local := local_folder(model)):
+        values["model"] = str(local)
+    if has_texts:
+        values = {"privacy": "secure", **values, "has_texts": True}
+    settings = settings_from(values)
+    if settings.task == "preference" and len(settings.labels) != 2:
+        raise UserError("labels: a preference has two, one for each text. Leave --labels out to get first,second.")
+    return settings
+
+
+def _items(texts: "Source", options: "ReadOptions | None", settings: Settings) -> "list[Item]":
+    from flead_common.tables import ReadOptions, read_texts
+
+    options = replace(options or ReadOptions(), task=settings.task, vector_size=vector_size(settings.model))
+    items = read_texts(texts, settings.rules, options)
+    log.info("%s", items.account)
+    for warning in items.warnings:
+        log.warning("%s", warning)
+    return items
+
+
+class Study:
+    """The study in the folder `path`. Each method does what the command of its name does."""
+
+    def __init__(self, path: AnyPath) -> None:
+        self.path = as_path(path)
+        self._folder = StudyFolder(self.path)
+        self._folder.require()
+        self._server: RunningServer | None = None
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    @classmethod
+    def create(
+        cls,
+        path: AnyPath,
+        /,
+        labels: Iterable[object] | None = None,
+        *,
+        texts: "Source | None" = None,
+        guidelines: AnyPath | None = None,
+        options: "ReadOptions | None" = None,
+        certificate: Certificate | None = None,
+        authority: OwnAuthority | None = None,
+        **settings: object,
+    ) -> Self:
+        """A new study, as by 'flead init'. `settings` are the keys of study.yaml, and `preset`.
+
+        With `texts`, the study hands them out, with the Markdown file `guidelines`, and is secure unless you say not.
+        """
+        from flead_server.texts.adding import add_batch, check_first_batch
+
+        chosen = _new_settings(settings if labels is None else {**settings, "labels": labels}, texts is not None)
+        if guidelines is not None and not chosen.has_texts:
+            raise UserError("Guidelines are handed out with a study's texts. Give --texts too.")
+        # All is read before anything is written, so that a faulty file leaves no half of a study.
+        text = None if guidelines is None else guidelines_in(as_path(guidelines))
+        items = [] if texts is None else _items(texts, options, chosen)
+        if items:
+            check_first_batch(items, chosen)
+            chosen = chosen if "dimensions" in settings else fitted_to(len(items), chosen)
+        folder = StudyFolder(as_path(path))
+        administration.create_study(folder, chosen, _authority(authority), _pair(certificate))
+        if items:
+            add_batch(folder, items)
+        if text is not None:
+            write_guidelines(TextFiles(folder), text)
+        return cls(path)
+
+    @property
+    def settings(self) -> Settings:
+        """What study.yaml says now."""
+        return self._folder.settings()
+
+    def add(
+        self,
+        texts: "Source | None" = None,
+        *,
+        guidelines: AnyPath | None = None,
+        options: "ReadOptions | None" = None,
+    ) -> "AddedBatch":
+        """Hand out another batch of texts, or replace the guidelines. New texts reopen a finished study."""
+        from flead_server.texts.adding import add_batch
+
+        require_texts(self._folder, settings := self.settings)
+        text = None if guidelines is None else guidelines_in(as_path(guidelines))
+        batch = add_batch(self._folder, [] if texts is None else _items(texts, options, settings))
+        if text is not None:
+            write_guidelines(TextFiles(self._folder), text)
+        return batch
+
+    def invite(
+        self,
+        name: str,
+        out: AnyPath,
+        *,
+        renew: bool = False,
+        days: float = KIT_DAYS,
+        certificate: Certificate | None = None,
+    ) -> Path:
+        """Write the kit of `name`, and return its path. It holds their private key."""
+        administration.invite(self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate))
+        expiring = expiry_warnings(self._folder, Roster(self._folder.roster))
+        for warning in [*expiring, *share_warnings(self._folder, self.settings)]:
+            log.warning("%s", warning)
+        return as_path(out)
+
+    def serve(self, *, bind: str | Address | None = None, monitor: str | Address | None = None) -> RunningServer:
+        """Run the server in the background. It stops at the end of a `with` block, or at `.stop()`."""
+        self._server = RunningServer(self.path.absolute(), as_address(bind), as_address(monitor))
+        return self._server
+
+    def status(self) -> "Status":
+        """Its fields are the keys of 'flead status --json'."""
+        from flead_server.monitoring.status import study_status
+
+        return study_status(self._folder)
+
+    def wait(self, timeout: float | None = None) -> "Status":
+        """The status, once the study is finished. After `timeout` seconds it raises TimeoutError."""
+        from flead_server.monitoring.live import is_running
+
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            was_running = is_running(self._folder)
+            if (status := self.status()).state == State.FINISHED:
+                return status
+            if self._server:
+                self._server.check()
+            if not was_running:
+                raise FleadError(f"No server is running on {self.path}, so it cannot finish. Wait inside serve().")
+            if time.monotonic() > end:
+                raise TimeoutError(f"The study is not finished: {status!r}")
+            time.sleep(0.2)
+
+    def pause(self) -> None:
+        """No round opens or closes until `resume`."""
+        administration.set_paused(self._folder, True)
+
+    def resume(self) -> None:
+        administration.set_paused(self._folder, False)
+
+    def revoke(self, name: str) -> None:
+        """Shut an annotator out. What they gave to completed rounds stays in the model."""
+        administration.revoke(self._folder, name)
+        self._deal_again()
+
+    def withdraw(self, name: str) -> Path:
+        """Delete all that an annotator has shaped, to train it again without them. Returns their receipt's path."""
+        from flead_server.texts.adding import plan_after_withdrawal
+        from flead_server.withdrawal.erasure import begin, see_through
+        from flead_server.withdrawal.receipt import receipt_path
+
+        settings = self.settings
+        begun = begin(self._folder, administration.find_annotator(self._folder, name))
+        self._deal_again()
+        done = see_through(self._folder, settings, begun.number, log.warning)
+        plan_after_withdrawal(self._folder)
+        return receipt_path(self._folder, done)
+
+    def _deal_again(self) -> None:
+        """At once, so that a leaver's count is deleted even if no server runs."""
+        if self._folder.texts.exists():
+            current_deal(TextFiles(self._folder), self.settings)
+
+    def renew(
+        self,
+        *,
+        days: float = SERVER_DAYS,
+        certificate: Certificate | None = None,
+        new_ca: bool = False,
+        authority: OwnAuthority | None = None,
+    ) -> datetime:
+        """Issue a new server certificate, and return when it expires. After `new_ca`, every kit must be renewed."""
+        if authority and not new_ca:
+            raise UserError(
+                "--ca-cert replaces the study's CA, and every kit then stops working. Add --new-ca to do that."
+            )
+        issuer = (_authority(authority) or Authority.create(Identity.read(self._folder).id)) if new_ca else None
+        renewed = administration.renew_server(self._folder, days=days, authority=issuer, own=_pair(certificate))
+        return renewed.certificate.not_valid_after_utc
+
+    def export(
+        self,
+        out: AnyPath,
+        *,
+        round: int | str = "best",
+        force: bool = False,
+        calibrate: bool = True,
+        model_dir: AnyPath | None = None,
+    ) -> "Exported":
+        """Write the model of a round, which is "best", "last" or a number, to the new folder `out`."""
+        from flead_server.export.model_folder import export
+
+        if isinstance(round, str) and round not in ("best", "last"):
+            raise UserError(f"round: {round!r} is not allowed. Use 'best', 'last' or the number of a round.")
+        pretrained = optional_path(model_dir)
+        return export(self._folder, as_path(out), round, pretrained, log.warning, force=force, calibrate=calibrate)

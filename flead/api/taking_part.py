@@ -1,0 +1,144 @@
+"""Taking part in a study as an annotator, with labels that stay on this machine."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from flead.api.arguments import AnyPath, as_address, as_path, as_setting, log, optional_path
+from flead_client import participation, wording
+from flead_client.events import Listener, Need, NextStep, Problem, Progress, Said
+from flead_client.labels.source import LabelSource
+from flead_client.state import StateFolder
+from flead_client.texts.sheet import SheetAssignment, sheet_rules
+from flead_client.transport.calls import Unanswered
+from flead_common.errors import UserError
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit
+from flead_common.study.model_pin import vector_size
+from flead_common.study.schema import duration
+from flead_common.tables import ReadOptions, Source
+from flead_common.tables.phrases import counted
+
+_MODEL_WITHIN = 300.0
+
+
+def _print(event: Said) -> None:
+    if isinstance(event, Problem):
+        log.warning("%s", event.text)
+    elif not isinstance(event, Progress):
+        print(event.text, flush=True)
+
+
+def _seconds(time: str | float | timedelta | None) -> float | None:
+    try:
+        return None if time is None else duration(float(time) if isinstance(time, int) else as_setting(time))
+    except ValueError as error:
+        raise UserError(f"give_up_after: {time!r} is not allowed. Use {error}.") from None
+
+
+def take_part(
+    kit: AnyPath,
+    labels: Source,
+    *,
+    once: bool = False,
+    done: bool = False,
+    options: ReadOptions | None = None,
+    save_model: AnyPath | None = None,
+    address: str | Address | None = None,
+    give_up_after: str | float | timedelta | None = None,
+    state_dir: AnyPath | None = None,
+    model_dir: AnyPath | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    take_over: bool = False,
+    on_event: Callable[[Said], None] = _print,
+) -> NextStep | None:
+    """Train on `labels` in each round until the study ends or, with `once`, in the open round alone.
+
+    `labels` is a path, several, a DataFrame or a list of records. The other arguments are the flags of 'flead client'.
+    `on_event` is told what happens, in place of `print`. Returns what the study needs of this annotator next.
+    """
+    own = Kit.read(as_path(kit))
+    terms = own.terms
+    if (done or save_model) and not terms.has_texts:
+        raise UserError("--done and --save-model are for a study that hands out its texts, which this one does not.")
+    reading = replace(options or ReadOptions(), task=terms.task, vector_size=vector_size(terms.model.name))
+    rules = sheet_rules(terms) if terms.has_texts else terms.rules
+    source = LabelSource(labels, rules, reading, lambda text: on_event(Problem(text)))
+    flags = participation.Options(
+        once=once,
+        give_up_after=_seconds(give_up_after),
+        state_dir=optional_path(state_dir),
+        address=as_address(address),
+        model_dir=optional_path(model_dir),
+        device=device,
+        threads=threads,
+        take_over=take_over,
+    )
+    state, count = StateFolder(own, flags.state_dir), len(source.reading.examples)
+    greeting = f"You are {own.name} in the study at {flags.address or own.address}."
+    for line in [
+        f"{greeting} Found {counted(count, 'label')} in {source.name}.",
+        *wording.promise(own),
+        f"What is sent, and when, is written to {state.log}",
+    ]:
+        on_event(Said(line))
+    for warning in source.reading.warnings:
+        on_event(Problem(warning))
+    if not terms.has_texts:
+        return participation.take_part(own, source, flags, on_event)
+    assignment = SheetAssignment(own, state, source, flags.address, says_done=done)
+    return _with_a_share(own, assignment, flags, on_event, optional_path(save_model))
+
+
+def _with_a_share(
+    kit: Kit, assignment: SheetAssignment, flags: participation.Options, listen: Listener, out: Path | None
+) -> NextStep | None:
+    if out and out.exists():
+        raise UserError(f"--save-model: {out} already exists. Name a new folder.")
+    told: list[tuple[int, int] | None] = [None]
+
+    def tell_progress(_: object = None) -> None:
+        if assignment.share and (now := (assignment.labelled, len(assignment.share.items))) != told[0]:
+            told[0] = now
+            listen(Said(_progress(assignment, *now)))
+
+    with suppress(Unanswered):
+        assignment.sync()
+    tell_progress()
+    if assignment.share and assignment.strays:
+        listen(Problem(f"{assignment.strays} of your labels are for texts outside your share, and are not used."))
+    with assignment.in_touch(tell_progress):
+        step = participation.take_part(kit, assignment, flags, listen)
+    if step and step.need == Need.ENDED:
+        _fetch_model(assignment, _MODEL_WITHIN if out or not flags.once else 0)
+    if out and assignment.has_model:
+        assignment.write_model(out, flags.model_dir)
+        listen(Said(f"The study's model is in {out}. 'flead predict' labels new texts with it."))
+    elif out:
+        listen(Problem("The study has no final model yet, so none was saved. Run this again once it is finished."))
+    elif assignment.has_model:
+        listen(Said("To get the study's model, run this again with --save-model and the name of a new folder."))
+    return step
+
+
+def _progress(assignment: SheetAssignment, labelled: int, items: int) -> str:
+    text = f"You have answered {labelled} of the {items} items in your share."
+    if assignment.is_done and assignment.open_left:
+        return f"{text} Your votes count towards agreement only if you answer all the rows marked 'open sample'."
+    if not assignment.is_done:
+        return f"{text} If your sheet lacks the rest, ask the operator for a new one. To leave them blank, add --done."
+    return text
+
+
+def _fetch_model(assignment: SheetAssignment, patience: float) -> None:
+    """The last round may be over while the server still waits for the others' scores."""
+    end = time.monotonic() + patience
+    with suppress(Unanswered):
+        assignment.sync()
+        while not assignment.has_model and assignment.is_done and time.monotonic() < end:
+            time.sleep(1)
+            assignment.sync()

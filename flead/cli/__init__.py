@@ -1,0 +1,128 @@
+"""The `flead` command: finds the subcommand, runs it, and turns failures into messages and exit statuses."""
+
+import argparse
+import errno
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from flead.cli.log import showing_warnings
+from flead.terminal.text import prepare_streams, warn, wrapped
+from flead_common.errors import FleadError, UserError
+from flead_common.files import DISK_FULL
+
+GROUPS = {
+    "To try it": {"demo": "Run a small study on this machine, from start to finish"},
+    "For annotators": {
+        "join": "Label in a page on your own computer, and take part",
+        "check": "Try a label file, sending nothing",
+        "client": "Take part with labels that are in a file",
+        "leave": "Ask to be withdrawn, and clear this machine",
+    },
+    "For the operator": {
+        "init": "Create a study folder, with its settings and certificates",
+        "invite": "Write an annotator's kit, and a message to send with it",
+        "server": "Run the study",
+        "status": "Show progress, agreement and how good the model is",
+        "export": "Write a model that opens without FLEAD",
+        "add": "Hand out another batch of texts",
+        "sheet": "Hand out texts as a spreadsheet with a drop-down of the labels",
+        "pause": "Stop rounds from opening or closing",
+        "resume": "Let a paused study go on",
+        "revoke": "Shut an annotator out",
+        "withdraw": "Remove an annotator's influence, and train again without them",
+        "renew": "Issue a new server certificate",
+    },
+    "For users of the model": {"predict": "Label new texts with an exported model"},
+    "For researchers, who have everyone's labels in one pooled file": {
+        "data": "List or download the public data sets",
+        "stats": "Count the labels, and measure agreement",
+        "compare": "Test FLEAD against the majority vote and other methods",
+        "simulate": "Run a study in one process",
+        "score": "Score predictions against annotations",
+        "review": "Have a new rater judge the mistakes of a comparison",
+        "audit": "Measure how many labels a curious server recovers",
+        "split": "Turn the pooled file into one file for each annotator",
+    },
+}
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
+INTERRUPTED = 130
+_FIXABLE = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        hints = {
+            "expected one argument": " If the value starts with a dash, join it on with =, as in --labels=-1,0,1.",
+            "unrecognized arguments": ' If a name has spaces in it, put it in double quotes, as in "my labels.xlsx".',
+        }
+        hint = next((hint for words, hint in hints.items() if words in message), "")
+        warn(wrapped(f"Error: {message.rstrip('.')}.{hint} For what the command takes, add --help."))
+        self.exit(UserError.exit_status)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"flead {version('flead')}")
+        parser.exit()
+
+
+def _overview() -> str:
+    groups = (
+        "\n".join([f"{who}:", *(f"  {name:<10}{summary}" for name, summary in group.items())])
+        for who, group in GROUPS.items()
+    )
+    return "\n\n".join(["Train a model from annotators who disagree, on labels that stay on their computers.", *groups])
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="flead",
+        usage="flead COMMAND ...",
+        description=_overview(),
+        epilog="For what a command takes, add --help to it, as in 'flead init --help'.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(prog="flead", metavar="COMMAND", help=argparse.SUPPRESS)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, description=summary + ".", allow_abbrev=False)
+        if argv and argv[0] == name:
+            module = import_module(f"flead.cli.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    parser.set_defaults(run=lambda _: parser.print_help())
+    return parser.parse_args(argv)
+
+
+def _report(error: OSError) -> int:
+    place = f"{error.filename}: " if error.filename else ""
+    if error.errno in DISK_FULL:
+        warn(f"Error: {place}the disk is full. Nothing already stored is harmed. Free some space and run this again.")
+        return 1
+    warn(f"Error: {place}{error.strerror or error}. Check the path and its permissions.")
+    return 2 if error.errno in _FIXABLE else 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    prepare_streams()
+    args = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        with showing_warnings():
+            return int(args.run(args) or 0)
+    except FleadError as error:
+        warn(wrapped(f"Error: {error}"))
+        return error.exit_status
+    except KeyboardInterrupt:
+        warn("Stopped.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits, which would fail the same way.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _report(error)

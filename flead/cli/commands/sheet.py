@@ -1,0 +1,109 @@
+"""`flead sheet`: the texts to be labelled, as a spreadsheet with a drop-down of the study's labels."""
+
+import argparse
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from flead.cli.file_flags import add_file_flags, read_options
+from flead.terminal.text import say, warn
+from flead_common.errors import UserError
+from flead_common.items.annotations import Picture
+from flead_common.study.label_sets import SEPARATOR
+from flead_common.study.model_pin import vector_size
+from flead_common.study.settings import Settings
+from flead_common.study.tasks import MULTI_LABEL
+from flead_common.tables import Item, read_texts, write_annotator_sheet
+from flead_common.tables.annotator_sheet import offered
+from flead_common.tables.phrases import counted, listed
+from flead_common.texts.share import ShareItem, unsure_mark
+from flead_server.storage.folder import StudyFolder
+
+_OPEN_SAMPLE = "open sample"
+_HOW_TO_ANSWER = "In the sheet 'Items', choose each row's label from the list. '{unsure}' is an answer too."
+_ABOUT_THE_SAMPLE = (
+    f"Rows marked '{_OPEN_SAMPLE}' count towards vote totals that the operator sees. Please answer all of them."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the study's folder")
+    parser.add_argument(
+        "file",
+        type=Path,
+        nargs="?",
+        metavar="FILE",
+        help="a table, a .txt with a text a line, or a folder of images (default: the share of --annotator)",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="XLSX", help="the spreadsheet to write")
+    parser.add_argument("--force", action="store_true", help="replace the spreadsheet if it exists")
+    add_file_flags(parser)
+
+
+def _check_target(out: Path, source: Path | None, force: bool) -> None:
+    if out.suffix.lower() != ".xlsx":
+        raise UserError(f"--out: Excel would not open {out} under that name. End the name with .xlsx.")
+    if source and out.exists() and source.exists() and out.samefile(source):
+        raise UserError(f"--out: {out} is the file with the texts. Choose another name.")
+    if out.exists() and not force:
+        raise UserError(f"{out} exists, and may hold someone's labels. Choose another name, or pass --force.")
+
+
+def _write(out: Path, items: Sequence[Item], settings: Settings, marks: Sequence[str], guidelines: str = "") -> None:
+    rules = replace(settings.rules, discard=tuple(dict.fromkeys(marks)))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_annotator_sheet(out, items, rules, settings.task, guidelines=guidelines)
+    choices = listed(offered(rules, settings.task), 30)
+    say(f"Wrote {out}: {counted(len(items), 'item')}, with a drop-down of {choices}.")
+    if settings.task == MULTI_LABEL:
+        say(f"Annotators type several labels with {SEPARATOR} between them.")
+
+
+def _of_file(args: argparse.Namespace, settings: Settings) -> None:
+    options = replace(read_options(args), task=settings.task, vector_size=vector_size(settings.model))
+    items = read_texts(args.file, settings.rules, options)
+    say(f"{items.account}\n")
+    for warning in items.warnings:
+        warn(f"Warning: {warning}")
+    _write(args.out, items, settings, settings.rules.discard)
+    images = " Send the images too: the sheet names them by their paths from its own folder."
+    whom = f"Send it to {args.annotator}" if args.annotator else "Send each annotator a copy"
+    say(f"{whom}, together with their kit.{images * (settings.task == 'images')}")
+
+
+def _handed_out(item: ShareItem, images: Path) -> Item:
+    """An image is copied, since the annotator cannot reach the study's folder."""
+    texts = item.texts
+    if isinstance(texts, Picture):
+        images.mkdir(parents=True, exist_ok=True)
+        texts = texts._replace(path=str(shutil.copyfile(texts.path, images / Path(texts.path).name)))
+    return Item(item.id, texts, extras=(*item.extras, *[(_OPEN_SAMPLE, "open")] * item.is_open))
+
+
+def _of_share(args: argparse.Namespace, folder: StudyFolder, settings: Settings) -> None:
+    from flead_server.texts.shares import share_for_sheet
+
+    if args.annotator is None:
+        whose = "name an annotator with --annotator, to get their share" if settings.has_texts else "give it as FILE"
+        raise UserError(f"No file of texts is given: {whose}.")
+    share = share_for_sheet(folder, args.annotator)
+    if not share.items:
+        raise UserError(f"{args.annotator} has no texts yet: the others hold them all. Add some with 'flead add'.")
+    images = args.out.resolve().with_name(f"{args.out.stem}-images")
+    unsure = unsure_mark(settings.rules)
+    notes = [_HOW_TO_ANSWER.format(unsure=unsure), *[_ABOUT_THE_SAMPLE] * any(item.is_open for item in share.items)]
+    items = [_handed_out(item, images) for item in share.items]
+    _write(args.out, items, settings, [unsure, *settings.rules.discard], "\n".join([*notes, "", share.guidelines]))
+    beside = f" and the folder {images.name}" if settings.task == "images" else ""
+    say(f"Send it to {args.annotator}, together with their kit{beside}. They run: flead client KIT {args.out.name}")
+
+
+def run(args: argparse.Namespace) -> None:
+    folder = StudyFolder(args.folder)
+    settings = folder.settings()
+    _check_target(args.out, args.file, args.force)
+    if args.file is None:
+        _of_share(args, folder, settings)
+    else:
+        _of_file(args, settings)

@@ -1,0 +1,58 @@
+import argparse
+import sys
+
+from flead.api.study import Study
+from flead.cli import flags
+from flead.terminal.text import program, quoted, say, wrapped
+from flead_common.errors import FleadError, UserError
+from flead_server.membership.administration import find_annotator
+from flead_server.membership.ledger import Deletion, Ledger
+from flead_server.monitoring.live import is_running
+from flead_server.storage.folder import StudyFolder
+from flead_server.withdrawal.forecast import forecast
+from flead_server.withdrawal.receipt import lost_rounds, receipt_path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument("name", metavar="NAME", help="the annotator")
+    parser.add_argument("--yes", action="store_true", help="do not ask first")
+
+
+def _confirm(name: str) -> None:
+    say(f"Withdraw {name}? This cannot be undone. Type yes or no:")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise UserError("Nobody answered, so nothing was changed. To withdraw without being asked, add --yes.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise FleadError("The answer was not yes, so nothing was changed.")
+
+
+def _say_what_is_next(folder: StudyFolder, loss: Deletion, command: str) -> None:
+    if not is_running(folder):
+        say(f"Next: {program()} server {quoted(folder.path)}")
+    if loss.completed > loss.back_to:
+        say(
+            wrapped(
+                f"The study trains {lost_rounds(loss)} again. Once the server runs, clients that are still running "
+                f"reconnect by themselves. Ask the other annotators to run 'flead {command}' again."
+            )
+        )
+
+
+def run(args: argparse.Namespace) -> None:
+    folder = StudyFolder(args.dir)
+    settings, annotator = folder.settings(), find_annotator(folder, args.name)
+    earlier = Ledger.read(folder).covering(annotator.name, annotator.node)
+    if earlier and earlier.is_done:
+        return say(f"{annotator.name} is already withdrawn. The receipt is {receipt_path(folder, earlier)}")
+    if earlier:
+        say(f"Finishing the withdrawal of {annotator.name}, which was interrupted.")
+    else:
+        say(wrapped("\n".join(forecast(folder, settings, annotator.name)), 4))
+        if not args.yes:
+            _confirm(annotator.name)
+    say(f"\n{annotator.name} is withdrawn. Send them the receipt: {Study(args.dir).withdraw(annotator.name)}")
+    withdrawal = Ledger.read(folder).covering(annotator.name, annotator.node)
+    assert withdrawal and withdrawal.loss
+    return _say_what_is_next(folder, withdrawal.loss, "join" if settings.has_texts else "client")

@@ -1,0 +1,139 @@
+"""A study's status, for a terminal."""
+
+import time
+from collections.abc import Iterator
+
+from flead_common.protocol.words import State
+from flead_common.scoring.quality import Quality
+from flead_common.study.schema import spell_duration
+from flead_common.tables.phrases import counted, quoted
+from flead_server.monitoring.cautions import few_of
+from flead_server.monitoring.standings import Standing
+from flead_server.monitoring.status import Status
+from flead_server.monitoring.wording import advice, awaited, part, silence
+from flead_server.texts.open_sample import OpenSampleReport
+
+MOST_ROWS = 30
+_MOST_POINTS = 20
+_MOST_CONTESTED = 5
+_BAR = 30
+
+
+def _headline(status: Status, now: float) -> Iterator[str]:
+    state = {
+        State.STOPPED: "the server is not running",
+        State.SCORING: "scoring the final model",
+    }.get(status.state, status.state.replace("_", " "))
+    paused = ", and the study is paused" if status.paused and status.state != State.PAUSED else ""
+    if status.held:
+        state, paused = "held, as the warning below explains", ""
+    yield f"{status.round} of {status.rounds} rounds done; {state}{paused}."
+    if opened := status.open_round:
+        left = None if opened.deadline_at is None else opened.deadline_at - now
+        deadline = "" if left is None else f" Deadline: {f'in {spell_duration(left)}' if left > 0 else 'passed'}."
+        age = spell_duration(now - opened.opened_at)
+        yield f"Round {opened.round} opened {age} ago. Updates: {opened.updates}; quorum: {status.quorum}.{deadline}"
+    elif status.next_round_at and status.next_round_at > now:
+        yield f"Round {status.round + 1} opens in {spell_duration(status.next_round_at - now)}."
+    if whom := awaited(status):
+        yield f"Waiting for {whom}."
+        yield from advice(status, now)
+    if len(status.annotators) < status.min_annotators:
+        yield f"Invited: {len(status.annotators)} of the {status.min_annotators} annotators that a round needs."
+
+
+def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
+    yield f"Annotators: {sum(annotator.online for annotator in status.annotators)} of {len(status.annotators)} online"
+    shown = status.having(*Standing)[:most]
+    width = max(len(annotator.name) for annotator in shown)
+    for annotator in shown:
+        presence = "online" if annotator.online else "offline"
+        progress = f"{annotator.labelled} of {annotator.assigned} labelled" if annotator.assigned else ""
+        about = "; ".join(filter(None, [progress, part(annotator), silence(annotator, now)]))
+        yield f"  {annotator.name:<{width}}  {presence:<7}  {about}".rstrip()
+    if len(shown) < len(status.annotators):
+        yield f"  and {len(status.annotators) - len(shown)} more; --json lists them all"
+
+
+def _curve(status: Status, most: int) -> Iterator[str]:
+    step = -(-len(status.curve) // min(most, _MOST_POINTS))
+    always = (status.best_round, status.curve[-1].round)
+    highest = max(point.cross_entropy for point in status.curve) or 1.0
+    sizes, is_other, any_other = {each.round: each.annotators for each in status.shaped_by}, False, False
+    yield "  round  shaped by  labels  accuracy  cross-entropy"
+    for index, point in enumerate(status.curve):
+        is_other |= index > 0 and not point.same_labels
+        if index % step == 0 or point.round in always:
+            counts = f"{point.round:>5}  {sizes.get(point.round, '-'):>9}  {point.labels:>6}{'*' if is_other else ' '}"
+            bar = "#" * round(_BAR * point.cross_entropy / highest)
+            yield f"  {counts} {point.accuracy:>8.3f}  {point.cross_entropy:.3f} {bar}"
+            is_other, any_other = False, any_other or is_other
+    if any_other:
+        yield "  * Other labels than in the row above, so the two do not compare."
+
+
+def _quality(quality: Quality, most: int) -> Iterator[str]:
+    yield f"Quality of round {quality.round}, on {quality.basis}"
+    guess = quality.baseline_cross_entropy
+    against = "" if guess is None else f"  (always guessing the label frequencies: {guess:.3f})"
+    yield f"  cross-entropy  {quality.cross_entropy:.3f}{against}"
+    if quality.macro_f1 is not None:
+        yield f"  macro-F1       {quality.macro_f1:.3f}"
+    if quality.micro_f1 is not None:
+        yield f"  micro-F1       {quality.micro_f1:.3f}"
+    if quality.mean_rating_chosen is not None:
+        yield f"  mean rating    {quality.mean_rating_chosen:.2f}   (the annotators': {quality.mean_rating_given:.2f})"
+    recalls = [(recall, label) for label, recall in quality.recall.items() if recall is not None]
+    if quality.mean_rating_given is None or len(recalls) > most:
+        recalls.sort()
+    for recall, label in recalls[:most]:
+        yield f"  recall         {recall:.3f}  {label} ({quality.labels_by_class[label]})"
+    if len(recalls) > most:
+        yield f"  and {len(recalls) - most} more, none lower; --json lists them all"
+    yield from (f"  {note}" for note in quality.notes)
+
+
+def _open_sample(sample: OpenSampleReport, most: int) -> Iterator[str]:
+    def spelt(alpha: float | None) -> str:
+        return "undefined" if alpha is None else f"{alpha:.3f}"
+
+    yield f"Open sample: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"
+    yield f"  Krippendorff's alpha  {spelt(sample.krippendorff_alpha)}"
+    for label, alpha in list((sample.alpha_by_label or {}).items())[:most]:
+        yield f"  {'':<20}  {spelt(alpha)}  {label}"
+    yield f"  unsure                {sample.unsure_share:.0%} of the votes"
+    if model := sample.model:
+        guess = f"guessing: {model.baseline_cross_entropy:.3f}"
+        scores = f"cross-entropy {model.cross_entropy:.3f} ({guess}), macro-F1 {model.macro_f1:.3f}"
+        yield f"  {f'model of round {model.round}':<20}  {scores}"
+    for index, item in enumerate(sample.contested[: min(most, _MOST_CONTESTED)]):
+        votes = ", ".join(
+            f"{label} {count}" for label, count in [*item.votes.items(), ("unsure", item.unsure)] if count
+        )
+        yield f"  {'' if index else 'most contested':<20}  {quoted(item.text, 60)}: {votes}"
+
+
+def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
+    now = time.time()
+    yield from _headline(status, now)
+    if status.monitor:
+        yield f"Live page: {status.monitor}"
+    if status.annotators:
+        yield from ("", *_annotators(status, most_rows, now))
+    if revoked := [name for name in status.revoked if name not in status.withdrawn]:
+        yield f"Revoked: {few_of(revoked, most_rows)}"
+    if status.withdrawn:
+        yield f"Withdrawn: {few_of(status.withdrawn, most_rows)}"
+    if status.curve:
+        kind = "Estimated" if status.quality and status.quality.is_estimate else "Held-out"
+        yield from ("", f"{kind} scores, over all annotators", *_curve(status, most_rows))
+    elif status.round:
+        yield from ("", "There is no learning curve: it needs held-out labels from two annotators (secure: three).")
+    if status.quality:
+        yield from ("", *_quality(status.quality, most_rows))
+    if status.agreement:
+        yield from ("", *_open_sample(status.agreement, most_rows))
+    if status.best_round and not status.held:
+        yield from ("", f"'flead export' would write round {status.best_round} ({status.best_because}).")
+    for warning in status.warnings:
+        yield f"Warning: {warning}"

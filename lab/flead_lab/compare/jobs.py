@@ -1,0 +1,106 @@
+"""One run of a comparison: what defines it, how it is done, and how it is kept so that a comparison can resume."""
+
+import hashlib
+import json
+import time
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, astuple, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from flead_common.files import replacing
+from flead_common.items.annotations import item_key
+from flead_common.seeds import digest
+from flead_common.study.model_pin import ModelPin
+from flead_common.study.settings import Settings
+from flead_lab.compare.softmax_target import for_softmax
+from flead_lab.evaluation.results import Corpus, Point, Run, SoftTarget
+from flead_lab.evaluation.splits import Split
+from flead_lab.methods import METHODS
+from flead_lab.methods.trial import Fitted, Trial
+from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
+
+_VERSION = 1
+
+
+def fingerprint(corpus: Corpus) -> str:
+    content = hashlib.sha256(b"".join(map(item_key, corpus.texts)) + corpus.votes.tobytes())
+    return digest(content.hexdigest(), corpus.labels, corpus.annotators)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Job:
+    method: str
+    settings: Settings
+    pin: ModelPin
+    split: Split
+    fold: int
+    variant: str
+    annotators: tuple[str, ...]
+    dealt_to: int | None
+    soft_target: SoftTarget = "votes"
+
+    @property
+    def title(self) -> str:
+        parts = [
+            self.method,
+            self.variant,
+            "+".join(self.annotators),
+            f"fold {self.fold}",
+            f"seed {self.settings.seed}",
+        ]
+        return ", ".join(filter(None, parts))
+
+    def do(self, corpus: Corpus, runtime: Runtime, progress: StageProgress = quietly) -> Run:
+        runtime.pins[self.settings.model, self.settings.model_revision] = self.pin
+        corpus, run = corpus.only(self.annotators) if self.annotators else corpus, METHODS[self.method].run
+        trial = Trial.of(corpus, self.split, self.settings, runtime, self.dealt_to, progress)
+        start = time.process_time() - runtime.shared_seconds
+        fitted = for_softmax(run, trial) if self.soft_target == "softmax" else run(trial)
+        return self._as_run(fitted, round(time.process_time() - runtime.shared_seconds - start, 2), trial.preferences)
+
+    def _as_run(self, fitted: Fitted, seconds: float, preferences: Sequence[float]) -> Run:
+        return Run(
+            method=self.method,
+            variant=self.variant,
+            annotators=self.annotators,
+            fold=self.fold,
+            seed=self.settings.seed,
+            items=self.split.test,
+            probabilities=fitted.probabilities,
+            preferences=preferences,
+            chosen_round=fitted.round,
+            curve=fitted.curve,
+            seconds=seconds,
+        )
+
+    def file(self, folder: Path, data: str) -> Path:
+        """Named after the data and all the settings, though not the hardware. `data` is the corpus's `fingerprint`."""
+        settings = {**asdict(self.settings), **self.settings.resolved(), "model": self.pin.fingerprint}
+        settings["server_learning_rate"] = self.settings.server_rate
+        if settings["averaged_rounds"] == 1:
+            # Runs that were kept before there was such a key are the same runs.
+            del settings["averaged_rounds"]
+        split = [side.tolist() for side in self.split]
+        key = digest(_VERSION, version("flead"), data, split, self.annotators, self.dealt_to, settings)
+        return folder / f"{self.method}-{key[:20]}{'-softmax' * (self.soft_target == 'softmax')}.npz"
+
+    def keep(self, path: Path, run: Run) -> None:
+        facts: dict[str, object] = {"version": _VERSION, "round": run.chosen_round, "seconds": run.seconds}
+        facts |= {"curve": list(map(astuple, run.curve)), "preferences": run.preferences}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            np.savez(file, probabilities=run.probabilities, facts=json.dumps(facts))
+
+    def kept(self, path: Path) -> Run | None:
+        """None if it has to be done, or done again."""
+        with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+            facts = json.loads(str(stored["facts"]))
+            curve = tuple(Point(*point) for point in facts["curve"])
+            fitted = Fitted(stored["probabilities"], facts["round"], curve)
+            return self._as_run(fitted, facts["seconds"], facts.get("preferences", ()))
+        return None

@@ -1,0 +1,1 @@
+"""Metrics, agreement, intervals and verdicts."""

@@ -1,0 +1,114 @@
+"""How far annotators agree, beyond chance. docs/methods.md has the formulas and their sources."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from flead_common.scoring.alpha import krippendorff_alpha
+from flead_lab.evaluation.metrics import ratio
+from flead_lab.evaluation.results import Corpus, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """An entry for each two annotators who have an item in common."""
+
+    first: Ints
+    second: Ints
+    shared: Ints
+    observed: Floats
+    """The share of their common items on which they agree."""
+    kappa: Floats
+    """Cohen's (1960): (observed - chance) / (1 - chance). NaN where both gave one and the same label throughout."""
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        """The work grows with the pairs of votes on an item, so a sparse crowd is quick. Anonymous votes have none."""
+        votes = corpus.votes[:0] if corpus.anonymous else corpus.votes
+        people, width = len(corpus.annotators), len(corpus.answers)
+        item, person, label = votes[np.lexsort((votes[:, 1], votes[:, 0]))].T
+        ends = np.searchsorted(item, item, side="right")
+        found = [(np.zeros(0, np.int64),) * 5]
+        for first, own in enumerate(np.split(np.argsort(person), np.bincount(person, minlength=people).cumsum())[:-1]):
+            later = ends[own] - own - 1
+            mine = np.repeat(own, later)
+            theirs = mine + 1 + np.arange(len(mine)) - np.repeat(later.cumsum() - later, later)
+            shared = np.bincount(person[theirs], minlength=people)
+            second = np.flatnonzero(shared)
+            pair = np.searchsorted(second, person[theirs])
+            ours, others = (
+                np.bincount(pair * width + label[side], minlength=len(second) * width).reshape(-1, width)
+                for side in (mine, theirs)
+            )
+            same = np.bincount(pair[label[mine] == label[theirs]], minlength=len(second))
+            found.append((np.full(len(second), first), second, shared[second], same, (ours * others).sum(axis=1)))
+        firsts, seconds, shared, same, by_chance = map(np.concatenate, zip(*found, strict=True))
+        kappa = ratio(same * shared - by_chance, shared * shared - by_chance)
+        return cls(firsts, seconds, shared, same / shared, kappa)
+
+    @property
+    def mean_kappa(self) -> float | None:
+        known = self.kappa[~np.isnan(self.kappa)]
+        return float(known.mean()) if len(known) else None
+
+    def kappa_by_annotator(self, people: int) -> Floats:
+        """Each annotator's mean kappa with the others."""
+        known = ~np.isnan(self.kappa)
+        who, kappa = np.concatenate([self.first[known], self.second[known]]), np.tile(self.kappa[known], 2)
+        return ratio(np.bincount(who, kappa, people), np.bincount(who, minlength=people))
+
+
+def _pairable(counts: Ints) -> Floats:
+    return np.asarray(counts[counts.sum(axis=1) > 1], np.float64)
+
+
+def observed_agreement(counts: Ints) -> float | None:
+    """The chance that two of an item's annotators agree, averaged over the items that have two."""
+    votes = _pairable(counts)
+    raters = votes.sum(axis=1)
+    return float(((votes * (votes - 1)).sum(axis=1) / (raters * (raters - 1))).mean()) if len(votes) else None
+
+
+def fleiss_kappa(counts: Ints, answers: Ints | None = None) -> float | None:
+    """Fleiss (1971). Where items have different numbers of votes, each item weighs the same.
+
+    `answers` says what each count is of, where that is not its column.
+    """
+    if (observed := observed_agreement(counts)) is None:
+        return None
+    votes, answers = _pairable(counts), np.indices(counts.shape)[1] if answers is None else answers
+    shares = votes / votes.sum(axis=1, keepdims=True) / len(votes)
+    chance = float((np.bincount(answers[counts.sum(axis=1) > 1].ravel(), shares.ravel()) ** 2).sum())
+    return (observed - chance) / (1 - chance) if chance < 1 - 1e-12 else None
+
+
+def answers_by_item(corpus: Corpus) -> tuple[Ints, Ints]:
+    """How often each item got each of its own answers, and which those are. Sets are too many for a column each."""
+    (item, answer), times = np.unique(corpus.votes[:, ::2].T, axis=1, return_counts=True)
+    column = np.arange(len(item)) - np.searchsorted(item, item)
+    counts, answers = np.zeros((2, len(corpus.texts), column.max(initial=0) + 1), np.int64)
+    counts[item, column], answers[item, column] = times, answer
+    return counts, answers
+
+
+def masi(marks: Ints) -> Floats:
+    """Passonneau (2006): 1 - Jaccard's index times 2/3 if one set holds the other, or 1/3 if they only overlap."""
+    both, sizes = marks.astype(np.float64) @ marks.T, marks.sum(axis=1)
+    is_nested = both == np.minimum.outer(sizes, sizes)
+    distance = 1 - ratio(both, np.add.outer(sizes, sizes) - both, 0.0) * (1 + is_nested) / 3
+    np.fill_diagonal(distance, 0)
+    return np.asarray(distance)
+
+
+def alpha_of(corpus: Corpus, *, by_overlap: bool = False) -> float | None:
+    """Krippendorff's alpha. Two sets differ wholly unless they are equal, or else `by_overlap`, by `masi`."""
+    if not corpus.sets:
+        return krippendorff_alpha(corpus.counts())
+    counts, answers = (each[corpus.voters > 1] for each in answers_by_item(corpus))
+    distance = masi(corpus.marks) if by_overlap else 1 - np.eye(len(corpus.sets))
+    weights = counts / (counts.sum(axis=1, keepdims=True) - 1)
+    columns = zip(weights.T, answers.T, strict=True)
+    observed = sum(weight @ (distance[one[:, None], answers] * counts).sum(axis=1) for weight, one in columns)
+    used = np.bincount(answers.ravel(), counts.ravel(), len(corpus.sets))
+    return float(1 - (used.sum() - 1) * observed / expected) if (expected := used @ distance @ used) else None

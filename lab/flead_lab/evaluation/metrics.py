@@ -1,0 +1,205 @@
+"""How near predictions are to the annotators. docs/methods.md has the formulas and their sources.
+
+Every metric is a function of sums over items, so scoring a resample of the items takes one matrix product.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.errors import UserError
+from flead_common.study.labels import label_key
+from flead_common.study.scale import positions
+from flead_common.tables.phrases import listed
+from flead_common.tables.vocabulary import is_number
+from flead_lab.evaluation.results import NO_GOLD, Corpus, Floats, Ints, SoftTarget
+
+CLIP = 1e-12
+"""Cross-entropy takes a smaller probability to be this, so one item costs at most 27.6."""
+BINS = 10
+
+Flags = NDArray[np.bool_]
+Tally = dict[str, Floats]
+"""Terms that can be added up. The first axis is the items."""
+
+
+class Metric(NamedTuple):
+    title: str
+    higher_is_better: bool
+
+
+METRICS = {
+    "accuracy": Metric("Accuracy", True),
+    "macro_f1": Metric("Macro-F1", True),
+    "micro_f1": Metric("Micro-F1", True),
+    "weighted_f1": Metric("Weighted F1", True),
+    "cross_entropy": Metric("Cross-entropy", False),
+    "dist_ce": Metric("DistCE", False),
+    "wasserstein": Metric("Wasserstein", False),
+    "ece": Metric("ECE", False),
+    "soft_ece": Metric("Soft ECE", False),
+    "any_annotator": Metric("Any annotator", True),
+}
+
+
+def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
+    """Each item's votes over their sum, or their softmax (Uma et al. 2021, section 2.2)."""
+    weights = np.asarray(counts, np.float64)
+    if kind == "softmax":
+        weights = np.exp(weights - weights.max(axis=-1, keepdims=True))
+    return ratio(weights, weights.sum(axis=-1, keepdims=True), 0.0)
+
+
+def require_numbers(labels: Sequence[str], remedy: str = "--labels=low,middle,high") -> None:
+    """For a scale whose labels were inferred from a file: words come in the alphabet's order, which is no order."""
+    if words := [label for label in labels if not is_number(label_key(label))]:
+        raise UserError(
+            f"--ordered: only numbers have an order of their own, and the labels include {listed(words, 5)}. List "
+            f"the labels from lowest to highest, as in {remedy}, or leave a stray one out with --discard."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """What predictions are scored against, with a row for each item."""
+
+    counts: Ints
+    truth: Ints
+    soft_target: SoftTarget = "votes"
+    scale: Floats | None = None
+
+    @classmethod
+    def of(cls, corpus: Corpus, seed: int = 0, soft_target: SoftTarget = "votes") -> Self:
+        scale = np.array(positions(corpus.labels)) if corpus.ordered else None
+        return cls(corpus.counts(), corpus.truth(seed), soft_target, scale)
+
+    def at(self, items: Ints) -> Self:
+        return type(self)(self.counts[items], self.truth[items], self.soft_target, self.scale)
+
+    @property
+    def are_sets(self) -> bool:
+        return self.truth.ndim == 2
+
+    @property
+    def known(self) -> Flags:
+        """Whether each item has a vote or a gold label."""
+        return for_any_label(self.truth != NO_GOLD)
+
+    @property
+    def targets(self) -> Floats:
+        """An item that has a gold label and no votes has that label as its target."""
+        has_votes = self.counts.any(axis=-1, keepdims=True)
+        gold = _one_hot(self.truth, self.counts.shape[-1])
+        return np.where(has_votes, soft_targets(self.counts, self.soft_target), gold)
+
+
+def cross_entropy(probabilities: Floats, targets: Floats) -> Floats:
+    """-sum_k t_k ln max(p_k, CLIP), for each item."""
+    return np.asarray(0.0 - (targets * np.log(np.maximum(probabilities, CLIP))).sum(axis=-1))
+
+
+def dist_ce(probabilities: Floats, targets: Floats) -> Floats:
+    """Half the L1 distance (Baan et al. 2022), for each item."""
+    return np.asarray(np.abs(probabilities - targets).sum(axis=-1) / 2)
+
+
+def wasserstein(probabilities: Floats, targets: Floats, scale: Floats) -> Floats:
+    """The area between the two cumulative distributions, for each item."""
+    order = np.argsort(scale)
+    return np.abs(np.cumsum((probabilities - targets)[..., order], axis=-1))[..., :-1] @ np.diff(scale[order])
+
+
+def relative_gain(macro_f1: Floats, vote_macro_f1: Floats) -> Floats:
+    """Equation 5 of the FLEAD paper. Above 1, the method beats the vote."""
+    return ratio(macro_f1, vote_macro_f1)
+
+
+def _one_hot(places: Ints, width: int) -> Floats:
+    return np.asarray(places[..., None] == np.arange(width), np.float64)
+
+
+def ratio(above: Floats | Ints, below: Floats | Ints, otherwise: float = math.nan) -> Floats:
+    return np.divide(above, below, out=np.full(np.shape(above), otherwise), where=below > 0)
+
+
+def confidence_bins(confidence: Floats) -> Ints:
+    """Of equal width, and closed above."""
+    return np.clip(np.ceil(confidence * BINS).astype(np.int64) - 1, 0, BINS - 1)
+
+
+def for_any_label(flags: Flags) -> Flags:
+    """A flag for each item, also from sets, which have one for each of an item's labels."""
+    return np.asarray(flags.any(axis=1)) if flags.ndim == 2 else flags
+
+
+def picked(values: Floats | Ints, labels: Ints) -> Floats:
+    """Each item's value for its entry in `labels`."""
+    return np.take_along_axis(values, labels[..., None], axis=-1)[..., 0].astype(np.float64)
+
+
+def chosen(probabilities: Floats, preferences: Sequence[float] = ()) -> Ints:
+    """The likeliest label, once each probability is multiplied by its preference. In a set, that is of the yes."""
+    weights = [(1, yes) for yes in preferences] if probabilities.ndim == 3 else preferences
+    return np.asarray(np.multiply(probabilities, weights or 1).argmax(axis=-1))
+
+
+def hard_tally(predicted: Ints, reference: Reference) -> Tally:
+    """A set is right if it is the true set. A wrong one is backed if an annotator sided with each wrong answer."""
+    truth, counts = reference.truth, reference.counts
+    said, true = (each * 1.0 if reference.are_sets else _one_hot(each, counts.shape[1]) for each in (predicted, truth))
+    wrong = for_any_label(predicted != truth)
+    mistakes = wrong & for_any_label(counts.sum(axis=-1) > 0)
+    backed = mistakes & ~for_any_label((predicted != truth) & (picked(counts, predicted) == 0))
+    marks: dict[str, object] = {"items": np.ones(len(said)), "predicted": said, "true": true, "hits": said * true}
+    marks |= {"right": ~wrong, "mistakes": mistakes, "backed": backed}
+    terms = {name: np.asarray(values, np.float64) for name, values in marks.items()}
+    return terms | {"sets": terms["items"]} if reference.are_sets else terms
+
+
+def tally(probabilities: Floats, reference: Reference, predicted: Ints | None = None) -> Tally:
+    """The predicted label is the most probable one, unless it is given. A set's soft terms are its labels' mean."""
+    probabilities = np.asarray(probabilities, np.float64)
+    targets, top, confidence = reference.targets, probabilities.argmax(axis=-1), probabilities.max(axis=-1)
+    bins = _one_hot(confidence_bins(confidence), BINS)
+    terms = {"cross_entropy": cross_entropy(probabilities, targets), "dist_ce": dist_ce(probabilities, targets)}
+    if reference.scale is not None:
+        terms["wasserstein"] = wasserstein(probabilities, targets, reference.scale)
+    terms["ece"] = bins * (confidence - (top == reference.truth))[..., None]
+    terms["soft_ece"] = bins * (confidence - picked(targets, top))[..., None]
+    if reference.are_sets:
+        terms = {name: term.mean(axis=1) for name, term in terms.items()}
+    return hard_tally(top if predicted is None else predicted, reference) | terms
+
+
+def measures(sums: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The metrics of a tally's sums, along whatever leading axes they have. NaN where one is not defined."""
+    items, seen = sums["items"], sums["predicted"] + sums["true"]
+    f1 = ratio(2 * sums["hits"], seen, 0.0)
+    found = {
+        "accuracy": ratio(sums["right"], items),
+        "macro_f1": ratio(f1.sum(axis=-1), (seen > 0).sum(axis=-1)),
+        "weighted_f1": ratio((f1 * sums["true"]).sum(axis=-1), sums["true"].sum(axis=-1)),
+        "any_annotator": ratio(sums["backed"], sums["mistakes"]),
+    }
+    if "sets" in sums:
+        found["micro_f1"] = ratio(2 * sums["hits"].sum(axis=-1), seen.sum(axis=-1))
+    found |= {name: ratio(sums[name], items) for name in ("cross_entropy", "dist_ce", "wasserstein") if name in sums}
+    found |= {name: ratio(np.abs(sums[name]).sum(axis=-1), items) for name in ("ece", "soft_ece") if name in sums}
+    return {name: found[name] for name in METRICS if name in found}
+
+
+def defined(value: float | Floats) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def totals(terms: Tally) -> dict[str, float | None]:
+    return {name: defined(value) for name, value in measures({k: v.sum(axis=0) for k, v in terms.items()}).items()}
+
+
+def scores(probabilities: Floats, reference: Reference, preferences: Sequence[float] = ()) -> dict[str, float | None]:
+    """Every metric, by its name in METRICS. `any_annotator` is None if there are no mistakes."""
+    return totals(tally(probabilities, reference, chosen(probabilities, preferences)))

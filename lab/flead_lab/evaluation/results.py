@@ -1,0 +1,186 @@
+"""What a comparison found: the annotated items, and each run's predictions on its test items."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Literal, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.errors import UserError
+from flead_common.items.annotations import Texts, item_key
+from flead_common.seeds import derive_seed
+from flead_common.study.label_sets import indicators, label_set
+from flead_common.tables import Account, Pooled
+from flead_common.tables.phrases import counted
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+SoftTarget = Literal["votes", "softmax"]
+Array = TypeVar("Array", Ints, Floats)
+NO_GOLD = -1
+FLEAD, VOTE = "flead", "majority"
+"""The two methods that the verdict sets against each other."""
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Items with every annotator's vote. An item, an annotator and a label are places in these sequences.
+
+    Under `multi_label`, each label is a question with the answers no and yes. Whatever has an axis for the labels,
+    such as counts and probabilities, then has another after it for those two, and an item's truth is a row of them.
+    """
+
+    labels: tuple[str, ...]
+    annotators: tuple[str, ...]
+    texts: Sequence[Texts]
+    votes: Ints
+    """One row (item, annotator, label) for each vote; at most one for an item and an annotator."""
+    gold: Ints
+    """One label an item, or NO_GOLD."""
+    ordered: bool = False
+    """Whether `labels` are the steps of a scale, in order."""
+    anonymous: bool = False
+    """Whether the votes were only counted, so that `annotators` are no people."""
+    sets: tuple[str, ...] = ()
+    """Under `multi_label`, the different sets that were given. A vote's label, and a gold one, is a place in these."""
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self.texts):,} items, {len(self.annotators):,} annotators, {len(self.votes):,} votes>"
+
+    @classmethod
+    def of(cls, *files: Pooled, labels: Sequence[str] | None = None, ordered: bool = False) -> Self:
+        """All the items of the first file, then those of the next. An annotator's last label for an item counts."""
+        if ordered and files[0].are_sets:
+            raise UserError("ordered: a rating is one step of a scale, and multi_label allows several. Leave it out.")
+        known = tuple(labels or dict.fromkeys(label for file in files for label in file.labels))
+        items = [item for file in files for item in file.items]
+        given = (label for file in files for own in file.annotations.values() for _, label in own)
+        sets = tuple(sorted({*given, *(item.gold for item in items if item.gold)})) if files[0].are_sets else ()
+        place = {label: at for at, label in enumerate(sets or known)}
+        people: dict[str, int] = {}
+        votes: list[tuple[int, int, int]] = []
+        start = 0
+        for file in files:
+            for name in file.annotations:
+                person = people.setdefault(name, len(people))
+                votes += [(start + item, person, place[label]) for item, label in file.votes(name).items()]
+            start += len(file.items)
+        gold = np.array([NO_GOLD if item.gold is None else place[item.gold] for item in items], np.int64)
+        rows = np.array(votes, np.int64).reshape(-1, 3)
+        anonymous = any(file.is_anonymous for file in files)
+        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered, anonymous, sets)
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return self.sets or self.labels
+
+    @property
+    def marks(self) -> Ints:
+        """A row for each answer, with 1 for each label that it has."""
+        return (indicators(self.sets, self.labels) if self.sets else np.eye(len(self.labels))).astype(np.int64)
+
+    def named(self, marks: Floats) -> str:
+        return label_set(compress(self.labels, marks)) if self.sets else self.labels[marks.argmax()]
+
+    def questions(self) -> list[Self]:
+        """A corpus for each label of the sets, as if that alone had been asked."""
+        return list(map(self._question, self.labels, self.marks.T)) if self.sets else []
+
+    def _question(self, label: str, has: Ints) -> Self:
+        votes = np.column_stack([self.votes[:, :2], has[self.votes[:, 2]]])
+        gold = np.where(self.gold == NO_GOLD, NO_GOLD, has[self.gold])
+        return replace(self, labels=(f"not {label}", label), votes=votes, gold=gold, sets=())
+
+    def each(self, work: Callable[[Self], Array]) -> Array:
+        """`work` is written for one label an item. Sets have it done for each of their labels."""
+        return np.stack(list(map(work, self.questions())), axis=1) if self.sets else work(self)
+
+    @property
+    def voters(self) -> Ints:
+        return np.bincount(self.votes[:, 0], minlength=len(self.texts))
+
+    def only(self, annotators: Collection[str]) -> Self:
+        """As if nobody else had labelled. The gold label goes too, since the others had a hand in it."""
+        kept = [at for at, name in enumerate(self.annotators) if name in annotators]
+        votes = self.votes[np.isin(self.votes[:, 1], kept)]
+        votes[:, 1] = np.searchsorted(kept, votes[:, 1])
+        names = tuple(self.annotators[at] for at in kept)
+        return replace(self, annotators=names, votes=votes, gold=np.full_like(self.gold, NO_GOLD))
+
+    def counts(self) -> Ints:
+        """Votes, with a row for each item and a column for each label."""
+        if self.sets:
+            return self.each(Corpus.counts)
+        cells = self.votes[:, 0] * len(self.labels) + self.votes[:, 2]
+        return np.bincount(cells, minlength=len(self.texts) * len(self.labels)).reshape(-1, len(self.labels))
+
+    def truth(self, seed: int) -> Ints:
+        """The gold label, or else the majority. A hash of seed and text breaks a tie. NO_GOLD if there is neither."""
+        if self.sets:
+            return self.each(lambda question: question.truth(seed))
+        counts = self.counts()
+        leading = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
+        majority = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_GOLD)
+        for item in np.flatnonzero((leading.sum(axis=1) > 1) & (self.gold == NO_GOLD)).tolist():
+            key = item_key(self.texts[item]).hex()
+            draws = {at: derive_seed("tie", seed, key, self.labels[at]) for at in np.flatnonzero(leading[item])}
+            majority[item] = min(draws, key=draws.__getitem__)
+        return np.where(self.gold == NO_GOLD, majority, self.gold)
+
+
+@dataclass(frozen=True)
+class Point:
+    """A learning curve's point: scores on the held-out items after a round."""
+
+    round: int
+    cross_entropy: float
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
+    """One method, trained once. Runs that differ only in method are paired by their test items."""
+
+    method: str
+    variant: str = ""
+    """In a sweep, the settings that this run changed, such as 'model=roberta-base, tuning=head'."""
+    annotators: tuple[str, ...] = ()
+    """The subset that this run was trained on and is scored against. Empty for everyone."""
+    fold: int = 0
+    seed: int = 0
+    items: Ints = field(repr=False)
+    """The test items' places in the corpus."""
+    probabilities: Floats = field(repr=False)
+    """A row for each of `items`, and a column for each label. For sets, each of these is a pair: no and yes."""
+    preferences: Sequence[float] = ()
+    """What each label's probability is multiplied by before one is chosen, as the setting `decision` says."""
+    chosen_round: int | None = None
+    curve: tuple[Point, ...] = field(default=(), repr=False)
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Results:
+    name: str
+    """Of the data, for a title."""
+    corpus: Corpus
+    runs: Sequence[Run]
+    """The first variant with everyone's labels is the one that the verdict is about."""
+    seed: int = 0
+    """Breaks ties in the test items' majority, alike for all runs, and draws the resamples."""
+    soft_target: SoftTarget = "votes"
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """What a reader needs to repeat the comparison, as JSON values: model, tuning, rounds, folds and so on."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """For each method, a sentence on what it does and where it departs from its paper."""
+    notes: Sequence[str] = ()
+    """Anything else that the reader should be told."""
+    reading: Account | None = None
+    test_reading: Account | None = None
+    """How the labels, and those of a given test file, were read."""
+
+    def __repr__(self) -> str:
+        methods = ", ".join(dict.fromkeys(run.method for run in self.runs))
+        return f"<Results of {counted(len(self.runs), 'run')} on {self.name}: {methods}. See flead.summary.>"

@@ -1,0 +1,44 @@
+"""Which items a run learns from, and which it is tested on. Items of one group are never on both sides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flead_common.errors import UserError
+from flead_common.items.annotations import group_key
+from flead_lab.evaluation.results import NO_GOLD, Corpus, Ints
+
+
+class Split(NamedTuple):
+    training: Ints
+    """With the items that are held out to choose the round."""
+    test: Ints
+
+
+def _usable(corpus: Corpus, training: Ints, test: Ints) -> Split:
+    has_votes = corpus.voters > 0
+    split = Split(training[has_votes[training]], test[has_votes[test] | (corpus.gold[test] != NO_GOLD)])
+    if not (len(split.training) and len(split.test)):
+        lacking = "test on" if len(split.training) else "train on that is not also a test item"
+        raise UserError(f"There is no labelled item to {lacking}. Check the files, or use fewer folds.")
+    return split
+
+
+def folds(corpus: Corpus, count: int) -> list[Split]:
+    """Groups are dealt out in the order of their hashes, so neither the rows' order nor the seed moves an item."""
+    keys = [group_key(texts) for texts in corpus.texts]
+    places = {key: place for place, key in enumerate(sorted(set(keys)))}
+    fold = np.array([places[key] % count for key in keys])
+    return [_usable(corpus, np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(count)]
+
+
+def given(corpus: Corpus, first_test: int) -> tuple[Split, int]:
+    """The items from `first_test` on are the test file's. Also returns how many of the others it repeats."""
+    tested = {group_key(texts) for texts in corpus.texts[first_test:]}
+    training = np.flatnonzero([group_key(texts) not in tested for texts in corpus.texts[:first_test]])
+    return _usable(corpus, training, np.arange(first_test, len(corpus.texts))), first_test - len(training)
+
+
+def within(corpus: Corpus, split: Split) -> Split:
+    """For a corpus of fewer annotators."""
+    return _usable(corpus, *split)

@@ -1,0 +1,184 @@
+"""What a pooled file holds, and how far its annotators agree."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flead_common.errors import UserError
+from flead_common.scoring.alpha import krippendorff_alpha
+from flead_common.study.scale import positions
+from flead_common.tables import Account
+from flead_lab.evaluation.agreement import Pairs, alpha_of, answers_by_item, fleiss_kappa, observed_agreement
+from flead_lab.evaluation.diversity import mtld, prose, words
+from flead_lab.evaluation.metrics import defined
+from flead_lab.evaluation.results import NO_GOLD, Corpus, Ints
+from flead_lab.files import Labels, read_for
+
+FEW_SHARED = 10
+
+
+@dataclass(frozen=True)
+class AnnotatorStats:
+    labelled: int
+    counts: dict[str, int]
+    cohen_kappa: float | None
+    """The mean of this annotator's kappas with the others."""
+
+
+@dataclass(frozen=True)
+class PairStats:
+    first: str
+    second: str
+    shared: int
+    agreement: float
+    cohen_kappa: float | None
+
+
+@dataclass(frozen=True)
+class LabelAgreement:
+    """On whether one label belongs in an item's set."""
+
+    agreement: float | None
+    cohen_kappa: float | None
+    fleiss_kappa: float | None
+    krippendorff_alpha: float | None
+
+    @classmethod
+    def of(cls, question: Corpus) -> "LabelAgreement":
+        counts = question.counts()
+        return cls(observed_agreement(counts), Pairs.of(question).mean_kappa, fleiss_kappa(counts), alpha_of(question))
+
+
+@dataclass(frozen=True)
+class TextStats:
+    items: int
+    mean_words: float | None
+    mtld: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    """None stands for a figure that the data does not define. docs/methods.md explains each one."""
+
+    items: int
+    annotators: int
+    """0 if the file only counts votes."""
+    labelled: int
+    """Labels, once an annotator's repeats of an item are merged."""
+    repeats: int
+    counts: dict[str, int] = field(repr=False)
+    unlabelled: int
+    shared_items: int
+    """Those with two labels or more, on which agreement is measured."""
+    unanimous: int
+    ties: int
+    gold: int
+    agreement: float | None
+    cohen_kappa: float | None
+    kappa_pairs: int
+    """How many pairs of annotators `cohen_kappa` is the mean of."""
+    fleiss_kappa: float | None
+    krippendorff_alpha: float | None
+    ordinal_alpha: float | None
+    interval_alpha: float | None
+    masi_alpha: float | None
+    """Of label sets, with credit for their overlap. The other figures count two sets as agreeing only if equal."""
+    label_agreement: dict[str, LabelAgreement] = field(repr=False)
+    mean_words: float | None
+    mtld: float | None
+    by_label: dict[str, TextStats] = field(repr=False)
+    """The items whose gold label, or else majority, is this one."""
+    by_annotator: dict[str, AnnotatorStats] = field(repr=False)
+    pairs: tuple[PairStats, ...] | None = field(repr=False)
+    reading: Account = field(repr=False, compare=False)
+    warnings: tuple[str, ...]
+
+
+def _text_stats(items: Sequence[Sequence[str]], tokens: Mapping[str, list[str]]) -> TextStats:
+    """A text that several items share counts once towards diversity."""
+    length = sum(len(tokens[text]) for texts in items for text in texts)
+    distinct = dict.fromkeys(text for texts in items for text in texts)
+    running = [token for text in distinct for token in tokens[text]]
+    return TextStats(len(items), length / len(items) if length else None, mtld(running))
+
+
+def _named(labels: Iterable[str], counts: Ints) -> dict[str, int]:
+    return dict(zip(labels, counts.tolist(), strict=True))
+
+
+def _by_annotator(corpus: Corpus, pairs: Pairs) -> dict[str, AnnotatorStats]:
+    given = np.zeros((len(corpus.annotators), len(corpus.answers)), np.int64)
+    np.add.at(given, (corpus.votes[:, 1], corpus.votes[:, 2]), 1)
+    by_label, kappas = given @ corpus.marks if corpus.sets else given, pairs.kappa_by_annotator(len(given))
+    return {
+        name: AnnotatorStats(int(given[at].sum()), _named(corpus.labels, by_label[at]), defined(kappas[at]))
+        for at, name in enumerate(corpus.annotators)
+    }
+
+
+def _each_pair(names: Sequence[str], pairs: Pairs) -> tuple[PairStats, ...]:
+    columns = (pairs.first, pairs.second, pairs.shared, pairs.observed, pairs.kappa)
+    return tuple(
+        PairStats(names[first], names[second], shared, observed, defined(kappa))
+        for first, second, shared, observed, kappa in zip(*(column.tolist() for column in columns), strict=True)
+    )
+
+
+def kappa_caveats(corpus: Corpus, pairs: Pairs) -> list[str]:
+    if corpus.anonymous:
+        return ["The votes name no annotators, so there is no Cohen's kappa."]
+    if not len(pairs.shared):
+        return ["No item has labels from two annotators, so agreement cannot be measured."]
+    if (typical := np.median(pairs.shared)) < FEW_SHARED:
+        return [
+            f"The median pair of annotators has only {typical:g} of the items in common, which is too few for Cohen's "
+            "kappa. Rely on Krippendorff's alpha."
+        ]
+    return []
+
+
+def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: int = 0) -> Stats:
+    """`ordered` takes the labels as a scale, `pairs` lists each two annotators, and `seed` breaks ties."""
+    pooled = read_for({}, pooled)
+    if not pooled.annotations:
+        raise UserError("The file holds no annotator's labels. Check it, or name the column with --label-column.")
+    corpus = Corpus.of(pooled, ordered=ordered)
+    counts, truth, between = corpus.counts(), corpus.truth(seed), Pairs.of(corpus)
+    given, answers = answers_by_item(corpus)
+    shared, scale, questions = given[corpus.voters > 1], np.array(positions(corpus.labels)), corpus.questions()
+    won = (truth == 1).T if questions else (truth == at for at in range(len(corpus.labels)))
+    read = [prose(texts) for texts in corpus.texts]
+    tokens = {text: words(text) for text in {text for texts in read for text in texts}}
+    whole = _text_stats(read, tokens)
+    return Stats(
+        items=len(counts),
+        annotators=0 if corpus.anonymous else len(corpus.annotators),
+        labelled=len(corpus.votes),
+        repeats=pooled.labelled - len(corpus.votes),
+        counts=_named(corpus.labels, counts.sum(axis=0)[:, 1] if questions else counts.sum(axis=0)),
+        unlabelled=int((corpus.voters == 0).sum()),
+        shared_items=len(shared),
+        unanimous=int(((shared > 0).sum(axis=1) == 1).sum()),
+        ties=int(((shared == shared.max(axis=1, keepdims=True)).sum(axis=1) > 1).sum()),
+        gold=int((corpus.gold != NO_GOLD).sum()),
+        agreement=observed_agreement(given),
+        cohen_kappa=between.mean_kappa,
+        kappa_pairs=int((~np.isnan(between.kappa)).sum()),
+        fleiss_kappa=fleiss_kappa(given, answers),
+        krippendorff_alpha=alpha_of(corpus),
+        ordinal_alpha=krippendorff_alpha(counts, "ordinal", scale) if ordered else None,
+        interval_alpha=krippendorff_alpha(counts, "interval", scale) if ordered else None,
+        masi_alpha=alpha_of(corpus, by_overlap=True) if questions else None,
+        label_agreement={each.labels[1]: LabelAgreement.of(each) for each in questions},
+        mean_words=whole.mean_words,
+        mtld=whole.mtld,
+        by_label={
+            label: _text_stats([read[item] for item in np.flatnonzero(own)], tokens)
+            for label, own in zip(corpus.labels, won, strict=True)
+        },
+        by_annotator={} if corpus.anonymous else _by_annotator(corpus, between),
+        pairs=_each_pair(corpus.annotators, between) if pairs else None,
+        reading=pooled.account,
+        warnings=(*pooled.warnings, *kappa_caveats(corpus, between)),
+    )

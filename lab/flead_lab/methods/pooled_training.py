@@ -1,0 +1,192 @@
+"""Training on pooled labels, by the same steps as a client's and with the round and the temperature chosen alike."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from flead_common.averaging.rounds import mean_model, mean_temperature, rounds_to_average
+from flead_common.items.annotations import Texts
+from flead_common.learning.fitting import Loss, fit, logits_of
+from flead_common.learning.network import Network
+from flead_common.learning.objectives import Objective, objective_of
+from flead_common.learning.starts import start_pooled
+from flead_common.scoring.best_round import best_round
+from flead_common.scoring.calibration import calibration
+from flead_common.scoring.sums import TEMPERATURES, Sums
+from flead_common.seeds import derive_seed
+from flead_common.study.settings import Settings
+from flead_common.weights import Float32s as Values
+from flead_lab.evaluation.metrics import CLIP, for_any_label, soft_targets
+from flead_lab.evaluation.results import Corpus, Floats, Ints, Point
+from flead_lab.methods.trial import Fitted, Trial
+
+
+def by_answer(logits: Tensor, are_sets: bool) -> Tensor:
+    """Logits whose softmax along the last axis gives the probabilities, as a `Corpus` lays them out."""
+    return torch.stack([torch.zeros_like(logits), logits], -1) if are_sets else logits
+
+
+def tempered(probabilities: Floats, temperature: float) -> Floats:
+    """For one softmax, the same as dividing its logits."""
+    powers = probabilities.clip(CLIP**2) ** (1 / temperature)
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def held_out_sums(trial: Trial, probabilities: Floats) -> Sums:
+    """What a study's clients would report between them."""
+    corpus, counts = trial.held_out, trial.held_out_counts
+    each = (tempered(probabilities, temperature).clip(CLIP) for temperature in (1.0, *TEMPERATURES))
+    loss, *others = (float(-(counts * np.log(given)).sum() / math.prod(counts.shape[1:-1])) for given in each)
+    wrong = probabilities.argmax(-1)[corpus.votes[:, 0]] != corpus.each(lambda question: question.votes[:, 2])
+    return Sums(len(wrong), int((~for_any_label(wrong)).sum()), loss, tuple(others))
+
+
+def calibrated(probabilities: Floats, averaged: Sequence[int], scores: Mapping[int, Sums]) -> Fitted:
+    """From the test probabilities of the `averaged` rounds, of which the last was chosen, and the scores by round."""
+    found = {number: calibration(sums) for number, sums in scores.items() if number and sums.labels}
+    curve = tuple(Point(number, each.cross_entropy, scores[number].accuracy) for number, each in found.items())
+    temperature = mean_temperature(found[number].temperature if number in found else 1.0 for number in averaged)
+    return Fitted(tempered(probabilities, temperature), averaged[-1], curve)
+
+
+@dataclass
+class Model:
+    """The runtime's network, as one method uses it."""
+
+    trial: Trial
+    heads: int = 1
+    """With several, an item's logits are those of each head in turn."""
+    link: Callable[[Tensor], Tensor] = field(default=lambda logits: logits.softmax(-1))
+
+    @cached_property
+    def network(self) -> Network:
+        trial = self.trial
+        items = [*trial.training.texts, *trial.held_out.texts, *trial.test]
+        return trial.runtime.load(self._shape, items, trial.progress).network
+
+    @property
+    def _shape(self) -> Settings:
+        settings = self.trial.settings
+        outputs = tuple(f"output {number}" for number in range(self.heads * len(settings.labels)))
+        return settings if self.heads == 1 else replace(settings, labels=outputs, aliases={}, discard=(), ordered=False)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.network.model.device)
+
+    @cached_property
+    def objective(self) -> Objective:
+        settings = self.trial.settings
+        return objective_of(settings.task, settings.labels, settings)
+
+    def towards(self, shares: Floats) -> Loss:
+        """The clients' own loss, against a row of the labels' shares for each item."""
+        wanted = torch.tensor(shares, dtype=torch.float32, device=self.device)
+        return lambda logits, rows: self.objective.training_losses(logits, wanted[rows])
+
+    def restart(self, items: Sequence[Texts], shares: Floats | None = None) -> None:
+        """From where the federation would start with these labels. Without `shares`, they are all the votes."""
+        trial = self.trial
+        shares = shares_of(trial, lambda corpus: soft_targets(corpus.counts())) if shares is None else shares
+        self.network.load(trial.runtime.start(self._shape, [*trial.training.texts, *trial.held_out.texts]))
+        for_each_head = np.tile(shares, self.heads) / (1 if trial.training.sets else self.heads)
+        start_pooled(self.network, items, for_each_head, self._shape)
+
+    def train(
+        self, items: Sequence[Texts], loss: Loss, number: int, name: str = "", extra: Iterable[nn.Parameter] = ()
+    ) -> None:
+        """One round. That of the closed form was done by `restart`."""
+        if not (settings := self.trial.settings).is_closed_form(number):
+            seed = derive_seed("training", settings.seed, number, name)
+            fit(self.network, items, loss, settings.in_round(number), seed, extra=extra)
+
+    def probabilities(self, items: Sequence[Texts]) -> Floats:
+        """The mean of the heads' probabilities."""
+        logits = logits_of(self.network, items).double().unflatten(1, (self.heads, -1))
+        mean = self.link(by_answer(logits, bool(self.trial.training.sets))).clamp(min=CLIP**2).mean(1)
+        return np.asarray((mean / mean.sum(-1, keepdim=True)).numpy())
+
+    def at_best_round(self, one_round: Callable[[int], None], shares: Floats | None = None) -> Fitted:
+        trial, scores = self.trial, dict[int, Sums]()
+        most, kept = trial.settings.averaged_rounds, dict[int, Mapping[str, Values]]()
+        averaged: list[int] = []
+        self.restart(trial.training.texts, shares)
+        for number in range(1, trial.rounds + 1):
+            trial.progress("Training", number - 1, trial.rounds)
+            one_round(number)
+            scores[number] = held_out_sums(trial, self.probabilities(trial.held_out.texts))
+            kept = {each: weights for each, weights in kept.items() if each in averaged or each > number - most}
+            kept[number] = self.network.weights()
+            if best_round(scores, number).round == number:
+                averaged = rounds_to_average(number, most, kept)
+        self.network.load(mean_model([kept[number] for number in averaged]))
+        return calibrated(self.probabilities(trial.test), averaged, scores)
+
+    def fitted(self, loss: Loss, extra: Sequence[nn.Parameter] = (), shares: Floats | None = None) -> Fitted:
+        """Under one loss on all the training items."""
+        items = self.trial.training.texts
+        return self.at_best_round(lambda number: self.train(items, loss, number, extra=extra), shares)
+
+
+Targets = Callable[[Corpus], Floats | Ints]
+"""From votes for one label an item, to each item's label or its row of probabilities."""
+
+
+def shares_of(trial: Trial, targets: Targets) -> Floats:
+    """A row for each training item, with the probability of each label. Those of a set are found one by one."""
+
+    def rows(question: Corpus) -> Floats:
+        found = targets(question)
+        return np.asarray(found if found.ndim == 2 else np.eye(len(question.labels))[found.astype(int)], np.float64)
+
+    return trial.training.each(rows)[..., 1] if trial.training.sets else rows(trial.training)
+
+
+def on_targets(trial: Trial, targets: Targets) -> Fitted:
+    model, shares = Model(trial), shares_of(trial, targets)
+    return model.fitted(model.towards(shares), shares=shares)
+
+
+def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
+    """A model for each annotator, on their labels alone: its held-out and its test probabilities after each round."""
+    model, corpus = Model(trial), trial.training
+    for who, name in enumerate(corpus.annotators):
+        trial.progress("Training", who, len(corpus.annotators))
+        own = corpus.votes[corpus.votes[:, 1] == who]
+        items, shares = [corpus.texts[item] for item in own[:, 0]], corpus.marks[own[:, 2]] * 1.0
+        loss, rounds = model.towards(shares), []
+        model.restart(items, shares)
+        for number in range(1, trial.rounds + 1):
+            model.train(items, loss, number, name)
+            rounds.append(model.probabilities([*trial.held_out.texts, *trial.test]))
+        held_out, test = np.split(np.array(rounds), [len(trial.held_out.texts)], axis=1)
+        yield held_out, test
+
+
+def at_best_of(trial: Trial, held_out: Floats, test: Floats) -> Fitted:
+    """From probabilities after each round. These are averaged over rounds, where other methods' weights are."""
+    scores = {number: held_out_sums(trial, probabilities) for number, probabilities in enumerate(held_out, 1)}
+    chosen = best_round(scores, len(scores)).round
+    averaged = rounds_to_average(chosen, trial.settings.averaged_rounds, range(chosen))
+    return calibrated(test[np.subtract(averaged, 1)].mean(0), averaged, scores)
+
+
+def over_votes(trial: Trial, device: torch.device, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Loss:
+    """An item's loss is the mean over its votes of `each(its logits, the annotator, their label)`."""
+    corpus = trial.training
+    table = np.full((len(corpus.texts), len(corpus.annotators)), -1, np.int32 if corpus.sets else np.int16)
+    table[corpus.votes[:, 0], corpus.votes[:, 1]] = corpus.votes[:, 2]
+    labels = torch.tensor(table, device=device)
+
+    def loss(logits: Tensor, rows: Tensor) -> Tensor:
+        given = labels[rows].long()
+        item, who = (given >= 0).nonzero(as_tuple=True)
+        losses = each(logits[item], who, given[item, who])
+        return losses.new_zeros(len(rows)).index_add(0, item, losses) / (given >= 0).sum(1)
+
+    return loss

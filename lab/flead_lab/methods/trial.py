@@ -1,0 +1,145 @@
+"""What a method is given, and what it gives back. It never sees a gold label, or a vote on a test item."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from flead_common.algorithms.decision import preferences
+from flead_common.errors import UserError
+from flead_common.items.annotations import Example, Texts, item_key
+from flead_common.seeds import derive_seed, is_held_out
+from flead_common.study.settings import Settings
+from flead_common.study.tasks import MULTI_LABEL
+from flead_common.tables.repeats import LastLabels
+from flead_lab.evaluation.results import NO_GOLD, Corpus, Floats, Ints, Point
+from flead_lab.evaluation.splits import Split
+from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
+
+
+class Fitted(NamedTuple):
+    probabilities: Floats
+    """A row for each test item."""
+    round: int | None = None
+    curve: tuple[Point, ...] = ()
+
+
+def _part(corpus: Corpus, items: Sequence[int]) -> Corpus:
+    """In the order of the items' hashes, so that the order of a file's rows changes nothing."""
+    ordered = sorted(items, key=lambda item: item_key(corpus.texts[item]))
+    places = np.full(len(corpus.texts), -1)
+    places[ordered] = range(len(ordered))
+    votes = corpus.votes[places[corpus.votes[:, 0]] >= 0]
+    votes[:, 0] = places[votes[:, 0]]
+    people = sorted(np.unique(votes[:, 1]), key=corpus.annotators.__getitem__)
+    numbers = np.full(len(corpus.annotators), -1)
+    numbers[people] = range(len(people))
+    votes[:, 1] = numbers[votes[:, 1]]
+    names, texts = tuple(corpus.annotators[at] for at in people), [corpus.texts[item] for item in ordered]
+    votes, gold = votes[np.lexsort(votes.T)], np.full(len(ordered), NO_GOLD)
+    return replace(corpus, annotators=names, texts=texts, votes=votes, gold=gold)
+
+
+def files_of(corpus: Corpus, items: Ints) -> dict[str, list[Example]]:
+    """Each annotator's labels of these items, as their client would read them."""
+    files: dict[str, LastLabels] = {}
+    for item, who, label in corpus.votes[np.isin(corpus.votes[:, 0], items)].tolist():
+        files.setdefault(corpus.annotators[who], LastLabels()).add(corpus.texts[item], corpus.answers[label])
+    return {name: list(file.by_item.values()) for name, file in files.items()}
+
+
+@dataclass(frozen=True)
+class Trial:
+    training: Corpus
+    held_out: Corpus
+    """The items that a study's clients would hold out. They choose every method's round."""
+    test: Sequence[Texts]
+    clients: dict[str, list[Example]]
+    """Each annotator's file: their labels of the training and the held-out items."""
+    settings: Settings
+    runtime: Runtime
+    dealt_to: int
+    """How many clients there are when votes are dealt out at random."""
+    progress: StageProgress = quietly
+
+    @classmethod
+    def of(
+        cls,
+        corpus: Corpus,
+        split: Split,
+        settings: Settings,
+        runtime: Runtime,
+        dealt_to: int | None,
+        progress: StageProgress,
+    ) -> "Trial":
+        sides: tuple[list[int], list[int]] = [], []
+        for item in split.training:
+            sides[is_held_out(corpus.texts[item], settings.seed, settings.holdout)].append(item)
+        if not sides[0]:
+            raise UserError("Every item is held out or tested on. Label more items, or lower holdout.")
+        clients = files_of(corpus, split.training)
+        training, held_out = (_part(corpus, side) for side in sides)
+        test = [corpus.texts[item] for item in split.test]
+        return cls(training, held_out, test, clients, settings, runtime, dealt_to or len(clients), progress)
+
+    @property
+    def rounds(self) -> int:
+        """For a method on pooled labels: as many passes over each label as the federation makes (FLEAD, 4.4)."""
+        return math.ceil(self.settings.rounds * min(self.settings.sample or math.inf, self.dealt_to) / self.dealt_to)
+
+    @cached_property
+    def held_out_counts(self) -> Ints:
+        return self.held_out.counts()
+
+    @property
+    def preferences(self) -> tuple[float, ...]:
+        """What every method's probabilities are multiplied by before a label is chosen, as `decision` says."""
+        counts = self.training.counts().sum(axis=0).clip(0.5)
+        shares = (counts / counts.sum(axis=-1, keepdims=True))[:, 1] if self.training.sets else counts
+        return tuple(preferences(self.settings.decision, shares, self.settings.task).tolist())
+
+    def leaders(self, scores: Floats | Ints) -> Ints:
+        """Each training item's label with the highest score. The seed breaks a tie."""
+        leading = np.isclose(scores, scores.max(axis=1, keepdims=True), rtol=0, atol=1e-9)
+        chosen: Ints = leading.argmax(axis=1)
+        for item in np.flatnonzero(leading.sum(axis=1) > 1).tolist():
+            tied = np.flatnonzero(leading[item])
+            draw = derive_seed("training tie", self.settings.seed, item_key(self.training.texts[item]).hex())
+            chosen[item] = tied[draw % len(tied)]
+        return chosen
+
+
+class Method(NamedTuple):
+    name: str
+    description: str
+    """A sentence for the report: what it does, and where it departs from its paper."""
+    run: Callable[[Trial], Fitted]
+    needs_names: bool = False
+    """Whether it has to know who cast each vote."""
+    is_wide: bool = False
+    """Whether its model has outputs for each annotator."""
+    needs_gradients: bool = False
+    """Whether it has a loss of its own, which has no closed form."""
+    needs_held_out: bool = False
+    needs_one_label: bool = False
+    """Whether it has no meaning for sets of labels."""
+    task: str | None = None
+    """The one task that it suits, if it does not suit all."""
+
+    def obstacle(self, settings: Settings, is_anonymous: bool) -> str:
+        """Why it cannot be run. Empty if it can."""
+        task = settings.task
+        if self.needs_names and is_anonymous:
+            return "has to know who cast each vote, and the file does not say"
+        if (
+            (self.task or task) != task
+            or (self.is_wide and task == "preference")
+            or (self.needs_one_label and task == MULTI_LABEL)
+        ):
+            return f"does not suit the task {task}"
+        if self.needs_gradients and settings.tuning == "linear":
+            return "is trained by gradient steps, and tuning: linear takes none"
+        return "is chosen on held-out items, and holdout is 0" if self.needs_held_out and not settings.holdout else ""

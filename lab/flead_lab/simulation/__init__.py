@@ -1,0 +1,1 @@
+"""A study in one process, on pooled labels."""

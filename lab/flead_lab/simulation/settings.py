@@ -1,0 +1,54 @@
+"""A study's settings for a pooled file, which supplies what an operator would have to type."""
+
+from collections.abc import Sequence
+
+from flead_common.algorithms.closed_form import items_needed
+from flead_common.errors import UserError
+from flead_common.items.annotations import Texts
+from flead_common.study.model_pin import sized_model
+from flead_common.study.presets import Values, settings_from, with_defaults
+from flead_common.study.settings import Settings
+from flead_common.tables import Pooled
+from flead_common.tables.vocabulary import is_number
+from flead_lab.evaluation.metrics import require_numbers
+
+
+def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) -> Settings:
+    if not items or len(labels) < 2:
+        raise UserError(f"The file has {len(labels)} different labels, and training needs two. Check its columns.")
+    complete = with_defaults({"labels": tuple(labels), **values})
+    if isinstance(model := complete.get("model"), str):
+        complete["model"] = sized_model(model, items[0])
+    # No round of the lab's is resumed from an earlier one, and a whole model's checkpoint is large.
+    settings = settings_from({"keep_checkpoints": 2, **complete})
+    if unknown := [label for label in labels if label not in settings.labels]:
+        raise UserError(f"labels: the file also has {', '.join(map(repr, unknown))}. Add them, or leave labels out.")
+    return settings
+
+
+def labels_of(files: Sequence[Pooled], values: Values) -> tuple[str, ...]:
+    """Those of any of the files. Numbers are in their order, even if the first file lacks one."""
+    labels = tuple(dict.fromkeys(label for file in files for label in file.labels))
+    if "labels" not in values and str(values.get("ordered")).lower() in ("true", "yes"):
+        require_numbers(labels, "--set labels=low,middle,high")
+    return tuple(sorted(labels, key=float)) if len(files) > 1 and all(map(is_number, labels)) else labels
+
+
+def fewest_labels(settings: Settings) -> int:
+    """An annotator with fewer gives no update."""
+    closed_form = items_needed(settings.task, settings.labels, settings) if settings.tuning == "linear" else 0
+    return max(settings.min_labels, closed_form)
+
+
+def require_enough_items(settings: Settings, dimensions: int, counts: Sequence[int]) -> None:
+    """`counts` has each annotator's training items. A real study would wait for more, which a file never gets."""
+    quorum, needed = settings.needed_updates, items_needed(settings.task, settings.labels, settings, dimensions)
+    if len(counts) >= quorum and (count := sorted(counts)[-quorum]) < needed:
+        most = count * (dimensions + 1) // needed - 1
+        remedy = (
+            f"Use --set dimensions={most}, or another tuning and start" if most > 0 else "Use another tuning and start"
+        )
+        raise UserError(
+            f"With dimensions {dimensions}, an annotator needs {needed} training items for the closed form, "
+            f"so that their sums hide their labels. Fewer than {quorum} annotators have over {count}. {remedy}."
+        )

@@ -1,0 +1,177 @@
+"""From a checkpoint to a model folder, stock where the task has a stock class. It needs no running server."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from flead_common.algorithms.decision import preferences
+from flead_common.averaging.rounds import mean_model, mean_temperature
+from flead_common.errors import UserError
+from flead_common.files import new_folder, partial_path
+from flead_common.study.exported import is_timm, read_config, write_card
+from flead_common.study.label_noise import noise_of
+from flead_common.study.model_pin import ModelPin, fetch_model
+from flead_common.study.recipe import Recipe
+from flead_common.study.schema import build
+from flead_common.study.settings import Settings
+from flead_common.study.trained import Finish, pack
+from flead_common.weights import Float32s
+from flead_server.export.model_card import BYLINE, model_card
+from flead_server.membership.undone import require_none_pending
+from flead_server.storage.checkpoints import Checkpoint, Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import CurvePoint, Record
+from flead_server.storage.identity import Identity
+from flead_server.storage.stored import Damaged
+
+
+@dataclass(frozen=True)
+class Exported:
+    round: int
+    reason: str
+    temperature: float = 1.0
+
+
+def _settings(folder: StudyFolder, warn: Callable[[str], None]) -> Settings | None:
+    try:
+        return folder.settings()
+    except UserError as error:
+        warn(f"{error} Until then, an export is one round, and no mean of several.")
+        return None
+
+
+def _best(store: Checkpoints, newest: Record, most: int, warn: Callable[[str], None]) -> tuple[list[Checkpoint], str]:
+    """The best round comes last, after those that it is averaged with."""
+    opened: dict[int, Checkpoint] = {}
+
+    def is_whole(number: int) -> bool:
+        try:
+            opened[number] = opened.get(number) or store.open(number)
+        except Damaged as damage:
+            warn(f"The checkpoint of round {number} is damaged ({damage.path.name}) and is skipped.")
+        return number in opened
+
+    if not (found := newest.export(store.rounds(), most, is_whole)):
+        raise UserError("No round has a whole checkpoint yet, so there is nothing to export. See 'flead status'.")
+    return [opened[number] for number in found.rounds], found.reason
+
+
+def _chosen(store: Checkpoints, newest: Record, wanted: int | str) -> tuple[list[Checkpoint], str]:
+    number = wanted if isinstance(wanted, int) else newest.round
+    if number not in store.rounds():
+        kept = ", ".join(map(str, store.rounds()))
+        raise UserError(f"--round: there is no checkpoint of round {number}. Choose one of {kept}.")
+    return [store.open(number)], "the last" if wanted == "last" else "chosen by the operator"
+
+
+def _is_export(path: Path) -> bool:
+    card = path / "README.md"
+    return card.is_file() and BYLINE.encode() in card.read_bytes()
+
+
+def check_target(out: Path, force: bool) -> bool:
+    """Refuses a place where an export would destroy something. Returns whether an earlier one is to be replaced."""
+    is_taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
+    if is_taken and not (force and _is_export(out)):
+        remedy = "or add --force to replace that model" if _is_export(out) else "since it is not an exported model"
+        raise UserError(f"{out} already exists. Name a new folder, {remedy}.")
+    return is_taken
+
+
+def _preferences(record: Record, recipe: Recipe, warn: Callable[[str], None]) -> tuple[float, ...]:
+    if recipe.decision == "accuracy":
+        return ()
+    counted = [point.sums for point in record.curve if point.sums.given]
+    if not counted:
+        warn("decision: this study has no counts of its labels, so the model chooses the likeliest label.")
+        return ()
+    shares, task = np.divide(counted[-1].given, counted[-1].labels), record.frozen["task"]
+    if noise := noise_of(task, record.frozen["labels"], record.frozen.get("label_epsilon")):
+        shares = noise.before(shares)
+    return tuple(preferences(recipe.decision, shares.clip(0.5 / counted[-1].labels), task).round(4).tolist())
+
+
+@dataclass(frozen=True)
+class _Trained:
+    record: Record
+    curve: tuple[CurvePoint, ...]
+    reason: str
+    pin: ModelPin
+    weights: Mapping[str, Float32s]
+    finish: Finish
+
+    @classmethod
+    def of(cls, folder: StudyFolder, wanted: int | str, warn: Callable[[str], None]) -> "_Trained":
+        store, settings = Checkpoints(folder.checkpoints), _settings(folder, warn)
+        newest = store.newest_record()
+        if newest is None:
+            raise UserError(f"{folder.path} has no checkpoint yet. Run 'flead server' until a round is done.")
+        if wanted == "best":
+            checkpoints, reason = _best(store, newest, settings.averaged_rounds if settings else 1, warn)
+        else:
+            checkpoints, reason = _chosen(store, newest, wanted)
+        record, pin = checkpoints[-1].record, Identity.read(folder).pin
+        # The study's pin follows a model folder that has moved, where an old record still has its former place.
+        pin = pin if pin and pin.fingerprint == record.model.fingerprint else record.model
+        known = {entry.name for entry in fields(Recipe)}
+        recipe = build(Recipe, {key: value for key, value in record.training.items() if key in known})
+        # In an export these shape no weight, so the operator may still change them.
+        recipe = replace(recipe, decision=(settings or recipe).decision, ordered=(settings or recipe).ordered)
+        temperature = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)
+        finish = Finish(recipe, temperature, _preferences(newest, recipe, warn))
+        record = (
+            replace(record, training={**record.training, "decision": recipe.decision}) if finish.preferences else record
+        )
+        return cls(record, newest.curve, reason, pin, mean_model([each.weights for each in checkpoints]), finish)
+
+    def card(self, pretrained: Path | None, temperature: float) -> str:
+        has_timm = self.record.frozen["task"] == "images" and is_timm(read_config(pretrained or fetch_model(self.pin)))
+        return model_card(self.record, self.curve, self.reason, is_timm=has_timm, temperature=temperature)
+
+
+def packed_model(folder: StudyFolder, warn: Callable[[str], None]) -> bytes:
+    """The best round, for `unpack_model` to make the same folder from as `export` does. It needs no torch."""
+    require_none_pending(folder)
+    trained = _Trained.of(folder, "best", warn)
+    return pack(trained.weights, trained.finish, trained.card(None, trained.finish.temperature))
+
+
+def export(
+    folder: StudyFolder,
+    out: Path,
+    wanted: int | str,
+    model_folder: Path | None,
+    warn: Callable[[str], None],
+    *,
+    force: bool = False,
+    calibrate: bool = True,
+) -> Exported:
+    """`wanted` is a round, "best" or "last". With `force`, an earlier export's files are replaced, and nothing else."""
+    folder.require()
+    require_none_pending(folder)
+    is_taken = check_target(out, force)
+    trained = _Trained.of(folder, wanted, warn)
+    pretrained, frozen = fetch_model(trained.pin, model_folder), trained.record.frozen
+
+    from flead_common.learning.network import Base
+    from flead_common.learning.packed import write_model
+
+    base = Base(frozen["task"], pretrained, trained.pin.fingerprint, tuple(frozen["labels"]))
+    finish = trained.finish if calibrate else trained.finish._replace(temperature=1.0)
+    target = partial_path(out.resolve()) if is_taken else out.resolve()
+    with new_folder(target) as partial:
+        temperature = write_model(base, trained.weights, finish, partial)
+        write_card(partial, trained.card(pretrained, temperature))
+    if is_taken:
+        _move_into(out, target)
+    return Exported(trained.record.round, trained.reason, temperature)
+
+
+def _move_into(out: Path, new: Path) -> None:
+    for file in [path for path in new.rglob("*") if path.is_file()]:
+        (place := out / file.relative_to(new)).parent.mkdir(exist_ok=True)
+        file.replace(place)
+    shutil.rmtree(new)

@@ -1,0 +1,1 @@
+"""Who belongs to a study: invitations, certificates, samples and departures."""

@@ -1,0 +1,167 @@
+"""What an operator does to a study, whether or not its server is running."""
+
+import secrets
+import unicodedata
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from flead_common.errors import UserError, did_you_mean
+from flead_common.files import write_file
+from flead_common.locks import exclusive
+from flead_common.study.certificates import common_name, fingerprint
+from flead_common.study.kit import Kit
+from flead_common.study.settings import Settings
+from flead_server.events import Kind, timestamp
+from flead_server.membership.authority import Authority, Credentials, pem
+from flead_server.membership.roster import Roster, RosterEntry
+from flead_server.membership.server_certificate import SERVER_DAYS, follow_address, install, next_server_certificate
+from flead_server.membership.undone import require_none_pending
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.identity import Identity, settle_terms
+from flead_server.storage.study_file import render
+
+KIT_DAYS = 365
+_LONGEST_NAME = 64
+Pair = tuple[Path, Path]
+"""The files of a certificate and of its key."""
+
+
+def editing(folder: StudyFolder) -> AbstractContextManager[None]:
+    folder.require()
+    return exclusive(folder.edit_lock, f"Another command is changing {folder.path}. Let it end first.", patience=600)
+
+
+def create_study(
+    folder: StudyFolder, settings: Settings, authority: Authority | None = None, server: Pair | None = None
+) -> None:
+    if any(path.exists() for path in (folder.study_yaml, folder.checkpoints, folder.certs, folder.roster)):
+        raise UserError(f"{folder.path} already holds a study, or part of one. Name a new folder.")
+    identity = Identity(secrets.token_hex(8))
+    authority = authority or Authority.create(identity.id)
+    credentials = next_server_certificate(folder, authority, identity.id, settings.address.host, brought=server)
+    folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.certs.mkdir(mode=0o700)
+    # The folder holds keys, and may well lie inside somebody's repository.
+    write_file(folder.certs / ".gitignore", b"*\n")
+    AuditLog(folder.audit).note(Kind.CREATED, study=identity.id)
+    authority.write(folder.certs)
+    install(folder, credentials)
+    identity.write(folder)
+    Roster.create(folder.roster)
+    write_file(folder.study_yaml, render(settings).encode())
+
+
+def _checked_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name.strip())
+    if not name or not name.isprintable() or len(name.encode()) > _LONGEST_NAME:
+        raise UserError(
+            f"{name!r} cannot be a name. Use one line of at most {_LONGEST_NAME} bytes; a pseudonym will do."
+        )
+    return name
+
+
+def _check_overwrite(out: Path, study: str, name: str) -> None:
+    with suppress(UserError, OSError):
+        old = Kit.read(out)
+        if (old.terms.study, old.name) == (study, name):
+            return
+    if out.exists():
+        raise UserError(f"{out} already exists, and is not a kit of {name} for this study. Choose another --out.")
+
+
+def _brought(authority: Authority, files: Pair, name: str, known: RosterEntry | None) -> Credentials:
+    credentials = authority.accept(*files, ExtendedKeyUsageOID.CLIENT_AUTH)
+    if known and fingerprint(credentials.certificate) in known.revoked:
+        raise UserError(f"{files[0]} was revoked. Have your CA issue a new certificate.")
+    with suppress(ValueError):
+        if common_name(credentials.certificate) == name:
+            return credentials
+    raise UserError(f"{files[0]} is not for {name}. Give a certificate whose common name is the annotator's name.")
+
+
+def invite(
+    folder: StudyFolder, name: str, out: Path, *, renew: bool = False, days: float = KIT_DAYS, own: Pair | None = None
+) -> Kit:
+    """A renewed kit joins the earlier ones, which work until they expire, so that a running client is not cut off."""
+    name, settings = _checked_name(name), folder.settings()
+    with editing(folder):
+        require_none_pending(folder)
+        roster, authority = Roster(folder.roster), Authority.of(folder.certs)
+        known = roster.everyone().get(name)
+        if twin := next((old for old in roster.everyone() if old != name and old.casefold() == name.casefold()), None):
+            raise UserError(f"'{name}' differs from the annotator '{twin}' only in case. Use '{twin}' or another name.")
+        if renew and not (known and known.is_invited):
+            raise UserError(f"'{name}' has no kit to renew.{did_you_mean(name, roster.invited()) or ' Drop --renew.'}")
+        if known and known.is_invited and not renew:
+            raise UserError(
+                f"'{name}' is already invited. For a new kit, add --renew. If the old one is lost or stolen, run "
+                "'flead revoke' first, and invite them again."
+            )
+        terms = settle_terms(folder, settings)
+        _check_overwrite(out, terms.study, name)
+        follow_address(folder, terms.study, settings.address.host)
+        credentials = _brought(authority, own, name, known) if own else authority.issue(name, terms.study, days)
+        kit = Kit(settings.address, terms, pem(authority.chain), pem(credentials.chain), credentials.key_pem)
+        # The kit first: rounds would wait for ever for someone on the roster whose kit was never written.
+        out.parent.mkdir(parents=True, exist_ok=True)
+        kit.write(out)
+        certificate, expires = fingerprint(credentials.certificate), kit.expires.timestamp()
+        # Whoever is invited again gets a new node, so nothing that the revoked kit sent counts as theirs.
+        node = known.node if known and known.is_invited else roster.next_node()
+        admitted = {**(known.certificates if known else {}), certificate: expires}
+        roster.put(RosterEntry(name, node, admitted, terms.fingerprint, known.revoked if known else ()))
+        AuditLog(folder.audit).note(Kind.INVITED, annotator=name, certificate=certificate, expires=timestamp(expires))
+    return kit
+
+
+def find_annotator(folder: StudyFolder, name: str) -> RosterEntry:
+    everyone = Roster(folder.roster).everyone()
+    known = everyone.get(unicodedata.normalize("NFC", name.strip()))
+    if known is None:
+        hint = did_you_mean(name, everyone) or " 'flead status' lists those who are."
+        raise UserError(f"'{name}' is not an annotator of this study.{hint}")
+    return known
+
+
+def shut_out(folder: StudyFolder, known: RosterEntry) -> None:
+    """The caller holds the edit lock."""
+    if known.is_invited:
+        Roster(folder.roster).put(replace(known, certificates={}, revoked=(*known.revoked, *known.certificates)))
+        AuditLog(folder.audit).note(Kind.REVOKED, annotator=known.name)
+
+
+def revoke(folder: StudyFolder, name: str) -> None:
+    with editing(folder):
+        shut_out(folder, find_annotator(folder, name))
+
+
+def renew_server(
+    folder: StudyFolder, *, days: float = SERVER_DAYS, authority: Authority | None = None, own: Pair | None = None
+) -> Credentials:
+    """With `authority`, the study changes its CA too, and the former one's files are kept beside the new."""
+    host = folder.settings().address.host
+    with editing(folder):
+        issuer = authority or Authority.of(folder.certs)
+        credentials = next_server_certificate(folder, issuer, Identity.read(folder).id, host, days, own)
+        if authority:
+            mark = secrets.token_hex(3)
+            for path in filter(Path.exists, (folder.certs / "ca.crt", folder.certs / "ca.key")):
+                write_file(path.with_name(f"former-{mark}-{path.name}"), path.read_bytes(), private=True)
+            authority.write(folder.certs)
+        install(folder, credentials)
+    return credentials
+
+
+def set_paused(folder: StudyFolder, paused: bool) -> None:
+    with editing(folder):
+        if paused == folder.pause_mark.exists():
+            return
+        if paused:
+            write_file(folder.pause_mark, b"")
+        else:
+            folder.pause_mark.unlink()
+        AuditLog(folder.audit).note(Kind.PAUSED if paused else Kind.RESUMED)

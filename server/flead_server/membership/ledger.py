@@ -1,0 +1,72 @@
+"""`withdrawals.json`: every withdrawal, begun or done. Whoever writes it holds the study's edit lock."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from flead_common.study import records
+from flead_server.membership.sampling import Absences, Sampling
+from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """What a withdrawal deletes."""
+
+    completed: int
+    """The last completed round before it."""
+    back_to: int
+    """The last that stands."""
+    checkpoints: list[str]
+    """The names of their folders."""
+    final_scores: list[int]
+    """Rounds that stand, but whose scores from a last exchange do not."""
+    answers: list[str]
+    """The names of files in the spool."""
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    number: int
+    name: str
+    node: int
+    """Someone who is invited again afterwards has a higher one."""
+    begun_at: float
+    loss: Deletion | None = None
+    """Fixed before anything is deleted, since the deleting destroys what it is worked out from."""
+    is_done: bool = False
+
+
+@dataclass(frozen=True)
+class Ledger:
+    withdrawals: Mapping[int, Withdrawal] = field(default_factory=dict)
+    sampling: Sampling = field(default_factory=Sampling)
+
+    @property
+    def pending(self) -> list[Withdrawal]:
+        return [each for each in self.withdrawals.values() if not each.is_done]
+
+    def covering(self, name: str, node: int) -> Withdrawal | None:
+        return next((each for each in self.withdrawals.values() if each.name == name and each.node >= node), None)
+
+    def put(self, withdrawal: Withdrawal, sampling: Sampling | None = None) -> "Ledger":
+        return Ledger({**self.withdrawals, withdrawal.number: withdrawal}, sampling or self.sampling)
+
+    @classmethod
+    def read(cls, folder: StudyFolder) -> "Ledger":
+        return stored.load(folder.withdrawals, cls._parse) if folder.withdrawals.exists() else cls()
+
+    @classmethod
+    def _parse(cls, raw: dict[str, Any]) -> "Ledger":
+        entries = records.load(list[Withdrawal], raw["withdrawals"])
+        repeats = {each.pop("round"): records.load(Absences, each) for each in raw["repeats"]}
+        return cls({each.number: each for each in entries}, Sampling(repeats))
+
+    def write(self, folder: StudyFolder) -> None:
+        repeats = [
+            {"round": number, "uninvited": sorted(absent.uninvited), "missed": sorted(absent.missed)}
+            for number, absent in self.sampling.repeats.items()
+        ]
+        withdrawals = [asdict(each) for each in self.withdrawals.values()]
+        stored.store(folder.withdrawals, {"withdrawals": withdrawals, "repeats": repeats})

@@ -1,0 +1,96 @@
+"""`undone.json`: withdrawals and revocations that clients have heard of, and that this folder lacks.
+
+That happens when the folder is restored from a backup. The study is held until the operator has repeated them.
+"""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+
+from flead_common.errors import UserError
+from flead_common.files import signature
+from flead_common.protocol.marks import REVOKED, WITHDRAWN, mark, spelled
+from flead_common.study import records
+from flead_server.membership.ledger import Ledger
+from flead_server.membership.roster import Roster
+from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+
+
+class Undone:
+    def __init__(self, folder: StudyFolder) -> None:
+        self._folder, self._path = folder, folder.path / "undone.json"
+        self._heard: set[str] = set()
+        if self._path.exists():
+            self._heard = set(stored.load(self._path, lambda raw: records.load(list[str], raw["marks"])))
+        self._seen: object = None
+        self._marks = ""
+        self._impossible: Mapping[str, str] = {}
+        """The marks that no client could have heard from this folder, each with its annotator."""
+
+    @cached_property
+    def _roster(self) -> Roster:
+        return Roster(self._folder.roster)
+
+    def _look(self) -> None:
+        if (now := (signature(self._folder.roster), signature(self._folder.withdrawals))) != self._seen:
+            with suppress(UserError, OSError):
+                ledger = Ledger.read(self._folder)
+                self._marks, self._impossible = spelled(self._shut_out(ledger)), dict(self._in_force(ledger))
+                self._seen = now
+
+    def _shut_out(self, ledger: Ledger) -> Iterator[str]:
+        everyone = self._roster.everyone()
+        yield from (mark(REVOKED, certificate) for each in everyone.values() for certificate in each.revoked)
+        for withdrawal in ledger.withdrawals.values():
+            if (known := everyone.get(withdrawal.name)) and known.node == withdrawal.node:
+                yield from (mark(WITHDRAWN, certificate) for certificate in known.revoked)
+
+    def _in_force(self, ledger: Ledger) -> Iterator[tuple[str, str]]:
+        for name, known in self._roster.everyone().items():
+            yield from ((mark(REVOKED, certificate), name) for certificate in known.certificates)
+            if not ledger.covering(name, known.node):
+                yield from ((mark(WITHDRAWN, each), name) for each in known.certificates or known.revoked[-1:])
+
+    @property
+    def marks(self) -> str:
+        """For clients to remember."""
+        self._look()
+        return self._marks
+
+    def hear(self, marks: str) -> bool:
+        """What a client remembers. Whether it is news."""
+        self._look()
+        if news := (self._impossible.keys() & marks.split()) - self._heard:
+            self._heard = self._heard | news
+            with suppress(OSError):
+                stored.store(self._path, {"marks": sorted(self._heard)})
+        return bool(news)
+
+    @property
+    def advice(self) -> str:
+        """Empty unless the study is held."""
+        if not self._heard:
+            return ""
+        self._look()
+        kinds = {self._impossible[each]: each[0] for each in sorted(self._heard & self._impossible.keys())}
+        commands = [
+            shlex.join(["flead", "withdraw" if kind == WITHDRAWN else "revoke", str(self._folder.path), name])
+            for name, kind in kinds.items()
+        ]
+        facts = [f"{name} was {'withdrawn' if kind == WITHDRAWN else 'revoked'}" for name, kind in kinds.items()]
+        return (
+            "The study is held, because its folder seems to be restored from a backup: a client remembers that "
+            f"{' and '.join(facts)}, and the folder does not. It goes on once you have run: {' && '.join(commands)}"
+        ) * bool(kinds)
+
+
+def require_none_pending(folder: StudyFolder) -> None:
+    """Until a withdrawal is done, the checkpoints may still hold the annotator's work."""
+    if pending := Ledger.read(folder).pending:
+        raise UserError(
+            f"The withdrawal of {pending[0].name} is not finished. Run 'flead withdraw' for them again, and then this."
+        )
+    if advice := Undone(folder).advice:
+        raise UserError(advice)

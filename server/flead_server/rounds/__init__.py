@@ -1,0 +1,1 @@
+"""The round loop, and how each round's answers are collected."""

@@ -1,0 +1,94 @@
+"""The round loop: equations 2 and 3 of the FLEAD paper, with a checkpoint after each round."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from flead_common.algorithms import algorithm_of
+from flead_common.protocol.messages import Instruction
+from flead_common.protocol.words import State
+from flead_common.study.settings import Settings
+from flead_server.events import Events, Kind
+from flead_server.rounds.collection import Collected, Collecting, some_of
+from flead_server.storage.checkpoints import Checkpoint, Checkpoints, without_final_score
+from flead_server.storage.disk_full import retry_while_disk_is_full
+from flead_server.storage.history import FEWEST_SCORERS, CurvePoint, Record
+
+
+def report_closed(record: Record, checkpoint: str, events: Events) -> None:
+    text = f"Round {record.round} is done, with updates from {some_of(record.members)}."
+    facts = {"members": list(record.members), "checkpoint": checkpoint, "seconds": record.seconds}
+    events.emit(
+        Kind.ROUND_CLOSED, text if record.round else "The starting model is ready.", round=record.round, **facts
+    )
+
+
+@dataclass
+class Rounds:
+    settings: Settings
+    terms: str
+    store: Checkpoints
+    collector: Collecting
+    events: Events
+
+    def run(self, current: Checkpoint) -> Checkpoint:
+        self.settings = self.settings.continuing(current.record.training)
+        while (record := current.record).round < self.settings.rounds:
+            asked = Instruction(record.round + 1, current.hash, self.terms, self.settings, current.weights)
+            interval = (self.settings.round_interval or 0) if record.round else 0
+            collected = self.collector.collect(asked, not_before=record.time + interval if interval else 0)
+            current = retry_while_disk_is_full(partial(self._advance, current, collected), self.events)
+            self._report_scores(collected.point)
+            report_closed(current.record, current.hash, self.events)
+            self._report_scores(next((each for each in current.record.curve[-1:] if each.is_estimate), None))
+            self.collector.clear()
+            self.store.prune(
+                current.record.rounds_to_keep(self.settings.keep_checkpoints, self.settings.averaged_rounds)
+            )
+        return self._finish(current)
+
+    def _advance(self, current: Checkpoint, collected: Collected) -> Checkpoint:
+        # The last exchange's score stays in its own record, where a withdrawal finds it.
+        old, now = without_final_score(current.record), time.time()
+        record = replace(
+            old,
+            round=old.round + 1,
+            time=now,
+            training=self.settings.recorded(),
+            members=collected.members,
+            seconds=round(now - collected.opened_at, 3),
+            first_rounds={**dict.fromkeys(collected.members, old.round + 1), **old.first_rounds},
+            curve=(current.record if collected.keeps_last_score else old).curve_with(collected.point),
+            earlier_sizes=old.sizes,
+        )
+        step = algorithm_of(self.settings, record.round).step(current.parts, collected.mean, len(record.members))
+        if step.expected and len(record.members) >= FEWEST_SCORERS:
+            point = CurvePoint(record.round, step.expected, len(record.members), f"sums-{record.round}", True)
+            record = replace(record, curve=record.curve_with(point))
+        return self.store.commit(record, current.weights.layout, step.blocks)
+
+    def _finish(self, last: Checkpoint) -> Checkpoint:
+        record = last.record
+        if not record.finished:
+            asked = Instruction(record.round, last.hash, self.terms, self.settings, last.weights, is_final=True)
+            is_one_visit = self.settings.tuning == "linear" and not self.settings.holdout
+            point = None if is_one_visit else self.collector.score(asked)
+            record = replace(record, curve=record.curve_with(point), finished=True)
+            last = retry_while_disk_is_full(partial(self.store.amend, record), self.events)
+            self._report_scores(point)
+            self.events.emit(Kind.FINISHED, round=record.round)
+        self.collector.clear()
+        text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
+        self.collector.stage.enter(State.FINISHED, record.round, text)
+        return last
+
+    def _report_scores(self, point: CurvePoint | None) -> None:
+        if point:
+            sums = point.sums
+            basis = "by an estimate from the sums" if point.is_estimate else f"on {sums.labels} held-out labels"
+            text = (
+                f"The model of round {point.round} has a cross-entropy of {sums.cross_entropy:.3f} and an accuracy of "
+                f"{sums.accuracy:.0%} {basis}."
+            )
+            facts = {"cross_entropy": sums.cross_entropy, "accuracy": sums.accuracy, "labels": sums.labels}
+            self.events.emit(Kind.SCORED, text, round=point.round, **facts)

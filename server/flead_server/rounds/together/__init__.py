@@ -1,0 +1,1 @@
+"""The operator's side of `secure_sum: together`, which is Flower's SecAgg+."""

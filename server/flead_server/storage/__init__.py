@@ -1,0 +1,1 @@
+"""The study's folder, and the files in it."""

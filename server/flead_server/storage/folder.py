@@ -1,0 +1,90 @@
+"""Where everything lies in a study's folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flead_common.errors import UserError
+from flead_common.study.settings import Settings
+from flead_server.storage.study_file import read_settings
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    def settings(self) -> Settings:
+        self.require()
+        return read_settings(self.study_yaml)
+
+    def require(self) -> None:
+        if not self.study_yaml.is_file():
+            raise UserError(f"{self.path} is not a study: it has no study.yaml. Create one with 'flead init'.")
+
+    @property
+    def study_yaml(self) -> Path:
+        return self.path / "study.yaml"
+
+    @property
+    def identity(self) -> Path:
+        return self.path / "study.json"
+
+    @property
+    def roster(self) -> Path:
+        return self.path / "annotators.json"
+
+    @property
+    def certs(self) -> Path:
+        return self.path / "certs"
+
+    @property
+    def server_pem(self) -> Path:
+        return self.certs / "server.pem"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def spool(self) -> Path:
+        return self.path / "spool"
+
+    @property
+    def texts(self) -> Path:
+        return self.path / "texts"
+
+    @property
+    def sum_log(self) -> Path:
+        return self.path / "sums.json"
+
+    @property
+    def audit(self) -> Path:
+        return self.path / "audit.jsonl"
+
+    @property
+    def withdrawals(self) -> Path:
+        return self.path / "withdrawals.json"
+
+    @property
+    def receipts(self) -> Path:
+        return self.path / "receipts"
+
+    @property
+    def leave_requests(self) -> Path:
+        return self.path / "leave-requests.json"
+
+    @property
+    def pause_mark(self) -> Path:
+        return self.path / "paused"
+
+    @property
+    def live(self) -> Path:
+        return self.path / "live.json"
+
+    @property
+    def server_lock(self) -> Path:
+        return self.path / "server.lock"
+
+    @property
+    def edit_lock(self) -> Path:
+        """Held briefly by whichever command changes the roster, the model pin or a certificate."""
+        return self.path / "edit.lock"

@@ -1,0 +1,142 @@
+"""What a checkpoint records about the study so far, and what follows from it: the best round, and what to keep."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from flead_common.averaging.rounds import rounds_to_average, with_averaged
+from flead_common.scoring.best_round import BestRound, best_round, best_scored
+from flead_common.scoring.calibration import calibration
+from flead_common.scoring.quality import Quality
+from flead_common.scoring.sums import Sums
+from flead_common.seeds import digest
+from flead_common.study import records
+from flead_common.study.model_pin import ModelPin
+from flead_common.study.scale import positions
+from flead_common.study.tasks import MULTI_LABEL
+
+RECORD_VERSION = 3
+"""Version 2 has no counts by class and no `earlier_sizes`, and version 1 has no `tempered` either."""
+FEWEST_SCORERS = 2
+"""The score of one annotator alone would be that annotator's own, which is never stored or shown."""
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """One round's model, scored on the held-out labels of all who answered."""
+
+    round: int
+    sums: Sums
+    annotators: int
+    scored: str
+    """A hash of who scored and how many labels. Points compare fairly only if it is the same."""
+    is_estimate: bool = False
+    """Worked out from a closed form's sums, and not counted label by label."""
+
+    @classmethod
+    def of(cls, number: int, sums: Mapping[str, Sums]) -> "CurvePoint | None":
+        scorers = {name: own for name, own in sorted(sums.items()) if own.labels}
+        if len(scorers) < FEWEST_SCORERS:
+            return None
+        scored = digest({name: own.labels for name, own in scorers.items()})[:12]
+        return cls(number, sum(scorers.values(), Sums()), len(scorers), scored)
+
+
+class Export(NamedTuple):
+    rounds: list[int]
+    """Those that are averaged. The best one comes last."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """Stands alone, so that the study can resume or be exported from any checkpoint."""
+
+    round: int
+    time: float
+    model: ModelPin
+    frozen: Mapping[str, Any]
+    training: Mapping[str, Any]
+    """The other settings that made this round."""
+    members: tuple[str, ...] = ()
+    """Whose updates this round averaged."""
+    seconds: float = 0.0
+    """From the round's opening to its close."""
+    first_rounds: Mapping[str, int] = field(default_factory=dict)
+    curve: tuple[CurvePoint, ...] = ()
+    finished: bool = False
+    """The last exchange has been held on this round's model."""
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    earlier_sizes: Mapping[str, int] = field(default_factory=dict)
+    """The `sizes` of the record before. The rounds are text, so that the checksum sorts them as they are read back."""
+
+    @classmethod
+    def parse(cls, raw: dict[str, Any]) -> "Record":
+        return records.load(cls, raw)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many annotators shaped each round so far, as far as the study's records go back."""
+        return {**self.earlier_sizes, str(self.round): len(self.members)} if self.round else {}
+
+    @property
+    def has_label_sets(self) -> bool:
+        return bool(self.frozen.get("task") == MULTI_LABEL)
+
+    @property
+    def scores(self) -> dict[int, Sums]:
+        return {point.round: point.sums for point in self.curve}
+
+    def curve_with(self, point: CurvePoint | None) -> tuple[CurvePoint, ...]:
+        return (*(old for old in self.curve if old.round != point.round), point) if point else self.curve
+
+    def best_round(self, stored: Collection[int]) -> BestRound:
+        if self.frozen["tuning"] == "linear":
+            return BestRound(self.round, "the last, whose sums hold the latest labels")
+        are_comparable = len({point.scored for point in self.curve if point.round > 0}) == 1
+        return best_round(self.scores, self.round, stored, are_comparable=are_comparable)
+
+    def export(
+        self, stored: Collection[int], averaged: int, is_whole: Callable[[int], bool] = lambda _: True
+    ) -> Export | None:
+        """What 'flead export' writes. Only the rounds that it would use are checked with `is_whole`."""
+        usable = set(stored) - {0}
+        while usable:
+            best, reason = self.best_round(usable)
+            if best not in usable:
+                best, reason = max(usable), "the last that is not damaged"
+            rounds = rounds_to_average(best, averaged, usable)
+            damaged = next((number for number in rounds if not is_whole(number)), None)
+            if damaged is None:
+                return Export(rounds, with_averaged(reason, rounds))
+            usable.remove(damaged)
+        return None
+
+    def quality(self, number: int, *, is_last: bool = True) -> Quality | None:
+        """That round's, or else the last scored one's before it. While rounds are to come, improving is no concern."""
+        if not (points := [each for each in self.curve if each.round <= number]):
+            return None
+        *before, point = points
+        # Further rounds cannot improve on a closed form.
+        could_go_on = is_last and point == self.curve[-1] and self.frozen["tuning"] != "linear"
+        earlier = [each.sums for each in before if could_go_on and each.scored == point.scored]
+        labels = self.frozen["labels"]
+        scale = positions(labels) if self.training.get("ordered") else ()
+        quality = Quality.of(point.round, point.sums, labels, earlier, are_sets=self.has_label_sets, scale=scale)
+        return replace(quality, is_noised=self.frozen.get("label_epsilon") is not None, is_estimate=point.is_estimate)
+
+    def temperature(self, number: int) -> float:
+        """What the logits of that round's model are best divided by. One with no score takes the last that has one."""
+        scored = [point for point in self.curve if 0 < point.round <= number]
+        return calibration(scored[-1].sums).temperature if scored else 1.0
+
+    def rounds_to_keep(self, recent: int, averaged: int = 1) -> set[int]:
+        before_joining = {first - 1 for first in self.first_rounds.values()}
+        # A withdrawal goes back to before someone joined, and then needs the best round up to there.
+        best = (
+            best_scored({number: sums for number, sums in self.scores.items() if 0 < number < end}, range(end))
+            for end in {*before_joining, self.round + 1}
+        )
+        chosen = (self.round, *before_joining, *filter(None, best))
+        exported = (number for each in chosen for number in rounds_to_average(each, averaged, range(each)))
+        return {0, *exported, *range(self.round, self.round - recent, -1)}

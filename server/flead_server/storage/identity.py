@@ -1,0 +1,88 @@
+"""What a study keeps for life: its id, the exact model, and the settings that its checkpoints depend on."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from flead_common.errors import UserError
+from flead_common.study.kit import Terms
+from flead_common.study.model_pin import ModelPin, pin_model
+from flead_common.study.schema import build
+from flead_common.study.settings import Settings
+from flead_server.storage import stored
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import Record
+from flead_server.storage.spool import Spool
+
+FROZEN = (
+    *("labels", "task", "privacy", "tuning", "lora_rank", "lora_layers"),
+    *("max_length", "seed", "holdout", "server_optimizer"),
+)
+"""With the model, these shape the weights, the optimiser's state, or the held-out items that judge the rounds."""
+_LATER = {
+    "label_epsilon": None,
+    "question": None,
+    "start": "random",
+    "dimensions": None,
+    "encoder_layers": None,
+    "secure_sum": "together",
+    "class_counts": False,
+    "has_texts": False,
+    "open_sample": 0,
+}
+"""These are frozen too, the second row since annotators agreed to it. A record leaves one out where it has this
+value, as the first release's records do."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    id: str
+    asked: str = ""
+    """The `model` and `model_revision` that were pinned."""
+    pin: ModelPin | None = None
+
+    @classmethod
+    def read(cls, folder: StudyFolder) -> "Identity":
+        return stored.load(
+            folder.identity, lambda raw: cls(raw["id"], raw["asked"], raw["pin"] and build(ModelPin, raw["pin"]))
+        )
+
+    def write(self, folder: StudyFolder) -> None:
+        stored.store(folder.identity, asdict(self))
+
+
+def frozen_settings(settings: Settings) -> dict[str, Any]:
+    """As JSON would give them back."""
+    values = {key: getattr(settings, key) for key in (*FROZEN, *_LATER)}
+    if not settings.has_linear_head:
+        values |= {"dimensions": None, "encoder_layers": None}
+    if settings.privacy == "plain":
+        values["secure_sum"] = _LATER["secure_sum"]
+    kept = {key: value for key, value in values.items() if key in FROZEN or value != _LATER[key]}
+    return dict(json.loads(json.dumps(kept)))
+
+
+def changes(record: Record, settings: Settings, pin: ModelPin) -> dict[str, Any]:
+    """The frozen settings that are not what they were when `record` was made, with what they were."""
+    now, then = _LATER | frozen_settings(settings), {**_LATER, **record.frozen}
+    changed = {key: value for key, value in then.items() if now.get(key) != value}
+    return changed if pin.fingerprint == record.model.fingerprint else {"model": record.model.name, **changed}
+
+
+def settle_terms(folder: StudyFolder, settings: Settings) -> Terms:
+    """The study's terms. The model is pinned on first use, and may change only until someone has trained."""
+    identity = Identity.read(folder)
+    asked = f"{settings.model}@{settings.model_revision or ''}"
+    pin = identity.pin if identity.asked == asked else None
+    pin = pin or pin_model(settings.model, settings.model_revision, folder.path)
+    record = Checkpoints(folder.checkpoints).newest_record()
+    if record and (record.round or Spool(folder.spool).has_updates()) and (changed := changes(record, settings, pin)):
+        former = "; ".join(f"{key}: {'' if value is None else json.dumps(value)}" for key, value in changed.items())
+        raise UserError(
+            f"{folder.study_yaml}: {', '.join(changed)} cannot change once annotators have trained, because the "
+            f"checkpoints would no longer hold. Set it back ({former}), or start a new study with 'flead init'."
+        )
+    if (identity.asked, identity.pin) != (asked, pin):
+        replace(identity, asked=asked, pin=pin).write(folder)
+    return Terms.of(identity.id, settings, pin)

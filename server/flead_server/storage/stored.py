@@ -1,0 +1,43 @@
+"""The study folder's JSON files. Each carries the version of its format."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from flead_common.errors import UserError
+from flead_common.files import write_file
+from flead_common.study import records
+
+T = TypeVar("T")
+VERSION = 1
+
+
+class Damaged(UserError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing or damaged. Restore it from a backup of the study's folder.")
+        self.path = path
+
+
+def store(path: Path, content: Mapping[str, Any], version: int = VERSION) -> None:
+    write_file(path, json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
+
+
+def read(path: Path, kind: type[T], newest: int = VERSION) -> T:
+    """A file that holds one dataclass."""
+    return load(path, partial(records.load, kind), newest)
+
+
+def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION) -> T:
+    try:
+        content = json.loads(path.read_bytes())
+        version = content.pop("version")
+        if version in range(1, newest + 1):
+            return parse(content)
+        is_newer = version > newest
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, RecursionError, UserError):
+        is_newer = False
+    if is_newer:
+        raise UserError(f"{path} was written by a newer version of FLEAD. Upgrade FLEAD to open this study.")
+    raise Damaged(path)

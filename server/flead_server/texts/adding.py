@@ -1,0 +1,115 @@
+"""Adding a batch of texts, which reopens a study that has finished."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from flead_common.errors import UserError
+from flead_common.files import write_file
+from flead_common.study.settings import Settings
+from flead_common.tables import Item
+from flead_common.texts.share import key_of
+from flead_server.membership.administration import editing
+from flead_server.membership.undone import require_none_pending
+from flead_server.storage import stored
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.texts.batches import all_items, write_batch
+from flead_server.texts.files import TextFiles
+from flead_server.texts.progress import read_progress
+
+MOST_ITEMS = 1_000_000
+_ROUNDS = re.compile(rb"""^(["']?rounds["']?[ \t]*:\s*)["']?\+?[0-9]+["']?""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class AddedBatch:
+    added: int
+    left_out: int
+    """They were in the study already."""
+    total: int
+    more_rounds: int
+    """By how much `rounds` was raised, so that the new labels are trained on."""
+
+
+@dataclass(frozen=True)
+class _Reopening:
+    per_batch: int
+    """The study's `rounds`, before a batch first raised it."""
+    until: int
+
+
+def check_first_batch(items: Sequence[Item], settings: Settings) -> None:
+    if settings.task == "features":
+        raise UserError("task: people cannot label vectors, so such a study hands out none. Leave the texts out.")
+    if settings.open_sample >= len(items):
+        raise UserError(
+            f"open_sample: it would take all {len(items):,} items of the first batch, and leave none to train on. "
+            "Lower it, or give more texts."
+        )
+
+
+def rounds_for_batches(folder: StudyFolder) -> int:
+    """The `rounds` that the last batch called for, or 0."""
+    path = TextFiles(folder).reopening
+    return stored.read(path, _Reopening).until if path.exists() else 0
+
+
+def _plan_rounds(files: TextFiles, settings: Settings) -> None:
+    """Each batch gets as many rounds as the first. A round that someone may have answered is not one of them."""
+    newest = Checkpoints(files.study.checkpoints).newest_record()
+    spent = newest.round if newest else 0
+    if spent < settings.rounds and any(each.is_done for each in read_progress(files.study, settings).values()):
+        spent += 1
+    per_batch = stored.read(files.reopening, _Reopening).per_batch if files.reopening.exists() else settings.rounds
+    if spent + per_batch > settings.rounds:
+        stored.store(files.reopening, asdict(_Reopening(per_batch, spent + per_batch)))
+
+
+def _set_rounds(folder: StudyFolder, rounds: int) -> None:
+    """One line changes, so the operator's comments stay."""
+    before = folder.study_yaml.read_bytes()
+    after, found = _ROUNDS.subn(rb"\g<1>%d" % rounds, before)
+    write_file(folder.study_yaml, after if found else before + b"\nrounds: %d\n" % rounds)
+
+
+def plan_after_withdrawal(folder: StudyFolder) -> None:
+    """Rounds that are trained anew take every batch at once, so those that were added for a batch are not needed."""
+    files = TextFiles(folder)
+    if not files.reopening.exists():
+        return
+    with editing(folder):
+        plan, newest = stored.read(files.reopening, _Reopening), Checkpoints(folder.checkpoints).newest_record()
+        if (until := (newest.round if newest else 0) + plan.per_batch) < plan.until:
+            if folder.settings().rounds == plan.until:
+                _set_rounds(folder, until)
+            stored.store(files.reopening, asdict(_Reopening(plan.per_batch, until)))
+
+
+def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
+    """The items are distinct. If this is interrupted, running it again completes it."""
+    files = TextFiles(folder)
+    with editing(folder):
+        require_none_pending(folder)
+        settings, known = folder.settings(), all_items(files)
+        keys = {key_of(item.texts) for item in known}
+        new = [item for item in items if key_of(item.texts) not in keys]
+        if new and not known:
+            check_first_batch(new, settings)
+        if len(known) + len(new) > MOST_ITEMS:
+            raise UserError(
+                f"A study hands out {MOST_ITEMS:,} items at most, not {len(known) + len(new):,}. Add fewer."
+            )
+        if known and new and len(known[0].texts) != len(new[0].texts):
+            raise UserError(
+                f"The study's items have {len(known[0].texts)} text(s) each, and these have {len(new[0].texts)}. "
+                "Name their columns with --text-column."
+            )
+        if new:
+            _plan_rounds(files, settings)
+            with files.locked():
+                write_batch(files, settings.task, new)
+        # The batch comes first: a round that opened before it would take the old labels for the new.
+        if (rounds := max(settings.rounds, rounds_for_batches(folder))) > settings.rounds:
+            _set_rounds(folder, rounds)
+    return AddedBatch(len(new), len(items) - len(new), len(known) + len(new), rounds - settings.rounds)

@@ -1,0 +1,89 @@
+"""Who labels which item. Items are numbered from 0, in the order in which they were added.
+
+The server knows how many items an annotator has labelled, but not which. They get their share in an order of their own
+and work from its start, so the items from that count on are taken to be unlabelled. Where someone has skipped items,
+that is a little off, and an item ends with a vote more or less than `overlap`.
+"""
+
+import heapq
+import random
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+Hands = dict[str, list[int]]
+"""Each annotator's items, in their own order."""
+
+
+def deal(
+    hands: Mapping[str, Sequence[int]],
+    *,
+    items: int,
+    overlap: int,
+    common: Collection[int],
+    fixed: Mapping[str, int],
+    left_behind: Sequence[int],
+    rng: random.Random,
+) -> Hands:
+    """The hands, once each item is with `overlap` annotators, and the `common` ones are with everyone.
+
+    An empty hand is a newcomer's. The first `fixed[name]` items of a hand stay in it, and what a hand gains comes after
+    what it keeps. `left_behind` has an item once for each annotator who labelled it and then left.
+    """
+    held = {name: set(hand) | set(common) for name, hand in sorted(hands.items())}
+    _cover(held, items, overlap, Counter(left_behind), rng)
+    if newcomers := [name for name in held if not hands[name]]:
+        loose = {name: [item for item in hands[name][fixed.get(name, 0) :] if item not in common] for name in held}
+        _even_out(held, newcomers, loose)
+        _top_up(held, newcomers, items, len(common) + (items - len(common)) * overlap // len(held), rng)
+    dealt = {}
+    for name, own in held.items():
+        gained = sorted(own.difference(hands[name]))
+        rng.shuffle(gained)
+        dealt[name] = [item for item in hands[name] if item in own] + gained
+    return dealt
+
+
+def _holders(held: Mapping[str, set[int]]) -> Counter[int]:
+    return Counter(item for own in held.values() for item in own)
+
+
+def _cover(held: dict[str, set[int]], items: int, overlap: int, earlier: Counter[int], rng: random.Random) -> None:
+    """Each missing copy goes to the smallest hand that lacks the item. Ties fall at random, which mixes the groups."""
+    holders = _holders(held)
+    smallest = [(len(own), rng.random(), name) for name, own in held.items()]
+    heapq.heapify(smallest)
+    for item in rng.sample(range(items), items):
+        # Labels that left with their annotator reach no later round, so somebody must still hold the item.
+        missing = min(max(overlap - earlier[item], 1), len(held)) - holders[item]
+        passed = []
+        while missing > 0:
+            passed.append(name := heapq.heappop(smallest)[2])
+            missing -= item not in held[name]
+            held[name].add(item)
+        for name in passed:
+            heapq.heappush(smallest, (len(held[name]), rng.random(), name))
+
+
+def _even_out(held: dict[str, set[int]], newcomers: Sequence[str], loose: dict[str, list[int]]) -> None:
+    """Move items from the far ends of the largest hands, which their holders are least likely to have reached."""
+    givers = [(-len(held[name]), name) for name, own in loose.items() if own]
+    takers = [(len(held[name]), name) for name in newcomers]
+    heapq.heapify(givers)
+    heapq.heapify(takers)
+    while givers and -givers[0][0] > takers[0][0] + 1:
+        giver, taker = heapq.heappop(givers)[1], takers[0][1]
+        if (item := loose[giver].pop()) not in held[taker]:
+            held[giver].remove(item)
+            held[taker].add(item)
+            heapq.heapreplace(takers, (len(held[taker]), taker))
+        if loose[giver]:
+            heapq.heappush(givers, (-len(held[giver]), giver))
+
+
+def _top_up(held: dict[str, set[int]], newcomers: Sequence[str], items: int, even: int, rng: random.Random) -> None:
+    """Where the others have labelled too much to spare an even share, a newcomer adds a vote to the least voted."""
+    for name in newcomers:
+        if (missing := min(max(even, 1), items) - len(held[name])) > 0:
+            holders = _holders(held)
+            others = [item for item in rng.sample(range(items), items) if item not in held[name]]
+            held[name].update(sorted(others, key=holders.__getitem__)[:missing])

@@ -1,0 +1,31 @@
+"""How far each annotator is with their share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from flead_common.study.settings import Settings
+from flead_common.texts.calls import ProgressReport
+from flead_server.storage.folder import StudyFolder
+from flead_server.texts.files import TextFiles
+from flead_server.texts.reports import read_reports
+from flead_server.texts.shares import current_deal
+
+
+@dataclass(frozen=True)
+class ShareProgress:
+    assigned: int
+    labelled: int
+    is_done: bool
+
+
+def read_progress(folder: StudyFolder, settings: Settings) -> Mapping[str, ShareProgress]:
+    """For everyone who is invited. Empty in a study without texts."""
+    if not settings.has_texts:
+        return {}
+    files = TextFiles(folder)
+    hands, reports = current_deal(files, settings).hands, read_reports(files)
+    progress = {}
+    for name, hand in sorted(hands.items()):
+        report = reports.get(name, ProgressReport())
+        progress[name] = ShareProgress(len(hand.items), min(report.labelled, len(hand.items)), hand.is_done(report))
+    return progress

@@ -1,0 +1,23 @@
+"""`progress.json`: what each annotator last said of their progress."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from flead_common.study import records
+from flead_common.texts.calls import ProgressReport
+from flead_server.storage import stored
+from flead_server.texts.files import TextFiles, cached
+
+
+def _read(path: Path) -> Mapping[str, ProgressReport]:
+    return stored.load(path, lambda raw: records.load(dict[str, ProgressReport], raw["annotators"]))
+
+
+def read_reports(files: TextFiles) -> Mapping[str, ProgressReport]:
+    return cached(files.progress, _read) if files.progress.exists() else {}
+
+
+def write_reports(files: TextFiles, reports: Mapping[str, ProgressReport]) -> None:
+    """The caller holds the lock."""
+    stored.store(files.progress, {"annotators": {name: asdict(report) for name, report in reports.items()}})

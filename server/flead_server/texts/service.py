@@ -1,0 +1,124 @@
+"""What a running server does for a study with texts. A service lasts for one sitting of rounds."""
+
+import math
+from collections.abc import Callable, Mapping, Sized
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from flead_common.errors import FleadError, UserError
+from flead_common.items.annotations import Picture
+from flead_common.study.settings import Settings
+from flead_common.texts import calls
+from flead_common.texts.calls import Offer, PartRequest, ProgressReport
+from flead_common.texts.tally import Ballot
+from flead_server.events import Events
+from flead_server.export.model_folder import packed_model
+from flead_server.storage.folder import StudyFolder
+from flead_server.texts.batches import read_guidelines
+from flead_server.texts.files import TextFiles
+from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_predictions, write_totals
+from flead_server.texts.predicting import predict_open_sample
+from flead_server.texts.reports import read_reports, write_reports
+from flead_server.texts.shares import current_deal, share_of
+
+_SHARES_IN_MEMORY = 8
+
+
+class _Download(NamedTuple):
+    sha256: str
+    data: bytes
+    images: Mapping[str, str] = {}
+    """The files that it names, by their hashes."""
+
+
+class OpenSampleTally:
+    """The votes are summed once. Two totals over different annotators would differ by somebody's votes."""
+
+    def __init__(self, files: TextFiles, settings: Settings) -> None:
+        self._files, self._settings = files, settings
+
+    def wanted(self) -> tuple[str, int] | None:
+        if not self._settings.open_sample or self._files.totals.exists():
+            return None
+        ballot = self._ballot()
+        return (ballot.id, math.prod(ballot.shape)) if ballot.keys else None
+
+    def receive(self, tally: str, total: ArrayLike, members: Sized) -> None:
+        if (wanted := self.wanted()) and wanted[0] == tally:
+            numbers, votes = list(self._items().values()), self._ballot().counted(total, len(members))
+            write_totals(self._files, self._settings, OpenTotals(len(members), numbers, votes.tolist()))
+
+    def _ballot(self) -> Ballot:
+        return Ballot.of(self._items(), self._settings.labels, self._settings.task)
+
+    def _items(self) -> dict[str, int]:
+        return in_ballot_order(self._files, current_deal(self._files, self._settings).open_items)
+
+
+class TextService:
+    def __init__(self, folder: StudyFolder, settings: Settings, events: Events) -> None:
+        self._files, self._settings, self._events = TextFiles(folder), settings, events
+        self._model: _Download | None = None
+        self._packed = lru_cache(_SHARES_IN_MEMORY)(self._pack)
+        self._hashes: dict[str, tuple[tuple[int, str], str]] = {}
+        self.tallies = OpenSampleTally(self._files, settings)
+        self.handlers: Mapping[str, Callable[[str, bytes], bytes]] = {
+            calls.REPORT: self._report,
+            calls.PART: self._part,
+        }
+        if not valid_predictions(self._files):
+            self._files.predictions.unlink(missing_ok=True)
+
+    def finish(self) -> None:
+        """Offer the final model to the annotators, and score it on the open sample."""
+        try:
+            data = packed_model(self._files.study, self._events.warn)
+            self._model = _Download(calls.sha256(data), data)
+            predict_open_sample(self._files, self._settings, data)
+        except FleadError as error:
+            self._events.warn(str(error))
+
+    def is_needed(self) -> bool:
+        """Whether someone who has labelled is yet to fetch the final model."""
+        hands, reports = current_deal(self._files, self._settings).hands, read_reports(self._files)
+        return self._model is not None and any(
+            report.labelled and report.model != self._model.sha256 for name, report in reports.items() if name in hands
+        )
+
+    def _version(self, name: str) -> tuple[int, str]:
+        dealt = current_deal(self._files, self._settings)
+        if name not in dealt.hands:
+            raise UserError("You are no longer in this study.")
+        return dealt.edition, read_guidelines(self._files)
+
+    def _pack(self, name: str, _: tuple[int, str]) -> _Download:
+        share = share_of(self._files, current_deal(self._files, self._settings), name)
+        pictures = (item.texts for item in share.items if isinstance(item.texts, Picture))
+        data = share.to_bytes()
+        return _Download(calls.sha256(data), data, {picture.sha256: picture.path for picture in pictures})
+
+    def _report(self, name: str, request: bytes) -> bytes:
+        report, version = calls.decode(ProgressReport, request), self._version(name)
+        if report.labelled < 0 or len(report.model or "") > 64:
+            raise UserError("The report of your progress is impossible. Give the client the server's version of FLEAD.")
+        if report != read_reports(self._files).get(name):
+            with self._files.locked():
+                write_reports(self._files, {**read_reports(self._files), name: report})
+        if name not in self._hashes or self._hashes[name][0] != version:
+            self._hashes[name] = version, self._packed(name, version).sha256
+        return calls.encode(Offer(self._hashes[name][1], self._model.sha256 if self._model else None))
+
+    def _part(self, name: str, request: bytes) -> bytes:
+        asked, share = calls.decode(PartRequest, request), self._packed(name, self._version(name))
+        if 0 <= asked.offset < 2**40:
+            for download in filter(None, (share, self._model)):
+                if download.sha256 == asked.sha256:
+                    return download.data[asked.offset : asked.offset + calls.PART_SIZE]
+            if asked.sha256 in share.images:
+                with Path(share.images[asked.sha256]).open("rb") as image:
+                    image.seek(asked.offset)
+                    return image.read(calls.PART_SIZE)
+        raise UserError("That is not in your share, which may just have changed. Try again.")

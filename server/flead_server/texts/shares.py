@@ -1,0 +1,131 @@
+"""`shares.json`: each annotator's share. Whoever reads it first after a change of annotators or batches deals again."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from flead_common.errors import UserError
+from flead_common.seeds import derive_seed
+from flead_common.study.settings import Settings
+from flead_common.texts.calls import ProgressReport
+from flead_common.texts.share import Share, ShareItem, key_of
+from flead_server.membership.administration import find_annotator
+from flead_server.membership.roster import Roster
+from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.identity import Identity
+from flead_server.texts.batches import all_items, read_batch, read_guidelines
+from flead_server.texts.dealing import deal
+from flead_server.texts.files import TextFiles, cached
+from flead_server.texts.reports import read_reports, write_reports
+
+
+@dataclass(frozen=True)
+class Hand:
+    edition: int = 0
+    items: list[int] = field(default_factory=list)
+    fixed: int = 0
+    """So many of the first items are in a spreadsheet, or were there when the annotator said that they were done."""
+
+    def is_done(self, report: ProgressReport) -> bool:
+        return report.done_with == self.edition
+
+    def reached(self, report: ProgressReport) -> int:
+        return len(self.items) if self.is_done(report) else max(self.fixed, report.labelled)
+
+
+@dataclass(frozen=True)
+class Deal:
+    edition: int = 0
+    batches: int = 0
+    overlap: int = 0
+    open_sample: int = 0
+    open_items: list[int] = field(default_factory=list)
+    hands: Mapping[str, Hand] = field(default_factory=dict)
+    left_behind: list[int] = field(default_factory=list)
+
+
+def require_texts(folder: StudyFolder, settings: Settings) -> None:
+    if not settings.has_texts:
+        raise UserError(
+            f"{folder.path} hands out no texts: its annotators bring their own. For a study that does, run "
+            "'flead init' with --texts."
+        )
+
+
+def _read(path: Path) -> Deal:
+    return stored.read(path, Deal) if path.exists() else Deal()
+
+
+def _invited(folder: StudyFolder) -> frozenset[str]:
+    return cached(folder.roster, lambda path: frozenset(Roster(path).invited()))
+
+
+def _is_current(known: Deal, files: TextFiles, settings: Settings) -> bool:
+    basis = (known.batches, known.overlap, known.open_sample, frozenset(known.hands))
+    return basis == (files.batch_count, settings.overlap, settings.open_sample, _invited(files.study))
+
+
+def current_deal(files: TextFiles, settings: Settings) -> Deal:
+    if _is_current(known := cached(files.shares, _read), files, settings):
+        return known
+    with files.locked():
+        return _brought_up_to_date(files, settings)
+
+
+def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
+    if _is_current(known := cached(files.shares, _read), files, settings):
+        return known
+    names, reports, study = _invited(files.study), read_reports(files), Identity.read(files.study).id
+    hands = {name: known.hands.get(name, Hand()) for name in names}
+    reached = {name: hand.reached(reports.get(name, ProgressReport())) for name, hand in known.hands.items()}
+    left_behind = list(known.left_behind)
+    for name in known.hands.keys() - names:
+        left_behind += known.hands[name].items[: reports.get(name, ProgressReport()).labelled]
+    first = len(read_batch(files, 1)) if files.batch_count else 0
+    open_items = random.Random(derive_seed("open sample", study)).sample(range(first), first)[: settings.open_sample]
+    edition = known.edition + 1
+    dealt = deal(
+        {name: hand.items for name, hand in hands.items()},
+        items=len(all_items(files)),
+        overlap=settings.overlap,
+        common=frozenset(open_items),
+        fixed=reached,
+        left_behind=left_behind,
+        rng=random.Random(derive_seed("deal", study, edition)),
+    )
+    for name, old in hands.items():
+        has_gained = not set(old.items).issuperset(dealt[name])
+        hands[name] = Hand(edition if has_gained else old.edition, dealt[name], reached.get(name, 0))
+    new = Deal(
+        edition, files.batch_count, settings.overlap, settings.open_sample, open_items, hands, sorted(left_behind)
+    )
+    stored.store(files.shares, asdict(new))
+    write_reports(files, {name: report for name, report in reports.items() if name in names})
+    return new
+
+
+def share_of(files: TextFiles, dealt: Deal, name: str) -> Share:
+    items, opened, hand = all_items(files), set(dealt.open_items), dealt.hands[name]
+    own = tuple(
+        ShareItem(key_of(item.texts), item.texts, number in opened, item.id, item.extras)
+        for number in hand.items
+        for item in [items[number]]
+    )
+    return Share(hand.edition, read_guidelines(files), own)
+
+
+def share_for_sheet(folder: StudyFolder, name: str) -> Share:
+    """A spreadsheet cannot be recalled, so none of these items is moved to a newcomer afterwards."""
+    settings, files = folder.settings(), TextFiles(folder)
+    require_texts(folder, settings)
+    name = find_annotator(folder, name).name
+    with files.locked():
+        dealt = _brought_up_to_date(files, settings)
+        if (hand := dealt.hands.get(name)) is None:
+            raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
+        stored.store(
+            files.shares, asdict(replace(dealt, hands={**dealt.hands, name: replace(hand, fixed=len(hand.items))}))
+        )
+    return share_of(files, dealt, name)

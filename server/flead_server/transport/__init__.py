@@ -1,0 +1,1 @@
+"""Connections with annotators: who is let in, and how messages reach them."""

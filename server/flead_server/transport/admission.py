@@ -1,0 +1,142 @@
+"""Who may connect, and how often. TLS has already shown that the caller holds a certificate from the study's CA."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from cryptography import x509
+
+from flead_common.protocol.frames import Call, Hello, Leave
+from flead_common.protocol.words import REVISION, WIRE_VERSION, Refusal, Refused
+from flead_common.study.certificates import common_name, fingerprint
+from flead_common.study.kit import Terms
+from flead_server.events import Events, Kind
+from flead_server.membership.roster import Roster, RosterEntry
+from flead_server.membership.undone import Undone
+from flead_server.stage import Stage
+
+MOST_CONNECTIONS = 4
+BURST = 30
+SECONDS_PER_ATTEMPT = 5.0
+_SECONDS_PER_CALL = 0.05
+"""A share of texts or a model is fetched in many calls."""
+_REPEAT_REFUSAL_AFTER = 60.0
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    certificate: str
+    peer: str
+
+    @classmethod
+    def of(cls, pem: bytes, peer: str) -> "Caller":
+        certificate, name = x509.load_pem_x509_certificate(pem), ""
+        with suppress(ValueError):
+            name = common_name(certificate)
+        return cls(name, fingerprint(certificate), peer)
+
+
+class Gate:
+    """For one thread's use."""
+
+    def __init__(self, terms: Terms, roster: Roster, stage: Stage, events: Events, undone: Undone) -> None:
+        self._study, self._terms, self.undone = terms.study, terms.fingerprint, undone
+        self.roster, self._stage, self._events = roster, stage, events
+        self._busy_until: dict[tuple[str, str], float] = {}
+        self._open: Counter[tuple[str, str]] = Counter()
+        self._keys: dict[str, str] = {}
+        """The key that each annotator last connected with."""
+        self.register: Callable[[RosterEntry, str], None] = lambda annotator, key: None
+        """Is given each connection's key, and may raise `Refused`."""
+        self.is_withdrawn: Callable[[RosterEntry], bool] = lambda annotator: False
+        self._revisions: dict[str, int] = {}
+        self._last_refused: dict[tuple[str, Refusal], float] = {}
+
+    def charge(self, caller: Caller, purpose: str = "rounds") -> None:
+        """Count a connection, or work that brought the round no further. Each kit has an allowance that refills.
+
+        It is by certificate and not by name, so that a revoked kit cannot use up that of its replacement.
+        """
+        now, account = time.monotonic(), (caller.certificate, purpose)
+        price = SECONDS_PER_ATTEMPT if purpose == "rounds" else _SECONDS_PER_CALL
+        busy_until = max(now, self._busy_until.get(account, now)) + price
+        if busy_until > now + BURST * SECONDS_PER_ATTEMPT:
+            raise Refused(Refusal.TOO_OFTEN)
+        self._busy_until[account] = busy_until
+
+    @contextmanager
+    def slot(self, caller: Caller, purpose: str = "rounds") -> Iterator[None]:
+        """Each purpose has its own allowance, so that fetching texts cannot lock an annotator out of a round."""
+        self.charge(caller, purpose)
+        if self._open[account := (caller.certificate, purpose)] >= MOST_CONNECTIONS:
+            raise Refused(Refusal.TOO_MANY)
+        self._open[account] += 1
+        try:
+            yield
+        finally:
+            self._open[account] -= 1
+
+    def annotator(self, caller: Caller) -> RosterEntry:
+        known = self.roster.everyone().get(caller.name)
+        if known is None or caller.certificate not in known.certificates:
+            if known is None or caller.certificate not in known.revoked:
+                raise Refused(Refusal.NOT_INVITED)
+            knows_the_word = self._revisions.get(caller.certificate, REVISION) > 1
+            raise Refused(Refusal.WITHDRAWN if knows_the_word and self.is_withdrawn(known) else Refusal.REVOKED)
+        if known.certificates[caller.certificate] < time.time():
+            raise Refused(Refusal.EXPIRED)
+        return known
+
+    def _check_opening(self, frame: Hello | Call | Leave) -> None:
+        if frame.version != WIRE_VERSION:
+            raise Refused(Refusal.INCOMPATIBLE)
+        if frame.study != self._study:
+            raise Refused(Refusal.WRONG_STUDY)
+
+    def leaver(self, caller: Caller, leave: Leave) -> RosterEntry:
+        """A revoked annotator's work is still in the model, so they may ask too, unless they have a newer kit."""
+        self._check_opening(leave)
+        known = self.roster.everyone().get(caller.name)
+        if known and not known.is_invited and caller.certificate in known.revoked:
+            return known
+        return self.annotator(caller)
+
+    def member(self, caller: Caller, opening: Hello | Call) -> RosterEntry:
+        self._check_opening(opening)
+        annotator = self.annotator(caller)
+        if opening.terms != self._terms:
+            raise Refused(Refusal.WRONG_TERMS)
+        return annotator
+
+    @contextmanager
+    def admitted(self, caller: Caller, hello: Hello) -> Iterator[RosterEntry]:
+        self._revisions[caller.certificate] = hello.revision
+        annotator, name, connections = self.member(caller, hello), caller.name, self._stage.connections
+        if self.undone.hear(hello.shut_out):
+            self._events.warn(self.undone.advice)
+        if hello.key and name in connections and self._keys[name] not in ("", hello.key):
+            raise Refused(Refusal.IN_USE)
+        self.register(annotator, hello.key)
+        self._keys[name] = hello.key
+        connections[name] += 1
+        self._stage.heard(name)
+        try:
+            self._events.emit(Kind.CONNECTED, f"{name} is connected.", annotator=name, peer=caller.peer)
+            yield annotator
+        finally:
+            if connections[name] > 1:
+                connections[name] -= 1
+            else:
+                del connections[name]
+            self._events.emit(Kind.DISCONNECTED, f"{name} has disconnected.", annotator=name)
+
+    def note_refusal(self, caller: Caller, refusal: Refusal) -> None:
+        """Repeats are left out, so that a caller cannot fill the disk through the audit log."""
+        key, now = (caller.certificate, refusal), time.monotonic()
+        if key not in self._last_refused or now - self._last_refused[key] > _REPEAT_REFUSAL_AFTER:
+            self._last_refused[key] = now
+            text = f"Refused {caller.name}, who was told: {refusal.meaning}"
+            self._events.emit(Kind.REFUSED, text, annotator=caller.name, peer=caller.peer, reason=refusal.value)

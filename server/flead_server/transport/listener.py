@@ -1,0 +1,217 @@
+"""Flower's gRPC service under mutual TLS. One event loop, on a thread of its own, serves every connection."""
+
+import asyncio
+import errno
+import socket
+import sys
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import unquote
+
+import grpc
+
+from flead_common.errors import UserError
+from flead_common.files import signature
+from flead_common.protocol.frames import Call, ClientFrame, Farewell, Hello, Leave, ServerFrame
+from flead_common.protocol.wire import METHOD, SERVICE, decode_from_client, encode_for_client
+from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
+from flead_common.study.addresses import Address
+from flead_server.membership.authority import pem, read_certificates
+from flead_server.membership.server_certificate import read_server_certificate
+from flead_server.storage.folder import StudyFolder
+from flead_server.transport.admission import Caller
+from flead_server.transport.calls import Send, answer_call
+from flead_server.transport.conversation import Conversation, Services
+
+_CHECK_ROSTER_EVERY = 1.0
+_HELLO_WITHIN = 30.0
+_OPTIONS = [
+    *GRPC_OPTIONS,
+    # By default gRPC lets a second server take the same port, and deals the connections out between the two.
+    ("grpc.so_reuseport", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    # By default each client may send 4 MB that nobody has asked for. A read that waits still lets a whole piece in.
+    ("grpc.http2.bdp_probe", 0),
+    # By default each connection keeps a read buffer as large as its largest burst, which is a piece or more.
+    ("grpc.experimental.tcp_max_read_buffer_size", 2**16),
+    ("grpc.max_concurrent_streams", 2),
+    ("grpc.max_connection_idle_ms", 30_000),
+    ("grpc.server_handshake_timeout_ms", 30_000),
+]
+
+
+def _credentials(folder: StudyFolder) -> grpc.ServerCredentials:
+    """They follow the files, so a renewed certificate is in use from the next connection on."""
+
+    def read() -> grpc.ServerCertificateConfiguration:
+        own, roots = read_server_certificate(folder), read_certificates(folder.certs / "ca.crt")
+        pair = (own.key_pem.encode(), pem(own.chain).encode())
+        return grpc.ssl_server_certificate_configuration([pair], pem(roots).encode())
+
+    seen = signature(folder.server_pem)
+
+    def read_if_changed() -> Any:
+        nonlocal seen
+        before, seen = seen, signature(folder.server_pem)
+        try:
+            return read() if seen != before else None
+        except (UserError, OSError):
+            return None
+
+    return grpc.dynamic_ssl_server_credentials(read(), read_if_changed, require_client_authentication=True)
+
+
+def _check_free(address: Address) -> None:
+    """gRPC gives no reason when it cannot bind, and is content with any one of a name's addresses."""
+    host = "0.0.0.0" if address.ip and address.ip.is_unspecified else address.host
+    faults: list[OSError] = []
+    try:
+        targets = socket.getaddrinfo(host, address.port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        targets, faults = [], [error]
+    for family, *_, target in targets:
+        try:
+            socket.create_server(target, family=family).close()
+        except OSError as error:
+            faults.append(error)
+    taken = [fault for fault in faults if fault.errno == errno.EADDRINUSE]
+    if taken or len(faults) >= len(targets):
+        cause = str((taken or faults)[0].strerror).partition(" (")[0]
+        raise UserError(f"Cannot listen on {address}: {cause}. Change bind or address in study.yaml.")
+
+
+def _allow_many_files() -> None:
+    """Each connection and each upload is one, and many systems start a process with room for 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # macOS calls its hard limit infinite, and refuses more than 10,240.
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+class _Frames(AsyncIterator[ClientFrame]):
+    """A generator would hold on to its last piece while it waits for the next frame, for every idle client."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    async def __anext__(self) -> ClientFrame:
+        if not isinstance(raw := await self._context.read(), bytes):
+            raise StopAsyncIteration
+        return decode_from_client(raw)
+
+
+class _Service:
+    def __init__(self, study: Services) -> None:
+        self._study = study
+        self._conversations: set[Conversation] = set()
+
+    def announce(self) -> None:
+        for conversation in self._conversations:
+            conversation.news.set()
+
+    async def watch_roster(self) -> None:
+        seen = None
+        while True:
+            if (everyone := self._study.gate.roster.everyone()) is not seen:
+                seen = everyone
+                for conversation in self._conversations:
+                    conversation.doubt.set()
+                self.announce()
+            await asyncio.sleep(_CHECK_ROSTER_EVERY)
+
+    async def Join(self, _: object, context: Any) -> None:
+        gate = self._study.gate
+        caller = Caller.of(context.auth_context()["x509_pem_cert"][0], unquote(context.peer()))
+        try:
+            return await self._converse(caller, _Frames(context), context)
+        except (Malformed, TimeoutError):
+            refusal = Refusal.BAD_FRAME
+        except Refused as refused:
+            refusal = refused.refusal
+        except grpc.aio.BaseError:
+            return None
+        gate.note_refusal(caller, refusal)
+        code = grpc.StatusCode.RESOURCE_EXHAUSTED if refusal.can_heal else grpc.StatusCode.PERMISSION_DENIED
+        context.set_code(code)
+        context.set_details(REFUSAL_MARK + refusal)
+        return None
+
+    async def _converse(self, caller: Caller, frames: AsyncIterator[ClientFrame], context: Any) -> None:
+        async def send(frame: ServerFrame) -> None:
+            await context.write(encode_for_client(frame))
+
+        study, gate = self._study, self._study.gate
+        with gate.slot(caller, "opening"):
+            async with asyncio.timeout(_HELLO_WITHIN):
+                opening = await anext(frames, None)
+        if isinstance(opening, Call):
+            with gate.slot(caller, "call"):
+                name = gate.member(caller, opening).name
+                await answer_call(study.handlers.get(opening.name), name, frames, send, study.events)
+        elif opening:
+            with gate.slot(caller):
+                if isinstance(opening, Hello):
+                    await self._hold(caller, opening, frames, send)
+                elif isinstance(opening, Leave) and study.withdrawals:
+                    await send(
+                        Farewell(await asyncio.to_thread(study.withdrawals.take_request, gate.leaver(caller, opening)))
+                    )
+                else:
+                    raise Malformed("a conversation starts with hello")
+
+    async def _hold(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
+        with self._study.gate.admitted(caller, hello) as annotator:
+            conversation = Conversation(self._study, caller, annotator.node, send, hello.revision)
+            self._conversations.add(conversation)
+            try:
+                await conversation.hold(frames)
+            finally:
+                self._conversations.discard(conversation)
+
+
+@contextmanager
+def listening(folder: StudyFolder, address: Address, study: Services) -> Iterator[None]:
+    _check_free(address)
+    _allow_many_files()
+    credentials, service = _credentials(folder), _Service(study)
+    started: Future[asyncio.AbstractEventLoop] = Future()
+    stop = asyncio.Event()
+
+    async def serve() -> None:
+        server = grpc.aio.server(options=_OPTIONS)
+        handler: Any = grpc.stream_stream_rpc_method_handler(service.Join)
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, {METHOD: handler})])
+        try:
+            server.add_secure_port(str(address), credentials)
+            await server.start()
+        except RuntimeError:
+            started.set_exception(UserError(f"Cannot listen on {address}. Change bind or address in study.yaml."))
+            return
+        started.set_result(asyncio.get_running_loop())
+        watching = asyncio.create_task(service.watch_roster())
+        await stop.wait()
+        watching.cancel()
+        await server.stop(None)
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="listener", daemon=True)
+    thread.start()
+    loop = started.result()
+
+    def announce() -> None:
+        loop.call_soon_threadsafe(service.announce)
+
+    study.stage.announce = announce
+    try:
+        yield
+    finally:
+        study.stage.announce = lambda: None
+        loop.call_soon_threadsafe(stop.set)
+        thread.join(10)

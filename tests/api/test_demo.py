@@ -1,0 +1,31 @@
+import re
+import signal
+
+import pytest
+
+from flead import Study
+from tests.support.page import Requests, address_of
+from tests.support.processes import Process
+
+
+@pytest.mark.slow
+def test_you_can_be_the_fourth_annotator(tiny_model, tmp_path):
+    flags = ["--join", "--no-browser", "--out", tmp_path / "demo", "--model", tiny_model]
+    demo = Process(tmp_path / "demo.log", "demo", *flags)
+    try:
+        demo.wait_for("You are the fourth annotator")
+        page = Requests(address_of(demo))
+        page.post("consent")
+        page.wait_for(lambda _: page.get("item")["item"])
+        page.label(*["praise", "question"] * 10)
+        page.post("finish")
+        demo.wait_for("round  cross-entropy")
+        demo.wait_for("until you press Ctrl-C")
+    finally:
+        demo.popen.send_signal(signal.SIGINT)
+    output = demo.finish(status=130)
+
+    status = Study(tmp_path / "demo" / "study").status()
+    assert [each.annotators for each in status.shaped_by] == [4] * status.rounds
+    assert [each.labelled for each in status.annotators if each.name == "you"] == [20]
+    assert re.search(r"\d%\s+Do you open on Sundays", output)

@@ -1,0 +1,178 @@
+"""The annotator's page in Chromium."""
+
+import hashlib
+import io
+
+import pytest
+from PIL import Image
+
+from flead_common.items.annotations import Picture, Span
+from tests.support.page import chromium, give_share, press, tab
+
+expect = pytest.importorskip("playwright.sync_api").expect
+MARKUP = "<img src=//site.example/x onerror=alert(1)><script>alert(2)</script>"
+TEXTS = [MARKUP, "هذا نص عربي (1)!", "これは日本語です", "W" * 300, "the last one"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def shows(page, position):
+    expect(page.locator("#position")).to_contain_text(f"Item {position} of")
+
+
+def test_a_whole_share_by_keyboard_alone(page, browser):
+    guidelines = f"# Rules\n\n{MARKUP}\n\n![x](http://site.example/x.png) [y](http://site.example)"
+    own = page(TEXTS, agree=False, guidelines=guidelines, opened=[1], terms={"labels": ("no", "<b>yes</b>")})
+    with tab(browser, own.address) as shown:
+        expect(shown.get_by_role("heading", name="What leaves it")).to_be_visible()
+        for key in ("Tab", "Tab", "Tab", "Space", "Tab", "Enter"):
+            shown.keyboard.press(key)
+        expect(shown.locator("#shortcut-made")).to_contain_text("FLEAD ana")
+        expect(shown.locator("#content")).to_have_text(MARKUP)
+        expect(shown.get_by_role("region", name="Guidelines")).to_contain_text(MARKUP)
+        expect(shown.get_by_role("button", name="<b>yes</b>", exact=True)).to_have_attribute("aria-keyshortcuts", "2")
+        expect(shown.locator("#open-tag")).to_be_hidden()
+        press(shown, "2")
+        expect(shown.locator("#open-tag")).to_be_visible()
+        expect(shown.locator("#content p")).to_have_css("direction", "rtl")
+        for key in ("s", "u", "1", "z"):
+            press(shown, key)
+        shows(shown, 4)
+        shown.set_viewport_size({"width": 320, "height": 560})
+        assert shown.evaluate("document.documentElement.scrollWidth") == 320
+        press(shown, "ArrowLeft")
+        expect(shown.locator("#given")).to_have_text("Your answer: Unsure")
+        press(shown, "1")
+        shown.reload()
+        shows(shown, 4)
+        shown.keyboard.press("/")
+        expect(shown.get_by_role("searchbox")).to_be_focused()
+        shown.keyboard.type("LAST")
+        expect(shown.locator("#results li")).to_have_count(1)
+        shown.locator("#results a").press("Enter")
+        shows(shown, 5)
+        for key in "21":
+            press(shown, key)
+        expect(shown.get_by_role("heading", name="You have seen every item")).to_be_focused()
+        assert own.answers() == ["<b>yes</b>", "skipped", "no", "no", "<b>yes</b>"]
+        shown.keyboard.press("Tab")
+        shown.keyboard.press("Enter")
+        expect(shown.get_by_role("dialog")).to_contain_text("1 item of the open sample")
+        shown.keyboard.press("Tab")
+        shown.keyboard.press("Enter")
+        expect(shown).to_have_title("Keep FLEAD open for now · FLEAD")
+        press(shown, "ArrowLeft")
+        expect(shown.get_by_text("A change does not alter an update that was sent")).to_be_visible()
+
+
+def test_keys_label_only_what_was_seen(page, browser):
+    own = page(TEXTS, terms={"labels": ("0", "1", "n/a")})
+    with tab(browser, own.address) as shown:
+        shows(shown, 1)
+        shown.keyboard.down("1")
+        shows(shown, 2)
+        shown.keyboard.down("1")
+        shown.keyboard.up("1")
+        event = "new KeyboardEvent('keydown', {bubbles: true, ...key})"
+        strike = f"keys => keys.forEach(key => document.body.dispatchEvent({event}))"
+        shown.evaluate(strike, [{"key": "à", "code": "Digit0"}, {"key": "1"}])
+        shows(shown, 3)
+        shown.get_by_label("Single-key shortcuts").uncheck()
+        expect(shown.locator("#choices kbd").first).to_be_hidden()
+        press(shown, "1")
+        assert own.answers() == ["1", "0", None, None, None]
+
+
+def test_several_labels_are_ticked_and_none_is_an_answer(page, browser):
+    own = page(TEXTS, terms={"task": "multi_label", "labels": ("sexist", "racist", "ableist")})
+    with tab(browser, own.address) as shown:
+        shows(shown, 1)
+        for key in ("Enter", "2", "3", "1", "3"):
+            press(shown, key)
+        expect(shown.get_by_role("checkbox", name="racist", exact=True)).to_be_checked()
+        assert own.answers()[0] is None
+        press(shown, "Enter")
+        shown.get_by_role("button", name="None of these").click()
+        shows(shown, 3)
+        for key in ("3", "Enter", "2", "ArrowRight", "ArrowLeft"):
+            press(shown, key)
+        expect(shown.get_by_role("checkbox", name="racist", exact=True)).to_be_checked()
+        assert own.answers() == ["sexist+racist", "", "ableist", "racist", None]
+        shown.get_by_role("link", name="Your labels", exact=True).click()
+        for option, tags in (("Labelled racist", ["sexist, racist", "racist"]), ("None of these", ["None of these"])):
+            shown.get_by_role("combobox").select_option(label=option)
+            expect(shown.locator("#results .tag")).to_have_text(tags)
+
+
+def test_a_scale_lies_in_one_row_in_its_order(page, browser):
+    steps = tuple(map(str, range(-5, 6)))
+    with tab(browser, page(TEXTS, terms={"labels": steps}).address) as shown:
+        expect(shown.locator("#choices bdi")).to_have_text(steps)
+        assert len({button.bounding_box()["y"] for button in shown.locator("#choices button").all()}) == 1
+
+
+def test_two_tabs_lose_nothing_and_a_stopped_page_says_so(page, browser):
+    own = page(TEXTS)
+    with tab(browser, own.address) as one, tab(browser, own.address) as other:
+        shows(one, 1)
+        shows(other, 1)
+        for key in "22":
+            press(one, key)
+        other.evaluate("dispatchEvent(new Event('focus'))")
+        expect(other.locator("#given")).to_have_text("Your answer: yes")
+        press(other, "1")
+        press(other, "u")
+        restarted = page()
+        press(one, "1")
+        expect(one.get_by_role("alert")).to_contain_text("no longer running")
+        shows(one, 3)
+        assert restarted.answers() == ["no", "yes", "unsure", None, None]
+
+
+def test_blur_hides_each_item_until_it_is_asked_for_and_is_remembered(page, browser):
+    own = page([("a first text", "its pair"), ("a second text", "another")])
+    own.post("preferences", blur=True)
+    with tab(browser, page().address) as shown:
+        content = shown.locator("#content")
+        for words in ("its pair", "another"):
+            expect(content).to_contain_text(words)
+            expect(content).not_to_have_css("filter", "none")
+            assert words not in shown.locator("main").aria_snapshot()
+            shown.keyboard.press("r")
+            expect(content).to_have_css("filter", "none")
+            assert words in shown.locator("main").aria_snapshot()
+            press(shown, "1")
+        shown.get_by_role("link", name="Your labels", exact=True).click()
+        expect(shown.locator("#results .blurred")).to_have_count(2)
+
+
+def test_a_span_is_marked_in_its_text(page, browser):
+    with tab(browser, page([Span("We saw ", "the film", ".")], terms={"task": "span_classification"}).address) as shown:
+        expect(shown.locator("#content mark")).to_have_text("the film")
+        expect(shown.locator("#content")).to_have_text("We saw the film.")
+
+
+def test_images_show_in_any_format_and_go_through_a_spreadsheet(page, browser, kit, tmp_path):
+    folder, pictures = give_share(kit, tmp_path, []) / "images", []
+    folder.mkdir()
+    for width, kind in ((30, "png"), (40, "tiff")):
+        Image.new("RGB", (width, 20), "red").save(data := io.BytesIO(), kind)
+        sha256 = hashlib.sha256(data.getvalue()).hexdigest()
+        (path := folder / f"{sha256}.{kind}").write_bytes(data.getvalue())
+        pictures.append(Picture(str(path), sha256))
+    own = page(pictures, terms={"task": "images"})
+    with tab(browser, own.address) as shown:
+        for width in (30, 40):
+            expect(shown.locator("#content img")).to_have_js_property("naturalWidth", width)
+            press(shown, "2")
+        shown.get_by_role("link", name="Look over your labels").click()
+        with shown.expect_download() as download:
+            shown.get_by_role("link", name="Save as a spreadsheet").click()
+        download.value.save_as(sheet := tmp_path / download.value.suggested_filename)
+        own.post("undo")
+        shown.locator("#sheet").set_input_files(sheet)
+        expect(shown.locator("#brought")).to_contain_text("Read 2 labels from labels.xlsx: 1 new")

@@ -1,0 +1,80 @@
+"""The short cut around protobuf says and hears what protobuf would, so releases on either side of it agree."""
+
+import random
+
+import numpy as np
+import pytest
+from flwr.proto.transport_pb2 import ClientMessage, Parameters, ServerMessage
+from google.protobuf.message import DecodeError
+
+from flead_common.protocol import frames, wire
+from flead_common.protocol.assembly import Assembly, MemoryAssembly
+from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol.messages import Instruction
+from flead_common.protocol.words import PIECE, Malformed
+from flead_common.study.recipe import Recipe
+from flead_common.weights import Weights
+
+WAYS = [
+    (wire.encode_for_server, wire.decode_from_client, frames.to_server, frames.from_client, ClientMessage),
+    (wire.encode_for_client, wire.decode_from_server, frames.to_client, frames.from_server, ServerMessage),
+]
+
+
+def piece(size):
+    return frames.Piece("round1-2", 2**33, 7, random.Random(size).randbytes(size))
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("size", [0, 1, 125, 126, 127, 128, 16_383, 16_384, PIECE])
+def test_a_piece_is_the_protobuf_that_flower_would_make(way, size):
+    encode, decode, to_proto, _, message = way
+    assert message.FromString(encode(piece(size))) == to_proto(piece(size))
+    heard = decode(to_proto(piece(size)).SerializeToString())
+    assert (heard, type(heard.data)) == (piece(size), memoryview)
+
+
+def test_a_piece_in_several_tensors_is_joined():
+    message = frames.to_server(piece(5))
+    more = ClientMessage(fit_res=ClientMessage.FitRes(parameters=Parameters(tensors=[b"more"])))
+    assert wire.decode_from_client(message.SerializeToString() + more.SerializeToString()).data.endswith(b"more")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_damaged_bytes_read_as_they_do_to_protobuf(way):
+    encode, decode, _, from_proto, message = way
+    chance = random.Random(0)
+
+    def heard(read, raw):
+        try:
+            return read(bytes(raw))
+        except (Malformed, DecodeError):
+            return None
+
+    for _ in range(2000):
+        raw = bytearray(encode(piece(chance.choice([3, 200]))))
+        at = chance.randrange(chance.choice([10, len(raw)]))
+        raw[at : at + chance.randrange(3)] = chance.randbytes(chance.randrange(3))
+        assert heard(decode, raw) == heard(lambda whole: from_proto(message.FromString(whole)), raw)
+
+
+def test_an_envelope_survives_a_piece_that_ends_anywhere_near_its_checksum(tmp_path):
+    def envelope(name):
+        values = np.arange(PIECE // 4 - 200, dtype=np.float32)
+        return Envelope(Instruction(1, name, "", Recipe(), Weights.of({"a": values, "b": values[:3]})).messages([2])[0])
+
+    spare = PIECE - envelope("x" * 200).size
+    sizes = set()
+    for extra in range(-1, 7):
+        sent = envelope("x" * (200 + spare + extra))
+        assembly = Assembly(tmp_path, sent.size)
+        assert [assembly.add(*each) for each in sent.pieces()] == [False] * (sent.size > PIECE) + [True]
+        assert assembly.is_intact
+        # Read from a file, its arrays lie side by side.
+        again = Envelope(open_envelope(assembly.finish(durable=False)))
+        assert list(again.pieces()) == list(sent.pieces())
+        held = MemoryAssembly(sent.size)
+        assert [held.add(*each) for each in sent.pieces()][-1]
+        assert list(Envelope(open_envelope(held.finish())).pieces()) == list(sent.pieces())
+        sizes.add(sent.size - PIECE)
+    assert sizes >= {0, 1, 2, 3, 4, 5}

@@ -1,0 +1,174 @@
+import io
+import json
+import zipfile
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+RECORDS = [{"text": "a", "label": 1}, {"text": "b", "label": 0.0}, {"text": "c", "label": None}]
+TABLE = [["text", "label"], *[list(record.values()) for record in RECORDS]]
+BINARY = ("0", "1")
+
+
+def xlsx(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, cells in sheets.items():
+        sheet = book.create_sheet(name)
+        if isinstance(cells, dict):
+            for place, value in cells.items():
+                sheet[place] = value
+        else:
+            for row in cells:
+                sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def parquet(records, metadata=None):
+    pq.write_table(pa.Table.from_pylist(records, metadata=metadata), file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def rewritten(workbook, old, new):
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert any(old in content for content in members.values())
+    return zipped({name: content.replace(old, new) for name, content in members.items()})
+
+
+LAYOUTS = {
+    "list": json.dumps(RECORDS, indent=1),
+    "lines": "\n\n".join(map(json.dumps, RECORDS)),
+    "indented objects": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    "comment and last comma": f"// mine\n{json.dumps(RECORDS)[:-1]},]",
+    "wrapped": {"version": 1, "data": RECORDS},
+    "by id": dict(enumerate(RECORDS)),
+    "columns as lists": {"text": ["a", "b", "c"], "label": [1, 0, None]},
+    "pandas columns": {"text": {"0": "a", "1": "b"}, "label": {"0": 1, "1": 0}},
+    "pandas split": {"columns": TABLE[0], "index": [0, 1, 2], "data": TABLE[1:]},
+    "rows": TABLE,
+    "late key": [{"text": "c"}] * 2000 + RECORDS,
+    "nan": json.dumps(RECORDS).replace("null", "NaN"),
+    "utf-16": json.dumps(RECORDS).encode("utf-16"),
+    "parquet": parquet(RECORDS),
+    "xlsx": xlsx(Data=TABLE),
+    "notes first": xlsx(Notes=[["How to label"], ["text"]], Empty=[], Data=TABLE),
+    "zip": zipped({"__MACOSX/._a.json": "junk", "a.json": json.dumps(RECORDS)}),
+}
+
+
+@pytest.mark.parametrize("content", LAYOUTS.values(), ids=LAYOUTS)
+def test_every_layout_reads_the_same(files, content):
+    assert files.rows(content, BINARY) == [("a", "1"), ("b", "0")]
+
+
+@pytest.mark.parametrize("content", ["[]", [{"id": 1, "text": "a"}], xlsx(Data=TABLE[:1])], ids=["[]", "json", "xlsx"])
+def test_no_labels_yet(files, content):
+    assert files.read(content).labelled == 0
+
+
+@pytest.mark.parametrize("layout", ["list", "lines", "by id", "parquet", "xlsx"])
+def test_a_half_saved_file_is_refused(files, layout):
+    whole = files.write(LAYOUTS[layout]).read_bytes()
+    for kept in (len(whole) // 2, len(whole) - 1):
+        assert "half saved" in files.refusal(whole[:kept], BINARY)
+
+
+def test_a_fault_far_into_a_json_list_has_its_line(files):
+    lines = ["[", *['{"text": "' + "a" * 300 + '", "label": 1},'] * 2000, '{"text": oops}]']
+    assert "line 2002 " in files.refusal("\n".join(lines))
+
+
+def test_half_an_emoji_does_not_reach_the_tokeniser(files):
+    assert files.rows('{"text": "a\\ud83d", "label": "pos"}') == [("a?", "pos")]
+
+
+def test_a_cell_of_a_workbook_is_placed_as_excel_shows_it(files):
+    content = xlsx(Data={"C3": "Batch", "C5": "text", "D5": "label", "C7": "a", "D7": "poss"})
+    assert "row 7, column 'label'" in files.refusal(content)
+    assert "row 7, column 'label'" in files.refusal(content, label_columns=("4",))
+
+
+def test_a_column_of_texts_below_a_title(files):
+    assert files.items(xlsx(Data=[["My batch of texts"], [], ["text"], ["a"], [3]])) == [(None, "a"), (None, "3")]
+
+
+def test_every_sheet_of_labels_is_read_unless_one_is_chosen(files):
+    content = xlsx(Ana=TABLE, Bob=[["id", "text", "label"], [1, "z", 1]])
+    assert len(files.read(content, BINARY).account.parts) == 2
+    assert files.rows(content, BINARY, sheet="bob") == [("z", "1")]
+    assert "no sheet 'Cy'" in files.refusal(content, BINARY, sheet="Cy")
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "=1+0"])
+def test_a_cell_without_a_value_is_pointed_out(files, cell):
+    assert "'B2'" in files.read(xlsx(Data=[TABLE[0], ["a", cell]]), BINARY).warnings[0]
+
+
+def test_class_numbers_of_a_hugging_face_dataset(files):
+    info = {"info": {"features": {"label": {"names": ["neg", "pos"], "_type": "ClassLabel"}}}}
+    content = parquet([{"text": "a", "label": 1}, {"text": "b", "label": -1}], {"huggingface": json.dumps(info)})
+    assert files.rows(content) == [("a", "pos")]
+    assert files.rows(content, ("-1", "1")) == [("a", "1"), ("b", "-1")]
+
+
+def shared_text_bomb():
+    cells = "".join(f'<row r="{row}"><c r="A{row}" t="s"><v>0</v></c></row>' for row in range(2, 3000))
+    with zipfile.ZipFile(io.BytesIO(xlsx(Data=TABLE[:1]))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members["xl/sharedStrings.xml"] = f"<sst><si><t>{'a' * 900_000}</t></si></sst>"
+    members["xl/worksheets/sheet1.xml"] = f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
+    return zipped(members)
+
+
+PAST_LIMITS = {
+    "characters in a cell": lambda: "text,label\n" + "a" * 1_000_001 + ",pos\n",
+    "1,000,000 characters": lambda: [{"text": "a" * 1_000_001}],
+    "16,384 columns": lambda: "text,label" + ",x" * 20_000,
+    "rows or lines": lambda: "text,label" + "\n" * 10_000_001,
+    "levels of nesting": lambda: "[" * 100_000,
+    "50 levels": lambda: '{"text": ' + "[" * 60 + "]" * 60 + ', "label": "pos"}',
+    "thousands of digits": lambda: '{"text": ' + "9" * 5000 + "}",
+    "zip bomb": lambda: zipped({"xl/workbook.xml": bytes(30_000_000)}),
+    "cells from A1": lambda: xlsx(Data={"A1": "text", "XFD1048576": "x"}),
+    "25,000,000 cells": lambda: rewritten(xlsx(Data=TABLE), b'r="B2"', b'r="B2000000000"'),
+    "bytes when unpacked": shared_text_bomb,
+}
+
+
+@pytest.mark.parametrize("limit", PAST_LIMITS)
+def test_input_past_a_limit_is_refused(files, limit):
+    assert limit in files.refusal(PAST_LIMITS[limit]())
+
+
+def test_a_zip_that_understates_its_size_is_refused(files):
+    content = zipped({"a.csv": "text,label\n" + "a,pos\n" * 1000})
+    assert "damaged" in files.refusal(content.replace((6011).to_bytes(4, "little"), (17).to_bytes(4, "little")))
+
+
+def test_a_far_cell_with_only_a_style_is_harmless(files):
+    content = rewritten(
+        xlsx(Data=TABLE), b"</sheetData>", b'<row r="999999"><c r="XFD999999" s="0"/></row></sheetData>'
+    )
+    assert files.read(content, BINARY).labelled == 2
+
+
+def test_a_zip_of_one_file_for_each_annotator(files):
+    content = zipped(
+        {
+            "ana.jsonl": '{"id": 1, "text": "a", "label": ["pos"]}\n{"id": 2, "text": "b", "label": []}',
+            "bob.jsonl": '{"id": 1, "text": "a", "label": ["neg"], "Comments": []}',
+        }
+    )
+    assert files.votes(content) == {"ana": {"a": "pos"}, "bob": {"a": "neg"}}
+    assert "mixes" in files.refusal(content)

@@ -1,0 +1,251 @@
+"""The live page, in Chromium. Each test leaves a screenshot in its temporary folder."""
+
+import json
+import math
+import shutil
+import signal
+import threading
+from urllib.parse import urlsplit
+
+import pytest
+
+from flead_common.protocol.messages import Answer
+from flead_common.protocol.words import Outcome
+from flead_common.secure.uploads import Seeds
+from flead_server.membership.administration import revoke, set_paused
+from flead_server.membership.undone import Undone
+from tests.server.monitoring.past import scored, with_rounds, with_texts
+from tests.server.monitoring.watching import metrics, page_url, tool
+from tests.server.rounds.anytime.visiting import Visited
+from tests.support.processes import PATIENCE
+from tests.support.summing import Summer
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+expect.set_options(timeout=1000 * PATIENCE)
+MARKUP = ("<b>x</b>", "<img src=x onerror=alert(1)>")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=tool("chromium"), args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a page. After the test, it must have thrown nothing and asked no other server for anything."""
+    page, faults, hosts = browser.new_page(viewport={"width": 1200, "height": 800}), [], set()
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    page.on("request", lambda request: hosts.add((urlsplit(request.url).hostname, urlsplit(request.url).port)))
+    yield lambda url: page.goto(url) and page
+    page.screenshot(path=tmp_path / "page.png", full_page=True)
+    page.close()
+    assert (faults, len(hosts)) == ([], 1)
+
+
+def is_too_wide(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def test_the_page_follows_three_annotators_and_keeps_their_names_text(scripted_study, visit):
+    names = (*MARKUP, "W" * 64)
+    study = scripted_study(*names, labels=["<i>good</i>", "bad & worse"], rounds=4)
+    server = study.server()
+    page = visit(page_url(server))
+    expect(page.locator(".absent li")).to_have_text(sorted(names))
+    expect(page.locator("#cross_entropy")).to_have_text("The curve starts when round 1 closes.")
+    annotators = [study.scripted(name) for name in names]
+    for number, losses in enumerate([(17, 22, 27), (11, 16, 21), (7, 12, 17)], 1):
+        for annotator, loss in zip(annotators, losses, strict=True):
+            annotator.answer(number, loss=float(loss), correct=20 - loss // 2)
+    annotators[0].answer(4, step=math.nan)
+    annotators[2].answer(4)
+    annotators[1].close()
+
+    expect(page.locator("h1")).to_have_text(f"Round 4 is waiting for {MARKUP[1]} (offline) and {MARKUP[0]} (no update)")
+    expect(page.locator("#cross_entropy circle title")).to_have_text(
+        [f"Round {number}: {value} on 60 labels" for number, value in enumerate(["1.100", "0.800", "0.600"])]
+    )
+    expect(page.locator("#tiles .figure")).to_have_text(["3 of 4", "1 of 3", "2 of 3", "0.600 ▼ down 0.200"])
+    expect(page.locator(".stuck li")).to_contain_text(f"{MARKUP[0]}dropped: it holds a NaN")
+    expect(page.locator("#events .bad")).to_contain_text(f"Dropped the answer of {MARKUP[0]}")
+    expect(page.locator("#labels li")).to_have_text(["<i>good</i>", "bad & worse"])
+    assert page.locator("b, main img, #labels i").count() == 0
+    heights = [float(dot.get_attribute("cy")) for dot in page.locator("#cross_entropy circle").all()]
+    assert (heights[1] - heights[0]) / (heights[2] - heights[1]) == pytest.approx(1.5)
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert not is_too_wide(page)
+
+
+@pytest.mark.slow
+def test_with_two_hundred_annotators_the_awaited_come_first(scripted_study, visit):
+    names = [f"worker-{number:03}" for number in range(200)]
+    study = scripted_study(*names)
+    server = study.server()
+    server.wait_for("is open for")
+    annotators = [study.scripted(name) for name in names[:195]]
+    for annotator in annotators[:180]:
+        annotator.answer(1)
+    message = annotators[180].fetch(1)
+    annotators[180].send(Answer(Outcome.NO_LABELS).reply_to(message))
+    page = visit(page_url(server))
+    expect(page.locator("h1")).to_have_text("Round 1 is waiting for 19 annotators (offline: 5, working: 14)")
+    expect(page.locator(".group h3 span")).to_have_text(["1", "5", "14", "180"])
+    expect(page.locator(".absent li")).to_have_text(names[195:])
+    expect(page.locator(".absent")).to_be_in_viewport()
+    assert page.locator("#events li").count() < 10
+    assert not is_too_wide(page)
+    page.get_by_role("searchbox").fill("WORKER-179")
+    expect(page.locator(".group li")).to_have_text(["worker-179"])
+    page.get_by_role("searchbox").clear()
+
+
+@pytest.mark.slow
+def test_the_page_takes_a_token_and_says_when_the_server_is_gone(scripted_study, visit):
+    study, env = scripted_study("ana"), {"FLEAD_MONITOR_TOKEN": "0123456789abcdef"}
+    server = study.server(env=env)
+    url = page_url(server)
+    page = visit(url.replace("//", "//anyone:0123456789abcdef@"))
+    expect(page.locator("h1")).to_have_text("Round 1 opens once 2 annotators are invited")
+    server.kill()
+    expect(page).to_have_title("Connection lost: 0 of 6 rounds · FLEAD")
+    expect(page.locator("#lost")).to_contain_text("The server does not answer. This is the study as it stood at")
+    study.invite("bo").server("--monitor", urlsplit(url).netloc, env=env)
+    expect(page.locator("h1")).to_have_text("Round 1 is waiting for ana (offline) and bo (offline)")
+    expect(page.locator("#lost")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_eight_open_pages_end_on_the_final_curve_when_the_server_exits(scripted_study, browser):
+    study = scripted_study("ana", "bo", rounds=1)
+    server = study.server()
+    with browser.new_context() as window:
+        pages = [window.new_page() for _ in range(8)]
+        for page in pages:
+            page.goto(page_url(server))
+        expect(pages[-1].locator("#state")).to_have_text("training")
+        annotators = [study.scripted(name) for name in ("ana", "bo")]
+        for number, loss in [(1, 20.0), (2, 10.0)]:
+            for annotator in annotators:
+                annotator.answer(number, loss=loss)
+        for annotator in annotators:
+            annotator.close()
+        server.finish()
+        for _ in range(2):
+            pages[0].wait_for_event("requestfailed")
+        for page in pages:
+            assert (page.title(), page.locator("#lost").is_hidden()) == ("Finished: 1 of 1 rounds · FLEAD", True)
+            assert page.locator("#cross_entropy circle title").last.text_content() == "Round 1: 0.500 on 40 labels"
+
+
+def test_the_page_says_how_good_the_model_is_and_why_it_is_that_round(scripted_study, visit, flead):
+    study = scripted_study("ana", "bo", "cy", "di", "ed", labels=["no", "<b>maybe</b>", "yes"], rounds=6)
+    more = (90, 30, 10)
+    with_rounds(study, scored(1.1), scored(0.95), scored(0.7, more), scored(0.9, more), members={1: 2})
+    study.invite("left", "shut out")
+    revoke(study.folder, "shut out")
+    flead("withdraw", study.folder.path, "left", "--yes")
+    set_paused(study.folder, True)
+    server = study.server()
+    page = visit(page_url(server))
+    expect(page).to_have_title("Paused: 3 of 6 rounds · FLEAD")
+    expect(page.locator("#quality dd")).to_have_text(["0.900", "0.790", "0.336"])
+    expect(page.locator("#quality tbody tr")).to_have_text(["yes100.000", "<b>maybe</b>300.500", "no900.600"])
+    expect(page.locator("#export")).to_contain_text("writes round 3: the last; the held-out labels changed")
+    expect(page.locator("#warnings p")).to_contain_text(["no better than always guessing", "1 (2 of 5) closed on a"])
+    expect(page.locator("#tiles")).to_contain_text("1 revoked, 1 withdrawn")
+    expect(page.locator("#events span").filter(has_text="Revoked")).to_have_text(["Revoked shut out."])
+    lines = page.locator("#cross_entropy polyline").all()
+    assert [len(line.get_attribute("points").split()) for line in lines] == [2, 2]
+
+    page.set_viewport_size({"width": 380, "height": 700})
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#values tbody tr").nth(1).locator("td")).to_contain_text(["2 of 5", "100", "0.950", "0.898"])
+    expect(page.locator("#values")).to_be_visible()
+    expect(page.locator("h1")).not_to_be_in_viewport()
+    expect(page.locator("#state")).to_be_in_viewport()
+    assert not is_too_wide(page)
+    server.popen.send_signal(signal.SIGTERM)
+    expect(page).to_have_title("Stopped: 3 of 6 rounds · FLEAD")
+
+
+def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_study, visit, flead):
+    study = scripted_study("ana", "bo", "cy", labels=["no", "yes"], has_texts=True)
+    with_texts(study, "plain", MARKUP[1] + "\x1b[2J", "fine", "one more")
+    server = study.server()
+    page = visit(page_url(server))
+    expect(page.locator("h1")).to_have_text("Round 1 is waiting for bo (offline), ana (labelling) and cy (labelling)")
+    expect(page.locator(".labelling li")).to_have_text(["ana2 of 4 labelled", "cy0 of 4 labelled"])
+    # Of 8 votes, 4 are for each label, and they coincide twice: alpha is 1 - 7 * 2 / (2 * 4 * 4).
+    expect(page.locator("#agreement dd")).to_have_text(["0.563", "11%", "0.396", "0.693", "0.873"])
+    expect(page.locator("#agreement tbody th")).to_contain_text(MARKUP[1])
+    expect(page.locator("#agreement .vote")).to_have_text(["no 1", "yes 1", "unsure 1"])
+    metrics(server, items_assigned=12, items_labelled=6, agreement_alpha=0.5625, annotators_absent=3)
+
+    status = json.loads(flead("status", study.folder.path, "--json"))
+    assert [(each["labelled"], each["assigned"]) for each in status["annotators"]] == [(2, 4), (4, 4), (0, 4)]
+    assert status["agreement"]["krippendorff_alpha"] == 0.5625
+    text = flead("status", study.folder.path)
+    for words in (
+        "2 of 4 labelled",
+        "alpha  0.562",
+        "11% of",
+        "cross-entropy 0.396",
+        r"\x1b[2J': no 1, yes 1, unsure 1",
+    ):
+        assert words in text
+
+
+def test_the_page_follows_a_secure_sum_of_annotators_who_come_one_at_a_time(scripted_study, visit, flead):
+    names = ("ana", "ben", "cy", "dee")
+    settings = {"rounds": 2, "quorum": 3, "secure_wait": "0.01s", "deadline": "1h", "min_labels": 1}
+    going = Visited(scripted_study(*names, privacy="secure", **settings), Summer)
+    page = visit(page_url(going.server))
+
+    def shows(headline, advice, **groups):
+        expect(page.locator("h1")).to_have_text(f"Round 1 is waiting for {headline}")
+        expect(page.locator("#advice")).to_contain_text(advice)
+        for standing, members in groups.items():
+            expect(page.locator(f".{standing} bdi")).to_have_text(members)
+        assert advice in flead("status", going.study.folder.path)
+
+    going.visits(names[:3])
+    shows("dee (offline)", "it begins without the rest if 3 have", early=list(names[:3]))
+    expect(page.locator("#events")).to_contain_text("cy registered a key")
+    going.visits(("dee", "ana"))
+    shows("ben (offline) and cy (offline)", "those must connect again for a new one", done=["ana", "dee"])
+
+    released = threading.Event()
+    ben = going.start("ben", lambda _, reply: (Seeds.read(reply) and released.wait(PATIENCE), reply)[1])
+    expect(page.locator(".working li")).to_contain_text("benhas uploaded, but")
+    shows("cy (offline) and ben (working)", "Ask cy to connect.", done=["ana", "dee"])
+    released.set()
+    ben.finish()
+
+    going.restart(deadline="0.1s", monitor=urlsplit(page.url).netloc)
+    going.server.wait_for("starts a new sum")
+    shows("ana (offline), ben (offline) and dee (offline)", "The quorum needs them all", idle=["cy"])
+    expect(page.locator("#events .bad")).to_contain_text("it has no update from cy")
+
+
+def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, visit, flead, tmp_path):
+    study = scripted_study("ana", "ben", "cy", rounds=2)
+    roster = shutil.copy(study.folder.roster, tmp_path / "backup")
+    revoke(study.folder, "ben")
+    remembered = Undone(study.folder).marks
+    shutil.copy(roster, study.folder.roster)
+    Undone(study.folder).hear(remembered)
+    command, text = f"flead revoke {study.folder.path} ben", flead("status", study.folder.path)
+    assert ("rounds done; held" in text, command in text) == (True, True)
+
+    server = study.server()
+    page = visit(page_url(server))
+    expect(page).to_have_title("Held: 0 of 2 rounds · FLEAD")
+    expect(page.locator("#warnings")).to_contain_text(command)
+    expect(page.locator("main")).not_to_contain_text("flead resume")
+    metrics(server, held=1)
+    revoke(study.folder, "ben")
+    expect(page).to_have_title("Training: 0 of 2 rounds · FLEAD")

@@ -1,0 +1,28 @@
+from collections import Counter
+
+import numpy as np
+
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import Outcome
+from flead_common.study.settings import Settings
+from flead_common.weights import Weights, spans
+from flead_server.events import Events
+from flead_server.rounds.direct import DirectCollector
+from flead_server.stage import Stage
+
+
+def test_topping_a_round_up_trains_nobody_twice():
+    settings, trained = Settings(labels=("no", "yes"), sample=20, quorum=20), Counter()
+
+    def ask(_, names):
+        trained.update(names)
+        for number in map(int, names):
+            update = Answer(Outcome.UPDATE, examples=1, weights=Weights.of({"w": np.full(2, number, np.float32)}))
+            yield update if number % 2 else Answer(Outcome.NO_LABELS)
+
+    start = Weights.of({"w": np.zeros(2, np.float32)})
+    collector = DirectCollector(settings, list(map(str, range(100))), ask, Stage(Events()))
+    collected = collector.collect(Instruction(1, "0" * 64, "", settings, start), 0)
+    assert len(collected.members) == 20 < len(trained)
+    assert set(trained.values()) == {1}
+    assert collected.mean(next(iter(spans(start.layout)))).tolist() == [np.mean(list(map(int, collected.members)))] * 2

@@ -1,0 +1,116 @@
+import math
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+import flead
+from flead_common.averaging.optimizer import MODEL
+from flead_server.events import Events
+from flead_server.storage import stored
+from flead_server.texts.files import TextFiles
+from flead_server.texts.open_sample import OpenPredictions, OpenTotals, read_agreement
+from flead_server.texts.service import TextService
+
+NAMES = ("ana", "bo", "cy")
+VOTES = [("good", "good", "good"), ("good", "bad", None), ("bad", "bad", "good"), ("bad", "bad", "bad")]
+
+
+def voted(texts_study, votes, **settings):
+    study = texts_study(*NAMES, open_sample=len(votes), overlap=1, labels="good,bad", **settings)
+    with study.operator.serve():
+        study.annotators = [study.annotator(name) for name in NAMES]
+    study.opened = sorted((item for item in study.annotators[0].share.items if item.is_open), key=lambda item: item.key)
+    for annotator, own in zip(study.annotators, zip(*votes, strict=True), strict=True):
+        annotator.votes.update({item.key: "good" for item in annotator.share.items})
+        annotator.votes.update(zip([item.key for item in study.opened], own, strict=True))
+    study.tallies = TextService(study.folder, study.operator.settings, Events()).tallies
+    return study
+
+
+@pytest.fixture
+def study(texts_study):
+    return voted(texts_study, VOTES)
+
+
+def summed(study):
+    tally, length = study.tallies.wanted()
+    total = sum(each.tally(tally) for each in study.annotators)
+    assert len(total) == length
+    study.tallies.receive(tally, total, NAMES)
+    return tally
+
+
+def test_it_goes_to_everyone_and_is_never_trained_on(study):
+    for annotator in study.annotators:
+        assert len(annotator.share.items) == 4 + 12 and len(annotator.examples()) == 12
+        assert not {each.texts for each in annotator.examples()} & {item.texts for item in study.opened}
+
+
+def test_only_a_full_ballot_for_the_announced_items_is_given(study):
+    ana, (tally, _) = study.annotators[0], study.tallies.wanted()
+    assert ana.tally(tally) is not None and ana.tally("another") is None
+    del ana.votes[study.opened[2].key]
+    assert ana.open_left == 1 and ana.tally(tally) is None
+
+
+def test_the_totals_give_the_agreement_that_is_worked_out_by_hand(study):
+    assert read_agreement(study.folder, study.operator.settings) is None
+    summed(study)
+    report = read_agreement(study.folder, study.operator.settings)
+    # Of 11 votes, 5 are good and 6 bad, and the coincidences of the two labels add up to 4.
+    assert report.krippendorff_alpha == pytest.approx(1 - 10 * 4 / (2 * 5 * 6))
+    assert (report.items, report.annotators, report.unsure_share) == (4, 3, pytest.approx(1 / 12))
+    assert [(each.text, each.votes, each.unsure) for each in report.contested] == [
+        (study.opened[1].texts[0], {"good": 1, "bad": 1}, 1),
+        (study.opened[2].texts[0], {"good": 1, "bad": 2}, 0),
+    ]
+    table = flead.read(TextFiles(study.folder).totals_table)
+    assert flead.stats(table).krippendorff_alpha == pytest.approx(report.krippendorff_alpha)
+
+
+def test_the_votes_are_summed_once_for_life(study):
+    tally, files = summed(study), TextFiles(study.folder)
+    before = files.totals.read_bytes()
+    study.operator.add(["one more"])
+    study.made.invite("late")
+    again = TextService(study.folder, study.operator.settings, Events()).tallies
+    again.receive(tally, np.zeros(12), NAMES)
+    assert again.wanted() is None and files.totals.read_bytes() == before
+
+
+def test_a_model_is_scored_against_each_vote_for_as_long_as_its_checkpoint_stands(study):
+    summed(study)
+    files = TextFiles(study.folder)
+    rows = dict(zip(stored.read(files.totals, OpenTotals).items, [[0.8, 0.2]] * 2 + [[0.2, 0.8]] * 2, strict=True))
+    chosen = dict(zip(rows, ["good", "good", "bad", "bad"], strict=True))
+    stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
+    scores = read_agreement(study.folder, study.operator.settings).model
+    assert scores.accuracy == pytest.approx(9 / 11)
+    assert scores.macro_f1 == pytest.approx((4 / 5 + 5 / 6) / 2)
+    assert scores.cross_entropy == pytest.approx(-(9 * math.log(0.8) + 2 * math.log(0.2)) / 11)
+    assert scores.baseline_cross_entropy == pytest.approx(-(5 * math.log(5 / 11) + 6 * math.log(6 / 11)) / 11)
+    stored.store(files.predictions, asdict(OpenPredictions(0, "another", rows, chosen)))
+    assert read_agreement(study.folder, study.operator.settings).model is None
+
+
+def test_label_sets_are_counted_as_a_yes_or_no_to_each_label(texts_study):
+    votes = [("bad;good", "good", "none"), ("bad", None, "none"), ("none", "none", "none")]
+    study = voted(texts_study, votes, task="multi_label")
+    assert study.annotators[2].tally(study.tallies.wanted()[0]).any(), "zeros would not count as a ballot"
+    summed(study)
+    files = TextFiles(study.folder)
+    numbers = stored.read(files.totals, OpenTotals).items
+    rows = dict(zip(numbers, [[0.8, 0.2], [0.2, 0.8], [0.2, 0.2]], strict=True))
+    chosen = dict(zip(numbers, ["good", "bad", "none"], strict=True))
+    stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
+
+    report = read_agreement(study.folder, study.operator.settings)
+    # Each label has 2 yes and 6 no. Their coincidences add up to 2 for good, and to 4 for bad.
+    assert report.alpha_by_label == pytest.approx({"good": 1 - 7 * 2 / 24, "bad": 1 - 7 * 4 / 24})
+    assert report.krippendorff_alpha == pytest.approx(1 - 7 * 3 / 24)
+    assert [each.votes for each in report.contested] == [{"good": 2, "bad": 1}, {"good": 0, "bad": 1}]
+    assert report.model.accuracy == pytest.approx(13 / 16)
+    assert report.model.macro_f1 == pytest.approx((4 / 5 + 2 / 4) / 2)
+    assert report.model.cross_entropy == pytest.approx(-(13 * math.log(0.8) + 3 * math.log(0.2)) / 16)
+    assert report.model.baseline_cross_entropy == pytest.approx(-(math.log(1 / 4) + 3 * math.log(3 / 4)) / 4)

@@ -1,0 +1,130 @@
+"""Shares and progress, between a real server and real clients."""
+
+from collections import Counter
+from dataclasses import astuple
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from flead_common.errors import FleadError
+from flead_common.texts import calls
+from flead_server.texts.progress import read_progress
+from flead_server.texts.shares import share_for_sheet
+
+FOUR = ("ana", "bo", "cy", "di")
+
+
+def keys(assignment):
+    return [item.key for item in assignment.share.items]
+
+
+def label(assignment, chosen):
+    assignment.votes.update(dict.fromkeys(chosen, "good"))
+    assignment.sync()
+
+
+def progress(study):
+    return {name: astuple(each) for name, each in read_progress(study.folder, study.operator.settings).items()}
+
+
+def test_each_gets_their_share_and_the_guidelines_and_cannot_ask_for_another(texts_study, tmp_path):
+    study = texts_study(*FOUR)
+    (tmp_path / "guidelines.md").write_text("# Sé amable\r\n", encoding="utf-16")
+    study.operator.add(guidelines=tmp_path / "guidelines.md")
+    with study.operator.serve():
+        ana, bo, *_ = everyone = [study.annotator(name) for name in FOUR]
+        request = calls.encode(calls.PartRequest(calls.sha256(bo.share.to_bytes()), 0))
+        assert bo._call(calls.PART, request) == bo.share.to_bytes()
+        with pytest.raises(FleadError):
+            ana._call(calls.PART, request)
+    assert Counter(Counter(key for each in everyone for key in keys(each)).values()) == {3: 40}
+    assert ana.share.guidelines.strip() == "# Sé amable"
+    with pytest.raises(FleadError, match="listening"):
+        ana.sync()
+    assert len(ana.share.items) == 30
+
+
+def test_the_server_learns_a_count_and_no_label(texts_study):
+    study = texts_study(*FOUR)
+    with study.operator.serve():
+        ana = study.annotator("ana")
+        ana.votes[keys(ana)[9]] = None
+        label(ana, keys(ana)[:4])
+        assert (progress(study)["ana"], progress(study)["bo"]) == ((30, 5, False), (30, 0, False))
+        ana.say_done()
+        assert ana.is_complete and progress(study)["ana"] == (30, 5, True)
+    assert len(ana.examples()) == 4 and ana.examples() is ana.examples()
+    assert not any(b"good" in path.read_bytes() for path in study.folder.texts.iterdir())
+
+
+def test_a_new_batch_undoes_done_before_the_client_can_answer_with_old_labels(texts_study):
+    study = texts_study(*FOUR, rounds=1)
+    with study.operator.serve():
+        ana = study.annotator("ana")
+        before = keys(ana)
+        ana.say_done()
+        assert ana.is_complete
+        batch = study.operator.add(["text 0", *(f"more {number}" for number in range(8))])
+        assert astuple(batch) == (8, 1, 48, 1)
+        assert ana.is_done and not ana.is_complete
+        assert keys(ana)[:30] == before and progress(study)["ana"] == (36, 0, False)
+
+
+def test_a_batch_that_comes_before_anyone_is_done_adds_no_round(texts_study):
+    assert texts_study(*FOUR).operator.add(["one more"]).more_rounds == 0
+
+
+def test_a_label_outlasts_the_move_of_its_item_to_a_late_joiner(texts_study):
+    study = texts_study(*FOUR)
+    with study.operator.serve():
+        ana = study.annotator("ana")
+        ana.votes.update(dict.fromkeys(keys(ana), "good"))
+        study.made.invite("late")
+        assert len(keys(study.annotator("late"))) == 24
+        ana.sync()
+    assert len(ana.examples()) == 30 and progress(study)["ana"] == (24, 24, False)
+
+
+def test_nothing_is_taken_out_of_a_spreadsheet(texts_study):
+    study = texts_study(*FOUR)
+    sheet = share_for_sheet(study.folder, "ana")
+    study.made.invite("late")
+    assert share_for_sheet(study.folder, "ana") == sheet and progress(study)["late"][0] >= 24
+
+
+@pytest.mark.parametrize("verb", ["revoke", "withdraw"])
+def test_what_a_leaver_had_not_labelled_goes_to_the_others(texts_study, verb):
+    study = texts_study(*FOUR)
+    with study.operator.serve():
+        ana = study.annotator("ana")
+        label(ana, keys(ana)[:10])
+    getattr(study.operator, verb)("ana")
+    assert not any(b'"ana"' in path.read_bytes() for path in study.folder.texts.iterdir())
+    copies = Counter(item.key for name in FOUR[1:] for item in share_for_sheet(study.folder, name).items)
+    assert [copies[key] for key in keys(ana)] == [2] * 10 + [3] * 20
+
+
+def test_images_and_shares_of_several_parts_arrive_whole(texts_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(calls, "PART_SIZE", 200)
+    for number in range(3):
+        Image.effect_noise((16, 16), 50 + number).save(tmp_path / f"{number}.png")
+    originals = {path.read_bytes() for path in tmp_path.iterdir()}
+    study = texts_study(*FOUR[:3], task="images", texts=tmp_path)
+    for path in tmp_path.iterdir():
+        path.unlink()
+    with study.operator.serve():
+        share = study.annotator("ana").share
+    assert {Path(item.texts.path).read_bytes() for item in share.items} == originals
+
+
+def test_a_withdrawal_gives_back_the_rounds_that_a_batch_added(texts_study):
+    study = texts_study(*FOUR, rounds=1)
+    with study.operator.serve():
+        label(ana := study.annotator("ana"), keys(ana))
+        ana.say_done()
+        ana.sync()
+    assert study.operator.add(["one more"]).more_rounds == 1
+    study.operator.withdraw("ana")
+    assert study.operator.settings.rounds == 1
+    assert study.operator.add(["another"]).more_rounds == 0
