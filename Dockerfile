@@ -1,5 +1,6 @@
 # docker build --target server -t flead-server .
 # docker build --target client -t flead-client .        For an NVIDIA GPU, add --build-arg COMPUTE=cu130
+# For a study of images, add --build-arg EXTRAS=vision to both.
 
 # Any image of the Debian family that has Python 3.11 or newer, with venv.
 ARG BASE=python:3.11-slim-bookworm
@@ -11,14 +12,18 @@ ARG COMPUTE=cpu
 # With an empty TORCH_INDEX, pip looks where it usually does. TORCH may also be the path of a wheel.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/${COMPUTE}
 ARG TORCH=torch
+# Names from pyproject.toml's optional dependencies, parted by spaces.
+ARG EXTRAS=
+# torchvision loads only beside the build of torch that it was made for, so the two come from one index.
 RUN python3 -m venv /opt/flead \
     && if [ -n "$TORCH_INDEX" ]; then export PIP_INDEX_URL="$TORCH_INDEX"; fi \
-    && pip install "$TORCH"
+    && pip install "$TORCH" $(case "$EXTRAS" in *vision*) echo torchvision;; esac)
 WORKDIR /source
 # The dependencies have a layer of their own, so that a change of the code does not download them again.
 COPY pyproject.toml .
-RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
-    > /tmp/requirements.txt && pip install -r /tmp/requirements.txt
+RUN python -c "import sys, tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+    print(*sum((project['optional-dependencies'][name] for name in sys.argv[1:]), project['dependencies']), sep='\n')" \
+    $EXTRAS > /tmp/requirements.txt && pip install -r /tmp/requirements.txt
 COPY . .
 RUN pip install --no-deps . && pip check
 

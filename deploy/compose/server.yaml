@@ -4,12 +4,15 @@ name: flead
 
 services:
   server:
-    build: {context: ../.., target: server}
+    build: {context: ../.., target: server, args: {EXTRAS: "${FLEAD_EXTRAS:-}"}}
     image: flead-server
-    pull_policy: build
+    # With build, 'docker compose run' would print the build's log into a backup.
+    pull_policy: never
     # --stay, or the restart policy would start a finished study again and again.
     command: [server, /data/study, --settings=/config/study.yaml, --stay]
     restart: unless-stopped
+    # Without it, Podman 4 kills at once.
+    stop_grace_period: 30s
     ports:
       - "${FLEAD_PORT:-9092}:9092"
       - "127.0.0.1:${FLEAD_MONITOR_PORT:-9093}:9093"
@@ -26,7 +29,9 @@ services:
     security_opt: ["no-new-privileges:true"]
     init: true
     logging:
-      driver: local
+      # Podman has no driver called local.
+      driver: json-file
+      options: {max-size: 100m}
 
 volumes:
   data:

@@ -126,3 +126,16 @@ tests:
           - exp_labels: {severity: warning, certificate: kit}
             exp_annotations:
               summary: The kit certificate has under 14 days left. 'flead status' says how to renew it.
+
+  - name: a held study alerts at once
+    interval: 1m
+    input_series:
+      - {series: 'flead_held{instance="restored"}', values: 0 1}
+      - {series: 'flead_held{instance="well"}', values: 0 0}
+    alert_rule_test:
+      - alertname: FleadStudyHeld
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: restored}
+            exp_annotations:
+              summary: A restored backup has undone a withdrawal or a revocation. 'flead status' names the command to run.

@@ -50,3 +50,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.certificate }} certificate has under 14 days left. 'flead status' says how to renew it.
+
+      - alert: FleadStudyHeld
+        expr: flead_held == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A restored backup has undone a withdrawal or a revocation. 'flead status' names the command to run.

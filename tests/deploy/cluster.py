@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.monitoring.network import own_network
-from tests.monitoring.watching import run, tool
+from tests.server.monitoring.network import own_network
+from tests.server.monitoring.watching import run, tool
 from tests.support.processes import wait_until
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.monitoring.network import own_network
-from tests.monitoring.watching import run, tool
+from tests.server.monitoring.network import own_network
+from tests.server.monitoring.watching import run, tool
 from tests.support.processes import Process, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]

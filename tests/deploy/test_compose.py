@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from flead.demo import ANNOTATORS
-from flead_common.kit import Kit
+from flead_common.study.kit import Kit
 from tests.deploy.containers import DEPLOY, Spec, image, machine
-from tests.monitoring.watching import run
+from tests.server.monitoring.watching import run
 from tests.support.processes import wait_until
 
 COMPOSE = DEPLOY / "compose"

@@ -9,12 +9,12 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from flead_common.schema import build
-from flead_common.settings import Settings
-from flead_server.study_file import read_settings
+from flead_common.study.schema import build
+from flead_common.study.settings import Settings
+from flead_server.storage.study_file import read_settings
 from tests.deploy.cluster import cluster
 from tests.deploy.containers import DEPLOY, image, machine
-from tests.monitoring.watching import run
+from tests.server.monitoring.watching import run
 from tests.support.processes import wait_until
 from tests.support.tiny import LABELS, labelled, write_labels
 
@@ -65,7 +65,7 @@ def test_a_mistake_in_the_values_is_named(values, place):
 def test_settings_reach_the_server_as_they_were_given(tmp_path):
     study = STUDY | {"labels": ["yes", "01", "<b>é: #", "{{ x }}"], "learning_rate": 3e-7, "seed": 12_000_000}
     (tmp_path / "study.yaml").write_text(rendered({"study": study})["ConfigMap/flead"]["data"]["study.yaml"], "utf-8")
-    assert read_settings(tmp_path / "study.yaml") == build(Settings, study)
+    assert read_settings(tmp_path / "study.yaml", {}) == build(Settings, study)
 
 
 def test_the_monitoring_port_is_scraped_and_not_published():

@@ -5,10 +5,10 @@ import signal
 import sys
 from pathlib import Path
 
-from flead.provision import provision
-from flead_server.folder import StudyFolder
+from flead.cli.provision import provision
+from flead_server.storage.folder import StudyFolder
 from tests.deploy.containers import DEPLOY
-from tests.monitoring.watching import run, tool
+from tests.server.monitoring.watching import run, tool
 
 
 def test_a_settings_file_creates_the_study_once_and_then_updates_it(tmp_path, unloadable_model):

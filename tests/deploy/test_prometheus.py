@@ -9,9 +9,9 @@ from urllib.parse import urlencode, urlsplit
 
 import yaml
 
-from flead_server.administration import revoke
+from flead_server.membership.administration import revoke
 from tests.deploy.containers import DEPLOY
-from tests.monitoring.watching import metrics, page_url, request, run, tool
+from tests.server.monitoring.watching import metrics, page_url, request, run, tool
 from tests.support.processes import free_port, wait_until
 
 ALERTS = DEPLOY / "prometheus" / "alerts.yml"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from flead.cli import main
 from flead.demo import ANNOTATORS, SAMPLE, SETTINGS
-from flead_server.folder import StudyFolder
+from flead_server.membership.roster import Roster
 from flead_server.monitoring.access import write_token
-from flead_server.roster import Roster
+from flead_server.storage.folder import StudyFolder
 
 
 def flead(*arguments: object) -> None:

@@ -21,7 +21,7 @@ persistence:
   # Empty: the cluster's default.
   storageClass: ""
 
-# Annotators must reach the server's own TLS. Use one of: a LoadBalancer or NodePort service, tlsRoute, ingress.
+# Annotators must reach the server's own TLS. Use a LoadBalancer or NodePort service, or else tlsRoute.
 service:
   type: ClusterIP
   port: 9092
@@ -35,6 +35,8 @@ tlsRoute:
   apiVersion: gateway.networking.k8s.io/v1
   parentRefs: []
 
+# Not recommended. The default controller, ingress-nginx, is archived, and its passthrough misroutes a TLS ClientHello
+# that arrives in two TCP segments, as gRPC's often does. Annotators then fail to connect now and then.
 # The annotations must turn on the controller's TLS passthrough. ingress-nginx also needs --enable-ssl-passthrough.
 ingress:
   enabled: false
