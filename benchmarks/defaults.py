@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.public_sets import ONE_THREAD, RUNS, as_panel, data_folder, read, some
-from flead_common.reading import Pooled
-from flead_lab.comparison import compare
-from flead_lab.metrics import Reference, cross_entropy, scores
-from flead_lab.plan import Plan
-from flead_server.study_file import parse_assignments
+from flead_common.tables import Pooled
+from flead_lab.compare.comparison import compare
+from flead_lab.compare.plan import Plan
+from flead_lab.evaluation.metrics import Reference, cross_entropy, scores
+from flead_server.storage.study_file import parse_assignments
 
 
 class Group(NamedTuple):

@@ -3,13 +3,16 @@
 That is `data`, unless `FLEAD_DATA` names another.
 """
 
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
 
-from flead_common.annotations import group_key
-from flead_common.reading import Annotation, Pooled, ReadOptions, read_pooled
-from flead_lab.bench import Hardware
+from filelock import FileLock
+
+from flead_common.items.annotations import group_key
+from flead_common.tables import Annotation, Pooled, ReadOptions, read_pooled
+from flead_lab.simulation.runtime import Hardware
 
 ONE_THREAD = Hardware(device="cpu", threads=1)
 RUNS = Path(os.environ.get("FLEAD_RUNS", "build/runs"))
@@ -50,3 +53,12 @@ def as_panel(pooled: Pooled, size: int) -> Pooled:
         for seat in range(size)
     }
     return replace(pooled, annotations=panel)
+
+
+def store(path: Path, name: str, figures: object) -> None:
+    """In a JSON file that has a line for each name. Several benchmarks may run side by side, one on each core."""
+    rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 4))
+    with FileLock(RUNS / "figures.lock"):
+        stored = (json.loads(path.read_text()) if path.exists() else {}) | {name: rounded}
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(stored.items()))
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")

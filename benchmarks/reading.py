@@ -18,8 +18,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from flead_common.labels import LabelRules
-from flead_common.reading import ReadOptions, read_labels
+from flead_common.study.labels import LabelRules
+from flead_common.tables import ReadOptions, read_labels
 
 LABELS = ("negative", "neutral", "positive")
 HEADER = ("id", "text", "label")

@@ -7,46 +7,49 @@ import numpy as np
 
 from benchmarks.defaults import development_data
 from benchmarks.public_sets import ONE_THREAD
-from flead_common.calibration import calibration
-from flead_lab import splits
-from flead_lab.bench import Bench
-from flead_lab.federation import quietly
-from flead_lab.metrics import Reference, scores, soft_targets
-from flead_lab.pooled_training import Model, best_round, held_out_sums, tempered, towards
-from flead_lab.results import Corpus
-from flead_lab.settings import settings_for
-from flead_lab.trial import Trial
+from flead_common.scoring.best_round import best_round
+from flead_common.scoring.calibration import calibration
+from flead_lab.evaluation import splits
+from flead_lab.evaluation.metrics import Reference, scores, soft_targets
+from flead_lab.evaluation.results import Corpus
+from flead_lab.methods.pooled_training import Model, held_out_sums, tempered
+from flead_lab.methods.trial import Trial
+from flead_lab.simulation.runtime import Runtime, quietly
+from flead_lab.simulation.settings import settings_for
 
 SEEDS, SETTINGS = 20, {"tuning": "head", "rounds": 6, "local_epochs": 1}
 
 
 def by_rule(trial: Trial, reference: Reference) -> list[list[float]]:
     model, sums, predicted = Model(trial), [], []
-    loss = towards(soft_targets(trial.training.counts()), model.device)
-    model.restart()
+    loss = model.towards(soft_targets(trial.training.counts()))
+    model.restart(trial.training.texts)
     for number in range(1, trial.rounds + 1):
         model.train(trial.training.texts, loss, number)
         sums.append(held_out_sums(trial, model.probabilities(trial.held_out.texts)))
         predicted.append(tempered(model.probabilities(trial.test), calibration(sums[-1]).temperature))
     lowest = int(np.argmin([calibration(each).cross_entropy for each in sums]))
-    found = [scores(predicted[place], reference) for place in (lowest, best_round(sums) - 1)]
+    found = [
+        scores(predicted[place], reference)
+        for place in (lowest, best_round(dict(enumerate(sums, 1)), len(sums)).round - 1)
+    ]
     return [[each["macro_f1"], each["cross_entropy"]] for each in found]
 
 
 if __name__ == "__main__":
-    bench = Bench(ONE_THREAD)
+    runtime = Runtime(ONE_THREAD)
     for name in ("panel", "HS-Brexit"):
         corpus = Corpus.of(*(files := development_data(name)))
         split, found = splits.given(corpus, len(files[0].items))[0], []
         settings = settings_for(SETTINGS, corpus.labels, corpus.texts)
-        loaded = bench.load(settings)
-        bench.load = lambda _, loaded=loaded: loaded
+        loaded = runtime.load(settings)
+        runtime.load = lambda *_, loaded=loaded: loaded
         for seed in range(SEEDS):
             trial = Trial.of(
                 corpus,
                 split,
                 settings_for(SETTINGS | {"seed": seed}, corpus.labels, corpus.texts),
-                bench,
+                runtime,
                 None,
                 quietly,
             )

@@ -1,1 +1,1 @@
-"""The comparisons on public data that docs/results.md is made from."""
+"""The comparisons on public data that docs/benchmarks.md is made from."""

@@ -1,14 +1,16 @@
-"""Each comparison of the results page: its data and its plan."""
+"""Each comparison of docs/benchmarks.md: its data and its plan."""
 
 from dataclasses import dataclass, field, replace
 
 from benchmarks.public_sets import ONE_THREAD, RUNS, data_folder, read, some
-from flead_lab.comparison import compare
-from flead_lab.plan import Plan
-from flead_lab.results import Results
+from flead_lab.compare.comparison import compare
+from flead_lab.compare.plan import Plan
+from flead_lab.evaluation.results import Results
 
 FOUR = ("flead", "majority", "soft", "multi-task")
 HEAD = {"tuning": "head"}
+AS_MEASURED = {"start": "random", "order_weight": 0}
+"""Those of the stored figures, where the defaults differ."""
 MULTILINGUAL = {"model": "FacebookAI/xlm-roberta-base"}
 
 
@@ -25,7 +27,7 @@ class Experiment:
     def run(self) -> Results:
         files = [name and read(data_folder(), name, task=self.task) for name in (self.file, self.test)]
         pooled, test = (some(file, most) if most else file for file, most in zip(files, self.groups, strict=True))
-        plan = replace(self.plan, settings={"task": self.task, **self.plan.settings})
+        plan = replace(self.plan, settings={"task": self.task, **AS_MEASURED, **self.plan.settings})
         return compare(pooled, plan, test=test, name=self.title, runs=RUNS, hardware=ONE_THREAD, say=print)
 
 

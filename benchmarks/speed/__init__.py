@@ -1,1 +1,1 @@
-"""FLEAD beside its peers, on the same work in the same run. docs/performance.md has the table."""
+"""FLEAD beside its peers, on the same work in the same run. docs/benchmarks.md has the table."""

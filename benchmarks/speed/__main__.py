@@ -8,9 +8,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.speed import table
-from benchmarks.speed.timing import ROOT
 
-PARTS = ("training", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
+PARTS = ("training", "one_visit", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
 """Each is a module with `rows()`, whose docstring is its method."""
 
 
@@ -18,7 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument(
-        "--publish", action="store_true", help="rewrite docs/performance.md; with no PART, measure nothing first"
+        "--publish", action="store_true", help="update docs/benchmarks.md; with no PART, measure nothing first"
     )
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results.json"), metavar="JSON")
     args = parser.parse_args()
@@ -34,7 +33,7 @@ def main() -> None:
     results = table.load(args.results)
     print(table.table(results, chosen or PARTS))
     if args.publish:
-        table.publish(ROOT / "docs/performance.md", results, PARTS)
+        table.publish(results, PARTS)
 
 
 if __name__ == "__main__":

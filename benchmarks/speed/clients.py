@@ -7,31 +7,24 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from flead_client.annotator import Annotator, Machine
-from flead_client.connection import Connection
-from flead_client.label_source import LabelSource
-from flead_client.session import Session
-from flead_client.state import StateFolder
-from flead_common.kit import Kit
-from flead_common.messages import Answer, Instruction
-from flead_common.protocol import Outcome
-from flead_common.reading import ReadOptions
-from flead_common.scores import Sums
+from flead_client import participation
+from flead_client.events import Problem, Said
+from flead_client.labels.source import LabelSource
+from flead_client.training.annotator import Annotator
+from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.words import Outcome
+from flead_common.scoring.sums import Sums
+from flead_common.study.kit import Kit
+from flead_common.tables import ReadOptions
 from flead_common.weights import Weights
 
 
-class Quiet:
-    def say(self, text: str) -> None:
-        pass
-
-    def warn(self, text: str) -> None:
-        print(text, file=sys.stderr)
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        pass
+def warn(event: Said) -> None:
+    if isinstance(event, Problem):
+        print(event.text, file=sys.stderr)
 
 
-def untrained(annotator: Annotator, asked: Instruction) -> Answer:
+def untrained(annotator: Annotator, asked: Instruction, fresh: object = None) -> Answer:
     """The weights are read into memory and copied out again, as they are around training."""
     sums = Sums(labels=4, correct=2, loss=3.0)
     if asked.is_final:
@@ -40,11 +33,11 @@ def untrained(annotator: Annotator, asked: Instruction) -> Answer:
 
 
 def take_part(path: Path, label_file: Path) -> None:
-    kit, reporter = Kit.read(path), Quiet()
-    labels = LabelSource(label_file, kit.terms.rules, ReadOptions(), reporter.warn)
-    state = StateFolder(kit, path.parent / "state")
-    with state.held(), Connection(kit, kit.address, reporter, lambda: 600.0) as connection:
-        Session(kit, labels, Machine(Path(kit.terms.model.name)), state, connection, reporter).run(once=False)
+    kit = Kit.read(path)
+    labels = LabelSource(label_file, kit.terms.rules, ReadOptions(), print)
+    participation.take_part(
+        kit, labels, participation.Options(give_up_after=600, state_dir=path.parent / "state"), warn
+    )
 
 
 if __name__ == "__main__":

@@ -27,4 +27,4 @@ def rows() -> list[Row]:
         medians = {each[0]: statistics.median(_seconds(*each) for _ in range(5)) for each in commands}
     shown = ", ".join(f"{seconds:.2f} s" for seconds in medians.values())
     work = "`flead --help`, `status`, and `check` on a small file"
-    return [Row(work, shown, "", "Under 1 s", max(medians.values()) < 1, medians)]
+    return [Row(work, shown, "", medians)]

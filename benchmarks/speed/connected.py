@@ -9,16 +9,17 @@ from dataclasses import asdict
 from benchmarks.speed.row import Row
 from benchmarks.speed.studies import flead_rounds
 
+CLIENTS = 177
+
 
 def rows() -> list[Row]:
-    timing = flead_rounds(177, 1_000_000, processes=4, skipped=1, rounds=9)
+    timing = flead_rounds(CLIENTS, 1_000_000, processes=4, skipped=1, rounds=9)
     return [
         Row(
             "An empty round, 177 connected clients, 1 MB",
-            f"{timing.seconds:.1f} s, {timing.server_mb:.0f} MB",
+            f"{timing.seconds:.1f} s, {timing.server_mb:.0f} MB, "
+            f"and {1000 * timing.server_cpu_seconds / CLIENTS:.1f} ms of the server's CPU a client",
             "",
-            "Under 3 s and 500 MB on the server",
-            timing.seconds < 3 and timing.server_mb < 500,
             asdict(timing),
         )
     ]

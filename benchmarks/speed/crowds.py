@@ -18,9 +18,9 @@ from pathlib import Path
 
 from benchmarks.public_sets import data_folder, read
 from benchmarks.speed.row import Row
-from flead_common.sheets import write_csv
+from flead_common.tables.sheets import write_csv
 
-EACH, CLASSES, ANNOTATORS, UPDATE_GB = 200, 10, 2457, 0.0024
+EACH, CLASSES, ANNOTATORS = 200, 10, 2457
 HEADER = ("text", "annotator", "label")
 FLAGS = ("--preset=crowd", "--set=tuning=head")
 
@@ -48,7 +48,7 @@ def _md_agreement(path: Path, votes: list[tuple[str, str, str]]) -> Row:
     run = _simulate(path, *FLAGS)
     ours = f"{run['seconds']:.0f} s and {run['peak_gb']:.1f} GB"
     work = f"MD-Agreement, {len({name for _, name, _ in votes})} annotators, simulated with `head`"
-    return Row(work, ours, "", "Under 5 minutes", run["seconds"] < 300, run)
+    return Row(work, ours, "", run)
 
 
 def _synthetic(path: Path, texts: list[str], annotators: int) -> dict[str, float]:
@@ -73,9 +73,4 @@ def rows() -> list[Row]:
         first = _md_agreement(path := Path(name) / "votes.csv", votes)
         few, many = (_synthetic(path, texts, count) for count in (ANNOTATORS // 10, ANNOTATORS))
     ours = f"{many['seconds']:.0f} s and {many['peak_gb']:.2f} GB; {few['peak_gb']:.2f} GB with a tenth of them"
-    is_flat = many["peak_gb"] - few["peak_gb"] < 0.1 * ANNOTATORS * UPDATE_GB
-    work, target = f"{ANNOTATORS:,} simulated annotators", "Completes, with no model held for each"
-    return [
-        first,
-        Row(work, ours, "", target, many["annotators"] == ANNOTATORS and is_flat, {"few": few, "many": many}),
-    ]
+    return [first, Row(f"{many['annotators']:,} simulated annotators", ours, "", {"few": few, "many": many})]

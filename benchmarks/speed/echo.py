@@ -15,8 +15,8 @@ from queue import SimpleQueue
 import grpc
 
 from flead_common.files import replacing
-from flead_common.kit import Kit
-from flead_common.protocol import PIECE
+from flead_common.protocol.words import PIECE
+from flead_common.study.kit import Kit
 
 
 def _store(folder: Path, pieces: Iterable[bytes]) -> None:

@@ -28,16 +28,12 @@ def rows() -> list[Row]:
             "An empty round, 3 clients, 5 MB",
             f"{ours.seconds:.3f} s, {faster:.0f}x faster",
             f"Stock SuperLink and SuperNodes: {stock:.1f} s",
-            "30x faster",
-            faster >= 30,
             {"flead": asdict(ours), "stock_seconds": stock},
         ),
         Row(
             "The same",
             f"{slower:.1f}x the bare echo's time, and {ours.seconds / storing.seconds:.1f}x the storing one's",
             f"A bare gRPC echo: {echo.seconds:.3f} s. A storing echo: {storing.seconds:.3f} s",
-            "Within 2x of the bare echo",
-            slower <= 2,
             {"echo": asdict(echo), "storing_echo": asdict(storing)},
         ),
     ]

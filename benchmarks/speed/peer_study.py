@@ -14,11 +14,11 @@ import transformers
 from benchmarks.public_sets import RUNS
 from benchmarks.speed.peers import BATCH, new_model, train
 from benchmarks.speed.sentimp import ROUNDS, first_fold
-from flead_common.learning.precision import has_bfloat16
-from flead_common.sheets import write_csv
-from flead_lab.pooled_training import at_best_of
-from flead_lab.scoring import Score, score
-from flead_lab.trial import Trial
+from flead_common.learning.speedups.precision import has_bfloat16
+from flead_common.tables.sheets import write_csv
+from flead_lab.evaluation.scoring import Score, score
+from flead_lab.methods.pooled_training import at_best_of
+from flead_lab.methods.trial import Trial
 
 RATES = {"full": 5e-5, "peft": 5e-4}
 IS_BFLOAT16 = has_bfloat16(torch.device("cpu"))

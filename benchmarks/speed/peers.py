@@ -14,8 +14,8 @@ import torch
 import transformers
 from peft import LoraConfig, get_peft_model
 
-from flead_common.reading import ReadOptions, read_pooled
-from flead_common.settings import Settings
+from flead_common.study.settings import Settings
+from flead_common.tables import ReadOptions, read_pooled
 
 BATCH = 16
 TITLES = {"full": "Full fine-tuning", "peft": "peft LoRA on all layers"}

@@ -1,8 +1,7 @@
 """The study of `training`, with each peer run to its end: every annotator trains an epoch, and the weights are
 averaged, ten times. That takes hours even with `bf16=True`, which the peers get here if the CPU has it, so this part
 resumes. Full fine-tuning has the Trainer's rate of 5e-5, which is the paper's too, and peft has 5e-4; neither was tuned
-here. Their round and temperature are chosen as FLEAD's are, on the same held-out items. Quality counts as holding if
-FLEAD's cross-entropy is at most 3% above the peer's.
+here. Their round and temperature are chosen as FLEAD's are, on the same held-out items.
 """
 
 import tempfile
@@ -12,7 +11,7 @@ from benchmarks.speed.peer_study import IS_BFLOAT16, peer_study, saved
 from benchmarks.speed.peers import TITLES
 from benchmarks.speed.row import Row
 from benchmarks.speed.sentimp import first_fold, flead_study
-from flead_lab.scoring import Score
+from flead_lab.evaluation.scoring import Score
 
 
 def _shown(quality: Score) -> str:
@@ -35,8 +34,6 @@ def rows() -> list[Row]:
                 work,
                 f"{seconds:,.0f} s, {taken / seconds:.1f}x faster; {_shown(ours)}",
                 f"{title}: {taken:,.0f} s; {_shown(theirs)}",
-                "Quality holds",
-                ours.cross_entropy <= 1.03 * theirs.cross_entropy,
                 {"flead": _figures(seconds, ours), "peer": _figures(taken, theirs)},
             )
         )

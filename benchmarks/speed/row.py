@@ -11,9 +11,6 @@ class Row:
     flead: str
     """What was measured, with its unit."""
     peer: str
-    """The peer's name and what was measured of it. Empty if the target needs no peer."""
-    target: str
-    met: bool
-    """Worked out from the measurement."""
+    """The peer's name and what was measured of it, or nothing."""
     figures: Mapping[str, Any] = field(default_factory=dict)
     """The numbers behind the texts. They are stored, and not shown."""

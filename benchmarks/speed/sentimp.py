@@ -6,14 +6,14 @@ from pathlib import Path
 
 from benchmarks.public_sets import data_folder, read
 from benchmarks.usage import PeakMemory
-from flead_common.annotations import Example
-from flead_common.reading import Pooled
-from flead_common.settings import Settings
-from flead_common.sheets import write_csv
-from flead_lab import splits
-from flead_lab.results import Corpus
-from flead_lab.scoring import Score, score
-from flead_lab.trial import Trial
+from flead_common.items.annotations import Example
+from flead_common.study.settings import Settings
+from flead_common.tables import Pooled
+from flead_common.tables.sheets import write_csv
+from flead_lab.evaluation import splits
+from flead_lab.evaluation.results import Corpus
+from flead_lab.evaluation.scoring import Score, score
+from flead_lab.methods.trial import Trial
 from tests.support.study import Study
 
 ROUNDS, HOURS = 10, 4 * 3600

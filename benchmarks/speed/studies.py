@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.timing import TENSORS, Timing, time_rounds
-from flead_common.certificates import fingerprint
-from flead_server import administration, stored
-from flead_server.authority import Authority, pem
-from flead_server.roster import Roster
+from flead_common.study.certificates import fingerprint
+from flead_server.membership import administration
+from flead_server.membership.authority import Authority, pem
+from flead_server.membership.roster import Roster
+from flead_server.storage import stored
 from tests.support.study import Study
 from tests.support.tiny import labelled, write_labels
 

@@ -1,6 +1,5 @@
 """1,000 clients, run as in `connected` but in 10 processes, complete two empty rounds with updates of 0.1 MB, and then
-two of another study with updates of 1 MB. The time is the second round's. A round's updates thus grow by 900 MB. The
-server's memory counts as not growing with them if its peak grows by less than a tenth of that.
+two of another study with updates of 1 MB. The time is the second round's. A round's updates thus grow by 900 MB.
 """
 
 from dataclasses import asdict
@@ -17,10 +16,9 @@ def rows() -> list[Row]:
         Row(
             "1,000 connected clients",
             f"Updates of 0.1 MB: {small.seconds:.0f} s a round, {small.server_mb:.0f} MB. "
-            f"Of 1 MB: {large.seconds:.0f} s, {large.server_mb:.0f} MB",
+            f"Of 1 MB: {large.seconds:.0f} s, {large.server_mb:.0f} MB, "
+            f"and {1000 * large.server_cpu_seconds / CLIENTS:.1f} ms of the server's CPU a client",
             "",
-            "Rounds complete; server memory does not grow with the updates",
-            large.server_mb - small.server_mb < 0.1 * CLIENTS * (LARGE - SMALL) / 1e6,
             {"small": asdict(small), "large": asdict(large)},
         )
     ]

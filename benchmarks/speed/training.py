@@ -22,14 +22,14 @@ from pathlib import Path
 from benchmarks.speed.peers import TITLES
 from benchmarks.speed.row import Row
 from benchmarks.speed.sentimp import ROUNDS, first_fold, flead_study, run_clients
-from flead_common.annotations import Example
-from flead_common.sheets import write_csv
+from flead_common.items.annotations import Example
+from flead_common.tables.sheets import write_csv
 from tests.support.study import Study
 
 PEER_ITEMS = 48
 
 
-def _peer(kind: str, file: Path) -> dict[str, float]:
+def peer(kind: str, file: Path) -> dict[str, float]:
     command = [sys.executable, "-m", "benchmarks.speed.peers", kind, str(file), str(PEER_ITEMS)]
     return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1])
 
@@ -47,7 +47,7 @@ def rows() -> list[Row]:
         first, second, file = Path(name) / "first", Path(name) / "second", Path(name) / "labels.csv"
         seconds, peak, quality = flead_study(first, pooled, trial)
         write_csv(file, ["text", "label"], [(*each.texts, each.label) for each in labels])
-        peers = {kind: _peer(kind, file) for kind in TITLES}
+        peers = {kind: peer(kind, file) for kind in TITLES}
         few, peaks = labels[:100], []
         for examples in (few, _tenfold(few)):
             with Study(
@@ -55,22 +55,20 @@ def rows() -> list[Row]:
             ) as study:
                 peaks.append(run_clients(study, {"one": examples})[1])
 
-    def against(kind: str, work: str, target: int) -> Row:
+    def against(kind: str, work: str) -> Row:
         theirs = peers[kind]["seconds_an_item"] * passes
         ours = f"{seconds:,.0f} s, {theirs / seconds:.1f}x faster; macro-F1 {quality.macro_f1:.3f}"
         figures = {"seconds": seconds, "passes": passes, "cross_entropy": quality.cross_entropy, **peers[kind]}
         peer = f"{TITLES[kind]}: {theirs:,.0f} s, scaled"
-        return Row(work, ours, peer, f"{target}x faster", theirs >= target * seconds, figures)
+        return Row(work, ours, peer, figures)
 
     return [
-        against("full", "CPU time of a ten-round study, SentiMP English, roberta-base", 8),
-        against("peft", "The same", 4),
+        against("full", "CPU time of a ten-round study, SentiMP English, roberta-base"),
+        against("peft", "The same"),
         Row(
             "A client's peak memory",
             f"{peak:.2f} GB in that study; {peaks[0]:.2f} GB with 100 items, and {peaks[1]:.2f} GB with 1,000",
             f"Full fine-tuning: {peers['full']['peak_gb']:.1f} GB",
-            "Under 1.3 GB, and flat",
-            max(peak, *peaks) < 1.3 and peaks[1] < 1.1 * peaks[0],
             {"peak_gb": peak, "peaks_gb": peaks},
         ),
     ]

@@ -1,0 +1,63 @@
+"""The audits of docs/benchmarks.md. Each one's findings are stored, and the page is written from all of them."""
+
+import argparse
+import json
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks.audits.publishing import publish
+from benchmarks.public_sets import ONE_THREAD, data_folder, read, store
+from flead_lab.auditing.audit import audit
+
+FIGURES = Path(__file__).with_name("figures.json")
+ENGLISH = "sentimp/uk_extended_without_discarded.csv", None
+BREXIT = "lewidi2023/HS-Brexit_train.json", "lewidi2023/HS-Brexit_test.json"
+VISIT = {"preset": "one-visit", "has_texts": True}
+ON_SENTIMENT = VISIT | {"question": "The sentiment of this tweet is positive."}
+ON_HATE = VISIT | {"question": "This tweet is hateful towards immigrants or Muslims."}
+FEW = {"dimensions": 11}
+"""With one annotator an item, each has too few items for the default."""
+
+AUDITS = {
+    "english-rounds-3": (ENGLISH, {}, None, ()),
+    "brexit-rounds-1": (BREXIT, {}, 1, ()),
+    **{
+        f"{name}-{overlap}": (files, values | (FEW if overlap == 1 else {}), overlap, (4.0, 2.0))
+        for name, files, values, overlaps in (
+            ("brexit-visit", BREXIT, ON_HATE, (6, 3, 1)),
+            ("english-visit", ENGLISH, ON_SENTIMENT, (3, 1)),
+        )
+        for overlap in overlaps
+    },
+    **{
+        f"brexit-visit-{overlap}-{suffix}": (BREXIT, ON_HATE | (FEW if overlap == 1 else {}) | noise, overlap, ())
+        for overlap in (6, 3, 1)
+        for suffix, noise in (("exact", {"sum_noise": 0}), ("quieter", {"sum_noise": 0.5}))
+    },
+}
+"""The files, the settings, the annotators an item, and the values of label_epsilon."""
+
+
+def _audited(name: str) -> dict[str, object]:
+    files, values, overlap, epsilons = AUDITS[name]
+    (pooled, test), began = (file and read(data_folder(), file) for file in files), time.process_time()
+    found = asdict(audit(pooled, values, test=test, epsilons=epsilons, overlap=overlap, hardware=ONE_THREAD))
+    kept = {key: found[key] for key in ("labels", "dissenting", "findings", "differences")}
+    return kept | {"cpu_seconds": round(time.process_time() - began)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.audits", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(AUDITS)} (default: those not stored)"
+    )
+    if unknown := set(names := parser.parse_args().names) - set(AUDITS):
+        parser.error(f"there is no audit {min(unknown)!r}.")
+    for name in names or sorted(AUDITS.keys() - json.loads(FIGURES.read_text()).keys()):
+        store(FIGURES, name, _audited(name))
+    publish(json.loads(FIGURES.read_text()))
+
+
+if __name__ == "__main__":
+    main()
