@@ -1,5 +1,8 @@
+import ast
 import os
 import signal
+import sys
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +16,25 @@ from tests.support.tiny import save_encoder
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for _name in [name for name in os.environ if name.lower() == "no_proxy"] or ["no_proxy"]:
     os.environ[_name] = ",".join(filter(None, [os.environ.get(_name), "127.0.0.1,localhost"]))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_parse_at_a_time():
+    """Many tests run their clients as threads, and NumPy parses the header of each array that they load.
+
+    Before 3.11.8, a parse raises SystemError if another thread parses while the garbage collector runs Python code
+    (CPython's gh-106905). Hypothesis leaves the collector a callback.
+    """
+    parse, lock = ast.parse, threading.RLock()
+
+    def alone(*arguments, **options):
+        with lock:
+            return parse(*arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.version_info < (3, 11, 8):
+            patch.setattr(ast, "parse", alone)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
