@@ -163,3 +163,20 @@ def test_after_a_withdrawal_the_others_train_afresh_and_below_three_the_study_wa
     assert "so the study will wait" in " ".join(flead("withdraw", study.folder.path, "cy", "--yes").split())
     server.wait_for("Round 1 opens once 3 annotators are invited")
     assert "A secure round needs 3 annotators, and the study has 2" in flead("status", study.folder.path)
+
+
+def test_a_withdrawal_takes_out_a_last_score_that_later_rounds_carry(secure_study, summer, flead):
+    study = secure_study("ana", "ben", "cy", "eve", secure_wait="60s", final_wait="60s")
+    for rounds in (1, 2):
+        study.set(rounds=rounds)
+        server = study.server()
+        clients = [summer(study, "eve", examples=0), *(summer(study, name) for name in ("ana", "ben", "cy"))]
+        server.finish()
+        assert all("The study is over" in client.finish() for client in clients)
+    before = study.store.record(2)
+    assert "eve" not in before.first_rounds
+    assert [(point.round, point.annotators) for point in before.curve] == [(0, 3), (1, 4), (2, 4)]
+
+    flead("withdraw", study.folder.path, "eve", "--yes")
+    assert study.store.record(2).hashes == before.hashes
+    assert [[point.round for point in study.store.record(number).curve] for number in (1, 2)] == [[0], [0]]
