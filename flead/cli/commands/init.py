@@ -55,6 +55,11 @@ def _notes_on_texts(settings: Settings) -> Iterator[str]:
             "To measure how far annotators agree, set open_sample, such as 30, before you invite anyone. So many items "
             "then go to everyone, and their vote totals are revealed."
         )
+    if settings.privacy == "secure" and settings.overlap == 1 and settings.tuning != "linear":
+        yield (
+            "With overlap at 1, masks hide less: the shared model learns each item's only label, and you know who gave "
+            "it. Prefer an overlap of 3, or --preset one-visit."
+        )
     if settings.rounds > 1:
         yield (
             f"Each annotator must come back for each of {settings.rounds} rounds. With --preset one-visit, they send "
