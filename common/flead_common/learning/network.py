@@ -118,14 +118,14 @@ class Network:
         """Without a `copy` they may change when the network does."""
         return {name: weight.detach().to("cpu", copy=copy).numpy() for name, weight in self.trained.items()}
 
-    def starting_weights(self) -> dict[str, Float32s]:
+    def starting_weights(self, *, copy: bool = True) -> dict[str, Float32s]:
         """Those of round 0, from a network that is as it was made."""
         self.task.begin(self._recipe)
         if self._recipe.question and self.last_dense:
             # An entailment model's own classes would otherwise stand for the study's labels, in no fitting order.
             for weight in self.last_dense.parameters():
                 nn.init.zeros_(weight)
-        return self.weights()
+        return self.weights(copy=copy)
 
     def load(self, weights: Mapping[str, Float32s]) -> None:
         with torch.no_grad():

@@ -56,7 +56,8 @@ def _build() -> None:
     recipe, files = build(Recipe, order["recipe"]), TextFiles(StudyFolder(Path(order["study"])))
     # Only a linear head starts from passes over texts, which are quicker with a cache.
     network = Network(base, recipe, cache=ActivationCache() if recipe.has_linear_head else None)
-    start = suited_to((item.texts for item in all_items(files)), network.starting_weights(), network, recipe)
+    texts = (item.texts for item in all_items(files))
+    start = suited_to(texts, network.starting_weights(copy=False), network, recipe)
     with Path(order["path"]).open("xb") as file:
         write_weights(file, start)
 
