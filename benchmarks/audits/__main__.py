@@ -21,7 +21,9 @@ FEW = {"dimensions": 11}
 
 AUDITS = {
     "english-rounds-3": (ENGLISH, {}, None, ()),
-    "brexit-rounds-1": (BREXIT, {}, 1, ()),
+    "brexit-rounds-6": (BREXIT, {}, 6, ()),
+    "brexit-rounds-3": (BREXIT, {}, 3, ()),
+    "brexit-rounds-1": (BREXIT, {}, 1, (4.0, 2.0)),
     **{
         f"{name}-{overlap}": (files, values | (FEW if overlap == 1 else {}), overlap, (4.0, 2.0))
         for name, files, values, overlaps in (

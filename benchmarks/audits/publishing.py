@@ -6,6 +6,8 @@ from benchmarks import page
 
 STUDIES = {
     "english-rounds-3": "SentiMP, default rounds, all 3",
+    "brexit-rounds-6": "HS-Brexit, default rounds, all 6",
+    "brexit-rounds-3": "HS-Brexit, default rounds, 3 of 6",
     "brexit-rounds-1": "HS-Brexit, default rounds, 1 of 6",
     "english-visit-3": "SentiMP, one visit, all 3",
     "english-visit-1": "SentiMP, one visit, 1 of 3",
@@ -49,7 +51,7 @@ def _sum_noise(figures: dict) -> Iterator[list[str]]:
 
 
 def _label_noise(figures: dict) -> Iterator[list[str]]:
-    for name in (name for name in STUDIES if "visit" in name):
+    for name in (name for name in STUDIES if _found(figures[name], "plain", 4.0)):
         for place, epsilon in enumerate((4.0, 2.0)):
             plain, secure, left = (_found(figures[name], view, epsilon) for view in VIEWS[:3])
             without = "" if place else _quality(_found(figures[name], "plain"))
@@ -64,7 +66,7 @@ def _plot(figures: dict) -> None:
         ("Two sums, around a withdrawal", "withdrawal", "recovered", page.GREEN, "^"),
         ("Plain updates", "plain", "recovered", page.ORANGE, "s"),
     )
-    with page.plot("audit", 1, 1, 3.2) as ((panel,),):
+    with page.plot("audit", 1, 1, 3.8) as ((panel,),):
         for title, view, key, colour, marker in marks:
             found = {at: each for at, name in enumerate(STUDIES) if (each := _found(figures[name], view))}
             shares = [100 * each[key]["dissenting"] for each in found.values()]
