@@ -77,10 +77,12 @@ def test_one_visit_is_fitted_to_the_texts_and_invite_warns_once_shares_are_too_s
     assert "set dimensions to 3" in outputs[-1]
 
 
-@pytest.mark.parametrize(("overlap", "tuning", "leaks"), [(1, "lora", True), (3, "lora", False), (1, "linear", False)])
-def test_init_warns_of_rounds_on_texts_that_only_one_person_labels(flead, overlap, tuning, leaks):
-    output = init(flead, "--texts=texts.csv", f"--set=overlap={overlap}", f"--set=tuning={tuning}")
-    assert ("masks hide less" in " ".join(output.split())) == leaks
+@pytest.mark.parametrize(
+    ("setting", "warns"), [("tuning=lora", True), ("tuning=linear", False), ("privacy=plain", False)]
+)
+def test_init_warns_that_masks_hide_less_in_rounds(flead, setting, warns):
+    output = init(flead, "--texts=texts.csv", f"--set={setting}")
+    assert ("masks hide less" in " ".join(output.split())) == warns
 
 
 def test_init_takes_label_sets_and_a_scale(flead):

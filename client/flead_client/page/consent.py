@@ -6,7 +6,7 @@ from flead_common.study.tasks import MULTI_LABEL
 
 _WHO_SEES = {
     "secure": "Both are masked, so that the operator can read only the sum over three or more annotators. You trust "
-    "the operator not to cheat at this.",
+    "the operator not to cheat at this. The sum can still hint at your label for an item that few others label.",
     "plain": "Neither is masked in this study, and the operator can work out many of your labels from them. Take part "
     "only if you trust the operator with your views.",
 }

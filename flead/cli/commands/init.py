@@ -55,10 +55,11 @@ def _notes_on_texts(settings: Settings) -> Iterator[str]:
             "To measure how far annotators agree, set open_sample, such as 30, before you invite anyone. So many items "
             "then go to everyone, and their vote totals are revealed."
         )
-    if settings.privacy == "secure" and settings.overlap == 1 and settings.tuning != "linear":
+    if settings.privacy == "secure" and settings.tuning != "linear":
         yield (
-            "With overlap at 1, masks hide less: the shared model learns each item's only label, and you know who gave "
-            "it. Prefer an overlap of 3, or --preset one-visit."
+            "In rounds, masks hide less if an item goes to only some of the annotators: the shared model learns their "
+            "labels, and you know who they are. To hide more, set overlap to the number of annotators, or take one "
+            "visit."
         )
     if settings.rounds > 1:
         yield (
