@@ -65,6 +65,15 @@ class Laptops:
             expect(page).to_have_title(MAY_GO)
 
 
+def nominal_alpha(votes):
+    """`votes` has each item's labels."""
+
+    def differing(labels):
+        return sum(one != other for one in labels for other in labels) / (len(labels) - 1)
+
+    return 1 - sum(map(differing, votes)) / differing([label for labels in votes for label in labels])
+
+
 def write_texts(path, texts):
     path.write_text("\n".join(["text", *texts]), encoding="utf-8")
     return path
@@ -105,7 +114,8 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
         overlap = Counter(text for given in laptops.given.values() for text in given)
         assert Counter(overlap.values()) == {3: 148, 4: 12}
         assert of_each("labelled") == of_each("assigned") == {name: len(laptops.given[name]) for name in NAMES}
-        assert 0.5 < status()["agreement"]["krippendorff_alpha"] < 1
+        votes = [[laptops.given[name][text] for name in NAMES] for text, count in overlap.items() if count == 4]
+        assert status()["agreement"]["krippendorff_alpha"] == pytest.approx(nominal_alpha(votes), abs=1e-3)
 
         with laptops.visit("dev") as (page, _):
             page.get_by_role("link", name="Your part", exact=True).click()
