@@ -28,6 +28,7 @@ from flead_server.transport.conversation import Conversation, Services
 
 _CHECK_ROSTER_EVERY = 1.0
 _HELLO_WITHIN = 30.0
+_CALLS_END_WITHIN = 3.0
 _OPTIONS = [
     *GRPC_OPTIONS,
     # By default gRPC lets a second server take the same port, and deals the connections out between the two.
@@ -200,6 +201,8 @@ def listening(folder: StudyFolder, address: Address, study: Services) -> Iterato
         await stop.wait()
         watching.cancel()
         await server.stop(None)
+        # The calls end by themselves now. gRPC prints a traceback for each that the closing loop has to cancel.
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()} | {watching}, timeout=_CALLS_END_WITHIN)
 
     thread = threading.Thread(target=lambda: asyncio.run(serve()), name="listener", daemon=True)
     thread.start()
