@@ -42,6 +42,8 @@ class Annotator:
     """In place of a model cache of its own. Whoever made it closes it."""
     label_secret: bytes | None = field(default=None, kw_only=True, repr=False)
     """The source of the noise under `label_epsilon`. It must be the same in every round, and known to nobody else."""
+    noise_seed: int | None = field(default=None, kw_only=True)
+    """Makes the noise of `sum_noise` repeat, for a simulation. Without it, the system draws that noise."""
     problem: str = field(default="", init=False)
     """Why the last answer was no update. It is for the annotator's eyes, and is never sent."""
     is_fixable: bool = field(default=False, init=False)
@@ -141,12 +143,19 @@ class Annotator:
         if recipe.is_closed_form(asked.round):
             # The difference of two exact sums would be the sum of the few items, or the one annotator, in between.
             noise = recipe.sum_noise if fresh or asked.round > 1 else 0.0
-            return learner.item_sums(network, training, objective, recipe, noise, self.progress).as_update()
+            chance = fresh or self._chance(asked.round, training)
+            return learner.item_sums(network, training, objective, recipe, noise, chance, self.progress).as_update()
         if recipe.start == "frequencies" and asked.round == 1:
             learner.start(network, training, objective, self.progress, fresh)
         seed = derive_seed("training", recipe.seed, asked.round, self.name)
         learner.train(network, training, objective, recipe.in_round(asked.round), seed, self.progress, fresh)
         return network.weights(copy=False)
+
+    def _chance(self, number: int, training: Sequence[Example]) -> random.Random:
+        if self.noise_seed is None:
+            return random.SystemRandom()
+        items = sorted(item_key(example.texts).hex() for example in training)
+        return random.Random(derive_seed("sum noise", self.noise_seed, number, self.name, items))
 
     def _objective(self, recipe: Recipe) -> "Objective":
         from flead_common.learning.objectives import objective_of

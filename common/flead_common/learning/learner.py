@@ -66,13 +66,15 @@ def item_sums(
     objective: Objective,
     recipe: Recipe,
     noise: float,
+    chance: random.Random,
     progress: Progress = quietly,
 ) -> ItemSums:
-    """The noise comes from the system's own randomness, and follows from no seed."""
+    """The noise is drawn from `chance`. Whoever can repeat those draws can take it off again."""
     items, targets = _in_order(examples, objective)
     vectors = projections_of(network, items, progress).double().numpy()
     codes = solver_of(network.base.task, objective.labels, recipe).codes
-    return ItemSums.of(vectors, objective.shares(targets).numpy(), noise, np.random.default_rng(), codes)
+    rng = np.random.default_rng(chance.getrandbits(128))
+    return ItemSums.of(vectors, objective.shares(targets).numpy(), noise, rng, codes)
 
 
 def train(

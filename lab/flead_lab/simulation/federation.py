@@ -44,10 +44,12 @@ class Federation:
 
     def annotator(self, name: str) -> Annotator:
         models = self.runtime.load(self.settings).models
-        # A simulation has nothing to hide and must repeat, so here alone the labels' noise follows the seed.
-        secret = digest("label noise", self.settings.seed, name).encode()
+        # A simulation has nothing to hide and must repeat, so here alone the noise on labels and sums follows the seed.
+        secret = digest("label noise", seed := self.settings.seed, name).encode()
         terms, machine, examples = self.runtime.terms(self.settings), models.machine, self.clients[name]
-        return Annotator(name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret)
+        return Annotator(
+            name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret, noise_seed=seed
+        )
 
     def training(self, name: str) -> list[Example]:
         """The labels that this annotator does not hold out."""

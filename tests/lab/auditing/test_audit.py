@@ -6,7 +6,7 @@ import pytest
 import flead as api
 from flead.cli import main
 from flead_lab.auditing.attacks import Target, recovered, strongest
-from flead_lab.auditing.findings import Recovered
+from flead_lab.auditing.findings import Recovered, TwoSums
 from flead_lab.auditing.solving import solved
 from tests.support.pools import LINEAR, QUICK, flags, write_pool
 
@@ -60,13 +60,21 @@ def test_a_sum_is_solved_for_its_votes_only_if_it_has_few_items(items, least, mo
 
 def test_the_difference_of_two_exact_sums_gives_a_new_batch_away_and_noise_hides_it(tiny_model, tmp_path):
     pool = api.read(write_pool(tmp_path / "pool.csv", 700, list("abcd"), dissent=0.5))
-    exact, noisy = (
-        api.audit(
-            pool, {**LINEAR, "model": str(tiny_model), "dimensions": 12, "sum_noise": noise}, epsilons=[], overlap=1
-        )
-        for noise in (0, 0.5)
+    settings = {**LINEAR, "model": str(tiny_model), "dimensions": 12}
+    exact, noisy, again = (
+        api.audit(pool, settings | own, epsilons=[], overlap=1) for own in ({"sum_noise": 0}, {}, {})
     )
+    assert noisy == again
     assert [each.event for each in noisy.differences] == ["withdrawal", "new batch"]
     assert (exact.labels, exact.differences[1].labels) == (560, 140)
     assert exact.differences[1].recovered.labels > 0.9
-    assert (exact.differences[1].is_telling, noisy.differences[1].is_telling) == (True, False)
+    bare, hidden = (each.recovered.above(each.final_model) for each in (exact.differences[1], noisy.differences[1]))
+    # From seed to seed, these run from 0.5 to 0.85, and from 0 to 0.12.
+    assert bare > 0.4 and hidden < 0.2
+
+
+@pytest.mark.parametrize(
+    ("labels", "dissenting", "tells"), [(0.75, 0.29, False), (0.7, 0.31, True), (0.81, None, True)]
+)
+def test_a_difference_tells_if_it_gains_ten_points_on_the_final_model(labels, dissenting, tells):
+    assert TwoSums("new batch", None, 100, 20, Recovered(labels, dissenting), Recovered(0.7, 0.2)).is_telling == tells
