@@ -8,8 +8,8 @@ import pytest
 from flead_lab.evaluation.results import Results
 from flead_lab.evaluation.summary import summary
 from flead_lab.report import FILES, terminal_lines, write_report
-from tests.server.monitoring.watching import tool
 from tests.support import made_up
+from tests.support.page import chromium
 
 NAMES = ("<b>x</b>", "<img src=x onerror=alert(1)>", "W" * 90, "=1+1")
 
@@ -63,9 +63,7 @@ def test_a_page_from_one_annotator_to_a_crowd_is_small_and_has_only_numbers(tmp_
 
 
 def test_in_a_browser_names_stay_text_nothing_is_fetched_and_a_phone_fits(folder, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=tool("chromium"), args=["--disable-gpu"])
+    with chromium() as browser:
         page, asked = browser.new_page(viewport={"width": 360, "height": 700}), []
         page.on("request", lambda request: asked.append(request.url))
         page.goto(address := (folder / "report.html").as_uri())

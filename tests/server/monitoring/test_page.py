@@ -15,21 +15,20 @@ from flead_common.secure.uploads import Seeds
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.membership.undone import Undone
 from tests.server.monitoring.past import scored, with_rounds, with_texts
-from tests.server.monitoring.watching import metrics, page_url, tool
+from tests.server.monitoring.watching import metrics, page_url
 from tests.server.rounds.anytime.visiting import Visited
+from tests.support.page import chromium
 from tests.support.processes import PATIENCE
 from tests.support.summing import Summer
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=1000 * PATIENCE)
+expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = ("<b>x</b>", "<img src=x onerror=alert(1)>")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=tool("chromium"), args=["--disable-gpu", "--disable-quic"])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
