@@ -15,8 +15,8 @@ from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.seeds import digest
 from flead_common.study.addresses import Address
+from flead_common.study.agreed import Agreed
 from flead_common.study.certificates import common_name, expiry_warning
-from flead_common.study.labels import LabelRules
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
 from flead_common.study.settings import LARGEST_OPEN_SAMPLE, PRIVACY, SECURE_SUMS, Settings
@@ -30,7 +30,7 @@ _OF_VERSION_2 = ("secure_sum", "class_counts", "has_texts", "open_sample")
 
 
 @dataclass(frozen=True)
-class Terms:
+class Terms(Agreed):
     study: str = setting(text, "The study's id.")
     task: str = setting(choice(*TASKS), "The kind of task.")
     labels: tuple[str, ...] = setting(texts, "The labels.")
@@ -54,18 +54,6 @@ class Terms:
 
     def __post_init__(self) -> None:
         _ = self.rules
-
-    @property
-    def rules(self) -> LabelRules:
-        return LabelRules(self.labels, self.aliases, self.discard)
-
-    @property
-    def aggregator(self) -> str:
-        return self.secure_sum if self.privacy == "secure" else "clear"
-
-    @property
-    def counted_classes(self) -> int:
-        return len(self.labels) if self.class_counts else 0
 
     @property
     def stated(self) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from flead_common.errors import UserError
 from flead_common.study.addresses import Address
-from flead_common.study.labels import LabelRules
+from flead_common.study.agreed import Agreed
 from flead_common.study.recipe import START_HELP, STARTS, Recipe
 from flead_common.study.schema import (
     Seconds,
@@ -49,7 +49,7 @@ def _dialled(value: object) -> Address:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Recipe):
+class Settings(Recipe, Agreed):
     """Everything in `study.yaml`."""
 
     version: int = setting(whole(1, 1), "The version of this file's format.", 1)
@@ -201,19 +201,6 @@ class Settings(Recipe):
                 f"sample: a round of {self.sample} can never reach the quorum of {self.needed_updates}. "
                 "Raise sample or lower quorum."
             )
-
-    @property
-    def rules(self) -> LabelRules:
-        return LabelRules(self.labels, self.aliases, self.discard)
-
-    @property
-    def aggregator(self) -> str:
-        """How answers become one sum: `clear`, or one of `SECURE_SUMS`."""
-        return self.secure_sum if self.privacy == "secure" else "clear"
-
-    @property
-    def counted_classes(self) -> int:
-        return len(self.labels) if self.class_counts else 0
 
     @property
     def most_in_a_round(self) -> int:
