@@ -1,7 +1,7 @@
 """Running `flead` as its users do."""
 
 import os
-import secrets
+import random
 import socket
 import subprocess
 import sys
@@ -9,13 +9,20 @@ import time
 from contextlib import suppress
 
 PATIENCE = 120
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(20_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_unused_ports = iter(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def free_port():
-    """Below the range that the system deals out, so that no outgoing connection takes it while its server is down."""
-    while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", 20_000 + secrets.randbelow(12_000))) as taken:
-            return taken.getsockname()[1]
+    """One that nothing takes while its server is down.
+
+    It is below the range that the system deals out to outgoing connections, and no two tests are given the same.
+    """
+    for port in _unused_ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("this worker has used all its ports")
 
 
 def wait_until(condition, what=lambda: "", patience=PATIENCE):
