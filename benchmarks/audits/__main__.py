@@ -4,9 +4,10 @@ import argparse
 import json
 import time
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
-from benchmarks.audits.publishing import publish
+from benchmarks.audits.publishing import NOISES, OVERLAPS, SEEDS, draw_name, publish
 from benchmarks.public_sets import ONE_THREAD, data_folder, read, store
 from flead_lab.auditing.audit import audit
 
@@ -27,15 +28,19 @@ AUDITS = {
     **{
         f"{name}-{overlap}": (files, values | (FEW if overlap == 1 else {}), overlap, (4.0, 2.0))
         for name, files, values, overlaps in (
-            ("brexit-visit", BREXIT, ON_HATE, (6, 3, 1)),
+            ("brexit-visit", BREXIT, ON_HATE, OVERLAPS),
             ("english-visit", ENGLISH, ON_SENTIMENT, (3, 1)),
         )
         for overlap in overlaps
     },
     **{
-        f"brexit-visit-{overlap}-{suffix}": (BREXIT, ON_HATE | (FEW if overlap == 1 else {}) | noise, overlap, ())
-        for overlap in (6, 3, 1)
-        for suffix, noise in (("exact", {"sum_noise": 0}), ("quieter", {"sum_noise": 0.5}))
+        draw_name(overlap, noise, seed): (
+            BREXIT,
+            ON_HATE | (FEW if overlap == 1 else {}) | {"sum_noise": noise, "seed": seed},
+            overlap,
+            (),
+        )
+        for overlap, noise, seed in product(OVERLAPS, NOISES, SEEDS)
     },
 }
 """The files, the settings, the annotators an item, and the values of label_epsilon."""
