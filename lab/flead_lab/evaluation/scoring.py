@@ -86,7 +86,8 @@ def _labels(pooled: Pooled, predictions: Predictions, joined: Joined, warnings: 
     if extra and len(extra) == len(theirs):
         raise UserError(f"The predictions are {listed(extra)}, but the labels are {listed(pooled.labels)}. {remedy}")
     if extra:
-        warnings.append(f"The predictions have {listed(extra)}, which the annotations do not. {remedy}")
+        found = f"The predictions have {listed(extra)}, which the annotations do not."
+        warnings.append(f"{found} {remedy}" if ours.keys() - theirs.keys() else found)
     if not predictions.labels:
         warnings.append(
             "There are no p_ columns of probabilities, so each label counts as certain, and cross-entropy mostly "

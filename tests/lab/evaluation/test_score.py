@@ -83,6 +83,12 @@ def test_a_label_that_only_the_model_knows_keeps_its_probability(scored):
     assert (found["accuracy"], found["cross_entropy"]) == pytest.approx((1 / 2, math.log(4) / 2))
 
 
+@pytest.mark.parametrize(("second", "is_offered"), [("b", False), ("bee", True)])
+def test_an_alias_is_offered_only_if_an_annotators_label_has_no_match(scored, second, is_offered):
+    found = scored("text,p_a,p_b,p_c\nup,1,0,0\ndown,0,1,0\n", f"text,label\nup,a\ndown,{second}\n")
+    assert "'c'" in found["warnings"][0] and ("--alias" in found["warnings"][0]) == is_offered
+
+
 def test_gold_decides_the_hard_metrics_and_votes_the_soft_ones(scored):
     votes = "text,label_1,label_2,gold\nup,a,a,b\n"
     found = scored("text,p_a,p_b\nup,0.25,0.75\n", votes, "--gold-column", "gold")
