@@ -1,14 +1,17 @@
 import ast
 import os
+import random
 import signal
 import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from flead.cli import main
+from flead_server.membership import administration
 from tests.support.study import Study
 from tests.support.tiny import save_encoder
 
@@ -42,6 +45,15 @@ def lab_cache(tmp_path_factory):
     """The lab's activation cache stays out of the user's own folder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLEAD_CACHE_DIR", str(tmp_path_factory.mktemp("lab-cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_study_ids(request):
+    """A study's id decides its open sample and who gets which text, so a test gets the same ids in every run."""
+    draw = random.Random(request.node.nodeid)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(administration, "secrets", SimpleNamespace(token_hex=lambda size: draw.randbytes(size).hex()))
         yield
 
 
