@@ -16,6 +16,7 @@ from flead_common.errors import OutsideTerms, UserError
 from flead_common.items.annotations import Example, item_key
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome
+from flead_common.scoring.noised import loss_bounds
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.kit import Terms
 from flead_common.study.label_noise import LabelNoise
@@ -124,7 +125,8 @@ class Annotator:
         # The group's frequencies are not known here, so this annotator's own stand in for them.
         shares = objective.shares(objective.targets([example.label for example in training]))
         favour = preferences(recipe.decision, objective.frequencies(shares).numpy(), self.terms.task).tolist()
-        sums = learner.score(network, held_out, objective, self.progress, favour)
+        bounds = loss_bounds(self.terms) if self.terms.privacy == "secure" else ()
+        sums = learner.score(network, held_out, objective, self.progress, favour, bounds)
         sums = sums if self.terms.class_counts else sums.without_classes()
         if asked.is_final:
             return Answer(Outcome.SCORES, sums)

@@ -33,11 +33,12 @@ def score(
     objective: Objective,
     progress: Progress = quietly,
     preferences: Sequence[float] = (),
+    bounds: Sequence[float] = (),
 ) -> Sums:
     if not examples:
         return Sums()
     items, targets = _in_order(examples, objective)
-    return objective.sums(logits_of(network, items, progress), targets, preferences)
+    return objective.sums(logits_of(network, items, progress), targets, preferences, bounds)
 
 
 def start(

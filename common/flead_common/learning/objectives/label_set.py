@@ -37,6 +37,9 @@ class LabelSet(Objective):
     def choices(self, logits: Tensor, preferences: Sequence[float] = ()) -> Tensor:
         return (logits + logits.new_tensor(preferences or 1).log() > 0).float()
 
-    def sums(self, logits: Tensor, targets: Tensor, preferences: Sequence[float] = ()) -> Sums:
+    def sums(
+        self, logits: Tensor, targets: Tensor, preferences: Sequence[float] = (), bounds: Sequence[float] = ()
+    ) -> Sums:
         chosen = self.choices(logits, preferences)
-        return self._totals(logits, targets, (chosen == targets).all(-1)).with_sets(targets.numpy(), chosen.numpy())
+        totals = self._totals(logits, targets, (chosen == targets).all(-1), bounds)
+        return totals.with_sets(targets.numpy(), chosen.numpy())

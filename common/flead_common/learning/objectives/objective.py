@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import repeat
 
 import torch
 from torch import Tensor
@@ -52,8 +53,10 @@ class Objective(ABC):
         """The model's own answers, as targets. Each label's probability counts times its preference."""
 
     @abstractmethod
-    def sums(self, logits: Tensor, targets: Tensor, preferences: Sequence[float] = ()) -> Sums:
-        """The scores of these items, which add up over annotators."""
+    def sums(
+        self, logits: Tensor, targets: Tensor, preferences: Sequence[float] = (), bounds: Sequence[float] = ()
+    ) -> Sums:
+        """The scores of these items, which add up over annotators. `bounds` clip each item's `loss` and `tempered`."""
 
     def _counts(self, shares: Tensor) -> Tensor:
         """How often each label was given, before any noise."""
@@ -70,7 +73,10 @@ class Objective(ABC):
             return log_p
         return torch.logaddexp(log_p + math.log(noise.keep - noise.swap), torch.full_like(log_p, math.log(noise.swap)))
 
-    def _totals(self, logits: Tensor, targets: Tensor, are_right: Tensor) -> Sums:
+    def _totals(self, logits: Tensor, targets: Tensor, are_right: Tensor, bounds: Sequence[float]) -> Sums:
         each = (self.losses(logits / temperature, targets) for temperature in (1.0, *TEMPERATURES))
-        loss, *tempered = (one.nan_to_num(LARGEST_LOSS).double().clamp(0, LARGEST_LOSS).sum().item() for one in each)
+        loss, *tempered = (
+            one.nan_to_num(LARGEST_LOSS).double().clamp(0, bound).sum().item()
+            for one, bound in zip(each, bounds or repeat(LARGEST_LOSS), strict=False)
+        )
         return Sums(len(targets), int(are_right.sum()), loss, tuple(tempered))

@@ -39,7 +39,9 @@ class SingleClass(Objective):
     def choices(self, logits: Tensor, preferences: Sequence[float] = ()) -> Tensor:
         return (logits + logits.new_tensor(preferences or 1).log()).argmax(-1)
 
-    def sums(self, logits: Tensor, targets: Tensor, preferences: Sequence[float] = ()) -> Sums:
+    def sums(
+        self, logits: Tensor, targets: Tensor, preferences: Sequence[float] = (), bounds: Sequence[float] = ()
+    ) -> Sums:
         chosen = self.choices(logits, preferences)
-        totals = self._totals(logits, targets, chosen == targets)
+        totals = self._totals(logits, targets, chosen == targets, bounds)
         return totals.with_classes(targets.numpy(), chosen.numpy(), len(self.labels))

@@ -1,0 +1,90 @@
+"""Held-out scores in a secure sum: the clip on each item's loss, the key holders' noise, and the estimate from both.
+
+An exact total of losses is a linear equation in the votes, with coefficients that the server can compute, and a few
+such equations settle every vote. The noise defeats that solve. It is too small for a useful (epsilon, delta) bound:
+docs/benchmarks.md has the figures.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.scoring.sums import TEMPERATURES, Sums
+
+LOSS_SIGMA = 1.0
+COUNT_SIGMA = 2.0
+CLIP_ABOVE_UNIFORM = 4.0
+"""An item's loss counts up to this much more than that of a uniform guess."""
+_MULTI_LABEL = "multi_label"
+"""As in `study.tasks`, which this package may not import."""
+
+_Floats = NDArray[np.float64]
+
+
+class Study(Protocol):
+    """What scoring reads from a study's `Settings` or a kit's `Terms`."""
+
+    @property
+    def task(self) -> str: ...
+    @property
+    def labels(self) -> Sequence[str]: ...
+    @property
+    def counted_classes(self) -> int: ...
+
+
+def loss_bounds(study: Study) -> tuple[float, ...]:
+    """The most that one item adds to the loss, and to each tempered loss: log(choices) + clip / temperature.
+
+    One bound for all temperatures would make a confident error cost the same at each, and so favour the lowest. A
+    set's loss is a mean over choices of yes or no.
+    """
+    uniform = math.log(2 if study.task == _MULTI_LABEL else len(study.labels))
+    return tuple(uniform + CLIP_ABOVE_UNIFORM / temperature for temperature in (1.0, *TEMPERATURES))
+
+
+def score_noise(study: Study) -> list[tuple[int, float]]:
+    """The noise that each key holder adds to `Sums.to_vector`, as runs of (how many values, standard deviation).
+
+    The count of labels stays exact, since rounds are compared by it.
+    """
+    by_class = Sums.vector_length(study.counted_classes) - Sums.vector_length(0)
+    runs = [(1, 0.0), (1, COUNT_SIGMA), (1 + len(TEMPERATURES), LOSS_SIGMA), (by_class, COUNT_SIGMA)]
+    return [(length, sigma) for length, sigma in runs if length]
+
+
+def estimate_sums(total: _Floats, study: Study) -> Sums:
+    """Possible sums near to a noised total of `Sums.to_vector`. They are empty if it counts no labels."""
+    head, by_class = np.split(total, [Sums.vector_length(0)])
+    if (labels := round(float(head[0]))) <= 0:
+        return Sums()
+    loss, *tempered = head[2:].clip(0, labels * np.array(loss_bounds(study))).tolist()
+    correct = round(float(head[1].clip(0, labels)))
+    if not study.counted_classes:
+        return Sums(labels, correct, loss, tuple(tempered))
+    given, chosen, right = np.split(by_class, 3)
+    are_sets = study.task == _MULTI_LABEL
+    given, chosen = (
+        each.round().clip(0, labels) if are_sets else _nearest_counts(each, labels, 0, labels)
+        for each in (given, chosen)
+    )
+    fewest, most = np.maximum(given + chosen - labels, 0), np.minimum(given, chosen)
+    if are_sets:
+        right = right.round().clip(fewest, most)
+    else:
+        # Both `correct` and the total of `right` measure the matches, the latter with a variance for each class.
+        matches = (len(right) * head[1] + right.sum()) / (len(right) + 1)
+        correct = round(float(matches.clip(fewest.sum(), most.sum())))
+        right = _nearest_counts(right, correct, fewest, most)
+    return Sums(labels, correct, loss, tuple(tempered), *(tuple(map(int, each)) for each in (given, chosen, right)))
+
+
+def _nearest_counts(values: _Floats, total: int, fewest: _Floats | int, most: _Floats | int) -> _Floats:
+    """Whole numbers within bounds that add up to `total`: shift all values alike, then round by largest remainder."""
+    shifts = np.sort(np.concatenate([fewest - values, most - values]))
+    totals = (values + shifts[:, None]).clip(fewest, most).sum(axis=1)
+    counts, remainders = np.divmod((values + np.interp(total, totals, shifts)).clip(fewest, most), 1)
+    counts[np.argsort(-remainders, kind="stable")[: total - int(counts.sum())]] += 1
+    return counts
