@@ -15,6 +15,8 @@ from flead_common.texts.share import Share, ShareItem, key_of
 from tests.support.processes import PATIENCE, wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# The page is empty when it has loaded, and is filled by several replies: its label buttons exist before they show.
+_FIRST_VIEW = "#consent-view .terms h2, #desk[aria-busy=false], #left-view"
 
 
 def give_share(kit, root, items, *, guidelines="", opened=(), edition=1):
@@ -91,15 +93,19 @@ def chromium():
 
 @contextmanager
 def tab(browser, address, **options):
-    """Afterwards, it must have thrown nothing, and asked for nothing but what its own page serves."""
+    """Opens the page and waits until its first view is drawn, so that it can be measured and takes keys.
+
+    Afterwards, it must have thrown nothing, and asked for nothing but what its own page serves.
+    """
     page, faults = browser.new_page(**{"viewport": {"width": 1200, "height": 720}} | options), []
     page.set_default_timeout(1000 * PATIENCE)
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda request: request.url.startswith((str(address), "blob:")) or faults.append(request.url))
-    page.goto(str(address))
     try:
+        page.goto(str(address))
+        page.locator(_FIRST_VIEW).filter(visible=True).first.wait_for()
         yield page
     finally:
         page.close()

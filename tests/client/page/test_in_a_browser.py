@@ -51,7 +51,8 @@ def test_a_whole_share_by_keyboard_alone(page, browser):
         shows(shown, 4)
         shown.keyboard.press("/")
         expect(shown.get_by_role("searchbox")).to_be_focused()
-        shown.keyboard.type("LAST")
+        # Only the last key leaves one result, so no later reply replaces the link between its focus and Enter.
+        shown.keyboard.type("LA")
         expect(shown.locator("#results li")).to_have_count(1)
         shown.locator("#results a").press("Enter")
         shows(shown, 5)

@@ -5,6 +5,7 @@ import math
 import shutil
 import signal
 import threading
+from collections import Counter
 from urllib.parse import urlsplit
 
 import pytest
@@ -31,6 +32,13 @@ def browser():
         yield launched
 
 
+def drawn(page, url):
+    """The page is empty when it has loaded, until the server has said how the study stands."""
+    page.goto(url)
+    expect(page.locator("main")).to_be_visible()
+    return page
+
+
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens a page. After the test, it must have thrown nothing and asked no other server for anything."""
@@ -38,7 +46,7 @@ def visit(browser, tmp_path):
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda request: hosts.add((urlsplit(request.url).hostname, urlsplit(request.url).port)))
-    yield lambda url: page.goto(url) and page
+    yield lambda url: drawn(page, url)
     page.screenshot(path=tmp_path / "page.png", full_page=True)
     page.close()
     assert (faults, len(hosts)) == ([], 1)
@@ -121,10 +129,10 @@ def test_eight_open_pages_end_on_the_final_curve_when_the_server_exits(scripted_
     study = scripted_study("ana", "bo", rounds=1)
     server = study.server()
     with browser.new_context() as window:
-        pages = [window.new_page() for _ in range(8)]
+        pages, failed = [drawn(window.new_page(), page_url(server)) for _ in range(8)], Counter()
+        window.on("requestfailed", lambda request: failed.update([request.frame.page]))
         for page in pages:
-            page.goto(page_url(server))
-        expect(pages[-1].locator("#state")).to_have_text("training")
+            expect(page.locator("#state")).to_have_text("training")
         annotators = [study.scripted(name) for name in ("ana", "bo")]
         for number, loss in [(1, 20.0), (2, 10.0)]:
             for annotator in annotators:
@@ -132,9 +140,10 @@ def test_eight_open_pages_end_on_the_final_curve_when_the_server_exits(scripted_
         for annotator in annotators:
             annotator.close()
         server.finish()
-        for _ in range(2):
-            pages[0].wait_for_event("requestfailed")
         for page in pages:
+            # A page asks again only once it has drawn what the first failure means.
+            while failed[page] < 2:
+                window.wait_for_event("requestfailed")
             assert (page.title(), page.locator("#lost").is_hidden()) == ("Finished: 1 of 1 rounds · FLEAD", True)
             assert page.locator("#cross_entropy circle title").last.text_content() == "Round 1: 0.500 on 40 labels"
 
