@@ -12,7 +12,7 @@ import numpy as np
 
 from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, TEMPERATURES, Sums
 
-_USUAL = math.log(1.15)
+USUAL_TEMPERATURE = 1.15
 _SPREAD = 0.2
 """A normal prior on the temperature's logarithm, from development sets. A few dozen items cannot settle it alone."""
 LABELS_AN_ITEM = 3
@@ -31,5 +31,5 @@ def calibration(sums: Sums) -> Calibration:
     known = np.log([1.0, *TEMPERATURES])
     tried = np.linspace(known.min(), known.max(), 151)
     losses = np.polyval(np.polyfit(known, [sums.loss, *sums.tempered], len(TEMPERATURES)), tried)
-    best = np.argmin(losses / LABELS_AN_ITEM + (tried - _USUAL) ** 2 / (2 * _SPREAD**2))
-    return Calibration(round(math.exp(tried[best]), 3), float(losses[best]) / sums.labels)
+    best = np.argmin(losses / LABELS_AN_ITEM + (tried - math.log(USUAL_TEMPERATURE)) ** 2 / (2 * _SPREAD**2))
+    return Calibration(round(math.exp(tried[best]), 3), max(float(losses[best]), 0.0) / sums.labels)

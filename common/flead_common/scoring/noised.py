@@ -12,12 +12,16 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from flead_common.scoring.calibration import USUAL_TEMPERATURE
 from flead_common.scoring.sums import TEMPERATURES, Sums
 
-LOSS_SIGMA = 1.0
-COUNT_SIGMA = 2.0
-CLIP_ABOVE_UNIFORM = 4.0
+SIGMA = 3.0
+"""Of one holder's noise, on a count and on a total of losses alike."""
+CLIP_ABOVE_UNIFORM = 6.0
 """An item's loss counts up to this much more than that of a uniform guess."""
+_USUAL_CURVE = np.array([0.0, 0.15, -0.04])
+_SPREAD_OF_CURVES = np.array([0.15, 0.15, 0.05])
+"""A normal prior on an item's mean loss, as a cubic in the logarithm of the temperature: all terms but the constant."""
 _MULTI_LABEL = "multi_label"
 """As in `study.tasks`, which this package may not import."""
 
@@ -50,9 +54,7 @@ def score_noise(study: Study) -> list[tuple[int, float]]:
 
     The count of labels stays exact, since rounds are compared by it.
     """
-    by_class = Sums.vector_length(study.counted_classes) - Sums.vector_length(0)
-    runs = [(1, 0.0), (1, COUNT_SIGMA), (1 + len(TEMPERATURES), LOSS_SIGMA), (by_class, COUNT_SIGMA)]
-    return [(length, sigma) for length, sigma in runs if length]
+    return [(1, 0.0), (Sums.vector_length(study.counted_classes) - 1, SIGMA)]
 
 
 def estimate_sums(total: _Floats, study: Study) -> Sums:
@@ -60,7 +62,7 @@ def estimate_sums(total: _Floats, study: Study) -> Sums:
     head, by_class = np.split(total, [Sums.vector_length(0)])
     if (labels := round(float(head[0]))) <= 0:
         return Sums()
-    loss, *tempered = head[2:].clip(0, labels * np.array(loss_bounds(study))).tolist()
+    loss, *tempered = _smoothed(head[2:], labels).clip(0, labels * np.array(loss_bounds(study))).tolist()
     correct = round(float(head[1].clip(0, labels)))
     if not study.counted_classes:
         return Sums(labels, correct, loss, tuple(tempered))
@@ -79,6 +81,19 @@ def estimate_sums(total: _Floats, study: Study) -> Sums:
         correct = round(float(matches.clip(fewest.sum(), most.sum())))
         right = _nearest_counts(right, correct, fewest, most)
     return Sums(labels, correct, loss, tuple(tempered), *(tuple(map(int, each)) for each in (given, chosen, right)))
+
+
+def _smoothed(losses: _Floats, labels: int) -> _Floats:
+    """The posterior mean of the totals at each temperature, under two holders' noise.
+
+    Among a few dozen labels the noise would decide the shape of their curve, and so the temperature. With many labels
+    the totals hardly move. Their mean never does.
+    """
+    terms = labels * np.log(np.array([1.0, *TEMPERATURES]) / USUAL_TEMPERATURE)[:, None] ** np.arange(1, 4)
+    terms -= terms.mean(axis=0)
+    precision = terms.T @ terms + np.diag(2 * (SIGMA / _SPREAD_OF_CURVES) ** 2)
+    curve = _USUAL_CURVE + np.linalg.solve(precision, terms.T @ (losses - terms @ _USUAL_CURVE))
+    return np.asarray(losses.mean() + terms @ curve)
 
 
 def _nearest_counts(values: _Floats, total: int, fewest: _Floats | int, most: _Floats | int) -> _Floats:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from statistics import fmean
 
 from flead_common.scoring.calibration import calibration
+from flead_common.scoring.noised import SIGMA
 from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums
 
 LEAST_GAIN = 0.01
@@ -66,6 +67,8 @@ class Quality:
     concerns: list[Concern]
     is_noised: bool = field(default=False, repr=False)
     """The labels that it was scored on had been noised."""
+    has_holder_noise: bool = field(default=False, repr=False)
+    """The totals come from a secure sum. Those that a release without key holders stored are exact nonetheless."""
     is_estimate: bool = field(default=False, repr=False)
     are_sets: bool = field(default=False, repr=False)
     """An item has any number of labels. `labels` then counts the sets, and `accuracy` the exact matches."""
@@ -149,6 +152,8 @@ class Quality:
                 self.labels < FEWEST_LABELS_TO_JUDGE
             ),
             "The held-out labels were noised (label_epsilon), so even a perfect model would miss some.": self.is_noised,
+            f"Where key holders opened the totals, each added noise of about {SIGMA:g} to all but the number of "
+            "labels. A figure or warning that rests on a few dozen labels is then rough.": self.has_holder_noise,
             "Each annotator's set of labels for an item counts once. The cross-entropy is the mean over the labels of "
             "that of yes or no, and the accuracy counts only sets that are wholly right.": self.are_sets,
             "These figures are what the closed form expects on new items. None was counted.": self.is_estimate,

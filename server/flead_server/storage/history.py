@@ -123,6 +123,7 @@ class Record:
         labels = self.frozen["labels"]
         scale = positions(labels) if self.training.get("ordered") else ()
         quality = Quality.of(point.round, point.sums, labels, earlier, are_sets=self.has_label_sets, scale=scale)
+        quality = replace(quality, has_holder_noise=self.frozen["privacy"] == "secure" and not point.is_estimate)
         return replace(quality, is_noised=self.frozen.get("label_epsilon") is not None, is_estimate=point.is_estimate)
 
     def temperature(self, number: int) -> float:

@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from flead_common.items.image_files import picture_at
 from flead_common.learning.network import Base, Network
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome
+from flead_common.scoring.noised import loss_bounds
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.model_pin import pin_model
 from flead_common.study.recipe import Recipe
@@ -51,3 +53,18 @@ def test_with_rate_decay_a_round_trains_as_with_that_much_lower_a_rate(tiny_stud
     decayed, lowered, kept = update(rate_decay=1), update(learning_rate=0.001), update()
     ana.close()
     assert np.allclose(decayed, lowered) and not np.allclose(decayed, kept)
+
+
+def test_held_out_losses_are_clipped_in_a_secure_study_and_not_in_a_plain_one(tiny_study, tiny_model):
+    study = tiny_study("ana", tuning="head", holdout=0.5)
+    plain, start = replace(Kit.read(study.kit("ana")).terms, privacy="plain"), study.store.open(0)
+    examples = [Example((text,), label) for text, label in labelled(20)]
+    too_sure = Weights.of({name: 100 * values for name, values in start.weights.items()})
+
+    def cross_entropy(terms):
+        with closing(Annotator("ana", terms, Machine(Path(tiny_model)), lambda: examples, lambda *_: None)) as ana:
+            return ana.answer(
+                Instruction(1, start.hash, terms.fingerprint, study.settings, too_sure)
+            ).sums.cross_entropy
+
+    assert cross_entropy(replace(plain, privacy="secure")) < loss_bounds(plain)[0] < cross_entropy(plain)
