@@ -16,12 +16,12 @@ from flead_common.locks import exclusive
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome
 from flead_common.study.settings import Settings
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.roster import Roster
 from flead_server.rounds.collection import some_of
 from flead_server.rounds.direct import DirectCollector
 from flead_server.rounds.loop import Rounds
-from flead_server.rounds.policy import RoundPolicy
 from flead_server.rounds.startup import prepare_folder, starting_point
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog

@@ -17,6 +17,7 @@ from flead_common.protocol.words import State
 from flead_common.seeds import digest
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
@@ -24,7 +25,6 @@ from flead_server.membership.undone import Undone
 from flead_server.rounds.aggregators import aggregator_of
 from flead_server.rounds.gathering import Gathering
 from flead_server.rounds.loop import Rounds
-from flead_server.rounds.policy import RoundPolicy
 from flead_server.rounds.startup import starting_point
 from flead_server.stage import Stage
 from flead_server.storage.checkpoints import Checkpoints

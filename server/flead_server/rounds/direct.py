@@ -17,8 +17,8 @@ from flead_common.protocol.words import Outcome, State
 from flead_common.scoring.sums import Sums
 from flead_common.study.settings import Settings
 from flead_common.weights import BlockRange, Weights, spans
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.rounds.collection import Collected, some_of
-from flead_server.rounds.policy import RoundPolicy
 from flead_server.rounds.screening import screen
 from flead_server.stage import Stage
 from flead_server.storage.history import CurvePoint

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome, State
 from flead_common.study.schema import spell_duration
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.roster import Roster
 from flead_server.rounds.collection import some_of
 from flead_server.rounds.exchange import Exchange
-from flead_server.rounds.policy import RoundPolicy
 from flead_server.rounds.screening import screen_for
 from flead_server.stage import Stage
 from flead_server.storage.disk_full import retry_while_disk_is_full

@@ -11,13 +11,13 @@ from flead_common.protocol.words import Outcome
 from flead_common.scoring.sums import Sums
 from flead_common.seeds import derive_seed
 from flead_common.weights import Weights
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
 from flead_server.rounds.gathering import Gathering
 from flead_server.rounds.in_clear import InClear
 from flead_server.rounds.loop import Rounds
-from flead_server.rounds.policy import RoundPolicy
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.spool import Spool

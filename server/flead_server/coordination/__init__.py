@@ -1,0 +1,1 @@
+"""The rules of a round, with no I/O: who is asked, how it stands, and what comes next."""
