@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from flead.api.predicting import predict
     from flead.api.study import Study
-    from flead.api.taking_part import take_part
+    from flead.api.taking_part import helper, take_part
     from flead_common.errors import FleadError, UserError
     from flead_common.tables import Pooled, ReadOptions
     from flead_lab.auditing.audit import audit
@@ -34,6 +34,7 @@ __all__ = [
     "audit",
     "compare",
     "get_data",
+    "helper",
     "predict",
     "read",
     "score",
@@ -48,7 +49,7 @@ __all__ = [
 _HOMES = {
     "flead.api.predicting": ("predict",),
     "flead.api.study": ("Study",),
-    "flead.api.taking_part": ("take_part",),
+    "flead.api.taking_part": ("helper", "take_part"),
     "flead_common.errors": ("FleadError", "UserError"),
     "flead_common.tables": ("Pooled", "ReadOptions"),
     "flead_lab.auditing.audit": ("audit",),

@@ -82,8 +82,10 @@ def new_study(tmp_path_factory):
 
 @pytest.fixture
 def scripted_study(new_study, unloadable_model):
-    """Makes a study that starts from a few zeros, with these annotators invited."""
-    return lambda *names, **settings: new_study(unloadable_model, **settings).start_from().invite(*names)
+    """Makes a study that starts from a few zeros, with these annotators invited. A `Scripted` one cannot mask."""
+    return lambda *names, privacy="plain", **settings: (
+        new_study(unloadable_model, privacy=privacy, **settings).start_from().invite(*names)
+    )
 
 
 @pytest.fixture

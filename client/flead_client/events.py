@@ -33,6 +33,13 @@ class Delivered(Said):
 
 
 @dataclass(frozen=True)
+class KeyHolders(Said):
+    """Who holds the keys to this annotator's uploads. It comes before anything is sealed to them."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Progress(Said):
     """`text` names the task."""
 

@@ -8,7 +8,7 @@ from flead_client.state import StateFolder
 from flead_client.transport.link import Dropped, Link
 from flead_client.transport.probe import probe
 from flead_common.protocol.frames import Farewell, Leave
-from flead_common.protocol.words import WIRE_VERSION, Refusal, Refused
+from flead_common.protocol.words import WIRE_VERSION, Refused
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 
@@ -41,8 +41,7 @@ def ask_to_leave(kit: Kit, address: Address) -> Farewell:
         try:
             return next(frame for frame in link.frames() if isinstance(frame, Farewell))
         except Refused as refused:
-            is_old = refused.refusal == Refusal.BAD_FRAME
-            reason = "The server's version of FLEAD takes no such requests." if is_old else refused.refusal.meaning
+            reason = refused.refusal.meaning
         except Dropped:
             *_, last = probe(kit, address)
             reason = "The server does not accept the connection." if last.ok else last.text

@@ -1,19 +1,16 @@
 """Taking part in a study: the client's parts, put together for one kit."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from flead_client.contributor import Contributor, Unmasked
 from flead_client.events import Listener, NextStep, Said
 from flead_client.labelling import Labels, RememberedLabels
-from flead_client.secure.anytime.contributor import MaskedAnytime
-from flead_client.secure.key import MaskKey
+from flead_client.secure.holder import KeyHolder
+from flead_client.secure.opening import KeyDuties, help_study
 from flead_client.session import Session
 from flead_client.state import PATIENCE, LastHeard, StateFolder
-from flead_client.training.annotator import Annotator, Machine
+from flead_client.training.annotator import Machine
 from flead_client.transport.connection import Connection
 from flead_client.witness import Witness
 from flead_common.study.addresses import Address
@@ -40,16 +37,26 @@ class Options:
         return duration("2m" if self.once else "14d") if self.give_up_after is None else self.give_up_after
 
 
-def contributor_of(
-    kit: Kit, labels: Labels, state: StateFolder, key: MaskKey | None
-) -> Callable[[Annotator], Contributor]:
-    if key is None:
-        return lambda _: Unmasked()
-    if kit.terms.aggregator == "anytime":
-        return partial(MaskedAnytime, state=state, key=key, labels=labels)
-    from flead_client.secure.together.contributor import MaskedTogether
+def _duties(kit: Kit, state: StateFolder, options: Options, listen: Listener) -> KeyDuties:
+    return KeyDuties(kit, KeyHolder(kit.terms.study, state, renew=options.take_over), state, listen)
 
-    return partial(MaskedTogether, state=state)
+
+def _connection(
+    kit: Kit, state: StateFolder, options: Options, listen: Listener, duties: KeyDuties | None
+) -> Connection:
+    def patience() -> float:
+        return min(options.patience, PATIENCE[state.standing])
+
+    key = duties.holder.public_key if duties else ""
+    return Connection(kit, options.address or kit.address, listen, patience, Witness(state), key)
+
+
+def hold_key(kit: Kit, options: Options, listen: Listener, stop: threading.Event | None = None) -> NextStep | None:
+    """A helper's part. It ends, and raises, as `take_part` does."""
+    with (state := StateFolder(kit, options.state_dir)).held():
+        duties = _duties(kit, state, options, listen)
+        with _connection(kit, state, options, listen, duties) as connection:
+            return help_study(duties, connection, once=options.once, stop=stop or threading.Event())
 
 
 def take_part(
@@ -68,16 +75,11 @@ def take_part(
             choose_device(options.device)
         if state.standing != LastHeard.OPEN:
             listen(Said("You have already done your part in the last round. Looking whether the server asks for more."))
-        key = None if kit.terms.aggregator == "clear" else MaskKey.of(state, renew=options.take_over)
-
-        def patience() -> float:
-            return min(options.patience, PATIENCE[state.standing])
-
+        duties = _duties(kit, state, options, listen) if kit.terms.privacy == "secure" else None
         listen(Said(f"Getting the model {kit.terms.model.title} ready. The first time, it may have to be downloaded."))
         # Connecting registers the key, which the other annotators may be waiting for. So it comes before the download.
-        public = key.public.hex() if key else ""
-        with Connection(kit, options.address or kit.address, listen, patience, Witness(state), public) as link:
+        with _connection(kit, state, options, listen, duties) as link:
             folder = fetch_model(kit.terms.model, options.model_dir)
             machine = Machine(folder, options.device, options.threads, state.cache)
-            session = Session(kit, labels, machine, state, link, listen, contributor_of(kit, labels, state, key))
+            session = Session(kit, labels, machine, state, link, listen, duties)
             return session.run(once=options.once, stop=stop)

@@ -2,17 +2,18 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from flwr.app import Context, Message, MessageType, RecordDict
 
 from flead_client import wording
-from flead_client.contributor import Contributor
 from flead_client.events import Delivered, Listener, Need, NextStep, Problem, Progress, Said, Working
 from flead_client.labelling import Labels, assigned
 from flead_client.labels.noise_secret import label_secret
+from flead_client.secure.opening import KeyDuties
+from flead_client.secure.uploader import Uploader
 from flead_client.state import LastHeard, StateFolder
 from flead_client.training.annotator import Annotator, Machine
 from flead_client.transport.connection import Connection, GaveUp, Line
@@ -28,8 +29,6 @@ from flead_common.study.certificates import REMIND_EVERY
 from flead_common.study.kit import Kit
 from flead_common.weights import SMALL
 
-_LOOK_AROUND_EVERY = 1.0
-"""At the label file and the clock. News from the server wakes the loop at once."""
 _NEEDS_LABELS = (Outcome.NO_LABELS, Outcome.LABELLING)
 
 
@@ -46,16 +45,18 @@ class Session:
         state: StateFolder,
         link: Connection,
         listen: Listener,
-        contributor: Callable[[Annotator], Contributor],
+        duties: KeyDuties | None,
     ) -> None:
+        """`duties` are those of a secure study's client."""
         self._kit, self._labels, self._state, self._connection, self._listen = kit, labels, state, link, listen
         self._examples: Sequence[Example] = ()
         secret = None if kit.terms.label_epsilon is None else label_secret(state, self._warn)
         self._annotator = Annotator(
             kit.name, kit.terms, machine, lambda: self._examples, self._progress, label_secret=secret
         )
-        self._contributor = contributor(self._annotator)
-        self._app = self._annotator.app(self._contributor.respond)
+        self._duties = duties
+        uploader = Uploader(self._annotator, state, labels, duties.tell_holders) if duties else None
+        self._app = self._annotator.app(uploader.respond if uploader else None)
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28
         self._kept, self._stop = KeptMessages(state.work), threading.Event()
@@ -64,14 +65,15 @@ class Session:
         self._working_on: Notice | None = None
         self._told: NextStep | None = None
         self._remind_at = 0.0
+        self._sent_after: int | None = None
+        """The last completed round, as it was when this visit last delivered its work."""
 
     def run(self, *, once: bool, stop: threading.Event | None = None) -> NextStep | None:
         """Until the study ends or, with `once`, until the open round is answered. Returns what is needed next."""
         self._stop = stop or self._stop
         try:
             while not (self._stop.is_set() or self._step(once)):
-                self._connection.news.wait(_LOOK_AROUND_EVERY)
-                self._connection.news.clear()
+                self._connection.wait_for_news()
         finally:
             self._annotator.close()
         need = self._told.need if self._told else None
@@ -91,41 +93,45 @@ class Session:
                 raise GaveUp(
                     f"{error} If the study is over, delete {self._state.work}, a cache of your texts."
                 ) from None
-            text = "Your part was complete when this client last heard from the server. Thank you."
-            return self._tell_next(NextStep(text, Need.ENDED))
+            return self._tell_next(wording.WAS_COMPLETE)
         if (line := self._connection.line) is None or line.notice.state == State.STARTING:
             return False
         return self._heed(line, line.notice, once)
 
     def _heed(self, line: Line, notice: Notice, once: bool) -> bool:
-        self._note_standing(notice)
-        if once and self._contributor.has_had_its_round(notice):
-            return self._tell_next(wording.after_the_round(notice))
-        if notice.asked:
-            try:
-                outcome = self._respond(line, notice)
-            except (Dropped, _Overtaken):
+        self._state.note_standing(notice, is_done=notice.place == Place.DONE and not notice.must_open)
+        if self._duties:
+            self._duties.tell_holders(notice.holders.splitlines())
+        try:
+            if self._duties and notice.place == Place.OPENING:
+                self._duties.open(line, notice)
                 return False
-            if outcome == Outcome.LATE or not (outcome.is_final or outcome == Outcome.DUPLICATE):
-                return self._after_no_update(notice, outcome, once)
-            if self._contributor.respond:
-                # The next notice says how the sum goes on.
-                return False
-            self._note_standing(notice := replace(notice, asked="", place=Place.DONE))
-        if self._contributor.is_over(notice):
-            return self._tell_next(wording.OVER)
-        if self._contributor.must_stay(notice):
-            text = f"{wording.occasion(notice)}: waiting for the other annotators. Stay connected."
-            self._tell_next(NextStep(text, Need.PRESENCE))
+            if once and self._sent_after not in (None, notice.round):
+                return self._tell_next(wording.after_the_round(notice))
+            outcome = self._respond(line, notice) if notice.asked else None
+        except (Dropped, _Overtaken):
             return False
-        step = wording.next_step(notice, self._kit.terms)
-        return step is not None and self._tell_next(step) and once
+        if outcome and (outcome.is_final or outcome == Outcome.DUPLICATE):
+            self._sent_after = notice.round
+            if notice.must_open:
+                # The notice that came with the receipt says whether the sum is ready to be opened.
+                return False
+            self._state.note_standing(notice := replace(notice, asked="", place=Place.DONE), is_done=True)
+        elif outcome:
+            is_needed = notice.must_open and (line.notice.stay or line.notice.asked != notice.asked)
+            return not is_needed and self._after_no_update(notice, outcome, once)
+        elif notice.is_provisional and notice.state != State.FINISHED:
+            return False
+        if notice.state == State.FINISHED or (notice.state == State.SCORING and not notice.must_open):
+            return self._tell_next(wording.over(notice))
+        step = wording.next_step(notice)
+        return step is not None and self._tell_next(step) and once and not notice.stay
 
     def _after_no_update(self, notice: Notice, outcome: Outcome, once: bool) -> bool:
-        if outcome in (Outcome.LATE, Outcome.DECLINED):
+        if outcome == Outcome.LATE:
             return False
-        if self._contributor.is_over(notice) or notice.state == State.SCORING:
-            return self._tell_next(wording.OVER)
+        if notice.state == State.SCORING and (once or not notice.must_open):
+            return self._tell_next(wording.over(notice))
         if outcome in _NEEDS_LABELS:
             why = f"{self._annotator.problem} Go on labelling and save your labels; a running client will notice."
             if outcome == Outcome.LABELLING:
@@ -134,15 +140,6 @@ class Session:
         if once and not self._is_outdated(notice):
             raise FleadError("This round has no update from you. The lines above say why.")
         return False
-
-    def _note_standing(self, notice: Notice) -> None:
-        left = notice.rounds - notice.round
-        if left <= 0:
-            self._state.set_standing(LastHeard.ENDED)
-        elif left == 1 and notice.place == Place.DONE:
-            self._state.set_standing(LastHeard.DELIVERED)
-        elif left > 1 or notice.asked or notice.place != Place.UNKNOWN or self._state.standing == LastHeard.ENDED:
-            self._state.set_standing(LastHeard.OPEN)
 
     def _is_outdated(self, notice: Notice) -> bool:
         if self._work and self._work.outcome == Outcome.LABELLING:
@@ -184,17 +181,14 @@ class Session:
 
     def _do(self, line: Line, notice: Notice) -> Work:
         key, message, self._working_on = work_key(notice), self._instruction(line, notice), notice
-        begins_work = self._contributor.begins_work(message)
-        if begins_work and self._is_labelling(notice):
+        if self._is_labelling(notice):
             return Work(key, Envelope(Answer(Outcome.LABELLING).reply_to(message)), None, time.monotonic())
-        self._examples = self._labels.examples()
-        if begins_work:
-            self._told = None
-            self._listen(Working(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels."))
+        self._examples, self._told = self._labels.examples(), None
+        self._listen(Working(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels."))
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
-        is_update = not reply.has_error() and not self._contributor.respond
-        work = Work(key, Envelope(reply), self._examples, time.monotonic(), needs_saving=is_update)
-        if is_update and work.reply.size > SMALL:
+        work = Work(key, Envelope(reply), self._examples, time.monotonic(), needs_saving=not reply.has_error())
+        # A masked upload cannot be made again: other seeds would make it another upload.
+        if work.needs_saving and (self._duties or work.reply.size > SMALL):
             self._save(work)
         return work
 
@@ -210,7 +204,7 @@ class Session:
         if self._connection.failure or self._stop.is_set():
             raise _Overtaken
         now = line.notice if line and line.notice.state != State.STARTING else None
-        if now and asked and not self._contributor.is_still_wanted(asked, now):
+        if now and asked and work_key(now) != work_key(asked):
             self._listen(Said("The round no longer needs this work, so it is left unfinished."))
             raise _Overtaken
         self._listen(Progress(stage, done, total))
@@ -219,18 +213,16 @@ class Session:
         answer, occasion, problem = Answer.read(reply.message), wording.occasion(notice), self._annotator.problem
         if line.link.is_closed:
             raise Dropped
-        self._note(f"{occasion}: sending {self._contributor.contents(answer) or wording.contents(answer)}.")
+        self._note(f"{occasion}: sending {wording.contents(reply.message)}.")
         if answer.outcome == Outcome.OUTSIDE_TERMS:
             with suppress(Dropped):
                 line.answer(notice.asked, reply, self._listen)
             raise UserError(f"The server's request is outside your kit's terms, so ask the operator why: {problem}")
         outcome = line.answer(notice.asked, reply, self._listen)
-        said = self._contributor.verdict(notice, answer, outcome) or self._verdict(notice, answer, outcome)
-        if said.text:
-            self._note(said.text)
+        self._note((said := self._verdict(notice, answer, outcome)).text)
         if answer.outcome in FAILURES:
             self._warn(wording.failure(answer.outcome, problem, self._annotator.is_fixable))
-        elif said.text and answer.outcome not in _NEEDS_LABELS:
+        elif answer.outcome not in _NEEDS_LABELS:
             self._listen(said)
         return outcome
 

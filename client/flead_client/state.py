@@ -9,13 +9,18 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from platformdirs import user_state_path
 
 from flead_common.files import append_line, remove_partials
 from flead_common.locks import exclusive
+from flead_common.protocol.words import Place
 from flead_common.seeds import digest
 from flead_common.study.kit import Kit
+
+if TYPE_CHECKING:
+    from flead_common.protocol.frames import Notice
 
 
 class LastHeard(StrEnum):
@@ -41,7 +46,6 @@ class StateFolder:
         self.path = state_root(root) / f"{readable}-{digest(kit.terms.study, kit.name)[:12]}"
         self.log = self.path / "sent.log"
         self.work = self.path / "work-v1"
-        self.summands = self.work / "summands"
         self.cache = self.work / "activations.sqlite"
 
     @contextmanager
@@ -61,6 +65,16 @@ class StateFolder:
         return next(
             (each for each in (LastHeard.ENDED, LastHeard.DELIVERED) if (self.path / each).exists()), LastHeard.OPEN
         )
+
+    def note_standing(self, notice: "Notice", *, is_done: bool) -> None:
+        """`is_done` says that the open round needs nothing more of this client."""
+        left = notice.rounds - notice.round
+        if left <= 0:
+            self.set_standing(LastHeard.ENDED)
+        elif left == 1 and is_done:
+            self.set_standing(LastHeard.DELIVERED)
+        elif left > 1 or notice.place != Place.UNKNOWN or self.standing == LastHeard.ENDED:
+            self.set_standing(LastHeard.OPEN)
 
     def set_standing(self, standing: LastHeard) -> None:
         if standing != (former := self.standing):

@@ -1,5 +1,6 @@
 """What the client tells its annotator about the study, and about what it sends."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -7,30 +8,48 @@ from flead_client.events import Need, NextStep
 from flead_common.protocol.words import REJECTIONS, Outcome, Place, State
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
-from flead_common.study.settings import PRIVACY, SECURE_SUMS
+from flead_common.study.settings import PRIVACY
+from flead_common.tables.phrases import counted
 
 if TYPE_CHECKING:
-    from flead_common.protocol.frames import Notice
-    from flead_common.protocol.messages import Answer
+    from flwr.app import Message
 
-OVER = NextStep("The study is over. Thank you.", Need.ENDED)
+    from flead_common.protocol.frames import Notice
+
+WAS_COMPLETE = NextStep("Your part was complete when this client last heard from the server. Thank you.", Need.ENDED)
+_LATER = "Come back when the operator tells you to, or try again later."
 
 
 def promise(kit: Kit) -> list[str]:
     terms, noise = kit.terms, LabelNoise.of(kit.terms)
     by_class = " For each label: how often you gave it, the model chose it, and both did." * terms.class_counts
     masked = " All of it is masked, so that only the group's totals can be read." * (terms.privacy == "secure")
-    meeting = f" {SECURE_SUMS[terms.secure_sum]}" * (terms.privacy == "secure")
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
         "you trained on. Also totals over the items that are held out to test the model: how many there are, how many "
         "it got right, and how far off it was (its loss), as it is and at three other levels of confidence."
         f"{by_class}{masked}",
-        f"This study's privacy level is called '{terms.privacy}'. {PRIVACY[terms.privacy]}{meeting}",
+        f"This study's privacy level is called '{terms.privacy}'. {PRIVACY[terms.privacy]}",
+        *[expected_holders(kit)] * (terms.privacy == "secure"),
         *([noise.explanation] if noise else []),
         *_promise_on_texts(terms),
     ]
+
+
+def expected_holders(kit: Kit) -> str:
+    """Before the client has connected."""
+    who = " and ".join(kit.holders) or "a helper whom the operator invites, or else the first two annotators to connect"
+    return f"The keys are held by {who}. You are told their names before you send anything, and if they change."
+
+
+def key_holders(own: str, names: Sequence[str]) -> str:
+    others = [name for name in names if name != own]
+    if len(others) == len(names):
+        who = f"{'both ' * (len(names) > 1)}{' and '.join(names)}"
+        return f"Key holder{'s' * (len(names) > 1)}: the operator can read an upload only with the help of {who}."
+    shared = f" So does {others[0]}." if others else ""
+    return f"You hold a key to this study's sums, and no round can close until you have connected to open it.{shared}"
 
 
 def _promise_on_texts(terms: Terms) -> list[str]:
@@ -50,10 +69,16 @@ def occasion(notice: "Notice") -> str:
     return "The final model" if notice.round >= notice.rounds else f"Round {notice.round + 1} of {notice.rounds}"
 
 
-def contents(answer: "Answer") -> str:
-    """All that an answer holds."""
-    if answer.outcome == Outcome.READY:
-        return f"only that this client is ready, and has {'' if answer.has_scores else 'no '}held-out scores to add"
+def contents(reply: "Message") -> str:
+    """All that a reply holds."""
+    from flead_common.protocol.messages import UPLOAD, Answer
+    from flead_common.secure.messages import read_upload
+
+    if reply.has_content() and UPLOAD in reply.content:
+        names = {"update": "update", "scores": "held-out scores", "ballot": "votes on the open sample"}
+        parts = " and ".join(names[purpose] for purpose in read_upload(reply))
+        return f"your {parts}, masked, with the masks' seeds sealed to the key holders" if parts else "no scores"
+    answer = Answer.read(reply)
     sums = answer.sums
     others = "".join(f", {loss:.3f}" for loss in sums.tempered)
     if sums.given:
@@ -89,43 +114,61 @@ def _moment(due: float) -> str:
 
 def go_on_labelling(notice: "Notice", why: str) -> NextStep:
     by = f" The round's deadline is {_moment(notice.due)}." if notice.due else ""
-    return NextStep(f"{why}{by}", Need.LABELS, notice.due or None)
+    key = " You hold a key, so the round also needs you to connect when it closes." * notice.must_open
+    return NextStep(f"{why}{by}{key}", Need.LABELS, notice.due or None)
+
+
+def _in_the_model(notice: "Notice") -> str:
+    if not notice.contributors:
+        return ""
+    if notice.in_model:
+        return f" The model rests on the labels of {counted(notice.contributors, 'annotator')}, yours among them."
+    return (
+        f" Your labels are not in the model, which rests on those of {counted(notice.contributors, 'other annotator')}."
+    )
+
+
+def over(notice: "Notice") -> NextStep:
+    return NextStep(f"The study is over.{_in_the_model(notice)} Thank you.", Need.ENDED)
 
 
 def after_the_round(notice: "Notice") -> NextStep:
     if notice.round >= notice.rounds:
-        return NextStep("The round has closed. It was the last, and you need not come back. Thank you.", Need.NOTHING)
+        text = f"The round has closed. It was the last, and you need not come back.{_in_the_model(notice)} Thank you."
+        return NextStep(text, Need.NOTHING)
     is_later = notice.state == State.BETWEEN_ROUNDS
     when = f", {'after' if is_later else 'before'} {_moment(notice.due)}" if notice.due else ""
     text = f"The round has closed. Come back for round {notice.round + 1} of {notice.rounds}{when}."
     return NextStep(text, Need.RETURN, notice.due or None)
 
 
-def next_step(notice: "Notice", terms: Terms) -> NextStep | None:
+def next_step(notice: "Notice") -> NextStep | None:
     """For an annotator of whom nothing is asked. None in a state that passes quickly."""
     now, due = occasion(notice), notice.due or None
-    registered = "You are registered. " * (terms.aggregator == "anytime" and notice.round == 0)
-    later = "Come back when the operator tells you to, or try again later."
+    if notice.stay:
+        return NextStep(f"{now}: waiting for the other annotators, to open their sum. Stay connected.", Need.PRESENCE)
     if notice.state == State.WAITING_FOR_ANNOTATORS:
-        return NextStep(f"{registered}The study is waiting for more annotators to be invited. {later}", Need.RETURN)
+        return NextStep(f"The study is waiting for more annotators to be invited. {_LATER}", Need.RETURN)
     if notice.state == State.PAUSED:
-        return NextStep(f"The operator has paused the study. {later}", Need.RETURN)
+        return NextStep(f"The operator has paused the study. {_LATER}", Need.RETURN)
     if notice.state == State.BETWEEN_ROUNDS:
-        after = f"Come back after {_moment(due)}." if due else later
+        after = f"Come back after {_moment(due)}." if due else _LATER
         return NextStep(f"{now} has not opened yet. Labels that you add now will be in it. {after}", Need.RETURN, due)
-    if notice.state == State.SCORING and not notice.stay:
-        return NextStep("Your part is done, and the study is about to end. Thank you.", Need.NOTHING)
-    return _in_a_round(notice, terms, registered, later) if notice.state == State.TRAINING else None
+    if notice.state == State.SCORING:
+        return NextStep(f"Your part is done, and the study is about to end.{_in_the_model(notice)}", Need.NOTHING)
+    return _in_a_round(notice) if notice.state == State.TRAINING else None
 
 
-def _in_a_round(notice: "Notice", terms: Terms, registered: str, later: str) -> NextStep:
+def _in_a_round(notice: "Notice") -> NextStep:
     now, due = occasion(notice), notice.due or None
     closes = "once the others have answered" + (f", or after {_moment(due)}" if due else "")
     if notice.place == Place.EARLY:
-        after = f"Come back once they have, or after {_moment(due)}." if due else later
-        waits = f"{now} begins when the other annotators have connected too, and your update is still needed."
-        return NextStep(f"{registered}{waits} {after}", Need.RETURN, due)
+        text = f"{now} can take no update until its key holders have connected, and yours is still needed."
+        return NextStep(f"{text} {_LATER}", Need.RETURN)
     is_left_out = notice.place == Place.LEFT_OUT
+    if notice.must_open:
+        so_far = f"{now} {'does not ask for' if is_left_out else 'has'} your update, and needs your key."
+        return NextStep(f"{so_far} You are not done yet. Come back {closes}, to open the sum.", Need.RETURN, due)
     so_far = f"{now} is going on without you." if is_left_out else f"{now} needs nothing more from you."
     if notice.round + 1 < notice.rounds:
         following = f"Come back for round {notice.round + 2}, which opens {closes}."
@@ -133,8 +176,13 @@ def _in_a_round(notice: "Notice", terms: Terms, registered: str, later: str) -> 
     if is_left_out:
         text = f"{so_far} It is the last, so ask the operator to add a round if your present labels are to count."
         return NextStep(text, Need.CHECK, due)
-    if terms.aggregator == "anytime":
-        look = f"after {_moment(due)}" if due else "if the operator asks you to"
-        unless = f"If someone drops out, it must be sent once more, with no new training: connect again {look}."
-        return NextStep(f"{so_far} That was your last update. {unless}", Need.CHECK, due)
-    return NextStep(f"{so_far} That was your last update, and you need not come back. Thank you.", Need.NOTHING)
+    unless = " unless the operator asks you to" * bool(notice.holders)
+    return NextStep(f"{so_far} That was your last update, and you need not come back{unless}. Thank you.", Need.NOTHING)
+
+
+def helper_step(notice: "Notice") -> NextStep | None:
+    """For a helper of whom nothing is asked. None in a state that passes quickly."""
+    if notice.state == State.FINISHED:
+        return NextStep("The study is over. Thank you.", Need.ENDED)
+    text = f"Your key is registered, and no sum is ready to be opened. {occasion(notice)} is still to close."
+    return None if notice.state == State.AVERAGING else NextStep(text, Need.RETURN, notice.due or None)

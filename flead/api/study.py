@@ -21,6 +21,7 @@ from flead_server.membership.administration import KIT_DAYS, Pair
 from flead_server.membership.authority import Authority
 from flead_server.membership.roster import Roster
 from flead_server.membership.server_certificate import SERVER_DAYS, expiry_warnings
+from flead_server.monitoring.cautions import of_too_few
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.batches import guidelines_in, write_guidelines
@@ -55,7 +56,7 @@ def _new_settings(given: dict[str, object], has_texts: bool) -> Settings:
     if isinstance(model := values.get("model"), str) and (local := local_folder(model)):
         values["model"] = str(local)
     if has_texts:
-        values = {"privacy": "secure", **values, "has_texts": True}
+        values = {**values, "has_texts": True}
     settings = settings_from(values)
     if settings.task == "preference" and len(settings.labels) != 2:
         raise UserError("labels: a preference has two, one for each text. Leave --labels out to get first,second.")
@@ -101,7 +102,7 @@ class Study:
     ) -> Self:
         """A new study, as by 'flead init'. `settings` are the keys of study.yaml, and `preset`.
 
-        With `texts`, the study hands them out, with the Markdown file `guidelines`, and is secure unless you say not.
+        With `texts`, the study hands them out, with the Markdown file `guidelines`.
         """
         from flead_server.texts.adding import add_batch, check_first_batch
 
@@ -152,11 +153,18 @@ class Study:
         renew: bool = False,
         days: float = KIT_DAYS,
         certificate: Certificate | None = None,
+        helper: bool = False,
     ) -> Path:
-        """Write the kit of `name`, and return its path. It holds their private key."""
-        administration.invite(self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate))
+        """Write the kit of `name`, and return its path. It holds their private key.
+
+        A `helper` is someone other than you, who holds the key to the study's sums and labels nothing.
+        """
+        administration.invite(
+            self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper
+        )
         expiring = expiry_warnings(self._folder, Roster(self._folder.roster))
-        for warning in [*expiring, *share_warnings(self._folder, self.settings)]:
+        too_few = of_too_few(self.settings, len(Roster(self._folder.roster).invited()), is_inviting=True)
+        for warning in [*expiring, *too_few, *share_warnings(self._folder, self.settings)]:
             log.warning("%s", warning)
         return as_path(out)
 

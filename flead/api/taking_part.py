@@ -61,7 +61,7 @@ def take_part(
     `labels` is a path, several, a DataFrame or a list of records. The other arguments are the flags of 'flead client'.
     `on_event` is told what happens, in place of `print`. Returns what the study needs of this annotator next.
     """
-    own = Kit.read(as_path(kit))
+    own = Kit.read(as_path(kit)).for_an_annotator()
     terms = own.terms
     if (done or save_model) and not terms.has_texts:
         raise UserError("--done and --save-model are for a study that hands out its texts, which this one does not.")
@@ -92,6 +92,33 @@ def take_part(
         return participation.take_part(own, source, flags, on_event)
     assignment = SheetAssignment(own, state, source, flags.address, says_done=done)
     return _with_a_share(own, assignment, flags, on_event, optional_path(save_model))
+
+
+def helper(
+    kit: AnyPath,
+    *,
+    once: bool = False,
+    address: str | Address | None = None,
+    give_up_after: str | float | timedelta | None = None,
+    state_dir: AnyPath | None = None,
+    take_over: bool = False,
+    on_event: Callable[[Said], None] = _print,
+) -> NextStep | None:
+    """Hold a key for a study, and open its sums until it ends or, with `once`, those that are ready.
+
+    The other arguments are the flags of 'flead helper', and `on_event` and the result are those of `take_part`.
+    """
+    if not (own := Kit.read(as_path(kit))).is_helper:
+        raise UserError(f"{kit} is an annotator's kit. Use it with 'flead client' or 'flead join'.")
+    flags = participation.Options(
+        once, _seconds(give_up_after), optional_path(state_dir), as_address(address), take_over=take_over
+    )
+    state = StateFolder(own, flags.state_dir)
+    on_event(Said(f"You are {own.name}, a helper of the study at {flags.address or own.address}."))
+    on_event(
+        Said(f"You see no text, label or update. Keep {state.path}: it has your key, and the sums that you opened.")
+    )
+    return participation.hold_key(own, flags, on_event)
 
 
 def _with_a_share(

@@ -21,6 +21,7 @@ GROUPS = {
         "client": "Take part with labels that are in a file",
         "leave": "Ask to be withdrawn, and clear this machine",
     },
+    "For a helper": {"helper": "Hold a key for a study, and open its sums"},
     "For the operator": {
         "init": "Create a study folder, with its settings and certificates",
         "invite": "Write an annotator's kit, and a message to send with it",

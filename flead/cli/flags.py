@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from flead_common.errors import UserError
 from flead_common.study.addresses import Address
-from flead_common.study.schema import Parser, number, whole
+from flead_common.study.schema import Parser, duration, number, whole
 
 T = TypeVar("T")
 TEXTS_HELP = "a table, a .txt with a text a line, or a folder of images"
@@ -35,12 +35,30 @@ def add_model_dir(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_kit_and_file(parser: argparse.ArgumentParser) -> None:
+def add_kit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kit", type=Path, metavar="KIT", help="the file that the operator sent you")
+    parser.add_argument("--address", type=checked(Address.parse), metavar="HOST:PORT", help="if the server has moved")
+
+
+def add_visit(parser: argparse.ArgumentParser, once: str) -> None:
+    parser.add_argument("--once", action="store_true", help=once)
+    parser.add_argument(
+        "--give-up-after",
+        type=checked(duration),
+        metavar="TIME",
+        help="how long to try a server that cannot be reached (default: 14d, or 2m with --once)",
+    )
+    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="where to keep work in progress and the log")
+    parser.add_argument(
+        "--take-over", action="store_true", help="under secure: go on here with a kit that another computer last used"
+    )
+
+
+def add_kit_and_file(parser: argparse.ArgumentParser) -> None:
+    add_kit(parser)
     parser.add_argument(
         "file", type=Path, nargs="+", metavar="FILE", help="your labels: spreadsheets, a tool's exports, or a folder"
     )
-    parser.add_argument("--address", type=checked(Address.parse), metavar="HOST:PORT", help="if the server has moved")
     add_model_dir(parser)
 
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from flead_common.study.kit import Kit
 
 _UV = "https://docs.astral.sh/uv/getting-started/installation/"
-_SOON = "Please do this soon, even if you label later: the others cannot finish until you have connected once."
+_SOON = "Please start this soon, and leave it running if you can: no update is taken until you have connected once."
 
 
 def _source() -> tuple[str, str]:
@@ -33,11 +33,12 @@ def invitation(kit: Kit, file_name: str) -> list[str]:
     source, attachment = _source()
     images = "--with pillow --with timm " * (kit.terms.task == "images")
     start = "join {}" if kit.terms.has_texts else "client {} YOUR_LABEL_FILE"
+    start = "helper {}" if kit.is_helper else start
     return [
         " ".join(filter(None, ["It holds their private key, so send it as you would a password.", attachment])),
         "A message to send with it:",
         "",
-        *[f"  {_SOON}"] * (kit.terms.aggregator == "anytime"),
+        *[f"  {_SOON}"] * (kit.name in kit.holders),
         f"  Install uv, once: {_UV}",
         "  Then open a terminal in the folder where you saved the attachments, and run these two lines:",
         "",

@@ -15,17 +15,12 @@ from flead_server.storage.study_file import read_settings, render
 from flead_server.texts.adding import rounds_for_batches
 
 
-def _for_a_new_study(source: Path) -> Settings:
-    settings = read_settings(source, {})
-    return read_settings(source, {"privacy": "secure"}) if settings.has_texts else settings
-
-
 def _for_its_study(source: Path, folder: StudyFolder) -> Settings:
     """Where the file is silent, a default that has changed since the study was made does not change the study."""
     lacking = former_values(Settings)
     with suppress(UserError):
         own = folder.settings()
-        lacking = {key: getattr(own, key) for key in [*lacking, *["has_texts", "privacy"] * own.has_texts]}
+        lacking = {key: getattr(own, key) for key in [*lacking, "has_texts", "privacy"]}
     settings = read_settings(source, lacking)
     return replace(settings, rounds=max(settings.rounds, rounds_for_batches(folder)))
 
@@ -36,7 +31,7 @@ def provision(folder: StudyFolder, source: Path) -> bool:
         # Docker makes a folder where a file that is to be mounted is missing.
         raise UserError(f"--settings: {source} is a folder. Name a file with the keys of study.yaml.")
     if not folder.study_yaml.exists():
-        create_study(folder, _for_a_new_study(source))
+        create_study(folder, read_settings(source, {}))
         return True
     settings = _for_its_study(source, folder)
     with suppress(UserError):

@@ -60,7 +60,7 @@ def _answer(message: Message, context: Context) -> Message:
         own = Annotator(kit.name, kit.terms, machine, lambda: examples, lambda *_: None, label_secret=secret)
         with closing(own):
             reply = own.app()(message, context)
-        state.note(f"To a Flower SuperLink: sending {wording.contents(Answer.read(reply))}.")
+        state.note(f"To a Flower SuperLink: sending {wording.contents(reply)}.")
     if reply.has_error():
         warn(f"No update: {own.problem}")
     return reply

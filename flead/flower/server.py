@@ -16,18 +16,18 @@ from flead_common.locks import exclusive
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome
 from flead_common.study.settings import Settings
+from flead_common.tables.phrases import some_of
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.roster import Roster
-from flead_server.rounds.collection import some_of
-from flead_server.rounds.direct import DirectCollector
+from flead_server.rounds.coordinator import RoundCoordinator
+from flead_server.rounds.direct import DirectTransport
 from flead_server.rounds.loop import Rounds
 from flead_server.rounds.startup import prepare_folder, starting_point
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.waiting import Waiter
 from flead_server.withdrawal.erasure import finish_pending
 
 app = ServerApp()
@@ -52,9 +52,11 @@ class _Nodes:
             if absent and absent != told and not new:
                 told[:] = absent
                 self.events.emit(Kind.WAITING, f"Waiting for the nodes of {some_of(absent)}.")
-            return not absent or policy.may_close(invited, len(self.by_name), len(absent), began, time.time())
+            is_overdue = (due := policy.due(began)) is not None and time.time() >= due
+            return not absent or (is_overdue and len(self.by_name) >= policy.quorum(invited))
 
-        Waiter().until(has_met_enough)
+        while not has_met_enough():
+            time.sleep(0.2)
 
     def _ask_who(self, new: set[int], invited: Sequence[str], terms: str) -> None:
         for reply in self.grid.send_and_receive([Message(RecordDict(), node, MessageType.QUERY) for node in new]):
@@ -69,9 +71,8 @@ class _Nodes:
 
     def ask(self, asked: Instruction, names: Sequence[str]) -> Iterator[Answer]:
         nodes = [self.by_name[name] for name in names]
-        (ours,) = asked.messages(nodes[:1])
-        content, kind = in_memory(ours.content), ours.metadata.message_type
-        messages = [Message(content, node, kind, group_id=asked.group) for node in nodes]
+        content = in_memory(asked.content())
+        messages = [Message(content, node, asked.kind, group_id=asked.group) for node in nodes]
         replies = self.grid.send_and_receive(messages, timeout=self.settings.deadline)
         answers = {reply.metadata.src_node_id: Answer.read(reply) for reply in replies}
         for name, node in zip(names, nodes, strict=True):
@@ -83,13 +84,16 @@ class _Nodes:
 def _serve(grid: Grid, folder: StudyFolder) -> None:
     settings, events = folder.settings(), Events(TextLog(), AuditLog(folder.audit).record)
     if settings.privacy != "plain":
-        raise UserError(f"{folder.study_yaml}: the Flower App runs plain studies only. Use 'flead server'.")
+        raise UserError(
+            f"{folder.study_yaml}: the Flower App runs plain studies only. Set privacy: plain before you invite "
+            "anyone, or use 'flead server'."
+        )
     with exclusive(folder.server_lock, f"A server is already running on {folder.path}. Stop it first."):
         terms, nodes = prepare_folder(folder, settings), _Nodes(grid, settings, events)
         list(finish_pending(folder, settings))
         nodes.meet(list(Roster(folder.roster).invited()), terms.fingerprint)
-        collector = DirectCollector(settings, list(nodes.by_name), nodes.ask, Stage(events))
-        rounds = Rounds(settings, terms.fingerprint, Checkpoints(folder.checkpoints), collector, events)
+        coordinator = RoundCoordinator(DirectTransport(settings, list(nodes.by_name), nodes.ask), Stage(events), events)
+        rounds = Rounds(settings, terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events)
         rounds.run(starting_point(folder, settings, terms, events))
 
 

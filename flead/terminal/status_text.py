@@ -10,7 +10,7 @@ from flead_common.tables.phrases import counted, quoted
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import Standing
 from flead_server.monitoring.status import Status
-from flead_server.monitoring.wording import advice, awaited, part, silence
+from flead_server.monitoring.wording import advice, awaited, holders_line, part, silence
 from flead_server.texts.open_sample import OpenSampleReport
 
 MOST_ROWS = 30
@@ -37,7 +37,7 @@ def _headline(status: Status, now: float) -> Iterator[str]:
         yield f"Round {status.round + 1} opens in {spell_duration(status.next_round_at - now)}."
     if whom := awaited(status):
         yield f"Waiting for {whom}."
-        yield from advice(status, now)
+    yield from advice(status, now)
     if len(status.annotators) < status.min_annotators:
         yield f"Invited: {len(status.annotators)} of the {status.min_annotators} annotators that a round needs."
 
@@ -49,7 +49,8 @@ def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
     for annotator in shown:
         presence = "online" if annotator.online else "offline"
         progress = f"{annotator.labelled} of {annotator.assigned} labelled" if annotator.assigned else ""
-        about = "; ".join(filter(None, [progress, part(annotator), silence(annotator, now)]))
+        in_model = ("in the model" if annotator.in_model else "not in the model") * bool(status.round)
+        about = "; ".join(filter(None, [progress, part(annotator), in_model, silence(annotator, now)]))
         yield f"  {annotator.name:<{width}}  {presence:<7}  {about}".rstrip()
     if len(shown) < len(status.annotators):
         yield f"  and {len(status.annotators) - len(shown)} more; --json lists them all"
@@ -118,6 +119,8 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
     yield from _headline(status, now)
     if status.monitor:
         yield f"Live page: {status.monitor}"
+    if status.privacy == "secure":
+        yield holders_line(status)
     if status.annotators:
         yield from ("", *_annotators(status, most_rows, now))
     if revoked := [name for name in status.revoked if name not in status.withdrawn]:

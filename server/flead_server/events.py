@@ -22,14 +22,16 @@ class Kind(StrEnum):
     RENEWED = "renewed"  # certificate, expires
     PAUSED = "paused"
     RESUMED = "resumed"
+    CUT_SHORT = "cut_short"  # round
     STARTED = "started"  # address, bind
     STOPPED = "stopped"
     CONNECTED = "connected"  # annotator, peer
     DISCONNECTED = "disconnected"  # annotator
     REGISTERED = "registered"  # annotator
+    HOLDERS_CHOSEN = "holders_chosen"  # round, holders
     REFUSED = "refused"  # annotator, peer, reason (a Refusal)
     STATE = "state"  # state, round
-    ROUND_OPENED = "round_opened"  # round, members
+    ROUND_OPENED = "round_opened"  # round, members, and perhaps joined
     WAITING = "waiting"  # round, awaited, updates, quorum
     SENT = "sent"  # bytes
     RECEIVED = "received"  # bytes

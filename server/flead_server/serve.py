@@ -11,12 +11,12 @@ from flead_common.locks import exclusive
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import REMIND_EVERY
 from flead_common.study.kit import Terms
+from flead_common.tables.phrases import some_of
 from flead_server.events import Event, Events, Kind
 from flead_server.membership.roster import Roster
 from flead_server.membership.server_certificate import expiry_warnings
 from flead_server.monitoring.monitor import monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
-from flead_server.rounds.collection import some_of
 from flead_server.rounds.startup import prepare_folder
 from flead_server.sitting import Sitting
 from flead_server.stage import Stage
@@ -48,7 +48,7 @@ def _reminders(folder: StudyFolder, roster: Roster, terms: Terms, events: Events
                 events.warn(warning)
         except (UserError, OSError) as error:
             events.warn(str(error))
-        if outdated := [name for name, entry in roster.invited().items() if entry.terms != terms.fingerprint]:
+        if outdated := [name for name, entry in roster.with_kits().items() if entry.terms != terms.fingerprint]:
             events.warn(
                 f"The labels or the model changed after these kits were made, so they will be refused: "
                 f"{some_of(outdated)}. Make new ones with 'flead invite --renew'."

@@ -1,7 +1,7 @@
 """One run of the listener and the rounds.
 
 A withdrawal ends it, and with it every connection and all that is in memory, so that nothing of the annotator lingers.
-So does a change of `rounds` in study.yaml, which is how a new batch of texts reopens a study.
+So does a change of `rounds` in study.yaml, which is how a new batch of texts reopens a study, or of `holders`.
 """
 
 import threading
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from flead_common.errors import UserError
 from flead_common.files import signature
 from flead_common.protocol.words import State
-from flead_common.seeds import digest
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy
@@ -22,19 +21,16 @@ from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
 from flead_server.membership.undone import Undone
-from flead_server.rounds.aggregators import aggregator_of
-from flead_server.rounds.gathering import Gathering
+from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.loop import Rounds
+from flead_server.rounds.network import NetworkTransport, Surroundings
 from flead_server.rounds.startup import starting_point
 from flead_server.stage import Stage
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.spool import Spool
 from flead_server.transport.admission import Gate
 from flead_server.transport.conversation import Services
 from flead_server.transport.listener import listening
-from flead_server.transport.outbox import Outbox
-from flead_server.waiting import Waiter
 from flead_server.withdrawal.erasure import finish_pending
 from flead_server.withdrawal.queue import WithdrawalBegun, WithdrawalQueue
 from flead_server.withdrawal.receipt import receipt_path
@@ -84,36 +80,36 @@ class Sitting:
         former, self._seen = self._seen, signature(self.folder.study_yaml)
         # A file that is half edited changes nothing until it reads well.
         with suppress(UserError, OSError):
-            if former != self._seen and (rounds := self.folder.settings().rounds) != self.settings.rounds:
-                self.settings = replace(self.settings, rounds=rounds)
+            if former != self._seen and (following := self.settings.following(self.folder.settings())) != self.settings:
+                self.settings = following
                 raise _Adjourned
 
     def _run(self, greet: Callable[[], None], stay: bool) -> None:
-        folder, settings, roster, stage, events = self.folder, self.settings, self.roster, self.stage, self.events
-        withdrawals, texts = WithdrawalQueue(folder, events), self._texts()
-        waiter = Waiter(withdrawals.check, self._check)
-        outbox = Outbox(Spool(folder.spool), lambda: [each.node for each in roster.invited().values()], waiter)
-        policy = RoundPolicy(settings, Ledger.read(folder).sampling)
-        undone = Undone(folder)
-        gathering = Gathering(policy, outbox, roster, stage, events, lambda: undone.advice or _why_paused(folder))
-        gate, recipe = Gate(self.terms, roster, stage, events, undone), digest(settings.resolved())[:16]
-        gate.is_withdrawn = withdrawals.covers
-        aggregator = aggregator_of(gathering, folder, gate, texts.tallies if texts else None)
-        handlers = texts.handlers if texts else {}
-        with listening(
-            folder,
-            settings.listen_on,
-            Services(outbox, gate, stage, events, settings.rounds, recipe, withdrawals, handlers),
-        ):
+        folder, settings, stage, events = self.folder, self.settings, self.stage, self.events
+        withdrawals, texts, undone = WithdrawalQueue(folder, events), self._texts(), Undone(folder)
+
+        def check() -> None:
+            withdrawals.check()
+            self._check()
+
+        around = Surroundings(check, lambda: undone.advice or _why_paused(folder))
+        if texts:
+            around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
+        network = NetworkTransport(folder, RoundPolicy(settings, Ledger.read(folder).sampling), events, around)
+        gate = Gate(self.terms, self.roster, stage, events, undone)
+        gate.is_withdrawn, gate.is_retired = withdrawals.covers, lambda key: key in network.keys.retired
+        services = Services(network.mailbox, gate, stage, events, withdrawals, texts.handlers if texts else {})
+        with listening(folder, settings.listen_on, services):
             greet()
-            rounds = Rounds(settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), aggregator, events)
+            coordinator = RoundCoordinator(network, stage, events)
+            rounds = Rounds(settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events)
             rounds.run(starting_point(folder, settings, self.terms, events))
             if texts:
                 texts.finish()
-            waiter.until(lambda: not (stay or (texts and texts.is_needed())))
+            network.wait_until(lambda: not (stay or (texts and texts.is_needed())))
             end = time.monotonic() + _GOODBYE_WITHIN
-            waiter.until(lambda: not stage.online or time.monotonic() > end)
-            waiter.check()
+            network.wait_until(lambda: not stage.online or time.monotonic() > end)
+            check()
 
     def _texts(self) -> "TextService | None":
         if not self.settings.has_texts:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from flead_common.protocol.words import State
@@ -30,8 +30,6 @@ class Stage:
         self.warnings: tuple[tuple[float, str], ...] = ()
         """The latest, each with its time."""
         self.is_listening = False
-        self.announce: Callable[[], None] = lambda: None
-        """Has every connected annotator told again where they stand."""
         self._events = events
         events.listen(self._notice)
 
@@ -49,7 +47,6 @@ class Stage:
         if (state, completed) != self.position:
             self.position = (state, completed)
             self._events.emit(Kind.STATE, text, state=state.value, round=completed)
-            self.announce()
 
     def heard(self, name: str) -> None:
         self.last_heard[name] = int(time.time())

@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from flwr.app import Context, RecordDict
 
-from flead_client.participation import contributor_of
-from flead_client.secure.key import MaskKey
+from flead_client.secure.holder import KeyHolder
+from flead_client.secure.opening import KeyDuties, help_study
 from flead_client.session import Session
 from flead_client.state import StateFolder
-from flead_client.training.annotator import Annotator, Machine
+from flead_client.training.annotator import Machine
 from flead_client.transport.connection import Connection
 from flead_client.witness import Witness
 from flead_common.errors import FleadError
@@ -59,55 +58,42 @@ def steer(annotator, step=1.0, examples=10, sums=SUMS):
     return trainings
 
 
-class Bare:
-    """A secure annotator with no connection, to hand messages to."""
-
-    def __init__(self, kit, root, **behaviour):
-        self.state = StateFolder(kit, root)
-        with self.state.held():
-            self.annotator = Annotator(kit.name, kit.terms, Machine(root), list, print)
-        self.key = MaskKey.of(self.state)
-        self.contributor = contributor_of(kit, self, self.state, self.key)(self.annotator)
-        self.trainings, self._app = steer(self.annotator, **behaviour), self.annotator.app(self.contributor.respond)
-
-    def __call__(self, message):
-        return self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
-
-
 class Summer(threading.Thread):
-    """A real session over a real connection. `meddle(step, reply)` may replace a step's reply, or raise `Vanishes`.
+    """A real session, an annotator's or a helper's, over a real connection.
 
-    Under `anytime`, the step is the message that is answered.
+    `meddle(message, reply)` may replace an annotator's reply to an instruction, or raise `Vanishes`.
     """
 
     def __init__(
-        self, study, name, meddle=lambda step, reply: reply, once=False, home="state", renew=False, **behaviour
+        self, study, name, meddle=lambda message, reply: reply, once=False, home="state", renew=False, **behaviour
     ):
         super().__init__(daemon=True)
         kit = self._kit = Kit.read(study.kit(name))
-        self._once, self.said, self.last = once, [], None
+        self._once, self.said, self.last, self.trainings = once, [], None, []
         self._examples = (Example(("a text",), kit.terms.labels[0]),) * behaviour.get("examples", 10)
         self.state = StateFolder(kit, study.path / home)
         self.state.path.mkdir(parents=True, exist_ok=True)
-        key = None if kit.terms.aggregator == "clear" else MaskKey.of(self.state, renew=renew)
+        holder = KeyHolder(kit.terms.study, self.state, renew=renew) if kit.terms.privacy == "secure" else None
+        self.duties = holder and KeyDuties(kit, holder, self.state, self.listen)
         self._connection = Connection(
-            kit, kit.address, self.listen, lambda: PATIENCE, Witness(self.state), key.public.hex() if key else ""
+            kit, kit.address, self.listen, lambda: PATIENCE, Witness(self.state), holder.public_key if holder else ""
         )
-        machine, contributor = Machine(Path(kit.terms.model.name)), contributor_of(kit, self, self.state, key)
-        session = Session(kit, self, machine, self.state, self._connection, self.listen, contributor)
-        self._session, self.trainings, app = session, steer(session._annotator, **behaviour), session._app
-
-        def meddled(message, context):
-            reply, step = app(message, context), getattr(session._contributor, "step", message)
-            return meddle(step, reply) if step else reply
-
-        session._app = meddled
+        if not kit.is_helper:
+            machine = Machine(Path(kit.terms.model.name))
+            session = self._session = Session(
+                kit, self, machine, self.state, self._connection, self.listen, self.duties
+            )
+            self.trainings, app = steer(session._annotator, **behaviour), session._app
+            session._app = lambda message, context: meddle(message, app(message, context))
         self.start()
 
     def run(self):
         try:
             with suppress(Vanishes), self.state.held(), self._connection:
-                self.last = self._session.run(once=self._once)
+                if self._kit.is_helper:
+                    self.last = help_study(self.duties, self._connection, once=self._once, stop=threading.Event())
+                else:
+                    self.last = self._session.run(once=self._once)
         except FleadError as error:
             self.said.append(str(error))
 

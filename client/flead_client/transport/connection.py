@@ -205,6 +205,11 @@ class Connection:
             patience = spell_duration(self._patience())
             self._listen(Offline(f"{trouble} FLEAD keeps trying for up to {patience}; none of your work is lost."))
 
+    def wait_for_news(self) -> None:
+        """Or for a second, after which the label file and the clock deserve a look."""
+        self.news.wait(1.0)
+        self.news.clear()
+
     def check(self) -> None:
         """Raise the failure, if there is one, or if the server has been away for longer than its patience."""
         if self.failure:

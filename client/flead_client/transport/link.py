@@ -12,7 +12,7 @@ from flead_client.transport.proxy import proxy_for
 from flead_common.errors import UserError
 from flead_common.protocol.frames import Call, ClientFrame, Hello, Leave, Ping, ServerFrame
 from flead_common.protocol.wire import METHOD, SERVICE, decode_from_server, encode_for_server
-from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, REVISION, WIRE_VERSION, Malformed, Refusal, Refused
+from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malformed, Refusal, Refused
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 
@@ -33,7 +33,7 @@ class ShutOut(UserError):
 
 
 def hello(kit: Kit, key: str = "", shut_out: str = "") -> Hello:
-    return Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, REVISION, key, shut_out)
+    return Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, key, shut_out)
 
 
 def _ending(error: Any) -> Exception:

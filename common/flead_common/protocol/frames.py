@@ -20,7 +20,6 @@ class Hello:
     version: int
     study: str
     terms: str
-    revision: int = 1
     key: str = ""
     """Under `secure`, the public key of this copy of the client, in hexadecimal."""
     shut_out: str = ""
@@ -80,9 +79,19 @@ class Notice:
     is_last_call: bool = False
     """The deadline is near, so an annotator who is still labelling should send what they have."""
     stay: bool = False
-    """Something may be asked in a moment, so a client that came for one visit should not leave yet."""
+    """The sum may be ready in a moment, so a key holder who came for one visit should not leave yet."""
+    is_provisional: bool = False
+    """The coordinator has yet to take note of this connection, and may then ask something of it."""
     shut_out: str = ""
     """The `marks` of the kits that are withdrawn or revoked."""
+    holders: str = ""
+    """The names of the round's key holders, one a line. Empty until all of them have connected."""
+    must_open: bool = False
+    """This client holds a key, and the round has yet to have its opening."""
+    contributors: int = 0
+    """How many annotators' labels are in the model that the study would export now."""
+    in_model: bool = False
+    """Whether this annotator is one of them."""
 
 
 @dataclass(frozen=True)

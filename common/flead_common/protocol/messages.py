@@ -1,6 +1,5 @@
 """What a round's two messages hold: the server's instruction and the annotator's answer."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import TypeVar
 
@@ -10,19 +9,17 @@ from flwr.app.message.message import make_message
 from flead_common.algorithms import origin_of
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.protocol.envelope import SourcedArray, source_of
-from flead_common.protocol.words import Outcome, group_id
+from flead_common.protocol.words import Outcome, attempt_group, group_id, message_id
 from flead_common.scoring.sums import Sums
 from flead_common.study.recipe import Recipe
-from flead_common.study.schema import build, choice, flag, number, optional, setting, text
+from flead_common.study.schema import build, choice, flag, number, optional, setting, text, texts, whole
 from flead_common.weights import Weights, byte_size
 
 T = TypeVar("T")
-_RAW = "flead.raw"
+RAW = "flead.raw"
 """Little-endian values and nothing else, so that reading them parses nothing."""
-STEP = "step"
-"""The record that makes a message a step of a secure sum."""
-UPLOAD = "upload"
-"""The record that makes an answer a masked vector."""
+UPLOAD, OPENED = "upload", "opened"
+"""The records that make an answer a masked upload, and a key holder's."""
 _ERROR_CODE = 1000
 _NEVER_EXPIRES = 1e10
 
@@ -44,7 +41,7 @@ def allowed(kind: type[T], record: ConfigRecord) -> T:
 
 
 def message_to(node: int, group: str, kind: str, content: RecordDict) -> Message:
-    return make_message(Metadata(0, "", 1, node, "", group, 0.0, _NEVER_EXPIRES, kind), content)
+    return make_message(Metadata(0, message_id(group, node), 1, node, "", group, 0.0, _NEVER_EXPIRES, kind), content)
 
 
 def reply_with(content: RecordDict | Error, message: Message) -> Message:
@@ -65,13 +62,17 @@ def reply_with(content: RecordDict | Error, message: Message) -> Message:
 
 @dataclass(frozen=True)
 class Summing:
-    """What a secure round adds to an instruction. The client keeps its answer, and says only that it is ready."""
+    """What a secure round adds to an instruction."""
 
-    work: str = setting(text, "The same for as long as an answer that has entered no sum would still do.")
-    attempt: str = setting(text, "New each time that the round starts again.")
-    is_repeat: bool = setting(flag, "Whether masked updates have been asked for in a round of this number before.")
+    holders: tuple[str, ...] = setting(texts, "The names of the key holders.")
+    keys: tuple[str, ...] = setting(texts, "Their public keys, in hexadecimal.")
+    run: int = setting(whole(0, 2**31), "How many sums of this round have been sent to key holders before.")
+    is_repeat: bool = setting(flag, "Whether the update could be subtracted from one in an earlier sum.")
     weighting: str = setting(choice("equal", "examples"), "What an update weighs.")
     max_update_norm: float | None = setting(optional(number(1e-9, 1e9)), "The client checks it.", None)
+    ballot: str | None = setting(optional(text), "The id of the open sample, in a study that has one.", None)
+    ballot_length: int = setting(whole(0, 2**31), "How many values a ballot has.", 0)
+    wants_ballot: bool = setting(flag, "Whether the open sample's totals are still unknown.", False)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Instruction:
     def group(self) -> str:
         """Names this exchange, so that an answer to another round or another checkpoint cannot be taken for its own."""
         group = group_id(self.round, self.checkpoint, self.is_final)
-        return f"{group}_{self.secure.attempt}" if self.secure else group
+        return attempt_group(group, self.secure.run, self.secure.keys) if self.secure else group
 
     @property
     def origin(self) -> Weights:
@@ -103,7 +104,14 @@ class Instruction:
         """Whether an update is sums over the items, which depend on neither the round nor the shared model."""
         return self.recipe.is_closed_form(self.round)
 
-    def messages(self, nodes: Iterable[int]) -> list[Message]:
+    @property
+    def kind(self) -> str:
+        return MessageType.EVALUATE if self.is_final else MessageType.TRAIN
+
+    def message(self, node: int) -> Message:
+        return message_to(node, self.group, self.kind, self.content())
+
+    def content(self) -> RecordDict:
         content = RecordDict(
             {
                 "round": ConfigRecord({"number": self.round, "checkpoint": self.checkpoint, "terms": self.terms}),
@@ -113,9 +121,8 @@ class Instruction:
         )
         if self.secure:
             given = {key: value for key, value in asdict(self.secure).items() if value is not None}
-            content["secure"] = ConfigRecord(given)
-        kind = MessageType.EVALUATE if self.is_final else MessageType.TRAIN
-        return [message_to(node, self.group, kind, content) for node in nodes]
+            content["secure"] = ConfigRecord(given | {key: list(given[key]) for key in ("holders", "keys")})
+        return content
 
     @classmethod
     def read(cls, message: Message) -> "Instruction":
@@ -143,14 +150,10 @@ class Answer:
     sums: Sums = field(default_factory=Sums)
     examples: int = 0
     weights: Weights | None = None
-    has_scores: bool = False
-    """With READY: whether to take part in the sum of scores."""
 
     def reply_to(self, message: Message) -> Message:
         if not self.outcome.is_final:
             return reply_with(Error(_ERROR_CODE, self.outcome.value), message)
-        if self.outcome == Outcome.READY:
-            return reply_with(RecordDict({"ready": ConfigRecord({"has_scores": self.has_scores})}), message)
         content = RecordDict({"sums": MetricRecord({**self.sums.to_wire(), "examples": self.examples})})
         if self.weights is not None:
             content["weights"] = _record(self.weights)
@@ -163,12 +166,10 @@ class Answer:
             if reply.has_error():
                 outcome = Outcome(reply.error.reason or "")
                 return cls(Outcome.MALFORMED if outcome.is_final else outcome)
-            if STEP in (configs := reply.content.config_records):
-                return cls(Outcome.STEP)
-            if UPLOAD in configs:
-                return cls(Outcome.MASKED)
-            if "ready" in configs:
-                return cls(Outcome.READY, has_scores=configs["ready"]["has_scores"] is True)
+            if OPENED in reply.content:
+                return cls(Outcome.OPENED)
+            if UPLOAD in reply.content:
+                return cls(Outcome.SCORES if reply.metadata.message_type == MessageType.EVALUATE else Outcome.UPDATE)
             counts, record = reply.content.metric_records["sums"], reply.content.array_records.get("weights")
             weights = None if record is None else _weights(record)
             sums, examples = Sums.from_wire(counts), counts["examples"]
@@ -186,13 +187,13 @@ class Answer:
 def _record(weights: Weights) -> ArrayRecord:
     record = ArrayRecord()
     for name, shape in weights.layout.items():
-        record[name] = SourcedArray("float32", shape, _RAW, weights.sources[name])
+        record[name] = SourcedArray("float32", shape, RAW, weights.sources[name])
     return record
 
 
 def _weights(record: ArrayRecord) -> Weights:
     for array in record.values():
-        if (array.dtype, array.stype) != ("float32", _RAW):
+        if (array.dtype, array.stype) != ("float32", RAW):
             raise Unusable(Outcome.WRONG_TYPE)
         if len(array.shape) > 8 or min(array.shape, default=0) < 0 or len(source_of(array)) != byte_size(array.shape):
             raise Unusable(Outcome.WRONG_SHAPE)

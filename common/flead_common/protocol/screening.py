@@ -6,7 +6,6 @@ import numpy as np
 
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome
-from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
@@ -17,18 +16,17 @@ LARGEST_VALUE = 1e9
 """No trained weight comes near this, and below it no average or square can overflow."""
 
 
-def are_possible(sums: Sums, study: Settings | Terms, annotators: int = 1) -> bool:
-    return sums.are_possible(annotators * MOST_ITEMS, study.counted_classes, are_sets=study.task == MULTI_LABEL)
-
-
-def screen_values(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:
-    """The verdict on an update, or on scores."""
+def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:
+    """The verdict on an answer in clear. Under `secure` the server cannot see one, so its sender calls this."""
+    if answer.outcome not in (Outcome.UPDATE, Outcome.SCORES):
+        return Outcome.MALFORMED if answer.outcome.is_final else answer.outcome
     if (answer.weights is None) != asked.is_final:
         return Outcome.WRONG_NAMES
     sums = answer.sums
     if not math.isfinite(sums.loss):
         return Outcome.NOT_FINITE
-    if not (are_possible(sums, study) and (0 if asked.is_final else 1) <= answer.examples <= MOST_ITEMS):
+    are_possible = sums.are_possible(MOST_ITEMS, study.counted_classes, are_sets=study.task == MULTI_LABEL)
+    if not (are_possible and (0 if asked.is_final else 1) <= answer.examples <= MOST_ITEMS):
         return Outcome.IMPOSSIBLE_COUNT
     if answer.weights is None:
         return Outcome.SCORES

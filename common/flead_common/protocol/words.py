@@ -1,10 +1,11 @@
 """The fixed words that a client and the server exchange. docs/architecture.md#formats describes the conversation."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
-WIRE_VERSION = 1
-REVISION = 2
-"""Of that version. A client of revision 1 is sent nothing that it does not know."""
+from flead_common.seeds import digest
+
+WIRE_VERSION = 2
 PIECE = 2**20
 """Messages travel in pieces of at most this many bytes."""
 REFUSAL_MARK = "flead:"
@@ -23,6 +24,16 @@ GRPC_OPTIONS: list[tuple[str, int | str]] = [
 
 def group_id(number: int, checkpoint: str, is_final: bool) -> str:
     return f"{'final' if is_final else 'round'}{number}-{checkpoint[:16]}"
+
+
+def attempt_group(group: str, run: int, keys: Sequence[str]) -> str:
+    """A secure round needs new uploads when it runs again, and when its key holders change."""
+    return f"{group}_{digest(run, keys)[:16]}"
+
+
+def opening_group(group: str) -> str:
+    """That of the request to a key holder."""
+    return f"{group}-open"
 
 
 def message_id(group: str, node: int) -> str:
@@ -49,7 +60,9 @@ class Place(StrEnum):
     ASKED = "asked"
     DONE = "done"
     EARLY = "early"
-    """The round's secure sum cannot begin until more annotators have registered, or have labels."""
+    """They are in the round, but nothing can be masked until the key holders have connected."""
+    OPENING = "opening"
+    """They hold a key, and are asked to open the round's sum."""
     LEFT_OUT = "left_out"
 
 
@@ -58,11 +71,8 @@ class Outcome(StrEnum):
 
     UPDATE = "update"
     SCORES = "scores"
-    READY = "ready"
-    STEP = "step"
-    MASKED = "masked"
+    OPENED = "opened"
     LABELLING = "labelling"
-    DECLINED = "declined"
     NO_LABELS = "no_labels"
     FAILED = "failed"
     OUT_OF_MEMORY = "out_of_memory"
@@ -82,27 +92,28 @@ class Outcome(StrEnum):
     @property
     def is_final(self) -> bool:
         """A final answer stands. After any other, the annotator may answer the same round again."""
-        return self in (Outcome.UPDATE, Outcome.SCORES, Outcome.READY, Outcome.STEP, Outcome.MASKED)
+        return self in (Outcome.UPDATE, Outcome.SCORES, Outcome.OPENED)
 
     @property
     def meaning(self) -> str:
         return {**_ANSWERS, **REJECTIONS}[self]
 
+    def rejection(self, answer: str, sender: str) -> str:
+        """For the operator. `answer` names what was not used, so that nobody takes it for an update that counted."""
+        return f"Did not use {'a second' if self == Outcome.DUPLICATE else 'the'} {answer} of {sender}: {self.meaning}."
+
 
 _ANSWERS = {
     Outcome.UPDATE: "sent an update",
     Outcome.SCORES: "scored the final model",
-    Outcome.READY: "is ready for the secure sum",
-    Outcome.STEP: "took a step of the secure sum",
-    Outcome.MASKED: "sent a masked answer",
+    Outcome.OPENED: "opened the sum",
     Outcome.LABELLING: "is still labelling",
-    Outcome.DECLINED: "could not go on with the secure sum",
     Outcome.NO_LABELS: "has too few labels yet",
     Outcome.FAILED: "could not train",
     Outcome.OUT_OF_MEMORY: "ran out of memory",
     Outcome.OUTSIDE_TERMS: "refused settings outside the kit's terms",
-    Outcome.LATE: "the round had already closed",
-    Outcome.DUPLICATE: "this kit had already answered the round",
+    Outcome.LATE: "it came after the server had stopped asking for it",
+    Outcome.DUPLICATE: "this kit had already answered, and that answer counts",
 }
 REJECTIONS = {
     Outcome.MALFORMED: "the message could not be read",
@@ -165,7 +176,7 @@ _REFUSALS = {
     Refusal.EXPIRED: "This kit has expired. Ask the operator to renew it.",
     Refusal.WRONG_STUDY: "The server at this address runs another study. Check the kit with the operator.",
     Refusal.WRONG_TERMS: "The study's labels, model or privacy level are not this kit's. Ask for a new kit.",
-    Refusal.INCOMPATIBLE: "The server runs an incompatible version of FLEAD. Install the version that it runs.",
+    Refusal.INCOMPATIBLE: "Install the version of FLEAD that the server runs, which differs from this one.",
     Refusal.TOO_OFTEN: "This kit has connected too often in a short time.",
     Refusal.TOO_MANY: "This kit has too many connections open.",
     Refusal.CANNOT_STORE: "The server cannot use its disk at the moment.",

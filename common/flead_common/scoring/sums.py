@@ -114,12 +114,6 @@ class Sums:
         by_class = [getattr(self, name) or [0] * classes for name in _BY_CLASS if classes]
         return np.concatenate([[self.labels, self.correct, self.loss], tempered, *by_class], dtype=np.float64)
 
-    @classmethod
-    def from_vector(cls, total: NDArray[np.float64]) -> "Sums":
-        labels, correct, loss, *tempered = total[:_BEFORE_CLASSES].tolist()
-        by_class = (tuple(map(round, part.tolist())) for part in np.split(total[_BEFORE_CLASSES:], len(_BY_CLASS)))
-        return cls(round(labels), round(correct), loss, tuple(tempered), *by_class)
-
 
 def _numbers(kind: type[_Number], values: object) -> tuple[_Number, ...]:
     if not isinstance(values, Sequence) or not all(isinstance(value, int | kind) for value in values):

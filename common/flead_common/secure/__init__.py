@@ -1,1 +1,1 @@
-"""What both sides need to run Flower's SecAgg+: its numbers, its masks, and its steps as messages."""
+"""Secure sums that key holders open. docs/secure-aggregation.md has the protocol and its argument."""

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from flead_common.averaging.mean import Block
-from flead_common.secure.fixed_point import Reals
+from flead_common.secure.masking import Reals
 from flead_common.weights import FLOAT32, BlockRange, Weights, spans
 
 

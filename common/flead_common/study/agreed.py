@@ -9,18 +9,11 @@ class Agreed:
     labels: tuple[str, ...]
     aliases: Mapping[str, str]
     discard: tuple[str, ...]
-    privacy: str
-    secure_sum: str
     class_counts: bool
 
     @property
     def rules(self) -> LabelRules:
         return LabelRules(self.labels, self.aliases, self.discard)
-
-    @property
-    def aggregator(self) -> str:
-        """How answers become one sum: `clear`, `anytime` or `together`."""
-        return self.secure_sum if self.privacy == "secure" else "clear"
 
     @property
     def counted_classes(self) -> int:

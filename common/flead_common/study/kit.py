@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -19,14 +19,14 @@ from flead_common.study.agreed import Agreed
 from flead_common.study.certificates import common_name, expiry_warning
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
-from flead_common.study.settings import LARGEST_OPEN_SAMPLE, PRIVACY, SECURE_SUMS, Settings
+from flead_common.study.settings import LARGEST_OPEN_SAMPLE, PRIVACY, Settings
 from flead_common.study.tasks import TASKS
 
 KIT_VERSION = 2
 """A kit is written as version 1 if it has none of the terms that only version 2 knows."""
 LARGEST_KIT = 2**20
 _FORMAT = "flead-kit"
-_OF_VERSION_2 = ("secure_sum", "class_counts", "has_texts", "open_sample")
+_OF_VERSION_2 = ("class_counts", "has_texts", "open_sample")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,6 @@ class Terms(Agreed):
     model: ModelPin = setting(lambda raw: build(ModelPin, raw), "The pretrained model.")
     privacy: str = setting(choice(*PRIVACY), "What the server can see.")
     label_epsilon: float | None = setting(optional(number(0.1, 20)), "How much noise each label gets.", None)
-    secure_sum: str = setting(choice(*SECURE_SUMS), "How secure sums are made.", "together")
     class_counts: bool = setting(flag, "Whether held-out totals are also counted by class.", False)
     has_texts: bool = setting(flag, "Whether the study hands out texts, and sees how many are labelled.", False)
     open_sample: int = setting(whole(0, LARGEST_OPEN_SAMPLE), "How many texts have their vote totals revealed.", 0)
@@ -47,9 +46,7 @@ class Terms(Agreed):
     @classmethod
     def of(cls, study: str, settings: Settings, model: ModelPin) -> "Terms":
         shared = {entry.name: getattr(settings, entry.name) for entry in fields(cls) if entry.name != "study"}
-        # Under plain it says nothing, and so must not tell two kits apart.
-        unused = {"secure_sum": cls.secure_sum} if settings.privacy == "plain" else {}
-        values: dict[str, Any] = {**shared, **unused, "model": model}
+        values: dict[str, Any] = {**shared, "model": model}
         return cls(study, **values)
 
     def __post_init__(self) -> None:
@@ -86,6 +83,8 @@ class Kit:
     authority: str = setting(_pem, "The certificates that vouch for the server.")
     certificate: str = setting(_pem, "The annotator's certificate.")
     key: str = setting(_pem, "Its private key.", secret=True)
+    is_helper: bool = setting(flag, "Whether it is for a helper, who holds a key and labels nothing.", False)
+    holders: tuple[str, ...] = setting(texts, "The key holders, as far as they were known when it was made.", ())
 
     def __post_init__(self) -> None:
         try:
@@ -112,6 +111,11 @@ class Kit:
     @property
     def expiry_warning(self) -> str | None:
         return expiry_warning("Your kit", self.expires, "Ask the operator for a renewed one.")
+
+    def for_an_annotator(self) -> Self:
+        if self.is_helper:
+            raise UserError(f"This kit is for the helper {self.name}, who labels nothing. Use it with 'flead helper'.")
+        return self
 
     def write(self, path: Path) -> None:
         version = KIT_VERSION if self.terms.of_version_2 else 1

@@ -35,6 +35,8 @@ def _load(kind: Any, raw: Any) -> Any:
         return kind(**{key: _load(_hints(kind).get(key, Any), value) for key, value in _expect(dict, raw).items()})
     if kind is Any:
         return raw
+    if kind is bytes:
+        return bytes.fromhex(raw)
     return kind(raw) if issubclass(kind, Enum) else _expect(int | float if kind is float else kind, raw)
 
 

@@ -26,17 +26,14 @@ from flead_common.study.tasks import DEFAULT_TASK, TASKS
 PRIVACY = {
     "plain": "The server sees each annotator's own update and totals. An operator who knows the texts can "
     "work out many of an annotator's labels from an update, so take part only with an operator you trust.",
-    "secure": "The server sees only sums over three or more annotators. It does not see any one annotator's update or "
-    "totals.",
-}
-SECURE_SUMS = {
-    "anytime": "Annotators need never be online together. Each connects once to register, and then once a round.",
-    "together": "Three or more annotators must be online at the same time in each round (SecAgg+).",
+    "secure": "The server sees only sums over three or more annotators, which the study's key holders open for it. It "
+    "could read one annotator's update only with the help of all the key holders.",
 }
 SERVER_RATES = {"fedavg": 1.0, "fedavgm": 1.0, "fedadam": 0.003}
 MOST_ANNOTATORS = 100_000
 FEWEST_IN_A_SUM = 3
-MOST_IN_A_SUM = {"anytime": 1000, "together": 100}
+MOST_IN_A_SUM = 10_000
+MOST_HOLDERS = 2
 LARGEST_OPEN_SAMPLE = 10_000
 _KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
 
@@ -71,24 +68,12 @@ class Settings(Recipe, Agreed):
         optional(text), "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
     )
     start: str = setting(choice(*STARTS), START_HELP, "frequencies", former="random")
-    privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "plain")
-    secure_sum: str = setting(
-        choice(*SECURE_SUMS),
-        "How secure sums are made. " + " ".join(f"{name}: {text}" for name, text in SECURE_SUMS.items()),
-        "anytime",
-        former="together",
-    )
-    secure_threshold: int | None = setting(
-        optional(whole(FEWEST_IN_A_SUM, MOST_IN_A_SUM["anytime"])),
-        "Under secure, the fewest annotators in a sum. Empty: 3, and under together also more than half of those who "
-        "start it.",
-        None,
-    )
-    secure_wait: float = setting(
-        duration,
-        "Under together, how long a sum waits for an annotator who has gone offline. Under anytime, how long a client "
-        "that has just registered waits for others who start with it.",
-        Seconds(20),
+    privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "secure")
+    holders: tuple[str, ...] = setting(
+        texts,
+        "Under secure, with no helper: the two annotators who hold the keys, and must connect again to open each "
+        "round. Empty: the first two to connect.",
+        (),
     )
     label_epsilon: float | None = setting(
         optional(number(0.1, 20)),
@@ -124,7 +109,8 @@ class Settings(Recipe, Agreed):
     )
     deadline: float | None = setting(
         optional(duration),
-        "After this long, such as 12h, a round that has its quorum closes. Empty: wait for everyone.",
+        "After this long, such as 12h, a round that has its quorum closes. It counts from the round's opening, but not "
+        "before anyone has labelled. Empty: wait for everyone, or for 'flead close'.",
         None,
     )
     round_interval: float | None = setting(
@@ -186,16 +172,21 @@ class Settings(Recipe, Agreed):
 
     def __post_init__(self) -> None:
         _ = self.rules
-        most = MOST_IN_A_SUM[self.secure_sum]
-        if self.privacy == "secure" and max(self.needed_updates, self.sample or 0) > most:
-            raise UserError(f"privacy: a secure round holds {most} annotators at most. Lower quorum and sample.")
-        if self.open_sample and not (self.has_texts and self.aggregator == "anytime"):
+        if self.privacy == "secure" and max(self.needed_updates, self.sample or 0) > MOST_IN_A_SUM:
             raise UserError(
-                "open_sample: it needs a study with texts ('flead init --texts'), privacy: secure and "
-                "secure_sum: anytime. Set those, or set open_sample to 0."
+                f"privacy: a secure round holds {MOST_IN_A_SUM:,} annotators at most. Lower quorum and sample."
             )
-        if self.sample is not None and self.sample < self._fewest_in_a_sum:
-            raise UserError(f"sample: a secure round needs {self._fewest_in_a_sum} annotators. Raise sample.")
+        if self.holders and not len(self.holders) == len(set(self.holders)) == MOST_HOLDERS:
+            raise UserError("holders: name two different annotators, as in [ana, bo], or leave it empty.")
+        if self.open_sample and not (self.has_texts and self.privacy == "secure"):
+            raise UserError(
+                "open_sample: it needs a study with texts ('flead init --texts') and privacy: secure. Set those, or "
+                "set open_sample to 0."
+            )
+        if self.sample is not None and self.sample < self.fewest_in_a_sum:
+            raise UserError(
+                f"sample: a secure round needs {self.fewest_in_a_sum} annotators. Raise sample, or set privacy: plain."
+            )
         if self.sample is not None and self.sample < self.needed_updates:
             raise UserError(
                 f"sample: a round of {self.sample} can never reach the quorum of {self.needed_updates}. "
@@ -204,12 +195,12 @@ class Settings(Recipe, Agreed):
 
     @property
     def most_in_a_round(self) -> int:
-        return self.sample or MOST_IN_A_SUM.get(self.aggregator, MOST_ANNOTATORS)
+        return self.sample or (MOST_IN_A_SUM if self.privacy == "secure" else MOST_ANNOTATORS)
 
     @property
     def needed_updates(self) -> int:
         """The least that the quorum can be."""
-        return max(self.quorum or self.min_annotators, self._fewest_in_a_sum)
+        return max(self.quorum or self.min_annotators, self.fewest_in_a_sum)
 
     @property
     def needed_to_open(self) -> int:
@@ -221,8 +212,8 @@ class Settings(Recipe, Agreed):
         return max(self.needed_updates, most_of_them if self.has_texts and not self.quorum else 0)
 
     @property
-    def _fewest_in_a_sum(self) -> int:
-        return (self.secure_threshold or FEWEST_IN_A_SUM) if self.privacy == "secure" else 1
+    def fewest_in_a_sum(self) -> int:
+        return FEWEST_IN_A_SUM if self.privacy == "secure" else 1
 
     @property
     def server_rate(self) -> float:
@@ -232,6 +223,10 @@ class Settings(Recipe, Agreed):
         """How a round is trained and averaged, for its checkpoint."""
         server = {} if self.server_optimizer == "fedavg" else {"server_learning_rate": self.server_rate}
         return {**self.resolved(), "weighting": self.weighting, **server}
+
+    def following(self, edited: "Settings") -> Self:
+        """With the changes to study.yaml that a running server takes up."""
+        return replace(self, rounds=edited.rounds, holders=edited.holders)
 
     def continuing(self, before: Mapping[str, Any]) -> Self:
         """An empty setting takes the value that the last round had, and not the installed version's default."""

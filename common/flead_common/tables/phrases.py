@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 
@@ -14,6 +14,10 @@ def quoted(text: str, most: int = 50) -> str:
 def listed(texts: Collection[str], most: int = 12) -> str:
     shown = ", ".join(quoted(text) for text in islice(texts, most))
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def counted(count: int, noun: str) -> str:

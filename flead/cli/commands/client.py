@@ -4,22 +4,11 @@ from pathlib import Path
 from flead.cli import file_flags, flags
 from flead.terminal.console import Console
 from flead.terminal.signals import stopping_on_sigterm
-from flead_common.study.schema import duration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_kit_and_file(parser)
-    parser.add_argument("--once", action="store_true", help="do what the open round needs of you, and exit")
-    parser.add_argument(
-        "--give-up-after",
-        type=flags.checked(duration),
-        metavar="TIME",
-        help="how long to try a server that cannot be reached (default: 14d, or 2m with --once)",
-    )
-    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="where to keep work in progress and the log")
-    parser.add_argument(
-        "--take-over", action="store_true", help="under secure: go on here with a kit that another computer last used"
-    )
+    flags.add_visit(parser, "do what the open round needs of you, and exit")
     flags.add_machine(parser)
     texts = parser.add_argument_group("in a study that hands out its texts")
     texts.add_argument("--done", action="store_true", help="you are done, although some rows have no label")

@@ -13,7 +13,7 @@ from flead_common.study.label_noise import noise_of
 from flead_common.study.model_pin import MLP
 from flead_common.study.presets import PRESETS
 from flead_common.study.schema import spell_duration
-from flead_common.study.settings import PRIVACY, SECURE_SUMS, Settings
+from flead_common.study.settings import PRIVACY, Settings
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.study_file import parse_assignments
@@ -50,7 +50,7 @@ def _notes_on_texts(settings: Settings) -> Iterator[str]:
         f"Each item goes to {settings.overlap} of the annotators. A round waits for those who have not said that they "
         f"are done. {patience}"
     )
-    if settings.aggregator == "anytime" and not settings.open_sample:
+    if settings.privacy == "secure" and not settings.open_sample:
         yield (
             "To measure how far annotators agree, set open_sample, such as 30, before you invite anyone. So many items "
             "then go to everyone, and their vote totals are revealed."
@@ -69,7 +69,14 @@ def _notes_on_texts(settings: Settings) -> Iterator[str]:
 
 
 def _notes(settings: Settings) -> Iterator[str]:
-    yield f"Privacy is '{settings.privacy}'. {PRIVACY[settings.privacy]} {SECURE_SUMS.get(settings.aggregator, '')}"
+    yield f"Privacy is '{settings.privacy}'. {PRIVACY[settings.privacy]}"
+    if settings.privacy == "secure":
+        holders = " and ".join(settings.holders) or "the first two annotators to connect"
+        yield (
+            "It needs three annotators or more; for two, set privacy: plain. If you can, first invite a helper with "
+            "'flead invite --helper': someone other than you, who holds the key and stays connected. Otherwise "
+            f"{holders} hold the keys, and must come back to open each round."
+        )
     if settings.privacy == "secure" and settings.tuning == "full" and settings.task != "features":
         yield "Masking a whole model takes many times its size in memory, on every machine. Prefer tuning: lora."
     if noise := noise_of(settings.task, settings.labels, settings.label_epsilon):

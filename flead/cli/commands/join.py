@@ -57,7 +57,7 @@ def _show(address: str, args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     path = args.kit or _last_kit(args.state_dir)
-    kit = Kit.read(path)
+    kit = Kit.read(path).for_an_annotator()
     if not kit.terms.has_texts:
         raise UserError(
             "This study hands out no texts, so a page would have nothing to show. Label in a spreadsheet: the "

@@ -20,7 +20,8 @@ from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import require_enough_items
 from flead_server.events import Events
 from flead_server.membership.roster import FIRST_NODE
-from flead_server.rounds.direct import DirectCollector
+from flead_server.rounds.coordinator import RoundCoordinator
+from flead_server.rounds.direct import DirectTransport
 from flead_server.rounds.loop import Rounds
 from flead_server.stage import Stage
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
@@ -57,7 +58,7 @@ class Federation:
         return [example for example in self.clients[name] if not is_held_out(example.texts, seed, holdout)]
 
     def _answer(self, asked: Instruction, name: str) -> Answer:
-        annotator, (message,) = self.annotator(name), asked.messages([FIRST_NODE])
+        annotator, message = self.annotator(name), asked.message(FIRST_NODE)
         answer = Answer.read(annotator.app()(message, Context(0, FIRST_NODE, {}, RecordDict(), {})))
         if not (answer.outcome.is_final or answer.outcome == Outcome.NO_LABELS):
             raise FleadError(f"The training of {name} failed ({annotator.problem}).")
@@ -83,6 +84,8 @@ class Federation:
             require_enough_items(settings, dimensions, [len(self.training(name)) for name in self.clients])
         items = dict.fromkeys(example.texts for examples in self.clients.values() for example in examples)
         self.runtime.load(settings, list(items), self.progress)
-        collector = DirectCollector(settings, list(self.clients), self._ask, Stage(Events()))
-        rounds = Rounds(settings, terms.fingerprint, store, collector, events or Events())
+        coordinator = RoundCoordinator(
+            DirectTransport(settings, list(self.clients), self._ask), Stage(Events()), Events()
+        )
+        rounds = Rounds(settings, terms.fingerprint, store, coordinator, events or Events())
         return rounds.run(start or self._round_zero(store, Weights.of(self.runtime.start(settings, items))))

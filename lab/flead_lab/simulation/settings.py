@@ -20,7 +20,8 @@ def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) 
     if isinstance(model := complete.get("model"), str):
         complete["model"] = sized_model(model, items[0])
     # No round of the lab's is resumed from an earlier one, and a whole model's checkpoint is large.
-    settings = settings_from({"keep_checkpoints": 2, **complete})
+    # The labels are pooled already, so two annotators are enough.
+    settings = settings_from({"keep_checkpoints": 2, "privacy": "plain", **complete})
     if unknown := [label for label in labels if label not in settings.labels]:
         raise UserError(f"labels: the file also has {', '.join(map(repr, unknown))}. Add them, or leave labels out.")
     return settings

@@ -1,10 +1,10 @@
 """Who is asked in a round, and when it may close. It is pure, and the same over the network and in one process."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
 from flead_common.study.settings import Settings
-from flead_server.membership.sampling import Sampling, drawn
+from flead_server.membership.sampling import Absences, Sampling, drawn
 
 Invited = Mapping[str, int]
 """Each annotator's node. A later invitation has a higher one."""
@@ -19,12 +19,29 @@ class RoundPolicy:
     def quorum(self, invited: Collection[str]) -> int:
         return self.settings.quorum_of(len(invited))
 
-    def opens_at(self, number: int, not_before: float) -> float:
+    def opens_at(self, number: int, last_closed: float) -> float:
         """The interval gives people time to label, which they have had if the round has opened before."""
-        return 0 if number in self.sampling.repeats else not_before
+        interval = self.settings.round_interval
+        return last_closed + interval if interval and number > 1 and number not in self.sampling.repeats else 0.0
 
     def members(self, invited: Invited, number: int) -> list[str]:
         return self.sampling.members(invited, self.settings, number)
+
+    @property
+    def takes_newcomers(self) -> bool:
+        """Whether someone may join a round that is open.
+
+        Not in a plain study of annotators' own texts, whose rounds a withdrawal repeats bit for bit.
+        """
+        return self.settings.privacy == "secure" or self.settings.has_texts
+
+    def newcomers(self, invited: Invited, number: int, members: Collection[str], online: Set[str]) -> list[str]:
+        """Who joins the open round. One who missed it before a withdrawal is not waited for again, unless they come."""
+        room = self.settings.most_in_a_round - len(invited.keys() & members)
+        if not (self.takes_newcomers and room > 0 and (others := invited.keys() - members)):
+            return []
+        absent = self.sampling.repeats.get(number, Absences())
+        return sorted(others - ((absent.uninvited | absent.missed) - online))[:room]
 
     def reserves(self, invited: Invited, number: int, members: Collection[str], expected: int) -> list[str]:
         """Who is asked too, if only `expected` of the members can still give an update."""
@@ -37,18 +54,13 @@ class RoundPolicy:
         """Who scores the model of round `number`, if that is the last."""
         return drawn(invited, self.settings.seed, number + 1)[: self.settings.most_in_a_round]
 
-    def due(self, opened_at: float) -> float | None:
-        return None if self.settings.deadline is None else opened_at + self.settings.deadline
+    def due(self, since: float | None) -> float | None:
+        """The deadline, where it counts from `since`."""
+        return None if self.settings.deadline is None or since is None else since + self.settings.deadline
 
-    def is_overdue(self, opened_at: float, now: float) -> bool:
-        return (due := self.due(opened_at)) is not None and now >= due
-
-    def is_last_call(self, opened_at: float, now: float) -> bool:
+    def is_last_call(self, due: float | None, now: float) -> bool:
         """In the last tenth of a round's time, and an hour at most, those still labelling send what they have."""
-        return self.is_overdue(opened_at, now + min((self.settings.deadline or 0) / 10, _LONGEST_LAST_CALL))
-
-    def may_close(self, invited: Collection[str], answered: int, awaited: int, opened_at: float, now: float) -> bool:
-        return answered >= self.quorum(invited) and (not awaited or self.is_overdue(opened_at, now))
+        return due is not None and now + min((self.settings.deadline or 0) / 10, _LONGEST_LAST_CALL) >= due
 
     def caution(self, number: int, answered: int, asked: int) -> str | None:
         if 2 * answered >= asked:

@@ -13,9 +13,10 @@ from flead_common.files import write_file
 from flead_common.locks import exclusive
 from flead_common.study.certificates import common_name, fingerprint
 from flead_common.study.kit import Kit
-from flead_common.study.settings import Settings
+from flead_common.study.settings import MOST_HOLDERS, Settings
 from flead_server.events import Kind, timestamp
 from flead_server.membership.authority import Authority, Credentials, pem
+from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.membership.server_certificate import SERVER_DAYS, follow_address, install, next_server_certificate
 from flead_server.membership.undone import require_none_pending
@@ -83,8 +84,28 @@ def _brought(authority: Authority, files: Pair, name: str, known: RosterEntry | 
     raise UserError(f"{files[0]} is not for {name}. Give a certificate whose common name is the annotator's name.")
 
 
+def _is_for_a_helper(helper: bool, known: RosterEntry | None, roster: Roster, settings: Settings) -> bool:
+    """A name keeps its role for life, so that a withdrawal always finds an annotator's work."""
+    if known and known.is_helper != helper and not (known.is_helper and known.is_invited):
+        role = "a helper" if known.is_helper else "an annotator"
+        raise UserError(f"'{known.name}' is the name of {role} in this study. Choose another name.")
+    if helper and settings.privacy != "secure":
+        raise UserError("--helper: a plain study has no sums to open. Set privacy: secure, or drop --helper.")
+    helpers = [name for name, entry in roster.with_kits().items() if entry.is_helper]
+    if helper and len(helpers) >= MOST_HOLDERS and not (known and known.is_invited):
+        raise UserError(f"--helper: a study has two at most, and this has {' and '.join(helpers)}. Revoke one first.")
+    return known.is_helper if known else helper
+
+
 def invite(
-    folder: StudyFolder, name: str, out: Path, *, renew: bool = False, days: float = KIT_DAYS, own: Pair | None = None
+    folder: StudyFolder,
+    name: str,
+    out: Path,
+    *,
+    renew: bool = False,
+    days: float = KIT_DAYS,
+    own: Pair | None = None,
+    helper: bool = False,
 ) -> Kit:
     """A renewed kit joins the earlier ones, which work until they expire, so that a running client is not cut off."""
     name, settings = _checked_name(name), folder.settings()
@@ -95,17 +116,25 @@ def invite(
         if twin := next((old for old in roster.everyone() if old != name and old.casefold() == name.casefold()), None):
             raise UserError(f"'{name}' differs from the annotator '{twin}' only in case. Use '{twin}' or another name.")
         if renew and not (known and known.is_invited):
-            raise UserError(f"'{name}' has no kit to renew.{did_you_mean(name, roster.invited()) or ' Drop --renew.'}")
+            raise UserError(
+                f"'{name}' has no kit to renew.{did_you_mean(name, roster.with_kits()) or ' Drop --renew.'}"
+            )
         if known and known.is_invited and not renew:
             raise UserError(
                 f"'{name}' is already invited. For a new kit, add --renew. If the old one is lost or stolen, run "
                 "'flead revoke' first, and invite them again."
             )
+        helper = _is_for_a_helper(helper, known, roster, settings)
         terms = settle_terms(folder, settings)
         _check_overwrite(out, terms.study, name)
         follow_address(folder, terms.study, settings.address.host)
         credentials = _brought(authority, own, name, known) if own else authority.issue(name, terms.study, days)
-        kit = Kit(settings.address, terms, pem(authority.chain), pem(credentials.chain), credentials.key_pem)
+        holders = KeyRing.read(folder).expected(roster.with_kits(), roster.everyone(), settings)
+        holders = (
+            (*(each for each, entry in roster.with_kits().items() if entry.is_helper), name) if helper else holders
+        )
+        pems = pem(authority.chain), pem(credentials.chain), credentials.key_pem
+        kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
         # The kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)
@@ -113,8 +142,9 @@ def invite(
         # Whoever is invited again gets a new node, so nothing that the revoked kit sent counts as theirs.
         node = known.node if known and known.is_invited else roster.next_node()
         admitted = {**(known.certificates if known else {}), certificate: expires}
-        roster.put(RosterEntry(name, node, admitted, terms.fingerprint, known.revoked if known else ()))
-        AuditLog(folder.audit).note(Kind.INVITED, annotator=name, certificate=certificate, expires=timestamp(expires))
+        roster.put(RosterEntry(name, node, admitted, terms.fingerprint, known.revoked if known else (), helper))
+        facts = {"certificate": certificate, "expires": timestamp(expires), **({"is_helper": True} if helper else {})}
+        AuditLog(folder.audit).note(Kind.INVITED, annotator=name, **facts)
     return kit
 
 

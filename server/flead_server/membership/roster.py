@@ -24,6 +24,8 @@ class RosterEntry:
     """The fingerprint of the terms in the newest kit."""
     revoked: tuple[str, ...] = ()
     """The fingerprints of certificates that no longer do."""
+    is_helper: bool = False
+    """A helper holds a key for secure sums, and labels nothing."""
 
     @property
     def is_invited(self) -> bool:
@@ -56,8 +58,13 @@ class Roster:
                 self._everyone, self._seen = stored.load(self._path, _parse), now
         return self._everyone
 
-    def invited(self) -> dict[str, RosterEntry]:
+    def with_kits(self) -> dict[str, RosterEntry]:
+        """Annotators and helpers who are not revoked."""
         return {name: entry for name, entry in sorted(self.everyone().items()) if entry.is_invited}
+
+    def invited(self) -> dict[str, RosterEntry]:
+        """The annotators among them."""
+        return {name: entry for name, entry in self.with_kits().items() if not entry.is_helper}
 
     def next_node(self) -> int:
         return max((entry.node + 1 for entry in self.everyone().values()), default=FIRST_NODE)

@@ -78,7 +78,7 @@ def expiry_warnings(folder: StudyFolder, roster: Roster) -> Iterator[str]:
         ("The study's CA", dates["authority"], "Replace it with 'flead renew --new-ca', and renew every kit."),
         ("The server's certificate", dates["server"], "Renew it with 'flead renew'."),
     ]
-    for name, annotator in roster.invited().items():
+    for name, annotator in roster.with_kits().items():
         expires = datetime.fromtimestamp(annotator.expires, UTC)
         watched.append((f"The kit of {name}", expires, "Send them a new one, made with 'flead invite --renew'."))
     return filter(None, (expiry_warning(*each) for each in watched))

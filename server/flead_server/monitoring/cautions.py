@@ -1,10 +1,13 @@
 """The warnings in a study's status that are about its people and its settings."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from flead_common.study.settings import Settings
 from flead_server.membership.ledger import Ledger
-from flead_server.monitoring.saved import RoundSize
+
+if TYPE_CHECKING:
+    from flead_server.monitoring.saved import RoundSize
 
 
 def few_of(names: Sequence[str], most: int = 3) -> str:
@@ -25,11 +28,32 @@ def of_settings(settings: Settings, completed: int, invited: int) -> Iterator[st
             f"study.yaml has rounds: {settings.rounds}, but {completed} rounds are done, and they all stand. For an "
             "earlier one, use 'flead export --round'."
         )
-    if completed < settings.rounds and settings.privacy == "secure" and invited < (needed := settings.needed_updates):
-        yield f"A secure round needs {needed} annotators, and the study has {invited}. It waits until you invite more."
+    if completed < settings.rounds:
+        yield from of_too_few(settings, invited, may_change=not completed)
 
 
-def of_minorities(sizes: Sequence[RoundSize]) -> Iterator[str]:
+def of_too_few(
+    settings: Settings, invited: int, *, may_change: bool = True, is_inviting: bool = False
+) -> Iterator[str]:
+    """`may_change` says that nobody has trained yet. While an operator invites, one annotator is only a beginning."""
+    needed = settings.needed_updates
+    if settings.privacy == "secure" and invited < needed and not (is_inviting and invited != 2):
+        plain = ", or set privacy: plain in study.yaml and renew the kits, which shows you each annotator's update"
+        yield (
+            f"A secure round needs {needed} annotators, and the study has {invited}. Invite "
+            f"{'a third' if needed - invited == 1 and needed == 3 else 'more'}{plain * may_change}."
+        )
+
+
+def of_left_out(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield (
+            f"The model has no labels of {few_of(names, 9)}. For a round that they can still take part in, raise "
+            "rounds in study.yaml."
+        )
+
+
+def of_minorities(sizes: Sequence["RoundSize"]) -> Iterator[str]:
     if few := [f"{each.round} ({each.annotators} of {each.asked})" for each in sizes if each.is_minority]:
         yield (
             f"Round{'s' * (len(few) > 1)} {few_of(few, 5)} closed on a minority of the annotators who were asked, so "

@@ -36,7 +36,7 @@ def _annotators(status: Status) -> Iterator[GaugeValue]:
     awaited = Counter(each.online for each in status.having(Standing.WORKING, Standing.ABSENT, Standing.LABELLING))
     yield "annotators_invited", "Annotators whose kit is not revoked.", len(status.annotators)
     yield "annotators_connected", "Annotators who are online.", sum(each.online for each in status.annotators)
-    answered = len(status.having(Standing.STUCK, Standing.READY, Standing.DONE))
+    answered = len(status.having(Standing.STUCK, Standing.DONE))
     yield "annotators_answered", "Annotators who have answered the open round, with or without an update.", answered
     yield "annotators_working", "Annotators who are awaited and online.", awaited[True]
     yield "annotators_absent", "Annotators who are awaited and offline.", awaited[False]

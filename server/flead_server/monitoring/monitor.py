@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
@@ -63,7 +62,7 @@ class _Watched:
             if self._kept is None or self._kept[0] != moment:
                 # A running server follows a change of rounds, and the operator may be halfway through making one.
                 with suppress(UserError):
-                    self._settings = replace(self._settings, rounds=self._folder.settings().rounds)
+                    self._settings = self._settings.following(self._folder.settings())
                 self._kept = moment, read_status(self._folder, self._settings, live)
             return self._kept[1]
 

@@ -61,8 +61,13 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
             return "The starting model is ready."
         case Kind.WITHDRAWN:
             return f"Withdrew {{}}. The study goes on from round {int(entry['round'])}."
+        case Kind.HOLDERS_CHOSEN:
+            holders = few_of(entry["holders"]).replace("{", "{{").replace("}", "}}")
+            return f"The keys to round {entry['round']} are held by {holders}."
+        case Kind.CUT_SHORT:
+            return f"Round {entry['round']} was told to stop waiting."
         case Kind.REJECTED:
-            return f"Dropped the answer of {{}}: {Outcome(entry['reason']).meaning}."
+            return Outcome(entry["reason"]).rejection(entry.get("answer", "answer"), "{}")
         case Kind.REFUSED:
             return f"Refused {{}}: {Refusal(entry['reason']).replace('_', ' ')}."
     return (_PLAIN | _FOLDED)[kind]

@@ -1,16 +1,20 @@
-"""Where each annotator stands in the open round, by the answers in the spool."""
+"""Where each annotator and key holder stands in the open round, by the spool and the coordinator's own rules."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
 
-from flead_common.protocol.words import Outcome, message_id
+from flead_common.averaging.optimizer import MODEL
+from flead_common.protocol.words import Outcome, group_id, message_id, opening_group
 from flead_common.study.settings import Settings
-from flead_server.membership.mask_keys import MaskKeys, Registration
-from flead_server.membership.roster import RosterEntry
+from flead_server.coordination.policy import RoundPolicy
+from flead_server.coordination.state import Conditions, Phase, RoundState
+from flead_server.membership.holders import KeyRing
+from flead_server.membership.roster import Roster
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.spool import OpenRound, Spool
+from flead_server.storage.history import Record
+from flead_server.storage.spool import Spool
 
 
 class Standing(StrEnum):
@@ -22,67 +26,89 @@ class Standing(StrEnum):
     WORKING = "working"
     LABELLING = "labelling"
     EARLY = "early"
-    """They have registered, and no sum lists them yet."""
-    READY = "ready"
-    """They have trained, and their update stays with them until the secure sum."""
+    """They are in the round, which can take no upload until its key holders have connected."""
     DONE = "done"
     IDLE = "idle"
 
 
 class SumStep(StrEnum):
-    """How far a round of `secure_sum: anytime` has come."""
+    """How far a secure round has come."""
 
     REGISTERING = "registering"
-    """There is no sum until enough annotators have registered a key."""
+    """Not all key holders have connected yet."""
     UPLOADING = "uploading"
-    """The sum has its list, and opens only when all of them have sent."""
-
-
-class PartInRound(NamedTuple):
-    answer: Outcome | None
-    standing: Standing | None
-    """None if the round waits to hear from them."""
-
-
-def _by_answer(answer: Outcome | None, *, is_asked: bool) -> PartInRound:
-    if answer and answer.is_final:
-        return PartInRound(answer, Standing.READY if answer == Outcome.READY else Standing.DONE)
-    if answer:
-        return PartInRound(answer, Standing.LABELLING if answer == Outcome.LABELLING else Standing.STUCK)
-    return PartInRound(None, None if is_asked else Standing.IDLE)
+    OPENING = "opening"
+    """It waits for key holders alone."""
 
 
 @dataclass(frozen=True)
-class Answers:
-    group: str
-    outcomes: Mapping[str, Outcome]
-    step: SumStep | None
-    registered: Mapping[str, Registration]
+class HolderStatus:
+    name: str
+    is_helper: bool
+    online: bool
+    has_key: bool
+    """Whether they have connected, and so registered one."""
+    is_awaited: bool
 
-    @classmethod
-    def read(
-        cls, folder: StudyFolder, settings: Settings, invited: Mapping[str, RosterEntry], opened: OpenRound | None
-    ) -> "Answers":
-        spool = Spool(folder.spool)
-        if not (opened and settings.privacy == "secure" and settings.secure_sum == "anytime"):
-            return cls(opened.group if opened else "", spool.outcomes(), None, {})
-        step = SumStep.UPLOADING if (spool.path / f"{opened.group}-plan.json").exists() else SumStep.REGISTERING
-        return cls(opened.group, spool.outcomes(), step, MaskKeys.read(folder).registered(invited))
 
-    def part(self, annotator: RosterEntry, *, is_asked: bool) -> PartInRound:
-        def answer(exchange: str = "") -> Outcome | None:
-            return self.outcomes.get(message_id(self.group + exchange, annotator.node))
+def stored_round(
+    folder: StudyFolder, settings: Settings, roster: Roster, record: Record, online: frozenset[str] = frozenset()
+) -> RoundState | None:
+    """The round that is open after `record`, or the last exchange. It lacks the ids of the uploads."""
+    is_final, spool = record.round >= settings.rounds, Spool(folder.spool)
+    number = record.round + (not is_final)
+    if (opened := spool.open_round(group_id(number, record.hashes[MODEL], is_final))) is None:
+        return None
+    invited, outcomes = {name: entry.node for name, entry in roster.invited().items()}, spool.outcomes()
+    conditions = Conditions(time.time(), invited, opened.holders, online, closed_at=spool.closed_at(opened.group))
+    phase = Phase.OPENING if opened.listed else Phase.COLLECTING
+    bare = RoundState(RoundPolicy(settings), number, opened, conditions, is_final, phase)
 
-        if self.step is None:
-            return _by_answer(answer(), is_asked=is_asked)
-        if self.step == SumStep.UPLOADING and is_asked:
-            # An upload counts once its sender has given up the seeds of their own masks.
-            if answer() == Outcome.MASKED and answer("-seed") != Outcome.STEP:
-                return (
-                    _by_answer(answer("-seed"), is_asked=True) if answer("-seed") else PartInRound(Outcome.MASKED, None)
-                )
-            return _by_answer(answer(), is_asked=True)
-        own = self.registered.get(annotator.name)
-        if answer("-roll") == Outcome.READY or (is_asked and own and own.absent_since is None):
-            return PartInRound(None, Standing.EARLY)
-        return _by_answer(answer("-roll"), is_asked=True) if is_asked else PartInRound(answer("-roll"), Standing.IDLE)
+    def answers(group: str, nodes: Mapping[str, int]) -> dict[str, Outcome]:
+        return {name: found for name, node in nodes.items() if (found := outcomes.get(message_id(group, node)))}
+
+    openers = answers(opening_group(bare.group), {each.name: each.node for each in opened.holders})
+    sent = answers(bare.group, {**invited, **opened.listed})
+    return replace(bare, answers=sent, openings={name: {} for name in openers})
+
+
+def sum_step(state: RoundState) -> SumStep | None:
+    if not state.is_secure:
+        return None
+    if not state.round.holders:
+        return SumStep.REGISTERING
+    return SumStep.OPENING if state.awaited_holders or state.phase == Phase.OPENING else SumStep.UPLOADING
+
+
+def standing_of(name: str, state: RoundState | None, *, is_labelling: bool) -> Standing:
+    answer = state.answers.get(name) if state else None
+    if answer and answer.is_final:
+        return Standing.DONE
+    if state is None or name not in state.members or state.phase == Phase.OPENING:
+        return Standing.IDLE
+    if answer == Outcome.LABELLING or (is_labelling and not state.is_final and answer in (None, Outcome.NO_LABELS)):
+        return Standing.LABELLING
+    if answer:
+        return Standing.STUCK
+    if not state.is_asking:
+        return Standing.EARLY
+    return Standing.WORKING if name in state.conditions.online else Standing.ABSENT
+
+
+def key_holders(
+    folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None, online: frozenset[str]
+) -> list[HolderStatus]:
+    """Those of the open round, or else those who will be, as far as they are known."""
+    if settings.privacy != "secure":
+        return []
+    ring, kits = KeyRing.read(folder), roster.with_kits()
+    holders = ring.holders(kits, roster.everyone(), settings, state.round.holders if state and state.counted else ())
+    names = [each.name for each in holders] or sorted(ring.nominees(kits, roster.everyone(), settings))
+    awaited = state.awaited_holders if state else ()
+    return [
+        HolderStatus(
+            name, name in kits and kits[name].is_helper, name in online, has_key, name in awaited or not has_key
+        )
+        for name in names
+        for has_key in [ring.key_of(name, kits) is not None]
+    ]

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.words import Outcome, State, group_id
+from flead_common.protocol.words import Outcome, State
 from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
 from flead_common.study.settings import Settings
+from flead_server.coordination.state import RoundState
 from flead_server.membership.leave_requests import open_requests
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
@@ -20,11 +21,18 @@ from flead_server.monitoring import cautions
 from flead_server.monitoring.audit_tail import last_connected
 from flead_server.monitoring.live import Live
 from flead_server.monitoring.saved import RoundSize, read_saved
-from flead_server.monitoring.standings import Answers, PartInRound, Standing, SumStep
+from flead_server.monitoring.standings import (
+    HolderStatus,
+    Standing,
+    SumStep,
+    key_holders,
+    standing_of,
+    stored_round,
+    sum_step,
+)
 from flead_server.stage import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.spool import Spool
 from flead_server.texts.open_sample import OpenSampleReport, read_agreement
 from flead_server.texts.progress import read_progress
 from flead_server.texts.sizing import share_warnings
@@ -42,6 +50,8 @@ class AnnotatorStatus:
     assigned: int | None
     """The items in their share, in a study with texts."""
     labelled: int | None
+    in_model: bool
+    """Whether the model that 'flead export' would write rests on their labels."""
 
     @property
     def is_awaited(self) -> bool:
@@ -69,6 +79,10 @@ class OpenRoundStatus:
     deadline_at: float | None
     updates: int
     sum_step: SumStep | None
+    is_closed: bool
+    """By 'flead close'."""
+    resenders: list[str]
+    """Those who must send again, since the round has had to start again."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,6 +121,8 @@ class Status:
     """Of the best round's model, or while that has no score, of the last before it that has."""
     agreement: OpenSampleReport | None
     privacy: str
+    holders: list[HolderStatus]
+    """Under `secure`, those who hold the keys, as far as they are known."""
     held: bool
     """The folder seems to be restored from before a withdrawal or a revocation. The first warning says what to do."""
 
@@ -137,32 +153,32 @@ def _curve(record: Record | None) -> list[ScoredRound]:
     ]
 
 
-def _standing(part: PartInRound, *, is_online: bool, is_labelling: bool) -> Standing:
-    if is_labelling and part.standing in (None, Standing.STUCK) and part.answer in (None, Outcome.NO_LABELS):
-        return Standing.LABELLING
-    return part.standing or (Standing.WORKING if is_online else Standing.ABSENT)
-
-
 def _annotators(
-    folder: StudyFolder, settings: Settings, roster: Roster, members: Set[str], answers: Answers, live: Live
+    folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None, live: Live, in_model: Set[str]
 ) -> Iterator[AnnotatorStatus]:
-    online, asked = set(live.online), set(live.scoring.awaited) if live.scoring else members
-    connected, shares = last_connected(folder.audit), read_progress(folder, settings)
+    connected, shares, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
     for name, entry in roster.invited().items():
-        part, share = answers.part(entry, is_asked=name in asked), shares.get(name)
-        is_awaited_first = answers.step == SumStep.REGISTERING and name not in answers.registered
-        is_labelling = share is not None and not (share.is_done or live.scoring or is_awaited_first)
+        share, training = shares.get(name), state if state and not state.is_final else None
         yield AnnotatorStatus(
             name,
             online=name in online,
-            in_round=name in members,
-            answer=part.answer,
+            in_round=bool(training and name in training.members),
+            answer=state.answers.get(name) if state else None,
             kit_expires=entry.expires,
-            standing=_standing(part, is_online=name in online, is_labelling=is_labelling),
+            standing=standing_of(name, state, is_labelling=share is not None and not share.is_done),
             last_heard=live.last_heard.get(name) or connected.get(name),
             assigned=share.assigned if share else None,
             labelled=share.labelled if share else None,
+            in_model=name in in_model,
         )
+
+
+def _open_round(state: RoundState | None) -> OpenRoundStatus | None:
+    if state is None or state.is_final:
+        return None
+    resenders = sorted(state.expected.intersection(state.round.resenders))
+    facts = len(state.counted), sum_step(state), state.is_closed, resenders
+    return OpenRoundStatus(state.number, state.round.opened_at, state.due, *facts)
 
 
 def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> Status:
@@ -177,15 +193,10 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     server = live or Live(State.FINISHED if is_over else State.STOPPED)
     # A running server takes a moment to notice that a finished study has been given more rounds.
     state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
-    opened, open_round = None, None
-    if record and not is_over:
-        opened = Spool(folder.spool).open_round(group_id(completed + 1, record.hashes[MODEL], False))
-    answers = Answers.read(folder, settings, roster.invited(), opened)
-    annotators = list(_annotators(folder, settings, roster, set(opened.members if opened else ()), answers, server))
-    if opened:
-        deadline_at = None if settings.deadline is None else opened.opened_at + settings.deadline
-        updates = sum(each.standing in (Standing.READY, Standing.DONE) for each in annotators)
-        open_round = OpenRoundStatus(completed + 1, opened.opened_at, deadline_at, updates, answers.step)
+    online = frozenset(server.online)
+    opened = stored_round(folder, settings, roster, record, online) if record and (live or not is_over) else None
+    in_model = record.contributors(export.rounds[-1]) if record and export else frozenset()
+    annotators = list(_annotators(folder, settings, roster, opened, server, in_model))
     is_repeat = completed + 1 in ledger.sampling.repeats
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
     leaving = [request.name for request in open_requests(folder, everyone, ledger)]
@@ -198,9 +209,9 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         round=completed,
         rounds=max(settings.rounds, completed),
         min_annotators=settings.needed_to_open,
-        quorum=settings.quorum_of(len(annotators)),
+        quorum=opened.quorum if opened else settings.quorum_of(len(annotators)),
         paused=folder.pause_mark.exists(),
-        open_round=open_round,
+        open_round=_open_round(opened),
         next_round_at=record.time + interval if record and interval else None,
         checkpoint=record.hashes[MODEL] if record else None,
         checkpoint_at=record.time if record else None,
@@ -216,6 +227,9 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *cautions.of_settings(settings, completed, len(annotators)),
             *(() if is_over else share_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
+            *cautions.of_left_out(
+                [each.name for each in annotators if is_over and not (each.in_model or settings.sample)]
+            ),
             *cautions.of_minorities(saved.sizes),
             *expiry_warnings(folder, roster),
         ],
@@ -228,6 +242,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         quality=quality,
         agreement=read_agreement(folder, settings),
         privacy=settings.privacy,
+        holders=key_holders(folder, settings, roster, opened, online),
         held=bool(undone),
     )
 

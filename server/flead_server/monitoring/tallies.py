@@ -11,7 +11,6 @@ from flead_server.events import Event, Kind
 
 # A round takes seconds on a head alone, and days if it waits for a laptop to be opened.
 _BUCKETS = (1, 2, 5, 10, 20, 40, 60, 120, 300, 600, 1200, 1800, 3600, 3 * 3600, 12 * 3600, 86400, 7 * 86400)
-_TRAINED = (Outcome.UPDATE, Outcome.READY, Outcome.MASKED)
 
 
 class Tallies:
@@ -53,5 +52,5 @@ class Tallies:
                 self._warnings.inc()
             case Kind.ROUND_CLOSED if facts["round"]:
                 self._rounds.observe(facts["seconds"])
-            case Kind.ANSWERED if facts["outcome"] in _TRAINED and facts["seconds"] is not None:
+            case Kind.ANSWERED if facts["outcome"] == Outcome.UPDATE and facts["seconds"] is not None:
                 self._training.observe(facts["seconds"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flead_common.protocol.words import REJECTIONS, Outcome, State
 from flead_common.study.schema import spell_duration
-from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_HOLDERS
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import Standing, SumStep
@@ -12,6 +12,7 @@ from flead_server.monitoring.status import AnnotatorStatus, OpenRoundStatus, Sta
 
 QUIET = 60.0
 """A frozen client keeps its connection for minutes. One that is well answers a ping three times in this long."""
+_HOLDS_A_KEY = "holds a key"
 
 
 def part(annotator: AnnotatorStatus) -> str:
@@ -19,9 +20,7 @@ def part(annotator: AnnotatorStatus) -> str:
     if annotator.standing == Standing.LABELLING:
         return Outcome.LABELLING.meaning
     if annotator.standing == Standing.EARLY:
-        return "registered, and not yet in a sum"
-    if annotator.answer == Outcome.MASKED and annotator.is_awaited:
-        return "has uploaded, but the upload counts only once their client has taken its receipt"
+        return "can send once the key holders have connected"
     if annotator.answer:
         return ("dropped: " if annotator.answer in REJECTIONS else "") + annotator.answer.meaning
     return "" if annotator.standing == Standing.IDLE else "awaited"
@@ -35,26 +34,23 @@ def silence(annotator: AnnotatorStatus, now: float) -> str:
     return f"last heard {spell_duration(quiet)} ago" if quiet >= QUIET else ""
 
 
-def _holding_up(status: Status) -> dict[str, list[AnnotatorStatus]]:
-    """By the reason. Those who are stuck hold up only a round that is short of its quorum, or a sum that lists them."""
-    if status.held:
+def _holding_up(status: Status) -> dict[str, list[str]]:
+    """Names, by the reason. Those who are stuck hold up only a round that is short of its quorum."""
+    opened, holders = status.open_round, [each.name for each in status.holders if each.is_awaited]
+    if status.held or status.state == State.FINISHED:
         return {}
-    opened = status.open_round
-    is_short = opened is not None and (opened.updates < status.quorum or opened.sum_step is not None)
-    found = {
-        "offline": status.having(Standing.ABSENT),
-        "working": status.having(Standing.WORKING),
-        "labelling": status.having(Standing.LABELLING),
-        "no update": status.having(Standing.STUCK) if is_short else [],
-        "ready but offline": [each for each in status.having(Standing.READY) if not each.online],
-    }
-    return {why: members for why, members in found.items() if members}
+    if holders or (opened and opened.sum_step in (SumStep.REGISTERING, SumStep.OPENING)):
+        return {_HOLDS_A_KEY: holders} if holders and (opened or status.scoring) else {}
+    is_short = opened is not None and opened.updates < status.quorum
+    reasons = {"offline": Standing.ABSENT, "working": Standing.WORKING, "labelling": Standing.LABELLING}
+    reasons |= {"no update": Standing.STUCK} if is_short else {}
+    return {why: [each.name for each in found] for why, kind in reasons.items() if (found := status.having(kind))}
 
 
 def awaited(status: Status) -> str:
     """Whom the open round or the final scoring is waiting for, if anyone."""
     found = _holding_up(status)
-    named = [f"{each.name} ({why})" for why, members in found.items() for each in members]
+    named = [f"{name} ({why})" for why, members in found.items() for name in members]
     if len(named) <= 3:
         return few_of(named)
     reasons = ", ".join(f"{why}: {len(members)}" for why, members in found.items())
@@ -68,12 +64,10 @@ def headline(status: Status, now: float) -> str:
             return "Held: this folder seems to be a backup from before someone left"
         case State.TRAINING if whom := awaited(status):
             return f"{coming} is waiting for {whom}"
-        case State.TRAINING if status.having(Standing.EARLY) and not status.having(Standing.DONE):
-            return f"{coming} is waiting for enough annotators to begin its secure sum"
+        case State.TRAINING if status.open_round and status.open_round.sum_step == SumStep.REGISTERING:
+            return f"{coming} is waiting for two annotators to connect and hold its keys"
         case State.TRAINING if status.open_round and status.open_round.updates < status.quorum:
             return f"{coming} needs more annotators to reach its quorum"
-        case State.TRAINING if status.having(Standing.READY):
-            return f"{coming} is being summed securely"
         case State.TRAINING | State.AVERAGING:
             return f"{coming} is being averaged" if status.open_round else f"Round {status.round} is done"
         case State.WAITING_FOR_ANNOTATORS:
@@ -92,17 +86,34 @@ def headline(status: Status, now: float) -> str:
     return "Getting the model ready" if status.server_running else "The server is not running"
 
 
-def _until_summed(status: Status, step: SumStep, left: float | None) -> str:
-    when = "Past the deadline" if not left or left < 0 else f"In {spell_duration(left)}"
-    if step == SumStep.REGISTERING:
-        rule = "The secure sum begins when everyone has connected once, to register a key."
-        without = f"{when}, it begins without the rest if {status.quorum} have."
-    else:
-        rule = "The secure sum opens only when everyone on its list has sent an update."
-        without = f"{when}, it is given up if {status.quorum} have, and those must connect again for a new one."
-    if sum(each.in_round for each in status.annotators) <= status.quorum:
-        return f"{rule} The quorum needs them all, however long that takes."
-    return f"{rule} {'There is no deadline, so it waits for as long as that takes.' if left is None else without}"
+def holders_line(status: Status) -> str:
+    """Who holds the keys of a secure study."""
+    names = [f"{each.name}{' (helper)' * each.is_helper}" for each in status.holders]
+    if any(each.is_helper for each in status.holders) or len(names) == MOST_HOLDERS:
+        return f"Key holder{'s' * (len(names) > 1)}: {few_of(names)}"
+    coming = "the next annotator" if names else "the first two annotators"
+    return f"Key holders: {few_of([*names, f'{coming} to connect'])}, unless you invite a helper"
+
+
+def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
+    awaited = [each for each in status.holders if each.is_awaited]
+    names, has_helper = few_of([each.name for each in awaited]), any(each.is_helper for each in awaited)
+    if opened.sum_step == SumStep.REGISTERING:
+        yield "No update can be masked until every key holder has connected once."
+    if away := [each.name for each in awaited if not each.online]:
+        command = "run 'flead helper'" if has_helper else "connect"
+        yield f"Ask {few_of(away)} to {command}{', to open the sum' * (opened.sum_step == SumStep.OPENING)}."
+        replace = (
+            "invite another helper, and then use 'flead revoke'"
+            if has_helper
+            else "name others under holders in study.yaml"
+        )
+        yield f"If {names} cannot, {replace}.{' Everyone must then send once more.' * bool(opened.updates)}"
+    elif opened.sum_step == SumStep.REGISTERING:
+        yield (
+            "A client on this machine is not chosen, unless the address is loopback. To choose holders yourself, use "
+            "'flead invite --helper', or holders in study.yaml."
+        )
 
 
 def _until(status: Status, now: float) -> str:
@@ -111,8 +122,8 @@ def _until(status: Status, now: float) -> str:
         return f"The study finishes without them in {spell_duration(max(0.0, status.scoring.until - now))}."
     if not opened:
         return ""
-    if opened.sum_step:
-        return _until_summed(status, opened.sum_step, opened.deadline_at and opened.deadline_at - now)
+    if opened.resenders:
+        return f"The round has had to start again, so {few_of(opened.resenders)} must send once more."
     if (lacking := status.quorum - opened.updates) > 0:
         return f"The round cannot close before it has {counted(lacking, 'more update')}, however long that takes."
     if opened.deadline_at is None:
@@ -122,13 +133,11 @@ def _until(status: Status, now: float) -> str:
 
 def _going_on(status: Status, opened: OpenRoundStatus, without: set[str]) -> str:
     rest = sum(each.in_round and each.name not in without for each in status.annotators)
-    changes = ["lower quorum"] * (rest < status.quorum) + ["set a deadline"] * (opened.deadline_at is None)
-    if not (rest and changes):
-        return ""
-    revoke = "use 'flead revoke'" + " and invite others" * (rest < status.quorum)
-    if status.privacy == "secure" and rest < FEWEST_IN_A_SUM:
-        return f"To go on without them, {revoke}."
-    return f"To go on without them, {' and '.join(changes)} in study.yaml and restart the server, or {revoke}."
+    fewest = FEWEST_IN_A_SUM if status.privacy == "secure" else 1
+    if rest < fewest:
+        return "To go on without them, invite others." * bool(rest)
+    when = "" if opened.updates >= rest else " once the others have sent"
+    return f"To go on without them, use 'flead close'{when}."
 
 
 def advice(status: Status, now: float) -> Iterator[str]:
@@ -137,17 +146,22 @@ def advice(status: Status, now: float) -> Iterator[str]:
 
 
 def _advice(status: Status, now: float) -> Iterator[str]:
-    found = _holding_up(status)
-    if not found or status.state not in (State.TRAINING, State.SCORING):
+    found, opened = _holding_up(status), status.open_round
+    if status.held or status.state not in (State.TRAINING, State.SCORING):
+        return
+    if opened and opened.sum_step in (SumStep.REGISTERING, SumStep.OPENING):
+        yield from _about_holders(status, opened)
+        return
+    if not found:
         return
     yield _until(status, now)
-    if away := [each.name for why in ("offline", "ready but offline") for each in found.get(why, ())]:
+    if away := found.get("offline") or found.get(_HOLDS_A_KEY, []):
         yield f"Ask {few_of(away)} to connect."
-    if quiet := [each.name for each in found.get("working", ()) if silence(each, now)]:
+    if quiet := [each.name for each in status.having(Standing.WORKING) if silence(each, now)]:
         yield f"No word from {few_of(quiet)} for a while. If that lasts, ask them to restart their client."
-    if labelling := [each.name for each in found.get("labelling", ())]:
+    if labelling := found.get("labelling", []):
         yield f"It goes on when {few_of(labelling)} {'say' if labelling[1:] else 'says'} that their share is done."
-    if stuck := [each.name for each in found.get("no update", ())]:
+    if stuck := found.get("no update", []):
         yield f"Ask {few_of(stuck)} what their client says."
     if status.scoring:
         yield "The model is trained, and 'flead export' works already."

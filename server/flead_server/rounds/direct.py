@@ -1,27 +1,29 @@
-"""Collecting a round from annotators who all answer when asked: those of a simulation, or a stock Flower runtime's.
+"""The transport of annotators who all answer when asked: those of a simulation, or a stock Flower runtime's.
 
 Nothing is spooled. Each update is added to the total as it comes, in the order of the names, as the spooled ones are.
 Only until the quorum is reached are updates held, since a reserve's name may come before theirs.
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from flead_common.averaging.mean import Block, share_of
 from flead_common.errors import UserError
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome, State
+from flead_common.protocol.screening import screen_answer
 from flead_common.scoring.sums import Sums
 from flead_common.study.settings import Settings
+from flead_common.tables.phrases import some_of
 from flead_common.weights import BlockRange, Weights, spans
 from flead_server.coordination.policy import RoundPolicy
-from flead_server.rounds.collection import Collected, some_of
-from flead_server.rounds.screening import screen
-from flead_server.stage import Stage
-from flead_server.storage.history import CurvePoint
+from flead_server.coordination.state import Conditions, RoundState
+from flead_server.coordination.transitions import Answered
+from flead_server.rounds.coordinator import Collected
+from flead_server.storage.history import CurvePoint, Record
+from flead_server.storage.spool import OpenRound
 
 Ask = Callable[[Instruction, Sequence[str]], Iterable[Answer]]
 """The answer of each of these annotators, in their order."""
@@ -30,7 +32,6 @@ Ask = Callable[[Instruction, Sequence[str]], Iterable[Answer]]
 @dataclass
 class _Total:
     sums: dict[str, Sums] = field(default_factory=dict)
-    dropped: dict[str, Outcome] = field(default_factory=dict)
     held: dict[str, tuple[Weights, int]] = field(default_factory=dict)
     _values: dict[BlockRange, Block] = field(default_factory=dict)
     _shares: int = 0
@@ -47,49 +48,42 @@ class _Total:
         return self._values[span] / self._shares
 
 
-@dataclass
-class DirectCollector:
-    settings: Settings
-    names: Sequence[str]
-    ask: Ask
-    stage: Stage
+class DirectTransport:
+    def __init__(self, settings: Settings, names: Sequence[str], ask: Ask) -> None:
+        self._invited, self._ask = {name: place for place, name in enumerate(names)}, ask
+        # Answers come in clear, and nobody is late or still labelling, so there is nothing to wait for.
+        at_once = replace(settings, privacy="plain", open_sample=0, deadline=None, round_interval=None)
+        self._policy = RoundPolicy(replace(at_once, min_annotators=1, quorum=settings.quorum_of(len(names))))
 
-    def _gather(self, asked: Instruction, members: Sequence[str], total: _Total, quorum: int) -> None:
-        names = sorted(members)
-        for name, answer in zip(names, self.ask(asked, names), strict=True):
-            if not (outcome := screen(answer, asked, self.settings)).is_final:
-                total.dropped[name] = outcome
-                continue
-            total.sums[name] = answer.sums
-            if answer.weights is not None:
-                total.held[name] = answer.weights, share_of(answer.examples, self.settings.weighting)
-            if len(total.sums) >= quorum:
-                total.add_held()
+    def begin(self, asked: Instruction, record: Record) -> RoundState:
+        self._asked, self._total = asked, _Total()
+        conditions = Conditions(time.time(), self._invited)
+        return RoundState(self._policy, asked.round, OpenRound(asked.group), conditions, asked.is_final)
 
-    @property
-    def _invited(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.names)}
+    def publish(self, state: RoundState) -> None:
+        """Nothing is stored, and `receive` does the asking."""
 
-    def collect(self, asked: Instruction, not_before: float) -> Collected:
-        """Nobody is still labelling, so no round waits for `not_before`."""
-        self.stage.enter(State.TRAINING, asked.round - 1)
-        policy, invited, total, opened_at = RoundPolicy(self.settings), self._invited, _Total(), time.time()
-        members, quorum = policy.members(invited, asked.round), policy.quorum(invited)
-        while members:
-            self._gather(asked, members, total, quorum)
-            members = policy.reserves(invited, asked.round, [*total.sums, *total.dropped], len(total.sums))
-        if len(total.sums) < quorum:
-            why = some_of([f"{name}: {outcome.meaning}" for name, outcome in sorted(total.dropped.items())], 4)
+    def receive(self, state: RoundState) -> Iterator[Answered]:
+        settings, total, names = self._policy.settings, self._total, sorted(state.members - state.answers.keys())
+        if not names:
+            dropped = [f"{name}: {each.meaning}" for name, each in sorted(state.answers.items()) if not each.is_final]
             raise UserError(
-                f"Round {asked.round} has {len(total.sums)} of the {quorum} updates that it needs"
-                f"{f' ({why})' if why else ''}. Add annotators or labels, or lower min_annotators or min_labels."
+                f"Round {state.number} has {len(state.counted)} of the {state.quorum} updates that it needs"
+                f"{f' ({some_of(dropped, 4)})' if dropped else ''}. Add annotators or labels, or lower min_annotators "
+                "or min_labels."
             )
-        return Collected(tuple(sorted(total.sums)), total.mean, CurvePoint.of(asked.round - 1, total.sums), opened_at)
+        for name, answer in zip(names, self._ask(self._asked, names), strict=True):
+            if (outcome := screen_answer(answer, self._asked, settings.max_update_norm, settings)).is_final:
+                total.sums[name] = answer.sums
+                if answer.weights is not None:
+                    total.held[name] = answer.weights, share_of(answer.examples, settings.weighting)
+                if len(total.sums) >= state.quorum:
+                    total.add_held()
+            yield Answered(name, outcome)
 
-    def score(self, asked: Instruction) -> CurvePoint | None:
-        self.stage.enter(State.SCORING, asked.round)
-        self._gather(asked, RoundPolicy(self.settings).scorers(self._invited, asked.round), total := _Total(), 0)
-        return CurvePoint.of(asked.round, total.sums)
+    def collected(self, state: RoundState) -> Collected:
+        total = self._total
+        return Collected(tuple(sorted(total.sums)), total.mean, CurvePoint.of(state.completed, total.sums))
 
-    def clear(self) -> None:
-        """Nothing was stored."""
+    def end(self, record: Record) -> None:
+        self._total = _Total()

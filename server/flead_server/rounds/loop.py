@@ -6,10 +6,10 @@ from functools import partial
 
 from flead_common.algorithms import algorithm_of
 from flead_common.protocol.messages import Instruction
-from flead_common.protocol.words import State
 from flead_common.study.settings import Settings
+from flead_common.tables.phrases import some_of
 from flead_server.events import Events, Kind
-from flead_server.rounds.collection import Collected, Collecting, some_of
+from flead_server.rounds.coordinator import Collected, RoundCoordinator
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints, without_final_score
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.history import FEWEST_SCORERS, CurvePoint, Record
@@ -28,37 +28,39 @@ class Rounds:
     settings: Settings
     terms: str
     store: Checkpoints
-    collector: Collecting
+    coordinator: RoundCoordinator
     events: Events
 
     def run(self, current: Checkpoint) -> Checkpoint:
         self.settings = self.settings.continuing(current.record.training)
         while (record := current.record).round < self.settings.rounds:
             asked = Instruction(record.round + 1, current.hash, self.terms, self.settings, current.weights)
-            interval = (self.settings.round_interval or 0) if record.round else 0
-            collected = self.collector.collect(asked, not_before=record.time + interval if interval else 0)
-            current = retry_while_disk_is_full(partial(self._advance, current, collected), self.events)
+            collected, opened_at = self.coordinator.run(asked, record)
+            current = retry_while_disk_is_full(partial(self._advance, current, collected, opened_at), self.events)
             self._report_scores(collected.point)
             report_closed(current.record, current.hash, self.events)
             self._report_scores(next((each for each in current.record.curve[-1:] if each.is_estimate), None))
-            self.collector.clear()
+            self.coordinator.end(current.record)
             self.store.prune(
                 current.record.rounds_to_keep(self.settings.keep_checkpoints, self.settings.averaged_rounds)
             )
         return self._finish(current)
 
-    def _advance(self, current: Checkpoint, collected: Collected) -> Checkpoint:
+    def _advance(self, current: Checkpoint, collected: Collected, opened_at: float) -> Checkpoint:
+        assert collected.mean
         # The last exchange's score stays in its own record, where a withdrawal finds it.
         old, now = without_final_score(current.record), time.time()
+        # A model's scores enter one secure sum only, so there that score stands when the study goes on.
+        scored = current.record if self.settings.privacy == "secure" else old
         record = replace(
             old,
             round=old.round + 1,
             time=now,
             training=self.settings.recorded(),
             members=collected.members,
-            seconds=round(now - collected.opened_at, 3),
+            seconds=round(now - opened_at, 3),
             first_rounds={**dict.fromkeys(collected.members, old.round + 1), **old.first_rounds},
-            curve=(current.record if collected.keeps_last_score else old).curve_with(collected.point),
+            curve=scored.curve_with(collected.point),
             earlier_sizes=old.sizes,
         )
         step = algorithm_of(self.settings, record.round).step(current.parts, collected.mean, len(record.members))
@@ -72,14 +74,12 @@ class Rounds:
         if not record.finished:
             asked = Instruction(record.round, last.hash, self.terms, self.settings, last.weights, is_final=True)
             is_one_visit = self.settings.tuning == "linear" and not self.settings.holdout
-            point = None if is_one_visit else self.collector.score(asked)
+            point = None if is_one_visit else self.coordinator.run(asked, record)[0].point
             record = replace(record, curve=record.curve_with(point), finished=True)
             last = retry_while_disk_is_full(partial(self.store.amend, record), self.events)
             self._report_scores(point)
             self.events.emit(Kind.FINISHED, round=record.round)
-        self.collector.clear()
-        text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
-        self.collector.stage.enter(State.FINISHED, record.round, text)
+        self.coordinator.end(record)
         return last
 
     def _report_scores(self, point: CurvePoint | None) -> None:

@@ -57,6 +57,10 @@ class StudyFolder:
         return self.path / "sums.json"
 
     @property
+    def holders(self) -> Path:
+        return self.path / "holders.json"
+
+    @property
     def audit(self) -> Path:
         return self.path / "audit.jsonl"
 

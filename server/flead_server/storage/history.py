@@ -112,6 +112,13 @@ class Record:
             usable.remove(damaged)
         return None
 
+    def contributors(self, number: int | None = None) -> frozenset[str]:
+        """Those whose labels are in a round's model: by default, the best. A closed form has only its own round's."""
+        if self.frozen["tuning"] == "linear":
+            return frozenset(self.members)
+        number = self.best_round(range(1, self.round + 1)).round if number is None else number
+        return frozenset(name for name, first in self.first_rounds.items() if first <= number)
+
     def quality(self, number: int, *, is_last: bool = True) -> Quality | None:
         """That round's, or else the last scored one's before it. While rounds are to come, improving is no concern."""
         if not (points := [each for each in self.curve if each.round <= number]):

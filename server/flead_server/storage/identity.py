@@ -26,7 +26,6 @@ _LATER = {
     "start": "random",
     "dimensions": None,
     "encoder_layers": None,
-    "secure_sum": "together",
     "class_counts": False,
     "has_texts": False,
     "open_sample": 0,
@@ -57,8 +56,6 @@ def frozen_settings(settings: Settings) -> dict[str, Any]:
     values = {key: getattr(settings, key) for key in (*FROZEN, *_LATER)}
     if not settings.has_linear_head:
         values |= {"dimensions": None, "encoder_layers": None}
-    if settings.privacy == "plain":
-        values["secure_sum"] = _LATER["secure_sum"]
     kept = {key: value for key, value in values.items() if key in FROZEN or value != _LATER[key]}
     return dict(json.loads(json.dumps(kept)))
 

@@ -1,7 +1,8 @@
 """The open round on disk: who is in it, and the answers that have come. A restarted server picks it up from here."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from flead_common.files import PARTIAL, sync_folder
@@ -10,10 +11,37 @@ from flead_server.storage import stored
 
 
 @dataclass(frozen=True)
+class Holder:
+    name: str
+    node: int
+    key: str
+    """Their public key, in hexadecimal."""
+
+
+@dataclass(frozen=True)
 class OpenRound:
     group: str
-    opened_at: float
-    members: tuple[str, ...]
+    opened_at: float = 0.0
+    members: tuple[str, ...] = ()
+    labelled_at: float | None = None
+    """The deadline counts from here: the round's opening or, if nobody had labelled then, the first sign of a label."""
+    holders: tuple[Holder, ...] = ()
+    """Under `secure`, those to whom its uploads are sealed."""
+    run: int = 0
+    """How many earlier lists of this round were fixed for the holders."""
+    listed: Mapping[str, int] = field(default_factory=dict)
+    """The node of each sender, once the list is fixed."""
+    ready_at: float | None = None
+    """Since when it has waited for key holders alone."""
+    restarted_at: float = 0.0
+    resenders: tuple[str, ...] = ()
+    """Those whose uploads a restart has voided."""
+
+
+@dataclass(frozen=True)
+class _Closing:
+    group: str
+    time: float
 
 
 class Spool:
@@ -21,18 +49,29 @@ class Spool:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._round = path / "round.json"
+        self._round, self._closing = path / "round.json", path / "close.json"
 
     def open_round(self, group: str) -> OpenRound | None:
         try:
             found = stored.read(self._round, OpenRound)
         except stored.Damaged:
             return None
-        # What follows the underscore tells a secure round's attempts apart.
-        return found if found.group.partition("_")[0] == group.partition("_")[0] else None
+        return found if found.group == group else None
 
     def save_round(self, opened: OpenRound) -> None:
         stored.store(self._round, asdict(opened))
+
+    def close_round(self, group: str, time: float) -> None:
+        """Have the server stop waiting for more answers."""
+        stored.store(self._closing, asdict(_Closing(group, time)))
+
+    def closed_at(self, group: str) -> float:
+        """0 unless the operator has closed the round."""
+        try:
+            found = stored.read(self._closing, _Closing)
+        except stored.Damaged:
+            return 0.0
+        return found.time if found.group == group else 0.0
 
     def file(self, message_id: str, outcome: Outcome) -> Path:
         return self.path / f"{message_id}.{outcome}"
@@ -46,7 +85,7 @@ class Spool:
         return dict(sorted(found, key=lambda pair: pair[1].is_final))
 
     def has_updates(self) -> bool:
-        return not {Outcome.UPDATE, Outcome.READY, Outcome.MASKED}.isdisjoint(self.outcomes().values())
+        return Outcome.UPDATE in self.outcomes().values()
 
     def keep(self, message_id: str, outcome: Outcome, envelope: Path | None, replacing: Outcome | None) -> Path:
         path = self.file(message_id, outcome)
@@ -60,8 +99,9 @@ class Spool:
         return path
 
     def clear(self, but: str | None = None) -> None:
-        """Remove all but the answers of one group. Uploads under way are left to their connections."""
+        """Remove all, or all but the open round and the answers of one group. Connections remove uploads under way."""
         for path in self.path.glob("*"):
-            if path.suffix != PARTIAL and not path.name.startswith(f"{but}-"):
+            is_kept = but is not None and (path.name.startswith(f"{but}-") or path in (self._round, self._closing))
+            if path.suffix != PARTIAL and not is_kept:
                 with suppress(OSError):
                     path.unlink()

@@ -35,19 +35,20 @@ class _Download(NamedTuple):
 
 
 class OpenSampleTally:
-    """The votes are summed once. Two totals over different annotators would differ by somebody's votes."""
+    """The key holders open each person's ballot once, since two totals would differ by somebody's votes."""
 
     def __init__(self, files: TextFiles, settings: Settings) -> None:
         self._files, self._settings = files, settings
 
-    def wanted(self) -> tuple[str, int] | None:
-        if not self._settings.open_sample or self._files.totals.exists():
-            return None
-        ballot = self._ballot()
-        return (ballot.id, math.prod(ballot.shape)) if ballot.keys else None
+    def ballot(self) -> tuple[str, int] | None:
+        ballot = self._ballot() if self._settings.open_sample else None
+        return (ballot.id, math.prod(ballot.shape)) if ballot and ballot.keys else None
 
-    def receive(self, tally: str, total: ArrayLike, members: Sized) -> None:
-        if (wanted := self.wanted()) and wanted[0] == tally:
+    def is_wanted(self) -> bool:
+        return not self._files.totals.exists()
+
+    def receive(self, total: ArrayLike, members: Sized) -> None:
+        if self.is_wanted():
             numbers, votes = list(self._items().values()), self._ballot().counted(total, len(members))
             write_totals(self._files, self._settings, OpenTotals(len(members), numbers, votes.tolist()))
 
@@ -80,6 +81,9 @@ class TextService:
             predict_open_sample(self._files, self._settings, data)
         except FleadError as error:
             self._events.warn(str(error))
+
+    def has_labels(self) -> bool:
+        return any(report.labelled for report in read_reports(self._files).values())
 
     def is_needed(self) -> bool:
         """Whether someone who has labelled is yet to fetch the final model."""

@@ -1,15 +1,18 @@
 """Who may connect, and how often. TLS has already shown that the caller holds a certificate from the study's CA."""
 
+import ipaddress
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+import psutil
 from cryptography import x509
 
 from flead_common.protocol.frames import Call, Hello, Leave
-from flead_common.protocol.words import REVISION, WIRE_VERSION, Refusal, Refused
+from flead_common.protocol.words import WIRE_VERSION, Refusal, Refused
+from flead_common.secure.masking import is_public_key
 from flead_common.study.certificates import common_name, fingerprint
 from flead_common.study.kit import Terms
 from flead_server.events import Events, Kind
@@ -38,6 +41,14 @@ class Caller:
             name = common_name(certificate)
         return cls(name, fingerprint(certificate), peer)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it calls from this machine. `peer` is gRPC's, such as `ipv6:[::1]:50312`."""
+        host = ipaddress.ip_address(self.peer.partition(":")[2].rpartition(":")[0].strip("[]").partition("%")[0])
+        host = getattr(host, "ipv4_mapped", None) or host
+        own = (each.address.partition("%")[0] for addresses in psutil.net_if_addrs().values() for each in addresses)
+        return host.is_loopback or str(host) in own
+
 
 class Gate:
     """For one thread's use."""
@@ -49,10 +60,9 @@ class Gate:
         self._open: Counter[tuple[str, str]] = Counter()
         self._keys: dict[str, str] = {}
         """The key that each annotator last connected with."""
-        self.register: Callable[[RosterEntry, str], None] = lambda annotator, key: None
-        """Is given each connection's key, and may raise `Refused`."""
+        self.is_retired: Callable[[str], bool] = lambda key: False
+        """Whether a key is that of a key holder's copy that another has replaced."""
         self.is_withdrawn: Callable[[RosterEntry], bool] = lambda annotator: False
-        self._revisions: dict[str, int] = {}
         self._last_refused: dict[tuple[str, Refusal], float] = {}
 
     def charge(self, caller: Caller, purpose: str = "rounds") -> None:
@@ -84,8 +94,7 @@ class Gate:
         if known is None or caller.certificate not in known.certificates:
             if known is None or caller.certificate not in known.revoked:
                 raise Refused(Refusal.NOT_INVITED)
-            knows_the_word = self._revisions.get(caller.certificate, REVISION) > 1
-            raise Refused(Refusal.WITHDRAWN if knows_the_word and self.is_withdrawn(known) else Refusal.REVOKED)
+            raise Refused(Refusal.WITHDRAWN if self.is_withdrawn(known) else Refusal.REVOKED)
         if known.certificates[caller.certificate] < time.time():
             raise Refused(Refusal.EXPIRED)
         return known
@@ -113,13 +122,15 @@ class Gate:
 
     @contextmanager
     def admitted(self, caller: Caller, hello: Hello) -> Iterator[RosterEntry]:
-        self._revisions[caller.certificate] = hello.revision
         annotator, name, connections = self.member(caller, hello), caller.name, self._stage.connections
         if self.undone.hear(hello.shut_out):
             self._events.warn(self.undone.advice)
         if hello.key and name in connections and self._keys[name] not in ("", hello.key):
             raise Refused(Refusal.IN_USE)
-        self.register(annotator, hello.key)
+        if hello.key and not is_public_key(hello.key):
+            raise Refused(Refusal.BAD_FRAME)
+        if self.is_retired(hello.key):
+            raise Refused(Refusal.MOVED)
         self._keys[name] = hello.key
         connections[name] += 1
         self._stage.heard(name)

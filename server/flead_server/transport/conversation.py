@@ -1,39 +1,35 @@
 """What the server says to one admitted client, and what it makes of the client's frames."""
 
 import asyncio
-import math
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flead_common.protocol.assembly import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
-from flead_common.protocol.words import REJECTIONS, Malformed, Outcome, Refusal, Refused, State
+from flead_common.protocol.words import REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_server.events import Events, Kind
 from flead_server.stage import Stage
 from flead_server.transport.admission import Caller, Gate
 from flead_server.transport.calls import Handler, Send
-from flead_server.transport.outbox import Outbox
+from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 from flead_server.transport.transfer_slots import TransferSlots
 from flead_server.withdrawal.queue import WithdrawalQueue
 
 _CHECK_EXPIRY_EVERY = 60.0
 """Besides at the time itself, since the clock may be set."""
 _PING_EVERY = 20.0
-_ASKING = (State.TRAINING, State.PAUSED, State.SCORING)
 
 
 @dataclass(frozen=True)
 class Services:
     """What every conversation shares."""
 
-    grid: Outbox
+    mailbox: Mailbox
     gate: Gate
     stage: Stage
     events: Events
-    rounds: int
-    recipe: str
     withdrawals: WithdrawalQueue | None = None
     """Without one, no request to leave is taken."""
     handlers: Mapping[str, Handler] = field(default_factory=dict)
@@ -41,9 +37,11 @@ class Services:
 
 
 class Conversation:
-    def __init__(self, study: Services, caller: Caller, node: int, send: Send, revision: int) -> None:
-        self._study, self._caller, self._node, self._send = study, caller, node, send
-        self._revision, self._acted_at = revision, study.grid.stir()
+    def __init__(self, study: Services, caller: Caller, node: int, send: Send) -> None:
+        self._study, self._caller, self.name, self._node, self._send = study, caller, caller.name, node, send
+        self._is_seen = False
+        """Whether the coordinator has taken note of this connection."""
+        self._told: Notice | None = None
         self._sending = asyncio.Lock()
         self._fetched = ("", 0.0)
         self._answered = ""
@@ -53,15 +51,18 @@ class Conversation:
         self.doubt = asyncio.Event()
         """Set when the roster has changed."""
 
-    async def hold(self, frames: AsyncIterator[ClientFrame]) -> None:
+    async def hold(self, key: str, frames: AsyncIterator[ClientFrame]) -> None:
         """Returns when the client hangs up. Raises `Refused` or `Malformed` where the server must."""
         await self._say(Welcome(time.time()))
-        duties = [self._listen(frames), self._keep_informed(), self._guard()]
-        tasks = list(map(asyncio.ensure_future, [*duties, self._ping()] if self._revision > 1 else duties))
+        events = self._study.mailbox.events
+        events.put(arrival := Presence(self.name, self._node, True, key, bool(key) and self._caller.is_local))
+        duties = [self._listen(frames), self._keep_informed(), self._guard(), self._ping(arrival)]
+        tasks = list(map(asyncio.ensure_future, duties))
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
+            events.put(Presence(self.name, self._node, False))
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -79,29 +80,30 @@ class Conversation:
                 async with asyncio.timeout(min(expires - time.time(), _CHECK_EXPIRY_EVERY)):
                     await self.doubt.wait()
 
-    async def _ping(self) -> None:
+    async def _ping(self, arrival: Presence) -> None:
+        await asyncio.wrap_future(arrival.done)
+        self._is_seen = True
+        self.news.set()
         while True:
             await asyncio.sleep(_PING_EVERY)
             await self._say(Ping())
 
-    def _notice(self) -> Notice:
-        study = self._study
-        while True:
-            state, completed = position = study.stage.position
-            message = study.grid.waiting_for(self._node) if state in _ASKING else None
-            # The round loop runs on another thread, and a notice must not pair one round with the next one's message.
-            if study.stage.position == position:
-                asked = "" if message is None else message.metadata.message_id
-                notice = Notice(state, completed, study.rounds, asked, study.recipe, shut_out=study.gate.undone.marks)
-                return study.grid.outlook.told_to(self._caller.name, self._acted_at, notice)
+    async def _inform(self) -> None:
+        async with self._sending:
+            notice = self._study.mailbox.board.notice(self.name, self._node)
+            notice = replace(notice, is_provisional=not self._is_seen, shut_out=self._study.gate.undone.marks)
+            if notice != self._told:
+                self._told = notice
+                await self._send(notice)
 
     async def _keep_informed(self) -> None:
-        told = None
         while True:
             self.news.clear()
-            if (notice := self._notice()) != told:
-                await self._say(told := notice)
+            await self._inform()
             await self.news.wait()
+
+    def _request(self, key: str) -> Request | Outcome:
+        return self._study.mailbox.board.request(self.name, self._node, key)
 
     async def _listen(self, frames: AsyncIterator[ClientFrame]) -> None:
         try:
@@ -134,21 +136,22 @@ class Conversation:
         study.gate.annotator(self._caller)
         if self._fetched[0] == key:
             study.gate.charge(self._caller)
-        if envelope := study.grid.envelope_for(self._node, key):
+        if isinstance(request := self._request(key), Request):
+            envelope = request.envelope(self._node)
             pieces = envelope.pieces()
             # The round may close meanwhile, and its checkpoint may then be pruned.
-            while not study.grid.turned_away(self._node, key):
+            while isinstance(request := self._request(key), Request):
                 if await self._send_piece(key, envelope.size, pieces):
                     self._fetched = (key, time.monotonic())
                     return
-        await self._say(Receipt(key, study.grid.turned_away(self._node, key) or Outcome.LATE))
+        await self._say(Receipt(key, request))
         self.news.set()
         study.gate.charge(self._caller)
 
     async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes | memoryview]]) -> bool:
         """Whether it was the last."""
         async with self._study.slots.one():
-            if self._study.grid.turned_away(self._node, key):
+            if isinstance(self._request(key), Outcome):
                 return False
             offset, data = next(pieces)
             await self._say(Piece(key, size, offset, data))
@@ -157,18 +160,18 @@ class Conversation:
 
     async def _take(self, piece: Piece) -> bool:
         """Whether the upload is now whole."""
-        grid, key = self._study.grid, piece.message_id
+        key = piece.message_id
         self._study.events.emit(Kind.RECEIVED, bytes=len(piece.data))
         if piece.offset == 0:
             if self._upload:
                 self._drop_upload()
                 self._study.gate.charge(self._caller)
-            if outcome := grid.turned_away(self._node, key):
-                await self._acknowledge(key, outcome)
-            elif piece.size > grid.largest_answer(self._node):
-                await self._deliver(key, Outcome.TOO_LARGE)
+            if isinstance(request := self._request(key), Outcome):
+                await self._acknowledge(key, request)
+            elif piece.size > request.largest_answer:
+                await self._deliver(key, None)
             else:
-                self._upload = Assembly(grid.spool.path, piece.size)
+                self._upload = Assembly(self._study.mailbox.folder, piece.size)
         # With no upload under way, this is the rest of one that was turned away.
         return self._upload is not None and self._upload.add(piece.offset, piece.data)
 
@@ -177,35 +180,35 @@ class Conversation:
             self._upload.discard()
             self._upload = None
 
-    async def _deliver(self, key: str, upload: Assembly | Outcome) -> None:
-        study = self._study
-        study.gate.annotator(self._caller)
+    async def _deliver(self, key: str, upload: Assembly | None) -> None:
+        """Judge an answer, and wait until the coordinator has stored it. With no `upload`, it was too large."""
+        self._study.gate.annotator(self._caller)
         seconds = time.monotonic() - self._fetched[1] if self._fetched[0] == key else None
 
-        def store() -> Outcome:
-            if isinstance(upload, Outcome):
-                return study.grid.deliver(self._node, key, upload)
-            envelope = upload.finish(durable=True) if upload.is_intact else Outcome.MALFORMED
-            return study.grid.deliver(self._node, key, envelope, is_checked=True)
+        def judged(request: Request) -> Delivery:
+            if upload is None or not upload.is_intact:
+                return Delivery(self.name, self._node, key, Outcome.MALFORMED if upload else Outcome.TOO_LARGE)
+            outcome, reply = request.judge(self._node, path := upload.finish(durable=True), check=False)
+            return Delivery(self.name, self._node, key, outcome, path, reply)
 
-        # From the moment that its answer is stored, a client must wait for what the round loop makes of it.
-        self._acted_at = math.inf
-        outcome = await asyncio.to_thread(store)
-        self._acted_at = study.grid.stir()
-        await self._acknowledge(key, outcome, seconds)
+        if isinstance(verdict := self._request(key), Request):
+            self._study.mailbox.events.put(delivery := await asyncio.to_thread(judged, verdict))
+            verdict = await asyncio.wrap_future(delivery.done) or Outcome.LATE
+        await self._acknowledge(key, verdict, seconds)
 
     async def _acknowledge(self, key: str, outcome: Outcome, seconds: float | None = None) -> None:
         """Tell the operator and the client what an answer came to."""
         events, name = self._study.events, self._caller.name
         was_unasked = outcome in (Outcome.LATE, Outcome.DUPLICATE)
         if was_unasked or outcome in REJECTIONS:
-            text = f"Dropped the answer of {name}: {outcome.meaning}."
-            events.emit(Kind.REJECTED, text, annotator=name, reason=outcome.value)
-        elif outcome != Outcome.STEP:
+            what = "opening" if "-open-" in key else "final score" if key.startswith("final") else "update"
+            events.emit(Kind.REJECTED, outcome.rejection(what, name), annotator=name, reason=outcome.value, answer=what)
+        else:
             text = f"{name} {outcome.meaning}."
             events.emit(Kind.ANSWERED, text, annotator=name, outcome=outcome.value, seconds=seconds)
+        # The notice goes first, so that a client with a receipt knows whether its answer has led to a new request.
+        await self._inform()
         await self._say(Receipt(key, outcome))
-        self.news.set()
         is_repeat, self._answered = self._answered == key, key
         if was_unasked or (is_repeat and not outcome.is_final):
             self._study.gate.charge(self._caller)

@@ -114,9 +114,10 @@ class _Service:
         self._study = study
         self._conversations: set[Conversation] = set()
 
-    def announce(self) -> None:
+    def announce(self, names: frozenset[str] | None = None) -> None:
         for conversation in self._conversations:
-            conversation.news.set()
+            if names is None or conversation.name in names:
+                conversation.news.set()
 
     async def watch_roster(self) -> None:
         seen = None
@@ -170,10 +171,10 @@ class _Service:
 
     async def _hold(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
         with self._study.gate.admitted(caller, hello) as annotator:
-            conversation = Conversation(self._study, caller, annotator.node, send, hello.revision)
+            conversation = Conversation(self._study, caller, annotator.node, send)
             self._conversations.add(conversation)
             try:
-                await conversation.hold(frames)
+                await conversation.hold(hello.key, frames)
             finally:
                 self._conversations.discard(conversation)
 
@@ -208,13 +209,13 @@ def listening(folder: StudyFolder, address: Address, study: Services) -> Iterato
     thread.start()
     loop = started.result()
 
-    def announce() -> None:
-        loop.call_soon_threadsafe(service.announce)
+    def announce(names: frozenset[str] | None) -> None:
+        loop.call_soon_threadsafe(service.announce, names)
 
-    study.stage.announce = announce
+    study.mailbox.announce = announce
     try:
         yield
     finally:
-        study.stage.announce = lambda: None
+        study.mailbox.announce = lambda names: None
         loop.call_soon_threadsafe(stop.set)
         thread.join(10)

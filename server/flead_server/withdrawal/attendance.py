@@ -39,7 +39,7 @@ class Attendance:
 
     def _follow(self, entry: Mapping[str, Any]) -> None:
         match entry["event"]:
-            case Kind.INVITED if entry["annotator"] not in self._invited:
+            case Kind.INVITED if entry["annotator"] not in self._invited and not entry.get("is_helper"):
                 self._invite(entry["annotator"])
             case Kind.REVOKED:
                 self._invited.discard(entry["annotator"])

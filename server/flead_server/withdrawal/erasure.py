@@ -10,8 +10,8 @@ from flead_common.locks import exclusive, is_held
 from flead_common.study.settings import Settings
 from flead_server.events import Kind
 from flead_server.membership.administration import editing, shut_out
+from flead_server.membership.holders import KeyRing
 from flead_server.membership.ledger import Deletion, Ledger, Withdrawal
-from flead_server.membership.mask_keys import MaskKeys
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints, without_final_score
@@ -65,7 +65,8 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
         withdrawal = replace(withdrawal, loss=(loss := influence.loss()))
         (ledger := ledger.put(withdrawal, influence.sampling())).write(folder)
     _delete(folder, settings, loss)
-    MaskKeys.read(folder).forget(withdrawal.name)
+    if folder.holders.exists():
+        KeyRing.read(folder).without(withdrawal.name).write(folder)
     log, number = AuditLog(folder.audit), withdrawal.number
     if not any((entry.get("event"), entry.get("withdrawal")) == (Kind.WITHDRAWN, number) for entry in log.entries()):
         log.note(Kind.WITHDRAWN, annotator=withdrawal.name, withdrawal=number, round=loss.back_to)

@@ -45,7 +45,6 @@ def shortfall(folder: StudyFolder, settings: Settings, name: str) -> Iterator[st
     left = len(Roster(folder.roster).invited().keys() - {name})
     needed, remedy = max(settings.min_annotators, settings.needed_updates), "Invite someone"
     if left >= (FEWEST_IN_A_SUM if settings.privacy == "secure" else 1):
-        keys = "min_annotators and quorum" + " (and secure_threshold)" * bool(settings.secure_threshold)
-        remedy += f", or lower {keys} in study.yaml and restart the server"
+        remedy += ", or lower min_annotators and quorum in study.yaml and restart the server"
     if left < needed:
         yield f"That leaves {counted(left, 'annotator')}, and a round needs {needed}, so the study will wait. {remedy}."

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.words import group_id, message_id
+from flead_common.protocol.words import Outcome, group_id
 from flead_common.study.settings import Settings
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.membership.ledger import Deletion
 from flead_server.membership.roster import Roster
 from flead_server.membership.sampling import Absences, Sampling
@@ -70,14 +71,18 @@ class Influence:
 
     def _answers(self, kept: Record | None) -> list[str]:
         """All of the spool but the others' own updates to the round after `kept`, if that is the open round."""
-        spared = set()
-        if kept and self._settings.privacy == "plain":
-            group = group_id(kept.round + 1, kept.hashes[MODEL], False)
-            others = (each for each in self._everyone.values() if each.is_invited and each.name != self._name)
-            spared = {message_id(group, each.node) for each in others}
-            if (opened := self._spool.open_round(group)) and self._name not in opened.members:
-                spared.add("round")
-        return sorted(path.name for path in self._spool.path.glob("*") if path.stem not in spared)
+        if kept is None:
+            return sorted(path.name for path in self._spool.path.glob("*"))
+        group = group_id(kept.round + 1, kept.hashes[MODEL], False)
+        others = {str(each.node) for each in self._everyone.values() if each.is_invited and each.name != self._name}
+        opened = self._spool.open_round(group)
+        # A plain round opens anew, as it would have without them. Masked uploads need the round that they are for.
+        stands = opened is not None and (self._name not in opened.members or self._settings.privacy == "secure")
+
+        def is_spared(key: str) -> bool:
+            return stands if key in ("round", "close") else key.startswith(group) and key.rpartition("-")[2] in others
+
+        return sorted(path.name for path in self._spool.path.glob("*") if not is_spared(path.stem))
 
     def loss(self) -> Deletion:
         back_to = self._back_to()
@@ -93,8 +98,18 @@ class Influence:
         answers = self._answers(kept.get(self._completed))
         return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers)
 
+    def _always_asked(self) -> set[str]:
+        """Where the rounds do not run again as they did, whoever has sent an update is in all of them.
+
+        A study with texts may run fewer rounds than before, so the one that a latecomer was in may never come.
+        """
+        if not RoundPolicy(self._settings).takes_newcomers:
+            return set()
+        sent = {key.rpartition("-")[2] for key, outcome in self._spool.outcomes().items() if outcome == Outcome.UPDATE}
+        return {name for name, each in self._everyone.items() if name in self._first_rounds or str(each.node) in sent}
+
     def sampling(self) -> Sampling:
-        others = frozenset(self._everyone) - {self._name}
+        others = frozenset(self._everyone) - {self._name} - self._always_asked()
         repeats = {
             number: Absences(others - this.pool - this.missed, others & this.missed)
             for number, this in self._attendance.rounds.items()

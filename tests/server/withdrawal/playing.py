@@ -4,6 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from flead_server.rounds.gathering import Gathering
+from flead_server.rounds.in_clear import InClear
+from flead_server.transport.outbox import Outbox
+from flead_server.waiting import Waiter
 
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.messages import Answer, Instruction
@@ -15,14 +19,10 @@ from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
-from flead_server.rounds.gathering import Gathering
-from flead_server.rounds.in_clear import InClear
 from flead_server.rounds.loop import Rounds
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.spool import Spool
-from flead_server.transport.outbox import Outbox
-from flead_server.waiting import Waiter
 
 
 class Stop(Exception):

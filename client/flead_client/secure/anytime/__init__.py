@@ -1,1 +1,0 @@
-"""The annotator's side of `secure_sum: anytime`."""

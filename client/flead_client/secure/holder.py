@@ -1,0 +1,109 @@
+"""A key holder's part of a secure sum: its key, and the durable record of every list that it has opened."""
+
+import json
+import random
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from flwr.app import Message
+
+from flead_client.state import StateFolder
+from flead_common.errors import OutsideTerms, UserError
+from flead_common.files import new_folder, write_file
+from flead_common.protocol.messages import reply_with
+from flead_common.protocol.words import Malformed
+from flead_common.secure.masking import WORD, Slot, add_mask, unseal
+from flead_common.secure.messages import Opening, SumList, openings_content, read_lists
+from flead_common.secure.noise import discrete_gaussian
+from flead_common.seeds import digest
+from flead_common.study import records
+from flead_common.study.settings import FEWEST_IN_A_SUM
+
+_LONGEST_SLOT = 2**31
+
+
+@dataclass(frozen=True)
+class _Opened:
+    list: SumList
+    noise: tuple[int, ...]
+    """It is drawn once. A second answer with other noise would let the server average it away."""
+
+
+class KeyHolder:
+    """Every client of a secure study has a key, since any may be chosen. The operator has seen only the kit's key.
+
+    The key and the record share a folder, so that nobody deletes the record and keeps the key.
+    """
+
+    def __init__(self, study: str, state: StateFolder, *, renew: bool = False) -> None:
+        self._study, self._folder = study, state.path / "holder"
+        path = self._folder / "private.key"
+        if renew or not path.exists() or path.stat().st_size != 32:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            with new_folder(self._folder) as folder:
+                write_file(folder / path.name, X25519PrivateKey.generate().private_bytes_raw(), private=True)
+        self._key = X25519PrivateKey.from_private_bytes(path.read_bytes())
+        self.public_key = self._key.public_key().public_bytes_raw().hex()
+
+    def answer(self, message: Message) -> Message:
+        try:
+            lists = read_lists(message)
+        except Malformed as error:
+            raise OutsideTerms(f"{error}.") from None
+        openings = {purpose: opening for purpose, each in lists.items() if (opening := self.open(each))}
+        return reply_with(openings_content(openings), message)
+
+    def open(self, asked: SumList) -> Opening | None:
+        """The total of a list's masks, less the noise. None if fewer than three of its seeds can be read.
+
+        If a sender's slot was in an earlier list, the answer is for that list, and is the same bytes as it was then.
+        """
+        slot = asked.slot
+        if len(asked.entries) < FEWEST_IN_A_SUM:
+            raise OutsideTerms(f"it asks to open a sum of fewer than {FEWEST_IN_A_SUM} annotators.")
+        are_runs = all(count >= 0 and 0 <= sigma < 2**56 for count, sigma in slot.noise)
+        if not (are_runs and sum(count for count, _ in slot.noise) <= slot.length <= _LONGEST_SLOT):
+            raise OutsideTerms("it asks to open a sum of an impossible length, or with impossible noise.")
+        path = self._folder / f"{digest(slot.name)[:32]}.json"
+        earlier = self._read(path)
+        if opened := next((each for each in earlier if each.list.entries.keys() & asked.entries.keys()), None):
+            return self._total(opened, self._seeds(opened.list))
+        if len(seeds := self._seeds(asked)) < FEWEST_IN_A_SUM:
+            return None
+        opened = _Opened(SumList(slot, {name: asked.entries[name] for name in seeds}), _draw_noise(slot))
+        write_file(path, json.dumps([asdict(each) for each in [*earlier, opened]]).encode(), private=True)
+        return self._total(opened, seeds)
+
+    def _read(self, path: Path) -> list[_Opened]:
+        try:
+            return records.load(list[_Opened], json.loads(path.read_bytes())) if path.exists() else []
+        except (ValueError, TypeError):
+            raise UserError(
+                f"{path} is damaged. It keeps a sum from being opened twice. Start once with --take-over, which makes "
+                "a new key."
+            ) from None
+
+    def _seeds(self, listed: SumList) -> dict[str, bytes]:
+        """One that cannot be read is left out, so that a faulty upload costs only its sender."""
+        seeds = (
+            (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name)))
+            for name, entry in listed.entries.items()
+        )
+        return {name: seed for name, seed in seeds if seed}
+
+    def _total(self, opened: _Opened, seeds: Mapping[str, bytes]) -> Opening:
+        words = np.zeros(opened.list.slot.length, WORD)
+        for seed in seeds.values():
+            add_mask(words, seed)
+        words[: len(opened.noise)] -= np.array(opened.noise, "<i8").view(WORD)
+        return Opening({name: entry.upload for name, entry in opened.list.entries.items()}, words.data.cast("B"))
+
+
+def _draw_noise(slot: Slot) -> tuple[int, ...]:
+    """Each holder adds all of it, so that one honest holder is enough."""
+    rng = random.SystemRandom()
+    return tuple(discrete_gaussian(sigma**2, rng) for count, sigma in slot.noise for _ in range(count))

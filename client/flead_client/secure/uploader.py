@@ -1,0 +1,145 @@
+"""An annotator's part of a secure sum: one masked upload for each round.
+
+Two sums that differ in one sender give that sender away, if the others added the same values to both. A holder's record
+prevents that for as long as the holder stays. The client's own record here prevents it when holders or slots change.
+"""
+
+import hashlib
+import json
+import random
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+from flwr.app import Message
+
+from flead_client.labelling import Labels, assigned
+from flead_client.state import StateFolder
+from flead_client.training.annotator import Annotator
+from flead_common.averaging.mean import share_of
+from flead_common.errors import OutsideTerms, UserError
+from flead_common.files import write_file
+from flead_common.protocol.messages import Answer, Instruction, Summing, reply_with
+from flead_common.protocol.screening import screen_answer
+from flead_common.protocol.words import Outcome
+from flead_common.secure.masking import SEED_SIZE, OutOfRange, Slot, Words, add_mask, is_public_key, seal, to_words
+from flead_common.secure.messages import Masked, Purpose, slots_of, upload_content
+from flead_common.secure.summands import update_summand
+from flead_common.study import records
+from flead_common.study.kit import Terms
+from flead_common.study.settings import MOST_HOLDERS
+from flead_common.weights import Weights, spans
+
+
+@dataclass(frozen=True)
+class Sealing:
+    """How scores or a ballot were last sent. They have no randomness to renew, so they may enter one sum only."""
+
+    slot: str
+    holders: list[list[str]]
+    """The keys of every set of holders that they have ever been sealed to."""
+    values: str = ""
+    """A hash of them. The same values for the same holders go as the same bytes."""
+    seeds: list[str] = field(default_factory=list)
+    sealed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sent:
+    """`sent.json`. It is written before anything leaves. A mark names what values came from, such as a round."""
+
+    updates: dict[str, list[str]] = field(default_factory=dict)
+    """The slots of the updates that were sent under each mark."""
+    sealings: dict[str, Sealing] = field(default_factory=dict)
+
+
+def _model_hash(weights: Weights) -> str:
+    """It is worked out here, since the server could give the same weights any name."""
+    hashed = hashlib.sha256()
+    for span in spans(weights.layout):
+        hashed.update(weights.block(span).data)
+    return hashed.hexdigest()[:24]
+
+
+def _checked(secure: Summing | None, terms: Terms) -> Summing:
+    if secure is None:
+        raise OutsideTerms("it asks for your own update or scores, and the kit allows only a secure sum.")
+    keys = secure.keys
+    if not 0 < len(secure.holders) == len(keys) == len(set(keys)) <= MOST_HOLDERS or not all(map(is_public_key, keys)):
+        raise OutsideTerms("its list of key holders is malformed, or has a key that hides nothing.")
+    if secure.ballot_length > terms.open_sample * (len(terms.labels) + 1):
+        raise OutsideTerms("it asks for votes on more texts than the kit's open sample.")
+    return secure
+
+
+def _masked(words: Words, seeds: Sequence[bytes], sealed: list[bytes]) -> Masked:
+    for seed in seeds:
+        add_mask(words, seed)
+    return Masked(sealed, words.data.cast("B"))
+
+
+class Uploader:
+    def __init__(
+        self, annotator: Annotator, state: StateFolder, labels: Labels, tell_holders: Callable[[Sequence[str]], None]
+    ) -> None:
+        self._annotator, self._share, self._tell_holders = annotator, assigned(labels), tell_holders
+        self._path = state.path / "sent.json"
+        try:
+            self._sent = records.load(Sent, json.loads(self._path.read_bytes())) if self._path.exists() else Sent()
+        except (ValueError, TypeError):
+            raise UserError(
+                f"{self._path} is damaged. It keeps your work from entering two sums. Restore it from a backup if you "
+                "can, and otherwise delete it."
+            ) from None
+
+    def respond(self, message: Message) -> Message:
+        asked, terms = Instruction.read(message), self._annotator.terms
+        secure, model = _checked(asked.secure, terms), _model_hash(asked.weights)
+        self._tell_holders(secure.holders)
+        slots, parts = slots_of(asked, terms), {}
+        marks = [f"round-{asked.round}", f"update-of-{model}", *["closed-form"] * asked.is_closed_form]
+        earlier = {slot for mark in marks for slot in self._sent.updates.get(mark, ())}
+        is_repeat = secure.is_repeat or (not asked.is_final and bool(earlier - {slots[Purpose.UPDATE].name}))
+        answer = self._annotator.answer(asked, random.SystemRandom() if is_repeat else None)
+        if not (outcome := screen_answer(answer, asked, secure.max_update_norm, terms)).is_final:
+            return Answer(outcome).reply_to(message)
+        if answer.weights is not None:
+            try:
+                words = to_words(
+                    update_summand(answer.weights, asked.origin, share_of(answer.examples, secure.weighting))
+                )
+            except OutOfRange:
+                return Answer(Outcome.OUT_OF_RANGE).reply_to(message)
+            parts[Purpose.UPDATE] = _masked(words, *self._draw_seeds(slot := slots[Purpose.UPDATE], secure))
+            self._sent.updates.update({mark: sorted({*self._sent.updates.get(mark, ()), slot.name}) for mark in marks})
+        votes = self._share.tally(secure.ballot) if self._share and secure.ballot and secure.wants_ballot else None
+        scores = answer.sums.to_vector(terms.counted_classes) if answer.sums.labels else None
+        for purpose, mark, values in [
+            (Purpose.SCORES, f"scores-of-{model}", scores),
+            (Purpose.BALLOT, "ballot", votes),
+        ]:
+            if values is not None and values.size == slots[purpose].length:
+                words = to_words(values.astype(np.float64))
+                if part := self._for_one_sum(mark, slots[purpose], words, secure):
+                    parts[purpose] = part
+        write_file(self._path, json.dumps(asdict(self._sent)).encode(), private=True)
+        return reply_with(upload_content(parts), message)
+
+    def _draw_seeds(self, slot: Slot, secure: Summing) -> tuple[list[bytes], list[bytes]]:
+        """A fresh seed for each holder, and the same sealed."""
+        seeds = [secrets.token_bytes(SEED_SIZE) for _ in secure.keys]
+        context = slot.context(self._annotator.terms.study, self._annotator.name)
+        return seeds, [seal(seed, key, context) for seed, key in zip(seeds, secure.keys, strict=True)]
+
+    def _for_one_sum(self, mark: str, slot: Slot, words: Words, secure: Summing) -> Masked | None:
+        """None unless, for each time that these were sent before, a present holder would know of their opening."""
+        keys, values = list(secure.keys), hashlib.sha256(words.data).hexdigest()
+        last = self._sent.sealings.get(mark, Sealing(slot.name, []))
+        if last.slot != slot.name or any(set(former).isdisjoint(keys) for former in last.holders):
+            return None
+        if (last.holders[-1:], last.values) != ([keys], values):
+            seeds, sealed = ([each.hex() for each in drawn] for drawn in self._draw_seeds(slot, secure))
+            holders = [*(former for former in last.holders if former != keys), keys]
+            last = self._sent.sealings[mark] = Sealing(slot.name, holders, values, seeds, sealed)
+        return _masked(words, list(map(bytes.fromhex, last.seeds)), list(map(bytes.fromhex, last.sealed)))

@@ -1,0 +1,100 @@
+"""Masks that only key holders can take off a sum, in the shape of the IETF's DAP (draft-ietf-ppm-dap).
+
+An annotator draws a seed s_h for each holder h, seals it to h, and sends, modulo 2**64,
+
+    y = x + sum(G(s_h) for each holder h)
+
+G is the key stream of AES-256-CTR. A holder answers for a list of uploads with sum(G(s_h)) - noise, so the uploads'
+total less the holders' answers is sum(x) + noise.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import hpke
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+from flead_common.study.settings import MOST_IN_A_SUM
+
+Reals = NDArray[np.float64]
+Words = NDArray[np.uint64]
+WORD = np.dtype("<u8")
+RESOLUTION = 2.0**-28
+"""Values travel as whole multiples of this."""
+SEED_SIZE = 32
+SEALED_SIZE = 32 + SEED_SIZE + 16
+"""HPKE's encapsulated key, the seed and its tag."""
+_SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_128_GCM)
+_ZEROS = memoryview(bytes(2**17))
+"""A mask is made this many bytes at a time, which stay in the processor's cache."""
+
+
+class OutOfRange(ValueError):
+    """A value that is not finite, or so large that a sum of its like could wrap around."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What an upload is for, such as one round's update. A holder opens each person's slot in one sum at most."""
+
+    name: str
+    length: int
+    noise: tuple[tuple[int, int], ...] = ()
+    """Runs of values from the first on: how many, and the standard deviation that each holder adds, in words."""
+
+    def context(self, study: str, sender: str) -> bytes:
+        """HPKE's `info`. A seed opens only for the study, sender, slot and noise that its sender meant."""
+        return json.dumps(["flead seed 1", study, sender, self.name, self.length, self.noise]).encode()
+
+
+def to_words(values: Reals) -> Words:
+    """Nothing is clipped: a value that is out of range raises `OutOfRange`."""
+    if not np.abs(values).max(initial=0) < 2**62 * RESOLUTION / MOST_IN_A_SUM:
+        raise OutOfRange
+    return np.rint(values / RESOLUTION).astype("<i8").view(WORD)
+
+
+def from_words(total: Words) -> Reals:
+    return total.view("<i8").astype(np.float64) * RESOLUTION
+
+
+def add_mask(words: Words, seed: bytes) -> None:
+    """Add G(seed) in place. A seed masks one vector, so the counter can start at 0."""
+    stream = Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor()
+    for first in range(0, len(words), step := len(_ZEROS) // WORD.itemsize):
+        part = words[first : first + step]
+        part += np.frombuffer(stream.update(_ZEROS[: part.nbytes]), WORD)
+
+
+def seal(seed: bytes, key: str, context: bytes) -> bytes:
+    """`key` is a holder's public key, in hexadecimal."""
+    return _SUITE.encrypt(seed, X25519PublicKey.from_public_bytes(bytes.fromhex(key)), info=context)
+
+
+def unseal(sealed: str, key: X25519PrivateKey, context: bytes) -> bytes | None:
+    """None unless `sealed` is, in hexadecimal, a seed that was sealed to this key, for this context."""
+    try:
+        seed = _SUITE.decrypt(bytes.fromhex(sealed), key, info=context)
+    except (InvalidTag, ValueError):
+        return None
+    return seed if len(seed) == SEED_SIZE else None
+
+
+def upload_id(sealed: Sequence[bytes]) -> str:
+    """The hash of an upload's sealed seeds. They determine its masks, so the masked values need no hashing."""
+    return hashlib.sha256(b"".join(sealed)).hexdigest()[:32]
+
+
+def is_public_key(key: str) -> bool:
+    """Whether seeds can be sealed to it. A point of small order would give every sender the same secret."""
+    try:
+        X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(key)))
+    except ValueError:
+        return False
+    return bytes.fromhex(key).hex() == key

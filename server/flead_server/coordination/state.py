@@ -1,0 +1,203 @@
+"""An immutable snapshot of one round. `transitions` has the table by which one snapshot follows another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from flead_common.protocol.words import Outcome, State, attempt_group
+from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_server.coordination.policy import RoundPolicy
+from flead_server.storage.spool import Holder, OpenRound
+
+Names = frozenset[str]
+Lists = Mapping[str, Mapping[str, str]]
+"""For each part of the uploads (update, scores, ballot): the id of each sender's upload."""
+FINAL_WAIT_WHILE_CONNECTED = 600.0
+HOLDER_PATIENCE = 3 * 86400.0
+"""A new key holder costs everyone another upload, so a missing one gets this long even under a shorter deadline."""
+
+
+class Phase(StrEnum):
+    PENDING = "pending"
+    """It waits for enough invitations, or for `round_interval`."""
+    COLLECTING = "collecting"
+    OPENING = "opening"
+    """The list of uploads is fixed, and the key holders are asked to open their sum."""
+    COMPLETE = "complete"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """All that a round depends on, besides its answers."""
+
+    now: float
+    invited: Mapping[str, int]
+    """Each annotator's node."""
+    holders: tuple[Holder, ...] = ()
+    """Empty until all of them have registered a key."""
+    online: Names = frozenset()
+    arrived: Names = frozenset()
+    """They have connected, and have not answered since."""
+    hold: str = ""
+    """Why no round may open or close. Usually empty."""
+    has_labels: bool = True
+    """Whether anyone is known to have labelled."""
+    closed_at: float = 0.0
+    """When the operator last ran 'flead close' for this round."""
+
+
+@dataclass(frozen=True)
+class RoundState:
+    policy: RoundPolicy
+    number: int
+    round: OpenRound
+    """The part that is stored."""
+    conditions: Conditions
+    is_final: bool = False
+    """The last exchange, in which the model of round `number` is only scored."""
+    phase: Phase = Phase.PENDING
+    not_before: float = 0.0
+    answers: Mapping[str, Outcome] = field(default_factory=dict)
+    uploads: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Under `secure`, by sender: the id of each part of their upload."""
+    openings: Mapping[str, Lists] = field(default_factory=dict)
+    """By key holder: the lists that they have answered for."""
+    setback: str = ""
+    """Why the round last had to start again."""
+
+    @property
+    def is_secure(self) -> bool:
+        return self.policy.settings.privacy == "secure"
+
+    @property
+    def completed(self) -> int:
+        """The last completed round."""
+        return self.number if self.is_final else self.number - 1
+
+    @cached_property
+    def group(self) -> str:
+        """That of the present instruction."""
+        keys = [holder.key for holder in self.round.holders]
+        return attempt_group(self.round.group, self.round.run, keys) if self.is_secure else self.round.group
+
+    @property
+    def state(self) -> State:
+        """As annotators and the operator are told it."""
+        if self.phase == Phase.COMPLETE:
+            return State.SCORING if self.is_final else State.AVERAGING
+        if self.conditions.hold:
+            return State.PAUSED
+        if self.phase == Phase.PENDING and not self.is_final:
+            return State.BETWEEN_ROUNDS if self.has_enough_invited else State.WAITING_FOR_ANNOTATORS
+        return State.SCORING if self.is_final else State.TRAINING
+
+    @property
+    def has_enough_invited(self) -> bool:
+        return self.is_final or len(self.conditions.invited) >= self.policy.settings.needed_to_open
+
+    @cached_property
+    def members(self) -> Names:
+        """Without those who have been revoked since they were asked."""
+        return frozenset(self.conditions.invited.keys() & self.round.members)
+
+    @property
+    def is_asking(self) -> bool:
+        """Whether members can answer. Nothing can be masked until the holders' keys are known."""
+        return self.phase == Phase.COLLECTING and (bool(self.round.holders) or not self.is_secure)
+
+    @cached_property
+    def counted(self) -> Names:
+        """Those whose answer stands."""
+        return frozenset(name for name, outcome in self.answers.items() if outcome.is_final)
+
+    @cached_property
+    def expected(self) -> Names:
+        """Members who have not answered, or have said that they are still labelling."""
+        return self.members - {name for name, outcome in self.answers.items() if outcome != Outcome.LABELLING}
+
+    @property
+    def is_closed(self) -> bool:
+        """By 'flead close'."""
+        return self.conditions.closed_at >= self.round.opened_at > 0
+
+    @property
+    def quorum(self) -> int:
+        return self.policy.settings.fewest_in_a_sum if self.is_closed else self.policy.quorum(self.conditions.invited)
+
+    def _final_due(self, awaited: Names) -> float:
+        """The last exchange waits briefly for those who are offline, and longer for those who are at work."""
+        at_work = FINAL_WAIT_WHILE_CONNECTED if awaited & self.conditions.online else 0
+        return self.round.opened_at + max(self.policy.settings.final_wait, at_work)
+
+    @property
+    def due(self) -> float | None:
+        """When the round stops waiting for those who have not answered."""
+        if self.is_final:
+            return self._final_due(self.unopened if self.phase == Phase.OPENING else self.expected)
+        return self.policy.due(self.round.labelled_at)
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.is_closed or (self.due is not None and self.conditions.now >= self.due)
+
+    @cached_property
+    def awaited(self) -> Names:
+        """The members whom the round waits for, once it has its quorum.
+
+        Those whose uploads a restart has voided came in time, so they get one more `deadline` to send again.
+        """
+        if not self.is_overdue:
+            return self.expected
+        due = self.policy.due(restarted_at := self.round.restarted_at)
+        is_over = self.is_final or self.conditions.closed_at > restarted_at or (due and self.conditions.now >= due)
+        return frozenset() if is_over else self.expected.intersection(self.round.resenders)
+
+    @property
+    def may_close(self) -> bool:
+        return not self.awaited and (self.is_final or len(self.counted) >= self.quorum)
+
+    @cached_property
+    def unopened(self) -> Names:
+        """The key holders whose opening the round has yet to get."""
+        return frozenset(holder.name for holder in self.round.holders) - self.openings.keys()
+
+    @cached_property
+    def awaited_holders(self) -> Names:
+        """The key holders who alone keep the round from closing.
+
+        The list is fixed only once a holder is there to take it, so that an upload is in time until then. A holder
+        who is also a member must come anyway, and so is never left out for being late.
+        """
+        if self.phase == Phase.OPENING:
+            return self.unopened
+        if self.phase != Phase.COLLECTING or not self.may_close or self.is_final:
+            return frozenset()
+        heard = self.counted | (self.answers.keys() - self.conditions.arrived)
+        if unheard := (self.unopened & self.members) - heard:
+            return unheard
+        return frozenset() if self.unopened & self.conditions.online else self.unopened
+
+    @property
+    def vanished(self) -> Names:
+        """Key holders who have kept a round with a deadline waiting for so long that others should take over."""
+        deadline, since = self.policy.settings.deadline, self.round.ready_at
+        if deadline is None or since is None or self.conditions.now < since + max(deadline, HOLDER_PATIENCE):
+            return frozenset()
+        return self.awaited_holders - self.conditions.online
+
+    @cached_property
+    def lists(self) -> Lists:
+        """What the holders are asked to open. A part that fewer than three have sent stays shut."""
+        lists: dict[str, dict[str, str]] = {}
+        for name in self.round.listed:
+            for part, upload in self.uploads.get(name, {}).items():
+                lists.setdefault(part, {})[name] = upload
+        return {part: each for part, each in lists.items() if len(each) >= FEWEST_IN_A_SUM}
+
+    def opened(self, part: str) -> tuple[str, ...]:
+        """The senders of a part's sum, if all holders have answered for one list whose uploads are all here."""
+        first, *others = [lists.get(part, {}) for lists in self.openings.values()] or [{}]
+        is_here = all(self.uploads.get(name, {}).get(part) == upload for name, upload in first.items())
+        is_open = not self.unopened and is_here and all(each == first for each in others)
+        return tuple(sorted(first)) if is_open and len(first) >= FEWEST_IN_A_SUM else ()

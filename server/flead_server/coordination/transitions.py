@@ -1,0 +1,187 @@
+"""How a round moves on: the events that reach it, and the table of its transitions. All of it is pure."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from flead_common.protocol.words import Outcome
+from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_server.coordination.state import Conditions, Lists, Phase, RoundState
+
+_LONGEST_PAUSE = 300.0
+
+
+@dataclass(frozen=True)
+class Answered:
+    name: str
+    outcome: Outcome
+    uploads: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Opened:
+    holder: str
+    lists: Lists
+
+
+RoundEvent = Answered | Opened | Conditions
+
+
+def apply(state: RoundState, event: RoundEvent) -> RoundState:
+    """Take note of an event. `settle` then acts on it."""
+    match event:
+        case Answered(name, outcome, uploads):
+            sent = {**state.uploads, name: uploads} if uploads else state.uploads
+            return replace(state, answers={**state.answers, name: outcome}, uploads=sent)
+        case Opened(holder, lists):
+            return replace(state, openings={**state.openings, holder: lists})
+    state, before = replace(state, conditions=event), state.conditions.invited
+    if state.phase != Phase.COLLECTING or event.invited == before:
+        return state
+    # What a revoked kit sent is dropped, unless the holders may have its list already.
+    kept = {name: each for name, each in state.answers.items() if event.invited.get(name) == before.get(name)}
+    return replace(state, answers=kept, uploads={name: each for name, each in state.uploads.items() if name in kept})
+
+
+def _stored(state: RoundState, **changes: Any) -> RoundState:
+    return replace(state, round=replace(state.round, **changes))
+
+
+def _may_open(state: RoundState) -> bool:
+    return not state.conditions.hold and state.has_enough_invited and state.conditions.now >= state.not_before
+
+
+def _open(state: RoundState) -> RoundState:
+    if not state.round.opened_at:
+        choose = state.policy.scorers if state.is_final else state.policy.members
+        members = tuple(choose(state.conditions.invited, state.number))
+        state = _stored(state, opened_at=state.conditions.now, members=members)
+    return replace(state, phase=Phase.COLLECTING)
+
+
+def restart(state: RoundState, why: str, *, is_fault: bool = True) -> RoundState:
+    """Void the uploads and ask for new ones. The round keeps its members and its deadline.
+
+    A list that holders may have seen spends its slot, so the next uploads are for a new run. After a fault each run
+    waits longer, since a faulty client would spoil the next one too.
+    """
+    old, now = state.round, state.conditions.now
+    run = old.run + bool(old.listed)
+    if state.counted:
+        old = replace(old, restarted_at=now, resenders=tuple(sorted(state.counted.union(old.resenders))))
+    return replace(
+        state,
+        round=replace(old, run=run, holders=state.conditions.holders, listed={}, ready_at=None),
+        phase=Phase.PENDING,
+        not_before=now + min(2.0 ** min(run, 9), _LONGEST_PAUSE) if is_fault and run > 1 else 0.0,
+        answers={},
+        uploads={},
+        openings={},
+        setback=why,
+    )
+
+
+def _have_holders_changed(state: RoundState) -> bool:
+    return state.conditions.holders != state.round.holders
+
+
+def _take_new_holders(state: RoundState) -> RoundState:
+    return restart(state, "its key holders have changed, or one of them has a new key", is_fault=False)
+
+
+def _newcomers(state: RoundState) -> list[str]:
+    if state.is_final:
+        return []
+    policy, now, members = state.policy, state.conditions, state.round.members
+    joined = policy.newcomers(now.invited, state.number, members, now.online)
+    return joined or policy.reserves(now.invited, state.number, members, len(state.expected) + len(state.counted))
+
+
+def _add_members(state: RoundState) -> RoundState:
+    return _stored(state, members=(*state.round.members, *_newcomers(state)))
+
+
+def _has_first_labels(state: RoundState) -> bool:
+    return state.round.labelled_at is None and (state.conditions.has_labels or bool(state.counted))
+
+
+def _start_deadline(state: RoundState) -> RoundState:
+    return _stored(state, labelled_at=state.conditions.now)
+
+
+def _is_ready_unnoted(state: RoundState) -> bool:
+    return bool(state.awaited_holders) == (state.round.ready_at is None)
+
+
+def _note_readiness(state: RoundState) -> RoundState:
+    return _stored(state, ready_at=state.conditions.now if state.awaited_holders else None)
+
+
+def _needs_no_opening(state: RoundState) -> bool:
+    has_nothing_to_open = not state.is_secure or len(state.counted) < FEWEST_IN_A_SUM
+    return not state.conditions.hold and state.may_close and has_nothing_to_open
+
+
+def _may_list(state: RoundState) -> bool:
+    return not state.conditions.hold and state.may_close and not state.awaited_holders
+
+
+def _fix_list(state: RoundState) -> RoundState:
+    listed = {name: state.conditions.invited[name] for name in sorted(state.counted)}
+    return _stored(replace(state, phase=Phase.OPENING), listed=listed, ready_at=state.conditions.now)
+
+
+def _lacks_an_upload(state: RoundState) -> bool:
+    return not state.uploads.keys() >= state.round.listed.keys()
+
+
+def _replace_lost_list(state: RoundState) -> RoundState:
+    return restart(state, "an upload on its list is withdrawn or lost", is_fault=False)
+
+
+def _is_opened(state: RoundState) -> bool:
+    """The last exchange is not worth a second try, or a long wait: a study can end without those scores."""
+    is_over = (not state.unopened or state.is_overdue) if state.is_final else bool(state.opened("update"))
+    return not state.conditions.hold and is_over
+
+
+def _cannot_be_opened(state: RoundState) -> bool:
+    return not (state.is_final or state.unopened or state.opened("update"))
+
+
+def _replace_spent_list(state: RoundState) -> RoundState:
+    why = "its key holders cannot open these uploads: they have opened others for this round, or a client is at fault"
+    return restart(state, why)
+
+
+def _complete(state: RoundState) -> RoundState:
+    return replace(state, phase=Phase.COMPLETE)
+
+
+class Transition(NamedTuple):
+    phase: Phase
+    when: Callable[[RoundState], bool]
+    then: Callable[[RoundState], RoundState]
+
+
+TRANSITIONS = (
+    Transition(Phase.PENDING, _may_open, _open),
+    Transition(Phase.COLLECTING, _have_holders_changed, _take_new_holders),
+    Transition(Phase.COLLECTING, lambda state: bool(_newcomers(state)), _add_members),
+    Transition(Phase.COLLECTING, _has_first_labels, _start_deadline),
+    Transition(Phase.COLLECTING, _needs_no_opening, _complete),
+    Transition(Phase.COLLECTING, _may_list, _fix_list),
+    Transition(Phase.COLLECTING, _is_ready_unnoted, _note_readiness),
+    Transition(Phase.OPENING, _is_opened, _complete),
+    Transition(Phase.OPENING, _cannot_be_opened, _replace_spent_list),
+    Transition(Phase.OPENING, _lacks_an_upload, _replace_lost_list),
+    Transition(Phase.OPENING, lambda state: bool(state.unopened) and _have_holders_changed(state), _take_new_holders),
+)
+"""The first row that applies is taken. docs/architecture.md has the same table in words."""
+
+
+def settle(state: RoundState) -> RoundState:
+    """Take transitions until none applies."""
+    while taken := next((row for row in TRANSITIONS if row.phase == state.phase and row.when(state)), None):
+        state = taken.then(state)
+    return state

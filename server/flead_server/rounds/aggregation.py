@@ -1,0 +1,228 @@
+"""How the answers that the network brings become one sum: in clear, or masked and opened by the key holders."""
+
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Protocol
+
+import numpy as np
+from flwr.app import Message, MessageType
+
+from flead_common.averaging.mean import mean_block, share_of
+from flead_common.protocol.messages import Answer, Instruction, Summing
+from flead_common.protocol.screening import MOST_ITEMS, screen_answer
+from flead_common.protocol.words import Outcome, opening_group
+from flead_common.scoring.noised import estimate_sums
+from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Slot, from_words, upload_id
+from flead_common.secure.messages import (
+    ListEntry,
+    Masked,
+    Opening,
+    Purpose,
+    SumList,
+    lists_content,
+    read_openings,
+    read_upload,
+    slots_of,
+)
+from flead_common.secure.summands import mean_of
+from flead_common.seeds import digest
+from flead_common.study.settings import Settings
+from flead_common.weights import Source
+from flead_server.coordination.state import RoundState
+from flead_server.coordination.transitions import Answered, Opened
+from flead_server.events import Events
+from flead_server.rounds.coordinator import Collected, ImpossibleSum
+from flead_server.storage.disk_full import retry_while_disk_is_full
+from flead_server.storage.history import CurvePoint
+from flead_server.transport.mailbox import Request
+
+_READ_AHEAD = 2**16
+_INDEX_ROOM = 1024
+"""For each sender, in a holder's answer."""
+
+
+class OpenVotes(Protocol):
+    """The votes on an open sample, which travel beside the updates."""
+
+    def ballot(self) -> tuple[str, int] | None:
+        """Its id and length."""
+
+    def is_wanted(self) -> bool: ...
+
+    def receive(self, total: Reals, members: Sized) -> None: ...
+
+
+class PlainAggregation:
+    """One attempt at a round under `privacy: plain`. The server has each update, and adds them up itself."""
+
+    def __init__(self, asked: Instruction, settings: Settings) -> None:
+        self.asked, self._settings = asked, settings
+        self._answers: dict[str, Answer] = {}
+
+    @cached_property
+    def instruction(self) -> Request:
+        return Request(self.asked.group, self.asked.kind, self.asked.content(), self._screen)
+
+    def _screen(self, reply: Message) -> Outcome:
+        return screen_answer(Answer.read(reply), self.asked, self._settings.max_update_norm, self._settings)
+
+    @property
+    def has_uploads(self) -> bool:
+        return bool(self._answers)
+
+    def lists(self, state: RoundState) -> Mapping[str, Request]:
+        return {}
+
+    def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
+        """Keep a reply that has passed its screening."""
+        self._answers[name] = Answer.read(reply)
+        return Answered(name, outcome)
+
+    def collected(self, state: RoundState) -> Collected:
+        answers = {name: self._answers[name] for name in sorted(state.counted)}
+        updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
+        shares = {name: share_of(answers[name].examples, self._settings.weighting) for name in updates}
+        point = CurvePoint.of(state.completed, {name: answer.sums for name, answer in answers.items()})
+        return Collected(tuple(updates), partial(mean_block, updates, shares), point)
+
+
+def secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes | None, has_summed: bool) -> Instruction:
+    """`has_summed` says whether key holders have been sent a list of any round before."""
+    settings, holders, run = state.policy.settings, state.round.holders, state.round.run
+    ballot, length = (votes.ballot() if votes else None) or (None, 0)
+    summing = Summing(
+        tuple(each.name for each in holders),
+        tuple(each.key for each in holders),
+        run,
+        run > 0 or (asked.is_closed_form and has_summed),
+        settings.weighting,
+        settings.max_update_norm,
+        ballot,
+        length,
+        wants_ballot=bool(ballot and votes and votes.is_wanted()),
+    )
+    return replace(asked, secure=summing)
+
+
+@dataclass
+class SecureAggregation:
+    """One attempt at a round under `privacy: secure`. Uploads and openings stay on disk, and are read in blocks."""
+
+    asked: Instruction
+    settings: Settings
+    votes: OpenVotes | None
+    events: Events
+
+    def __post_init__(self) -> None:
+        self._slots: Mapping[Purpose, Slot] = slots_of(self.asked, self.settings)
+        self._size = WORD.itemsize * sum(slot.length for slot in self._slots.values())
+        self._uploads: dict[str, Mapping[Purpose, Masked]] = {}
+        self._openings: dict[str, Mapping[Purpose, Opening]] = {}
+        self._lists: dict[str, Request] = {}
+
+    @cached_property
+    def instruction(self) -> Request:
+        return Request(self.asked.group, self.asked.kind, self.asked.content(), self._screen_upload, self._size)
+
+    @property
+    def has_uploads(self) -> bool:
+        return bool(self._uploads)
+
+    def _fits(self, purpose: Purpose, words: Sized) -> bool:
+        return purpose in self._slots and len(words) == WORD.itemsize * self._slots[purpose].length
+
+    def _screen_upload(self, reply: Message) -> Outcome:
+        """Only its form can be judged. Its sender has screened the values."""
+        assert self.asked.secure
+        if not (outcome := Answer.read(reply).outcome).is_final:
+            return outcome
+        parts, seeds = read_upload(reply), [SEALED_SIZE] * len(self.asked.secure.keys)
+        if not all(self._fits(key, part.words) and list(map(len, part.sealed)) == seeds for key, part in parts.items()):
+            return Outcome.MALFORMED
+        return (
+            Outcome.SCORES if self.asked.is_final else Outcome.UPDATE if Purpose.UPDATE in parts else Outcome.MALFORMED
+        )
+
+    def _screen_openings(self, reply: Message) -> Outcome:
+        fit = (self._fits(purpose, each.total) for purpose, each in read_openings(reply).items())
+        return Outcome.OPENED if all(fit) else Outcome.MALFORMED
+
+    def lists(self, state: RoundState) -> Mapping[str, Request]:
+        """The request to each holder, once the list is fixed."""
+        if state.round.listed and not self._lists:
+            group, room = opening_group(self.asked.group), self._size + _INDEX_ROOM * len(state.round.members)
+            for place, holder in enumerate(state.round.holders):
+                lists = {Purpose(part): self._list(Purpose(part), ids, place) for part, ids in state.lists.items()}
+                self._lists[holder.name] = Request(
+                    group, MessageType.QUERY, lists_content(lists), self._screen_openings, room
+                )
+        return self._lists
+
+    def _list(self, purpose: Purpose, ids: Mapping[str, str], holder: int) -> SumList:
+        entries = {name: ListEntry(ids[name], self._uploads[name][purpose].sealed[holder].hex()) for name in ids}
+        return SumList(self._slots[purpose], entries)
+
+    def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
+        """Keep a reply that has passed its screening."""
+        if outcome == Outcome.OPENED:
+            openings = self._openings[name] = read_openings(reply)
+            return Opened(name, {purpose: each.uploads for purpose, each in openings.items()})
+        parts = self._uploads[name] = read_upload(reply)
+        return Answered(name, outcome, {purpose: upload_id(part.sealed) for purpose, part in parts.items()})
+
+    def _total(self, purpose: Purpose, senders: tuple[str, ...]) -> "_Total":
+        uploads = [self._uploads[name][purpose].words for name in senders]
+        return _Total(uploads, [each[purpose].total for each in self._openings.values()], self._slots[purpose].length)
+
+    def collected(self, state: RoundState) -> Collected:
+        members, voters = state.opened(Purpose.UPDATE), state.opened(Purpose.BALLOT)
+        if self.votes and voters:
+            votes = self._total(Purpose.BALLOT, voters).values()
+            retry_while_disk_is_full(partial(self.votes.receive, votes, voters), self.events)
+        if self.asked.is_final:
+            return Collected((), None, self._scores(state))
+        total = self._total(Purpose.UPDATE, members)
+        (shares,), most = total.values(0, 1), len(members) * share_of(MOST_ITEMS, self.settings.weighting)
+        if not (shares.is_integer() and len(members) <= shares <= most):
+            raise ImpossibleSum
+        # A withdrawal goes by a round's members, and would miss the scores of anyone else.
+        point = self._scores(state) if set(state.opened(Purpose.SCORES)) <= set(members) else None
+        return Collected(members, mean_of(total.values, self.asked.origin), point)
+
+    def _scores(self, state: RoundState) -> CurvePoint | None:
+        """A study goes on without them, if it must."""
+        if scorers := state.opened(Purpose.SCORES):
+            total = self._total(Purpose.SCORES, scorers).values()
+            if total[0].is_integer() and len(scorers) <= total[0] <= len(scorers) * MOST_ITEMS:
+                sums = estimate_sums(total, self.settings)
+                return CurvePoint(state.completed, sums, len(scorers), digest(scorers, sums.labels)[:12])
+            why = "their sum is impossible, so a client is at fault"
+        elif state.lists.get(Purpose.SCORES) and state.unopened:
+            why = "a key holder was not there to open their sum; a longer final_wait gives them time"
+        elif state.is_final and len(state.counted) < self.settings.fewest_in_a_sum:
+            why = "too few annotators were there for it; a longer final_wait gives them time"
+        else:
+            return None
+        self.events.warn(f"The model of round {state.completed} has no held-out scores, because {why}.")
+        return None
+
+
+class _Total:
+    """The uploads' total less the holders' masks. No vector is ever whole in memory."""
+
+    def __init__(self, uploads: Sequence[Source], masks: Sequence[Source], length: int) -> None:
+        self._uploads, self._masks, self._length = uploads, masks, length
+        self._start, self._block = 0, np.zeros(0)
+
+    def values(self, start: int = 0, stop: int | None = None) -> Reals:
+        """It reads a whole block ahead, since a model has many small tensors and each read opens every upload."""
+        stop = self._length if stop is None else stop
+        if not self._start <= start <= stop <= self._start + len(self._block):
+            words = np.zeros(min(max(stop - start, _READ_AHEAD), self._length - start), WORD)
+            part = slice(WORD.itemsize * start, WORD.itemsize * start + words.nbytes)
+            for operation, sources in ((np.add, self._uploads), (np.subtract, self._masks)):
+                for source in sources:
+                    operation(words, np.frombuffer(source[part], WORD), out=words)
+            self._start, self._block = start, from_words(words)
+        return self._block[start - self._start : stop - self._start]

@@ -1,0 +1,157 @@
+"""The round coordinator: one loop that feeds a transport's events to a round's snapshot, until it is complete."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Protocol
+
+from flead_common.averaging.mean import Block
+from flead_common.protocol.messages import Instruction
+from flead_common.protocol.words import State
+from flead_common.study.schema import spell_duration
+from flead_common.tables.phrases import some_of
+from flead_common.weights import BlockRange
+from flead_server.coordination.state import Phase, RoundState
+from flead_server.coordination.transitions import RoundEvent, apply, restart, settle
+from flead_server.events import Events, Kind
+from flead_server.stage import Stage
+from flead_server.storage.history import CurvePoint, Record
+
+_QUIET_BEFORE_TELLING = 5.0
+
+
+@dataclass(frozen=True)
+class Collected:
+    """All that the server learns of a round."""
+
+    members: tuple[str, ...]
+    mean: Callable[[BlockRange], Block] | None
+    """The last exchange needs none."""
+    point: CurvePoint | None
+    """The scores of the model that the round started from."""
+
+
+class ImpossibleSum(Exception):
+    """The total of masked uploads is one that no honest clients could have sent."""
+
+
+class Transport(Protocol):
+    """Carries a round's messages and keeps its answers: over the network, through Flower's runtime, or in a process."""
+
+    def begin(self, asked: Instruction, record: Record) -> RoundState:
+        """The round as it was left, or a new one. `record` is that of the checkpoint that it starts from."""
+
+    def publish(self, state: RoundState) -> None:
+        """Store a snapshot, and ask whomever it asks."""
+
+    def receive(self, state: RoundState) -> Iterable[RoundEvent]:
+        """What has happened since the last call. It waits a moment if nothing has."""
+
+    def collected(self, state: RoundState) -> Collected:
+        """The sum of a complete round. Raises `ImpossibleSum`."""
+
+    def end(self, record: Record) -> None:
+        """What was collected is in this checkpoint, and may go."""
+
+
+@dataclass
+class RoundCoordinator:
+    transport: Transport
+    stage: Stage
+    events: Events
+    _quiet: tuple[object, float] = field(default=(None, 0.0), init=False)
+    """How the round last stood, and when the operator is to be told whom it waits for."""
+
+    def run(self, asked: Instruction, record: Record) -> tuple[Collected, float]:
+        """The round's sum, and when it opened. It waits for as long as that takes."""
+        state = before = self.transport.begin(asked, record)
+        while True:
+            state = settle(state)
+            self.transport.publish(state)
+            self._report(before, before := state)
+            if state.phase != Phase.COMPLETE:
+                state = reduce(apply, self.transport.receive(state), state)
+                continue
+            try:
+                collected = self.transport.collected(state)
+            except ImpossibleSum:
+                state = restart(state, "its sum is impossible, so a client is at fault")
+                continue
+            self._report_absences(state, collected.members)
+            return collected, state.round.opened_at
+
+    def end(self, record: Record) -> None:
+        self.transport.end(record)
+        if record.finished:
+            text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
+            self.stage.enter(State.FINISHED, record.round, text)
+
+    def _report(self, before: RoundState, state: RoundState) -> None:
+        if state.is_final:
+            self.stage.await_scores(state.awaited_holders or state.expected, state.due)
+        elif state.round is not before.round:
+            self._report_changes(before, state)
+        self.stage.enter(state.state, state.completed, _why_in(state))
+        standing = (state.group, state.phase, len(state.expected), len(state.counted), state.awaited_holders)
+        if standing != self._quiet[0]:
+            self._quiet = standing, time.monotonic() + _QUIET_BEFORE_TELLING
+        elif state.state == State.TRAINING and time.monotonic() > self._quiet[1]:
+            self._quiet = standing, float("inf")
+            self._report_waiting(state)
+
+    def _report_changes(self, before: RoundState, state: RoundState) -> None:
+        number, members, holders = state.number, list(state.round.members), [each.name for each in state.round.holders]
+        if added := members[len(before.round.members) :]:
+            text = f"Round {number} of {state.policy.settings.rounds} is open for {some_of(members)}."
+            text = f"Round {number} now includes {some_of(added)}." if before.round.opened_at else text
+            joined = {"joined": added} if before.round.opened_at and state.policy.takes_newcomers else {}
+            self.events.emit(Kind.ROUND_OPENED, text, round=number, members=members, **joined)
+        if state.group != before.group and before.counted:
+            self.events.warn(
+                f"Round {number} starts again, because {state.setback}. Ask "
+                f"{some_of(sorted(state.members.intersection(state.round.resenders)))} to connect and send once more."
+            )
+        if holders and state.round.holders != before.round.holders:
+            text = f"The sum of round {number} is to be opened by {' and '.join(holders)}."
+            self.events.emit(Kind.HOLDERS_CHOSEN, text, round=number, holders=holders)
+
+    def _report_waiting(self, state: RoundState) -> None:
+        is_short, online = len(state.counted) < state.quorum, state.conditions.online
+        names = sorted(state.awaited_holders or (state.members - state.counted if is_short else state.awaited))
+
+        def why(name: str) -> str:
+            if name in state.awaited_holders:
+                return "holds a key"
+            return state.answers[name].meaning if name in state.answers else "working" if name in online else "offline"
+
+        whom = some_of([f"{name} ({why(name)})" for name in names]) or "more annotators to be invited"
+        whom = "its key holders to connect" if state.is_secure and not state.round.holders else whom
+        facts = {"round": state.number, "updates": len(state.counted), "quorum": state.quorum}
+        text = "Round {round} is waiting for {whom}. Updates so far: {updates}; quorum: {quorum}."
+        self.events.emit(Kind.WAITING, text.format(whom=whom, **facts), awaited=names, **facts)
+
+    def _report_absences(self, state: RoundState, members: tuple[str, ...]) -> None:
+        if state.is_final:
+            return
+        if dropped := sorted(state.round.listed.keys() - members):
+            self.events.warn(
+                f"Round {state.number} has no update from {some_of(dropped)}: the key holders could not read it, or "
+                "had opened this round without it before the study's folder was restored."
+            )
+        if caution := state.policy.caution(state.number, len(members), len(state.members)):
+            self.events.warn(caution)
+
+
+def _why_in(state: RoundState) -> str:
+    settings, coming = state.policy.settings, f"Round {state.number} opens"
+    match state.state:
+        case State.WAITING_FOR_ANNOTATORS:
+            remedy = "Use 'flead invite'" + ", or set privacy: plain" * state.is_secure
+            return f"{coming} once {settings.needed_to_open} annotators are invited. {remedy}."
+        case State.BETWEEN_ROUNDS:
+            return f"{coming} in {spell_duration(state.not_before - state.conditions.now)}."
+        case State.SCORING:
+            wait = spell_duration(settings.final_wait)
+            return f"Scoring the final model. Annotators who are offline have {wait} to connect."
+    return state.conditions.hold

@@ -1,0 +1,241 @@
+"""The transport of a running server. It takes the connections' events off one queue, and keeps the round in the spool.
+
+All of it runs on the coordinator's thread.
+"""
+
+import queue
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from flead_common.protocol.envelope import moved
+from flead_common.protocol.frames import Notice
+from flead_common.protocol.messages import Instruction
+from flead_common.protocol.words import Outcome, State, message_id
+from flead_common.seeds import digest
+from flead_server.coordination.policy import RoundPolicy
+from flead_server.coordination.state import Conditions, Phase, RoundState
+from flead_server.coordination.transitions import Answered, RoundEvent, apply
+from flead_server.events import Events, Kind
+from flead_server.membership.holders import KeyRing
+from flead_server.membership.roster import Roster, RosterEntry
+from flead_server.rounds.aggregation import OpenVotes, PlainAggregation, SecureAggregation, secure_instruction
+from flead_server.rounds.board import RoundBoard
+from flead_server.rounds.coordinator import Collected
+from flead_server.storage.disk_full import retry_while_disk_is_full
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import Record
+from flead_server.storage.spool import Holder, OpenRound, Spool
+from flead_server.storage.sum_log import note_list, read_runs
+from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
+
+GLANCE = 0.2
+"""How often the roster, the pause mark and the clock are looked at. An event wakes the loop at once."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the transport asks of the rest of the server."""
+
+    check: Callable[[], None]
+    """Is called at every look, and may raise to end the rounds."""
+    hold: Callable[[], str]
+    """Why no round may open or close. Usually empty."""
+    has_labels: Callable[[], bool] = lambda: False
+    """Whether any annotator has reported a label."""
+    votes: OpenVotes | None = None
+    clock: Callable[[], float] = time.time
+
+
+class NetworkTransport:
+    def __init__(self, folder: StudyFolder, policy: RoundPolicy, events: Events, around: Surroundings) -> None:
+        self._folder, self._policy, self._events, self._around = folder, policy, events, around
+        self._settings, self._spool, self._roster = policy.settings, Spool(folder.spool), Roster(folder.roster)
+        self._notice = Notice(State.STARTING, 0, policy.settings.rounds, recipe=digest(policy.settings.resolved())[:16])
+        self._board = RoundBoard(self._notice)
+        self.mailbox = Mailbox(self._board, folder.spool)
+        self.keys = self._stored_keys = KeyRing.read(folder)
+        self._online: Counter[str] = Counter()
+        self._arrived: set[str] = set()
+        self._verdicts: list[tuple[Future[Outcome | None], Outcome | None]] = []
+        """Senders hear these only once the board takes account of their events."""
+        self._everyone: Mapping[str, RosterEntry] | None = None
+
+    def begin(self, asked: Instruction, record: Record) -> RoundState:
+        self._asked, self._contributors = asked, record.contributors()
+        self._saved = saved = self._spool.open_round(asked.group)
+        opened = saved or OpenRound(
+            asked.group, run=0 if asked.is_final else read_runs(self._folder).get(asked.round, 0)
+        )
+        if saved and asked.is_final:
+            # Clients need a moment to notice that the server is back.
+            opened = replace(saved, opened_at=self._around.clock())
+        phase = Phase.PENDING if saved is None else Phase.OPENING if saved.listed else Phase.COLLECTING
+        not_before = 0.0 if asked.is_final or saved else self._policy.opens_at(asked.round, record.time)
+        self._read_roster()
+        conditions = Conditions(self._around.clock(), self._invited)
+        state = RoundState(self._policy, asked.round, opened, conditions, asked.is_final, phase, not_before)
+        self._begin_attempt(state)
+        state = self._with_spooled(state, lambda name: self._attempt.instruction, {**self._invited, **opened.listed})
+        if opened.listed and state.uploads.keys() >= opened.listed.keys():
+            holders = {each.name: each.node for each in opened.holders}
+            state = self._with_spooled(state, self._attempt.lists(state).__getitem__, holders)
+        return apply(state, self._conditions(state))
+
+    def _begin_attempt(self, state: RoundState) -> None:
+        self._attempt: PlainAggregation | SecureAggregation = PlainAggregation(self._asked, self._settings)
+        if state.is_secure:
+            asked = secure_instruction(self._asked, state, self._around.votes, bool(read_runs(self._folder)))
+            self._attempt = SecureAggregation(asked, self._settings, self._around.votes, self._events)
+
+    def _with_spooled(self, state: RoundState, asked: Callable[[str], Request], nodes: Mapping[str, int]) -> RoundState:
+        """With the answers that came before the server last stopped."""
+        spooled = self._spool.outcomes()
+        for name, node in nodes.items() if spooled else ():
+            if outcome := spooled.get(key := message_id(asked(name).group, node)):
+                path = self._spool.file(key, outcome)
+                verdict, reply = asked(name).judge(node, path, check=True) if outcome.is_final else (outcome, None)
+                if verdict != outcome:
+                    path.unlink()
+                elif reply or asked(name) is self._attempt.instruction:
+                    state = apply(state, self._attempt.take(name, outcome, reply) if reply else Answered(name, outcome))
+        return state
+
+    def publish(self, state: RoundState) -> None:
+        if state.group != self._attempt.asked.group:
+            self._begin_attempt(state)
+        if state.round != self._saved and state.round.opened_at:
+            retry_while_disk_is_full(partial(self._save, state), self._events)
+        due = state.not_before if state.phase == Phase.PENDING else None if state.is_final else state.due
+        notice = replace(
+            self._notice,
+            state=state.state,
+            round=state.completed,
+            due=float(due or 0),
+            is_last_call=state.phase != Phase.PENDING and self._policy.is_last_call(due, state.conditions.now),
+            holders="\n".join(each.name for each in state.round.holders or state.conditions.holders),
+            contributors=len(self._contributors),
+        )
+        self._show(RoundBoard(notice, self._contributors, state, self._attempt.instruction, self._attempt.lists(state)))
+
+    def _save(self, state: RoundState) -> None:
+        if state.round.listed and not state.is_final:
+            note_list(self._folder, state.number, state.round.run)
+        self._spool.save_round(state.round)
+        if self._saved is None or (self._saved.run, self._saved.holders) != (state.round.run, state.round.holders):
+            self._spool.clear(but=state.group)
+        self._saved = state.round
+
+    def _show(self, board: RoundBoard) -> None:
+        former, self._board = self._board, board
+        self.mailbox.board = board
+        if board.outline != former.outline:
+            self.mailbox.announce(None)
+        elif board.state and board.state.unopened:
+            self.mailbox.announce(board.state.unopened)
+        while self._verdicts:
+            done, verdict = self._verdicts.pop()
+            done.set_result(verdict)
+
+    def receive(self, state: RoundState) -> Iterator[RoundEvent]:
+        yield from self._take_events()
+        yield self._conditions(state)
+
+    def _take_events(self) -> Iterator[RoundEvent]:
+        self._around.check()
+        batch: list[Presence | Delivery] = []
+        with suppress(queue.Empty):
+            batch.append(self.mailbox.events.get(timeout=max(GLANCE, len(self._online) / 1000)))
+            batch += [self.mailbox.events.get_nowait() for _ in range(self.mailbox.events.qsize())]
+        answered: dict[str, Outcome] = {}
+        for event in batch:
+            is_awaited, verdict = event.done.set_running_or_notify_cancel(), None
+            if isinstance(event, Presence):
+                self._note_presence(event)
+            elif is_awaited:
+                try:
+                    verdict = yield from self._keep(event, answered)
+                except OSError as error:
+                    event.done.set_exception(error)
+                    continue
+            if is_awaited:
+                self._verdicts.append((event.done, verdict))
+
+    def _note_presence(self, event: Presence) -> None:
+        self._online += Counter({event.name: 1 if event.is_online else -1})
+        (self._arrived.add if event.is_online else self._arrived.discard)(event.name)
+        if event.key and self._settings.privacy == "secure":
+            holders = self._board.state.round.holders if self._board.state else ()
+            own = Holder(event.name, event.node, event.key)
+            self.keys = self.keys.registered(own, is_local=event.is_local, holders=holders)
+
+    def _keep(self, event: Delivery, answered: dict[str, Outcome]) -> Generator[RoundEvent, None, Outcome]:
+        """Put an answer in the spool, and return its verdict. `answered` has those that the board does not show yet."""
+        name, state = event.name, self._board.state
+        if isinstance(refusal := self._board.request(name, event.node, event.key), Outcome):
+            return refusal
+        assert state
+        if (former := answered.get(name)) and former.is_final:
+            return Outcome.DUPLICATE
+        if state.phase == Phase.OPENING and not event.reply:
+            return event.outcome
+        former = former or (state.answers.get(name) if state.phase == Phase.COLLECTING else None)
+        path = self._spool.keep(event.key, event.outcome, event.envelope, former)
+        answered[name] = event.outcome
+        self._arrived.discard(name)
+        reply = event.reply and moved(event.reply, path)
+        yield self._attempt.take(name, event.outcome, reply) if reply else Answered(name, event.outcome)
+        return event.outcome
+
+    def _read_roster(self) -> Mapping[str, RosterEntry]:
+        if (everyone := self._roster.everyone()) is not self._everyone:
+            self._everyone, self._kits = everyone, self._roster.with_kits()
+            self._invited = {name: entry.node for name, entry in self._kits.items() if not entry.is_helper}
+        return everyone
+
+    def _conditions(self, state: RoundState) -> Conditions:
+        everyone, around = self._read_roster(), self._around
+        return Conditions(
+            around.clock(),
+            self._invited,
+            self._holders(state, everyone) if state.is_secure else (),
+            frozenset(self._online),
+            frozenset(self._arrived),
+            around.hold(),
+            bool(state.completed or state.round.labelled_at or around.has_labels()),
+            self._spool.closed_at(state.round.group),
+        )
+
+    def _holders(self, state: RoundState, everyone: Mapping[str, RosterEntry]) -> tuple[Holder, ...]:
+        if vanished := state.vanished:
+            self.keys = self.keys.passing_over(vanished)
+        sealed_to = state.round.holders if self._attempt.has_uploads and not vanished else ()
+        holders = self.keys.holders(self._kits, everyone, self._settings, sealed_to)
+        ring = self.keys.worth_storing(self._kits, self._settings, holders)
+        if (ring, list(ring.keys)) != (self._stored_keys, list(self._stored_keys.keys)):
+            retry_while_disk_is_full(partial(ring.write, self._folder), self._events)
+            for name in self.keys.nominees(self._kits, everyone, self._settings):
+                if name in ring.keys and ring.keys[name] != self._stored_keys.keys.get(name):
+                    self._events.emit(Kind.REGISTERED, f"{name} holds a key for secure sums.", annotator=name)
+            self._stored_keys = ring
+        return holders
+
+    def collected(self, state: RoundState) -> Collected:
+        return self._attempt.collected(state)
+
+    def end(self, record: Record) -> None:
+        self._spool.clear()
+        if record.finished:
+            contributors = record.contributors()
+            notice = replace(self._notice, state=State.FINISHED, round=record.round, contributors=len(contributors))
+            self._show(RoundBoard(notice, contributors))
+
+    def wait_until(self, is_over: Callable[[], bool]) -> None:
+        """After the last round, go on taking note of who connects."""
+        while not is_over():
+            list(self._take_events())
+            self._show(self._board)

@@ -1,1 +1,0 @@
-"""The operator's side of `secure_sum: together`, which is Flower's SecAgg+."""
