@@ -32,6 +32,7 @@ from flead_server.texts.sizing import fitted_to, share_warnings
 if TYPE_CHECKING:
     from flead_common.tables import Item, ReadOptions, Source
     from flead_server.export.model_folder import Exported
+    from flead_server.monitoring.closing import Closing
     from flead_server.monitoring.status import Status
     from flead_server.texts.adding import AddedBatch
 
@@ -195,6 +196,12 @@ class Study:
             if time.monotonic() > end:
                 raise TimeoutError(f"The study is not finished: {status!r}")
             time.sleep(0.2)
+
+    def close(self) -> "Closing":
+        """Stop waiting, and close the open round with the updates that have come. Returns who is `left_out`."""
+        from flead_server.monitoring.closing import close_round
+
+        return close_round(self._folder)
 
     def pause(self) -> None:
         """No round opens or closes until `resume`."""

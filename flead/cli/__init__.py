@@ -30,6 +30,7 @@ GROUPS = {
         "export": "Write a model that opens without FLEAD",
         "add": "Hand out another batch of texts",
         "sheet": "Hand out texts as a spreadsheet with a drop-down of the labels",
+        "close": "Stop waiting, and close the round with what has come",
         "pause": "Stop rounds from opening or closing",
         "resume": "Let a paused study go on",
         "revoke": "Shut an annotator out",

@@ -12,6 +12,8 @@ import sysconfig
 import textwrap
 from pathlib import Path
 
+from flead_common.errors import FleadError, UserError
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -63,3 +65,13 @@ def wrapped(text: str, indent: int = 0) -> str:
         width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
     )
     return "\n".join(wrapper.fill(line) for line in text.split("\n"))
+
+
+def confirm(question: str, action: str) -> None:
+    """Raises unless the answer is yes. `action` completes "To ... without being asked"."""
+    say(f"{question} Type yes or no:")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise UserError(f"Nobody answered, so nothing was changed. To {action} without being asked, add --yes.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise FleadError("The answer was not yes, so nothing was changed.")

@@ -1,10 +1,8 @@
 import argparse
-import sys
 
 from flead.api.study import Study
 from flead.cli import flags
-from flead.terminal.text import program, quoted, say, wrapped
-from flead_common.errors import FleadError, UserError
+from flead.terminal.text import confirm, program, quoted, say, wrapped
 from flead_server.membership.administration import find_annotator
 from flead_server.membership.ledger import Deletion, Ledger
 from flead_server.monitoring.live import is_running
@@ -17,15 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
     parser.add_argument("name", metavar="NAME", help="the annotator")
     parser.add_argument("--yes", action="store_true", help="do not ask first")
-
-
-def _confirm(name: str) -> None:
-    say(f"Withdraw {name}? This cannot be undone. Type yes or no:")
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        raise UserError("Nobody answered, so nothing was changed. To withdraw without being asked, add --yes.")
-    if answer.strip().lower() not in ("y", "yes"):
-        raise FleadError("The answer was not yes, so nothing was changed.")
 
 
 def _say_what_is_next(folder: StudyFolder, loss: Deletion, command: str) -> None:
@@ -51,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         say(wrapped("\n".join(forecast(folder, settings, annotator.name)), 4))
         if not args.yes:
-            _confirm(annotator.name)
+            confirm(f"Withdraw {annotator.name}? This cannot be undone.", "withdraw")
     say(f"\n{annotator.name} is withdrawn. Send them the receipt: {Study(args.dir).withdraw(annotator.name)}")
     withdrawal = Ledger.read(folder).covering(annotator.name, annotator.node)
     assert withdrawal and withdrawal.loss

@@ -1,0 +1,38 @@
+import argparse
+from collections.abc import Iterator
+
+from flead.cli import flags
+from flead.terminal.text import confirm, program, quoted, say, wrapped
+from flead_common.tables.phrases import counted
+from flead_server.monitoring.cautions import few_of
+from flead_server.monitoring.closing import Closing, close_round, foresee_closing
+from flead_server.monitoring.live import is_running
+from flead_server.storage.folder import StudyFolder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument("--yes", action="store_true", help="do not ask first")
+
+
+def _forecast(closing: Closing) -> Iterator[str]:
+    what = "The scoring of the final model" if closing.is_final else f"Round {closing.round}"
+    yield f"{what} has answers from {counted(len(closing.included), 'annotator')}."
+    yield f"It would go on without {few_of(closing.left_out, 50)}." if closing.left_out else "Nobody would be left out."
+    if not closing.is_final and len(closing.included) < closing.quorum:
+        yield f"That is below its quorum of {closing.quorum}, so the model will lean towards those who answered."
+
+
+def run(args: argparse.Namespace) -> None:
+    folder = StudyFolder(args.dir)
+    say(wrapped(" ".join(_forecast(closing := foresee_closing(folder)))))
+    if not args.yes:
+        confirm("Stop waiting?", "close it")
+    closing = close_round(folder, closing.round)
+    say("It waits no longer.")
+    if closing.holders and not closing.is_final:
+        say(wrapped(f"Its sum is opened by {few_of(closing.holders)}. Ask them to connect, unless they are online."))
+    if folder.pause_mark.exists():
+        say(f"The study is paused. Next: {program()} resume {quoted(args.dir)}")
+    if not is_running(folder):
+        say(f"Next: {program()} server {quoted(args.dir)}")

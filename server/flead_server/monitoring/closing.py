@@ -1,0 +1,62 @@
+"""'flead close': who would be left out if the open round stopped waiting, and the mark that has it stop."""
+
+import time
+from dataclasses import dataclass
+
+from flead_common.errors import UserError
+from flead_common.tables.phrases import counted
+from flead_server.coordination.state import Phase, RoundState
+from flead_server.events import Kind
+from flead_server.membership.administration import editing
+from flead_server.membership.roster import Roster
+from flead_server.monitoring.standings import stored_round
+from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.spool import Spool
+
+
+@dataclass(frozen=True)
+class Closing:
+    round: int
+    is_final: bool
+    """It is the scoring of the final model that stops waiting."""
+    included: list[str]
+    left_out: list[str]
+    holders: list[str]
+    """The key holders who have yet to open the sum. One who is in the round sends their own update as they do."""
+    quorum: int
+
+
+def _open_round(folder: StudyFolder) -> RoundState:
+    settings, record = folder.settings(), Checkpoints(folder.checkpoints).newest_record()
+    state = stored_round(folder, settings, Roster(folder.roster), record) if record else None
+    if state is None:
+        raise UserError("No round is open, so there is none to close. 'flead status' says what the study waits for.")
+    if not state.is_final and len(state.counted) < settings.fewest_in_a_sum:
+        raise UserError(
+            f"Round {state.number} has {counted(len(state.counted), 'update')}, and cannot close with fewer than "
+            f"{settings.fewest_in_a_sum}. Wait for more; 'flead status' says whom to ask."
+        )
+    return state
+
+
+def _closing(state: RoundState) -> Closing:
+    coming = (state.unopened & state.members) - state.answers.keys() if state.phase == Phase.COLLECTING else set()
+    left_out, quorum = sorted(state.members - state.counted - coming), state.policy.quorum(state.conditions.invited)
+    return Closing(state.number, state.is_final, sorted(state.counted), left_out, sorted(state.unopened), quorum)
+
+
+def foresee_closing(folder: StudyFolder) -> Closing:
+    return _closing(_open_round(folder))
+
+
+def close_round(folder: StudyFolder, expected: int | None = None) -> Closing:
+    """`expected` is the round that the operator agreed to close."""
+    with editing(folder):
+        state = _open_round(folder)
+        if expected not in (None, state.number):
+            raise UserError(f"Round {expected} has closed by itself meanwhile, so nothing was changed.")
+        Spool(folder.spool).close_round(state.round.group, time.time())
+        AuditLog(folder.audit).note(Kind.CUT_SHORT, round=state.number)
+    return _closing(state)
