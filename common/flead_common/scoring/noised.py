@@ -28,7 +28,7 @@ _MULTI_LABEL = "multi_label"
 _Floats = NDArray[np.float64]
 
 
-class Study(Protocol):
+class ScoredStudy(Protocol):
     """What scoring reads from a study's `Settings` or a kit's `Terms`."""
 
     @property
@@ -39,7 +39,7 @@ class Study(Protocol):
     def counted_classes(self) -> int: ...
 
 
-def loss_bounds(study: Study) -> tuple[float, ...]:
+def loss_bounds(study: ScoredStudy) -> tuple[float, ...]:
     """The most that one item adds to the loss, and to each tempered loss: log(choices) + clip / temperature.
 
     One bound for all temperatures would make a confident error cost the same at each, and so favour the lowest. A
@@ -49,7 +49,7 @@ def loss_bounds(study: Study) -> tuple[float, ...]:
     return tuple(uniform + CLIP_ABOVE_UNIFORM / temperature for temperature in (1.0, *TEMPERATURES))
 
 
-def score_noise(study: Study) -> list[tuple[int, float]]:
+def score_noise(study: ScoredStudy) -> list[tuple[int, float]]:
     """The noise that each key holder adds to `Sums.to_vector`, as runs of (how many values, standard deviation).
 
     The count of labels stays exact, since rounds are compared by it.
@@ -57,7 +57,7 @@ def score_noise(study: Study) -> list[tuple[int, float]]:
     return [(1, 0.0), (Sums.vector_length(study.counted_classes) - 1, SIGMA)]
 
 
-def estimate_sums(total: _Floats, study: Study) -> Sums:
+def estimate_sums(total: _Floats, study: ScoredStudy) -> Sums:
     """Possible sums near to a noised total of `Sums.to_vector`. They are empty if it counts no labels."""
     head, by_class = np.split(total, [Sums.vector_length(0)])
     if (labels := round(float(head[0]))) <= 0:
