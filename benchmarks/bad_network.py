@@ -22,7 +22,7 @@ from tests.support.tiny import save_encoder
 SERVER, CLIENTS = f"flead-server-{os.getpid()}", f"flead-clients-{os.getpid()}"
 SERVER_IP, CLIENTS_IP = "10.77.0.1", "10.77.0.2"
 DELAY, LOSS_PERCENT, PARTITION_SECONDS = "50+10", 3, 90
-SETTINGS = {"rounds": 12, "lora_rank": 64, "final_wait": "5m"}
+SETTINGS = {"privacy": "plain", "rounds": 12, "lora_rank": 64, "final_wait": "5m"}
 
 
 def inside(namespace):

@@ -17,7 +17,13 @@ if __name__ == "__main__":
     parser.add_argument("--faults", type=int, default=120)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    settings = {"rounds": 3 * args.faults, "server_optimizer": "fedadam", "local_epochs": 2, "final_wait": "5m"}
+    settings = {
+        "privacy": "plain",
+        "rounds": 3 * args.faults,
+        "server_optimizer": "fedadam",
+        "local_epochs": 2,
+        "final_wait": "5m",
+    }
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         model = save_encoder(work / "model")

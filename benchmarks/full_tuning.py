@@ -58,6 +58,6 @@ if __name__ == "__main__":
     parser.add_argument("--skip-training", action="store_true")
     args = parser.parse_args()
     names = [f"annotator-{number}" for number in range(args.clients)]
-    settings = {"tuning": "full", "rounds": args.rounds, "final_wait": "0s"}
+    settings = {"privacy": "plain", "tuning": "full", "rounds": args.rounds, "final_wait": "0s"}
     with tempfile.TemporaryDirectory() as name, Study(Path(name), "FacebookAI/roberta-base", **settings) as study:
         print(machine(), json.dumps(measure(study.invite(*names), names, args.skip_training)), sep="\n")

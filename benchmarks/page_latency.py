@@ -58,7 +58,7 @@ def measure(args: argparse.Namespace, folder: Path, running: ExitStack) -> dict[
     (model := folder / "model").mkdir()
     (model / "config.json").write_text("{}")
     (model / "model.safetensors").touch()
-    study = running.enter_context(Study(folder, model)).start_from().invite("ana")
+    study = running.enter_context(Study(folder, model, privacy="plain")).start_from().invite("ana")
     prepare(study, args.items, args.labelled)
     browser, began = running.enter_context(chromium()), time.perf_counter()
     address = address_of(study.run("join", study.kit("ana"), "--no-browser", "--state-dir", folder))

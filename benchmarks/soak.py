@@ -54,6 +54,6 @@ if __name__ == "__main__":
     rounds = parser.parse_args().rounds
     with (
         tempfile.TemporaryDirectory() as name,
-        Study(Path(name), save_encoder(Path(name) / "m"), rounds=rounds + 10) as study,
+        Study(Path(name), save_encoder(Path(name) / "m"), rounds=rounds + 10, privacy="plain") as study,
     ):
         soak(study.invite(*NAMES), rounds)

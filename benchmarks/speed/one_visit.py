@@ -17,7 +17,7 @@ from tests.support.study import Study
 
 def rows() -> list[Row]:
     pooled, trial = first_fold()
-    values = with_defaults({"preset": "one-visit", "question": SENTIMENT, "labels": pooled.labels})
+    values = with_defaults({"preset": "one-visit", "question": SENTIMENT, "labels": pooled.labels, "privacy": "plain"})
     with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, FLEAD_FLOAT32="1"):
         with Study(Path(name), **values) as study:
             seconds, peak = run_clients(study, trial.clients)

@@ -43,7 +43,7 @@ def run_clients(study: Study, files: dict[str, Sequence[Example]]) -> tuple[floa
 
 def flead_study(folder: Path, pooled: Pooled, trial: Trial) -> tuple[float, float, Score]:
     """What `run_clients` gives, and the exported model's score."""
-    with Study(folder, trial.settings.model, labels=pooled.labels, rounds=ROUNDS) as study:
+    with Study(folder, trial.settings.model, labels=pooled.labels, rounds=ROUNDS, privacy="plain") as study:
         seconds, peak = run_clients(study, trial.clients)
         write_csv(folder / "new.csv", ["text"], trial.test)
         study.run("export", study.folder.path, folder / "model").finish(patience=HOURS)

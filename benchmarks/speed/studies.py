@@ -39,7 +39,7 @@ def empty_study(clients: int, size: int, **settings: object) -> Iterator[Study]:
         (folder / "model/config.json").write_text("{}")
         (folder / "model/model.safetensors").touch()
         write_labels(folder / "labels.csv", labelled(40))
-        with Study(folder, folder / "model", **{"rounds": 10_000, **settings}) as study:
+        with Study(folder, folder / "model", **{"rounds": 10_000, "privacy": "plain", **settings}) as study:
             values = size // 4 // TENSORS
             study.start_from({f"layer.{index}": random.standard_normal(values, np.float32) for index in range(TENSORS)})
             _invite_all(study, clients)

@@ -51,7 +51,12 @@ def rows() -> list[Row]:
         few, peaks = labels[:100], []
         for examples in (few, _tenfold(few)):
             with Study(
-                second / str(len(examples)), settings.model, labels=pooled.labels, rounds=1, min_annotators=1
+                second / str(len(examples)),
+                settings.model,
+                labels=pooled.labels,
+                rounds=1,
+                min_annotators=1,
+                privacy="plain",
             ) as study:
                 peaks.append(run_clients(study, {"one": examples})[1])
 
