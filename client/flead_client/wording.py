@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from flwr.app import Message
 
     from flead_common.protocol.frames import Notice
+    from flead_common.texts.calls import Offer
 
 WAS_COMPLETE = NextStep("Your part was complete when this client last heard from the server. Thank you.", Need.ENDED)
 _LATER = "Come back when the operator tells you to, or try again later."
@@ -118,7 +119,7 @@ def go_on_labelling(notice: "Notice", why: str) -> NextStep:
     return NextStep(f"{why}{by}{key}", Need.LABELS, notice.due or None)
 
 
-def _in_the_model(notice: "Notice") -> str:
+def in_the_model(notice: "Notice | Offer") -> str:
     if not notice.contributors:
         return ""
     if notice.in_model:
@@ -129,12 +130,12 @@ def _in_the_model(notice: "Notice") -> str:
 
 
 def over(notice: "Notice") -> NextStep:
-    return NextStep(f"The study is over.{_in_the_model(notice)} Thank you.", Need.ENDED)
+    return NextStep(f"The study is over.{in_the_model(notice)} Thank you.", Need.ENDED)
 
 
 def after_the_round(notice: "Notice") -> NextStep:
     if notice.round >= notice.rounds:
-        text = f"The round has closed. It was the last, and you need not come back.{_in_the_model(notice)} Thank you."
+        text = f"The round has closed. It was the last, and you need not come back.{in_the_model(notice)} Thank you."
         return NextStep(text, Need.NOTHING)
     is_later = notice.state == State.BETWEEN_ROUNDS
     when = f", {'after' if is_later else 'before'} {_moment(notice.due)}" if notice.due else ""
@@ -154,8 +155,11 @@ def next_step(notice: "Notice") -> NextStep | None:
     if notice.state == State.BETWEEN_ROUNDS:
         after = f"Come back after {_moment(due)}." if due else _LATER
         return NextStep(f"{now} has not opened yet. Labels that you add now will be in it. {after}", Need.RETURN, due)
+    if notice.state == State.SCORING and notice.must_open:
+        text = "The last round has closed, and the final model's scores can be opened only with your key."
+        return NextStep(f"{text} Stay connected, or the study ends without them.{in_the_model(notice)}", Need.PRESENCE)
     if notice.state == State.SCORING:
-        return NextStep(f"Your part is done, and the study is about to end.{_in_the_model(notice)}", Need.NOTHING)
+        return NextStep(f"Your part is done, and the study is about to end.{in_the_model(notice)}", Need.NOTHING)
     return _in_a_round(notice) if notice.state == State.TRAINING else None
 
 

@@ -35,6 +35,10 @@ class Offer:
     share: str
     model: str | None = None
     """None until the study is finished."""
+    contributors: int = 0
+    """How many annotators' labels are in that model."""
+    in_model: bool = False
+    """Whether this annotator is one of them."""
 
 
 @dataclass(frozen=True)
