@@ -4,7 +4,8 @@ import shutil
 import threading
 from contextlib import closing
 
-from flead_client.state import StateFolder
+from flead_client.secure.opening import known_holders
+from flead_client.state import LastHeard, StateFolder
 from flead_client.transport.link import Dropped, Link
 from flead_client.transport.probe import probe
 from flead_common.protocol.frames import Farewell, Leave
@@ -17,6 +18,17 @@ _ANSWER_WITHIN = 30.0
 
 class Undelivered(Exception):
     """With the reason, as a sentence."""
+
+
+def holders_warning(kit: Kit, state: StateFolder) -> str:
+    """What it costs the others if this key holder leaves now. Empty for anyone else, and after the last round."""
+    if state.standing == LastHeard.ENDED or not (kit.is_helper or kit.name in known_holders(kit, state)):
+        return ""
+    return (
+        "You hold a key to this study's sums, and leaving deletes it. No round can then close until the operator has "
+        "replaced you, and everyone who has sent an update in the open round must send it again. You may still leave "
+        "now. If you can, tell the operator first, and open that round's sum."
+    )
 
 
 def clear_state(state: StateFolder) -> bool:

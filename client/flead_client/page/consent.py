@@ -5,8 +5,8 @@ from flead_common.study.kit import Kit, Terms
 from flead_common.study.tasks import MULTI_LABEL
 
 _WHO_SEES = {
-    "secure": "Both are masked, so that the operator can read only the sum over three or more annotators. You trust "
-    "the operator not to cheat at this. The sum can still hint at your label for an item that few others label.",
+    "secure": "Both are masked, so that the operator can read only the sum over three or more annotators. The sum "
+    "can still hint at your label for an item that few others label.",
     "plain": "Neither is masked in this study, and the operator can work out many of your labels from them. Take part "
     "only if you trust the operator with your views.",
 }
@@ -27,6 +27,17 @@ def _what_leaves(terms: Terms) -> list[str]:
     ]
 
 
+def _who_holds_the_keys(kit: Kit) -> list[str]:
+    you = "You are chosen to hold a key." if kit.name in kit.holders else "You may be chosen to hold a key."
+    return [
+        f"Only the study's key holders can take the masks off a sum. {wording.expected_holders(kit)}",
+        "If the operator and all the key holders worked together, they could read what you alone sent, and work out "
+        "many of your labels from it. One key holder who refuses is enough to prevent that.",
+        f"{you} A key holder must come back in each round, after the others have sent, and leave FLEAD open for a "
+        "moment. No round can close until they do. This page tells you if you hold a key, and when to come.",
+    ]
+
+
 def consent_form(kit: Kit) -> dict[str, object]:
     terms = kit.terms
     how_many = "any number" if terms.task == MULTI_LABEL else "one"
@@ -40,6 +51,7 @@ def consent_form(kit: Kit) -> dict[str, object]:
         ],
         "What stays on this computer": ["Your labels. This page runs on your own computer, and not on a web site."],
         "What leaves it": _what_leaves(terms),
+        "Who holds the keys": _who_holds_the_keys(kit) if terms.privacy == "secure" else [],
         "You can change your mind": [
             "You can leave at any time, and need give no reason. The operator is then asked to delete every model "
             "that your labels shaped. Models that were already handed out cannot be recalled."
@@ -48,6 +60,6 @@ def consent_form(kit: Kit) -> dict[str, object]:
     return {
         "invitation": f"You are invited, as {kit.name}, to a study that trains a model on several people's labels. "
         f"Its operator, who sent you the kit, runs the server at {kit.address}. Nothing is sent until you agree.",
-        "terms": [{"title": title, "points": points} for title, points in sections.items()],
+        "terms": [{"title": title, "points": points} for title, points in sections.items() if points],
         "in_full": wording.promise(kit),
     }

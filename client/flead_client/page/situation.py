@@ -1,11 +1,12 @@
 """Whether the annotator's part is done, and when they are needed again, from what the client has told."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from flead_client.events import Connected, Need, NextStep, Offline, Problem, Progress, Said, Working
+from flead_client.events import Connected, KeyHolders, Need, NextStep, Offline, Problem, Progress, Said, Working
 from flead_client.page.background import Failed, Stopped
 
 _PROGRESS_LASTS = 15.0
@@ -29,6 +30,9 @@ class Banner(NamedTuple):
 
 @dataclass
 class Situation:
+    name: str
+    """The annotator's."""
+    holders: Sequence[str]
     step: NextStep | None = None
     offline: Offline | None = None
     failure: Failed | Stopped | None = None
@@ -41,6 +45,11 @@ class Situation:
                 self.offline = None
             case Offline():
                 self.offline = event
+            case KeyHolders():
+                if self.name in event.names and self.name not in self.holders:
+                    # Whatever they were told, they are needed again.
+                    self.step = None
+                self.holders = event.names
             case Failed() | Stopped():
                 self.failure, self._progress = self.failure if isinstance(self.failure, Stopped) else event, None
             case Problem():
@@ -55,6 +64,10 @@ class Situation:
     def note_finishing(self) -> None:
         if self.step and self.step.need == Need.LABELS:
             self.step = None
+
+    @property
+    def holds_key(self) -> bool:
+        return self.name in self.holders
 
     @property
     def progress(self) -> Progress | None:
@@ -78,16 +91,21 @@ class Situation:
         )
 
     def while_labelling(self, left: int) -> Banner:
-        due = self.step.due if self.step and self.step.need == Need.LABELS else None
+        """It says that a round waits only on the client's word, since rounds also close without people."""
+        step = self.step
+        if step and step.need in (Need.CHECK, Need.NOTHING, Need.ENDED):
+            return Banner("No round is left for further labels", step.text, "attention")
+        is_awaited = step is not None and step.need == Need.LABELS
+        due = step.due if step and is_awaited else None
         by = (
             f" The deadline is {datetime.fromtimestamp(min(due, 2**33)).astimezone():%a %d %b at %H:%M}." if due else ""
         )
+        key = " You hold a key, so each round also needs you to connect when it closes." * self.holds_key
         if left:
-            detail = f"Each label is saved as you give it, so you can stop and come back at any time.{by}"
+            detail = f"Each label is saved as you give it, so you can stop and come back at any time.{by}{key}"
             return Banner("You have items to label", detail, "busy")
-        return Banner(
-            "Say when you have finished", f"You have seen every item, and the study waits for you.{by}", "attention"
-        )
+        waits = ", and the round waits for you" * (is_awaited and not self.offline and (not due or time.time() < due))
+        return Banner("Say when you have finished", f"You have seen every item{waits}.{by}{key}", "attention")
 
     def after_finishing(self, last_step: str) -> Banner:
         if self.failure:

@@ -6,8 +6,9 @@ import threading
 from dataclasses import asdict, replace
 from typing import Any
 
+from flead_client import wording
 from flead_client.events import Listener, Need, Said
-from flead_client.leaving import clear_state
+from flead_client.leaving import clear_state, holders_warning
 from flead_client.page.background import Background, Stopped
 from flead_client.page.departure import Departure
 from flead_client.page.desk import Desk, Reply
@@ -16,13 +17,13 @@ from flead_client.page.folder import LabelFolder
 from flead_client.page.shortcut import make_shortcut, shortcut_paths
 from flead_client.page.situation import Banner, Situation
 from flead_client.participation import Options
+from flead_client.secure.opening import known_holders
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
 from flead_common.errors import UserError
 from flead_common.study.kit import Kit
 
 _ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
-_OVER = Banner("The study is finished", "Your part is done, and the model is here. Thank you.", "done")
 
 
 class Visit:
@@ -37,7 +38,7 @@ class Visit:
         self._fetched = Assignment(kit, self._state, dict)
         self._desk = Desk(kit.terms, self._folder.answers, lambda: self._fetched.share)
         self.model = FinalModel(self._state, self._fetched)
-        self._situation = Situation()
+        self._situation = Situation(kit.name, known_holders(kit, self._state))
         self._background: Background | None = None
         self._departure: Departure | None = None
         self.lock, self.is_closing = threading.Lock(), threading.Event()
@@ -60,7 +61,7 @@ class Visit:
     def phase(self) -> str:
         if self._enrolment.has_left:
             return "left"
-        return "joined" if self._enrolment.agreed_to == self.kit.terms.fingerprint else "consent"
+        return "joined" if self._enrolment.has_agreed_to(self.kit.terms) else "consent"
 
     @property
     def has_gone(self) -> bool:
@@ -124,12 +125,27 @@ class Visit:
         log = self._state.log.read_text(encoding="utf-8", errors="replace") if self._state.log.exists() else ""
         return {"entries": [{"time": time, "text": text} for time, text in _ENTRY.findall(log)[::-1]]}
 
+    @property
+    def _holders(self) -> str:
+        if self.kit.terms.privacy != "secure":
+            return ""
+        if not (names := self._situation.holders):
+            return wording.expected_holders(self.kit)
+        if self._situation.holds_key and self._fetched.has_model:
+            return f"The keys were held by {' and '.join(names)}. The study is finished, and yours is not needed now."
+        return wording.key_holders(self.kit.name, names)
+
+    @property
+    def _in_model(self) -> str:
+        offer = self._fetched.model_offer
+        return wording.in_the_model(offer).strip() if offer else ""
+
     def _banner(self) -> Banner:
         situation, labelling = self._situation, self._desk.labelling
         if self._departure:
             return self._departure.banner
         if self.model.is_ready:
-            return _OVER
+            return Banner("The study is finished", f"The model is here. {self._in_model} Thank you.", "done")
         if isinstance(situation.failure, Stopped):
             return Banner("FLEAD is cut off from the study", situation.failure.text, "attention")
         if not labelling.items:
@@ -158,6 +174,9 @@ class Visit:
             "open_left": labelling.open_left,
             "is_finished": labelling.is_finished,
             "has_model": self.model.is_ready,
+            "in_model": self._in_model,
+            "holders": self._holders,
+            "leave_warning": holders_warning(self.kit, self._state),
             **banner._asdict(),
             "activity": situation.activity,
             "progress": progress and progress.done / progress.total,

@@ -41,6 +41,8 @@ class _Held:
     """So many of the first items have been dealt to someone else since they were labelled here."""
     model: str | None = None
     reported: ProgressReport | None = None
+    offer: Offer | None = None
+    """The latest, which says whose labels are in `model`."""
 
 
 class Assignment:
@@ -123,6 +125,12 @@ class Assignment:
     def has_model(self) -> bool:
         return self.model_id is not None
 
+    @property
+    def model_offer(self) -> Offer | None:
+        """What the server said of the model that is here."""
+        held = self._held()
+        return held.offer if held.offer and held.offer.model == held.model else None
+
     def write_model(self, out: Path, model_dir: Path | None = None) -> None:
         """The final model, as 'flead export' would write it. `model_dir` is a copy of the pretrained one."""
         if not self.has_model:
@@ -136,7 +144,8 @@ class Assignment:
         with self._syncing:
             self._state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
-            offer = self._report()
+            if (offer := self._report()) != self._held().offer:
+                self._keep(offer=offer)
             if offer.share != self._held().share or self.share is None:
                 self._fetch_share(offer.share)
             if offer.model != self.model_id:

@@ -1,9 +1,10 @@
 import argparse
 from dataclasses import asdict
+from pathlib import Path
 
 from flead.cli import file_flags, flags
 from flead.terminal import file_report
-from flead.terminal.text import say, say_json, warn, wrapped
+from flead.terminal.text import quoted, say, say_json, warn, wrapped
 from flead_common.errors import UserError
 from flead_common.study.kit import Kit
 from flead_common.study.recipe import Recipe
@@ -11,7 +12,9 @@ from flead_common.tables import read_labels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_kit_and_file(parser)
+    flags.add_kit(parser)
+    parser.add_argument("file", type=Path, nargs="*", metavar="FILE", help="your labels. A helper has none")
+    flags.add_model_dir(parser)
     parser.add_argument(
         "--connect", action="store_true", help="also test the connection, the clock, the model download and the memory"
     )
@@ -19,16 +22,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file_flags.add_file_flags(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    kit = Kit.read(args.kit)
+def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
+    """Prints what was read, unless JSON is wanted. Returns that JSON."""
+    if not args.file:
+        raise UserError(f"Name your label file after the kit, as in: flead check {quoted(args.kit)} labels.xlsx")
     reading = read_labels(args.file, kit.terms.rules, file_flags.read_options(args, kit.terms))
     if not args.json:
         say(f"This is the kit of {kit.name}, for the study at {kit.address}.")
         say("\n".join(file_report.describe(reading)))
+        if len(reading.examples) < Recipe().min_labels:
+            say(f"That is too few labels to train on yet: most studies ask for {Recipe().min_labels} or more.")
+    return {**file_report.as_json(reading), "annotator": kit.name}
+
+
+def _check_helper(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
+    if args.file:
+        raise UserError(f"This kit is for the helper {kit.name}, who labels nothing. Check it without a file.")
+    if not args.json:
+        say(f"This is the kit of the helper {kit.name}, for the study at {kit.address}.")
+        say(f"To hold its key, type: flead helper {quoted(args.kit)}")
+    return {"helper": kit.name}
+
+
+def run(args: argparse.Namespace) -> int:
+    kit = Kit.read(args.kit)
+    facts = _check_helper(kit, args) if kit.is_helper else _check_file(kit, args)
     if warning := kit.expiry_warning:
         warn(f"Warning: {warning}")
-    if len(reading.examples) < Recipe().min_labels and not args.json:
-        say(f"That is too few labels to train on yet: most studies ask for {Recipe().min_labels} or more.")
     findings = []
     if args.connect:
         from flead_client.checkup import checkup
@@ -38,7 +58,9 @@ def run(args: argparse.Namespace) -> int:
             if not args.json:
                 say(wrapped(f"{'ok' if finding.ok else 'FAILED':<6}  {finding.step:<6}  {finding.text}", 16))
     if args.json:
-        say_json({**file_report.as_json(reading), "annotator": kit.name, "checks": list(map(asdict, findings))})
-    else:
-        say("Nothing from your file was sent." if args.connect else "Nothing was sent. --connect tests the connection.")
+        say_json({**facts, "checks": list(map(asdict, findings))})
+    elif not args.connect:
+        say("Nothing was sent. --connect tests the connection.")
+    elif args.file:
+        say("Nothing from your file was sent.")
     return 0 if all(finding.ok for finding in findings) else UserError.exit_status

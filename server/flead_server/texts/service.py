@@ -16,6 +16,7 @@ from flead_common.texts.calls import Offer, PartRequest, ProgressReport
 from flead_common.texts.tally import Ballot
 from flead_server.events import Events
 from flead_server.export.model_folder import packed_model
+from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.batches import read_guidelines
 from flead_server.texts.files import TextFiles
@@ -63,6 +64,7 @@ class TextService:
     def __init__(self, folder: StudyFolder, settings: Settings, events: Events) -> None:
         self._files, self._settings, self._events = TextFiles(folder), settings, events
         self._model: _Download | None = None
+        self._contributors = frozenset[str]()
         self._packed = lru_cache(_SHARES_IN_MEMORY)(self._pack)
         self._hashes: dict[str, tuple[tuple[int, str], str]] = {}
         self.tallies = OpenSampleTally(self._files, settings)
@@ -77,6 +79,8 @@ class TextService:
         """Offer the final model to the annotators, and score it on the open sample."""
         try:
             data = packed_model(self._files.study, self._events.warn)
+            if record := Checkpoints(self._files.study.checkpoints).newest_record():
+                self._contributors = record.contributors()
             self._model = _Download(calls.sha256(data), data)
             predict_open_sample(self._files, self._settings, data)
         except FleadError as error:
@@ -113,7 +117,10 @@ class TextService:
                 write_reports(self._files, {**read_reports(self._files), name: report})
         if name not in self._hashes or self._hashes[name][0] != version:
             self._hashes[name] = version, self._packed(name, version).sha256
-        return calls.encode(Offer(self._hashes[name][1], self._model.sha256 if self._model else None))
+        share = self._hashes[name][1]
+        if self._model is None:
+            return calls.encode(Offer(share))
+        return calls.encode(Offer(share, self._model.sha256, len(self._contributors), name in self._contributors))
 
     def _part(self, name: str, request: bytes) -> bytes:
         asked, share = calls.decode(PartRequest, request), self._packed(name, self._version(name))

@@ -46,9 +46,9 @@ def page(kit, tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     with ExitStack() as running:
 
-        def start(items=None, *, terms=None, agree=True, **share):
+        def start(items=None, *, terms=None, holders=(), agree=True, **share):
             running.close()
-            own = replace(kit, terms=replace(kit.terms, **terms or {}))
+            own = replace(kit, terms=replace(kit.terms, **terms or {}), holders=holders)
             if items is not None:
                 give_share(own, tmp_path, items, **share)
             address, _ = running.enter_context(open_page(own, Options(state_dir=tmp_path), lambda _: None))

@@ -2,10 +2,13 @@
 
 import hashlib
 import io
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
+from flead_client.secure.opening import KeyDuties
+from flead_client.state import StateFolder
 from flead_common.items.annotations import Picture, Span
 from tests.support.page import chromium, give_share, press, tab
 
@@ -68,6 +71,25 @@ def test_a_whole_share_by_keyboard_alone(page, browser):
         expect(shown).to_have_title("Keep FLEAD open for now · FLEAD")
         press(shown, "ArrowLeft")
         expect(shown.get_by_text("A change does not alter an update that was sent")).to_be_visible()
+
+
+def test_the_key_holders_are_named_before_consent_and_when_they_change(page, browser, kit, tell, tmp_path):
+    own = page(TEXTS, agree=False, holders=("partner",))
+    with tab(browser, own.address) as shown:
+        for words in ("keys are held by partner", "operator and all the key holders", "may be chosen to hold a key"):
+            expect(shown.locator("#consent-view .terms > div").filter(has_text=words)).to_be_visible()
+        shown.get_by_role("button", name="I agree").click()
+        shown.get_by_role("link", name="Your part", exact=True).click()
+        expect(shown.locator("#holders")).to_contain_text("only with the help of partner")
+
+        KeyDuties(replace(kit, holders=("partner",)), None, StateFolder(kit, tmp_path), tell).tell_holders(
+            ["ana", "bo"]
+        )
+        expect(shown.locator("#warnings")).to_contain_text("key holders have changed: they were partner")
+        expect(shown.locator("#holders")).to_contain_text("You hold a key")
+        shown.get_by_role("button", name="Leave the study").click()
+        expect(shown.get_by_role("dialog").get_by_text("leaving deletes it")).to_be_visible()
+    assert "So does bo" in page(holders=("partner",)).get("state")["holders"]
 
 
 def test_keys_label_only_what_was_seen(page, browser):

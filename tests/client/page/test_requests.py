@@ -8,7 +8,7 @@ import socket
 import openpyxl
 import pytest
 
-from flead_client.events import Connected, Need, NextStep, Offline, Working
+from flead_client.events import Connected, KeyHolders, Need, NextStep, Offline, Working
 from flead_client.page import journal
 from flead_client.page.background import Failed, Stopped
 from flead_client.page.final_model import FinalModel
@@ -200,6 +200,37 @@ def test_it_says_whether_ones_part_is_done(page, tell):
     own = page()
     tell(Offline("Nothing is listening."))
     assert "Last time: That was your last update." in own.get("state")["detail"]
+
+
+def test_a_round_is_said_to_wait_only_while_it_does(page, tell):
+    own = page(TEXTS[:1])
+    own.label("yes")
+    for step, waits in [
+        (NextStep("Go on labelling.", Need.LABELS), True),
+        (NextStep("Go on labelling.", Need.LABELS, 4e9), True),
+        (NextStep("Go on labelling.", Need.LABELS, 1e9), False),
+        (NextStep("Round 1 of 2 is going on without you.", Need.RETURN), False),
+        (NextStep("The study is over. Your labels are not in the model.", Need.ENDED), False),
+    ]:
+        tell(step)
+        assert ("waits for you" in own.get("state")["detail"]) == waits
+    assert "not in the model" in own.get("state")["detail"]
+
+
+def test_someone_who_was_done_is_not_once_they_are_given_a_key(page, tell):
+    own = page(TEXTS)
+    own.post("finish")
+    tell(KeyHolders("", ("bo", "cy")))
+    tell(NextStep("That was your last update.", Need.NOTHING))
+    tell(KeyHolders("", ("bo", "di")))
+    assert own.get("state")["headline"] == "Your part is done"
+    tell(KeyHolders("", ("ana", "bo")))
+    assert own.get("state")["headline"] == "Keep FLEAD open for now"
+
+
+def test_a_plain_study_has_no_word_of_keys(page):
+    own = page(TEXTS, terms={"privacy": "plain"})
+    assert "hold a key" not in str(own.get("terms")) and not own.get("state")["holders"]
 
 
 def test_leaving_offline_erases_at_once_and_keeps_trying_in_later_runs(page, tmp_path):

@@ -27,6 +27,8 @@ export async function drawTerms() {
 
 export async function update() {
   show("part-finish", !state.is_finished && state.counts.total);
+  show("holders", state.holders);
+  show("leave-warning", state.leave_warning);
   drawList("warnings", state.warnings, (text) => make("li", { className: "alert" }, text));
   const { entries } = await get("sent");
   show("nothing-sent", !entries.length);
