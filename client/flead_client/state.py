@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_state_path
 
+from flead_client.migration import upgrade
 from flead_common.files import append_line, remove_partials
 from flead_common.locks import exclusive
 from flead_common.protocol.words import Place
@@ -42,6 +43,7 @@ def state_root(given: Path | None = None) -> Path:
 
 class StateFolder:
     def __init__(self, kit: Kit, root: Path | None = None) -> None:
+        self._terms = kit.terms
         readable = re.sub(r"[^A-Za-z0-9]+", "_", kit.name)[:24]
         self.path = state_root(root) / f"{readable}-{digest(kit.terms.study, kit.name)[:12]}"
         self.log = self.path / "sent.log"
@@ -53,6 +55,7 @@ class StateFolder:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         refusal = "A client with this kit is already running on this computer. Use that one, or stop it first."
         with exclusive(self.path / "client.lock", refusal):
+            upgrade(self.path, self._terms)
             self.work.mkdir(exist_ok=True)
             remove_partials(self.work)
             yield

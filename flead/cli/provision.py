@@ -1,39 +1,55 @@
 """A study that follows a settings file, for containers, where nobody is at hand to run `flead init`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.files import write_file
-from flead_common.study.schema import former_values
+from flead_common.study.migration import REMOVED_SETTINGS, without_removed
+from flead_common.study.presets import settings_from, with_defaults
 from flead_common.study.settings import Settings
 from flead_server.membership.administration import create_study, editing
+from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import settle_terms
-from flead_server.storage.study_file import read_settings, render
+from flead_server.storage.study_file import naming, read_settings, read_values, render
 from flead_server.texts.adding import rounds_for_batches
 
+_KEPT = ("privacy", "start", "class_counts", "order_weight", "has_texts")
+"""Where the file is silent on these, the study keeps its own: a new default is only for new studies."""
 
-def _for_its_study(source: Path, folder: StudyFolder) -> Settings:
-    """Where the file is silent, a default that has changed since the study was made does not change the study."""
-    lacking = former_values(Settings)
+
+def _own_values(folder: StudyFolder) -> dict[str, object]:
+    """A checkpoint stands in for a study.yaml that is damaged."""
+    record = Checkpoints(folder.checkpoints).newest_record()
+    values = {**record.training, **record.frozen} if record else {}
     with suppress(UserError):
-        own = folder.settings()
-        lacking = {key: getattr(own, key) for key in [*lacking, "has_texts", "privacy"]}
-    settings = read_settings(source, lacking)
+        values |= read_values(folder.study_yaml)
+    return {key: values[key] for key in _KEPT if key in values}
+
+
+def _for_its_study(source: Path, folder: StudyFolder, warn: Callable[[str], None]) -> Settings:
+    """A removed setting does not stop a study that is under way, since nobody may be there to mend the file."""
+    with naming(source):
+        values = _own_values(folder) | with_defaults(read_values(source))
+        settings = settings_from(without_removed(values))
+    for key in filter(values.__contains__, REMOVED_SETTINGS):
+        warn(f"{source}: {key}: this setting is gone, since {REMOVED_SETTINGS[key]}.")
     return replace(settings, rounds=max(settings.rounds, rounds_for_batches(folder)))
 
 
-def provision(folder: StudyFolder, source: Path) -> bool:
+def provision(folder: StudyFolder, source: Path, warn: Callable[[str], None] = lambda _: None) -> bool:
     """Returns whether the study had to be created."""
     if source.is_dir():
         # Docker makes a folder where a file that is to be mounted is missing.
         raise UserError(f"--settings: {source} is a folder. Name a file with the keys of study.yaml.")
     if not folder.study_yaml.exists():
-        create_study(folder, read_settings(source, {}))
+        create_study(folder, read_settings(source))
         return True
-    settings = _for_its_study(source, folder)
+    folder.require()
+    settings = _for_its_study(source, folder, warn)
     with suppress(UserError):
         if folder.settings() == settings:
             return False

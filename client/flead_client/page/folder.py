@@ -4,9 +4,11 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from flead_client.migration import consent_stands
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.study import records
+from flead_common.study.kit import Terms
 
 _SUFFIX = "-labels"
 _VERSION = 1
@@ -28,6 +30,9 @@ class Enrolment:
     flags: dict[str, str] = field(default_factory=dict)
     """Those of earlier runs, which `flead join` alone goes on with."""
     preferences: Preferences = field(default_factory=Preferences)
+
+    def has_agreed_to(self, terms: Terms) -> bool:
+        return self.agreed_to == terms.fingerprint or consent_stands(self.agreed_to, terms)
 
 
 class LabelFolder:

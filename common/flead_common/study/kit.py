@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -17,16 +17,15 @@ from flead_common.seeds import digest
 from flead_common.study.addresses import Address
 from flead_common.study.agreed import Agreed
 from flead_common.study.certificates import common_name, expiry_warning
+from flead_common.study.migration import KIT_STEPS, newest, upgraded
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
 from flead_common.study.settings import LARGEST_OPEN_SAMPLE, PRIVACY, Settings
 from flead_common.study.tasks import TASKS
 
-KIT_VERSION = 2
-"""A kit is written as version 1 if it has none of the terms that only version 2 knows."""
+KIT_VERSION = newest(KIT_STEPS)
 LARGEST_KIT = 2**20
 _FORMAT = "flead-kit"
-_OF_VERSION_2 = ("class_counts", "has_texts", "open_sample")
 
 
 @dataclass(frozen=True)
@@ -53,21 +52,11 @@ class Terms(Agreed):
         _ = self.rules
 
     @property
-    def stated(self) -> dict[str, object]:
-        """Without the terms that are at their defaults. An older release refuses a key that it does not know."""
-        defaults = {entry.name: entry.default for entry in fields(self) if entry.default is not MISSING}
-        return {key: value for key, value in asdict(self).items() if value != defaults.get(key, MISSING)}
-
-    @property
-    def of_version_2(self) -> dict[str, object]:
-        return {key: value for key, value in self.stated.items() if key in _OF_VERSION_2}
-
-    @property
     def fingerprint(self) -> str:
         """Covers what both sides must agree on. Aliases and marks only help one annotator to read their own file."""
-        noise = () if self.label_epsilon is None else (float(self.label_epsilon),)
-        later = [self.of_version_2] if self.of_version_2 else []
-        return digest(self.study, self.task, self.labels, self.model.fingerprint, self.privacy, *noise, *later)
+        agreed = {key: value for key, value in asdict(self).items() if key not in ("aliases", "discard")}
+        noise = self.label_epsilon and float(self.label_epsilon)
+        return digest(agreed | {"model": self.model.fingerprint, "label_epsilon": noise})
 
 
 def _pem(value: object) -> str:
@@ -118,9 +107,7 @@ class Kit:
         return self
 
     def write(self, path: Path) -> None:
-        version = KIT_VERSION if self.terms.of_version_2 else 1
-        content = {"format": _FORMAT, "version": version, **asdict(self)}
-        content |= {"address": str(self.address), "terms": self.terms.stated}
+        content = {"format": _FORMAT, "version": KIT_VERSION, **asdict(self), "address": str(self.address)}
         write_file(path, json.dumps(content, indent=2).encode() + b"\n", private=True)
 
     @classmethod
@@ -136,9 +123,10 @@ class Kit:
                 f"{path} is not a FLEAD kit, or is damaged. The kit is the file that the operator sent you, and it "
                 "comes before your label file on the command line."
             )
-        if content.pop("version", None) not in (1, KIT_VERSION):
+        if (version := content.pop("version", None)) not in range(1, KIT_VERSION + 1):
             raise UserError(f"{path} was made by another version of FLEAD. Upgrade FLEAD, or ask for a new kit.")
         try:
-            return build(cls, content)
+            has_terms = isinstance(content.get("terms"), dict)
+            return build(cls, upgraded(content, int(version), KIT_STEPS) if has_terms else content)
         except UserError as error:
             raise UserError(f"{path} cannot be used, so ask the operator for a new kit. The fault: {error}") from None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from flead_common.errors import UserError, did_you_mean
 from flead_common.study.label_sets import require_combinable
+from flead_common.study.migration import refuse_removed
 from flead_common.study.scale import require_scale
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
@@ -65,7 +66,10 @@ def with_defaults(values: Values) -> dict[str, object]:
 
 
 def settings_from(values: object) -> Settings:
-    settings = build(Settings, with_defaults(values) if isinstance(values, Mapping) else values)
+    if isinstance(values, Mapping):
+        refuse_removed(values)
+        values = with_defaults(values)
+    settings = build(Settings, values)
     settings.require_fit_for(settings.task)
     if settings.task == MULTI_LABEL:
         require_combinable(settings.labels)

@@ -18,8 +18,6 @@ START_HELP = (
     "What the rounds start from. frequencies: how common each label is. linear: round 1 is as with tuning: linear, "
     "and later rounds train on from it. random: an untrained head."
 )
-_LATER = ("sam_radius", "question", "start", "decision", "dimensions", "encoder_layers", "sum_noise", "rate_decay")
-"""A client refuses a key that it does not know, so these are sent only where they differ from their field's default."""
 
 
 def _by_tuning(key: str) -> str:
@@ -54,7 +52,6 @@ class Recipe:
         number(0, 1000),
         "With ordered, how much the distance along the scale counts in the loss. 0: the order is not used.",
         8.0,
-        former=0.0,
     )
     dimensions: int = setting(
         whole(1, 1024),
@@ -141,14 +138,8 @@ class Recipe:
             raise UserError(f"ordered: a rating is one step of a scale, and {task} allows several. Set it to false.")
 
     def resolved(self) -> dict[str, str | int | float]:
-        """The recipe with its empty settings written out, so that clients of another release train alike."""
-        values = {
-            entry.name: getattr(self, entry.name)
-            for entry in fields(Recipe)
-            if entry.name not in _LATER or getattr(self, entry.name) != entry.default
-        }
-        if not self.is_scale:
-            del values["ordered"], values["order_weight"]
+        """Every value, with the empty settings written out, so that no reader needs a default of its own."""
+        values = {entry.name: getattr(self, entry.name) for entry in fields(Recipe)}
         if self.tuning != "linear":
             values |= {"local_epochs": self.epochs, "learning_rate": self.rate}
         return {key: "none" if value is None else value for key, value in values.items()}

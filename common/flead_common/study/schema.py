@@ -17,21 +17,10 @@ _LONGEST = 365 * 86400
 
 
 def setting(
-    parse: Parser[T],
-    help_text: str,
-    default: Any = MISSING,
-    *,
-    factory: Any = MISSING,
-    secret: bool = False,
-    former: Any = MISSING,
+    parse: Parser[T], help_text: str, default: Any = MISSING, *, factory: Any = MISSING, secret: bool = False
 ) -> Any:
-    """`former` is what a study means that was stored before this setting existed, if that is not the default."""
-    metadata = {"parse": parse, "help": help_text, "former": former}
+    metadata = {"parse": parse, "help": help_text}
     return field(default=default, default_factory=factory, repr=not secret, metadata=metadata)
-
-
-def former_values(kind: type) -> dict[str, Any]:
-    return {entry.name: value for entry in fields(kind) if (value := entry.metadata["former"]) is not MISSING}
 
 
 def build(kind: type[T], raw: object) -> T:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from flead_common.errors import UserError
 from flead_common.study.addresses import Address
 from flead_common.study.agreed import Agreed
+from flead_common.study.migration import SETTINGS_STEPS, newest
 from flead_common.study.recipe import START_HELP, STARTS, Recipe
 from flead_common.study.schema import (
     Seconds,
@@ -38,6 +39,12 @@ LARGEST_OPEN_SAMPLE = 10_000
 _KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
 
 
+def _version(value: object) -> int:
+    """A file may name an earlier one, as one for `--settings` does that was copied from an older study."""
+    whole(1, newest(SETTINGS_STEPS))(value)
+    return newest(SETTINGS_STEPS)
+
+
 def _dialled(value: object) -> Address:
     address = Address.parse(value)
     if address.ip and address.ip.is_unspecified:
@@ -49,7 +56,7 @@ def _dialled(value: object) -> Address:
 class Settings(Recipe, Agreed):
     """Everything in `study.yaml`."""
 
-    version: int = setting(whole(1, 1), "The version of this file's format.", 1)
+    version: int = setting(_version, "The version of this file's format.", newest(SETTINGS_STEPS))
     labels: tuple[str, ...] = setting(texts, "The labels that annotators choose from. They are always text.")
     aliases: Mapping[str, str] = setting(
         text_mapping, "Other spellings of a label, such as {pos: positive}.", factory=dict
@@ -67,7 +74,7 @@ class Settings(Recipe, Agreed):
     model_revision: str | None = setting(
         optional(text), "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
     )
-    start: str = setting(choice(*STARTS), START_HELP, "frequencies", former="random")
+    start: str = setting(choice(*STARTS), START_HELP, "frequencies")
     privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "secure")
     holders: tuple[str, ...] = setting(
         texts,
@@ -86,7 +93,6 @@ class Settings(Recipe, Agreed):
         "Whether annotators add counts by class to their held-out totals. Macro-F1, recall and the comparison with "
         "guessing need them.",
         True,
-        former=False,
     )
     has_texts: bool = setting(flag, "Whether the study hands out its texts. 'flead init --texts' sets it.", False)
     open_sample: int = setting(
@@ -222,7 +228,8 @@ class Settings(Recipe, Agreed):
     def recorded(self) -> dict[str, str | int | float]:
         """How a round is trained and averaged, for its checkpoint."""
         server = {} if self.server_optimizer == "fedavg" else {"server_learning_rate": self.server_rate}
-        return {**self.resolved(), "weighting": self.weighting, **server}
+        order = {} if self.is_scale else {"ordered": False, "order_weight": 0.0}
+        return {**self.resolved(), **order, "weighting": self.weighting, **server}
 
     def following(self, edited: "Settings") -> Self:
         """With the changes to study.yaml that a running server takes up."""

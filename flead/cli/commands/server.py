@@ -40,7 +40,7 @@ def _serve(args: argparse.Namespace) -> None:
     from flead_server.serve import serve
 
     folder, events = StudyFolder(args.dir), Events(json_log if args.json else TextLog())
-    if args.settings and provision(folder, args.settings):
+    if args.settings and provision(folder, args.settings, events.warn):
         events.emit(Kind.CREATED, f"Created a new study in {folder.path}, with its own CA, from {args.settings}.")
     serve(folder, events, stay=args.stay, bind=args.bind, monitor=args.monitor)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flead_common.errors import UserError, did_you_mean
+from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import counted
 from flead_lab.compare.jobs import Job, fingerprint
@@ -25,7 +26,7 @@ from flead_lab.simulation.settings import fewest_labels, labels_of, settings_for
 
 _SHOWN = ("model", "task", "tuning", "rounds", "batch_size", "holdout", "weighting", "server_optimizer")
 _SHOWN_IF_SET = ("sample", "label_epsilon", "sam_radius", "proximal_mu")
-_SHOWN_IF_SENT = ("local_epochs", "learning_rate", "question", "start", "decision", "dimensions")
+_SHOWN_IF_CHOSEN = ("local_epochs", "learning_rate", "question", "start", "decision", "dimensions")
 
 
 def _methods(plan: Plan, corpus: Corpus) -> list[str]:
@@ -91,7 +92,8 @@ def _notes(corpus: Corpus, split: splits.Split, settings: Settings, is_anonymous
 def _described(plan: Plan, settings: Settings, is_given: bool) -> dict[str, object]:
     shown = {key: getattr(settings, key) for key in _SHOWN}
     shown |= {key: value for key in _SHOWN_IF_SET if (value := getattr(settings, key))}
-    shown |= {key: value for key, value in settings.resolved().items() if key in _SHOWN_IF_SENT and value != "none"}
+    bare = {key: ("none", getattr(Recipe, key)) for key in _SHOWN_IF_CHOSEN}
+    shown |= {key: value for key, value in settings.resolved().items() if key in bare and value not in bare[key]}
     shown |= {key: str(value) for key, value in plan.settings.items() if key not in shown}
     return shown | {"folds": "a given test file" if is_given else plan.folds, "seeds": plan.seeds}
 

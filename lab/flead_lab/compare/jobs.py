@@ -82,9 +82,6 @@ class Job:
         """Named after the data and all the settings, though not the hardware. `data` is the corpus's `fingerprint`."""
         settings = {**asdict(self.settings), **self.settings.resolved(), "model": self.pin.fingerprint}
         settings["server_learning_rate"] = self.settings.server_rate
-        if settings["averaged_rounds"] == 1:
-            # Runs that were kept before there was such a key are the same runs.
-            del settings["averaged_rounds"]
         split = [side.tolist() for side in self.split]
         key = digest(_VERSION, version("flead"), data, split, self.annotators, self.dealt_to, settings)
         return folder / f"{self.method}-{key[:20]}{'-softmax' * (self.soft_target == 'softmax')}.npz"

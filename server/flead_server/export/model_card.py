@@ -70,12 +70,12 @@ def model_card(
     record: Record, curve: Sequence[CurvePoint], reason: str, *, is_timm: bool = False, temperature: float = 1.0
 ) -> str:
     model, labels = record.model, record.frozen["labels"]
-    settings = {**record.training, **record.frozen}
+    is_linear = "linear" in (record.frozen["tuning"], record.frozen["start"])
+    settings = {**record.training, **record.frozen, **({} if is_linear else {"sum_noise": None})}
     rows = [
         f"| {key} | {value} |" for key, value in settings.items() if key != "labels" and value not in (None, "none")
     ]
     base = f"base_model: {json.dumps(model.name)}\n" if model.revision else ""
-    is_linear = "linear" in (record.frozen["tuning"], record.frozen.get("start"))
     usage = TIMM if is_timm else variant(record.frozen["task"], is_linear=is_linear).usage
     library = f"library_name: {usage.library}\n" if usage.library else ""
     revision = f" (revision {_code(model.revision)})" if model.revision else ""

@@ -58,9 +58,6 @@ def _logged_sizes(audit: Path, kind: Kind, without: frozenset[str], _checkpoint_
 
 def _sizes(folder: StudyFolder, record: Record, revoked: frozenset[str]) -> list[RoundSize]:
     shaped = {int(number): size for number, size in record.sizes.items()}
-    if len(shaped) < record.round:
-        # Records before version 3 have only their own round's.
-        shaped = _logged_sizes(folder.audit, Kind.ROUND_CLOSED, frozenset(), record.time) | shaped
     asked = _logged_sizes(folder.audit, Kind.ROUND_OPENED, revoked, record.time)
     return [RoundSize(each, shaped[each], asked.get(each)) for each in range(1, record.round + 1) if each in shaped]
 

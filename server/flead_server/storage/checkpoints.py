@@ -16,11 +16,14 @@ from numpy.typing import NDArray
 from flead_common.averaging.optimizer import MODEL
 from flead_common.files import PARTIAL, new_folder, partial_path, remove_partials, sync_file, sync_folder
 from flead_common.seeds import digest
+from flead_common.study.migration import newest, upgraded
 from flead_common.study.model_pin import file_hash
 from flead_common.weights import Layout, Weights, file_header, to_bytes
 from flead_server.storage import stored
-from flead_server.storage.history import RECORD_VERSION, Record
+from flead_server.storage.history import Record
+from flead_server.storage.migration import RECORD_STEPS
 
+RECORD_VERSION = newest(RECORD_STEPS)
 _RECORD = "record.json"
 
 
@@ -48,10 +51,10 @@ def _store_record(folder: Path, record: Record) -> None:
     stored.store(folder / _RECORD, {**content, "checksum": digest(content)}, RECORD_VERSION)
 
 
-def _checked_record(raw: dict[str, Any]) -> Record:
+def _checked_record(raw: dict[str, Any], version: int) -> Record:
     if raw.pop("checksum") != digest(raw):
         raise ValueError("the checksum differs")
-    return Record.parse(raw)
+    return Record.parse(upgraded(raw, version, RECORD_STEPS))
 
 
 class Checkpoints:
@@ -69,7 +72,7 @@ class Checkpoints:
         return sorted(int(name[1]) for name in names if name)
 
     def record(self, number: int) -> Record:
-        record = stored.load(self.folder(number) / _RECORD, _checked_record, RECORD_VERSION)
+        record = stored.load_versioned(self.folder(number) / _RECORD, _checked_record, RECORD_VERSION)
         if record.round != number:
             raise stored.Damaged(self.folder(number) / _RECORD)
         return record

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.study.settings import Settings
-from flead_server.storage.study_file import read_settings
+from flead_server.storage.migration import FOLDER_VERSION, folder_version, upgrade, upgraded_settings
+from flead_server.storage.study_file import read_study_yaml
 
 
 @dataclass(frozen=True)
@@ -14,11 +15,16 @@ class StudyFolder:
 
     def settings(self) -> Settings:
         self.require()
-        return read_settings(self.study_yaml)
+        if (version := folder_version(self.path)) < FOLDER_VERSION:
+            # The folder is read-only, so it could not be upgraded.
+            return upgraded_settings(self.path, version)
+        return read_study_yaml(self.study_yaml)
 
     def require(self) -> None:
+        """That it holds a study. One that an earlier version wrote is upgraded."""
         if not self.study_yaml.is_file():
             raise UserError(f"{self.path} is not a study: it has no study.yaml. Create one with 'flead init'.")
+        upgrade(self.path)
 
     @property
     def study_yaml(self) -> Path:

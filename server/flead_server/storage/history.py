@@ -15,8 +15,6 @@ from flead_common.study.model_pin import ModelPin
 from flead_common.study.scale import positions
 from flead_common.study.tasks import MULTI_LABEL
 
-RECORD_VERSION = 3
-"""Version 2 has no counts by class and no `earlier_sizes`, and version 1 has no `tempered` either."""
 FEWEST_SCORERS = 2
 """The score of one annotator alone would be that annotator's own, which is never stored or shown."""
 
@@ -32,6 +30,8 @@ class CurvePoint:
     """A hash of who scored and how many labels. Points compare fairly only if it is the same."""
     is_estimate: bool = False
     """Worked out from a closed form's sums, and not counted label by label."""
+    predates_noise: bool = False
+    """A secure sum from before key holders added noise to scores."""
 
     @classmethod
     def of(cls, number: int, sums: Mapping[str, Sums]) -> "CurvePoint | None":
@@ -81,7 +81,7 @@ class Record:
 
     @property
     def has_label_sets(self) -> bool:
-        return bool(self.frozen.get("task") == MULTI_LABEL)
+        return bool(self.frozen["task"] == MULTI_LABEL)
 
     @property
     def scores(self) -> dict[int, Sums]:
@@ -130,7 +130,8 @@ class Record:
         labels = self.frozen["labels"]
         scale = positions(labels) if self.training.get("ordered") else ()
         quality = Quality.of(point.round, point.sums, labels, earlier, are_sets=self.has_label_sets, scale=scale)
-        quality = replace(quality, has_holder_noise=self.frozen["privacy"] == "secure" and not point.is_estimate)
+        has_holder_noise = self.frozen["privacy"] == "secure" and not (point.is_estimate or point.predates_noise)
+        quality = replace(quality, has_holder_noise=has_holder_noise)
         return replace(quality, is_noised=self.frozen.get("label_epsilon") is not None, is_estimate=point.is_estimate)
 
     def temperature(self, number: int) -> float:

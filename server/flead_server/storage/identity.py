@@ -13,25 +13,16 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
+from flead_server.storage.migration import FOLDER_VERSION
 from flead_server.storage.spool import Spool
 
 FROZEN = (
-    *("labels", "task", "privacy", "tuning", "lora_rank", "lora_layers"),
+    *("labels", "task", "privacy", "label_epsilon", "class_counts", "has_texts", "open_sample"),
+    *("tuning", "question", "start", "dimensions", "encoder_layers", "lora_rank", "lora_layers"),
     *("max_length", "seed", "holdout", "server_optimizer"),
 )
-"""With the model, these shape the weights, the optimiser's state, or the held-out items that judge the rounds."""
-_LATER = {
-    "label_epsilon": None,
-    "question": None,
-    "start": "random",
-    "dimensions": None,
-    "encoder_layers": None,
-    "class_counts": False,
-    "has_texts": False,
-    "open_sample": 0,
-}
-"""These are frozen too, the second row since annotators agreed to it. A record leaves one out where it has this
-value, as the first release's records do."""
+"""Annotators agreed to the first row. With the model, the others shape the weights, the optimiser's state, or the
+held-out items that judge the rounds."""
 
 
 @dataclass(frozen=True)
@@ -43,27 +34,27 @@ class Identity:
 
     @classmethod
     def read(cls, folder: StudyFolder) -> "Identity":
-        return stored.load(
-            folder.identity, lambda raw: cls(raw["id"], raw["asked"], raw["pin"] and build(ModelPin, raw["pin"]))
-        )
+        def parse(raw: dict[str, Any]) -> "Identity":
+            return cls(raw["id"], raw["asked"], raw["pin"] and build(ModelPin, raw["pin"]))
+
+        return stored.load(folder.identity, parse, FOLDER_VERSION)
 
     def write(self, folder: StudyFolder) -> None:
-        stored.store(folder.identity, asdict(self))
+        stored.store(folder.identity, asdict(self), FOLDER_VERSION)
 
 
 def frozen_settings(settings: Settings) -> dict[str, Any]:
     """As JSON would give them back."""
-    values = {key: getattr(settings, key) for key in (*FROZEN, *_LATER)}
+    values = {key: getattr(settings, key) for key in FROZEN}
     if not settings.has_linear_head:
         values |= {"dimensions": None, "encoder_layers": None}
-    kept = {key: value for key, value in values.items() if key in FROZEN or value != _LATER[key]}
-    return dict(json.loads(json.dumps(kept)))
+    return dict(json.loads(json.dumps(values)))
 
 
 def changes(record: Record, settings: Settings, pin: ModelPin) -> dict[str, Any]:
     """The frozen settings that are not what they were when `record` was made, with what they were."""
-    now, then = _LATER | frozen_settings(settings), {**_LATER, **record.frozen}
-    changed = {key: value for key, value in then.items() if now.get(key) != value}
+    now = frozen_settings(settings)
+    changed = {key: value for key, value in record.frozen.items() if now[key] != value}
     return changed if pin.fingerprint == record.model.fingerprint else {"model": record.model.name, **changed}
 
 

@@ -30,11 +30,16 @@ def read(path: Path, kind: type[T], newest: int = VERSION) -> T:
 
 
 def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION) -> T:
+    return load_versioned(path, lambda content, _: parse(content), newest)
+
+
+def load_versioned(path: Path, parse: Callable[[dict[str, Any], int], T], newest: int) -> T:
+    """`parse` is also told the file's version."""
     try:
         content = json.loads(path.read_bytes())
         version = content.pop("version")
         if version in range(1, newest + 1):
-            return parse(content)
+            return parse(content, int(version))
         is_newer = version > newest
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, RecursionError, UserError):
         is_newer = False

@@ -3,7 +3,8 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,8 @@ from typing import Any
 import yaml
 
 from flead_common.errors import UserError
-from flead_common.study.presets import settings_from, with_defaults
+from flead_common.study.presets import settings_from
 from flead_common.study.recipe import Recipe
-from flead_common.study.schema import former_values
 from flead_common.study.settings import Settings
 
 _LARGEST = 2**20
@@ -53,19 +53,41 @@ def _load(source: bytes | str) -> object:
         raise UserError("this is not YAML text. Save it as UTF-8.") from None
 
 
-def read_settings(path: Path, lacking: Mapping[str, object] | None = None) -> Settings:
-    """`lacking` has the values of keys that the file lacks. By default, what they meant before they existed."""
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Errors say which file is at fault."""
     try:
-        if path.stat().st_size > _LARGEST:
-            raise UserError("it is larger than 1 MB, so it is not a study's settings. Restore it from a copy.")
-        raw = _load(path.read_bytes())
-        if isinstance(raw, dict):
-            if raw.get("aliases") == "":
-                del raw["aliases"]
-            raw = {**(former_values(Settings) if lacking is None else lacking), **with_defaults(raw)}
-        return settings_from(raw)
+        yield
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """What a file of settings states, as text."""
+    if path.stat().st_size > _LARGEST:
+        raise UserError("it is larger than 1 MB, so it is not a study's settings. Restore it from a copy.")
+    values = _load(path.read_bytes())
+    if not isinstance(values, dict):
+        raise UserError("expected lines of the form 'key: value'.")
+    return values | {"aliases": {}} if values.get("aliases") == "" else values
+
+
+def read_settings(path: Path) -> Settings:
+    """A file that a new study is made from. A setting that it lacks has its default."""
+    with naming(path):
+        return settings_from(read_values(path))
+
+
+def read_study_yaml(path: Path) -> Settings:
+    """It must state every setting, so that neither a lost line nor a new default can change a study unnoticed."""
+    with naming(path):
+        settings = settings_from(values := read_values(path))
+        if lacking := [entry.name for entry in fields(Settings) if entry.name not in values]:
+            lines = "".join(f"\n  {_line(settings, key)}" for key in lacking)
+            raise UserError(
+                f"it lacks {', '.join(lacking)}. Put back what the study had. A new study would have:{lines}"
+            )
+        return settings
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
@@ -108,11 +130,15 @@ def sections() -> dict[str, list[Field[Any]]]:
     return found
 
 
+def _line(settings: Settings, key: str) -> str:
+    return f"{key}: {spell(getattr(settings, key))}".rstrip()
+
+
 def render(settings: Settings) -> str:
-    lines = ["# A FLEAD study. The server reads this file when it starts."]
+    lines = ["# A FLEAD study. The server reads this file when it starts. Change values, but remove no line."]
     for heading, entries in sections().items():
         lines += ["", "", f"## {heading}"] if heading else []
         for entry in entries:
             lines += ["", *textwrap.wrap(entry.metadata["help"], 100, initial_indent="# ", subsequent_indent="# ")]
-            lines.append(f"{entry.name}: {spell(getattr(settings, entry.name))}".rstrip())
+            lines.append(_line(settings, entry.name))
     return "\n".join(lines) + "\n"

@@ -46,7 +46,7 @@ def see_through(folder: StudyFolder, settings: Settings, number: int, tell: Call
         elif (waited := time.monotonic() - start) > SERVER_PATIENCE:
             raise FleadError("The running server has not carried the withdrawal out. Stop it, and run this again.")
         elif waited > _TELL_AFTER and not is_told:
-            tell("Waiting for the running server to carry it out. If it runs an older version of FLEAD, stop it.")
+            tell("Waiting for the running server to carry it out.")
             is_told = True
     return withdrawal
 

@@ -11,14 +11,16 @@ from flead.cli import main
 from flead.cli.commands.split import file_names
 from flead.cli.file_flags import add_file_flags, read_options
 from flead.terminal.file_report import as_json, describe
+from flead_common.study.settings import Settings
 from flead_common.tables.sheets import write_csv
+from flead_server.storage.study_file import render
 
 RISKY = ["=1+1", "+34 600", "-1", "@ana", "'=kept", "<r>x</r>", "http://a.example"]
 
 
 @pytest.fixture
 def study(tmp_path):
-    (tmp_path / "study.yaml").write_text("labels: ['-1', 'yes, very']\ndiscard: [x]\n")
+    (tmp_path / "study.yaml").write_text(render(Settings(labels=("-1", "yes, very"), discard=("x",))), "utf-8")
     return tmp_path
 
 

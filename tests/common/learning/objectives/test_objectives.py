@@ -15,7 +15,6 @@ from flead_common.study.label_sets import label_set
 from flead_common.study.presets import settings_from
 from flead_common.study.recipe import Recipe
 from flead_common.study.scale import positions
-from flead_server.storage.study_file import read_settings
 
 SETS, ONE, LABELS, STEPS = "multi_label", "text_classification", ("b", "a", "c"), ("1", "2", "3", "4")
 ORDERED = Recipe(ordered=True)
@@ -96,9 +95,3 @@ def test_labels_that_do_not_fit_their_kind_are_refused(values, words):
 )
 def test_where_the_steps_lie(labels, wanted):
     assert positions(settings_from({"labels": labels, "ordered": True}).labels) == wanted
-
-
-def test_a_study_that_was_stored_as_ordered_trains_as_it_began(tmp_path):
-    (plain := tmp_path / "plain.yaml").write_text("labels: [1, 2, 3, unsure]\n")
-    (ordered := tmp_path / "ordered.yaml").write_text("labels: [1, 2, 3, unsure]\nordered: true\n")
-    assert read_settings(ordered).ordered and read_settings(ordered).resolved() == read_settings(plain).resolved()
