@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from flead import Study, take_part
+from flead import Study, helper, take_part
 from flead_common.tables.sheets import write_csv
 from tests.support.processes import Process, free_port
 from tests.support.tiny import LABELS, labelled
@@ -33,7 +33,7 @@ def first_commands(page):
 
 
 class Reader:
-    """Types a guide's commands, and plays the annotators that its server waits for."""
+    """Types a guide's commands, and plays the annotators and the helper that its server waits for."""
 
     def __init__(self, flead, model, running):
         self.flead, self.running, self.study = flead, running, None
@@ -43,7 +43,7 @@ class Reader:
         getattr(self, command, lambda *_: self.flead(command, *arguments))(*arguments)
 
     def init(self, folder, *flags):
-        local = [f"--set=address=127.0.0.1:{free_port()}", "--set=secure_wait=0s", "--set=final_wait=0s"]
+        local = [f"--set=address=127.0.0.1:{free_port()}", "--set=final_wait=0s"]
         self.flead("init", folder, *flags, *self.small, *local)
 
     def compare(self, *arguments):
@@ -59,6 +59,9 @@ class Reader:
         self.study = Study(folder)
         self.running.enter_context(self.study.serve(monitor=f"127.0.0.1:{free_port()}"))
 
+    def helper(self, kit):
+        self.flead("helper", kit, "--once")
+
     def join(self, kit):
         page = Process(Path("join.log"), "join", kit, "--no-browser")
         try:
@@ -67,11 +70,13 @@ class Reader:
             page.kill()
 
     def export(self, *arguments):
-        for _ in range(4):
-            for name in NAMES:
-                if self.study.status().state != "finished":
-                    labels = [{"text": text, "label": label} for text, label in VOTES[name]]
-                    take_part(f"{name}.kit", labels, once=True, threads=1)
+        visits = [partial(helper, kit) for kit in Path().glob("partner.kit")]
+        for name in NAMES:
+            labels = [{"text": text, "label": label} for text, label in VOTES[name]]
+            visits.append(partial(take_part, f"{name}.kit", labels, threads=1))
+        for visit in visits * 3:
+            if self.study.status().state != "finished":
+                visit(once=True)
         self.study.wait(timeout=120)
         self.flead("export", *arguments)
 
