@@ -31,7 +31,7 @@ def apply(state: RoundState, event: RoundEvent) -> RoundState:
     """Take note of an event. `settle` then acts on it."""
     match event:
         case Answered(name, outcome, uploads):
-            sent = {**state.uploads, name: uploads} if uploads else state.uploads
+            sent = {**state.uploads, name: uploads} if outcome.is_final else state.uploads
             return replace(state, answers={**state.answers, name: outcome}, uploads=sent)
         case Opened(holder, lists):
             return replace(state, openings={**state.openings, holder: lists})
@@ -141,8 +141,11 @@ def _replace_lost_list(state: RoundState) -> RoundState:
 
 def _is_opened(state: RoundState) -> bool:
     """The last exchange is not worth a second try, or a long wait: a study can end without those scores."""
-    is_over = (not state.unopened or state.is_overdue) if state.is_final else bool(state.opened("update"))
-    return not state.conditions.hold and is_over
+    if state.conditions.hold or not state.is_final:
+        return not state.conditions.hold and bool(state.opened("update"))
+    # 'flead close' ends the wait for a key holder who is offline, and not for one who is about to answer.
+    is_given_up = state.is_closed and not state.unopened <= state.conditions.online
+    return not state.unopened or is_given_up or state.conditions.now >= (state.due or 0)
 
 
 def _cannot_be_opened(state: RoundState) -> bool:
