@@ -96,6 +96,28 @@ tests:
           - {exp_labels: {severity: warning, instance: uninvited}, exp_annotations: *quorum}
           - {exp_labels: {severity: warning, instance: overdue}, exp_annotations: *quorum}
 
+  - name: a round that waits for key holders alerts after an hour, unless it is paused, and not for its quorum
+    interval: 5m
+    input_series:
+      - {series: 'flead_state{instance="waiting", state="training"}', values: 1x20}
+      - {series: 'flead_round_waiting_for_holders{instance="waiting"}', values: 1x20}
+      - {series: 'flead_quorum{instance="waiting"}', values: 3x20}
+      - {series: 'flead_round_updates{instance="waiting"}', values: 0x20}
+      - {series: 'flead_annotators_working{instance="waiting"}', values: 0x20}
+      - {series: 'flead_state{instance="opened", state="training"}', values: 1x20}
+      - {series: 'flead_round_waiting_for_holders{instance="opened"}', values: 1x10 0x10}
+      - {series: 'flead_state{instance="paused", state="training"}', values: 0x20}
+      - {series: 'flead_round_waiting_for_holders{instance="paused"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: FleadWaitingForKeyHolders, eval_time: 55m}
+      - {alertname: FleadNoQuorum, eval_time: 70m}
+      - alertname: FleadWaitingForKeyHolders
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: waiting}
+            exp_annotations:
+              summary: The round cannot go on until its key holders connect. 'flead status' says whom to ask.
+
   - name: a new rejection alerts for a while, and an old or a late one does not
     interval: 1m
     input_series:

@@ -28,6 +28,7 @@ groups:
             flead_round_updates + flead_annotators_working < flead_quorum
             and ignoring (state) flead_state{state=~"training|waiting_for_annotators"} == 1
             unless flead_round_deadline_timestamp_seconds > time()
+            unless flead_round_waiting_for_holders == 1
           ) or (
             flead_round_updates < flead_quorum
             and flead_round_deadline_timestamp_seconds < time()
@@ -37,6 +38,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The round cannot reach its quorum. Remind or invite annotators, or lower quorum.
+
+      - alert: FleadWaitingForKeyHolders
+        # No deadline ends this wait.
+        expr: flead_round_waiting_for_holders == 1 and ignoring (state) flead_state{state="training"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The round cannot go on until its key holders connect. 'flead status' says whom to ask.
 
       - alert: FleadUpdatesRejected
         # Late and repeated answers are the ordinary price of deadlines and restarts.

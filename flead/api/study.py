@@ -22,6 +22,7 @@ from flead_server.membership.authority import Authority
 from flead_server.membership.roster import Roster
 from flead_server.membership.server_certificate import SERVER_DAYS, expiry_warnings
 from flead_server.monitoring.cautions import of_too_few
+from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.batches import guidelines_in, write_guidelines
@@ -164,7 +165,11 @@ class Study:
             self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper
         )
         expiring = expiry_warnings(self._folder, Roster(self._folder.roster))
-        too_few = of_too_few(self.settings, len(Roster(self._folder.roster).invited()), is_inviting=True)
+        invited, has_trained = (
+            Roster(self._folder.roster).invited(),
+            any(Checkpoints(self._folder.checkpoints).rounds()),
+        )
+        too_few = of_too_few(self.settings, len(invited), may_change=not has_trained, is_inviting=True)
         for warning in [*expiring, *too_few, *share_warnings(self._folder, self.settings)]:
             log.warning("%s", warning)
         return as_path(out)

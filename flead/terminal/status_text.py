@@ -31,6 +31,7 @@ def _headline(status: Status, now: float) -> Iterator[str]:
     if opened := status.open_round:
         left = None if opened.deadline_at is None else opened.deadline_at - now
         deadline = "" if left is None else f" Deadline: {f'in {spell_duration(left)}' if left > 0 else 'passed'}."
+        deadline = " Cut short by 'flead close'." if opened.is_closed else deadline
         age = spell_duration(now - opened.opened_at)
         yield f"Round {opened.round} opened {age} ago. Updates: {opened.updates}; quorum: {status.quorum}.{deadline}"
     elif status.next_round_at and status.next_round_at > now:

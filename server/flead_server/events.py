@@ -22,7 +22,7 @@ class Kind(StrEnum):
     RENEWED = "renewed"  # certificate, expires
     PAUSED = "paused"
     RESUMED = "resumed"
-    CUT_SHORT = "cut_short"  # round
+    CUT_SHORT = "cut_short"  # round, is_final
     STARTED = "started"  # address, bind
     STOPPED = "stopped"
     CONNECTED = "connected"  # annotator, peer
@@ -36,7 +36,7 @@ class Kind(StrEnum):
     SENT = "sent"  # bytes
     RECEIVED = "received"  # bytes
     ANSWERED = "answered"  # annotator, outcome, seconds (since this connection fetched the model, or None)
-    REJECTED = "rejected"  # annotator, reason (an Outcome)
+    REJECTED = "rejected"  # annotator, reason (an Outcome), answer (what it was)
     ROUND_CLOSED = "round_closed"  # round, members, checkpoint, seconds
     SCORED = "scored"  # round, cross_entropy, accuracy, labels
     FINISHED = "finished"  # round

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from flead.cli import flags
 from flead.terminal.text import confirm, program, quoted, say, wrapped
+from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.closing import Closing, close_round, foresee_closing
@@ -21,6 +22,11 @@ def _forecast(closing: Closing) -> Iterator[str]:
     yield f"It would go on without {few_of(closing.left_out, 50)}." if closing.left_out else "Nobody would be left out."
     if not closing.is_final and len(closing.included) < closing.quorum:
         yield f"That is below its quorum of {closing.quorum}, so the model will lean towards those who answered."
+    if closing.is_final and closing.holders:
+        yield (
+            f"The final model gets a score only if {FEWEST_IN_A_SUM} have answered, and if every key holder "
+            f"({few_of(closing.holders)}) is online now."
+        )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,9 +35,13 @@ def run(args: argparse.Namespace) -> None:
     if not args.yes:
         confirm("Stop waiting?", "close it")
     closing = close_round(folder, closing.round)
-    say("It waits no longer.")
+    say("It waits no longer for the others.")
     if closing.holders and not closing.is_final:
-        say(wrapped(f"Its sum is opened by {few_of(closing.holders)}. Ask them to connect, unless they are online."))
+        say(
+            wrapped(
+                f"It closes once {few_of(closing.holders)} can open its sum. If they are offline, ask them to connect."
+            )
+        )
     if folder.pause_mark.exists():
         say(f"The study is paused. Next: {program()} resume {quoted(args.dir)}")
     if not is_running(folder):

@@ -1,16 +1,35 @@
 import argparse
+from contextlib import suppress
 
 from flead.api.study import Study
 from flead.cli import flags
-from flead.terminal.text import say
+from flead.terminal.text import say, wrapped
+from flead_common.errors import FleadError
+from flead_server.membership.administration import find_annotator
+from flead_server.monitoring.wording import without_holder
+from flead_server.storage.folder import StudyFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
-    parser.add_argument("name", metavar="NAME", help="the annotator")
+    parser.add_argument("name", metavar="NAME", help="the annotator or helper")
+
+
+def cost_of_losing(study: Study, name: str) -> str:
+    """Of a key holder. A study whose status cannot be read must still be able to shut someone out."""
+    with suppress(FleadError):
+        return without_holder(study.status(), name)
+    return ""
 
 
 def run(args: argparse.Namespace) -> None:
-    Study(args.dir).revoke(args.name)
-    say(f"Every kit of {args.name} is revoked. A running server ends their connection and drops their open answer.")
-    say("What they gave to completed rounds stays in the model. 'flead withdraw' takes that out too.")
+    study = Study(args.dir)
+    known = find_annotator(StudyFolder(study.path), args.name)
+    cost = cost_of_losing(study, known.name)
+    study.revoke(known.name)
+    dropped = " and drops their open answer" * (not known.is_helper)
+    say(f"Every kit of {known.name} is revoked. A running server ends their connection{dropped}.")
+    if not known.is_helper:
+        say("What they gave to completed rounds stays in the model. 'flead withdraw' takes that out too.")
+    if cost:
+        say(wrapped(cost))

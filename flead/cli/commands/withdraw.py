@@ -2,6 +2,7 @@ import argparse
 
 from flead.api.study import Study
 from flead.cli import flags
+from flead.cli.commands.revoke import cost_of_losing
 from flead.terminal.text import confirm, program, quoted, say, wrapped
 from flead_server.membership.administration import find_annotator
 from flead_server.membership.ledger import Deletion, Ledger
@@ -39,6 +40,8 @@ def run(args: argparse.Namespace) -> None:
         say(f"Finishing the withdrawal of {annotator.name}, which was interrupted.")
     else:
         say(wrapped("\n".join(forecast(folder, settings, annotator.name)), 4))
+        if cost := cost_of_losing(Study(args.dir), annotator.name):
+            say(wrapped(cost))
         if not args.yes:
             confirm(f"Withdraw {annotator.name}? This cannot be undone.", "withdraw")
     say(f"\n{annotator.name} is withdrawn. Send them the receipt: {Study(args.dir).withdraw(annotator.name)}")

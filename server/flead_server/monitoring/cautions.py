@@ -1,6 +1,6 @@
 """The warnings in a study's status that are about its people and its settings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import TYPE_CHECKING
 
 from flead_common.study.settings import Settings
@@ -38,17 +38,20 @@ def of_too_few(
     """`may_change` says that nobody has trained yet. While an operator invites, one annotator is only a beginning."""
     needed = settings.needed_updates
     if settings.privacy == "secure" and invited < needed and not (is_inviting and invited != 2):
-        plain = ", or set privacy: plain in study.yaml and renew the kits, which shows you each annotator's update"
+        plain = ", or set privacy: plain in study.yaml and renew the kits. Under plain you see each annotator's update"
         yield (
             f"A secure round needs {needed} annotators, and the study has {invited}. Invite "
             f"{'a third' if needed - invited == 1 and needed == 3 else 'more'}{plain * may_change}."
         )
 
 
-def of_left_out(names: Sequence[str]) -> Iterator[str]:
-    if names:
+def of_left_out(names: Sequence[str], in_last_model: Set[str]) -> Iterator[str]:
+    """`names` are those who are not in the best round's model."""
+    if late := [name for name in names if name in in_last_model]:
+        yield f"The best round came before {few_of(late, 9)} took part. 'flead export --round last' has their labels."
+    if absent := [name for name in names if name not in in_last_model]:
         yield (
-            f"The model has no labels of {few_of(names, 9)}. For a round that they can still take part in, raise "
+            f"The model has no labels of {few_of(absent, 9)}. For a round that they can still take part in, raise "
             "rounds in study.yaml."
         )
 

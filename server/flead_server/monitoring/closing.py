@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from flead_common.errors import UserError
 from flead_common.tables.phrases import counted
-from flead_server.coordination.state import Phase, RoundState
+from flead_server.coordination.state import RoundState
 from flead_server.events import Kind
 from flead_server.membership.administration import editing
 from flead_server.membership.roster import Roster
+from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import stored_round
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
@@ -38,11 +39,16 @@ def _open_round(folder: StudyFolder) -> RoundState:
             f"Round {state.number} has {counted(len(state.counted), 'update')}, and cannot close with fewer than "
             f"{settings.fewest_in_a_sum}. Wait for more; 'flead status' says whom to ask."
         )
+    if not state.is_final and state.awaited_holders:
+        raise UserError(
+            f"Round {state.number} waits only for {few_of(sorted(state.unopened))} to open its sum, and cannot close "
+            "without that. 'flead status' says how to replace a key holder."
+        )
     return state
 
 
 def _closing(state: RoundState) -> Closing:
-    coming = (state.unopened & state.members) - state.answers.keys() if state.phase == Phase.COLLECTING else set()
+    coming = set() if state.is_final else (state.unopened & state.members) - state.answers.keys()
     left_out, quorum = sorted(state.members - state.counted - coming), state.policy.quorum(state.conditions.invited)
     return Closing(state.number, state.is_final, sorted(state.counted), left_out, sorted(state.unopened), quorum)
 
@@ -58,5 +64,5 @@ def close_round(folder: StudyFolder, expected: int | None = None) -> Closing:
         if expected not in (None, state.number):
             raise UserError(f"Round {expected} has closed by itself meanwhile, so nothing was changed.")
         Spool(folder.spool).close_round(state.round.group, time.time())
-        AuditLog(folder.audit).note(Kind.CUT_SHORT, round=state.number)
+        AuditLog(folder.audit).note(Kind.CUT_SHORT, round=state.number, is_final=state.is_final)
     return _closing(state)

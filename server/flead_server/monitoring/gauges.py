@@ -26,6 +26,8 @@ def _rounds(status: Status) -> Iterator[GaugeValue]:
     yield "held", "1 while a restored backup has undone a withdrawal or a revocation.", status.held
     yield "quorum", "The updates that a round needs.", status.quorum
     yield "round_updates", "Updates that the open round has.", opened.updates if opened else 0
+    is_waiting = bool(opened and opened.waits_for_holders)
+    yield "round_waiting_for_holders", "1 while the open round cannot go on without its key holders.", is_waiting
     yield "round_opened_timestamp_seconds", "When the open round opened.", opened.opened_at if opened else None
     yield "round_deadline_timestamp_seconds", "The open round's deadline.", opened.deadline_at if opened else None
     yield "last_round_duration_seconds", "How long the last completed round took.", status.round_seconds

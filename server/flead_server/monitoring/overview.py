@@ -9,7 +9,7 @@ from flead_common.study.settings import Settings
 from flead_server.monitoring.recent import Recent
 from flead_server.monitoring.standings import Standing
 from flead_server.monitoring.status import Status
-from flead_server.monitoring.wording import advice, headline, part, silence
+from flead_server.monitoring.wording import advice, headline, holders_line, in_model_line, part, silence
 
 
 def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[str, Any]:
@@ -19,6 +19,8 @@ def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[s
         "now": now,
         "headline": headline(status, now),
         "advice": " ".join(advice(status, now)),
+        "holders_line": holders_line(status) if status.privacy == "secure" else "",
+        "in_model_line": in_model_line(status),
         "quality_notes": status.quality.notes if status.quality else [],
         "address": str(settings.address),
         "model": model.name if model.is_absolute() else settings.model,

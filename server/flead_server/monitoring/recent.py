@@ -64,8 +64,11 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
         case Kind.HOLDERS_CHOSEN:
             holders = few_of(entry["holders"]).replace("{", "{{").replace("}", "}}")
             return f"The keys to round {entry['round']} are held by {holders}."
+        case Kind.INVITED if entry.get("is_helper"):
+            return "Invited {} as a helper."
         case Kind.CUT_SHORT:
-            return f"Round {entry['round']} was told to stop waiting."
+            what = "the final scoring" if entry.get("is_final") else f"round {entry['round']}"
+            return f"'flead close' told {what} to stop waiting for annotators."
         case Kind.REJECTED:
             return Outcome(entry["reason"]).rejection(entry.get("answer", "answer"), "{}")
         case Kind.REFUSED:
@@ -86,7 +89,8 @@ def _worded(audit: Path) -> Iterator[_Entry]:
             wording = _wording(entry["event"], entry)
         except (ValueError, KeyError, TypeError):
             continue
-        yield _Entry(entry["time"], wording, entry.get("annotator"), entry["event"] in (Kind.REJECTED, Kind.REFUSED))
+        is_problem = entry["event"] in (Kind.REJECTED, Kind.REFUSED) and entry["reason"] != Outcome.DUPLICATE
+        yield _Entry(entry["time"], wording, entry.get("annotator"), is_problem)
 
 
 def _folded(entries: Iterator[_Entry]) -> Iterator[Recent]:

@@ -1,7 +1,7 @@
 """Where each annotator and key holder stands in the open round, by the spool and the coordinator's own rules."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -72,10 +72,10 @@ def stored_round(
     return replace(bare, answers=sent, openings={name: {} for name in openers})
 
 
-def sum_step(state: RoundState) -> SumStep | None:
+def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | None:
     if not state.is_secure:
         return None
-    if not state.round.holders:
+    if not (state.round.holders and all(each.has_key for each in holders)):
         return SumStep.REGISTERING
     return SumStep.OPENING if state.awaited_holders or state.phase == Phase.OPENING else SumStep.UPLOADING
 
@@ -85,6 +85,12 @@ def standing_of(name: str, state: RoundState | None, *, is_labelling: bool) -> S
     if answer and answer.is_final:
         return Standing.DONE
     if state is None or name not in state.members or state.phase == Phase.OPENING:
+        return Standing.IDLE
+    if (
+        state.is_overdue
+        and len(state.counted) >= state.quorum
+        and not (name in state.awaited or name in state.unopened)
+    ):
         return Standing.IDLE
     if answer == Outcome.LABELLING or (is_labelling and not state.is_final and answer in (None, Outcome.NO_LABELS)):
         return Standing.LABELLING
@@ -104,11 +110,15 @@ def key_holders(
     ring, kits = KeyRing.read(folder), roster.with_kits()
     holders = ring.holders(kits, roster.everyone(), settings, state.round.holders if state and state.counted else ())
     names = [each.name for each in holders] or sorted(ring.nominees(kits, roster.everyone(), settings))
-    awaited = state.awaited_holders if state else ()
+    keyless = {name for name in names if not ring.key_of(name, kits)}
+    awaited = keyless or (state.awaited_holders if state else ())
     return [
         HolderStatus(
-            name, name in kits and kits[name].is_helper, name in online, has_key, name in awaited or not has_key
+            name,
+            is_helper=name in kits and kits[name].is_helper,
+            online=name in online,
+            has_key=name not in keyless,
+            is_awaited=state is not None and name in awaited,
         )
         for name in names
-        for has_key in [ring.key_of(name, kits) is not None]
     ]

@@ -84,6 +84,10 @@ class OpenRoundStatus:
     resenders: list[str]
     """Those who must send again, since the round has had to start again."""
 
+    @property
+    def waits_for_holders(self) -> bool:
+        return self.sum_step in (SumStep.REGISTERING, SumStep.OPENING)
+
 
 @dataclass(frozen=True, repr=False)
 class Status:
@@ -123,6 +127,8 @@ class Status:
     privacy: str
     holders: list[HolderStatus]
     """Under `secure`, those who hold the keys, as far as they are known."""
+    is_loopback: bool
+    """Only the server's own machine can reach the study's address."""
     held: bool
     """The folder seems to be restored from before a withdrawal or a revocation. The first warning says what to do."""
 
@@ -173,11 +179,11 @@ def _annotators(
         )
 
 
-def _open_round(state: RoundState | None) -> OpenRoundStatus | None:
+def _open_round(state: RoundState | None, holders: list[HolderStatus]) -> OpenRoundStatus | None:
     if state is None or state.is_final:
         return None
     resenders = sorted(state.expected.intersection(state.round.resenders))
-    facts = len(state.counted), sum_step(state), state.is_closed, resenders
+    facts = len(state.counted), sum_step(state, holders), state.is_closed, resenders
     return OpenRoundStatus(state.number, state.round.opened_at, state.due, *facts)
 
 
@@ -197,6 +203,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     opened = stored_round(folder, settings, roster, record, online) if record and (live or not is_over) else None
     in_model = record.contributors(export.rounds[-1]) if record and export else frozenset()
     annotators = list(_annotators(folder, settings, roster, opened, server, in_model))
+    holders = key_holders(folder, settings, roster, opened, online)
     is_repeat = completed + 1 in ledger.sampling.repeats
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
     leaving = [request.name for request in open_requests(folder, everyone, ledger)]
@@ -211,7 +218,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         min_annotators=settings.needed_to_open,
         quorum=opened.quorum if opened else settings.quorum_of(len(annotators)),
         paused=folder.pause_mark.exists(),
-        open_round=_open_round(opened),
+        open_round=_open_round(opened, holders),
         next_round_at=record.time + interval if record and interval else None,
         checkpoint=record.hashes[MODEL] if record else None,
         checkpoint_at=record.time if record else None,
@@ -228,7 +235,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *(() if is_over else share_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
             *cautions.of_left_out(
-                [each.name for each in annotators if is_over and not (each.in_model or settings.sample)]
+                [each.name for each in annotators if is_over and not (each.in_model or settings.sample)],
+                record.contributors(completed) if record else frozenset(),
             ),
             *cautions.of_minorities(saved.sizes),
             *expiry_warnings(folder, roster),
@@ -242,7 +250,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         quality=quality,
         agreement=read_agreement(folder, settings),
         privacy=settings.privacy,
-        holders=key_holders(folder, settings, roster, opened, online),
+        holders=holders,
+        is_loopback=settings.address.is_loopback,
         held=bool(undone),
     )
 

@@ -7,7 +7,7 @@ from flead_common.study.schema import spell_duration
 from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_HOLDERS
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
-from flead_server.monitoring.standings import Standing, SumStep
+from flead_server.monitoring.standings import HolderStatus, Standing, SumStep
 from flead_server.monitoring.status import AnnotatorStatus, OpenRoundStatus, Status
 
 QUIET = 60.0
@@ -39,8 +39,8 @@ def _holding_up(status: Status) -> dict[str, list[str]]:
     opened, holders = status.open_round, [each.name for each in status.holders if each.is_awaited]
     if status.held or status.state == State.FINISHED:
         return {}
-    if holders or (opened and opened.sum_step in (SumStep.REGISTERING, SumStep.OPENING)):
-        return {_HOLDS_A_KEY: holders} if holders and (opened or status.scoring) else {}
+    if holders or (opened and opened.waits_for_holders):
+        return {_HOLDS_A_KEY: holders} if holders else {}
     is_short = opened is not None and opened.updates < status.quorum
     reasons = {"offline": Standing.ABSENT, "working": Standing.WORKING, "labelling": Standing.LABELLING}
     reasons |= {"no update": Standing.STUCK} if is_short else {}
@@ -65,7 +65,8 @@ def headline(status: Status, now: float) -> str:
         case State.TRAINING if whom := awaited(status):
             return f"{coming} is waiting for {whom}"
         case State.TRAINING if status.open_round and status.open_round.sum_step == SumStep.REGISTERING:
-            return f"{coming} is waiting for two annotators to connect and hold its keys"
+            whom = "one more annotator" if status.holders else "two annotators"
+            return f"{coming} is waiting for {whom} to connect and hold a key"
         case State.TRAINING if status.open_round and status.open_round.updates < status.quorum:
             return f"{coming} needs more annotators to reach its quorum"
         case State.TRAINING | State.AVERAGING:
@@ -95,49 +96,80 @@ def holders_line(status: Status) -> str:
     return f"Key holders: {few_of([*names, f'{coming} to connect'])}, unless you invite a helper"
 
 
+def in_model_line(status: Status) -> str:
+    """Whose labels are in the model that 'flead export' would write."""
+    if not (status.round and status.annotators):
+        return ""
+    missing, invited = [each.name for each in status.annotators if not each.in_model], len(status.annotators)
+    model = f"The model of round {status.best_round} has the labels of"
+    if not missing:
+        return f"{model} every invited annotator."
+    return f"{model} {invited - len(missing)} of the {invited} invited annotators. Not in it: {few_of(missing, 9)}."
+
+
+def without_holder(status: Status, name: str) -> str:
+    """What it costs the others to shut `name` out, if they hold a key."""
+    opened, others = status.open_round, [each for each in status.holders if each.name != name]
+    if len(others) == len(status.holders) or status.state == State.FINISHED:
+        return ""
+    again = (
+        f" Whoever has sent an update in round {opened.round} must send once more." if opened and opened.updates else ""
+    )
+    return f"{name} holds a key, so the study needs other key holders; 'flead status' will name them.{again}"
+
+
+def _calling(away: list[HolderStatus]) -> str:
+    command = "run 'flead helper'" if any(each.is_helper for each in away) else "connect"
+    return f"Ask {few_of([each.name for each in away])} to {command}." if away else ""
+
+
 def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
-    awaited = [each for each in status.holders if each.is_awaited]
-    names, has_helper = few_of([each.name for each in awaited]), any(each.is_helper for each in awaited)
+    invited, has_helper = {each.name for each in status.annotators}, any(each.is_helper for each in status.holders)
+    away = [each for each in status.holders if each.is_awaited and not each.online]
     if opened.sum_step == SumStep.REGISTERING:
-        yield "No update can be masked until every key holder has connected once."
-    if away := [each.name for each in awaited if not each.online]:
-        command = "run 'flead helper'" if has_helper else "connect"
-        yield f"Ask {few_of(away)} to {command}{', to open the sum' * (opened.sum_step == SumStep.OPENING)}."
-        replace = (
-            "invite another helper, and then use 'flead revoke'"
-            if has_helper
-            else "name others under holders in study.yaml"
-        )
-        yield f"If {names} cannot, {replace}.{' Everyone must then send once more.' * bool(opened.updates)}"
-    elif opened.sum_step == SumStep.REGISTERING:
-        yield (
-            "A client on this machine is not chosen, unless the address is loopback. To choose holders yourself, use "
-            "'flead invite --helper', or holders in study.yaml."
-        )
+        yield "No update can be sent until every key holder has connected once."
+    else:
+        yield "The round has the updates that it needs, but only its key holders can open their sum."
+    if unknown := [each.name for each in away if not (each.is_helper or each.name in invited)]:
+        yield f"Invite {few_of(unknown)}, or correct holders in study.yaml."
+    elif away:
+        yield _calling(away)
+        remedy = "name others under holders in study.yaml"
+        if has_helper:
+            remedy = "invite another helper, and then " * (len(status.holders) < MOST_HOLDERS) + "use 'flead revoke'"
+        cost = " Everyone must then send once more." * bool(opened.updates)
+        yield f"If {few_of([each.name for each in away])} cannot, {remedy}.{cost}"
+    elif opened.sum_step == SumStep.REGISTERING and not has_helper:
+        yield "A client on the server's own machine is not chosen." * (not status.is_loopback)
+        yield "To choose the holders yourself, use 'flead invite --helper', or holders in study.yaml."
 
 
 def _until(status: Status, now: float) -> str:
     opened = status.open_round
     if status.scoring and status.scoring.until:
-        return f"The study finishes without them in {spell_duration(max(0.0, status.scoring.until - now))}."
+        loss = ", and its final model then has no score" * any(each.is_awaited for each in status.holders)
+        return f"The study finishes without them in {spell_duration(max(0.0, status.scoring.until - now))}{loss}."
     if not opened:
         return ""
     if opened.resenders:
         return f"The round has had to start again, so {few_of(opened.resenders)} must send once more."
     if (lacking := status.quorum - opened.updates) > 0:
-        return f"The round cannot close before it has {counted(lacking, 'more update')}, however long that takes."
+        return f"The round does not close by itself before it has {counted(lacking, 'more update')}."
     if opened.deadline_at is None:
         return "The round has its quorum but no deadline, so it waits for as long as that takes."
     return f"The round closes without them in {spell_duration(max(0.0, opened.deadline_at - now))}."
 
 
 def _going_on(status: Status, opened: OpenRoundStatus, without: set[str]) -> str:
+    if not (without := without - {each.name for each in status.holders}):
+        return ""
     rest = sum(each.in_round and each.name not in without for each in status.annotators)
     fewest = FEWEST_IN_A_SUM if status.privacy == "secure" else 1
+    whom = few_of(sorted(without))
     if rest < fewest:
-        return "To go on without them, invite others." * bool(rest)
+        return f"To go on without {whom}, invite others." * bool(rest)
     when = "" if opened.updates >= rest else " once the others have sent"
-    return f"To go on without them, use 'flead close'{when}."
+    return f"To go on without {whom}, use 'flead close'{when}."
 
 
 def advice(status: Status, now: float) -> Iterator[str]:
@@ -147,16 +179,23 @@ def advice(status: Status, now: float) -> Iterator[str]:
 
 def _advice(status: Status, now: float) -> Iterator[str]:
     found, opened = _holding_up(status), status.open_round
-    if status.held or status.state not in (State.TRAINING, State.SCORING):
+    if status.held or status.state == State.FINISHED:
         return
-    if opened and opened.sum_step in (SumStep.REGISTERING, SumStep.OPENING):
+    if not status.server_running:
+        yield "Nobody can connect until you run 'flead server'."
+    if status.paused:
+        yield "The open round still takes answers, and can close after 'flead resume'." * bool(opened)
+    if status.state not in (State.TRAINING, State.SCORING):
+        return
+    if opened and opened.waits_for_holders:
         yield from _about_holders(status, opened)
         return
     if not found:
         return
     yield _until(status, now)
-    if away := found.get("offline") or found.get(_HOLDS_A_KEY, []):
+    if away := found.get("offline", []):
         yield f"Ask {few_of(away)} to connect."
+    yield _calling([each for each in status.holders if each.is_awaited and not each.online])
     if quiet := [each.name for each in status.having(Standing.WORKING) if silence(each, now)]:
         yield f"No word from {few_of(quiet)} for a while. If that lasts, ask them to restart their client."
     if labelling := found.get("labelling", []):
@@ -167,3 +206,5 @@ def _advice(status: Status, now: float) -> Iterator[str]:
         yield "The model is trained, and 'flead export' works already."
     elif status.open_round and (missing := {*away, *quiet, *stuck, *labelling}):
         yield _going_on(status, status.open_round, missing)
+    if opened and (offline := [each.name for each in status.holders if not each.online]):
+        yield f"In any case {few_of(offline)} must connect, to open the sum."

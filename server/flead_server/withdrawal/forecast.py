@@ -24,9 +24,8 @@ def forecast(folder: StudyFolder, settings: Settings, name: str) -> Iterator[str
         yield from _caveats(influence, settings, loss)
     elif loss.completed in loss.final_scores:
         yield "The other annotators must connect again if the final model is to have a score."
-    yield from shortfall(folder, settings, name)
-    yield from about_texts(settings)
-    yield NO_RECALL
+    if not Roster(folder.roster).everyone()[name].is_helper:
+        yield from (*shortfall(folder, settings, name), *about_texts(settings), NO_RECALL)
 
 
 def _caveats(influence: Influence, settings: Settings, loss: Deletion) -> Iterator[str]:

@@ -67,7 +67,7 @@ class Influence:
     def _may_have_scored(self, number: int) -> bool:
         """The last exchange stores only a sum, so nothing says for certain who is in it."""
         ruled_out = self._attendance.outsiders if self._settings.sample else self._attendance.strangers
-        return self._name not in ruled_out.get(number, ())
+        return self._name not in ruled_out.get(number, ()) and not self._everyone[self._name].is_helper
 
     def _answers(self, kept: Record | None) -> list[str]:
         """All of the spool but the others' own updates to the round after `kept`, if that is the open round."""

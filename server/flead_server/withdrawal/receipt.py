@@ -30,7 +30,7 @@ def deletions(loss: Deletion) -> Iterator[str]:
         yield f"{counted(damaged, 'damaged checkpoint')} that had been set aside"
     for number in loss.final_scores:
         yield f"the final score of round {number}, a sum that may include theirs"
-    if answers := sum(name != "round.json" for name in loss.answers):
+    if answers := sum(not name.endswith(".json") for name in loss.answers):
         yield f"{counted(answers, 'stored answer')} to the open round"
 
 

@@ -34,6 +34,7 @@ def with_rounds(study, *scores, members=None):
     for number in range(1, len(scores)):
         came, is_last = tuple(names[: (members or {}).get(number)]), number == len(scores) - 1
         record = replace(last.record, round=number, members=came, earlier_sizes=last.record.sizes)
+        record = replace(record, first_rounds={**dict.fromkeys(came, number), **record.first_rounds})
         record = replace(record, curve=tuple(curve[: number + is_last]), finished=number == study.settings.rounds)
         blocks = ({"weights": last.weights.block(span) + 1} for span in spans(last.weights.layout))
         last = study.store.commit(record, last.weights.layout, blocks)

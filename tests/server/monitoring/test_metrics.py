@@ -42,6 +42,7 @@ def test_the_metrics_describe_the_study(scripted_study):
         "annotators_working": 1,
         "annotators_absent": 0,
         "round_updates": 1,
+        "round_waiting_for_holders": 0,
         "quorum": 2,
         "round_deadline_timestamp_seconds": found["flead_round_opened_timestamp_seconds"] + 86400,
         "round_duration_seconds_count": 1,

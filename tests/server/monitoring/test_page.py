@@ -4,23 +4,23 @@ import json
 import math
 import shutil
 import signal
-import threading
+import time
 from collections import Counter
+from dataclasses import asdict, replace
 from urllib.parse import urlsplit
 
 import pytest
 
 from flead_common.protocol.messages import Answer
 from flead_common.protocol.words import Outcome
-from flead_common.secure.uploads import Seeds
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.membership.undone import Undone
+from flead_server.storage import stored
+from flead_server.storage.spool import OpenRound
 from tests.server.monitoring.past import scored, with_rounds, with_texts
-from tests.server.monitoring.watching import metrics, page_url
-from tests.server.rounds.anytime.visiting import Visited
+from tests.server.monitoring.watching import metrics, page_url, visits, words
 from tests.support.page import chromium
-from tests.support.processes import PATIENCE
-from tests.support.summing import Summer
+from tests.support.scripted import moved
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = ("<b>x</b>", "<img src=x onerror=alert(1)>")
@@ -77,7 +77,7 @@ def test_the_page_follows_three_annotators_and_keeps_their_names_text(scripted_s
     )
     expect(page.locator("#tiles .figure")).to_have_text(["3 of 4", "1 of 3", "2 of 3", "0.600 ▼ down 0.200"])
     expect(page.locator(".stuck li")).to_contain_text(f"{MARKUP[0]}dropped: it holds a NaN")
-    expect(page.locator("#events .bad")).to_contain_text(f"Dropped the answer of {MARKUP[0]}")
+    expect(page.locator("#events .bad")).to_contain_text(f"Did not use the update of {MARKUP[0]}")
     expect(page.locator("#labels li")).to_have_text(["<i>good</i>", "bad & worse"])
     assert page.locator("b, main img, #labels i").count() == 0
     heights = [float(dot.get_attribute("cy")) for dot in page.locator("#cross_entropy circle").all()]
@@ -197,46 +197,115 @@ def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_st
     assert [(each["labelled"], each["assigned"]) for each in status["annotators"]] == [(2, 4), (4, 4), (0, 4)]
     assert status["agreement"]["krippendorff_alpha"] == 0.5625
     text = flead("status", study.folder.path)
-    for words in (
+    for phrase in (
         "2 of 4 labelled",
         "alpha  0.562",
         "11% of",
         "cross-entropy 0.396",
         r"\x1b[2J': no 1, yes 1, unsure 1",
     ):
-        assert words in text
+        assert phrase in text
 
 
-def test_the_page_follows_a_secure_sum_of_annotators_who_come_one_at_a_time(scripted_study, visit, flead):
-    names = ("ana", "ben", "cy", "dee")
-    settings = {"rounds": 2, "quorum": 3, "secure_wait": "0.01s", "deadline": "1h", "min_labels": 1}
-    going = Visited(scripted_study(*names, privacy="secure", **settings), Summer)
-    page = visit(page_url(going.server))
-
+def showing(page, study, flead):
     def shows(headline, advice, **groups):
-        expect(page.locator("h1")).to_have_text(f"Round 1 is waiting for {headline}")
-        expect(page.locator("#advice")).to_contain_text(advice)
+        expect(page.locator("h1")).to_have_text(headline)
+        expect(page.locator("#advice")).to_have_text(advice)
         for standing, members in groups.items():
-            expect(page.locator(f".{standing} bdi")).to_have_text(members)
-        assert advice in flead("status", going.study.folder.path)
+            expect(page.locator(f"#groups .{standing} bdi")).to_have_text(members)
+        assert advice in words(flead("status", study.folder.path))
+        page.screenshot(path=f"/tmp/op_shot_{time.time():.1f}.png", full_page=True)  # SHOT
 
-    going.visits(names[:3])
-    shows("dee (offline)", "it begins without the rest if 3 have", early=list(names[:3]))
-    expect(page.locator("#events")).to_contain_text("cy registered a key")
-    going.visits(("dee", "ana"))
-    shows("ben (offline) and cy (offline)", "those must connect again for a new one", done=["ana", "dee"])
+    return shows
 
-    released = threading.Event()
-    ben = going.start("ben", lambda _, reply: (Seeds.read(reply) and released.wait(PATIENCE), reply)[1])
-    expect(page.locator(".working li")).to_contain_text("benhas uploaded, but")
-    shows("cy (offline) and ben (working)", "Ask cy to connect.", done=["ana", "dee"])
-    released.set()
-    ben.finish()
 
-    going.restart(deadline="0.1s", monitor=urlsplit(page.url).netloc)
-    going.server.wait_for("starts a new sum")
-    shows("ana (offline), ben (offline) and dee (offline)", "The quorum needs them all", idle=["cy"])
-    expect(page.locator("#events .bad")).to_contain_text("it has no update from cy")
+@pytest.mark.slow
+def test_the_page_follows_a_round_whose_helper_comes_late_and_is_then_replaced(scripted_study, visit, flead):
+    names = ("ana", "ben", "cy", "dee")
+    study = scripted_study(*names, privacy="secure", rounds=2, min_labels=1).invite("hal", helper=True)
+    server = study.server()
+    shows = showing(page := visit(page_url(server)), study, flead)
+    remedy = "Ask hal to run 'flead helper'. If hal cannot, invite another helper, and then use 'flead revoke'."
+    shows(
+        "Round 1 is waiting for hal (holds a key)",
+        f"No update can be sent until every key holder has connected once. {remedy}",
+        early=names,
+    )
+    expect(page.locator("#holders h3")).to_have_text("Key holder: hal (helper)")
+    expect(page.locator("#holders li")).to_have_text("halhas not connected yet; awaited")
+    metrics(server, round_waiting_for_holders=1)
+
+    visits(study, "hal", *names[:3])
+    shows(
+        "Round 1 is waiting for dee (offline)",
+        "The round has its quorum but no deadline, so it waits for as long as that takes. Ask dee to connect. To go on "
+        "without dee, use 'flead close'. In any case hal must connect, to open the sum.",
+        done=names[:3],
+        absent=["dee"],
+    )
+    metrics(server, round_waiting_for_holders=0)
+
+    flead("close", study.folder.path, "--yes")
+    shows(
+        "Round 1 is waiting for hal (holds a key)",
+        f"The round has the updates that it needs, but only its key holders can open their sum. {remedy} Everyone must "
+        "then send once more.",
+        idle=["dee"],
+    )
+    expect(page.locator("#tiles")).to_contain_text("cut short by 'flead close'")
+    metrics(server, round_waiting_for_holders=1)
+
+    study.invite("ivy", helper=True)
+    assert "Whoever has sent an update in round 1 must send once more" in words(
+        flead("revoke", study.folder.path, "hal")
+    )
+    visits(study, "ivy", "ana")
+    shows(
+        "Round 1 is waiting for ben (offline), cy (offline) and dee (offline)",
+        "The round has had to start again, so ben and cy must send once more. Ask ben, cy and dee to connect. To go on "
+        "without ben, cy and dee, invite others. In any case ivy must connect, to open the sum.",
+        done=["ana"],
+    )
+    visits(study, "ben", "cy", "ivy")
+    expect(page.locator("#in-model")).to_have_text(
+        "The model of round 1 has the labels of 3 of the 4 invited annotators. Not in it: dee."
+    )
+    expect(page.locator("#groups li").filter(has_text="not in the model").locator("bdi")).to_have_text(["dee"])
+    expect(page.locator("#events")).not_to_contain_text("Did not use")
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert not is_too_wide(page)
+
+
+def test_a_round_that_has_started_again_is_timed_from_its_opening(scripted_study, visit):
+    names = ("ana", "ben", "cy")
+    study = scripted_study(*names, privacy="secure", min_labels=1).invite("hal", helper=True)
+    server = study.server()
+    visits(study, "hal", "ana")
+    server.kill()
+    opened = stored.read(path := study.folder.spool / "round.json", OpenRound)
+    stored.store(path, asdict(replace(opened, opened_at=time.time() - 600)))
+    revoke(study.invite("ivy", helper=True).folder, "hal")
+    server = study.server()
+    visits(study, "ivy", *names, "ivy")
+    study.wait_for_round(1)
+    assert "Round 1 starts again" in server.output
+    page = visit(page_url(server))
+    expect(page.locator("#events")).to_contain_text("Round 1 closed after 10 minutes, with 3 updates.")
+
+
+def test_an_update_that_counts_is_never_shown_as_dropped(scripted_study, visit):
+    study = scripted_study("ana", "bo")
+    server, ana = study.server(), study.scripted("ana")
+    message = ana.fetch(1)
+    assert [ana.send(moved(message).reply_to(message)) for _ in range(2)] == [Outcome.UPDATE, Outcome.DUPLICATE]
+    study.scripted("bo").answer(1)
+    page = visit(page_url(server))
+    expect(page.locator("#in-model")).to_have_text("The model of round 1 has the labels of every invited annotator.")
+    expect(page.locator("#events")).to_contain_text(
+        "a second update of ana: this kit had already answered, and that answer counts"
+    )
+    expect(page.locator("#events .bad")).to_have_count(0)
+    expect(page.locator("#holders")).to_be_hidden()
 
 
 def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, visit, flead, tmp_path):

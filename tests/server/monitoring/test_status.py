@@ -82,6 +82,13 @@ def test_scores_on_other_labels_are_marked_and_show_no_improvement(scripted_stud
     assert ("130*" in text, "100*" in text, "improving" in text) == (True, False, False)
 
 
+def test_it_says_whose_labels_the_exported_model_lacks_and_how_to_get_them(done, flead):
+    study = done(1.1, 0.6, 0.7, names=(*NAMES, "di"), members={1: 2, 2: 3})
+    assert [each.in_model for each in study.status().annotators] == [True, True, False, False]
+    text = flead("status", study.folder.path)
+    assert re.search("(?s)cy +offline +not in the model.*came before cy took part.*has no labels of di", text)
+
+
 def test_a_round_that_closed_on_a_minority_is_remarked(done):
     study = done(1.1, 0.6, 0.6, 0.6, names="abcdef", members={1: 3, 2: 2})
     (warning,) = study.status().warnings
@@ -89,12 +96,6 @@ def test_a_round_that_closed_on_a_minority_is_remarked(done):
     for name in "ef":
         revoke(study.folder, name)
     assert study.status().warnings == []
-
-
-def test_the_sizes_of_rounds_that_older_records_lack_come_from_the_audit_log(done):
-    study = done(1.1, 0.6, 0.6, members={1: 2})
-    study.store.rewrite(replace(study.store.newest_record(), earlier_sizes={}))
-    assert [each.annotators for each in study.status().shaped_by] == [2, 3]
 
 
 @pytest.mark.parametrize("file", ["weights.safetensors", "record.json"])
@@ -137,52 +138,62 @@ def test_rounds_that_a_withdrawal_erased_are_not_missed(done):
     assert study.status().warnings == []
 
 
+def spooled(study, opened, **answers):
+    spool = Spool(study.folder.spool)
+    spool.path.mkdir(exist_ok=True)
+    spool.save_round(opened)
+    for name, outcome in answers.items():
+        spool.file(message_id(opened.group, Roster(study.folder.roster).invited()[name].node), outcome).touch()
+
+
 def in_round_one(study, now, **answers):
     """It opened ten minutes ago. Bo is online and has been silent since, and so has cy, who is offline."""
-    spool, group = Spool(study.folder.spool), group_id(1, study.store.open(0).hash, False)
-    spool.path.mkdir(exist_ok=True)
-    spool.save_round(OpenRound(group, now - 600, NAMES))
-    for name, outcome in answers.items():
-        spool.file(message_id(group, Roster(study.folder.roster).invited()[name].node), outcome).touch()
+    group = group_id(1, study.store.open(0).hash, False)
+    spooled(study, OpenRound(group, now - 600, NAMES, labelled_at=now - 600), **answers)
     live = Live(State.TRAINING, ("ana", "bo"), last_heard=dict.fromkeys(NAMES, now - 600))
     return read_status(study.folder, study.settings, live)
 
 
 @pytest.mark.parametrize(
-    ("settings", "until", "remedy"),
+    ("settings", "until"),
     [
-        ({"quorum": 3}, "cannot close before it has 2 more updates", "lower quorum and set a deadline"),
-        ({"quorum": 1}, "has its quorum but no deadline", "set a deadline"),
-        ({"quorum": 1, "deadline": "1h"}, "closes without them in 50 minutes", "restart their client"),
+        ({"quorum": 3}, "The round does not close by itself before it has 2 more updates."),
+        ({"quorum": 1}, "The round has its quorum but no deadline, so it waits for as long as that takes."),
+        ({"quorum": 1, "deadline": "1h"}, "The round closes without them in 50 minutes."),
     ],
 )
-def test_it_says_who_holds_a_round_up_until_when_and_what_to_do(scripted_study, settings, until, remedy):
+def test_it_says_who_holds_a_round_up_until_when_and_what_to_do(scripted_study, settings, until):
     now = int(time.time())
     status = in_round_one(scripted_study(*NAMES, **settings), now, ana=Outcome.UPDATE)
     assert headline(status, now) == "Round 1 is waiting for cy (offline) and bo (working)"
-    first, second, *_, last = advice(status, now)
-    assert (until in first, second, remedy in last) == (True, "Ask cy to connect.", True)
+    assert list(advice(status, now)) == [
+        until,
+        "Ask cy to connect.",
+        "No word from bo for a while. If that lasts, ask them to restart their client.",
+        "To go on without bo and cy, use 'flead close'.",
+    ]
     assert [silence(each, now) for each in status.annotators] == ["", *["last heard 10 minutes ago"] * 2]
 
 
 def test_it_says_who_holds_the_final_scoring_up(done):
     study, now = done(1.1, 0.6), time.time()
+    study.store.rewrite(replace(study.store.newest_record(), finished=False))
+    spooled(study, OpenRound(group_id(1, study.store.open(1).hash, True), now, NAMES), ana="scores", bo="scores")
     status = read_status(study.folder, study.settings, Live(State.SCORING, scoring=Scoring(("cy",), now + 45)))
     assert headline(status, now) == "The scoring of the final model is waiting for cy (offline)"
     assert list(advice(status, now))[:2] == ["The study finishes without them in 45 seconds.", "Ask cy to connect."]
 
 
-def test_one_who_is_ready_for_a_secure_sum_has_sent_no_update(scripted_study):
-    status = in_round_one(
-        scripted_study(*NAMES, privacy="secure", secure_sum="together"), int(time.time()), ana=Outcome.READY
-    )
-    assert [each.standing for each in status.annotators] == ["ready", "working", "absent"]
+@pytest.mark.parametrize(("address", "is_said"), [("127.0.0.1:9", False), ("study.example.org:9", True)])
+def test_only_a_public_server_says_that_it_passes_over_its_own_machine(scripted_study, address, is_said):
+    status = in_round_one(scripted_study(*NAMES, privacy="secure", address=address), now := time.time())
+    assert headline(status, now) == "Round 1 is waiting for two annotators to connect and hold a key"
+    assert ("machine" in " ".join(advice(status, now))) == is_said
 
 
-def test_a_quorum_that_a_secure_sum_needs_is_not_to_be_lowered(scripted_study):
-    now = int(time.time())
-    status = in_round_one(scripted_study(*NAMES, privacy="secure", secure_sum="together"), now, ana=Outcome.READY)
-    assert list(advice(status, now))[-1] == "To go on without them, use 'flead revoke' and invite others."
+def test_a_key_holder_who_is_named_but_not_invited_is_not_asked_to_connect(scripted_study):
+    status = in_round_one(scripted_study(*NAMES, privacy="secure", holders="ana,boo"), now := time.time())
+    assert list(advice(status, now))[1:] == ["Invite boo, or correct holders in study.yaml."]
 
 
 def test_label_sets_have_a_micro_f1_and_a_guess_for_each_label(scripted_study, flead):

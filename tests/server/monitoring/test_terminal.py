@@ -77,11 +77,15 @@ def test_recent_events_fold_a_crowd_and_pass_over_what_they_cannot_read(scripted
     study.folder.audit.write_bytes(b"x" * 2**20 + b'\n[]\n{"event": "from the future"}\n\xff\n')
     for name in ("{0}", "b", "c", "d", "e"):
         log.note(Kind.CONNECTED, annotator=name)
-    log.note(Kind.REJECTED, annotator="{0}", reason="late")
+    log.note(Kind.REJECTED, annotator="{0}", reason="late", answer="final score")
+    log.note(Kind.REJECTED, annotator="b", reason="duplicate", answer="update")
+    log.note(Kind.INVITED, annotator="hal", is_helper=True)
     live = Live("training", warnings=((2e10, "The disk is full."),))
     assert [(event.text, event.is_problem) for event in recent_events(study.folder, live, 10)] == [
         ("The disk is full.", True),
-        ("Dropped the answer of {0}: the round had already closed.", True),
+        ("Invited hal as a helper.", False),
+        ("Did not use a second update of b: this kit had already answered, and that answer counts.", False),
+        ("Did not use the final score of {0}: it came after the server had stopped asking for it.", True),
         ("b, c and 3 others connected.", False),
     ]
 

@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from flead_server.monitoring.live import Live
 from tests.support.processes import PATIENCE, wait_until
+from tests.support.summing import Summer
 
 
 class Reply(NamedTuple):
@@ -52,6 +54,18 @@ def metrics(server, **awaited):
 
     wait_until(scraped, lambda: seen)
     return seen
+
+
+def visits(study, *names):
+    """Each of these annotators or helpers of a secure study comes, does what is asked of them, and goes."""
+    for name in names:
+        Summer(study, name, once=True).finish()
+        wait_until(lambda: not (live := Live.read(study.folder)) or not live.online)
+
+
+def words(output):
+    """Without the terminal's line breaks."""
+    return " ".join(output.split())
 
 
 def tool(name):

@@ -6,7 +6,7 @@ import { decimal, drawAgreement, drawQuality, drawValues, percent } from "./qual
 
 const GIVE_UP_MS = 10000;
 const CROWD = 12;
-const MOST_NAMES = { stuck: 20, absent: 40, working: 40, labelling: 40, early: 16, ready: 16, done: 16, idle: 16 };
+const MOST_NAMES = { stuck: 20, absent: 40, working: 40, labelling: 40, early: 16, done: 16, idle: 16 };
 const MOST_LABELS = 8;
 const MOST_WARNINGS = 6;
 const GROUPS = {
@@ -14,8 +14,7 @@ const GROUPS = {
   absent: "Awaited, offline",
   working: "Awaited, working",
   labelling: "Still labelling",
-  early: "Registered, and not yet in a sum",
-  ready: "Trained, and waiting for the secure sum",
+  early: "Can send once the key holders have connected",
   done: "Update received",
   idle: "Not awaited",
 };
@@ -40,14 +39,14 @@ function tile(title, value, outOf, note, share) {
   return html("section", { class: "card" }, html("h2", {}, title), figure, bar, html("p", { class: "note" }, note));
 }
 
-function roundTile({ open_round: open, annotators, groups, quorum, now }) {
+function roundTile({ open_round: open, annotators, quorum, now }) {
   if (!open) return tile("Updates", "–", "", "No round is open");
   const members = annotators.filter((each) => each.in_round).length;
   const left = open.deadline_at - now;
   const deadline = open.deadline_at ? `, deadline ${left > 0 ? `in ${duration(left)}` : "passed"}` : "";
-  const note = `Quorum ${quorum}. Open for ${duration(now - open.opened_at)}${deadline}`;
-  const title = groups.ready.length ? `Ready for the sum of round ${open.round}` : `Updates in round ${open.round}`;
-  return tile(title, open.updates, `of ${members}`, note, open.updates / members);
+  const end = open.is_closed ? ", cut short by 'flead close'" : deadline;
+  const note = `Quorum ${quorum}. Open for ${duration(now - open.opened_at)}${end}`;
+  return tile(`Updates in round ${open.round}`, open.updates, `of ${members}`, note, open.updates / members);
 }
 
 function scoreTile({ curve, quality }) {
@@ -78,9 +77,9 @@ function drawTiles(study) {
   );
 }
 
-function drawCharts({ curve: points, round, rounds, best_round: best }) {
+function drawCharts({ curve: points, round, rounds, best_round: best, privacy }) {
   const why = round
-    ? "There is no curve: it needs held-out labels from at least two annotators."
+    ? `There is no curve: it needs held-out labels from at least ${privacy === "secure" ? "three" : "two"} annotators.`
     : "The curve starts when round 1 closes.";
   document.getElementById("gaps").hidden = points.slice(1).every((point) => point.same_labels);
   for (const [key, formats] of Object.entries(SCORES)) {
@@ -89,28 +88,45 @@ function drawCharts({ curve: points, round, rounds, best_round: best }) {
   }
 }
 
-function group(standing, members) {
+function chip({ name, online }, notes, attributes = {}) {
+  const [presence, about] = [online ? "online" : "offline", notes.filter(Boolean)];
+  const dot = html("i", { class: presence, role: "img", "aria-label": presence, title: presence });
+  return html("li", attributes, dot, html("bdi", {}, name), about.length > 0 && html("small", {}, about.join("; ")));
+}
+
+function drawHolders({ holders, holders_line: line }) {
+  const chips = holders.map((each) => {
+    const notes = [!each.has_key && "has not connected yet", each.is_awaited && "awaited"];
+    return chip(each, notes, { class: each.is_awaited ? "awaited" : "" });
+  });
+  document.getElementById("holders").hidden = !line;
+  show("holders", html("h3", {}, line), html("ul", {}, ...chips));
+}
+
+function group(standing, members, { round, state }) {
   const most = MOST_NAMES[standing];
-  const chips = members.slice(0, most).map(({ name, online, answer, part, silence, assigned, labelled }) => {
-    const presence = online ? "online" : "offline";
-    const dot = html("i", { class: presence, role: "img", "aria-label": presence, title: presence });
-    const about = [answer && EXPLAINED.includes(standing) && part, assigned && `${labelled} of ${assigned} labelled`, silence].filter(Boolean);
-    return html("li", {}, dot, html("bdi", {}, name), about.length > 0 && html("small", {}, about.join("; ")));
+  const chips = members.slice(0, most).map((each) => {
+    const { answer, part, silence, assigned, labelled } = each;
+    const progress = assigned && `${labelled} of ${assigned} labelled`;
+    return chip(each, [answer && EXPLAINED.includes(standing) && part, progress, round && !each.in_model && "not in the model", silence]);
   });
   const more = members.length > most && html("li", { class: "more" }, `and ${members.length - most} more`);
-  const title = html("h3", {}, GROUPS[standing], html("span", {}, members.length));
+  const words = standing === "done" && state === "scoring" ? "Scores received" : GROUPS[standing];
+  const title = html("h3", {}, words, html("span", {}, members.length));
   return html("div", { class: `group ${standing}` }, title, html("ul", {}, ...chips, more));
 }
 
-function drawAnnotators({ annotators, groups }) {
+function drawAnnotators(study) {
+  const { annotators, groups } = study;
   find.hidden = annotators.length <= CROWD && !find.value;
   const total = (key) => annotators.reduce((sum, each) => sum + each[key], 0);
   show("labelled", total("assigned") > 0 && `${total("labelled")} of ${total("assigned")} labels given`);
+  show("in-model", study.in_model_line);
   const wanted = find.value.trim().toLowerCase();
   const shown = Object.entries(groups)
     .map(([standing, members]) => [standing, members.filter(({ name }) => name.toLowerCase().includes(wanted))])
     .filter(([, members]) => members.length)
-    .map(([standing, members]) => group(standing, members));
+    .map(([standing, members]) => group(standing, members, study));
   const nobody = annotators.length ? "No name matches." : "Nobody is invited yet. Use 'flead invite'.";
   const key = [html("i", { class: "online" }), "online", html("i", { class: "offline" }), "offline"];
   show("groups", ...shown, html("p", { class: "note key" }, ...(shown.length ? key : [nobody])));
@@ -137,6 +153,7 @@ function draw(study) {
   show("warnings", ...capped(study.warnings, MOST_WARNINGS).map((text) => html("p", { class: "alert" }, text)));
   drawTiles(study);
   drawCharts(study);
+  drawHolders(study);
   drawAnnotators(study);
   drawQuality(study);
   drawAgreement(study);
