@@ -18,6 +18,7 @@ ITEMS = 32
 
 def _train() -> str:
     from flead_common.learning.learner import train
+    from flead_common.learning.objectives import objective_of
     from flead_common.study.settings import Settings
     from flead_lab.simulation.runtime import Hardware, Runtime
 
@@ -25,9 +26,10 @@ def _train() -> str:
     settings, examples = Settings(labels=pooled.labels), pooled.examples(next(iter(pooled.annotations)))[:ITEMS]
     with tempfile.TemporaryDirectory() as cache:
         network = Runtime(Hardware(threads=1, cache=Path(cache))).load(settings).network
+        objective = objective_of(settings.task, settings.labels, settings, None)
         began = time.process_time()
         for seed in range(2):
-            train(network, examples, settings, seed)
+            train(network, examples, objective, settings, seed)
     (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return f"{time.process_time() - began:.1f} CPU seconds, and a peak of {int(peak) * 1024 / 1e9:.2f} GB"
 
