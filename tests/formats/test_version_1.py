@@ -39,23 +39,17 @@ def test_a_study_folder_and_a_kit_go_on_where_they_stopped(study, tmp_path):
     assert len(study.audit("invited")) == 4
 
 
-def test_a_stored_study_keeps_the_defaults_that_it_began_with(study, new_study, unloadable_model, tmp_path):
+def test_a_stored_study_keeps_the_defaults_that_it_began_with(study, new_study, unloadable_model):
     def facts(of):
-        invite(of.folder, "dee", kit := tmp_path / f"{id(of)}.kit")
-        return (
-            of.settings.start,
-            of.settings.secure_sum,
-            of.settings.class_counts,
-            json.loads(kit.read_text())["version"],
-        )
+        return of.settings.privacy, of.settings.start, of.settings.class_counts, of.settings.order_weight
 
-    assert facts(study) == ("random", "together", False, 1)
-    assert facts(new_study(unloadable_model)) == ("frequencies", "anytime", True, 2)
+    assert facts(study) == ("plain", "random", False, 0)
+    assert facts(new_study(unloadable_model)) == ("secure", "frequencies", True, 8)
 
 
 @pytest.mark.parametrize("name", ["study.json", "annotators.json", "checkpoints/round-000001/record.json"])
 def test_a_newer_version_is_refused_and_left_alone(study, flead, name):
     path = study.folder.path / name
-    path.write_text(newer := path.read_text().replace('"version": 1', '"version": 99'))
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"version": 99}))
     assert "newer version of FLEAD" in flead("server", study.folder.path, status=2)
     assert path.read_text() == newer

@@ -1,4 +1,4 @@
-"""With the same seed, settings and labels, the present code ends on the same bits as the released one.
+"""With the same seed, settings and labels, the present code ends on the same bits as the released ones.
 
 Settings that are newer than the release have the values that a study stored by it gets.
 """
@@ -7,8 +7,7 @@ import json
 
 import pytest
 
-from flead_common.study.schema import former_values
-from flead_common.study.settings import Settings
+from flead_common.study.migration import SETTINGS_STEPS, upgraded
 from tests.support.tiny import labelled, write_labels
 from tests.support.tiny_tasks import NEW_TASKS, VECTOR_SIZE, save_backbone, write_task_file
 
@@ -46,15 +45,17 @@ def test_each_task_and_tuning_gives_the_released_weights_scores_and_export(relea
     for task in NEW_TASKS:
         write_task_file(tmp_path / f"{task}.csv", task, 40)
     models = {"features": f"mlp-{VECTOR_SIZE}", "images": save_backbone(tmp_path / "resnet")}
+    # The second release was held to the first in every case, so a few do for that one.
+    chosen = CASES if released.has_anytime else CASES[:3]
     cases = [
-        {"model": str(models.get(case["task"], tiny_model)), "rounds": 2, "holdout": 0.4, **case} for case in CASES
+        {"model": str(models.get(each["task"], tiny_model)), "rounds": 2, "holdout": 0.4, **each} for each in chosen
     ]
 
     released.python(SIMULATIONS, tmp_path / "then", json.dumps(cases))
-    as_released = [former_values(Settings) | case for case in cases]
+    as_released = cases if released.has_anytime else [upgraded(case, 1, SETTINGS_STEPS) for case in cases]
     monkeypatch.setattr("sys.argv", ["", str(tmp_path / "now"), json.dumps(as_released)])
     exec(SIMULATIONS, {})
 
     then, now = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("then", "now"))
-    assert len({checkpoint for checkpoint, *_ in then}) >= len(CASES) - 2
-    assert list(zip(CASES, now, strict=True)) == list(zip(CASES, then, strict=True))
+    assert len({checkpoint for checkpoint, *_ in then}) >= len(chosen) - 2 * released.has_anytime
+    assert list(zip(chosen, now, strict=True)) == list(zip(chosen, then, strict=True))

@@ -51,7 +51,8 @@ class Draft:
     def read(self, name: str) -> Content | None:
         """None if the file is absent or damaged. A damaged one stays, for its reader to report."""
         with suppress(FileNotFoundError, ValueError, TypeError):
-            return dict(json.loads(self.changes.get(name, "") or (self.path / name).read_bytes()))
+            text = self.changes[name] if name in self.changes else (self.path / name).read_bytes()
+            return None if text is None else dict(json.loads(text))
         return None
 
     def write(self, name: str, content: Content) -> None:
@@ -61,6 +62,7 @@ class Draft:
         self.changes[name] = None
 
     def names(self, pattern: str) -> list[str]:
+        """Of the files on disk."""
         return sorted(path.relative_to(self.path).as_posix() for path in self.path.glob(pattern))
 
 

@@ -12,8 +12,15 @@ def test_labels_stay_text_through_init_and_through_editing(flead, tmp_path):
     flead("init", tmp_path / "study", f"--labels={','.join(labels)}", "--set=deadline=12h", "--set=aliases={y: yes}")
     folder = StudyFolder(tmp_path / "study")
     assert folder.settings() == build(Settings, {"labels": labels, "deadline": "720m", "aliases": {"y": "yes"}})
-    folder.study_yaml.write_text("labels: [yes, no, 01, -1]\ndiscard: [~]\n")
-    assert (folder.settings().labels, folder.settings().discard) == (labels[:4], ("~",))
+    (typed := tmp_path / "typed.yaml").write_text("labels: [yes, no, 01, -1]\ndiscard: [~]\n")
+    assert (read_settings(typed).labels, read_settings(typed).discard) == (labels[:4], ("~",))
+
+
+def test_a_lost_line_does_not_change_a_study(flead, tmp_path):
+    flead("init", tmp_path, "--labels=a,b", "--set=privacy=plain")
+    file = tmp_path / "study.yaml"
+    file.write_text(file.read_text("utf-8").replace("\nprivacy: plain", ""), "utf-8")
+    assert "it lacks privacy. Put back" in " ".join(flead("status", tmp_path, status=2).split())
 
 
 @pytest.mark.parametrize(
@@ -28,6 +35,9 @@ def test_labels_stay_text_through_init_and_through_editing(flead, tmp_path):
         ("address=0.0.0.0:9092", "set bind"),
         ("sample=1", "Raise sample"),
         ("privacy=none", "Use plain"),
+        ("secure_sum=together", "Remove it"),
+        ("secure_threshold=5", "set quorum"),
+        ("secure_wait=5s", "Remove it"),
         ("aliases={y: maybe}", "label"),
     ],
 )

@@ -16,11 +16,12 @@ def changed(settings, **values):
 
 
 @pytest.mark.parametrize(
-    ("key", "value"), [("secure_sum", "together"), ("class_counts", False), ("has_texts", False), ("open_sample", 5)]
+    ("key", "value"), [("privacy", "plain"), ("class_counts", False), ("has_texts", False), ("open_sample", 5)]
 )
 def test_what_annotators_agreed_to_is_frozen(key, value):
     assert changed(SECURE, **{key: value}) == {key: getattr(SECURE, key)}
 
 
-def test_the_kind_of_secure_sum_is_no_part_of_a_plain_study():
-    assert not changed(replace(SECURE, privacy="plain"), secure_sum="together")
+def test_the_size_of_a_linear_head_is_frozen_only_where_there_is_one():
+    assert not changed(SECURE, dimensions=5)
+    assert changed(replace(SECURE, tuning="linear"), dimensions=5) == {"dimensions": 24}
