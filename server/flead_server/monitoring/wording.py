@@ -166,6 +166,8 @@ def _going_on(status: Status, opened: OpenRoundStatus, without: set[str]) -> str
     rest = sum(each.in_round and each.name not in without for each in status.annotators)
     fewest = FEWEST_IN_A_SUM if status.privacy == "secure" else 1
     whom = few_of(sorted(without))
+    if 0 < rest < fewest < rest + len(without):
+        return f"Once {fewest} have sent, 'flead close' can go on without the rest."
     if rest < fewest:
         return f"To go on without {whom}, invite others." * bool(rest)
     when = "" if opened.updates >= rest else " once the others have sent"

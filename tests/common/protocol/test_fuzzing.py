@@ -15,13 +15,13 @@ from flead_common.errors import UserError
 from flead_common.protocol import frames
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.screening import screen_answer
 from flead_common.protocol.words import Malformed, Outcome, State
 from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Kit
 from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights
-from flead_server.rounds.screening import screen
 from flead_server.storage.study_file import read_settings
 from tests.support.study import Study
 
@@ -37,7 +37,7 @@ JSON = st.recursive(
 )
 WEIGHTS = Weights.of({"a": np.ones((2, 2), np.float32), "b": np.zeros(3, np.float32)})
 ASKED = Instruction(3, "c" * 64, "terms", Recipe(), WEIGHTS)
-MESSAGES = [ASKED.messages([5])[0]]
+MESSAGES = [ASKED.message(5)]
 MESSAGES += [
     each.reply_to(MESSAGES[0]) for each in (Answer(Outcome.UPDATE, Sums(3, 2, 1.5), 9, WEIGHTS), Answer(Outcome.FAILED))
 ]
@@ -111,7 +111,7 @@ def test_an_edited_envelope_with_a_true_checksum_gets_a_verdict(scratch, message
     with suppress(Malformed):
         opened = open_envelope(scratch.read_bytes() if is_in_memory else scratch)
         answer = Answer.read(opened)
-        if screen(answer, ASKED, Settings(labels=("a", "b"))) == Outcome.UPDATE:
+        if screen_answer(answer, ASKED, None, Settings(labels=("a", "b"))) == Outcome.UPDATE:
             assert answer.weights.layout == WEIGHTS.layout
             assert all(np.isfinite(values).all() for values in answer.weights.values())
         with suppress(UserError):

@@ -60,8 +60,8 @@ def test_damaged_bytes_read_as_they_do_to_protobuf(way):
 
 def test_an_envelope_survives_a_piece_that_ends_anywhere_near_its_checksum(tmp_path):
     def envelope(name):
-        values = np.arange(PIECE // 4 - 200, dtype=np.float32)
-        return Envelope(Instruction(1, name, "", Recipe(), Weights.of({"a": values, "b": values[:3]})).messages([2])[0])
+        values = np.arange(PIECE // 4 - 300, dtype=np.float32)
+        return Envelope(Instruction(1, name, "", Recipe(), Weights.of({"a": values, "b": values[:3]})).message(2))
 
     spare = PIECE - envelope("x" * 200).size
     sizes = set()

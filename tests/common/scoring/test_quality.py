@@ -58,7 +58,7 @@ def test_the_counts_of_sets_give_the_scores_of_the_pooled_sets(seed):
     metrics = pytest.importorskip("sklearn.metrics")
     given, chosen = np.random.default_rng(seed).random((2, 90, 3)) < [0.7, 0.4, 0.1]
     own = [Sums(30, 0, 9.0).with_sets(given[start::3], chosen[start::3]) for start in range(3)]
-    total = Sums.from_vector(sum(each.to_vector(3) for each in own))
+    total = sum(own, Sums())
     quality = Quality.of(1, total, LABELS[:3], are_sets=True)
     for average in ("micro", "macro"):
         assert getattr(quality, f"{average}_f1") == pytest.approx(metrics.f1_score(given, chosen, average=average))

@@ -34,10 +34,10 @@ def test_a_value_of_the_wrong_kind_is_not_read(wrong):
 def test_the_sum_of_vectors_is_the_vector_of_the_sum(classes):
     total = sum(each.to_vector(classes) for each in (ANA, BO, Sums()))
     assert len(total) == Sums.vector_length(classes)
-    assert Sums.from_vector(total) == (ANA + BO if classes else (ANA + BO).without_classes())
+    assert total.tolist() == [6, 4, 3.5, 3.75, 3.25, 3.25, *[4, 1, 1, 3, 3, 0, 3, 1, 0] * bool(classes)]
 
 
-def test_a_vector_without_classes_is_the_one_that_stored_studies_sum():
+def test_a_vector_without_tempered_losses_has_the_loss_in_their_place():
     assert ANA.to_vector(0).tolist() == [4, 2, 3.0, 3.5, 2.5, 2.25]
     assert Sums(4, 2, 3.0).to_vector(0).tolist() == [4, 2, 3.0, 3.0, 3.0, 3.0]
 

@@ -40,7 +40,7 @@ def expected(tiny_model, tmp_path):
 
 
 def test_the_flower_app_gives_the_same_model_on_a_superlink(tiny_study, expected, tmp_path):
-    study = tiny_study(*NAMES[:2], **SETTINGS)
+    study = tiny_study(*NAMES[:2], privacy="plain", **SETTINGS)
     with federation(tmp_path) as running:
         for name in NAMES[:2]:
             running.add_node(kit=study.kit(name), labels=study.labels(name), flags="--threads=1")
@@ -53,7 +53,7 @@ def test_the_flower_app_gives_the_same_model_on_a_superlink(tiny_study, expected
 
 
 def test_the_flower_app_gives_the_same_model_in_flowers_simulation(tiny_study, expected, prefix, tmp_path):
-    study, files = tiny_study(*NAMES[:2], **SETTINGS), tmp_path / "annotators"
+    study, files = tiny_study(*NAMES[:2], privacy="plain", **SETTINGS), tmp_path / "annotators"
     files.mkdir()
     for name in NAMES[:2]:
         shutil.copy(study.kit(name), files / f"{name}.kit")

@@ -31,7 +31,7 @@ def test_a_simulation_gives_the_networked_studys_model_bit_for_bit(tiny_study, t
     # The last has too few labels, so a round that draws them has to draw another.
     counts = dict(zip(NAMES, (60, 45, 60 if "sample" not in settings else 4), strict=True))
     files = {name: labelled(count, name, 0.2) for name, count in counts.items()}
-    study = tiny_study(*NAMES, **settings)
+    study = tiny_study(*NAMES, **{**settings, "privacy": "plain"})
     server = study.server()
     for name, rows in files.items():
         write_labels(study.kit(name).with_suffix(".csv"), rows)

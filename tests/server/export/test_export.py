@@ -57,7 +57,7 @@ def test_pruning_keeps_what_the_best_round_is_averaged_with():
 
 
 def test_an_export_is_the_mean_of_the_last_rounds(tiny_study, flead, tmp_path):
-    study = tiny_study("ana", min_annotators=1, rounds=6, averaged_rounds=3)
+    study = tiny_study("ana", privacy="plain", min_annotators=1, rounds=6, averaged_rounds=3)
     study.server()
     ana = study.scripted("ana")
     for number in range(1, 7):
@@ -83,7 +83,7 @@ def test_an_export_is_the_mean_of_the_last_rounds(tiny_study, flead, tmp_path):
 
 
 def test_export_skips_damage_and_overwrites_nothing(tiny_study, flead, tmp_path):
-    study = tiny_study("ana", "bo", rounds=2, labels="-1,0,=1")
+    study = tiny_study("ana", "bo", privacy="plain", rounds=2, labels="-1,0,=1")
     path = study.folder.path
     assert "nothing to export" in flead("export", path, tmp_path / "none", status=2)
     study.server()

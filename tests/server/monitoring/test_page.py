@@ -20,6 +20,7 @@ from flead_server.storage.spool import OpenRound
 from tests.server.monitoring.past import scored, with_rounds, with_texts
 from tests.server.monitoring.watching import metrics, page_url, visits, words
 from tests.support.page import chromium
+from tests.support.processes import free_port
 from tests.support.scripted import moved
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -112,7 +113,7 @@ def test_with_two_hundred_annotators_the_awaited_come_first(scripted_study, visi
 @pytest.mark.slow
 def test_the_page_takes_a_token_and_says_when_the_server_is_gone(scripted_study, visit):
     study, env = scripted_study("ana"), {"FLEAD_MONITOR_TOKEN": "0123456789abcdef"}
-    server = study.server(env=env)
+    server = study.server("--monitor", f"127.0.0.1:{free_port()}", env=env)
     url = page_url(server)
     page = visit(url.replace("//", "//anyone:0123456789abcdef@"))
     expect(page.locator("h1")).to_have_text("Round 1 opens once 2 annotators are invited")
@@ -214,7 +215,6 @@ def showing(page, study, flead):
         for standing, members in groups.items():
             expect(page.locator(f"#groups .{standing} bdi")).to_have_text(members)
         assert advice in words(flead("status", study.folder.path))
-        page.screenshot(path=f"/tmp/op_shot_{time.time():.1f}.png", full_page=True)  # SHOT
 
     return shows
 
@@ -262,8 +262,8 @@ def test_the_page_follows_a_round_whose_helper_comes_late_and_is_then_replaced(s
     visits(study, "ivy", "ana")
     shows(
         "Round 1 is waiting for ben (offline), cy (offline) and dee (offline)",
-        "The round has had to start again, so ben and cy must send once more. Ask ben, cy and dee to connect. To go on "
-        "without ben, cy and dee, invite others. In any case ivy must connect, to open the sum.",
+        "The round has had to start again, so ben and cy must send once more. Ask ben, cy and dee to connect. Once 3 "
+        "have sent, 'flead close' can go on without the rest. In any case ivy must connect, to open the sum.",
         done=["ana"],
     )
     visits(study, "ben", "cy", "ivy")

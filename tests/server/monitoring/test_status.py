@@ -91,6 +91,7 @@ def test_it_says_whose_labels_the_exported_model_lacks_and_how_to_get_them(done,
 
 def test_a_round_that_closed_on_a_minority_is_remarked(done):
     study = done(1.1, 0.6, 0.6, 0.6, names="abcdef", members={1: 3, 2: 2})
+    study.set(rounds=4)
     (warning,) = study.status().warnings
     assert warning.startswith("Round 2 (2 of 6) closed on a minority")
     for name in "ef":

@@ -179,7 +179,7 @@ def test_stay_keeps_a_finished_server_up_until_sigterm(scripted_study):
 
 def test_updates_larger_than_a_piece_arrive_whole(new_study, unloadable_model):
     start = {"big": np.random.default_rng(0).normal(size=(1500, 1001)).astype(np.float32)}
-    study = new_study(unloadable_model, min_annotators=1).start_from(start).invite("ana")
+    study = new_study(unloadable_model, privacy="plain", min_annotators=1).start_from(start).invite("ana")
     study.server()
     study.scripted("ana").answer(1, step=1)
     np.testing.assert_array_equal(study.wait_for_round(1).weights["big"], start["big"] + 1)

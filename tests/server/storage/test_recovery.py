@@ -84,7 +84,9 @@ def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(new_
     psutil = pytest.importorskip("psutil")
     if not hasattr(psutil.Process, "rlimit"):
         pytest.skip("needs prlimit")
-    study = new_study(unloadable_model).start_from({"big": np.zeros(50_000, np.float32)}).invite(*NAMES)
+    study = (
+        new_study(unloadable_model, privacy="plain").start_from({"big": np.zeros(50_000, np.float32)}).invite(*NAMES)
+    )
     server = study.server()
 
     def limit(size):

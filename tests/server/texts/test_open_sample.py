@@ -34,10 +34,10 @@ def study(texts_study):
 
 
 def summed(study):
-    tally, length = study.tallies.wanted()
+    tally, length = study.tallies.ballot()
     total = sum(each.tally(tally) for each in study.annotators)
     assert len(total) == length
-    study.tallies.receive(tally, total, NAMES)
+    study.tallies.receive(total, NAMES)
     return tally
 
 
@@ -48,7 +48,7 @@ def test_it_goes_to_everyone_and_is_never_trained_on(study):
 
 
 def test_only_a_full_ballot_for_the_announced_items_is_given(study):
-    ana, (tally, _) = study.annotators[0], study.tallies.wanted()
+    ana, (tally, _) = study.annotators[0], study.tallies.ballot()
     assert ana.tally(tally) is not None and ana.tally("another") is None
     del ana.votes[study.opened[2].key]
     assert ana.open_left == 1 and ana.tally(tally) is None
@@ -70,13 +70,14 @@ def test_the_totals_give_the_agreement_that_is_worked_out_by_hand(study):
 
 
 def test_the_votes_are_summed_once_for_life(study):
+    assert study.tallies.is_wanted()
     tally, files = summed(study), TextFiles(study.folder)
     before = files.totals.read_bytes()
     study.operator.add(["one more"])
     study.made.invite("late")
     again = TextService(study.folder, study.operator.settings, Events()).tallies
-    again.receive(tally, np.zeros(12), NAMES)
-    assert again.wanted() is None and files.totals.read_bytes() == before
+    again.receive(np.zeros(12), NAMES)
+    assert again.ballot()[0] == tally and not again.is_wanted() and files.totals.read_bytes() == before
 
 
 def test_a_model_is_scored_against_each_vote_for_as_long_as_its_checkpoint_stands(study):
@@ -97,7 +98,7 @@ def test_a_model_is_scored_against_each_vote_for_as_long_as_its_checkpoint_stand
 def test_label_sets_are_counted_as_a_yes_or_no_to_each_label(texts_study):
     votes = [("bad;good", "good", "none"), ("bad", None, "none"), ("none", "none", "none")]
     study = voted(texts_study, votes, task="multi_label")
-    assert study.annotators[2].tally(study.tallies.wanted()[0]).any(), "zeros would not count as a ballot"
+    assert study.annotators[2].tally(study.tallies.ballot()[0]).any(), "zeros would not count as a ballot"
     summed(study)
     files = TextFiles(study.folder)
     numbers = stored.read(files.totals, OpenTotals).items

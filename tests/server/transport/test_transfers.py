@@ -31,7 +31,11 @@ def test_only_so_many_turns_run_at_once():
 
 def test_stalled_uploads_hold_nobody_up_and_a_damaged_one_is_dropped(new_study, unloadable_model):
     names = [f"slow-{number}" for number in range(AT_ONCE + 1)]
-    study = new_study(unloadable_model).start_from({"big": np.zeros(400_000, np.float32)}).invite("ana", *names)
+    study = (
+        new_study(unloadable_model, privacy="plain")
+        .start_from({"big": np.zeros(400_000, np.float32)})
+        .invite("ana", *names)
+    )
     study.server()
     for slow in map(study.scripted, names):
         slow.link.send(Piece(slow.wait(lambda notice: notice.asked).asked, 1_600_000, 0, b"only a start"))

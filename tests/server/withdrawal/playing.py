@@ -4,13 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from flead_server.rounds.gathering import Gathering
-from flead_server.rounds.in_clear import InClear
-from flead_server.transport.outbox import Outbox
-from flead_server.waiting import Waiter
 
 from flead_common.protocol.envelope import Envelope
-from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.messages import Answer, Instruction, message_to
 from flead_common.protocol.words import Outcome
 from flead_common.scoring.sums import Sums
 from flead_common.seeds import derive_seed
@@ -19,10 +15,12 @@ from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
+from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.loop import Rounds
+from flead_server.rounds.network import NetworkTransport, Surroundings
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
-from flead_server.storage.spool import Spool
+from flead_server.transport.mailbox import Delivery, Presence
 
 
 class Stop(Exception):
@@ -46,29 +44,33 @@ def play(study, during=None, answer=trained):
     folder, settings, during = study.folder, study.settings, dict(during or {})
     roster, events = Roster(folder.roster), Events(AuditLog(folder.audit).record)
     folder.spool.mkdir(exist_ok=True)
-    grid, stage, idle, seen = Outbox(Spool(folder.spool), list, Waiter()), Stage(events), [0], set()
+    stage, idle, seen = Stage(events), [0], set()
 
-    def answer_one(seconds=0):
+    def answer_one():
+        """It is called before each look at the queue, and puts something there, so that no look has to wait."""
         during.pop(stage.position[1] + 1, lambda: None)()
+        mailbox = network.mailbox
         for name, annotator in roster.invited().items():
-            if (message := grid.waiting_for(annotator.node)) and (key := message.metadata.message_id) not in seen:
-                reply, path = answer(name, Instruction.read(message)).reply_to(message), folder.spool / "upload.partial"
+            if (key := mailbox.board.notice(name, node := annotator.node).asked) and key not in seen:
+                request, path = mailbox.board.request(name, node, key), folder.spool / "upload.partial"
+                message = message_to(node, request.group, request.kind, request.content)
+                reply = answer(name, Instruction.read(message)).reply_to(message)
                 path.write_bytes(b"".join(piece for _, piece in Envelope(reply).pieces()))
                 events.emit(Kind.CONNECTED, annotator=name)
-                grid.deliver(annotator.node, key, path)
-                path.unlink(missing_ok=True)
+                outcome, reply = request.judge(node, path, check=True)
+                mailbox.events.put(Delivery(name, node, key, outcome, path, reply))
                 seen.add(key)
                 idle[0] = 0
                 return
+        mailbox.events.put(Presence("", 0, is_online=False))
         idle[0] += 1
         assert idle[0] < 5, f"the study is stuck at {stage.position}"
 
-    grid.waiter.pause = answer_one
-    collector = InClear(
-        Gathering(RoundPolicy(settings, Ledger.read(folder).sampling), grid, roster, stage, events, str)
-    )
+    policy = RoundPolicy(settings, Ledger.read(folder).sampling)
+    network = NetworkTransport(folder, policy, events, Surroundings(answer_one, hold=str))
     with suppress(Stop):
-        Rounds(settings, "", study.store, collector, events).run(study.store.resume(events.warn))
+        rounds = Rounds(settings, "", study.store, RoundCoordinator(network, stage, events), events)
+        rounds.run(study.store.resume(events.warn))
     return study
 
 

@@ -97,7 +97,7 @@ def test_one_who_came_after_the_end_costs_nothing(study, flead):
 
 
 def test_a_study_that_has_never_run(new_study, unloadable_model, flead):
-    study = new_study(unloadable_model).invite("ana", "xia")
+    study = new_study(unloadable_model, privacy="plain").invite("ana", "xia")
     assert "leaves 1 annotator, and a round needs 2" in flead("withdraw", study.folder.path, "xia", "--yes")
     assert study.status().withdrawn == ["xia"]
 

@@ -61,7 +61,7 @@ def test_a_starting_server_finishes_an_interrupted_withdrawal_and_waits_for_its_
 @pytest.mark.slow
 def test_real_clients_that_had_ended_or_still_run_give_the_study_that_was_never_joined(tiny_study, flead):
     """Both clients run through the first withdrawal. By the second they have ended, and ana is started again."""
-    settings = {"rounds": 2, "server_optimizer": "fedavgm", "final_wait": "10m"}
+    settings = {"privacy": "plain", "rounds": 2, "server_optimizer": "fedavgm", "final_wait": "10m"}
     study, twin = tiny_study("ana", "bo", "xia", **settings), tiny_study("ana", "bo", **settings)
     study.server()
     ana, bo, xia = study.client("ana"), study.client("bo"), study.scripted("xia")

@@ -79,7 +79,7 @@ function drawTiles(study) {
 
 function drawCharts({ curve: points, round, rounds, best_round: best, privacy }) {
   const why = round
-    ? `There is no curve: it needs held-out labels from at least ${privacy === "secure" ? "three" : "two"} annotators.`
+    ? `There is no curve: no round has summed held-out scores from at least ${privacy === "secure" ? "three" : "two"} annotators.`
     : "The curve starts when round 1 closes.";
   document.getElementById("gaps").hidden = points.slice(1).every((point) => point.same_labels);
   for (const [key, formats] of Object.entries(SCORES)) {
