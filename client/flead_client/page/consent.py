@@ -32,7 +32,8 @@ def _who_holds_the_keys(kit: Kit) -> list[str]:
     return [
         f"Only the study's key holders can take the masks off a sum. {wording.expected_holders(kit)}",
         "If the operator and all the key holders worked together, they could read what you alone sent, and work out "
-        "many of your labels from it. One key holder who refuses is enough to prevent that.",
+        "many of your labels from it. One key holder who refuses is enough to prevent that. You still trust the "
+        "operator not to pose as a key holder, or as other annotators.",
         f"{you} A key holder must come back in each round, after the others have sent, and leave FLEAD open for a "
         "moment. No round can close until they do. This page tells you if you hold a key, and when to come.",
     ]

@@ -11,6 +11,7 @@ from flead_client.page.background import Failed, Stopped
 
 _PROGRESS_LASTS = 15.0
 _MOST_WARNINGS = 3
+_NO_ROUND_LEFT = (Need.CHECK, Need.NOTHING, Need.ENDED)
 _NEEDS = {
     Need.LABELS: ("More labels are needed", "attention"),
     Need.PRESENCE: ("Keep FLEAD open for now", "attention"),
@@ -46,8 +47,8 @@ class Situation:
             case Offline():
                 self.offline = event
             case KeyHolders():
-                if self.name in event.names and self.name not in self.holders:
-                    # Whatever they were told, they are needed again.
+                if self.step and self.step.need in _NO_ROUND_LEFT and self.name in {*event.names} - {*self.holders}:
+                    # A new holder is needed again, whatever they were told.
                     self.step = None
                 self.holders = event.names
             case Failed() | Stopped():
@@ -93,7 +94,7 @@ class Situation:
     def while_labelling(self, left: int) -> Banner:
         """It says that a round waits only on the client's word, since rounds also close without people."""
         step = self.step
-        if step and step.need in (Need.CHECK, Need.NOTHING, Need.ENDED):
+        if step and step.need in _NO_ROUND_LEFT:
             return Banner("No round is left for further labels", step.text, "attention")
         is_awaited = step is not None and step.need == Need.LABELS
         due = step.due if step and is_awaited else None
