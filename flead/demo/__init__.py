@@ -10,6 +10,8 @@ SAMPLE = Path(__file__).with_name("sample.csv")
 GUIDELINES = Path(__file__).with_name("guidelines.md")
 ANNOTATORS = ("literal", "wary", "generous")
 """The sample's label columns."""
+HELPER = "partner"
+"""Holds the key to the secure sums, and labels nothing."""
 SETTINGS = {
     "labels": "praise,question,complaint",
     "model": "distilbert/distilroberta-base",

@@ -1,4 +1,4 @@
-"""The demo's processes: the same commands that an operator and three annotators would type."""
+"""The demo's processes: the same commands that an operator, a helper and three annotators would type."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from flead.api.study import Study
-from flead.demo import ANNOTATORS
+from flead.demo import ANNOTATORS, HELPER
 from flead.terminal.text import quoted, say
 from flead_common.errors import FleadError, UserError
 from flead_common.protocol.words import State
@@ -32,7 +32,7 @@ class Shell:
     def started(self, name: str, *arguments: str, is_shown: bool = False) -> Iterator[subprocess.Popen[bytes]]:
         say(f"  $ flead {' '.join(map(quoted, arguments))}")
         env = {**os.environ, "FLEAD_STATE_DIR": str(self.folder / "state"), "PYTHONUTF8": "1"}
-        if arguments[0] in ("client", "join"):
+        if arguments[0] in ("client", "join", "helper"):
             # The model is on disk by now, and the server is on this machine.
             env |= {"HF_HUB_OFFLINE": "1", "no_proxy": "*", "NO_PROXY": "*"}
         command = [sys.executable, "-P", "-m", "flead", *arguments]
@@ -59,10 +59,11 @@ class Shell:
 
 
 def federate(shell: Shell) -> Generator[Status, None, None]:
-    """Run the server and the clients to their end, giving the study's status as they go."""
+    """Run the server, the helper and the clients to their end, giving the study's status as they go."""
     study = Study(shell.folder / "study")
     with ExitStack() as running:
         processes = {"server": running.enter_context(shell.started("server", "server", "study"))}
+        processes[HELPER] = running.enter_context(shell.started(HELPER, "helper", f"{HELPER}.kit"))
         for name in ANNOTATORS:
             client = shell.started(name, "client", f"{name}.kit", f"labels/{name}.csv")
             processes[name] = running.enter_context(client)

@@ -27,5 +27,6 @@ def test_you_can_be_the_fourth_annotator(tiny_model, tmp_path):
 
     status = Study(tmp_path / "demo" / "study").status()
     assert [each.annotators for each in status.shaped_by] == [4] * status.rounds
+    assert (status.privacy, [(each.name, each.is_helper) for each in status.holders]) == ("secure", [("partner", True)])
     assert [each.labelled for each in status.annotators if each.name == "you"] == [20]
     assert re.search(r"\d%\s+Do you open on Sundays", output)

@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import Popen
 
 from flead.api.arguments import local_folder
-from flead.demo import ANNOTATORS, GUIDELINES, NEW_TEXTS, SAMPLE, SETTINGS, SETTINGS_WITH_YOU, YOU
+from flead.demo import ANNOTATORS, GUIDELINES, HELPER, NEW_TEXTS, SAMPLE, SETTINGS, SETTINGS_WITH_YOU, YOU
 from flead.demo.federation import Shell, federate
 from flead.terminal.signals import stopping_on_sigterm
 from flead.terminal.text import program, quoted, say
@@ -43,13 +43,14 @@ def _prepare(shell: Shell, model: str, with_you: bool) -> None:
     shutil.copyfile(SAMPLE, shell.folder / "sample.csv")
     say("\n1. Give each annotator a file of their own")
     shell.run("split", "split", "sample.csv", "labels", *(f"--label-column={name}" for name in ANNOTATORS))
-    say("\n2. Create the study and invite them. The first kit downloads the model, unless you have it")
+    say("\n2. Create the study, and invite a helper and the annotators. The first kit may download the model")
     texts = []
     if with_you:
         shutil.copyfile(GUIDELINES, shell.folder / "guidelines.md")
         texts, settings = ["--texts=sample.csv", "--guidelines=guidelines.md"], settings | SETTINGS_WITH_YOU
     assignments = (f"--set={key}={each}" for key, each in settings.items())
     shell.run("init", "init", "study", f"--labels={labels}", *texts, *assignments)
+    shell.run(f"invite-{HELPER}", "invite", "study", HELPER, "--helper", "--out", f"{HELPER}.kit")
     for name in [*ANNOTATORS, *[YOU] * with_you]:
         shell.run(f"invite-{name}", "invite", "study", name, "--out", f"{name}.kit")
 
@@ -88,7 +89,8 @@ def run(args: argparse.Namespace) -> None:
     say(f"Working in {shell.folder}")
     with stopping_on_sigterm(), ExitStack() as parts:
         _prepare(shell, args.model, args.join)
-        say("\n3. Train: a server and three clients, each a process of its own, under mutual TLS")
+        say("\n3. Train: a server, the helper and three clients, each a process of its own, under mutual TLS")
+        say("Every update is masked. The helper holds the key, and opens only the sum of each round.")
         page = None
         if args.join:
             say("You are the fourth annotator. Label 20 messages or more in the page, and then say that you are done.")
