@@ -24,12 +24,16 @@ def test_a_study_runs_from_frames_and_records_to_predictions(tiny_model, tmp_pat
     frame = pd.DataFrame(labelled(200), columns=["tweet", "label"])
     with study.serve() as server:
         assert "Listening" in repr(server)
-        ana, bo = study.invite("ana", "ana.kit"), study.invite("bo", "bo.kit")
+        partner = study.invite("partner", "partner.kit", helper=True)
+        ana, bo, cy = (study.invite(name, f"{name}.kit") for name in ("ana", "bo", "cy"))
         with pytest.raises(TimeoutError):
             study.wait(timeout=0)
-        for kit, labels in ((ana, frame), (bo, frame.to_dict("records"))):
+        flead.helper(partner, once=True, state_dir="state")
+        for kit, labels in ((ana, frame), (bo, frame.to_dict("records")), (cy, frame)):
             step = flead.take_part(kit, labels, once=True, state_dir="state", threads=1)
+        flead.helper(partner, once=True, state_dir="state")
         status = study.wait(timeout=120)
+    assert [each.in_model for each in status.annotators] == [True] * 3 and status.privacy == "secure"
     assert status.round == 1 and "stopped" in repr(server)
     exported = flead.Study("study").export("model")
 

@@ -45,7 +45,7 @@ def fill_in(path, unsure_of_open=False, leave_one=False):
 def test_init_makes_a_secure_study_and_invite_says_what_to_send(flead, unloadable_model):
     output = init(flead, "--texts=texts.csv", "--guidelines=guidelines.md", f"--set=model={unloadable_model}")
     assert "--preset one-visit" in output and "Annotators will not see 'label'" in output
-    assert Study("study").settings.aggregator == "anytime"
+    assert Study("study").settings.privacy == "secure"
     *_, install, join = flead("invite", "study", "ana", "--out", "kits/ana b.kit").splitlines()
     assert install.split()[:3] == ["uv", "tool", "install"] and install.endswith(".whl")
     assert join.strip() == 'flead join "ana b.kit"'
@@ -98,25 +98,21 @@ def test_add_refuses_a_study_without_texts(flead):
 
 def test_a_settings_file_keeps_what_the_study_was_made_with(flead, unloadable_model, tmp_path):
     source, folder = tmp_path / "settings.yaml", StudyFolder(tmp_path / "study")
-    init(flead, "--set=privacy=secure", "--set=secure_sum=together", "--set=class_counts=false")
-    source.write_text(f"labels: [{', '.join(LABELS)}]\nmodel: {unloadable_model}\nprivacy: secure\nrounds: 9\n")
+    init(flead, "--set=privacy=plain")
+    source.write_text(f"labels: [{', '.join(LABELS)}]\nmodel: {unloadable_model}\nrounds: 9\n")
     provision(folder, source)
-    assert (folder.settings().rounds, folder.settings().secure_sum, folder.settings().class_counts) == (
-        9,
-        "together",
-        False,
-    )
+    assert (folder.settings().rounds, folder.settings().privacy) == (9, "plain")
 
     source.write_text(f"labels: [a, b]\nmodel: {unloadable_model}\nhas_texts: true\n")
     assert provision(new := StudyFolder(tmp_path / "new"), source) and not provision(new, source)
-    assert new.settings().aggregator == "anytime"
+    assert new.settings().privacy == "secure"
     assert "Added 100 items" in flead("add", "new", "--text-column=text", "texts.csv")
 
 
 @pytest.mark.slow
 def test_annotators_with_sheets_who_never_meet_train_two_batches_and_get_the_model(flead, tiny_model, tmp_path):
     settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "open_sample": 10, "rounds": 1}
-    settings |= {"overlap": 2, "secure_wait": "0s", "final_wait": "0s", "learning_rate": 5e-3, "local_epochs": 12}
+    settings |= {"overlap": 2, "final_wait": "0s", "learning_rate": 5e-3, "local_epochs": 12}
     init(flead, "--texts=texts.csv", *(f"--set={key}={value}" for key, value in settings.items()))
     with (tmp_path / "study" / "study.yaml").open("a") as file:
         file.write("# A note of the operator's.\n")

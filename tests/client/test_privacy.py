@@ -10,6 +10,7 @@ from flead_common.learning import fitting
 from flead_common.study.kit import Kit
 from flead_server.membership.authority import pem
 from flead_server.membership.server_certificate import read_server_certificate
+from tests.support.summing import Summer
 from tests.support.tiny import labelled, write_labels
 
 LABELS = ("zebra-label", "walrus-label")
@@ -37,14 +38,22 @@ class Recorder(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(forward)
 
 
-@pytest.fixture
-def recorded(tiny_study):
-    study = tiny_study("ana", labels=LABELS, min_annotators=1, rounds=1, holdout=0.3)
-    study.server()
+@pytest.fixture(params=["secure", "plain"])
+def recorded(tiny_study, request):
+    is_secure = request.param == "secure"
+    others = ["bo", "cy", "partner"] * is_secure
+    needed = 3 if is_secure else 1
+    study = tiny_study(
+        "ana", *others[:2], labels=LABELS, min_annotators=needed, rounds=1, holdout=0.3, privacy=request.param
+    )
+    study.invite(*others[2:], helper=True).server()
+    summers = [Summer(study, name) for name in others]
     recorder = Recorder(study, Kit.read(study.kit("ana")))
     yield study, recorder
     recorder.server.stop(None)
     recorder.channel.close()
+    for summer in summers:
+        summer.close()
 
 
 def test_no_text_label_path_or_exception_message_is_sent(recorded, flead, monkeypatch, tmp_path):
@@ -65,11 +74,13 @@ def test_no_text_label_path_or_exception_message_is_sent(recorded, flead, monkey
     assert "has your scores" in flead(*command)
 
     sent = b"".join(recorder.seen)
-    for proof_of_recording in (b"no_labels", b"failed", b"out_of_memory", b"lora_A", b"evaluate"):
+    for proof_of_recording in (b"no_labels", b"failed", b"out_of_memory", b"evaluate"):
         assert proof_of_recording in sent
+    is_plain = study.settings.privacy == "plain"
+    assert (b"lora_A" in sent) == is_plain
     secrets = ["narwhal", "zebra", "walrus", "pangolin", "ValueError", "secret-diary", "hidden-state", tmp_path.name]
     for secret, encoding in itertools.product([*secrets, "superb", "awful"], ["utf-8", "utf-16-le"]):
         assert secret.encode(encoding) not in sent
     log = next(state.glob("*/sent.log")).read_text(encoding="utf-8")
     assert log.count("sending") == 5
-    assert "only the code 'failed'" in log and "a model update of" in log
+    assert "only the code 'failed'" in log and ("a model update of" if is_plain else "masked") in log

@@ -1,9 +1,13 @@
-"""The client against a real server. Where it runs in this process, it needs no seconds to load torch."""
+"""The client against a real server. Where it runs in this process, it needs no seconds to load torch.
+
+These studies have one or two annotators, and so are plain. test_key_holders.py has the secure ones.
+"""
 
 import dataclasses
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import psutil
@@ -22,6 +26,11 @@ from flead_common.study.kit import Kit
 from flead_server.membership.administration import revoke
 from tests.support.processes import free_port, wait_until
 from tests.support.tiny import labelled, write_labels
+
+
+@pytest.fixture
+def tiny_study(tiny_study):
+    return partial(tiny_study, privacy="plain")
 
 
 @pytest.fixture
@@ -163,7 +172,7 @@ def test_a_model_folder_that_is_not_the_kits_is_refused(scripted_study, flead, t
 
 
 def test_a_server_that_sends_another_model_is_refused(new_study, tiny_model, flead):
-    study = new_study(tiny_model).start_from({"other": np.zeros(3, np.float32)}).invite("ana", "bo")
+    study = new_study(tiny_model, privacy="plain").start_from({"other": np.zeros(3, np.float32)}).invite("ana", "bo")
     study.server()
     assert "not those of the kit's model" in flead(*study.client_command("ana"), status=2)
     assert study.status().annotators[0].answer == Outcome.OUTSIDE_TERMS
@@ -184,7 +193,7 @@ def test_settings_outside_the_kits_terms_are_refused(tiny_study, tiny_model, rec
     terms, start = Kit.read(study.kit("ana")).terms, study.store.open(0)
     examples = [Example((text,), label) for text, label in labelled(20)]
     app = Annotator("ana", terms, Machine(tiny_model, threads=1), lambda: examples, lambda *_: None).app()
-    (message,) = Instruction(1, start.hash, terms.fingerprint, study.settings, start.weights).messages([2])
+    message = Instruction(1, start.hash, terms.fingerprint, study.settings, start.weights).message(2)
     assert Answer.read(app(message, Context(0, 2, {}, RecordDict(), {}))).outcome == Outcome.UPDATE
     message.content[record][key] = value
     assert Answer.read(app(message, Context(0, 2, {}, RecordDict(), {}))).outcome == Outcome.OUTSIDE_TERMS

@@ -31,7 +31,8 @@ def test_three_annotators_train_a_model_that_plain_transformers_opens(flead, tin
     flead(
         "init", study, f"--labels={','.join(LABELS)}", *(f"--set={each}" for each in [*settings, "learning_rate=5e-3"])
     )
-    clients = []
+    flead("invite", study, "partner", "--helper", "--out", tmp_path / "partner.kit")
+    helper, clients = start("partner", "helper", tmp_path / "partner.kit"), []
     for name in ("ana", "bo", "Çi 李"):
         kit, file = tmp_path / f"{name}.kit", write_labels(tmp_path / f"{name}.csv", labelled(200, name, dissent=0.1))
         flead("invite", study, name, "--out", kit)
@@ -40,7 +41,9 @@ def test_three_annotators_train_a_model_that_plain_transformers_opens(flead, tin
     clients[0].wait_for("Nothing is listening")
     start("server", "server", study).finish()
     for client in clients:
-        assert "Stays on this computer" in client.finish()
+        said = " ".join(client.finish().split())
+        assert "Stays on this computer" in said and "help of partner" in said and "yours among them" in said
+    assert "The study is over" in helper.finish()
 
     status = json.loads(flead("status", study, "--json"))
     assert (status["state"], status["round"], len(status["annotators"])) == ("finished", status["rounds"], 3)
@@ -66,7 +69,7 @@ def test_three_annotators_train_a_model_that_plain_transformers_opens(flead, tin
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
 def test_a_training_client_and_the_server_stop_cleanly(tiny_study, number, status):
-    study = tiny_study("ana", "bo", local_epochs=1000)
+    study = tiny_study("ana", "bo", local_epochs=1000, privacy="plain")
     server, client = study.server(), study.client("ana")
     client.wait_for("working with your 60 labels")
     for process in (client, server):

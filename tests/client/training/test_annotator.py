@@ -28,7 +28,7 @@ def test_a_moved_image_is_a_failure_of_this_machine_and_not_of_the_servers_reque
     weights = Weights.of(Network(Base("images", model, "", LABELS), recipe).weights())
 
     def outcome(fingerprint):
-        (message,) = Instruction(1, "", fingerprint, recipe, weights).messages([2])
+        message = Instruction(1, "", fingerprint, recipe, weights).message(2)
         return Answer.read(annotator.app()(message, Context(0, 2, {}, RecordDict(), {}))).outcome
 
     photo.rename(tmp_path / "moved.png")
@@ -40,7 +40,7 @@ def test_a_moved_image_is_a_failure_of_this_machine_and_not_of_the_servers_reque
 
 
 def test_with_rate_decay_a_round_trains_as_with_that_much_lower_a_rate(tiny_study, tiny_model):
-    study = tiny_study("ana", tuning="head", learning_rate=0.003)
+    study = tiny_study("ana", tuning="head", learning_rate=0.003, privacy="plain")
     terms, start = Kit.read(study.kit("ana")).terms, study.store.open(0)
     examples = [Example((text,), label) for text, label in labelled(20)]
     ana = Annotator("ana", terms, Machine(Path(tiny_model)), lambda: examples, lambda *_: None)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import random
 import subprocess
 import sys
@@ -70,7 +71,9 @@ def right_share(flead, model, folder):
 
 
 def test_each_annotator_comes_once_and_the_server_ends_with_a_model(new_study, tiny_model, flead, tmp_path):
-    study = new_study(tiny_model, tuning="linear", rounds=1, holdout=0, question=QUESTION, decision="macro_f1")
+    study = new_study(
+        tiny_model, tuning="linear", rounds=1, holdout=0, question=QUESTION, decision="macro_f1", privacy="plain"
+    )
     server = begun(study).invite("ana", "bo").server()
     for name in ("ana", "bo"):
         study.labels(name, 260)
@@ -91,7 +94,7 @@ def test_each_annotator_comes_once_and_the_server_ends_with_a_model(new_study, t
     unpack_model(data, terms, tiny_model, own := tmp_path / "own")
     files = [path.relative_to(model) for path in model.rglob("*") if path.is_file()]
     assert len(files) > 8 and all((model / file).read_bytes() == (own / file).read_bytes() for file in files)
-    for damaged in (b"", data[:-1], data.replace(b'version\\": 1', b'version\\": 9')):
+    for damaged in (b"", data[:-1], re.sub(rb'(version\\": )\d', rb"\g<1>9", data)):
         with pytest.raises(UserError, match="is damaged, or comes from a newer"):
             unpack_model(damaged, terms, tiny_model, tmp_path / "other")
 

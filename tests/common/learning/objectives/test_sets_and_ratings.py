@@ -73,13 +73,13 @@ def test_every_tuning_learns_and_exports(kind, tuning, tiny_model, tmp_path):
     ("kind", "settings"),
     [
         ("sets", {"tuning": "full", "learning_rate": 3e-3, "local_epochs": 3, "decision": "macro_f1"}),
-        ("sets", {"tuning": "linear", "holdout": 0, "privacy": "secure", "label_epsilon": 12}),
-        ("ratings", {"tuning": "linear", "holdout": 0, "privacy": "secure", "label_epsilon": 4}),
+        ("sets", {"tuning": "linear", "holdout": 0, "label_epsilon": 12}),
+        ("ratings", {"tuning": "linear", "holdout": 0, "label_epsilon": 4}),
     ],
 )
 def test_a_study_ends_in_predictions(kind, settings, tiny_model, new_study, flead, tmp_path, capsys):
     (rows, values), names = KINDS[kind], ("ana", "bo", "cy")
-    study = new_study(tiny_model, rounds=1, secure_wait="0.01s", final_wait="0.01s", **values, **settings)
+    study = new_study(tiny_model, rounds=1, final_wait="0.01s", **values, **settings)
     base = Base(study.settings.task, Path(tiny_model), "", study.settings.labels)
     server = study.start_from(Network(base, study.settings).starting_weights()).invite(*names).server("--stay")
     for name in names:
