@@ -16,7 +16,8 @@ async function load(start) {
   isKnown = compared !== null;
   const same = `The model chooses your label for ${number(compared - total)} of your ${counted(compared ?? 0, "item")}.`;
   const order = total ? " Here are the others, starting where it is furthest from you." : "";
-  byId("difference").textContent = isKnown ? same + order : "Your computer is running the model on your items…";
+  const found = compared ? same + order : "You labelled no item, so there is nothing to compare.";
+  byId("difference").textContent = isKnown ? found : "Your computer is running the model on your items…";
   if (start) byId("differences").append(...items.map(rowOf));
   else byId("differences").replaceChildren(...items.map(rowOf));
   show("more-differences", start + items.length < total);

@@ -2,8 +2,8 @@
 
 import csv
 import json
-import re
 import random
+import re
 import subprocess
 import sys
 from contextlib import closing
