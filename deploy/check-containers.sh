@@ -30,6 +30,11 @@ visit() {
         --state-dir state --model-dir "$work/root/model"
 }
 
+# The helper, likewise. It registers its key, and opens what is ready.
+help_once() {
+    PYTHONPATH=$checkout_path no_proxy='*' inside "$python" -m flead helper partner.kit --once --state-dir state
+}
+
 clean_up() {
     local status=$? name
     [ "$status" -eq 0 ] || for name in $(podman ps --all --format '{{.Names}}'); do podman logs --names --tail 15 "$name"; done
@@ -44,17 +49,17 @@ copy_the_checkout() {
     for name in ana.kit flead/ana.kit server/flead_server/server.pem; do echo "a stray key" >"$work/checkout/$name"; done
     checkout_path=$(printf "$work/checkout/%s:" . common client server lab)
     cd "$here"
-    PYTHONPATH=$checkout_path "$python" -m flead split ../../flead/demo/sample.csv . --force --label-column={literal,wary}
+    PYTHONPATH=$checkout_path "$python" -m flead split ../../flead/demo/sample.csv . --force --label-column={literal,wary,generous}
 }
 
 demo() {
     local name
     step "The demo, to its export"
     export FLEAD_DEMO_SETTINGS="model=/model rounds=2"
-    docker compose up --build --detach server literal wary generous prometheus
+    docker compose up --build --detach server partner literal wary generous prometheus
     token=$(docker compose exec -T server cat /shared/monitor.token)
-    eventually page_has '.state == "finished" and .round == 2'
-    for name in literal wary generous; do
+    eventually page_has '.state == "finished" and .round == 2 and [.holders[].name] == ["partner"]'
+    for name in partner literal wary generous; do
         [ "$(podman wait "flead-demo-$name-1")" = 0 ] || fail "$name did not exit with 0"
     done
     is_healthy flead-demo-server-1
@@ -66,7 +71,7 @@ demo() {
     scraped() { get localhost:9090/api/v1/query --data-urlencode 'query=flead_round == 2' | jq -e '.data.result[0]'; }
     eventually scraped
     ! get localhost:9093/status.json || fail "the page needs no token"
-    for name in study shared literal; do
+    for name in study shared partner literal; do
         [ -z "$(find "$(podman volume inspect --format '{{.Mountpoint}}' "flead-demo_$name")" ! -uid 10001)" ] ||
             fail "the volume $name has files of another user"
     done
@@ -84,11 +89,19 @@ real_study() {
     docker compose up --build --detach
     eventually is_healthy flead-server-1
     token=$(docker compose exec -T server cat study/certs/monitor.token)
-    for name in literal wary; do
-        docker compose exec -T server flead invite study $name --out /tmp/$name.kit
+    docker compose exec -T server flead invite study partner --helper --out /tmp/partner.kit
+    for name in partner literal wary generous; do
+        [ $name = partner ] || docker compose exec -T server flead invite study $name --out /tmp/$name.kit
         (umask 077; docker compose exec -T server cat /tmp/$name.kit >$name.kit)
         docker compose exec -T server rm /tmp/$name.kit
     done
+    # The study's address is localhost, which only the host's network leads to.
+    echo 'services: {helper: {network_mode: host}}' >on-host.yaml
+    partner() { docker compose -f helper.yaml -f on-host.yaml "$@"; }
+    partner build
+    partner run --rm -T --entrypoint sh helper -c 'umask 077; cat > helper.kit' <partner.kit
+    partner up --detach
+    eventually is_healthy flead-helper-helper-1
     visit literal
 
     step "A killed server restarts, and still has the update"
@@ -112,18 +125,22 @@ real_study() {
     mkdir laptop && cp wary.kit wary.csv laptop && chown -R 1234:1234 laptop
     podman run --detach --name wary --network host --user 1234:1234 -v "$PWD/laptop:/data" flead-demo-wary client wary.kit wary.csv
     eventually is_healthy wary
+    visit generous
     eventually page_has '.round == 1'
     visit literal
+    visit generous
     eventually page_has '.state == "finished" and .round == 2'
     [ "$(podman wait wary)" = 0 ] || fail "the client did not exit with 0"
     docker compose exec -T server flead export study model
     docker compose cp server:/data/model model
     [ -s model/model.safetensors ] || fail "the export has no weights"
+    partner down --volumes
     docker compose down --volumes
     unset COMPOSE_FILE
 }
 
 chart() {
+    local name
     step "The chart's pod"
     helm template flead ../helm/flead --set image.repository=docker.io/library/flead-server,image.tag=latest \
         --set 'study.labels={praise,question,complaint},study.address=localhost:9092,study.model=/model' |
@@ -131,9 +148,12 @@ chart() {
     podman kube play pod.yaml
     token=$(podman exec flead-0-server printenv FLEAD_MONITOR_TOKEN)
     eventually get localhost:9093/readyz
-    podman exec flead-0-server flead invite /data/study literal --out /tmp/literal.kit
-    (umask 077; podman exec flead-0-server cat /tmp/literal.kit >literal.kit)
-    podman exec flead-0-server flead invite /data/study wary --out /tmp/wary.kit
+    podman exec flead-0-server flead invite /data/study partner --helper --out /tmp/partner.kit
+    for name in partner literal wary generous; do
+        [ $name = partner ] || podman exec flead-0-server flead invite /data/study $name --out /tmp/$name.kit
+        (umask 077; podman exec flead-0-server cat /tmp/$name.kit >$name.kit)
+    done
+    help_once
     visit literal
     podman pod stop flead-0
     podman pod start flead-0

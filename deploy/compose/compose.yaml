@@ -1,4 +1,4 @@
-# The demo: a server, three annotators, Prometheus and Grafana. In this folder: docker compose up --build
+# The demo: a server, a helper, three annotators, Prometheus and Grafana. In this folder: docker compose up --build
 name: flead-demo
 
 x-confined: &confined
@@ -12,7 +12,7 @@ x-server: &server
   <<: *confined
   build: {context: ../.., target: server}
 
-x-annotator: &annotator
+x-client: &client
   <<: *confined
   build: {context: ../.., target: client}
   environment:
@@ -44,18 +44,24 @@ services:
     depends_on:
       setup: {condition: service_completed_successfully}
 
+  # It holds the key to the secure sums. In a real study, someone other than the operator runs it: see helper.yaml.
+  partner:
+    <<: *client
+    command: [helper, /shared/partner.kit]
+    volumes: [partner:/data, shared:/shared:ro]
+
   literal:
-    <<: *annotator
+    <<: *client
     command: [client, /shared/literal.kit, /shared/literal.csv, --threads=1]
     volumes: [literal:/data, shared:/shared]
 
   wary:
-    <<: *annotator
+    <<: *client
     command: [client, /shared/wary.kit, /shared/wary.csv, --threads=1]
     volumes: [wary:/data, shared:/shared]
 
   generous:
-    <<: *annotator
+    <<: *client
     command: [client, /shared/generous.kit, /shared/generous.csv, --threads=1]
     volumes: [generous:/data, shared:/shared]
 
@@ -89,6 +95,7 @@ services:
 volumes:
   study:
   shared:
+  partner:
   literal:
   wary:
   generous:

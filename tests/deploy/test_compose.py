@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from flead.demo import ANNOTATORS
+from flead.demo import ANNOTATORS, HELPER
 from flead_common.study.kit import Kit
 from tests.deploy.containers import DEPLOY, Spec, image, machine
 from tests.server.monitoring.watching import run
@@ -44,7 +44,7 @@ def mounted(service, path):
 
 
 def test_only_a_real_study_s_annotators_port_is_public():
-    everything = {"demo": services("compose.yaml"), "real": services("server.yaml")}
+    everything = {"demo": services("compose.yaml"), "real": services("server.yaml"), "helper": services("helper.yaml")}
     public = [
         (file, port["target"])
         for file, found in everything.items()
@@ -77,7 +77,7 @@ def test_the_demo_runs_to_its_end_and_starts_again(tmp_path, tiny_model):
         server = up(host, demo["server"])
         wait_until(server.is_healthy, lambda: server.output)
         wait_until(first.is_healthy, lambda: first.output)
-        for client in [first, *(up(host, demo[name]) for name in ANNOTATORS[1:])]:
+        for client in [first, *(up(host, demo[name]) for name in (HELPER, *ANNOTATORS[1:]))]:
             assert "The study is over" in client.finish()
         host.query(prometheus, 'flead_state{job="flead", state="finished"} == 1')
         assert host.query(prometheus, "flead_training_duration_seconds_count") == [6]
@@ -85,7 +85,8 @@ def test_the_demo_runs_to_its_end_and_starts_again(tmp_path, tiny_model):
 
         password = server.exec(*advice.partition("docker compose exec server ")[2].split()).strip()
         assert host.get("http://server:9093/") is None
-        assert json.loads(host.get("http://server:9093/status.json", "-u", f"me:{password}"))["round"] == 2
+        status = json.loads(host.get("http://server:9093/status.json", "-u", f"me:{password}"))
+        assert (status["round"], status["privacy"], status["holders"][0]["name"]) == (2, "secure", HELPER)
         server.stop()
 
         before = {path: path.read_bytes() for path in host.volume("shared").glob("*.*")}
@@ -103,14 +104,23 @@ def test_a_real_study_is_created_on_the_first_start_and_keeps_its_volume(tmp_pat
         server = up(host, service)
         server.wait_for("Created a new study")
         server.exec("flead", "invite", "study", "ana", "--out", "ana.kit")
+        server.exec("flead", "invite", "study", "partner", "--helper", "--out", "partner.kit")
         wait_until(server.is_healthy, lambda: server.output)
         server.stop()
 
+        partner = services("helper.yaml")["helper"]
+        # Compose gives each project volumes of its own.
+        partner["volumes"][0]["source"] = "partners-data"
+        (host.volume("data") / "partner.kit").rename(host.volume("partners-data") / "helper.kit")
+        helper = up(host, partner)
         server, client = up(host, service), image("client")
         (host.volume("data") / "ana.kit").rename(host.volume("laptop") / "annotator.kit")
         (host.volume("laptop") / "labels.csv").write_text("text,label\ngreat,positive\n")
         annotator = host.start(replace(client, mounts=[(host.volume("laptop"), "/data", False)]))
         server.wait_for("ana is connected")
         assert Kit.read(host.volume("laptop") / "annotator.kit").address.port == int(service["ports"][0]["published"])
+        helper.wait_for("Your key is registered")
+        assert helper.is_healthy()
         annotator.stop()
+        helper.stop()
         assert "Created" not in server.stop()

@@ -65,7 +65,7 @@ def test_a_mistake_in_the_values_is_named(values, place):
 def test_settings_reach_the_server_as_they_were_given(tmp_path):
     study = STUDY | {"labels": ["yes", "01", "<b>é: #", "{{ x }}"], "learning_rate": 3e-7, "seed": 12_000_000}
     (tmp_path / "study.yaml").write_text(rendered({"study": study})["ConfigMap/flead"]["data"]["study.yaml"], "utf-8")
-    assert read_settings(tmp_path / "study.yaml", {}) == build(Settings, study)
+    assert read_settings(tmp_path / "study.yaml") == build(Settings, study)
 
 
 def test_the_monitoring_port_is_scraped_and_not_published():
@@ -130,7 +130,7 @@ def test_an_api_server_admits_the_chart_under_the_restricted_profile(tmp_path):
 
 @pytest.mark.slow
 def test_the_pod_runs_a_study_by_the_chart_s_notes_and_stays_up(tmp_path, tiny_model):
-    values = {"study": STUDY | {"model": str(tiny_model), "rounds": 1, "min_annotators": 1}}
+    values = {"study": STUDY | {"model": str(tiny_model), "rounds": 1}}
     found = rendered(values)
     [container] = found["StatefulSet/flead"]["spec"]["template"]["spec"]["containers"]
     notes = run("helm", "install", "flead", CHART, "--dry-run=client", "-f", "-", input=json.dumps(LEAST | values))
@@ -155,11 +155,18 @@ def test_the_pod_runs_a_study_by_the_chart_s_notes_and_stays_up(tmp_path, tiny_m
             return host.get(f"http://pod:{ports[asked['port']]}{asked['path']}")
 
         wait_until(lambda: passes("startupProbe"), lambda: pod.output)
-        pod.exec(*invite)
-        (host.volume("laptop") / "annotator.kit").write_text(pod.exec(*read_kit))
-        pod.exec(*remove_kit)
-        write_labels(host.volume("laptop") / "labels.csv", labelled(40))
-        host.start(replace(image("client"), mounts=[(host.volume("laptop"), "/data", False)])).finish()
+
+        def join(name, *flags, **command):
+            pod.exec(*(name if word == "NAME" else word for word in invite), *flags)
+            (host.volume(name) / "annotator.kit").write_text(pod.exec(*read_kit))
+            pod.exec(*remove_kit)
+            write_labels(host.volume(name) / "labels.csv", labelled(40, name))
+            return host.start(replace(image("client"), mounts=[(host.volume(name), "/data", False)], **command))
+
+        assert "add --helper" in notes
+        helper = join("partner", "--helper", command=["helper", "annotator.kit"])
+        for each in [*map(join, ("ana", "bo", "cy")), helper]:
+            assert "The study is over" in each.finish()
         pod.exec(*export)
         assert (host.volume("tmp") / "model" / "model.safetensors").is_file()
         assert passes("livenessProbe") and passes("readinessProbe")

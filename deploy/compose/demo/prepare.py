@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from flead.cli import main
-from flead.demo import ANNOTATORS, SAMPLE, SETTINGS
+from flead.demo import ANNOTATORS, HELPER, SAMPLE, SETTINGS
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.access import write_token
 from flead_server.storage.folder import StudyFolder
@@ -26,9 +26,9 @@ def prepare(study: Path, shared: Path, address: str) -> None:
         flead("init", study, *(f"--set={setting}" for setting in settings))
     if not all((shared / f"{name}.csv").exists() for name in ANNOTATORS):
         flead("split", SAMPLE, shared, "--force", *(f"--label-column={name}" for name in ANNOTATORS))
-    for name in ANNOTATORS:
+    for name in (HELPER, *ANNOTATORS):
         if name not in Roster(folder.roster).everyone():
-            flead("invite", study, name, "--out", shared / f"{name}.kit")
+            flead("invite", study, name, "--out", shared / f"{name}.kit", *["--helper"] * (name == HELPER))
     if not token.exists():
         # Prometheus reads it as another user.
         write_token(token, private=False)

@@ -1,4 +1,5 @@
 # The study's study.yaml. Any of its keys may stand here, but for bind and monitor.
+# Updates are masked unless privacy is plain. The chart runs no helper, since whoever runs the server must not hold a key.
 study:
   # Required. Quote labels such as "yes" and "1".
   labels: []
