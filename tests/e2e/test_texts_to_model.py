@@ -10,6 +10,7 @@ from itertools import cycle, islice
 
 import pytest
 
+from flead import Study, helper, take_part
 from tests.support.page import Requests, address_of, chromium, press, tab
 from tests.support.processes import Process, free_port, wait_until
 from tests.support.tiny import LABELS, labelled
@@ -134,6 +135,7 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
 
         with laptops.visit("ana") as (page, _):
             page.get_by_role("link", name="See the model").click()
+            expect(page.locator("#model-view")).to_contain_text("3 annotators, yours among them")
             expect(page.locator("#difference")).to_contain_text("The model chooses your label")
             comparison = page.locator("#difference").inner_text()
             with page.expect_download() as download:
@@ -153,3 +155,20 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
     alike = sum(row["label"] == laptops.given["ana"].get(row["text"]) for row in exported)
     assert f"for {alike} of your {len(laptops.given['ana'])} items" in comparison
     assert "Traceback" not in server.output
+
+
+def test_someone_who_missed_the_deadline_is_not_told_that_the_model_learned_from_them(tmp_path, tiny_model):
+    settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "rounds": 1, "overlap": 4, "quorum": 3}
+    study = Study.create(tmp_path / "study", LABELS, texts=FIRST[:30], deadline="1s", final_wait="0s", **settings)
+    partner, state = study.invite("partner", tmp_path / "partner.kit", helper=True), tmp_path / "state"
+    *in_time, _ = (study.invite(name, tmp_path / f"{name}.kit") for name in NAMES)
+    with study.serve(), chromium() as browser:
+        helper(partner, once=True, state_dir=state)
+        for kit in in_time:
+            take_part(kit, [{"text": text, "label": TRUTH[text]} for text in FIRST[:30]], once=True, state_dir=state)
+        helper(partner, state_dir=state)
+        with Laptops(tmp_path, browser).visit("dev") as (page, _):
+            expect(page).to_have_title(re.compile("The study is finished"))
+            page.get_by_role("link", name="The model", exact=True).click()
+            expect(page.locator("#model-view")).to_contain_text("Your labels are not in the model")
+            assert not re.search("learned from everyone|waits for you", page.locator("body").text_content())
