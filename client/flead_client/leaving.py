@@ -4,7 +4,6 @@ import shutil
 import threading
 from contextlib import closing
 
-from flead_client.secure.opening import known_holders
 from flead_client.state import LastHeard, StateFolder
 from flead_client.transport.link import Dropped, Link
 from flead_client.transport.probe import probe
@@ -22,7 +21,7 @@ class Undelivered(Exception):
 
 def holders_warning(kit: Kit, state: StateFolder) -> str:
     """What it costs the others if this key holder leaves now. Empty for anyone else, and after the last round."""
-    if state.standing == LastHeard.ENDED or not (kit.is_helper or kit.name in known_holders(kit, state)):
+    if state.standing == LastHeard.ENDED or not (kit.is_helper or kit.name in state.known_holders(kit)):
         return ""
     return (
         "You hold a key to this study's sums, and leaving deletes it. No round can then close until the operator has "

@@ -46,7 +46,7 @@ class StateFolder:
         self._terms = kit.terms
         readable = re.sub(r"[^A-Za-z0-9]+", "_", kit.name)[:24]
         self.path = state_root(root) / f"{readable}-{digest(kit.terms.study, kit.name)[:12]}"
-        self.log = self.path / "sent.log"
+        self.log, self.holders = self.path / "sent.log", self.path / "holders.txt"
         self.work = self.path / "work-v1"
         self.cache = self.work / "activations.sqlite"
 
@@ -59,6 +59,10 @@ class StateFolder:
             self.work.mkdir(exist_ok=True)
             remove_partials(self.work)
             yield
+
+    def known_holders(self, kit: Kit) -> list[str]:
+        """The key holders as this client last heard of them, or else as its kit names them."""
+        return self.holders.read_text("utf-8", "replace").splitlines() if self.holders.exists() else sorted(kit.holders)
 
     def note(self, text: str) -> None:
         append_line(self.log, f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {text}")

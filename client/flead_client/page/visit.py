@@ -17,7 +17,6 @@ from flead_client.page.folder import LabelFolder
 from flead_client.page.shortcut import make_shortcut, shortcut_paths
 from flead_client.page.situation import Banner, Situation
 from flead_client.participation import Options
-from flead_client.secure.opening import known_holders
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
 from flead_common.errors import UserError
@@ -38,7 +37,7 @@ class Visit:
         self._fetched = Assignment(kit, self._state, dict)
         self._desk = Desk(kit.terms, self._folder.answers, lambda: self._fetched.share)
         self.model = FinalModel(self._state, self._fetched)
-        self._situation = Situation(kit.name, known_holders(kit, self._state))
+        self._situation = Situation(kit.name, self._state.known_holders(kit))
         self._background: Background | None = None
         self._departure: Departure | None = None
         self.lock, self.is_closing = threading.Lock(), threading.Event()

@@ -20,13 +20,6 @@ from flead_common.secure.messages import read_openings
 from flead_common.study.kit import Kit
 
 _LARGEST_REQUEST = 2**25
-_KNOWN_HOLDERS = "holders.txt"
-
-
-def known_holders(kit: Kit, state: StateFolder) -> list[str]:
-    """The key holders as this client last heard of them, or else as its kit names them."""
-    path = state.path / _KNOWN_HOLDERS
-    return path.read_text("utf-8", "replace").splitlines() if path.exists() else sorted(kit.holders)
 
 
 @dataclass
@@ -42,8 +35,8 @@ class KeyDuties:
         """Name the key holders once a visit, and warn if they are not those that this client last knew."""
         if not names or sorted(names) == self._told:
             return
-        path, self._told = self.state.path / _KNOWN_HOLDERS, sorted(names)
-        former = known_holders(self.kit, self.state)
+        path, self._told = self.state.holders, sorted(names)
+        former = self.state.known_holders(self.kit)
         if former and former != self._told:
             self.listen(Problem(f"The key holders have changed: they were {' and '.join(former)}."))
         self.listen(KeyHolders(text := wording.key_holders(self.kit.name, self._told), tuple(self._told)))
