@@ -43,6 +43,8 @@ class KeyHolder:
         self._study, self._folder = study, state.path / "holder"
         path = self._folder / "private.key"
         if renew or not path.exists() or path.stat().st_size != 32:
+            # The key goes first, so that no kill leaves it without its record.
+            path.unlink(missing_ok=True)
             shutil.rmtree(self._folder, ignore_errors=True)
             with new_folder(self._folder) as folder:
                 write_file(folder / path.name, X25519PrivateKey.generate().private_bytes_raw(), private=True)

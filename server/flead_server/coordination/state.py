@@ -126,9 +126,13 @@ class RoundState:
         return self.policy.settings.fewest_in_a_sum if self.is_closed else self.policy.quorum(self.conditions.invited)
 
     def _final_due(self, awaited: Names) -> float:
-        """The last exchange waits briefly for those who are offline, and longer for those who are at work."""
-        at_work = FINAL_WAIT_WHILE_CONNECTED if awaited & self.conditions.online else 0
-        return self.round.opened_at + max(self.policy.settings.final_wait, at_work)
+        """The last exchange waits briefly for those who are offline, and longer for those who are at work.
+
+        A key holder's work begins when the list is fixed.
+        """
+        asked_at = max(self.round.opened_at, self.round.ready_at or 0)
+        at_work = asked_at + FINAL_WAIT_WHILE_CONNECTED if awaited & self.conditions.online else 0
+        return max(self.round.opened_at + self.policy.settings.final_wait, at_work)
 
     @property
     def due(self) -> float | None:

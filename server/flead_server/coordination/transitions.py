@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from flead_common.protocol.words import Outcome
 from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_common.tables.phrases import some_of
 from flead_server.coordination.state import Conditions, Lists, Phase, RoundState
 
 _LONGEST_PAUSE = 300.0
@@ -67,7 +68,7 @@ def restart(state: RoundState, why: str, *, is_fault: bool = True) -> RoundState
     """
     old, now = state.round, state.conditions.now
     run = old.run + bool(old.listed)
-    if state.counted:
+    if state.counted or old.resenders:
         old = replace(old, restarted_at=now, resenders=tuple(sorted(state.counted.union(old.resenders))))
     return replace(
         state,
@@ -154,6 +155,9 @@ def _cannot_be_opened(state: RoundState) -> bool:
 
 def _replace_spent_list(state: RoundState) -> RoundState:
     why = "its key holders cannot open these uploads: they have opened others for this round, or a client is at fault"
+    first, *others = (set(lists.get("update", ())) for lists in state.openings.values())
+    if disputed := sorted(name for each in others for name in first ^ each):
+        why += f" (they disagree about the upload of {some_of(disputed)}; if that recurs, use 'flead revoke')"
     return restart(state, why)
 
 
