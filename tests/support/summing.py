@@ -51,7 +51,7 @@ def steer(annotator, step=1.0, examples=10, sums=SUMS):
         if not examples:
             return Answer(Outcome.NO_LABELS)
         trainings.append(fresh is not None)
-        weights = Weights.of({name: values + np.float32(step) for name, values in asked.weights.items()})
+        weights = Weights.of({name: values + np.float32(step) for name, values in asked.origin.items()})
         return Answer(Outcome.UPDATE, sums, examples, weights)
 
     annotator.answer = answer
@@ -62,10 +62,20 @@ class Summer(threading.Thread):
     """A real session, an annotator's or a helper's, over a real connection.
 
     `meddle(message, reply)` may replace an annotator's reply to an instruction, or raise `Vanishes`.
+    In a study with texts, `share` is the annotator's `Assignment`.
     """
 
     def __init__(
-        self, study, name, meddle=lambda message, reply: reply, once=False, home="state", renew=False, **behaviour
+        self,
+        study,
+        name,
+        meddle=lambda message, reply: reply,
+        once=False,
+        home="state",
+        renew=False,
+        address=None,
+        share=None,
+        **behaviour,
     ):
         super().__init__(daemon=True)
         kit = self._kit = Kit.read(study.kit(name))
@@ -76,12 +86,17 @@ class Summer(threading.Thread):
         holder = KeyHolder(kit.terms.study, self.state, renew=renew) if kit.terms.privacy == "secure" else None
         self.duties = holder and KeyDuties(kit, holder, self.state, self.listen)
         self._connection = Connection(
-            kit, kit.address, self.listen, lambda: PATIENCE, Witness(self.state), holder.public_key if holder else ""
+            kit,
+            address or kit.address,
+            self.listen,
+            lambda: PATIENCE,
+            Witness(self.state),
+            holder.public_key if holder else "",
         )
         if not kit.is_helper:
             machine = Machine(Path(kit.terms.model.name))
             session = self._session = Session(
-                kit, self, machine, self.state, self._connection, self.listen, self.duties
+                kit, share or self, machine, self.state, self._connection, self.listen, self.duties
             )
             self.trainings, app = steer(session._annotator, **behaviour), session._app
             session._app = lambda message, context: meddle(message, app(message, context))

@@ -1,0 +1,119 @@
+"""Secure rounds of a study that hands out its texts."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import flead
+from flead_client.events import Need
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import Assignment
+from flead_common.study.kit import Kit
+from flead_server.monitoring.standings import Standing
+from flead_server.texts.files import TextFiles
+from tests.support.processes import wait_until
+
+FOUR = ("ana", "bo", "cy", "di")
+
+
+def with_texts(study):
+    flead.Study(study.folder.path).add([f"text {number}" for number in range(20)])
+    return study
+
+
+def share_of(study, name, *, is_done=True):
+    """With every text labelled."""
+    kit, votes = Kit.read(study.kit(name)), {}
+    share = Assignment(kit, StateFolder(kit, study.path / "state"), lambda: votes)
+    share.sync()
+    votes.update({item.key: kit.terms.labels[name == "di"] for item in share.share.items})
+    share.say_done(is_done)
+    share.sync()
+    return share
+
+
+def send(study, *names):
+    for name in names:
+        study.visit(name, share=None if name == "hal" else share_of(study, name))
+
+
+@pytest.fixture
+def texts_study(scripted_study):
+    return lambda *names, **settings: with_texts(
+        scripted_study(*names, privacy="secure", has_texts=True, rounds=1, final_wait="1h", **settings)
+    )
+
+
+def test_the_round_waits_for_a_late_joiner_who_is_still_labelling(served, texts_study):
+    study = served(study=texts_study("ana", "bo", "cy"), helper="stays")
+    send(study, "ana", "bo")
+    study.invite("di")
+    wait_until(lambda: "di" in study.audit("round_opened")[-1]["members"])
+    client, said = study.visit("di", share=share_of(study, "di", is_done=False))
+    assert client.last.need == Need.LABELS and "waits until you say that you are done" in said
+    send(study, "cy")
+    status = study.status()
+    assert (status.open_round.updates, status.open_round.sum_step) == (3, "uploading")
+    assert [each.name for each in status.having(Standing.LABELLING)] == ["di"]
+    send(study, "di")
+    assert study.wait_for_round(1).record.members == FOUR
+
+
+def test_the_deadline_starts_with_the_first_reported_label(served, texts_study):
+    study = served(study=texts_study(*FOUR, deadline="1h"), helper="stays")
+    assert study.status().open_round.deadline_at is None
+    share_of(study, "ana", is_done=False)
+    assert wait_until(lambda: study.status().open_round.deadline_at) > study.status().open_round.opened_at + 3600
+
+
+def test_a_restored_backup_gives_no_second_total_of_the_open_sample(served, texts_study):
+    study = served(study=texts_study(*FOUR, "ed", open_sample=5))
+    totals, backup = TextFiles(study.folder).totals, study.path / "backup"
+    send(study, "hal", *FOUR)
+    study.server.stop()
+    shutil.copytree(study.folder.path, backup)
+    study.operator.revoke("di")
+    served(study=study, helper=False)
+    send(study, "ed", "hal")
+    study.wait_for_round(1)
+    first = totals.read_bytes()
+    assert study.status().agreement.annotators == 4
+
+    study.server.stop()
+    shutil.rmtree(study.folder.path)
+    shutil.copytree(backup, study.folder.path)
+    # A client who remembered the revocation would hold the study, so this leaves the holder's record to stand alone.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("flead_server.membership.undone.Undone.hear", lambda *_: False)
+        served(study=study, helper=False)
+        for _ in range(2):
+            if 1 not in study.store.rounds():
+                send(study, *FOUR, "ed", "hal")
+        study.wait_for_round(1)
+    assert study.store.record(1).members == (*FOUR, "ed") and totals.read_bytes() == first
+
+
+def test_in_a_one_visit_study_a_withdrawal_keeps_whoever_sent_only_for_the_second_batch(
+    served, new_study, unloadable_model, monkeypatch
+):
+    monkeypatch.setattr("flead_server.texts.service.TextService.finish", lambda self: None)
+    monkeypatch.setattr("flead_server.texts.service.TextService.is_needed", lambda self: True)
+    study = new_study(unloadable_model, has_texts=True, tuning="linear", rounds=1, holdout=0)
+    head = {"head.evidence.weight": np.zeros((3, 2), np.float32), "head.evidence.bias": np.zeros(3, np.float32)}
+    study = served(study=with_texts(study.start_from(head).invite(*FOUR, "ed")))
+    send(study, "hal", *FOUR)
+    study.operator.close()
+    send(study, "hal")
+    assert study.wait_for_round(1).record.members == FOUR
+    study.operator.add([f"more {number}" for number in range(20)])
+    wait_until(lambda: study.status().open_round)
+    send(study, "ed", *FOUR, "hal")
+    study.wait_for_round(2)
+    study.operator.withdraw("ana")
+    wait_until(lambda: study.status().open_round and study.status().rounds == 1, study.status)
+    send(study, "bo", "cy", "di")
+    assert [each.name for each in study.status().annotators if each.is_awaited] == ["ed"]
+    send(study, "ed", "hal")
+    assert study.wait_for_round(1).record.members == ("bo", "cy", "di", "ed")
+    assert all(each.in_model for each in study.status().annotators)
