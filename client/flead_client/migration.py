@@ -30,8 +30,8 @@ def _read(path: Path, *keys: str) -> Content:
         return {key: content[key] for key in keys}
     except (ValueError, TypeError, KeyError):
         raise UserError(
-            f"{path} is damaged. It keeps your work from entering two sums. Restore it from a backup if you can, and "
-            "otherwise delete it."
+            f"{path} is damaged. It keeps your work from entering two sums. Restore this file alone from a backup if "
+            "you can, and otherwise delete it."
         ) from None
 
 

@@ -55,7 +55,7 @@ class Session:
             kit.name, kit.terms, machine, lambda: self._examples, self._progress, label_secret=secret
         )
         self._duties = duties
-        uploader = Uploader(self._annotator, state, labels, duties.tell_holders) if duties else None
+        uploader = Uploader(self._annotator, labels, duties) if duties else None
         self._app = self._annotator.app(uploader.respond if uploader else None)
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from flead_common.protocol.frames import Notice
     from flead_common.texts.calls import Offer
 
-WAS_COMPLETE = NextStep("Your part was complete when this client last heard from the server. Thank you.", Need.ENDED)
+WAS_COMPLETE = NextStep(
+    "The study needed nothing more of you when this client last heard from it. Thank you.", Need.ENDED
+)
 _LATER = "Come back when the operator tells you to, or try again later."
 
 
@@ -41,14 +43,20 @@ def promise(kit: Kit) -> list[str]:
 def expected_holders(kit: Kit) -> str:
     """Before the client has connected."""
     who = " and ".join(kit.holders) or "a helper whom the operator invites, or else the first two annotators to connect"
-    return f"The keys are held by {who}. You are told their names before you send anything, and if they change."
+    return (
+        f"The keys are held by {who}. You are told their names before you send anything, and if they change. An "
+        "annotator who is chosen to hold one must connect again to open each sum."
+    )
 
 
 def key_holders(own: str, names: Sequence[str]) -> str:
     others = [name for name in names if name != own]
     if len(others) == len(names):
         who = f"{'both ' * (len(names) > 1)}{' and '.join(names)}"
-        return f"Key holder{'s' * (len(names) > 1)}: the operator can read an upload only with the help of {who}."
+        return (
+            f"Key holder{'s' * (len(names) > 1)}: to read an upload without cheating, the operator needs the help of "
+            f"{who}, or of all the others in its sum."
+        )
     shared = f" So does {others[0]}." if others else ""
     return f"You hold a key to this study's sums, and no round can close until you have connected to open it.{shared}"
 
@@ -187,6 +195,9 @@ def _in_a_round(notice: "Notice") -> NextStep:
 def helper_step(notice: "Notice") -> NextStep | None:
     """For a helper of whom nothing is asked. None in a state that passes quickly."""
     if notice.state == State.FINISHED:
-        return NextStep("The study is over. Thank you.", Need.ENDED)
+        again = "If the operator adds to it, or someone withdraws, you are asked to run this again."
+        return NextStep(f"The study is over. {again} Once it is closed for good, delete your state folder.", Need.ENDED)
     text = f"Your key is registered, and no sum is ready to be opened. {occasion(notice)} is still to close."
+    if notice.state == State.SCORING:
+        text = "The study is scoring its final model, and is about to end."
     return None if notice.state == State.AVERAGING else NextStep(text, Need.RETURN, notice.due or None)

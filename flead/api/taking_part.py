@@ -115,9 +115,8 @@ def helper(
     )
     state = StateFolder(own, flags.state_dir)
     on_event(Said(f"You are {own.name}, a helper of the study at {flags.address or own.address}."))
-    on_event(
-        Said(f"You see no text, label or update. Keep {state.path}: it has your key, and the sums that you opened.")
-    )
+    on_event(Said(f"You see no text, label or update. {state.path} has your key, and the sums that you opened."))
+    on_event(Said("Keep that folder, but never copy it or restore it from a backup: a sum could then open twice."))
     return participation.hold_key(own, flags, on_event)
 
 

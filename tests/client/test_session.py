@@ -66,7 +66,7 @@ def test_annotators_need_never_be_online_together(tiny_study, flead, trainings):
             study.wait_for_round(1)
     server.finish()
     assert (study.status().round, trainings.count) == (2, 4)
-    assert "Your part was complete" in flead(*study.client_command("ana", "--once", "--give-up-after=0.5s"))
+    assert "needed nothing more of you" in flead(*study.client_command("ana", "--once", "--give-up-after=0.5s"))
 
 
 def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, trainings):
@@ -148,7 +148,7 @@ def test_a_client_restarted_after_the_end_does_not_wait_for_days(tiny_study, fle
     assert "The study is over" in flead(*study.client_command("ana"))
     server.finish()
     monkeypatch.setitem(PATIENCE, LastHeard.ENDED, 0.5)
-    assert "Your part was complete" in flead(*study.client_command("ana"))
+    assert "needed nothing more of you" in flead(*study.client_command("ana"))
 
 
 def test_a_refusal_that_cannot_heal_ends_the_client_with_its_cause(scripted_study, flead):

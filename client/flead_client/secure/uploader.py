@@ -8,14 +8,15 @@ import hashlib
 import json
 import random
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
 from flwr.app import Message
 
+from flead_client.events import Problem
 from flead_client.labelling import Labels, assigned
-from flead_client.state import StateFolder
+from flead_client.secure.opening import KeyDuties
 from flead_client.training.annotator import Annotator
 from flead_common.averaging.mean import share_of
 from flead_common.errors import OutsideTerms, UserError
@@ -30,6 +31,11 @@ from flead_common.study import records
 from flead_common.study.kit import Terms
 from flead_common.study.settings import MOST_HOLDERS
 from flead_common.weights import Weights, spans
+
+_VOTES_LOST = (
+    "Your votes on the open sample were sealed to key holders who are all gone. They are not sent again, since two "
+    "totals could give them away."
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Sent:
     updates: dict[str, list[str]] = field(default_factory=dict)
     """The slots of the updates that were sent under each mark."""
     sealings: dict[str, Sealing] = field(default_factory=dict)
+    keys: dict[str, str] = field(default_factory=dict)
+    """The last that each holder had."""
 
 
 def _model_hash(weights: Weights) -> str:
@@ -80,23 +88,21 @@ def _masked(words: Words, seeds: Sequence[bytes], sealed: list[bytes]) -> Masked
 
 
 class Uploader:
-    def __init__(
-        self, annotator: Annotator, state: StateFolder, labels: Labels, tell_holders: Callable[[Sequence[str]], None]
-    ) -> None:
-        self._annotator, self._share, self._tell_holders = annotator, assigned(labels), tell_holders
-        self._path = state.path / "sent.json"
+    def __init__(self, annotator: Annotator, labels: Labels, duties: KeyDuties) -> None:
+        self._annotator, self._share, self._duties = annotator, assigned(labels), duties
+        self._path = duties.state.path / "sent.json"
         try:
             self._sent = records.load(Sent, json.loads(self._path.read_bytes())) if self._path.exists() else Sent()
         except (ValueError, TypeError):
             raise UserError(
-                f"{self._path} is damaged. It keeps your work from entering two sums. Restore it from a backup if you "
-                "can, and otherwise delete it."
+                f"{self._path} is damaged. It keeps your work from entering two sums. Restore this file alone from a "
+                "backup if you can, and otherwise delete it."
             ) from None
 
     def respond(self, message: Message) -> Message:
         asked, terms = Instruction.read(message), self._annotator.terms
         secure, model = _checked(asked.secure, terms), _model_hash(asked.weights)
-        self._tell_holders(secure.holders)
+        self._note_keys(secure)
         slots, parts = slots_of(asked, terms), {}
         marks = [f"round-{asked.round}", f"update-of-{model}", *["closed-form"] * asked.is_closed_form]
         earlier = {slot for mark in marks for slot in self._sent.updates.get(mark, ())}
@@ -123,8 +129,21 @@ class Uploader:
                 words = to_words(values.astype(np.float64))
                 if part := self._for_one_sum(mark, slots[purpose], words, secure):
                     parts[purpose] = part
+                elif purpose == Purpose.BALLOT:
+                    self._duties.listen(Problem(_VOTES_LOST))
         write_file(self._path, json.dumps(asdict(self._sent)).encode(), private=True)
         return reply_with(upload_content(parts), message)
+
+    def _note_keys(self, secure: Summing) -> None:
+        """A holder's name says little, since the operator can invite anyone under it."""
+        self._duties.tell_holders(secure.holders)
+        for name, key in zip(secure.holders, secure.keys, strict=True):
+            if self._sent.keys.setdefault(name, key) != key:
+                text = (
+                    f"The key holder {name} has a new key. Ask them whether they have changed computers or lost theirs."
+                )
+                self._duties.listen(Problem(text))
+                self._sent.keys[name] = key
 
     def _draw_seeds(self, slot: Slot, secure: Summing) -> tuple[list[bytes], list[bytes]]:
         """A fresh seed for each holder, and the same sealed."""

@@ -27,8 +27,9 @@ from flead_common.study.tasks import DEFAULT_TASK, TASKS
 PRIVACY = {
     "plain": "The server sees each annotator's own update and totals. An operator who knows the texts can "
     "work out many of an annotator's labels from an update, so take part only with an operator you trust.",
-    "secure": "The server sees only sums over three or more annotators, which the study's key holders open for it. It "
-    "could read one annotator's update only with the help of all the key holders.",
+    "secure": "The server sees only sums over three or more annotators, which the study's key holders open for it. To "
+    "read one annotator's update it must cheat, or have the help of all the key holders or of all the others in "
+    "the sum.",
 }
 SERVER_RATES = {"fedavg": 1.0, "fedavgm": 1.0, "fedadam": 0.003}
 MOST_ANNOTATORS = 100_000

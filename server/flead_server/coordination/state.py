@@ -63,6 +63,8 @@ class RoundState:
     """Under `secure`, by sender: the id of each part of their upload."""
     openings: Mapping[str, Lists] = field(default_factory=dict)
     """By key holder: the lists that they have answered for."""
+    faults: int = 0
+    """How often, since the server started, it has had to start again because its sum was spoilt."""
     setback: str = ""
     """Why the round last had to start again."""
 

@@ -78,6 +78,7 @@ def restart(state: RoundState, why: str, *, is_fault: bool = True) -> RoundState
         answers={},
         uploads={},
         openings={},
+        faults=state.faults + is_fault,
         setback=why,
     )
 

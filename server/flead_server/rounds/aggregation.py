@@ -180,6 +180,11 @@ class SecureAggregation:
         if self.votes and voters:
             votes = self._total(Purpose.BALLOT, voters).values()
             retry_while_disk_is_full(partial(self.votes.receive, votes, voters), self.events)
+        elif Purpose.BALLOT in state.lists and not state.unopened:
+            self.events.warn(
+                "The votes on the open sample stay shut, since a key holder has answered for other ballots of the same "
+                "annotators. That happens when a holder is replaced halfway, or the study's folder is restored."
+            )
         if self.asked.is_final:
             return Collected((), None, self._scores(state))
         total = self._total(Purpose.UPDATE, members)

@@ -21,6 +21,7 @@ from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState
 from flead_server.coordination.transitions import Answered, RoundEvent, apply
 from flead_server.events import Events, Kind
+from flead_server.membership.administration import set_paused
 from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.rounds.aggregation import OpenVotes, PlainAggregation, SecureAggregation, secure_instruction
@@ -35,6 +36,10 @@ from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 
 GLANCE = 0.2
 """How often the roster, the pause mark and the clock are looked at. An event wakes the loop at once."""
+_AFTER_AN_OUTAGE = 86400.0
+_MOST_FAULTS = 3
+"""Each run opens another sum of the same annotators, and many would let their secret randomness be averaged away."""
+_TOO_MANY_FAULTS = "A client keeps spoiling the round's sum, so the study is paused. Revoke it, and use 'flead resume'."
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class NetworkTransport:
         self._board = RoundBoard(self._notice)
         self.mailbox = Mailbox(self._board, folder.spool)
         self.keys = self._stored_keys = KeyRing.read(folder)
+        self._started_at = around.clock()
         self._online: Counter[str] = Counter()
         self._arrived: set[str] = set()
         self._verdicts: list[tuple[Future[Outcome | None], Outcome | None]] = []
@@ -107,6 +113,9 @@ class NetworkTransport:
 
     def publish(self, state: RoundState) -> None:
         if state.group != self._attempt.asked.group:
+            if state.faults >= _MOST_FAULTS and self._board.state and state.faults > self._board.state.faults:
+                set_paused(self._folder, True)
+                self._events.warn(_TOO_MANY_FAULTS)
             self._begin_attempt(state)
         if state.round != self._saved and state.round.opened_at:
             retry_while_disk_is_full(partial(self._save, state), self._events)
@@ -211,7 +220,9 @@ class NetworkTransport:
         )
 
     def _holders(self, state: RoundState, everyone: Mapping[str, RosterEntry]) -> tuple[Holder, ...]:
-        if vanished := state.vanished:
+        # A holder could not come while the server was down, so they get a day after it is back.
+        is_back = self._around.clock() > self._started_at + _AFTER_AN_OUTAGE
+        if vanished := state.vanished if is_back else frozenset():
             self.keys = self.keys.passing_over(vanished)
         sealed_to = state.round.holders if self._attempt.has_uploads and not vanished else ()
         holders = self.keys.holders(self._kits, everyone, self._settings, sealed_to)

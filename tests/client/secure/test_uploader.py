@@ -28,7 +28,7 @@ def study(tmp_path_factory, unloadable_model):
 @pytest.fixture
 def ana(study, tmp_path):
     """Each `ask` starts her uploader anew from its folder."""
-    ana = SimpleNamespace(name="ana", terms=study.terms, path=tmp_path, votes=[1, 2, 1, 1], holders=[])
+    ana = SimpleNamespace(name="ana", terms=study.terms, path=tmp_path, votes=[1, 2, 1, 1], holders=[], told=[])
     ana.trainings, ana.tally = steer(ana), lambda ballot: np.array(ana.votes)
 
     def ask(*keys, number=1, start=0.0, checkpoint="c" * 64, plain=False, **changes):
@@ -36,7 +36,9 @@ def ana(study, tmp_path):
         secure = replace(Summing(names, keys, 0, False, "equal", None, "sample", 4, True), **changes)
         weights = Weights.of({"bias": np.full(3, start, np.float32)})
         asked = Instruction(number, checkpoint, "", study.settings, weights, secure=None if plain else secure)
-        return Uploader(ana, ana, ana, ana.holders.append).respond(asked.message(2))
+        return Uploader(
+            ana, ana, SimpleNamespace(state=ana, tell_holders=ana.holders.append, listen=ana.told.append)
+        ).respond(asked.message(2))
 
     ana.ask = ask
     return ana
@@ -115,6 +117,15 @@ def test_scores_and_votes_go_again_only_while_a_holder_of_every_earlier_sealing_
 def test_scores_and_votes_are_not_sent_again_under_another_name(ana):
     ana.ask(A)
     assert list(sent(ana.ask(A, checkpoint="d" * 64, ballot="another"))) == ["update"]
+
+
+def test_a_holders_new_key_and_votes_that_cannot_go_again_are_told(ana):
+    ana.ask(A)
+    ana.ask(A)
+    assert not ana.told
+    ana.ask(B)
+    new_key, votes = (each.text for each in ana.told)
+    assert "holder 0 has a new key" in new_key and "not sent again" in votes
 
 
 def test_a_damaged_record_stops_the_client(ana):

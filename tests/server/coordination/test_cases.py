@@ -134,3 +134,18 @@ def test_whoever_seals_garbage_to_one_of_two_holders_is_named(helped, monkeypatc
     (world := helped()).invite("second", helper=True)
     world.play(script())
     assert world.store.rounds() == [0] and f"disagree about the upload of {ED}" in world.warnings[-1]
+
+
+def test_a_client_that_keeps_spoiling_the_sum_pauses_the_study(helped, monkeypatch):
+    monkeypatch.setattr("flead_client.secure.uploader.share_of", lambda *_: 0.1)
+    world = helped()
+
+    def script():
+        for _ in range(5):
+            yield from world.visit("helper", *FIVE, "helper")
+            world.now += 600
+            yield
+
+    world.play(script())
+    assert world.status().paused and world.store.rounds() == [0]
+    assert sum(uploads[0].purpose == "update" for uploads, _ in world.opened_sums()) == 3

@@ -99,7 +99,9 @@ class Client:
 
     def reply(self, message):
         if self.kept[0] != message.metadata.message_id:
-            reply = Uploader(self, self.state, self, lambda names: None).respond(message)
+            reply = Uploader(self, self, SimpleNamespace(state=self.state, tell_holders=len, listen=bool)).respond(
+                message
+            )
             self.kept = (None if reply.has_error() else message.metadata.message_id), reply
         return self.kept[1]
 
