@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from flead_common.items.annotations import Example
+from flead_common.items.annotations import Example, Texts
 
 
 class Labels(Protocol):
@@ -21,12 +21,18 @@ class RememberedLabels(Labels, Protocol):
         """Is given the state folder, once it is locked."""
 
 
-class AssignedLabels(Labels, Protocol):
-    """Those of a study that hands out its texts."""
+class FinishedLabels(Labels, Protocol):
+    """Those of which an annotator says when they are done."""
 
     @property
-    def is_complete(self) -> bool:
-        """Whether the annotator has said that they are done."""
+    def is_complete(self) -> bool: ...
+
+    def unsure(self) -> Sequence[Texts]:
+        """The items that were answered with "unsure"."""
+
+
+class AssignedLabels(FinishedLabels, Protocol):
+    """Those of a study that hands out its texts."""
 
     def tally(self, id: str) -> NDArray[np.int64] | None:
         """Their votes on the open sample. None unless they voted on all of it."""
@@ -35,3 +41,7 @@ class AssignedLabels(Labels, Protocol):
 def assigned(labels: Labels) -> AssignedLabels | None:
     """`isinstance` would read `is_complete`, which may call the server."""
     return labels if hasattr(labels, "tally") else None  # type: ignore[return-value]
+
+
+def finishing(labels: Labels) -> FinishedLabels | None:
+    return labels if hasattr(labels, "unsure") else None  # type: ignore[return-value]

@@ -76,10 +76,14 @@ def take_part(
         if state.standing != LastHeard.OPEN:
             listen(Said("You have already done your part in the last round. Looking whether the server asks for more."))
         duties = _duties(kit, state, options, listen) if kit.terms.privacy == "secure" else None
-        listen(Said(f"Getting the model {kit.terms.model.title} ready. The first time, it may have to be downloaded."))
+        needs_model = not (kit.terms.one_visit and kit.terms.has_texts)
+        if needs_model:
+            listen(
+                Said(f"Getting the model {kit.terms.model.title} ready. The first time, it may have to be downloaded.")
+            )
         # Connecting registers the key, which the other annotators may be waiting for. So it comes before the download.
         with _connection(kit, state, options, listen, duties) as link:
-            folder = fetch_model(kit.terms.model, options.model_dir)
+            folder = fetch_model(kit.terms.model, options.model_dir) if needs_model else None
             machine = Machine(folder, options.device, options.threads, state.cache)
             session = Session(kit, labels, machine, state, link, listen, duties)
             return session.run(once=options.once, stop=stop)

@@ -10,12 +10,13 @@ from flwr.app import Context, Message, MessageType, RecordDict
 
 from flead_client import wording
 from flead_client.events import Delivered, Listener, Need, NextStep, Problem, Progress, Said, Working
-from flead_client.labelling import Labels, assigned
+from flead_client.labelling import Labels, assigned, finishing
 from flead_client.labels.noise_secret import label_secret
 from flead_client.secure.opening import KeyDuties
 from flead_client.secure.uploader import Uploader
 from flead_client.state import LastHeard, StateFolder
 from flead_client.training.annotator import Annotator, Machine
+from flead_client.training.one_visit import SentAnswers
 from flead_client.transport.connection import Connection, GaveUp, Line
 from flead_client.transport.link import Dropped
 from flead_client.work import FAILURES, KeptMessages, Work, work_key
@@ -51,14 +52,22 @@ class Session:
         self._kit, self._labels, self._state, self._connection, self._listen = kit, labels, state, link, listen
         self._examples: Sequence[Example] = ()
         secret = None if kit.terms.label_epsilon is None else label_secret(state, self._warn)
+        sent, unsure = SentAnswers(state.answers), finished.unsure if (finished := finishing(labels)) else tuple
         self._annotator = Annotator(
-            kit.name, kit.terms, machine, lambda: self._examples, self._progress, label_secret=secret
+            kit.name,
+            kit.terms,
+            machine,
+            lambda: self._examples,
+            self._progress,
+            label_secret=secret,
+            unsure=unsure,
+            sent=sent,
         )
         self._duties = duties
         uploader = Uploader(self._annotator, labels, duties) if duties else None
         self._app = self._annotator.app(uploader.respond if uploader else None)
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
-        self._largest = 2 * kit.terms.model.size_in(machine.model_folder) + 2**28
+        self._largest = 2 * (kit.terms.model.size_in(machine.model_folder) if machine.model_folder else 0) + 2**28
         self._kept, self._stop = KeptMessages(state.work), threading.Event()
         self._work: Work | None = None
         self._asked: tuple[str, Message] | None = None
@@ -99,33 +108,47 @@ class Session:
         return self._heed(line, line.notice, once)
 
     def _heed(self, line: Line, notice: Notice, once: bool) -> bool:
-        self._state.note_standing(notice, is_done=notice.place == Place.DONE and not notice.must_open)
+        # In one visit, someone who is late can still send when the study is finished.
+        if not (notice.one_visit and notice.asked and not notice.in_model):
+            self._state.note_standing(notice, is_done=notice.place == Place.DONE and not notice.must_open)
         if self._duties:
             self._duties.tell_holders(notice.holders.splitlines())
         try:
             if self._duties and notice.place == Place.OPENING:
                 self._duties.open(line, notice)
                 return False
-            if once and self._sent_after not in (None, notice.round):
+            if once and not notice.one_visit and self._sent_after not in (None, notice.round):
                 return self._tell_next(wording.after_the_round(notice))
+            if notice.is_labelling and notice.asked and not self._is_labelling(notice):
+                # The server is about to hear that they are done, and will then ask anew.
+                return False
             outcome = self._respond(line, notice) if notice.asked else None
         except (Dropped, _Overtaken):
             return False
         if outcome and (outcome.is_final or outcome == Outcome.DUPLICATE):
             self._sent_after = notice.round
-            if notice.must_open:
+            if notice.must_open or notice.one_visit:
                 # The notice that came with the receipt says whether the sum is ready to be opened.
                 return False
             self._state.note_standing(notice := replace(notice, asked="", place=Place.DONE), is_done=True)
-        elif outcome:
+        elif outcome and not self._has_sent_all(notice, outcome):
             is_needed = notice.must_open and (line.notice.stay or line.notice.asked != notice.asked)
             return not is_needed and self._after_no_update(notice, outcome, once)
         elif notice.is_provisional and notice.state != State.FINISHED:
             return False
         if notice.state == State.FINISHED or (notice.state == State.SCORING and not notice.must_open):
             return self._tell_next(wording.over(notice))
+        if notice.place == Place.READING and self._is_labelling(notice):
+            return self._after_no_update(notice, Outcome.LABELLING, once)
         step = wording.next_step(notice)
         return step is not None and self._tell_next(step) and once and not notice.stay
+
+    def _has_sent_all(self, notice: Notice, outcome: Outcome) -> bool:
+        """One visit asks everyone, in case they have labelled more. Usually they have not."""
+        is_nothing_new = outcome == Outcome.NO_LABELS or (
+            outcome == Outcome.LABELLING and notice.state == State.FINISHED
+        )
+        return notice.one_visit and notice.in_model and is_nothing_new
 
     def _after_no_update(self, notice: Notice, outcome: Outcome, once: bool) -> bool:
         if outcome == Outcome.LATE:
@@ -135,7 +158,7 @@ class Session:
         if outcome in _NEEDS_LABELS:
             why = f"{self._annotator.problem} Go on labelling and save your labels; a running client will notice."
             if outcome == Outcome.LABELLING:
-                why = f"{wording.occasion(notice)} waits until you say that you are done. Go on labelling."
+                why = wording.until_done(notice, is_assigned=bool(assigned(self._labels)))
             return self._tell_next(wording.go_on_labelling(notice, why)) and once
         if once and not self._is_outdated(notice):
             raise FleadError("This round has no update from you. The lines above say why.")
@@ -147,6 +170,8 @@ class Session:
         return self._work is not None and self._work.is_outdated(self._labels.examples)
 
     def _is_labelling(self, notice: Notice) -> bool:
+        if notice.one_visit:
+            return bool((finished := finishing(self._labels)) and not finished.is_complete)
         share = assigned(self._labels)
         return bool(share and notice.round < notice.rounds and not notice.is_last_call and not share.is_complete)
 
@@ -186,7 +211,9 @@ class Session:
         self._examples, self._told = self._labels.examples(), None
         self._listen(Working(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels."))
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
-        work = Work(key, Envelope(reply), self._examples, time.monotonic(), needs_saving=not reply.has_error())
+        # One visit's record gives the same bytes again, or new ones if there are new answers.
+        is_update = not (reply.has_error() or notice.one_visit)
+        work = Work(key, Envelope(reply), self._examples, time.monotonic(), needs_saving=is_update)
         # A masked upload cannot be made again: other seeds would make it another upload.
         if work.needs_saving and (self._duties or work.reply.size > SMALL):
             self._save(work)

@@ -47,6 +47,7 @@ class StateFolder:
         readable = re.sub(r"[^A-Za-z0-9]+", "_", kit.name)[:24]
         self.path = state_root(root) / f"{readable}-{digest(kit.terms.study, kit.name)[:12]}"
         self.log, self.holders = self.path / "sent.log", self.path / "holders.txt"
+        self.answers = self.path / "answers.json"
         self.work = self.path / "work-v1"
         self.cache = self.work / "activations.sqlite"
 

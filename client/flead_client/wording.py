@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 WAS_COMPLETE = NextStep(
     "The study needed nothing more of you when this client last heard from it. Thank you.", Need.ENDED
 )
+_LATE = "Late answers enter the model once three annotators have sent some."
 _LATER = "Come back when the operator tells you to, or try again later."
 
 
@@ -75,6 +76,8 @@ def _promise_on_texts(terms: Terms) -> list[str]:
 
 
 def occasion(notice: "Notice") -> str:
+    if notice.one_visit:
+        return "The study"
     return "The final model" if notice.round >= notice.rounds else f"Round {notice.round + 1} of {notice.rounds}"
 
 
@@ -83,11 +86,14 @@ def contents(reply: "Message") -> str:
     from flead_common.protocol.messages import UPLOAD, Answer
     from flead_common.secure.messages import read_upload
 
-    if reply.has_content() and UPLOAD in reply.content:
-        names = {"update": "update", "scores": "held-out scores", "ballot": "votes on the open sample"}
-        parts = " and ".join(names[purpose] for purpose in read_upload(reply))
-        return f"your {parts}, masked, with the masks' seeds sealed to the key holders" if parts else "no scores"
     answer = Answer.read(reply)
+    own = f"one sum of {counted(answer.item_sum.answers, 'answer')}" if answer.item_sum else ""
+    if reply.has_content() and UPLOAD in reply.content:
+        names = {"update": own or "your update", "scores": "held-out scores", "ballot": "votes on the open sample"}
+        parts = " and ".join(names[purpose] for purpose in read_upload(reply))
+        return f"{parts}, masked, with the masks' seeds sealed to the key holders" if parts else "no scores"
+    if own:
+        return f"{own}, in clear"
     sums = answer.sums
     others = "".join(f", {loss:.3f}" for loss in sums.tempered)
     if sums.given:
@@ -137,7 +143,17 @@ def in_the_model(notice: "Notice | Offer") -> str:
     )
 
 
+def until_done(notice: "Notice", *, is_assigned: bool) -> str:
+    if not notice.one_visit:
+        return f"{occasion(notice)} waits until you say that you are done. Go on labelling."
+    late = f" The study has made a model without them. {_LATE}" * (notice.state == State.FINISHED)
+    how = "say that you are done" if is_assigned else "run this again with --done"
+    return f"None of your new answers is sent until you {how}.{late}"
+
+
 def over(notice: "Notice") -> NextStep:
+    if notice.one_visit and notice.place == Place.DONE:
+        return NextStep(f"The server has your answers, but they are not in the model yet. {_LATE}", Need.NOTHING)
     return NextStep(f"The study is over.{in_the_model(notice)} Thank you.", Need.ENDED)
 
 
@@ -154,8 +170,11 @@ def after_the_round(notice: "Notice") -> NextStep:
 def next_step(notice: "Notice") -> NextStep | None:
     """For an annotator of whom nothing is asked. None in a state that passes quickly."""
     now, due = occasion(notice), notice.due or None
+    if notice.place == Place.READING:
+        text = "The server is still reading the texts, and takes your answers once it has. Stay connected."
+        return NextStep(text, Need.PRESENCE)
     if notice.stay:
-        return NextStep(f"{now}: waiting for the other annotators, to open their sum. Stay connected.", Need.PRESENCE)
+        return NextStep(f"{now}: waiting for the others, which should not take long. Stay connected.", Need.PRESENCE)
     if notice.state == State.WAITING_FOR_ANNOTATORS:
         return NextStep(f"The study is waiting for more annotators to be invited. {_LATER}", Need.RETURN)
     if notice.state == State.PAUSED:
@@ -178,6 +197,14 @@ def _in_a_round(notice: "Notice") -> NextStep:
         text = f"{now} can take no update until its key holders have connected, and yours is still needed."
         return NextStep(f"{text} {_LATER}", Need.RETURN)
     is_left_out = notice.place == Place.LEFT_OUT
+    if notice.one_visit and not notice.must_open:
+        if is_left_out and not notice.in_model:
+            return NextStep(
+                f"A sum is being opened, and the server takes your answers after that. {_LATER}", Need.RETURN
+            )
+        return NextStep(
+            "The server has your answers. You need not come back, unless the operator asks you to.", Need.NOTHING
+        )
     if notice.must_open:
         so_far = f"{now} {'does not ask for' if is_left_out else 'has'} your update, and needs your key."
         return NextStep(f"{so_far} You are not done yet. Come back {closes}, to open the sum.", Need.RETURN, due)

@@ -28,7 +28,7 @@ from flead_server.storage.identity import Identity
 from flead_server.texts.batches import guidelines_in, write_guidelines
 from flead_server.texts.files import TextFiles
 from flead_server.texts.shares import current_deal, require_texts
-from flead_server.texts.sizing import fitted_to, share_warnings
+from flead_server.texts.sizing import share_warnings
 
 if TYPE_CHECKING:
     from flead_common.tables import Item, ReadOptions, Source
@@ -116,7 +116,6 @@ class Study:
         items = [] if texts is None else _items(texts, options, chosen)
         if items:
             check_first_batch(items, chosen)
-            chosen = chosen if "dimensions" in settings else fitted_to(len(items), chosen)
         folder = StudyFolder(as_path(path))
         administration.create_study(folder, chosen, _authority(authority), _pair(certificate))
         if items:

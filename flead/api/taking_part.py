@@ -12,7 +12,7 @@ from flead_client import participation, wording
 from flead_client.events import Listener, Need, NextStep, Problem, Progress, Said
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
-from flead_client.texts.sheet import SheetAssignment, sheet_rules
+from flead_client.texts.sheet import OwnAnswers, SheetAssignment, sheet_rules
 from flead_client.transport.calls import Unanswered
 from flead_common.errors import UserError
 from flead_common.study.addresses import Address
@@ -21,6 +21,7 @@ from flead_common.study.model_pin import vector_size
 from flead_common.study.schema import duration
 from flead_common.tables import ReadOptions, Source
 from flead_common.tables.phrases import counted
+from flead_common.tables.sources import paths_of
 
 _MODEL_WITHIN = 300.0
 
@@ -63,10 +64,10 @@ def take_part(
     """
     own = Kit.read(as_path(kit)).for_an_annotator()
     terms = own.terms
-    if (done or save_model) and not terms.has_texts:
-        raise UserError("--done and --save-model are for a study that hands out its texts, which this one does not.")
+    if save_model and not terms.has_texts:
+        raise UserError("--save-model is for a study that hands out its texts, which this one does not.")
     reading = replace(options or ReadOptions(), task=terms.task, vector_size=vector_size(terms.model.name))
-    rules = sheet_rules(terms) if terms.has_texts else terms.rules
+    rules = sheet_rules(terms) if terms.has_texts or terms.one_visit else terms.rules
     source = LabelSource(labels, rules, reading, lambda text: on_event(Problem(text)))
     flags = participation.Options(
         once=once,
@@ -89,7 +90,9 @@ def take_part(
     for warning in source.reading.warnings:
         on_event(Problem(warning))
     if not terms.has_texts:
-        return participation.take_part(own, source, flags, on_event)
+        # A file may still grow. A DataFrame or a list is read once, so it is all that there is.
+        answers = OwnAnswers(source, terms, is_complete=done or not paths_of(labels))
+        return participation.take_part(own, answers, flags, on_event)
     assignment = SheetAssignment(own, state, source, flags.address, says_done=done)
     return _with_a_share(own, assignment, flags, on_event, optional_path(save_model))
 

@@ -20,9 +20,9 @@ from flead_common.tables.phrases import some_of
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.roster import Roster
+from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.direct import DirectTransport
-from flead_server.rounds.loop import Rounds
 from flead_server.rounds.startup import prepare_folder, starting_point
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
@@ -93,7 +93,9 @@ def _serve(grid: Grid, folder: StudyFolder) -> None:
         list(finish_pending(folder, settings))
         nodes.meet(list(Roster(folder.roster).invited()), terms.fingerprint)
         coordinator = RoundCoordinator(DirectTransport(settings, list(nodes.by_name), nodes.ask), Stage(events), events)
-        rounds = Rounds(settings, terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events)
+        rounds = algorithm_of(settings)(
+            settings, terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
+        )
         rounds.run(starting_point(folder, settings, terms, events))
 
 

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     REFUSED = "refused"  # annotator, peer, reason (a Refusal)
     STATE = "state"  # state, round
     ROUND_OPENED = "round_opened"  # round, members, and perhaps joined
+    READING = "reading"
     WAITING = "waiting"  # round, awaited, updates, quorum
     SENT = "sent"  # bytes
     RECEIVED = "received"  # bytes

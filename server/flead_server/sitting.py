@@ -7,7 +7,7 @@ So does a change of `rounds` in study.yaml, which is how a new batch of texts re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -20,9 +20,10 @@ from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
+from flead_server.membership.sampling import Sampling
 from flead_server.membership.undone import Undone
+from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
-from flead_server.rounds.loop import Rounds
 from flead_server.rounds.network import NetworkTransport, Surroundings
 from flead_server.rounds.startup import starting_point
 from flead_server.stage import Stage
@@ -95,18 +96,30 @@ class Sitting:
         around = Surroundings(check, lambda: undone.advice or _why_paused(folder))
         if texts:
             around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
-        network = NetworkTransport(folder, RoundPolicy(settings, Ledger.read(folder).sampling), events, around)
+        network = NetworkTransport(
+            folder,
+            RoundPolicy(settings, Sampling() if settings.one_visit else Ledger.read(folder).sampling),
+            events,
+            around,
+        )
         gate = Gate(self.terms, self.roster, stage, events, undone)
         gate.is_withdrawn, gate.is_retired = withdrawals.covers, lambda key: key in network.keys.retired
         services = Services(network.mailbox, gate, stage, events, withdrawals, texts.handlers if texts else {})
         with listening(folder, settings.listen_on, services):
             greet()
             coordinator = RoundCoordinator(network, stage, events)
-            rounds = Rounds(settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events)
-            rounds.run(starting_point(folder, settings, self.terms, events))
-            if texts:
-                texts.finish()
-            network.wait_until(lambda: not (stay or (texts and texts.is_needed())))
+            algorithm = algorithm_of(settings)(
+                settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
+            )
+            with closing(algorithm):
+                while True:
+                    algorithm.run(starting_point(folder, settings, self.terms, events))
+                    if texts:
+                        texts.finish()
+                    if not algorithm.linger(lambda: not (stay or (texts and texts.is_needed()))):
+                        break
+                    if texts:
+                        texts.reopen()
             end = time.monotonic() + _GOODBYE_WITHIN
             network.wait_until(lambda: not stage.online or time.monotonic() > end)
             check()

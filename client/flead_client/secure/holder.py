@@ -4,7 +4,7 @@ import json
 import random
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,19 @@ from flwr.app import Message
 from flead_client.state import StateFolder
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import new_folder, write_file
+from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
 from flead_common.protocol.messages import reply_with
 from flead_common.protocol.words import Malformed
 from flead_common.secure.masking import WORD, Slot, add_mask, unseal
-from flead_common.secure.messages import Opening, SumList, openings_content, read_lists
+from flead_common.secure.messages import (
+    Opening,
+    Purpose,
+    RemovalRequest,
+    SumList,
+    openings_content,
+    read_lists,
+    read_removal,
+)
 from flead_common.secure.noise import discrete_gaussian
 from flead_common.seeds import digest
 from flead_common.study import records
@@ -31,6 +40,8 @@ class _Opened:
     list: SumList
     noise: tuple[int, ...]
     """It is drawn once. A second answer with other noise would let the server average it away."""
+    removed: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Likewise, the noise on each upload that has been opened alone."""
 
 
 class KeyHolder:
@@ -53,6 +64,9 @@ class KeyHolder:
 
     def answer(self, message: Message) -> Message:
         try:
+            if removal := read_removal(message):
+                alone = self.open_alone(removal)
+                return reply_with(openings_content({Purpose.UPDATE: alone} if alone else {}), message)
             lists = read_lists(message)
         except Malformed as error:
             raise OutsideTerms(f"{error}.") from None
@@ -70,17 +84,43 @@ class KeyHolder:
         are_runs = all(count >= 0 and 0 <= sigma < 2**56 for count, sigma in slot.noise)
         if not (are_runs and sum(count for count, _ in slot.noise) <= slot.length <= _LONGEST_SLOT):
             raise OutsideTerms("it asks to open a sum of an impossible length, or with impossible noise.")
-        path = self._folder / f"{digest(slot.name)[:32]}.json"
-        earlier = self._read(path)
-        if opened := next((each for each in earlier if each.list.entries.keys() & asked.entries.keys()), None):
+        earlier = self._read(slot.name)
+        if opened := next((each for each in earlier if each.list.filled & asked.filled), None):
             return self._total(opened, self._seeds(opened.list))
         if len(seeds := self._seeds(asked)) < FEWEST_IN_A_SUM:
             return None
         opened = _Opened(SumList(slot, {name: asked.entries[name] for name in seeds}), _draw_noise(slot))
-        write_file(path, json.dumps([asdict(each) for each in [*earlier, opened]]).encode(), private=True)
+        self._write(slot.name, [*earlier, opened])
         return self._total(opened, seeds)
 
-    def _read(self, path: Path) -> list[_Opened]:
+    def open_alone(self, asked: RemovalRequest) -> Opening | None:
+        """One upload's mask, less more noise than its sum had. None unless this holder has opened that sum."""
+        earlier = self._read(asked.slot)
+        place = next((at for at, each in enumerate(earlier) if (asked.name, asked.number) in each.list.filled), None)
+        if place is None:
+            return None
+        opened, slot = earlier[place], earlier[place].list.slot
+        if sum(count for count, sigma in slot.noise if sigma) < slot.length:
+            raise OutsideTerms("it asks to open one upload of a sum that has no noise.")
+        if asked.name not in opened.removed:
+            if any(len(row) != slot.length or max(map(abs, row)) > 2**50 for row in asked.leanings):
+                raise OutsideTerms("it asks for impossible noise.")
+            noise, rng = np.array(_draw_noise(slot, WITHDRAWAL_FACTOR)), random.SystemRandom()
+            for row in asked.leanings:
+                noise += np.rint(rng.gauss() * np.array(row)).astype(np.int64)
+            opened = earlier[place] = replace(opened, removed={**opened.removed, asked.name: tuple(noise.tolist())})
+            self._write(slot.name, earlier)
+        alone = _Opened(SumList(slot, {asked.name: opened.list.entries[asked.name]}), opened.removed[asked.name])
+        return self._total(alone, self._seeds(alone.list))
+
+    def _record(self, slot: str) -> Path:
+        return self._folder / f"{digest(slot)[:32]}.json"
+
+    def _write(self, slot: str, opened: list[_Opened]) -> None:
+        write_file(self._record(slot), json.dumps(list(map(asdict, opened))).encode(), private=True)
+
+    def _read(self, slot: str) -> list[_Opened]:
+        path = self._record(slot)
         try:
             return records.load(list[_Opened], json.loads(path.read_bytes())) if path.exists() else []
         except (ValueError, TypeError):
@@ -92,7 +132,7 @@ class KeyHolder:
     def _seeds(self, listed: SumList) -> dict[str, bytes]:
         """One that cannot be read is left out, so that a faulty upload costs only its sender."""
         seeds = (
-            (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name)))
+            (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name, entry.number)))
             for name, entry in listed.entries.items()
         )
         return {name: seed for name, seed in seeds if seed}
@@ -105,7 +145,7 @@ class KeyHolder:
         return Opening({name: entry.upload for name, entry in opened.list.entries.items()}, words.data.cast("B"))
 
 
-def _draw_noise(slot: Slot) -> tuple[int, ...]:
+def _draw_noise(slot: Slot, factor: int = 1) -> tuple[int, ...]:
     """Each holder adds all of it, so that one honest holder is enough."""
     rng = random.SystemRandom()
-    return tuple(discrete_gaussian(sigma**2, rng) for count, sigma in slot.noise for _ in range(count))
+    return tuple(discrete_gaussian((factor * sigma) ** 2, rng) for count, sigma in slot.noise for _ in range(count))

@@ -21,10 +21,21 @@ from flead_client.training.annotator import Annotator
 from flead_common.averaging.mean import share_of
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import write_file
-from flead_common.protocol.messages import Answer, Instruction, Summing, reply_with
+from flead_common.one_visit.accounting import epsilon_after
+from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, Summing, reply_with
 from flead_common.protocol.screening import screen_answer
 from flead_common.protocol.words import Outcome
-from flead_common.secure.masking import SEED_SIZE, OutOfRange, Slot, Words, add_mask, is_public_key, seal, to_words
+from flead_common.secure.masking import (
+    SEED_SIZE,
+    WORD,
+    OutOfRange,
+    Slot,
+    Words,
+    add_mask,
+    is_public_key,
+    seal,
+    to_words,
+)
 from flead_common.secure.messages import Masked, Purpose, slots_of, upload_content
 from flead_common.secure.summands import update_summand
 from flead_common.study import records
@@ -104,16 +115,20 @@ class Uploader:
         secure, model = _checked(asked.secure, terms), _model_hash(asked.weights)
         self._note_keys(secure)
         slots, parts = slots_of(asked, terms), {}
-        marks = [f"round-{asked.round}", f"update-of-{model}", *["closed-form"] * asked.is_closed_form]
+        marks = [f"round-{asked.round}", f"update-of-{model}"]
         earlier = {slot for mark in marks for slot in self._sent.updates.get(mark, ())}
-        is_repeat = secure.is_repeat or (not asked.is_final and bool(earlier - {slots[Purpose.UPDATE].name}))
+        is_repeat = secure.run > 0 or (not asked.is_final and bool(earlier - {slots[Purpose.UPDATE].name}))
         answer = self._annotator.answer(asked, random.SystemRandom() if is_repeat else None)
         if not (outcome := screen_answer(answer, asked, secure.max_update_norm, terms)).is_final:
             return Answer(outcome).reply_to(message)
+        if answer.item_sum and asked.visit:
+            parts[Purpose.UPDATE] = self._masked_answers(
+                answer.item_sum, asked.visit.upload, slots[Purpose.UPDATE], secure
+            )
         if answer.weights is not None:
             try:
                 words = to_words(
-                    update_summand(answer.weights, asked.origin, share_of(answer.examples, secure.weighting))
+                    update_summand(answer.weights, asked.weights, share_of(answer.examples, secure.weighting))
                 )
             except OutOfRange:
                 return Answer(Outcome.OUT_OF_RANGE).reply_to(message)
@@ -132,7 +147,10 @@ class Uploader:
                 elif purpose == Purpose.BALLOT:
                     self._duties.listen(Problem(_VOTES_LOST))
         write_file(self._path, json.dumps(asdict(self._sent)).encode(), private=True)
-        return reply_with(upload_content(parts), message)
+        content = upload_content(parts)
+        if answer.item_sum:
+            content[ITEM_SUM] = answer.item_sum.counts()
+        return reply_with(content, message)
 
     def _note_keys(self, secure: Summing) -> None:
         """A holder's name says little, since the operator can invite anyone under it."""
@@ -145,20 +163,37 @@ class Uploader:
                 self._duties.listen(Problem(text))
                 self._sent.keys[name] = key
 
-    def _draw_seeds(self, slot: Slot, secure: Summing) -> tuple[list[bytes], list[bytes]]:
+    def _masked_answers(self, item_sum: ItemSum, number: int, slot: Slot, secure: Summing) -> Masked:
+        """Other key holders mean another slot, and so a further release of the same answers."""
+        terms, earlier = self._annotator.terms, self._sent.updates.setdefault(f"upload-{number}", [])
+        if slot.name not in earlier:
+            earlier.append(slot.name)
+            if len(earlier) > 1:
+                bound = epsilon_after(len(earlier), terms.epsilon, terms.delta)
+                text = (
+                    f"Your answers are sent again, to new key holders. If the former ones had opened their sum, the "
+                    f"bound on each of these answers is now epsilon {bound:.1f}, in place of {terms.epsilon:g}."
+                )
+                self._duties.listen(Problem(text))
+        words = np.frombuffer(item_sum.words[:], WORD).copy()
+        part = self._for_one_sum(f"{slot.name}-{number}", slot, words, secure, number)
+        assert part
+        return part
+
+    def _draw_seeds(self, slot: Slot, secure: Summing, number: int = 0) -> tuple[list[bytes], list[bytes]]:
         """A fresh seed for each holder, and the same sealed."""
         seeds = [secrets.token_bytes(SEED_SIZE) for _ in secure.keys]
-        context = slot.context(self._annotator.terms.study, self._annotator.name)
+        context = slot.context(self._annotator.terms.study, self._annotator.name, number)
         return seeds, [seal(seed, key, context) for seed, key in zip(seeds, secure.keys, strict=True)]
 
-    def _for_one_sum(self, mark: str, slot: Slot, words: Words, secure: Summing) -> Masked | None:
+    def _for_one_sum(self, mark: str, slot: Slot, words: Words, secure: Summing, number: int = 0) -> Masked | None:
         """None unless, for each time that these were sent before, a present holder would know of their opening."""
         keys, values = list(secure.keys), hashlib.sha256(words.data).hexdigest()
         last = self._sent.sealings.get(mark, Sealing(slot.name, []))
         if last.slot != slot.name or any(set(former).isdisjoint(keys) for former in last.holders):
             return None
         if (last.holders[-1:], last.values) != ([keys], values):
-            seeds, sealed = ([each.hex() for each in drawn] for drawn in self._draw_seeds(slot, secure))
+            seeds, sealed = ([each.hex() for each in drawn] for drawn in self._draw_seeds(slot, secure, number))
             holders = [*(former for former in last.holders if former != keys), keys]
             last = self._sent.sealings[mark] = Sealing(slot.name, holders, values, seeds, sealed)
         return _masked(words, list(map(bytes.fromhex, last.seeds)), list(map(bytes.fromhex, last.sealed)))

@@ -19,7 +19,7 @@ from flead_client.texts.downloads import download
 from flead_client.transport.calls import call
 from flead_common.errors import FleadError, OutsideTerms, UserError
 from flead_common.files import signature, write_file
-from flead_common.items.annotations import Example, Picture, group_key
+from flead_common.items.annotations import Example, Picture, Texts, group_key
 from flead_common.study import records
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
@@ -101,16 +101,19 @@ class Assignment:
 
     def examples(self) -> Sequence[Example]:
         """What is trained on, which is never the open sample. The same object for as long as they are the same."""
-        items, votes = self.share.items if self.share else (), self._votes()
-        opened = {group_key(item.texts) for item in items if item.is_open}
-        examples = [
-            Example(item.texts, label)
-            for item in items
-            if (label := votes.get(item.key)) is not None and not (opened and group_key(item.texts) in opened)
-        ]
+        examples = [Example(texts, label) for texts, label in self._answers() if label is not None]
         if examples != self._examples:
             self._examples = examples
         return self._examples
+
+    def unsure(self) -> Sequence[Texts]:
+        return [texts for texts, label in self._answers() if label is None]
+
+    def _answers(self) -> Iterator[tuple[Texts, str | None]]:
+        items, votes = self.share.items if self.share else (), self._votes()
+        opened = {group_key(item.texts) for item in items if item.is_open}
+        answered = (item for item in items if item.key in votes)
+        return ((item.texts, votes[item.key]) for item in answered if not (opened and group_key(item.texts) in opened))
 
     def tally(self, tally: str) -> NDArray[np.int64] | None:
         """The votes on the open sample, for a masked sum. None unless each of its items has one."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
-from flead_common.items.annotations import Example
+from flead_common.items.annotations import Example, Texts
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.labels import LabelRules, label_key
@@ -22,16 +22,36 @@ def sheet_rules(terms: Terms) -> LabelRules:
     return LabelRules((*terms.labels, unsure), {**terms.aliases, **marks})
 
 
+def _is_label(example: Example, terms: Terms) -> bool:
+    return all(label in terms.labels for label in labels_in(example.label, terms.task))
+
+
 def _as_votes(examples: Iterable[Example], terms: Terms) -> Votes:
-    known = set(terms.labels)
-    return {
-        key_of(each.texts): each.label if known.issuperset(labels_in(each.label, terms.task)) else None
-        for each in examples
-    }
+    return {key_of(each.texts): each.label if _is_label(each, terms) else None for each in examples}
 
 
 def read_votes(source: Source, terms: Terms, options: ReadOptions) -> Votes:
     return _as_votes(read_labels(source, sheet_rules(terms), options).examples, terms)
+
+
+class OwnAnswers:
+    """An annotator's own items, for one visit. `source` reads by `sheet_rules` where "unsure" is to be counted."""
+
+    def __init__(self, source: LabelSource, terms: Terms, *, is_complete: bool) -> None:
+        self._source, self._terms, self.is_complete = source, terms, is_complete
+        self._read: Sequence[Example] | None = None
+        self._examples: Sequence[Example] = ()
+
+    def examples(self) -> Sequence[Example]:
+        if (read := self._source.examples()) is not self._read:
+            self._read, self._examples = read, [each for each in read if _is_label(each, self._terms)]
+        return self._examples
+
+    def unsure(self) -> Sequence[Texts]:
+        return [each.texts for each in self._source.examples() if not _is_label(each, self._terms)]
+
+    def remember_in(self, folder: Path) -> None:
+        self._source.remember_in(folder)
 
 
 class SheetAssignment(Assignment):

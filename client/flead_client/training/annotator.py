@@ -1,6 +1,5 @@
 """The annotator as a Flower `ClientApp`: an instruction comes in, and an answer goes out. It knows no transport."""
 
-import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +9,15 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
 from flead_client.training.model_cache import Machine, ModelCache
-from flead_common.algorithms.closed_form import items_needed, sizes_of
-from flead_common.algorithms.decision import preferences
+from flead_client.training.one_visit import SentAnswers
 from flead_common.errors import OutsideTerms, UserError
-from flead_common.items.annotations import Example, item_key
-from flead_common.protocol.messages import Answer, Instruction
+from flead_common.items.annotations import Example, Texts
+from flead_common.one_visit.sums import Reals
+from flead_common.protocol.messages import Answer, Instruction, Visit
 from flead_common.protocol.words import Outcome
 from flead_common.scoring.noised import loss_bounds
 from flead_common.seeds import derive_seed, is_held_out
+from flead_common.study.decision import preferences
 from flead_common.study.kit import Terms
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.recipe import Recipe
@@ -43,8 +43,9 @@ class Annotator:
     """In place of a model cache of its own. Whoever made it closes it."""
     label_secret: bytes | None = field(default=None, kw_only=True, repr=False)
     """The source of the noise under `label_epsilon`. It must be the same in every round, and known to nobody else."""
-    noise_seed: int | None = field(default=None, kw_only=True)
-    """Makes the noise of `sum_noise` repeat, for a simulation. Without it, the system draws that noise."""
+    unsure: Callable[[], Sequence[Texts]] = field(default=tuple, kw_only=True)
+    """The items that were answered with "unsure". Only one visit counts them."""
+    sent: SentAnswers = field(default_factory=SentAnswers, kw_only=True)
     problem: str = field(default="", init=False)
     """Why the last answer was no update. It is for the annotator's eyes, and is never sent."""
     is_fixable: bool = field(default=False, init=False)
@@ -103,25 +104,22 @@ class Annotator:
         recipe, examples = asked.recipe, self.examples()
         if self._noise and self.label_secret:
             examples = self._noise.apply(examples, self.label_secret)
+        if asked.visit:
+            return self._one_visit(asked, asked.visit, examples)
+        if self.terms.one_visit:
+            raise OutsideTerms("it asks for a round of training, and the kit is for one visit. Ask for a new kit.")
         held_out: list[Example] = []
         training: list[Example] = []
         for example in examples:
             (held_out if is_held_out(example.texts, recipe.seed, recipe.holdout) else training).append(example)
         if len(examples) < recipe.min_labels or not training:
-            return self._too_few(len(examples), max(recipe.min_labels, len(examples) + 1))
-        if recipe.is_closed_form(asked.round) and not asked.is_final:
-            fewest = items_needed(self.terms.task, self.terms.labels, recipe, sizes_of(asked.weights.layout)[0])
-            lacking = fewest - len({item_key(each.texts) for each in training})
-            if lacking > 0:
-                needed = len(examples) + math.ceil(lacking / (1 - recipe.holdout))
-                return self._too_few(len(examples), needed, ", so that none of them can be worked out from your sums")
+            needed = max(recipe.min_labels, len(examples) + 1)
+            self.problem = f"You have given {len(examples)} labels, and this study needs at least {needed}."
+            return Answer(Outcome.NO_LABELS)
 
         from flead_common.learning import learner
 
-        network, objective = self._models.network(recipe, self.progress), self._objective(recipe)
-        if asked.weights.layout != network.layout:
-            raise OutsideTerms("its weights are not those of the kit's model.")
-        network.load(asked.weights)
+        network, objective = self._network(asked), self._objective(recipe)
         # The group's frequencies are not known here, so this annotator's own stand in for them.
         shares = objective.shares(objective.targets([example.label for example in training]))
         favour = preferences(recipe.decision, objective.frequencies(shares).numpy(), self.terms.task).tolist()
@@ -132,8 +130,27 @@ class Annotator:
             return Answer(Outcome.SCORES, sums)
         return Answer(Outcome.UPDATE, sums, len(training), Weights.of(self._update(network, training, asked, fresh)))
 
-    def _too_few(self, given: int, needed: int, why: str = "") -> Answer:
-        self.problem = f"You have given {given} labels, and this study needs at least {needed}{why}."
+    def _network(self, asked: Instruction) -> "Network":
+        network = self._models.network(asked.recipe, self.progress)
+        if asked.weights.layout != network.layout:
+            raise OutsideTerms("its weights are not those of the kit's model.")
+        network.load(asked.weights)
+        return network
+
+    def _one_visit(self, asked: Instruction, visit: Visit, examples: Sequence[Example]) -> Answer:
+        """With the server's texts, this needs no model."""
+        if self.terms.has_texts == (visit.keys is None):
+            raise OutsideTerms("it asks for a sum over other items than the kit's.")
+
+        def projected(items: Sequence[Texts]) -> Reals:
+            from flead_common.learning.fitting import projections_of
+
+            return projections_of(self._network(asked), items, self.progress).numpy()
+
+        answers = {**dict.fromkeys(self.unsure()), **{each.texts: each.label for each in examples}}
+        if item_sum := self.sent.summed(visit, asked.layout(self.terms), answers, projected):
+            return Answer(Outcome.UPDATE, item_sum=item_sum)
+        self.problem = "You have no answers that have not been sent."
         return Answer(Outcome.NO_LABELS)
 
     def _update(
@@ -142,22 +159,17 @@ class Annotator:
         from flead_common.learning import learner
 
         recipe, objective = asked.recipe, self._objective(asked.recipe)
-        if recipe.is_closed_form(asked.round):
-            # The difference of two exact sums would be the sum of the few items, or the one annotator, in between.
-            noise = recipe.sum_noise if fresh or asked.round > 1 else 0.0
-            chance = fresh or self._chance(asked.round, training)
-            return learner.item_sums(network, training, objective, recipe, noise, chance, self.progress).as_update()
+        if recipe.start == "linear" and asked.round == 1:
+            from flead_common.one_visit.fit import LabelModel
+
+            model = LabelModel(self.terms.task, self.terms.labels, recipe.is_scale, self._noise)
+            learner.start_linear(network, training, objective, model, self.progress, fresh)
+            return network.weights(copy=False)
         if recipe.start == "frequencies" and asked.round == 1:
             learner.start(network, training, objective, self.progress, fresh)
         seed = derive_seed("training", recipe.seed, asked.round, self.name)
         learner.train(network, training, objective, recipe.in_round(asked.round), seed, self.progress, fresh)
         return network.weights(copy=False)
-
-    def _chance(self, number: int, training: Sequence[Example]) -> random.Random:
-        if self.noise_seed is None:
-            return random.SystemRandom()
-        items = sorted(item_key(example.texts).hex() for example in training)
-        return random.Random(derive_seed("sum noise", self.noise_seed, number, self.name, items))
 
     def _objective(self, recipe: Recipe) -> "Objective":
         from flead_common.learning.objectives import objective_of

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flead_common.study.kit import Terms
+from flead_common.study.model_pin import fetch_model
 from flead_common.study.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Machine:
-    model_folder: Path
+    model_folder: Path | None
+    """None: the kit's model is fetched when it is first needed."""
     device: str = "auto"
     threads: int | None = None
     cache: Path | None = None
@@ -44,7 +46,9 @@ class ModelCache:
             progress("Loading the model", 0, 1)
             limit_threads(self.machine.threads)
             self._cache = self._cache or ActivationCache(self.machine.cache)
-            base = Base(terms.task, self.machine.model_folder, terms.model.fingerprint, terms.labels)
+            base = Base(
+                terms.task, self.machine.model_folder or fetch_model(terms.model), terms.model.fingerprint, terms.labels
+            )
             self._network = recipe.architecture, Network(base, recipe, choose_device(self.machine.device), self._cache)
         return self._network[1]
 

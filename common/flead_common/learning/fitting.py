@@ -82,18 +82,20 @@ def logits_of(network: Network, items: Sequence[Texts], progress: Progress = qui
 
 
 @torch.no_grad()
-def projections_of(network: Network, items: Sequence[Texts], progress: Progress = quietly) -> Tensor:
-    """What a linear head makes of each item before any label comes into it, on the CPU."""
+def vectors_of(network: Network, items: Sequence[Texts], progress: Progress = quietly) -> Tensor:
+    """What the encoder gives a linear head for each item, on the CPU."""
     data = _Set.of(network, items, progress)
-    vectors = torch.empty(len(items), network.first_dense.out_features)
+    vectors = torch.empty(len(items), network.first_dense.in_features)
     for group, rows in data.passes(range(len(data.units))):
-        vectors[rows.cpu()] = network.first_dense(network.head_input([item.inputs[0] for item in group])).cpu()
+        vectors[rows.cpu()] = network.head_input([item.inputs[0] for item in group]).float().cpu()
     return vectors
 
 
-def vectors_of(network: Network, items: Sequence[Texts]) -> Tensor:
-    """What the encoder gives the head, in no particular order."""
-    return _head_inputs(network, _Set.of(network, items, quietly), len(items))
+@torch.no_grad()
+def projections_of(network: Network, items: Sequence[Texts], progress: Progress = quietly) -> Tensor:
+    """What a linear head makes of each item before any label comes into it, in float64 on the CPU."""
+    projected: Tensor = network.first_dense(vectors_of(network, items, progress).to(network.model.device))
+    return projected.cpu().double()
 
 
 def _head_inputs(network: Network, data: _Set, most: int = _ITEMS_TO_STANDARDISE_BY) -> Tensor:

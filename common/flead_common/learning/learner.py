@@ -1,5 +1,4 @@
-"""One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper) or
-summing over their items for the closed form."""
+"""One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper)."""
 
 import random
 from collections.abc import Sequence
@@ -8,17 +7,16 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from flead_common.algorithms.item_sums import ItemSums
-from flead_common.algorithms.solvers import solver_of
 from flead_common.items.annotations import Example, Texts, item_key
-from flead_common.learning.fitting import Progress, fit, logits_of, projections_of, quietly
+from flead_common.learning.fitting import Progress, fit, logits_of, quietly
 from flead_common.learning.network import Network
 from flead_common.learning.objectives.objective import Objective
-from flead_common.learning.starts import start_at_frequencies
+from flead_common.learning.starts import fit_head, start_at_frequencies
+from flead_common.one_visit.fit import LabelModel
 from flead_common.scoring.sums import Sums
 from flead_common.study.recipe import Recipe
 
-__all__ = ["Progress", "item_sums", "score", "start", "train"]
+__all__ = ["Progress", "score", "start", "start_linear", "train"]
 
 
 def _in_order(examples: Sequence[Example], objective: Objective) -> tuple[list[Texts], Tensor]:
@@ -61,21 +59,18 @@ def start(
     start_at_frequencies(network, items, wanted, progress)
 
 
-def item_sums(
+def start_linear(
     network: Network,
     examples: Sequence[Example],
     objective: Objective,
-    recipe: Recipe,
-    noise: float,
-    chance: random.Random,
+    model: LabelModel,
     progress: Progress = quietly,
-) -> ItemSums:
-    """The noise is drawn from `chance`. Whoever can repeat those draws can take it off again."""
+    fresh: random.Random | None = None,
+) -> None:
+    """The first round's work under `start: linear`. With `fresh`, each item counts by a random amount."""
     items, targets = _in_order(examples, objective)
-    vectors = projections_of(network, items, progress).double().numpy()
-    codes = solver_of(network.base.task, objective.labels, recipe).codes
-    rng = np.random.default_rng(chance.getrandbits(128))
-    return ItemSums.of(vectors, objective.shares(targets).numpy(), noise, rng, codes)
+    counts = np.array([fresh.uniform(0, 2) for _ in items]) if fresh else None
+    fit_head(network, items, objective.shares(targets).numpy(), model, counts, progress)
 
 
 def train(

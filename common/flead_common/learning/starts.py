@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from flead_common.algorithms.item_sums import ItemSums, Reals
-from flead_common.algorithms.solvers import solver_of
 from flead_common.items.annotations import Texts, item_key
 from flead_common.learning.fitting import Progress, logits_of, projections_of, quietly, vectors_of
 from flead_common.learning.network import Network
 from flead_common.learning.objectives import objective_of
+from flead_common.one_visit.fit import LabelModel
+from flead_common.one_visit.solver import exact_head
+from flead_common.one_visit.sums import Reals
 from flead_common.study.recipe import Recipe
 from flead_common.weights import Float32s
 
@@ -24,7 +25,11 @@ def suited_to(
     texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, recipe: Recipe
 ) -> Mapping[str, Float32s]:
     """`start`, for a study that has these texts: a linear head keeps the directions in which they differ most."""
-    items = sorted(set(texts), key=item_key)[:_ITEMS_TO_PROJECT_BY] if recipe.has_linear_head else []
+    items = (
+        sorted(set(texts), key=item_key)[:_ITEMS_TO_PROJECT_BY]
+        if recipe.start == "linear" and not recipe.one_visit
+        else []
+    )
     if len(items) < _FEWEST_TO_PROJECT_BY * min(recipe.dimensions, _ITEMS_TO_PROJECT_BY // _FEWEST_TO_PROJECT_BY):
         return start
     network.load(start)
@@ -47,13 +52,24 @@ def start_at_frequencies(
         last.bias.data += (wanted - now).to(last.bias)
 
 
+def fit_head(
+    network: Network,
+    items: Sequence[Texts],
+    shares: Reals,
+    model: LabelModel,
+    counts: Reals | None = None,
+    progress: Progress = quietly,
+) -> None:
+    """Fit a linear head to labels that are all at hand. `counts` says how much each item weighs."""
+    head = exact_head(model, projections_of(network, items, progress).numpy(), shares, counts)
+    network.load({**network.weights(), **head.tensors(with_projection=False)})
+
+
 def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, recipe: Recipe) -> None:
     """What `recipe` starts from, or with `tuning: linear` ends at, when each item's row of `shares` is in one place."""
     task, labels = network.base.task, network.base.labels
     if recipe.has_linear_head:
-        solver, vectors = solver_of(task, labels, recipe), projections_of(network, items).double().numpy()
-        head = solver.solve(ItemSums.of(vectors, shares, codes=solver.codes)).head
-        network.load({**network.weights(), **{name: values.astype("float32") for name, values in head.items()}})
+        fit_head(network, items, shares, LabelModel(task, labels, recipe.is_scale))
     elif recipe.start == "frequencies":
         objective = objective_of(task, labels)
         start_at_frequencies(network, items, objective.logits(objective.frequencies(torch.tensor(shares))))

@@ -84,6 +84,9 @@ class Notice:
     """The coordinator has yet to take note of this connection, and may then ask something of it."""
     shut_out: str = ""
     """The `marks` of the kits that are withdrawn or revoked."""
+    one_visit: bool = False
+    is_labelling: bool = False
+    """In one visit with texts: the server has not heard that this annotator is done."""
     holders: str = ""
     """The names of the round's key holders, one a line. Empty until all of them have connected."""
     must_open: bool = False

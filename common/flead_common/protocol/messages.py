@@ -1,25 +1,32 @@
 """What a round's two messages hold: the server's instruction and the annotator's answer."""
 
-from dataclasses import asdict, dataclass, field
-from typing import TypeVar
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import TypeVar, cast
 
 from flwr.app import ArrayRecord, ConfigRecord, Error, Message, MessageType, Metadata, MetricRecord, RecordDict
 from flwr.app.message.message import make_message
 
-from flead_common.algorithms import origin_of
 from flead_common.errors import OutsideTerms, UserError
+from flead_common.one_visit.sums import SumLayout
 from flead_common.protocol.envelope import SourcedArray, source_of
-from flead_common.protocol.words import Outcome, attempt_group, group_id, message_id
+from flead_common.protocol.words import Outcome, attempt_group, group_id, message_id, sum_group
 from flead_common.scoring.sums import Sums
+from flead_common.study.kit import Terms
 from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, texts, whole
-from flead_common.weights import Weights, byte_size
+from flead_common.study.settings import Settings
+from flead_common.weights import Source, Weights, byte_size
 
 T = TypeVar("T")
 RAW = "flead.raw"
 """Little-endian values and nothing else, so that reading them parses nothing."""
 UPLOAD, OPENED = "upload", "opened"
 """The records that make an answer a masked upload, and a key holder's."""
+ITEM_SUM = "item_sum"
+"""The record with the counts of a one-visit upload, which travel in clear."""
+KEY_SIZE = 16
+"""So many bytes of an item's hash name it in a one-visit instruction."""
 _ERROR_CODE = 1000
 _NEVER_EXPIRES = 1e10
 
@@ -67,12 +74,56 @@ class Summing:
     holders: tuple[str, ...] = setting(texts, "The names of the key holders.")
     keys: tuple[str, ...] = setting(texts, "Their public keys, in hexadecimal.")
     run: int = setting(whole(0, 2**31), "How many sums of this round have been sent to key holders before.")
-    is_repeat: bool = setting(flag, "Whether the update could be subtracted from one in an earlier sum.")
     weighting: str = setting(choice("equal", "examples"), "What an update weighs.")
     max_update_norm: float | None = setting(optional(number(1e-9, 1e9)), "The client checks it.", None)
     ballot: str | None = setting(optional(text), "The id of the open sample, in a study that has one.", None)
     ballot_length: int = setting(whole(0, 2**31), "How many values a ballot has.", 0)
     wants_ballot: bool = setting(flag, "Whether the open sample's totals are still unknown.", False)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """What a one-visit study asks of one annotator."""
+
+    sum: int
+    """The number of the sum that is being collected."""
+    upload: int = 0
+    """Which of the annotator's uploads this is, from 0."""
+    sent_before: int = 0
+    """How many of the items their earlier uploads covered."""
+    labelled: int = 0
+    """Stands for their reported progress. The upload repeats it, so that the server can tell when it is out of date."""
+    keys: bytes | None = None
+    """The items to sum over. None where annotators bring their own."""
+    queries: bytes = b""
+    """A vector of 16-bit numbers for each."""
+
+
+@dataclass(frozen=True)
+class ItemSum:
+    """A one-visit upload. Only `words` depends on which answers were given."""
+
+    words: Source
+    answers: int
+    covered: int
+    """How many items the instruction listed."""
+    labelled: int
+
+    def counts(self) -> ConfigRecord:
+        return ConfigRecord({"answers": self.answers, "covered": self.covered, "labelled": self.labelled})
+
+
+def bytes_record(parts: Mapping[str, Source]) -> ArrayRecord:
+    record = ArrayRecord()
+    for name, data in parts.items():
+        record[str(name)] = SourcedArray("uint8", (len(data),), RAW, data)
+    return record
+
+
+def _whole_numbers(record: ConfigRecord) -> dict[str, int]:
+    if not all(isinstance(value, int) and 0 <= value < 2**31 for value in record.values()):
+        raise TypeError("expected whole numbers")
+    return cast(dict[str, int], dict(record))
 
 
 @dataclass(frozen=True)
@@ -87,22 +138,22 @@ class Instruction:
     is_final: bool = False
     """The study is over, and these weights are only to be scored."""
     secure: Summing | None = None
+    visit: Visit | None = None
 
     @property
     def group(self) -> str:
         """Names this exchange, so that an answer to another round or another checkpoint cannot be taken for its own."""
-        group = group_id(self.round, self.checkpoint, self.is_final)
-        return attempt_group(group, self.secure.run, self.secure.keys) if self.secure else group
+        group = sum_group(self.visit.sum) if self.visit else group_id(self.round, self.checkpoint, self.is_final)
+        run = 0 if self.visit or not self.secure else self.secure.run
+        return attempt_group(group, run, self.secure.keys) if self.secure else group
 
-    @property
-    def origin(self) -> Weights:
-        """An update has this layout, and is measured from here."""
-        return origin_of(self.recipe, self.weights, self.round)
-
-    @property
-    def is_closed_form(self) -> bool:
-        """Whether an update is sums over the items, which depend on neither the round nor the shared model."""
-        return self.recipe.is_closed_form(self.round)
+    def layout(self, study: Settings | Terms) -> SumLayout:
+        """That of a one-visit upload."""
+        if study.has_texts:
+            return SumLayout(study.labels, study.task)
+        if len(shape := self.weights.layout.get("head.projection.weight", ())) != 2 or shape[0] > 1024:
+            raise OutsideTerms("its weights are not those of the kit's model.")
+        return SumLayout(study.labels, study.task, shape[0])
 
     @property
     def kind(self) -> str:
@@ -122,6 +173,12 @@ class Instruction:
         if self.secure:
             given = {key: value for key, value in asdict(self.secure).items() if value is not None}
             content["secure"] = ConfigRecord(given | {key: list(given[key]) for key in ("holders", "keys")})
+        if self.visit:
+            content["visit"] = ConfigRecord(
+                {key: value for key, value in vars(self.visit).items() if isinstance(value, int)}
+            )
+            if self.visit.keys is not None:
+                content["items"] = bytes_record({"keys": self.visit.keys, "queries": self.visit.queries})
         return content
 
     @classmethod
@@ -133,13 +190,17 @@ class Instruction:
             recipe = allowed(Recipe, message.content.config_records["recipe"])
             weights = _weights(message.content.array_records["weights"])
             is_final = {MessageType.TRAIN: False, MessageType.EVALUATE: True}[message.metadata.message_type]
-        except (KeyError, ValueError, Unusable):
+            counts, items = message.content.config_records.get("visit"), message.content.array_records.get("items")
+            visit = None if counts is None else Visit(**_whole_numbers(counts))  # type: ignore[arg-type]
+            if visit and items is not None:
+                visit = replace(visit, keys=items["keys"].data, queries=items["queries"].data)
+        except (KeyError, ValueError, TypeError, Unusable):
             raise OutsideTerms("the server's message is not a round of this version of FLEAD.") from None
         if not (isinstance(number, int) and isinstance(checkpoint, str) and isinstance(terms, str)):
             raise OutsideTerms("the server's message does not name its round.")
         secure = message.content.config_records.get("secure")
         summing = None if secure is None else allowed(Summing, secure)
-        return cls(number, checkpoint, terms, recipe, weights, is_final, summing)
+        return cls(number, checkpoint, terms, recipe, weights, is_final, summing, visit)
 
 
 @dataclass(frozen=True)
@@ -150,10 +211,14 @@ class Answer:
     sums: Sums = field(default_factory=Sums)
     examples: int = 0
     weights: Weights | None = None
+    item_sum: ItemSum | None = None
 
     def reply_to(self, message: Message) -> Message:
         if not self.outcome.is_final:
             return reply_with(Error(_ERROR_CODE, self.outcome.value), message)
+        if self.item_sum:
+            words = bytes_record({"words": self.item_sum.words})
+            return reply_with(RecordDict({ITEM_SUM: self.item_sum.counts(), "in_clear": words}), message)
         content = RecordDict({"sums": MetricRecord({**self.sums.to_wire(), "examples": self.examples})})
         if self.weights is not None:
             content["weights"] = _record(self.weights)
@@ -168,6 +233,9 @@ class Answer:
                 return cls(Outcome.MALFORMED if outcome.is_final else outcome)
             if OPENED in reply.content:
                 return cls(Outcome.OPENED)
+            if (given := reply.content.config_records.get(ITEM_SUM)) is not None:
+                words = b"" if UPLOAD in reply.content else source_of(reply.content.array_records["in_clear"]["words"])
+                return cls(Outcome.UPDATE, item_sum=ItemSum(words, **_whole_numbers(given)))
             if UPLOAD in reply.content:
                 return cls(Outcome.SCORES if reply.metadata.message_type == MessageType.EVALUATE else Outcome.UPDATE)
             counts, record = reply.content.metric_records["sums"], reply.content.array_records.get("weights")

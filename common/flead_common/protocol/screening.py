@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.messages import Answer, Instruction, ItemSum
 from flead_common.protocol.words import Outcome
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
@@ -16,11 +16,22 @@ LARGEST_VALUE = 1e9
 """No trained weight comes near this, and below it no average or square can overflow."""
 
 
+def are_counts_possible(upload: ItemSum, study: Settings | Terms) -> bool:
+    return 1 <= upload.answers <= (upload.covered if study.has_texts else MOST_ITEMS)
+
+
 def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:
     """The verdict on an answer in clear. Under `secure` the server cannot see one, so its sender calls this."""
     if answer.outcome not in (Outcome.UPDATE, Outcome.SCORES):
         return Outcome.MALFORMED if answer.outcome.is_final else answer.outcome
-    if (answer.weights is None) != asked.is_final:
+    if asked.visit:
+        length, own = 8 * asked.layout(study).length, answer.item_sum
+        return (
+            Outcome.UPDATE
+            if own and len(own.words) == length and are_counts_possible(own, study)
+            else Outcome.MALFORMED
+        )
+    if answer.item_sum or (answer.weights is None) != asked.is_final:
         return Outcome.WRONG_NAMES
     sums = answer.sums
     if not math.isfinite(sums.loss):
@@ -30,9 +41,7 @@ def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, st
         return Outcome.IMPOSSIBLE_COUNT
     if answer.weights is None:
         return Outcome.SCORES
-    # Sums over items are no step away from the model, so they have no distance to limit.
-    limit = None if asked.is_closed_form else max_norm
-    return _screen_weights(answer.weights, asked.origin, limit)
+    return _screen_weights(answer.weights, asked.weights, max_norm)
 
 
 def _screen_weights(update: Weights, origin: Weights, max_norm: float | None) -> Outcome:

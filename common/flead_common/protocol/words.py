@@ -26,14 +26,19 @@ def group_id(number: int, checkpoint: str, is_final: bool) -> str:
     return f"{'final' if is_final else 'round'}{number}-{checkpoint[:16]}"
 
 
+def sum_group(number: int) -> str:
+    """One visit's uploads depend on no model, so they outlast a new one."""
+    return f"sum{number}"
+
+
 def attempt_group(group: str, run: int, keys: Sequence[str]) -> str:
     """A secure round needs new uploads when it runs again, and when its key holders change."""
     return f"{group}_{digest(run, keys)[:16]}"
 
 
-def opening_group(group: str) -> str:
+def opening_group(group: str, run: int) -> str:
     """That of the request to a key holder."""
-    return f"{group}-open"
+    return f"{group}-open-{run}"
 
 
 def message_id(group: str, node: int) -> str:
@@ -61,6 +66,8 @@ class Place(StrEnum):
     DONE = "done"
     EARLY = "early"
     """They are in the round, but nothing can be masked until the key holders have connected."""
+    READING = "reading"
+    """The server has yet to read the texts, and can take a one-visit upload only then."""
     OPENING = "opening"
     """They hold a key, and are asked to open the round's sum."""
     LEFT_OUT = "left_out"

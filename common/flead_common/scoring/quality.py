@@ -138,7 +138,7 @@ class Quality:
     def basis(self) -> str:
         """What the figures rest on."""
         return (
-            f"an estimate from the sums of about {self.labels} labels"
+            f"the model's own estimate from about {self.labels} labels"
             if self.is_estimate
             else f"{self.labels} held-out labels"
         )
@@ -156,7 +156,8 @@ class Quality:
             "labels. A figure or warning that rests on a few dozen labels is then rough.": self.has_holder_noise,
             "Each annotator's set of labels for an item counts once. The cross-entropy is the mean over the labels of "
             "that of yes or no, and the accuracy counts only sets that are wholly right.": self.are_sets,
-            "These figures are what the closed form expects on new items. None was counted.": self.is_estimate,
+            "These figures are an estimate: what the model would score on single votes for the study's items, if its "
+            "probabilities were right. No label was held out or counted.": self.is_estimate,
             "The baseline, macro-F1 and recall need counts by class, which this study does not collect.": (
                 not self.labels_by_class
             ),

@@ -48,9 +48,12 @@ class Slot:
     noise: tuple[tuple[int, int], ...] = ()
     """Runs of values from the first on: how many, and the standard deviation that each holder adds, in words."""
 
-    def context(self, study: str, sender: str) -> bytes:
-        """HPKE's `info`. A seed opens only for the study, sender, slot and noise that its sender meant."""
-        return json.dumps(["flead seed 1", study, sender, self.name, self.length, self.noise]).encode()
+    def context(self, study: str, sender: str, number: int = 0) -> bytes:
+        """HPKE's `info`. A seed opens only for the study, sender, slot and noise that its sender meant.
+
+        In one visit a sender may fill a slot several times, with other answers. `number` tells these apart.
+        """
+        return json.dumps(["flead seed 1", study, sender, number, self.name, self.length, self.noise]).encode()
 
 
 def to_words(values: Reals) -> Words:

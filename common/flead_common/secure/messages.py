@@ -1,27 +1,28 @@
 """The messages of a secure sum: an annotator's upload, the lists that a key holder gets, and the holder's answer."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
-from flwr.app import ArrayRecord, Message, RecordDict
+from flwr.app import Message, RecordDict
 
-from flead_common.protocol.envelope import SourcedArray, source_of
-from flead_common.protocol.messages import OPENED, RAW, UPLOAD, Instruction
+from flead_common.protocol.envelope import source_of
+from flead_common.protocol.messages import OPENED, UPLOAD, Instruction, bytes_record
 from flead_common.protocol.words import Malformed
 from flead_common.scoring.noised import score_noise
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import RESOLUTION, Slot
 from flead_common.secure.summands import update_length
+from flead_common.seeds import digest
 from flead_common.study import records
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_common.weights import Source
 
 T = TypeVar("T")
-_LISTS = "lists"
+_LISTS, _REMOVAL = "lists", "removal"
 _INDEX = "index"
 _LARGEST_INDEX = 2**24
 
@@ -34,15 +35,25 @@ class Purpose(StrEnum):
     BALLOT = "ballot"
 
 
+def answers_slot(keys: Sequence[str]) -> str:
+    """The name of one visit's slot. It stays the same from sum to sum, for as long as the key holders do."""
+    return f"answers-{digest(sorted(keys))[:16]}"
+
+
 def slots_of(asked: Instruction, study: Settings | Terms) -> dict[Purpose, Slot]:
     """What an answer to `asked` may hold. The client and the server each work it out."""
     assert asked.secure
-    noise = tuple((count, round(sigma / RESOLUTION)) for count, sigma in score_noise(study))
-    slots = {Purpose.SCORES: Slot(f"scores-{asked.checkpoint}", Sums.vector_length(study.counted_classes), noise)}
-    if not asked.is_final:
-        slots[Purpose.UPDATE] = Slot(f"update-{asked.group}", update_length(asked.origin))
+    slots = {}
     if asked.secure.ballot:
         slots[Purpose.BALLOT] = Slot(f"ballot-{asked.secure.ballot}", asked.secure.ballot_length)
+    if asked.visit:
+        layout = asked.layout(study)
+        noise = ((layout.length, layout.sigma(study.epsilon, study.delta)),)
+        return slots | {Purpose.UPDATE: Slot(answers_slot(asked.secure.keys), layout.length, noise)}
+    runs = tuple((count, round(sigma / RESOLUTION)) for count, sigma in score_noise(study))
+    slots[Purpose.SCORES] = Slot(f"scores-{asked.checkpoint}", Sums.vector_length(study.counted_classes), runs)
+    if not asked.is_final:
+        slots[Purpose.UPDATE] = Slot(f"update-{asked.group}", update_length(asked.weights))
     return slots
 
 
@@ -60,6 +71,7 @@ class ListEntry:
     """Its `upload_id`."""
     sealed: str
     """This holder's seed, in hexadecimal."""
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,22 @@ class SumList:
 
     slot: Slot
     entries: Mapping[str, ListEntry]
+
+    @property
+    def filled(self) -> set[tuple[str, int]]:
+        """No two lists that a holder opens for a slot may share one of these."""
+        return {(name, entry.number) for name, entry in self.entries.items()}
+
+
+@dataclass(frozen=True)
+class RemovalRequest:
+    """Asks a holder to open one upload of a sum alone, so that the server can take a leaver out of that sum."""
+
+    slot: str
+    name: str
+    number: int
+    leanings: list[list[int]]
+    """The holder adds a standard normal multiple of each row, besides the noise that the bound needs."""
 
 
 class Opening(NamedTuple):
@@ -81,10 +109,9 @@ class Opening(NamedTuple):
 
 def _content(name: str, index: object, vectors: Mapping[Purpose, Source]) -> RecordDict:
     """The index is JSON, and travels as an array, since a crowd's list would not fit an envelope's header."""
-    record = ArrayRecord()
-    for key, data in [(_INDEX, json.dumps(index).encode()), *vectors.items()]:
-        record[str(key)] = SourcedArray("uint8", (len(data),), RAW, data)
-    return RecordDict({name: record})
+    return RecordDict(
+        {name: bytes_record({_INDEX: json.dumps(index).encode(), **{str(key): each for key, each in vectors.items()}})}
+    )
 
 
 def _parse(message: Message, name: str, kind: type[T]) -> tuple[T, dict[str, Source]]:
@@ -111,6 +138,14 @@ def lists_content(lists: Mapping[Purpose, SumList]) -> RecordDict:
 
 def read_lists(message: Message) -> dict[Purpose, SumList]:
     return _parse(message, _LISTS, dict[Purpose, SumList])[0]
+
+
+def removal_content(request: RemovalRequest) -> RecordDict:
+    return _content(_REMOVAL, asdict(request), {})
+
+
+def read_removal(message: Message) -> RemovalRequest | None:
+    return _parse(message, _REMOVAL, RemovalRequest)[0] if _REMOVAL in message.content else None
 
 
 def openings_content(openings: Mapping[Purpose, Opening]) -> RecordDict:

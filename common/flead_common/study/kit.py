@@ -20,7 +20,7 @@ from flead_common.study.certificates import common_name, expiry_warning
 from flead_common.study.migration import KIT_STEPS, newest, upgraded
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
-from flead_common.study.settings import LARGEST_OPEN_SAMPLE, PRIVACY, Settings
+from flead_common.study.settings import DELTA, EPSILON, LARGEST_OPEN_SAMPLE, PRIVACY, Settings
 from flead_common.study.tasks import TASKS
 
 KIT_VERSION = newest(KIT_STEPS)
@@ -38,6 +38,9 @@ class Terms(Agreed):
     model: ModelPin = setting(lambda raw: build(ModelPin, raw), "The pretrained model.")
     privacy: str = setting(choice(*PRIVACY), "What the server can see.")
     label_epsilon: float | None = setting(optional(number(0.1, 20)), "How much noise each label gets.", None)
+    epsilon: float = setting(number(0.1, 100), "One visit's bound on any one answer, under secure.", EPSILON)
+    delta: float = setting(number(1e-12, 1e-2), "The chance that it fails.", DELTA)
+    one_visit: bool = setting(flag, "Whether the client sends only one visit's sums, and refuses to train.", False)
     class_counts: bool = setting(flag, "Whether held-out totals are also counted by class.", False)
     has_texts: bool = setting(flag, "Whether the study hands out texts, and sees how many are labelled.", False)
     open_sample: int = setting(whole(0, LARGEST_OPEN_SAMPLE), "How many texts have their vote totals revealed.", 0)
@@ -53,8 +56,11 @@ class Terms(Agreed):
 
     @property
     def fingerprint(self) -> str:
-        """Covers what both sides must agree on. Aliases and marks only help one annotator to read their own file."""
-        agreed = {key: value for key, value in asdict(self).items() if key not in ("aliases", "discard")}
+        """Covers what both sides must agree on. Aliases and marks only help one annotator to read their own file.
+
+        `one_visit` is a limit that the client enforces by itself. Kits of earlier versions lack it, and stay valid.
+        """
+        agreed = {key: value for key, value in asdict(self).items() if key not in ("aliases", "discard", "one_visit")}
         noise = self.label_epsilon and float(self.label_epsilon)
         return digest(agreed | {"model": self.model.fingerprint, "label_epsilon": noise})
 

@@ -21,6 +21,7 @@ Steps = Mapping[int, Callable[[T], T]]
 REMOVED_SETTINGS = {
     "secure_sum": "key holders now open every secure sum. Remove it",
     "secure_threshold": "a secure sum now needs three annotators. Remove it, and set quorum if you want more",
+    "sum_noise": "key holders now add the noise that epsilon and delta call for. Remove it",
     "secure_wait": "annotators no longer wait for each other. Remove it",
 }
 
@@ -65,15 +66,16 @@ def _settings_2(values: Content) -> Content:
 
 def _kit_3(kit: Content) -> Content:
     terms = {"label_epsilon": None, "class_counts": False, "has_texts": False, "open_sample": 0} | kit["terms"]
+    terms |= {"epsilon": 3.0, "delta": 1e-6, "one_visit": False}
     terms.pop("secure_sum", None)
     return {"is_helper": False, "holders": []} | kit | {"terms": terms}
 
 
 def whole_recipe(recipe: Content) -> Content:
     """Recipes in checkpoints and packed models used to leave these values out."""
-    linear = {"question": "none", "dimensions": 24, "encoder_layers": "none", "sum_noise": 1.0}
+    linear = {"question": "none", "dimensions": 24, "encoder_layers": "none"}
     loss = {"ordered": False, "order_weight": 0.0, "sam_radius": 0.0, "rate_decay": 0.0}
-    return {"start": "random", "decision": "accuracy"} | linear | loss | recipe
+    return {"start": "random", "decision": "accuracy"} | linear | loss | without_removed(recipe)
 
 
 def _packed_model_2(facts: Content) -> Content:

@@ -15,8 +15,8 @@ TUNING_DEFAULTS: Mapping[str, Mapping[str, float]] = {
 }
 STARTS = ("frequencies", "linear", "random")
 START_HELP = (
-    "What the rounds start from. frequencies: how common each label is. linear: round 1 is as with tuning: linear, "
-    "and later rounds train on from it. random: an untrained head."
+    "What the rounds start from. frequencies: how common each label is. linear: in round 1 each annotator fits "
+    "a small head, and later rounds train on from their mean. random: an untrained head."
 )
 
 
@@ -31,8 +31,8 @@ class Recipe:
     tuning: str = setting(
         choice(*TUNING_DEFAULTS, "linear"),
         "What is trained. lora: adapters on the top layers, and the head; suits laptops. head: the classifier alone; "
-        "fastest. full: everything, as in the paper; wants a GPU. linear: a small head, solved from sums, so that "
-        "each annotator comes only once.",
+        "fastest. full: everything, as in the paper; wants a GPU. linear: one visit, in which each annotator "
+        "sends one noised sum, and the server fits a small head.",
         "lora",
     )
     question: str | None = setting(
@@ -55,16 +55,12 @@ class Recipe:
     )
     dimensions: int = setting(
         whole(1, 1024),
-        "With linear, how many numbers stand for an item. An annotator needs at least 10 x (dimensions + 1) items.",
+        "With start: linear, and with tuning: linear where annotators bring their own items: how many numbers stand "
+        "for an item.",
         24,
     )
     encoder_layers: int | None = setting(
         optional(whole(1, 256)), "With linear, how many of the encoder's layers run. Empty: five sixths.", None
-    )
-    sum_noise: float = setting(
-        number(0, 10),
-        "With linear, the noise on each label in a sum that could be subtracted from an earlier one.",
-        1.0,
     )
     lora_rank: int = setting(whole(1, 256), "The rank of the adapters.", 8)
     lora_layers: int | None = setting(
@@ -91,7 +87,7 @@ class Recipe:
         number(0, 0.5), "The share of items that is scored and never trained on. It gives the learning curve.", 0.1
     )
     min_labels: int = setting(
-        whole(1, 10_000_000), "With fewer labelled items than this, a client answers 'no labels yet'.", 10
+        whole(1, 10_000_000), "With fewer labelled items than this, a client answers 'no labels yet' in rounds.", 10
     )
     seed: int = setting(whole(0, 2**63 - 1), "The same seed, settings and labels give the same model.", 0)
 
@@ -116,9 +112,9 @@ class Recipe:
     def has_linear_head(self) -> bool:
         return "linear" in (self.tuning, self.start)
 
-    def is_closed_form(self, number: int) -> bool:
-        """Whether the round with this number asks for sums over items, and not for trained weights."""
-        return self.tuning == "linear" or (self.start == "linear" and number == 1)
+    @property
+    def one_visit(self) -> bool:
+        return self.tuning == "linear"
 
     @property
     def architecture(self) -> tuple[object, ...]:

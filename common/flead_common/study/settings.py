@@ -36,6 +36,7 @@ MOST_ANNOTATORS = 100_000
 FEWEST_IN_A_SUM = 3
 MOST_IN_A_SUM = 10_000
 MOST_HOLDERS = 2
+EPSILON, DELTA = 3.0, 1e-6
 LARGEST_OPEN_SAMPLE = 10_000
 _KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
 
@@ -83,6 +84,13 @@ class Settings(Recipe, Agreed):
         "round. Empty: the first two to connect.",
         (),
     )
+    epsilon: float = setting(
+        number(0.1, 100),
+        "Under secure, one visit's bound on what can be learnt of any one answer: (epsilon, delta)-differential "
+        "privacy. Smaller is more private, and gives a weaker model.",
+        EPSILON,
+    )
+    delta: float = setting(number(1e-12, 1e-2), "The chance that this bound fails.", DELTA)
     label_epsilon: float | None = setting(
         optional(number(0.1, 20)),
         "Label differential privacy: each client swaps some of its labels at random before it uses them. Smaller is "
@@ -202,7 +210,9 @@ class Settings(Recipe, Agreed):
 
     @property
     def most_in_a_round(self) -> int:
-        return self.sample or (MOST_IN_A_SUM if self.privacy == "secure" else MOST_ANNOTATORS)
+        return (None if self.one_visit else self.sample) or (
+            MOST_IN_A_SUM if self.privacy == "secure" else MOST_ANNOTATORS
+        )
 
     @property
     def needed_updates(self) -> int:

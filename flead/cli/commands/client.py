@@ -9,9 +9,9 @@ from flead.terminal.signals import stopping_on_sigterm
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_kit_and_file(parser)
     flags.add_visit(parser, "do what the open round needs of you, and exit")
+    parser.add_argument("--done", action="store_true", help="you have finished labelling, so your work may be sent")
     flags.add_machine(parser)
     texts = parser.add_argument_group("in a study that hands out its texts")
-    texts.add_argument("--done", action="store_true", help="you are done, although some rows have no label")
     texts.add_argument("--save-model", type=Path, metavar="DIR", help="a new folder for the study's final model")
     file_flags.add_file_flags(parser)
 

@@ -17,7 +17,6 @@ from flead_common.study.settings import PRIVACY, Settings
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.study_file import parse_assignments
-from flead_server.texts.sizing import labels_needed
 
 _ENTAILMENT_MODELS = {values["model"] for name, values in PRESETS.items() if name.startswith("one-visit")}
 
@@ -85,11 +84,6 @@ def _notes(settings: Settings) -> Iterator[str]:
         yield f"The labels are a scale, in this order: {' < '.join(settings.labels)}."
     if settings.task == MULTI_LABEL:
         yield "An item may get any number of the labels. In a cell, ';' parts them, and 'none' says that none fits."
-    if settings.has_linear_head:
-        yield (
-            f"With dimensions at {settings.dimensions}, each annotator needs at least {labels_needed(settings):,} "
-            "labels. Fewer dimensions need fewer labels, and usually give a weaker model."
-        )
     if settings.model in _ENTAILMENT_MODELS and not settings.question:
         yield (
             "This model does best with a statement of what you are looking for. Set question in study.yaml, such as "

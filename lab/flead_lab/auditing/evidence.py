@@ -37,7 +37,7 @@ class SeenRound:
         self.shares[name] = share_of(answer.examples, self.federation.settings.weighting)
         for key, values in answer.weights.items():
             self.total[key] = np.multiply(values, self.shares[name], dtype=np.float64) + self.total.get(key, 0.0)
-        if self.asked.recipe.is_closed_form(self.asked.round):
+        if self.asked.recipe.one_visit:
             self.item_sums[name] = answer.weights
 
 
@@ -76,7 +76,7 @@ class Evidence:
         self.see_model(asked.round - (not asked.is_final), asked.weights)
         if answer.weights is None:
             return
-        if name in self.rows and not asked.recipe.is_closed_form(asked.round):
+        if name in self.rows and not asked.recipe.one_visit:
             self.own[name][asked.round] = self.run(answer.weights, self.items_of(name))
         if asked.round in (1, self.federation.settings.rounds):
             self.exchanges.setdefault(asked.round, SeenRound(self.federation, asked)).add(name, answer)

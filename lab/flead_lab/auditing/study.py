@@ -112,7 +112,7 @@ class AttackedStudy:
             return findings, []
         findings.append(finding("secure", ()))
         repeats, differences = {number: self._without_each(number) for number in self.seen.exchanges}, []
-        if repeats[settings.rounds] and not settings.is_closed_form(settings.rounds):
+        if repeats[settings.rounds] and not settings.one_visit:
             findings.append(finding("secure", repeats[settings.rounds], is_repeated=True))
         if repeats[1]:
             found = finding("secure", repeats[1]).recovered

@@ -101,7 +101,7 @@ class Model:
         self, items: Sequence[Texts], loss: Loss, number: int, name: str = "", extra: Iterable[nn.Parameter] = ()
     ) -> None:
         """One round. That of the closed form was done by `restart`."""
-        if not (settings := self.trial.settings).is_closed_form(number):
+        if not ((settings := self.trial.settings).one_visit or (settings.start == "linear" and number == 1)):
             seed = derive_seed("training", settings.seed, number, name)
             fit(self.network, items, loss, settings.in_round(number), seed, extra=extra)
 

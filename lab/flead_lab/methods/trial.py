@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flead_common.algorithms.decision import preferences
 from flead_common.errors import UserError
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.seeds import derive_seed, is_held_out
+from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.repeats import LastLabels

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from flwr.app import Context, RecordDict
 
 from flead_client.training.annotator import Annotator
-from flead_common.algorithms.closed_form import sizes_of
 from flead_common.averaging.optimizer import MODEL
 from flead_common.errors import FleadError
 from flead_common.items.annotations import Example
@@ -17,12 +16,11 @@ from flead_common.seeds import digest, is_held_out
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
-from flead_lab.simulation.settings import require_enough_items
 from flead_server.events import Events
 from flead_server.membership.roster import FIRST_NODE
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.direct import DirectTransport
-from flead_server.rounds.loop import Rounds
+from flead_server.rounds.loop import FederatedAveraging
 from flead_server.stage import Stage
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.history import Record
@@ -45,12 +43,10 @@ class Federation:
 
     def annotator(self, name: str) -> Annotator:
         models = self.runtime.load(self.settings).models
-        # A simulation has nothing to hide and must repeat, so here alone the noise on labels and sums follows the seed.
-        secret = digest("label noise", seed := self.settings.seed, name).encode()
+        # A simulation has nothing to hide and must repeat, so here alone the noise on labels follows the seed.
+        secret = digest("label noise", self.settings.seed, name).encode()
         terms, machine, examples = self.runtime.terms(self.settings), models.machine, self.clients[name]
-        return Annotator(
-            name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret, noise_seed=seed
-        )
+        return Annotator(name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret)
 
     def training(self, name: str) -> list[Example]:
         """The labels that this annotator does not hold out."""
@@ -79,13 +75,10 @@ class Federation:
     def run(self, store: Checkpoints, events: Events | None = None, start: Checkpoint | None = None) -> Checkpoint:
         """All the rounds, or those after `start`, into an empty `store`."""
         settings, terms = self.settings, self.runtime.terms(self.settings)
-        if settings.has_linear_head:
-            dimensions, _ = sizes_of(self.runtime.load(settings).network.layout)
-            require_enough_items(settings, dimensions, [len(self.training(name)) for name in self.clients])
         items = dict.fromkeys(example.texts for examples in self.clients.values() for example in examples)
         self.runtime.load(settings, list(items), self.progress)
         coordinator = RoundCoordinator(
             DirectTransport(settings, list(self.clients), self._ask), Stage(Events()), Events()
         )
-        rounds = Rounds(settings, terms.fingerprint, store, coordinator, events or Events())
+        rounds = FederatedAveraging(settings, terms.fingerprint, store, coordinator, events or Events())
         return rounds.run(start or self._round_zero(store, Weights.of(self.runtime.start(settings, items))))

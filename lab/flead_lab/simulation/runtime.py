@@ -97,7 +97,7 @@ class Runtime:
             models = ModelCache(self.terms(settings), machine)
             network = models.network(settings)
             # A linear head starts from what the encoder makes of some texts, which a server works out in float32.
-            base = Base(settings.task, machine.model_folder, pin.fingerprint, settings.labels)
+            base = Base(settings.task, fetch_model(pin), pin.fingerprint, settings.labels)
             exact = Network(base, settings) if settings.has_linear_head and network.is_rounded else network
             self._loaded = key, Loaded(models, network, exact.starting_weights())
         fill_cache(self._loaded[1].network, items, progress)

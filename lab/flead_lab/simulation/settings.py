@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from flead_common.algorithms.closed_form import items_needed
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
 from flead_common.study.model_pin import sized_model
@@ -37,19 +36,4 @@ def labels_of(files: Sequence[Pooled], values: Values) -> tuple[str, ...]:
 
 def fewest_labels(settings: Settings) -> int:
     """An annotator with fewer gives no update."""
-    closed_form = items_needed(settings.task, settings.labels, settings) if settings.tuning == "linear" else 0
-    return max(settings.min_labels, closed_form)
-
-
-def require_enough_items(settings: Settings, dimensions: int, counts: Sequence[int]) -> None:
-    """`counts` has each annotator's training items. A real study would wait for more, which a file never gets."""
-    quorum, needed = settings.needed_updates, items_needed(settings.task, settings.labels, settings, dimensions)
-    if len(counts) >= quorum and (count := sorted(counts)[-quorum]) < needed:
-        most = count * (dimensions + 1) // needed - 1
-        remedy = (
-            f"Use --set dimensions={most}, or another tuning and start" if most > 0 else "Use another tuning and start"
-        )
-        raise UserError(
-            f"With dimensions {dimensions}, an annotator needs {needed} training items for the closed form, "
-            f"so that their sums hide their labels. Fewer than {quorum} annotators have over {count}. {remedy}."
-        )
+    return 1 if settings.one_visit else settings.min_labels

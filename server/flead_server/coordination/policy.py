@@ -22,7 +22,11 @@ class RoundPolicy:
     def opens_at(self, number: int, last_closed: float) -> float:
         """The interval gives people time to label, which they have had if the round has opened before."""
         interval = self.settings.round_interval
-        return last_closed + interval if interval and number > 1 and number not in self.sampling.repeats else 0.0
+        return (
+            last_closed + interval
+            if interval and not self.settings.one_visit and number > 1 and number not in self.sampling.repeats
+            else 0.0
+        )
 
     def members(self, invited: Invited, number: int) -> list[str]:
         return self.sampling.members(invited, self.settings, number)
@@ -33,7 +37,7 @@ class RoundPolicy:
 
         Not in a plain study of annotators' own texts, whose rounds a withdrawal repeats bit for bit.
         """
-        return self.settings.privacy == "secure" or self.settings.has_texts
+        return self.settings.privacy == "secure" or self.settings.has_texts or self.settings.one_visit
 
     def newcomers(self, invited: Invited, number: int, members: Collection[str], online: Set[str]) -> list[str]:
         """Who joins the open round. One who missed it before a withdrawal is not waited for again, unless they come."""
@@ -60,7 +64,11 @@ class RoundPolicy:
 
     def is_last_call(self, due: float | None, now: float) -> bool:
         """In the last tenth of a round's time, and an hour at most, those still labelling send what they have."""
-        return due is not None and now + min((self.settings.deadline or 0) / 10, _LONGEST_LAST_CALL) >= due
+        return (
+            not self.settings.one_visit
+            and due is not None
+            and now + min((self.settings.deadline or 0) / 10, _LONGEST_LAST_CALL) >= due
+        )
 
     def caution(self, number: int, answered: int, asked: int) -> str | None:
         if 2 * answered >= asked:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 from flead_common.protocol.words import Outcome, State, attempt_group
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_server.coordination.policy import RoundPolicy
+from flead_server.storage.opened_sums import Spent
 from flead_server.storage.spool import Holder, OpenRound
 
 Names = frozenset[str]
@@ -25,6 +27,36 @@ class Phase(StrEnum):
     OPENING = "opening"
     """The list of uploads is fixed, and the key holders are asked to open their sum."""
     COMPLETE = "complete"
+
+
+class Coverage(NamedTuple):
+    """What a one-visit upload was made from: how many items, and how far its sender had said that they were."""
+
+    items: int
+    labelled: int
+    """0 until they are done, and then one more than their count of answers."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a one-visit study needs. In rounds of training every member is asked, and awaited, until they answer."""
+
+    has_model: bool
+    earlier: Mapping[str, Spent]
+    """The next upload of those who have sent before."""
+    removing: Names
+    """The key holders who are asked to open a leaver's upload."""
+    asked: Names = frozenset()
+    """They have no upload in this sum, or an outdated one."""
+    awaited: Names = frozenset()
+    """Those of them who are not late."""
+    wanted: Mapping[str, Coverage] = field(default_factory=dict)
+    has_labels: bool = False
+    is_ready: bool = True
+    """The server has read all the texts."""
+
+    def next_upload(self, name: str) -> Spent:
+        return self.earlier.get(name, Spent(0, 0))
 
 
 @dataclass(frozen=True)
@@ -45,6 +77,7 @@ class Conditions:
     """Whether anyone is known to have labelled."""
     closed_at: float = 0.0
     """When the operator last ran 'flead close' for this round."""
+    demand: Demand | None = None
 
 
 @dataclass(frozen=True)
@@ -61,10 +94,13 @@ class RoundState:
     answers: Mapping[str, Outcome] = field(default_factory=dict)
     uploads: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Under `secure`, by sender: the id of each part of their upload."""
+    coverage: Mapping[str, Coverage] = field(default_factory=dict)
     openings: Mapping[str, Lists] = field(default_factory=dict)
     """By key holder: the lists that they have answered for."""
     faults: int = 0
     """How often, since the server started, it has had to start again because its sum was spoilt."""
+    refused: Lists = field(default_factory=dict)
+    """One-visit lists that the holders would not open. The same are not offered again."""
     setback: str = ""
     """Why the round last had to start again."""
 
@@ -81,18 +117,47 @@ class RoundState:
     def group(self) -> str:
         """That of the present instruction."""
         keys = [holder.key for holder in self.round.holders]
-        return attempt_group(self.round.group, self.round.run, keys) if self.is_secure else self.round.group
+        run = 0 if self.policy.settings.one_visit else self.round.run
+        return attempt_group(self.round.group, run, keys) if self.is_secure else self.round.group
 
     @property
     def state(self) -> State:
         """As annotators and the operator are told it."""
         if self.phase == Phase.COMPLETE:
             return State.SCORING if self.is_final else State.AVERAGING
+        if self.is_idle:
+            return State.FINISHED
         if self.conditions.hold:
             return State.PAUSED
         if self.phase == Phase.PENDING and not self.is_final:
             return State.BETWEEN_ROUNDS if self.has_enough_invited else State.WAITING_FOR_ANNOTATORS
         return State.SCORING if self.is_final else State.TRAINING
+
+    @property
+    def lacks_senders(self) -> bool:
+        """A one-visit study has a model, and too few have sent, or are awaited, for one more sum."""
+        demand = self.conditions.demand
+        if not (demand and demand.has_model) or self.phase not in (Phase.PENDING, Phase.COLLECTING):
+            return False
+        return len(self.counted | demand.awaited) < self.policy.settings.fewest_in_a_sum
+
+    @property
+    def is_idle(self) -> bool:
+        return self.lacks_senders and not self.removing
+
+    @property
+    def removing(self) -> Names:
+        return self.conditions.demand.removing if self.conditions.demand else frozenset()
+
+    @property
+    def is_reading(self) -> bool:
+        return self.conditions.demand is not None and not self.conditions.demand.is_ready
+
+    def asks(self, name: str) -> bool:
+        demand = self.conditions.demand
+        return (
+            self.is_asking and name in self.members and (name in demand.asked if demand else name not in self.counted)
+        )
 
     @property
     def has_enough_invited(self) -> bool:
@@ -106,7 +171,8 @@ class RoundState:
     @property
     def is_asking(self) -> bool:
         """Whether members can answer. Nothing can be masked until the holders' keys are known."""
-        return self.phase == Phase.COLLECTING and (bool(self.round.holders) or not self.is_secure)
+        has_keys = bool(self.round.holders) or not self.is_secure
+        return self.phase == Phase.COLLECTING and has_keys and not self.is_reading
 
     @cached_property
     def counted(self) -> Names:
@@ -116,6 +182,8 @@ class RoundState:
     @cached_property
     def expected(self) -> Names:
         """Members who have not answered, or have said that they are still labelling."""
+        if demand := self.conditions.demand:
+            return self.members & demand.awaited
         return self.members - {name for name, outcome in self.answers.items() if outcome != Outcome.LABELLING}
 
     @property
@@ -125,7 +193,8 @@ class RoundState:
 
     @property
     def quorum(self) -> int:
-        return self.policy.settings.fewest_in_a_sum if self.is_closed else self.policy.quorum(self.conditions.invited)
+        is_lowest = self.is_closed or (self.conditions.demand and self.conditions.demand.has_model)
+        return self.policy.settings.fewest_in_a_sum if is_lowest else self.policy.quorum(self.conditions.invited)
 
     def _final_due(self, awaited: Names) -> float:
         """The last exchange waits briefly for those who are offline, and longer for those who are at work.
@@ -161,7 +230,8 @@ class RoundState:
 
     @property
     def may_close(self) -> bool:
-        return not self.awaited and (self.is_final or len(self.counted) >= self.quorum)
+        is_refused = bool(self.refused) and self.lists == self.refused
+        return not (self.awaited or is_refused) and (self.is_final or len(self.counted) >= self.quorum)
 
     @cached_property
     def unopened(self) -> Names:
@@ -177,10 +247,12 @@ class RoundState:
         """
         if self.phase == Phase.OPENING:
             return self.unopened
+        if self.removing:
+            return self.removing
         if self.phase != Phase.COLLECTING or not self.may_close or self.is_final:
             return frozenset()
         heard = self.counted | (self.answers.keys() - self.conditions.arrived)
-        if unheard := (self.unopened & self.members) - heard:
+        if unheard := (self.unopened & (self.expected if self.conditions.demand else self.members)) - heard:
             return unheard
         return frozenset() if self.unopened & self.conditions.online else self.unopened
 
@@ -190,13 +262,13 @@ class RoundState:
         deadline, since = self.policy.settings.deadline, self.round.ready_at
         if deadline is None or since is None or self.conditions.now < since + max(deadline, HOLDER_PATIENCE):
             return frozenset()
-        return self.awaited_holders - self.conditions.online
+        return self.awaited_holders - self.conditions.online - self.removing
 
     @cached_property
     def lists(self) -> Lists:
-        """What the holders are asked to open. A part that fewer than three have sent stays shut."""
+        """What the holders are, or would be, asked to open. A part that fewer than three have sent stays shut."""
         lists: dict[str, dict[str, str]] = {}
-        for name in self.round.listed:
+        for name in self.round.listed or sorted(self.counted):
             for part, upload in self.uploads.get(name, {}).items():
                 lists.setdefault(part, {})[name] = upload
         return {part: each for part, each in lists.items() if len(each) >= FEWEST_IN_A_SUM}

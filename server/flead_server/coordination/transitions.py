@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from flead_common.one_visit.accounting import epsilon_after
 from flead_common.protocol.words import Outcome
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.tables.phrases import some_of
-from flead_server.coordination.state import Conditions, Lists, Phase, RoundState
+from flead_server.coordination.state import Conditions, Coverage, Lists, Phase, RoundState
 
 _LONGEST_PAUSE = 300.0
 
@@ -17,6 +18,7 @@ class Answered:
     name: str
     outcome: Outcome
     uploads: Mapping[str, str] = field(default_factory=dict)
+    coverage: Coverage | None = None
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,16 @@ RoundEvent = Answered | Opened | Conditions
 def apply(state: RoundState, event: RoundEvent) -> RoundState:
     """Take note of an event. `settle` then acts on it."""
     match event:
-        case Answered(name, outcome, uploads):
+        case Answered(name, outcome, uploads, coverage):
+            state = replace(state, coverage={**state.coverage, name: coverage}) if coverage else state
             sent = {**state.uploads, name: uploads} if outcome.is_final else state.uploads
             return replace(state, answers={**state.answers, name: outcome}, uploads=sent)
         case Opened(holder, lists):
             return replace(state, openings={**state.openings, holder: lists})
+    if (former := state.conditions.demand) and event.demand and (wanted := event.demand.wanted) != former.wanted:
+        # An excuse lapses when its sender is asked for something else.
+        changed = {name for name in state.answers.keys() - state.counted if wanted.get(name) != former.wanted.get(name)}
+        state = replace(state, answers={name: each for name, each in state.answers.items() if name not in changed})
     state, before = replace(state, conditions=event), state.conditions.invited
     if state.phase != Phase.COLLECTING or event.invited == before:
         return state
@@ -79,6 +86,7 @@ def restart(state: RoundState, why: str, *, is_fault: bool = True) -> RoundState
         uploads={},
         openings={},
         faults=state.faults + is_fault,
+        refused={},
         setback=why,
     )
 
@@ -88,7 +96,11 @@ def _have_holders_changed(state: RoundState) -> bool:
 
 
 def _take_new_holders(state: RoundState) -> RoundState:
-    return restart(state, "its key holders have changed, or one of them has a new key", is_fault=False)
+    why, settings = "its key holders have changed, or one of them has a new key", state.policy.settings
+    if settings.one_visit and state.round.run + bool(state.round.listed):
+        bound = epsilon_after(2, settings.epsilon, settings.delta)
+        why += f" (the former ones had been sent a list, so for its answers epsilon may rise to {bound:.1f})"
+    return restart(state, why, is_fault=False)
 
 
 def _newcomers(state: RoundState) -> list[str]:
@@ -103,12 +115,27 @@ def _add_members(state: RoundState) -> RoundState:
     return _stored(state, members=(*state.round.members, *_newcomers(state)))
 
 
+def _has_labels(state: RoundState) -> bool:
+    if demand := state.conditions.demand:
+        return not state.lacks_senders and (demand.has_labels or bool(state.counted and not demand.has_model))
+    return state.conditions.has_labels or bool(state.counted)
+
+
 def _has_first_labels(state: RoundState) -> bool:
-    return state.round.labelled_at is None and (state.conditions.has_labels or bool(state.counted))
+    return state.round.labelled_at is None and _has_labels(state)
 
 
 def _start_deadline(state: RoundState) -> RoundState:
     return _stored(state, labelled_at=state.conditions.now)
+
+
+def _has_idle_deadline(state: RoundState) -> bool:
+    return state.round.labelled_at is not None and state.lacks_senders
+
+
+def _stop_deadline(state: RoundState) -> RoundState:
+    """A one-visit round stays open for late uploads, and the next batch deserves a whole deadline."""
+    return _stored(state, labelled_at=None)
 
 
 def _is_ready_unnoted(state: RoundState) -> bool:
@@ -155,6 +182,10 @@ def _cannot_be_opened(state: RoundState) -> bool:
 
 
 def _replace_spent_list(state: RoundState) -> RoundState:
+    """One visit's answers are sent once, so there the round waits for the uploads of the list that was opened."""
+    if state.policy.settings.one_visit:
+        reopened = replace(state, phase=Phase.COLLECTING, openings={}, refused=state.lists)
+        return _stored(reopened, run=state.round.run + 1, listed={}, ready_at=None)
     why = "its key holders cannot open these uploads: they have opened others for this round, or a client is at fault"
     first, *others = (set(lists.get("update", ())) for lists in state.openings.values())
     if disputed := sorted(name for each in others for name in first ^ each):
@@ -177,6 +208,7 @@ TRANSITIONS = (
     Transition(Phase.COLLECTING, _have_holders_changed, _take_new_holders),
     Transition(Phase.COLLECTING, lambda state: bool(_newcomers(state)), _add_members),
     Transition(Phase.COLLECTING, _has_first_labels, _start_deadline),
+    Transition(Phase.COLLECTING, _has_idle_deadline, _stop_deadline),
     Transition(Phase.COLLECTING, _needs_no_opening, _complete),
     Transition(Phase.COLLECTING, _may_list, _fix_list),
     Transition(Phase.COLLECTING, _is_ready_unnoted, _note_readiness),

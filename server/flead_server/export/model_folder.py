@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from flead_common.algorithms.decision import preferences
 from flead_common.averaging.rounds import mean_model, mean_temperature
 from flead_common.errors import UserError
 from flead_common.files import new_folder, partial_path
+from flead_common.study.decision import preferences
 from flead_common.study.exported import is_timm, read_config, write_card
 from flead_common.study.label_noise import noise_of
 from flead_common.study.model_pin import ModelPin, fetch_model

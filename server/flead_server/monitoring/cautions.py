@@ -23,7 +23,7 @@ def of_withdrawals(ledger: Ledger, leaving: list[str]) -> Iterator[str]:
 
 
 def of_settings(settings: Settings, completed: int, invited: int) -> Iterator[str]:
-    if completed > settings.rounds:
+    if completed > settings.rounds and not settings.one_visit:
         yield (
             f"study.yaml has rounds: {settings.rounds}, but {completed} rounds are done, and they all stand. For an "
             "earlier one, use 'flead export --round'."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.words import Outcome, group_id, message_id, opening_group
+from flead_common.protocol.words import Outcome, group_id, message_id, opening_group, sum_group
 from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState
@@ -14,7 +14,11 @@ from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.spool import Spool
+from flead_server.storage.opened_sums import read_sums
+from flead_server.storage.spool import OpenRound, Spool
+from flead_server.texts.demand import demand_of
+from flead_server.texts.files import TextFiles
+from flead_server.texts.vectors import TextVectors
 
 
 class Standing(StrEnum):
@@ -55,10 +59,13 @@ def stored_round(
     folder: StudyFolder, settings: Settings, roster: Roster, record: Record, online: frozenset[str] = frozenset()
 ) -> RoundState | None:
     """The round that is open after `record`, or the last exchange. It lacks the ids of the uploads."""
-    is_final, spool = record.round >= settings.rounds, Spool(folder.spool)
-    number = record.round + (not is_final)
-    if (opened := spool.open_round(group_id(number, record.hashes[MODEL], is_final))) is None:
-        return None
+    is_final, spool = record.round >= settings.rounds and not settings.one_visit, Spool(folder.spool)
+    number, sums = record.round + (not is_final), read_sums(folder)
+    group = sum_group(len(sums) + 1) if settings.one_visit else group_id(number, record.hashes[MODEL], is_final)
+    if (opened := spool.open_round(group)) is None:
+        if not settings.one_visit:
+            return None
+        opened = OpenRound(group, members=tuple(roster.invited()))
     invited, outcomes = {name: entry.node for name, entry in roster.invited().items()}, spool.outcomes()
     conditions = Conditions(time.time(), invited, opened.holders, online, closed_at=spool.closed_at(opened.group))
     phase = Phase.OPENING if opened.listed else Phase.COLLECTING
@@ -67,9 +74,14 @@ def stored_round(
     def answers(group: str, nodes: Mapping[str, int]) -> dict[str, Outcome]:
         return {name: found for name, node in nodes.items() if (found := outcomes.get(message_id(group, node)))}
 
-    openers = answers(opening_group(bare.group), {each.name: each.node for each in opened.holders})
+    openers = answers(opening_group(bare.group, opened.run), {each.name: each.node for each in opened.holders})
     sent = answers(bare.group, {**invited, **opened.listed})
-    return replace(bare, answers=sent, openings={name: {} for name in openers})
+    state = replace(bare, answers=sent, openings={name: {} for name in openers})
+    if settings.one_visit:
+        is_ready = not (settings.has_texts and TextVectors(TextFiles(folder), settings).progress())
+        demand = replace(demand_of(folder, record, sums, state), is_ready=is_ready)
+        state = replace(state, conditions=replace(conditions, demand=demand))
+    return state
 
 
 def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | None:
@@ -82,8 +94,11 @@ def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | No
 
 def standing_of(name: str, state: RoundState | None, *, is_labelling: bool) -> Standing:
     answer = state.answers.get(name) if state else None
-    if answer and answer.is_final:
+    if answer and answer.is_final and not (state and name in state.expected):
         return Standing.DONE
+    if state and state.conditions.demand and name not in state.expected:
+        return Standing.IDLE
+    answer = None if answer and answer.is_final else answer
     if state is None or name not in state.members or state.phase == Phase.OPENING:
         return Standing.IDLE
     if (

@@ -4,7 +4,7 @@ It is read from the study's folder, so it works with the server down too, and it
 holds no annotator's own scores.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from flead_common.averaging.optimizer import MODEL
@@ -50,8 +50,8 @@ class AnnotatorStatus:
     assigned: int | None
     """The items in their share, in a study with texts."""
     labelled: int | None
-    in_model: bool
-    """Whether the model that 'flead export' would write rests on their labels."""
+    in_model: int
+    """How many of their answers the model that 'flead export' would write rests on. In rounds, True or False."""
 
     @property
     def is_awaited(self) -> bool:
@@ -160,7 +160,12 @@ def _curve(record: Record | None) -> list[ScoredRound]:
 
 
 def _annotators(
-    folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None, live: Live, in_model: Set[str]
+    folder: StudyFolder,
+    settings: Settings,
+    roster: Roster,
+    state: RoundState | None,
+    live: Live,
+    in_model: Mapping[str, int],
 ) -> Iterator[AnnotatorStatus]:
     connected, shares, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
     for name, entry in roster.invited().items():
@@ -175,12 +180,12 @@ def _annotators(
             last_heard=live.last_heard.get(name) or connected.get(name),
             assigned=share.assigned if share else None,
             labelled=share.labelled if share else None,
-            in_model=name in in_model,
+            in_model=in_model.get(name, 0 if settings.one_visit else False),
         )
 
 
 def _open_round(state: RoundState | None, holders: list[HolderStatus]) -> OpenRoundStatus | None:
-    if state is None or state.is_final:
+    if state is None or state.is_final or state.is_idle or not state.round.opened_at:
         return None
     resenders = sorted(state.expected.intersection(state.round.resenders))
     facts = len(state.counted), sum_step(state, holders), state.is_closed, resenders
@@ -195,13 +200,15 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     saved = read_saved(folder, settings, revoked)
     record, export = saved.record, saved.export
     completed = record.round if record else 0
-    is_over = completed >= settings.rounds
-    server = live or Live(State.FINISHED if is_over else State.STOPPED)
-    # A running server takes a moment to notice that a finished study has been given more rounds.
-    state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
-    online = frozenset(server.online)
+    online = frozenset(live.online if live else ())
+    is_over = completed >= settings.rounds and not settings.one_visit
     opened = stored_round(folder, settings, roster, record, online) if record and (live or not is_over) else None
-    in_model = record.contributors(export.rounds[-1]) if record and export else frozenset()
+    is_over = is_over or (opened is not None and opened.is_idle)
+    server = live or Live(State.FINISHED if is_over else State.STOPPED)
+    # A running server takes a moment to notice that a finished study has been given more to do.
+    state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
+    contributors = record.contributors(export.rounds[-1]) if record and export else frozenset()
+    in_model: Mapping[str, int] = (record and record.answers) or dict.fromkeys(contributors, True)
     annotators = list(_annotators(folder, settings, roster, opened, server, in_model))
     holders = key_holders(folder, settings, roster, opened, online)
     is_repeat = completed + 1 in ledger.sampling.repeats
@@ -214,7 +221,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         state=state,
         server_running=live is not None,
         round=completed,
-        rounds=max(settings.rounds, completed),
+        rounds=completed + (not is_over) if settings.one_visit else max(settings.rounds, completed),
         min_annotators=settings.needed_to_open,
         quorum=opened.quorum if opened else settings.quorum_of(len(annotators)),
         paused=folder.pause_mark.exists(),

@@ -1,19 +1,19 @@
 """How the answers that the network brings become one sum: in clear, or masked and opened by the key holders."""
 
-from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
-from flwr.app import Message, MessageType
+from flwr.app import Message, MessageType, RecordDict
 
 from flead_common.averaging.mean import mean_block, share_of
-from flead_common.protocol.messages import Answer, Instruction, Summing
-from flead_common.protocol.screening import MOST_ITEMS, screen_answer
+from flead_common.protocol.messages import Answer, Instruction, ItemSum, Summing
+from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
 from flead_common.protocol.words import Outcome, opening_group
 from flead_common.scoring.noised import estimate_sums
-from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Slot, from_words, upload_id
+from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, upload_id
 from flead_common.secure.messages import (
     ListEntry,
     Masked,
@@ -23,16 +23,17 @@ from flead_common.secure.messages import (
     lists_content,
     read_openings,
     read_upload,
+    removal_content,
     slots_of,
 )
 from flead_common.secure.summands import mean_of
 from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_common.weights import Source
-from flead_server.coordination.state import RoundState
+from flead_server.coordination.state import Coverage, RoundState
 from flead_server.coordination.transitions import Answered, Opened
 from flead_server.events import Events
-from flead_server.rounds.coordinator import Collected, ImpossibleSum
+from flead_server.rounds.coordinator import Collected, ImpossibleSum, RoundPlan
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.history import CurvePoint
 from flead_server.transport.mailbox import Request
@@ -53,16 +54,42 @@ class OpenVotes(Protocol):
     def receive(self, total: Reals, members: Sized) -> None: ...
 
 
-class PlainAggregation:
-    """One attempt at a round under `privacy: plain`. The server has each update, and adds them up itself."""
+def collected_in_clear(item_sums: Mapping[str, ItemSum]) -> Collected:
+    total = np.sum([np.frombuffer(each.words[:], "<i8") for each in item_sums.values()], axis=0)
+    return Collected(tuple(sorted(item_sums)), None, None, total, item_sums)
 
-    def __init__(self, asked: Instruction, settings: Settings) -> None:
-        self.asked, self._settings = asked, settings
+
+def _coverage(answer: Answer) -> Coverage | None:
+    return Coverage(answer.item_sum.covered, answer.item_sum.labelled) if answer.item_sum else None
+
+
+class _Aggregation:
+    """One attempt at a round."""
+
+    def __init__(self, plan: RoundPlan, asked: Instruction, screen: Callable[[Message], Outcome], room: int) -> None:
+        self._plan, self.asked = plan, asked
+        self._shared = Request(asked.group, asked.kind, asked.content, screen, room)
+
+    def instruction(self, name: str, state: RoundState) -> Request:
+        if not self.asked.visit:
+            return self._shared
+
+        def content() -> RecordDict:
+            return replace(
+                self._plan.instruction_for(name, state.conditions.demand), secure=self.asked.secure
+            ).content()
+
+        return replace(self._shared, content=content)
+
+
+class PlainAggregation(_Aggregation):
+    """Under `privacy: plain` the server has each update, and adds them up itself."""
+
+    def __init__(self, plan: RoundPlan, settings: Settings) -> None:
+        asked, self._settings = plan.asked, settings
+        room = WORD.itemsize * asked.layout(settings).length if asked.visit else asked.weights.size
+        super().__init__(plan, asked, self._screen, room)
         self._answers: dict[str, Answer] = {}
-
-    @cached_property
-    def instruction(self) -> Request:
-        return Request(self.asked.group, self.asked.kind, self.asked.content(), self._screen)
 
     def _screen(self, reply: Message) -> Outcome:
         return screen_answer(Answer.read(reply), self.asked, self._settings.max_update_norm, self._settings)
@@ -77,25 +104,25 @@ class PlainAggregation:
     def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
         """Keep a reply that has passed its screening."""
         self._answers[name] = Answer.read(reply)
-        return Answered(name, outcome)
+        return Answered(name, outcome, coverage=_coverage(self._answers[name]))
 
     def collected(self, state: RoundState) -> Collected:
         answers = {name: self._answers[name] for name in sorted(state.counted)}
+        if self.asked.visit:
+            return collected_in_clear({name: answer.item_sum for name, answer in answers.items() if answer.item_sum})
         updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
         shares = {name: share_of(answers[name].examples, self._settings.weighting) for name in updates}
         point = CurvePoint.of(state.completed, {name: answer.sums for name, answer in answers.items()})
         return Collected(tuple(updates), partial(mean_block, updates, shares), point)
 
 
-def secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes | None, has_summed: bool) -> Instruction:
-    """`has_summed` says whether key holders have been sent a list of any round before."""
+def _secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes | None) -> Instruction:
     settings, holders, run = state.policy.settings, state.round.holders, state.round.run
     ballot, length = (votes.ballot() if votes else None) or (None, 0)
     summing = Summing(
         tuple(each.name for each in holders),
         tuple(each.key for each in holders),
         run,
-        run > 0 or (asked.is_closed_form and has_summed),
         settings.weighting,
         settings.max_update_norm,
         ballot,
@@ -105,25 +132,18 @@ def secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes |
     return replace(asked, secure=summing)
 
 
-@dataclass
-class SecureAggregation:
-    """One attempt at a round under `privacy: secure`. Uploads and openings stay on disk, and are read in blocks."""
+class SecureAggregation(_Aggregation):
+    """Under `privacy: secure`. Uploads and openings stay on disk, and are read in blocks."""
 
-    asked: Instruction
-    settings: Settings
-    votes: OpenVotes | None
-    events: Events
-
-    def __post_init__(self) -> None:
-        self._slots: Mapping[Purpose, Slot] = slots_of(self.asked, self.settings)
+    def __init__(self, plan: RoundPlan, state: RoundState, votes: OpenVotes | None, events: Events) -> None:
+        self.settings, self.votes, self.events = state.policy.settings, votes, events
+        asked = _secure_instruction(plan.asked, state, votes)
+        self._slots = slots_of(asked, self.settings)
         self._size = WORD.itemsize * sum(slot.length for slot in self._slots.values())
+        super().__init__(plan, asked, self._screen_upload, self._size)
         self._uploads: dict[str, Mapping[Purpose, Masked]] = {}
+        self._item_sums: dict[str, ItemSum] = {}
         self._openings: dict[str, Mapping[Purpose, Opening]] = {}
-        self._lists: dict[str, Request] = {}
-
-    @cached_property
-    def instruction(self) -> Request:
-        return Request(self.asked.group, self.asked.kind, self.asked.content(), self._screen_upload, self._size)
 
     @property
     def has_uploads(self) -> bool:
@@ -135,8 +155,10 @@ class SecureAggregation:
     def _screen_upload(self, reply: Message) -> Outcome:
         """Only its form can be judged. Its sender has screened the values."""
         assert self.asked.secure
-        if not (outcome := Answer.read(reply).outcome).is_final:
-            return outcome
+        if not (answer := Answer.read(reply)).outcome.is_final:
+            return answer.outcome
+        if self.asked.visit and not (answer.item_sum and are_counts_possible(answer.item_sum, self.settings)):
+            return Outcome.IMPOSSIBLE_COUNT
         parts, seeds = read_upload(reply), [SEALED_SIZE] * len(self.asked.secure.keys)
         if not all(self._fits(key, part.words) and list(map(len, part.sealed)) == seeds for key, part in parts.items()):
             return Outcome.MALFORMED
@@ -149,19 +171,33 @@ class SecureAggregation:
         return Outcome.OPENED if all(fit) else Outcome.MALFORMED
 
     def lists(self, state: RoundState) -> Mapping[str, Request]:
-        """The request to each holder, once the list is fixed."""
-        if state.round.listed and not self._lists:
-            group, room = opening_group(self.asked.group), self._size + _INDEX_ROOM * len(state.round.members)
-            for place, holder in enumerate(state.round.holders):
-                lists = {Purpose(part): self._list(Purpose(part), ids, place) for part, ids in state.lists.items()}
-                self._lists[holder.name] = Request(
-                    group, MessageType.QUERY, lists_content(lists), self._screen_openings, room
-                )
-        return self._lists
+        """The request to each holder who is asked to open something: the round's lists, or a leaver's upload."""
+        if not state.round.listed:
+            if not (removal := self._plan.removal):
+                return {}
+            request = self._request(opening_group(removal[0], 0), partial(removal_content, removal[1]), 1)
+            return dict.fromkeys(state.removing, request)
+        group, count = opening_group(self.asked.group, state.round.run), len(state.round.members)
+        return {
+            holder.name: self._request(group, partial(self._lists_for, place, state), count)
+            for place, holder in enumerate(state.round.holders)
+        }
 
-    def _list(self, purpose: Purpose, ids: Mapping[str, str], holder: int) -> SumList:
-        entries = {name: ListEntry(ids[name], self._uploads[name][purpose].sealed[holder].hex()) for name in ids}
-        return SumList(self._slots[purpose], entries)
+    def _request(self, group: str, content: Callable[[], RecordDict], senders: int) -> Request:
+        return Request(group, MessageType.QUERY, content, self._screen_openings, self._size + _INDEX_ROOM * senders)
+
+    def _lists_for(self, holder: int, state: RoundState) -> RecordDict:
+        def entry(purpose: Purpose, name: str, upload: str) -> ListEntry:
+            demand = state.conditions.demand if purpose == Purpose.UPDATE else None
+            number = demand.next_upload(name).upload if demand else 0
+            return ListEntry(upload, self._uploads[name][purpose].sealed[holder].hex(), number)
+
+        return lists_content(
+            {
+                purpose: SumList(self._slots[purpose], {name: entry(purpose, name, each) for name, each in ids.items()})
+                for purpose, ids in ((Purpose(part), ids) for part, ids in state.lists.items())
+            }
+        )
 
     def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
         """Keep a reply that has passed its screening."""
@@ -169,7 +205,10 @@ class SecureAggregation:
             openings = self._openings[name] = read_openings(reply)
             return Opened(name, {purpose: each.uploads for purpose, each in openings.items()})
         parts = self._uploads[name] = read_upload(reply)
-        return Answered(name, outcome, {purpose: upload_id(part.sealed) for purpose, part in parts.items()})
+        if (answer := Answer.read(reply)).item_sum and self.asked.visit:
+            self._item_sums[name] = replace(answer.item_sum, words=parts[Purpose.UPDATE].words)
+        ids = {str(purpose): upload_id(part.sealed) for purpose, part in parts.items()}
+        return Answered(name, outcome, ids, _coverage(answer))
 
     def _total(self, purpose: Purpose, senders: tuple[str, ...]) -> "_Total":
         uploads = [self._uploads[name][purpose].words for name in senders]
@@ -188,12 +227,16 @@ class SecureAggregation:
         if self.asked.is_final:
             return Collected((), None, self._scores(state))
         total = self._total(Purpose.UPDATE, members)
+        if self.asked.visit:
+            return Collected(
+                members, None, None, total.words().view("<i8"), {name: self._item_sums[name] for name in members}
+            )
         (shares,), most = total.values(0, 1), len(members) * share_of(MOST_ITEMS, self.settings.weighting)
         if not (shares.is_integer() and len(members) <= shares <= most):
             raise ImpossibleSum
         # A withdrawal goes by a round's members, and would miss the scores of anyone else.
         point = self._scores(state) if set(state.opened(Purpose.SCORES)) <= set(members) else None
-        return Collected(members, mean_of(total.values, self.asked.origin), point)
+        return Collected(members, mean_of(total.values, self.asked.weights), point)
 
     def _scores(self, state: RoundState) -> CurvePoint | None:
         """A study goes on without them, if it must."""
@@ -220,14 +263,18 @@ class _Total:
         self._uploads, self._masks, self._length = uploads, masks, length
         self._start, self._block = 0, np.zeros(0)
 
+    def words(self, start: int = 0, stop: int | None = None) -> Words:
+        words = np.zeros((self._length if stop is None else stop) - start, WORD)
+        part = slice(WORD.itemsize * start, WORD.itemsize * start + words.nbytes)
+        for operation, sources in ((np.add, self._uploads), (np.subtract, self._masks)):
+            for source in sources:
+                operation(words, np.frombuffer(source[part], WORD), out=words)
+        return words
+
     def values(self, start: int = 0, stop: int | None = None) -> Reals:
         """It reads a whole block ahead, since a model has many small tensors and each read opens every upload."""
         stop = self._length if stop is None else stop
         if not self._start <= start <= stop <= self._start + len(self._block):
-            words = np.zeros(min(max(stop - start, _READ_AHEAD), self._length - start), WORD)
-            part = slice(WORD.itemsize * start, WORD.itemsize * start + words.nbytes)
-            for operation, sources in ((np.add, self._uploads), (np.subtract, self._masks)):
-                for source in sources:
-                    operation(words, np.frombuffer(source[part], WORD), out=words)
-            self._start, self._block = start, from_words(words)
+            end = min(max(stop, start + _READ_AHEAD), self._length)
+            self._start, self._block = start, from_words(self.words(start, end))
         return self._block[start - self._start : stop - self._start]

@@ -1,11 +1,12 @@
 """What each client is told and asked, from a snapshot of the round."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.words import Outcome, Place, message_id, opening_group
+from flead_common.seeds import digest
 from flead_server.coordination.state import Phase, RoundState
 from flead_server.transport.mailbox import Request
 
@@ -17,47 +18,64 @@ class RoundBoard:
     contributors: frozenset[str] = frozenset()
     state: RoundState | None = None
     """None before the first round, and after the last."""
-    instruction: Request | None = None
+    instruction: Callable[[str, RoundState], Request] | None = None
     lists: Mapping[str, Request] = field(default_factory=dict)
     """By key holder."""
 
     @cached_property
     def outline(self) -> object:
         """While this stays the same, only those who have answered and the key holders have news."""
-        state = self.state
-        return self.common, state and (state.phase, state.group, state.round.members, state.conditions.invited)
+        if (state := self.state) is None:
+            return self.common
+        demand = state.conditions.demand
+        asks = demand and (demand.wanted, demand.is_ready, demand.removing)
+        return self.common, state.phase, state.group, state.round.members, state.conditions.invited, asks
+
+    def _opening(self, name: str) -> Request | None:
+        return self.lists.get(name) if self.state and name not in self.state.openings else None
 
     def _asked(self, name: str, node: int) -> Request | None:
-        if (state := self.state) is None:
+        if (state := self.state) is None or self.instruction is None or state.phase == Phase.COMPLETE:
             return None
-        if state.phase == Phase.OPENING:
-            return self.lists[name] if name in state.unopened else None
-        is_member = name in state.members and state.conditions.invited[name] == node
-        return self.instruction if state.is_asking and is_member and name not in state.counted else None
+        is_asked = state.asks(name) and state.conditions.invited[name] == node
+        return self._opening(name) or (self.instruction(name, state) if is_asked else None)
 
     def request(self, name: str, node: int, key: str) -> Request | Outcome:
         if (asked := self._asked(name, node)) and key == message_id(asked.group, node):
             return asked
         if state := self.state:
-            answered = {state.group: state.counted, opening_group(state.group): state.openings.keys()}
+            answered = {state.group: state.counted, opening_group(state.group, state.round.run): state.openings.keys()}
             if any(name in names and key == message_id(group, node) for group, names in answered.items()):
                 return Outcome.DUPLICATE
         return Outcome.LATE
 
     def notice(self, name: str, node: int) -> Notice:
         notice, state = replace(self.common, in_model=name in self.contributors), self.state
-        if state is None or state.phase == Phase.PENDING:
+        asked = self._asked(name, node)
+        if state is None or (state.phase == Phase.PENDING and not asked):
             return notice
-        if asked := self._asked(name, node):
-            place = Place.OPENING if state.phase == Phase.OPENING else Place.ASKED
+        if asked:
+            place = Place.OPENING if self._opening(name) else Place.ASKED
         elif name in state.counted:
             place = Place.DONE
+        elif state.phase == Phase.COLLECTING and name in state.members and not state.is_asking:
+            place = Place.READING if state.is_reading else Place.EARLY
         else:
-            is_early = state.phase == Phase.COLLECTING and name in state.members
-            place = Place.EARLY if is_early else Place.LEFT_OUT
-        must_open = name in state.unopened and state.phase != Phase.COMPLETE
+            place = Place.LEFT_OUT
+        must_open = name in state.unopened and state.phase != Phase.COMPLETE and not state.lacks_senders
+        stay = must_open and _is_near(state)
+        if demand := state.conditions.demand:
+            # The work is done again when the items or the answers have changed.
+            wanted = demand.wanted.get(name)
+            recipe = digest(wanted, demand.next_upload(name).upload)[:16]
+            notice = replace(notice, recipe=recipe, is_labelling=bool(wanted and not wanted.labelled))
+            # An upload is taken as soon as the texts are read, or the sum before it is opened.
+            is_next = (
+                place == Place.LEFT_OUT and state.phase == Phase.OPENING and state.unopened <= state.conditions.online
+            )
+            stay = stay or place == Place.READING or (is_next and name in state.members)
         key = message_id(asked.group, node) if asked else ""
-        return replace(notice, asked=key, place=place, must_open=must_open, stay=must_open and _is_near(state))
+        return replace(notice, asked=key, place=place, must_open=must_open, stay=stay)
 
 
 def _is_near(state: RoundState) -> bool:

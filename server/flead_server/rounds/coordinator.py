@@ -1,24 +1,31 @@
 """The round coordinator: one loop that feeds a transport's events to a round's snapshot, until it is complete."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Protocol
 
 from flead_common.averaging.mean import Block
-from flead_common.protocol.messages import Instruction
+from flead_common.one_visit.sums import Integers
+from flead_common.protocol.messages import Instruction, ItemSum
 from flead_common.protocol.words import State
+from flead_common.secure.messages import RemovalRequest
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import some_of
 from flead_common.weights import BlockRange
-from flead_server.coordination.state import Phase, RoundState
+from flead_server.coordination.state import Demand, Phase, RoundState
 from flead_server.coordination.transitions import RoundEvent, apply, restart, settle
 from flead_server.events import Events, Kind
 from flead_server.stage import Stage
 from flead_server.storage.history import CurvePoint, Record
 
 _QUIET_BEFORE_TELLING = 5.0
+_REFUSED = (
+    "The key holders cannot open these uploads: they opened other ones before the study's folder was restored, or a "
+    "client is at fault. Ask everyone who had sent to connect again. If that does not help, have a key holder start "
+    "once with --take-over: everyone then sends again, which adds to their epsilon."
+)
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,37 @@ class Collected:
 
     members: tuple[str, ...]
     mean: Callable[[BlockRange], Block] | None
-    """The last exchange needs none."""
+    """Only a round of training has one."""
     point: CurvePoint | None
     """The scores of the model that the round started from."""
+    total: Integers | None = None
+    """Under one visit, the sum of the uploads, with the key holders' noise."""
+    item_sums: Mapping[str, ItemSum] = field(default_factory=dict)
+    """Likewise, each member's upload. Under `secure` its words are masked."""
+
+
+class RoundPlan:
+    """What an algorithm asks of one round. These defaults are those of a round of training."""
+
+    def __init__(self, asked: Instruction, record: Record) -> None:
+        """`record` is that of the checkpoint that the round starts from."""
+        self.asked, self.record = asked, record
+        self.removal: tuple[str, RemovalRequest] | None = None
+        """A request to key holders that is no part of the round's sum, with its group."""
+
+    def demand(self, state: RoundState) -> Demand | None:
+        return None
+
+    def instruction_for(self, name: str, demand: Demand | None) -> Instruction:
+        """It may be called on any thread."""
+        return self.asked
+
+    def take_removal(self, holder: str, mask: bytes | None) -> None:
+        """A key holder's answer to `removal`."""
+
+    def is_over(self, state: RoundState) -> bool:
+        """Whether to leave the round as it is, with no sum."""
+        return False
 
 
 class ImpossibleSum(Exception):
@@ -39,8 +74,8 @@ class ImpossibleSum(Exception):
 class Transport(Protocol):
     """Carries a round's messages and keeps its answers: over the network, through Flower's runtime, or in a process."""
 
-    def begin(self, asked: Instruction, record: Record) -> RoundState:
-        """The round as it was left, or a new one. `record` is that of the checkpoint that it starts from."""
+    def begin(self, plan: RoundPlan) -> RoundState:
+        """The round as it was left, or a new one."""
 
     def publish(self, state: RoundState) -> None:
         """Store a snapshot, and ask whomever it asks."""
@@ -51,8 +86,14 @@ class Transport(Protocol):
     def collected(self, state: RoundState) -> Collected:
         """The sum of a complete round. Raises `ImpossibleSum`."""
 
-    def end(self, record: Record) -> None:
-        """What was collected is in this checkpoint, and may go."""
+    def clear(self) -> None:
+        """What was collected is stored, and may go."""
+
+    def finish(self, record: Record) -> None:
+        """Tell everyone that the rounds are over."""
+
+    def wait_until(self, is_over: Callable[[], bool]) -> None:
+        """After the last round, go on taking note of who connects."""
 
 
 @dataclass
@@ -63,14 +104,16 @@ class RoundCoordinator:
     _quiet: tuple[object, float] = field(default=(None, 0.0), init=False)
     """How the round last stood, and when the operator is to be told whom it waits for."""
 
-    def run(self, asked: Instruction, record: Record) -> tuple[Collected, float]:
-        """The round's sum, and when it opened. It waits for as long as that takes."""
-        state = before = self.transport.begin(asked, record)
+    def run(self, plan: RoundPlan) -> tuple[RoundState, Collected | None]:
+        """The last snapshot, and the round's sum unless the plan ended it. It waits for as long as that takes."""
+        state = before = self.transport.begin(plan)
         while True:
             state = settle(state)
             self.transport.publish(state)
             self._report(before, before := state)
             if state.phase != Phase.COMPLETE:
+                if plan.is_over(state):
+                    return state, None
                 state = reduce(apply, self.transport.receive(state), state)
                 continue
             try:
@@ -79,13 +122,15 @@ class RoundCoordinator:
                 state = restart(state, "its sum is impossible, so a client is at fault")
                 continue
             self._report_absences(state, collected.members)
-            return collected, state.round.opened_at
+            return state, collected
 
-    def end(self, record: Record) -> None:
-        self.transport.end(record)
-        if record.finished:
-            text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
-            self.stage.enter(State.FINISHED, record.round, text)
+    def clear(self) -> None:
+        self.transport.clear()
+
+    def finish(self, record: Record) -> None:
+        self.transport.finish(record)
+        text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
+        self.stage.enter(State.FINISHED, record.round, text)
 
     def _report(self, before: RoundState, state: RoundState) -> None:
         if state.is_final:
@@ -96,7 +141,7 @@ class RoundCoordinator:
         standing = (state.group, state.phase, len(state.expected), len(state.counted), state.awaited_holders)
         if standing != self._quiet[0]:
             self._quiet = standing, time.monotonic() + _QUIET_BEFORE_TELLING
-        elif state.state == State.TRAINING and time.monotonic() > self._quiet[1]:
+        elif state.state == State.TRAINING and not state.is_reading and time.monotonic() > self._quiet[1]:
             self._quiet = standing, float("inf")
             self._report_waiting(state)
 
@@ -105,6 +150,7 @@ class RoundCoordinator:
         if added := members[len(before.round.members) :]:
             text = f"Round {number} of {state.policy.settings.rounds} is open for {some_of(members)}."
             text = f"Round {number} now includes {some_of(added)}." if before.round.opened_at else text
+            text = "" if state.conditions.demand else text
             joined = {"joined": added} if before.round.opened_at and state.policy.takes_newcomers else {}
             self.events.emit(Kind.ROUND_OPENED, text, round=number, members=members, **joined)
         if state.group != before.group and before.counted:
@@ -112,7 +158,9 @@ class RoundCoordinator:
                 f"Round {number} starts again, because {state.setback}. Ask "
                 f"{some_of(sorted(state.members.intersection(state.round.resenders)))} to connect and send once more."
             )
-        if holders and state.round.holders != before.round.holders:
+        if state.refused and not before.refused:
+            self.events.warn(_REFUSED)
+        if holders and state.round.holders != before.round.holders and not state.is_idle:
             text = f"The sum of round {number} is to be opened by {' and '.join(holders)}."
             self.events.emit(Kind.HOLDERS_CHOSEN, text, round=number, holders=holders)
 
@@ -139,7 +187,8 @@ class RoundCoordinator:
                 f"Round {state.number} has no update from {some_of(dropped)}: the key holders could not read it, or "
                 "had opened this round without it before the study's folder was restored."
             )
-        if caution := state.policy.caution(state.number, len(members), len(state.members)):
+        asked = len(state.expected.union(members) if state.conditions.demand else state.members)
+        if caution := state.policy.caution(state.number, len(members), asked):
             self.events.warn(caution)
 
 
@@ -151,6 +200,8 @@ def _why_in(state: RoundState) -> str:
             return f"{coming} once {settings.needed_to_open} annotators are invited. {remedy}."
         case State.BETWEEN_ROUNDS:
             return f"{coming} in {spell_duration(state.not_before - state.conditions.now)}."
+        case State.FINISHED:
+            return "The study is finished. Next: 'flead export'. Late uploads are taken while the server runs."
         case State.SCORING:
             wait = spell_duration(settings.final_wait)
             return f"Scoring the final model. Annotators who are offline have {wait} to connect."

@@ -7,12 +7,13 @@ Only until the quorum is reached are updates held, since a reserve's name may co
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 
 from flead_common.averaging.mean import Block, share_of
 from flead_common.errors import UserError
-from flead_common.protocol.messages import Answer, Instruction
+from flead_common.protocol.messages import Answer, Instruction, ItemSum
 from flead_common.protocol.screening import screen_answer
 from flead_common.scoring.sums import Sums
 from flead_common.study.settings import Settings
@@ -20,8 +21,9 @@ from flead_common.tables.phrases import some_of
 from flead_common.weights import BlockRange, Weights, spans
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, RoundState
-from flead_server.coordination.transitions import Answered
-from flead_server.rounds.coordinator import Collected
+from flead_server.coordination.transitions import Answered, RoundEvent, apply
+from flead_server.rounds.aggregation import collected_in_clear
+from flead_server.rounds.coordinator import Collected, RoundPlan
 from flead_server.storage.history import CurvePoint, Record
 from flead_server.storage.spool import OpenRound
 
@@ -33,6 +35,7 @@ Ask = Callable[[Instruction, Sequence[str]], Iterable[Answer]]
 class _Total:
     sums: dict[str, Sums] = field(default_factory=dict)
     held: dict[str, tuple[Weights, int]] = field(default_factory=dict)
+    item_sums: dict[str, ItemSum] = field(default_factory=dict)
     _values: dict[BlockRange, Block] = field(default_factory=dict)
     _shares: int = 0
 
@@ -55,16 +58,18 @@ class DirectTransport:
         at_once = replace(settings, privacy="plain", open_sample=0, deadline=None, round_interval=None)
         self._policy = RoundPolicy(replace(at_once, min_annotators=1, quorum=settings.quorum_of(len(names))))
 
-    def begin(self, asked: Instruction, record: Record) -> RoundState:
-        self._asked, self._total = asked, _Total()
-        conditions = Conditions(time.time(), self._invited)
-        return RoundState(self._policy, asked.round, OpenRound(asked.group), conditions, asked.is_final)
+    def begin(self, plan: RoundPlan) -> RoundState:
+        self._plan, self._total = plan, _Total()
+        asked, conditions = plan.asked, Conditions(time.time(), self._invited)
+        state = RoundState(self._policy, asked.round, OpenRound(asked.group), conditions, asked.is_final)
+        return replace(state, conditions=replace(conditions, demand=plan.demand(state)))
 
     def publish(self, state: RoundState) -> None:
         """Nothing is stored, and `receive` does the asking."""
 
-    def receive(self, state: RoundState) -> Iterator[Answered]:
+    def receive(self, state: RoundState) -> Iterator[RoundEvent]:
         settings, total, names = self._policy.settings, self._total, sorted(state.members - state.answers.keys())
+        quorum = state.quorum
         if not names:
             dropped = [f"{name}: {each.meaning}" for name, each in sorted(state.answers.items()) if not each.is_final]
             raise UserError(
@@ -72,18 +77,37 @@ class DirectTransport:
                 f"{f' ({some_of(dropped, 4)})' if dropped else ''}. Add annotators or labels, or lower min_annotators "
                 "or min_labels."
             )
-        for name, answer in zip(names, self._ask(self._asked, names), strict=True):
-            if (outcome := screen_answer(answer, self._asked, settings.max_update_norm, settings)).is_final:
+        for name, answer in self._answers(names, state):
+            if (outcome := screen_answer(answer, self._plan.asked, settings.max_update_norm, settings)).is_final:
                 total.sums[name] = answer.sums
+                if answer.item_sum:
+                    total.item_sums[name] = answer.item_sum
                 if answer.weights is not None:
                     total.held[name] = answer.weights, share_of(answer.examples, settings.weighting)
-                if len(total.sums) >= state.quorum:
+                if len(total.sums) >= quorum:
                     total.add_held()
-            yield Answered(name, outcome)
+            yield (event := Answered(name, outcome))
+            state = apply(state, event) if state.conditions.demand else state
+        yield replace(state.conditions, demand=self._plan.demand(state))
+
+    def _answers(self, names: Sequence[str], state: RoundState) -> Iterator[tuple[str, Answer]]:
+        """Those who get the same instruction are asked together."""
+        instructions = {name: self._plan.instruction_for(name, state.conditions.demand) for name in names}
+        for _, alike in groupby(names, lambda name: instructions[name].visit):
+            together = list(alike)
+            yield from zip(together, self._ask(instructions[together[0]], together), strict=True)
 
     def collected(self, state: RoundState) -> Collected:
         total = self._total
+        if total.item_sums:
+            return collected_in_clear(total.item_sums)
         return Collected(tuple(sorted(total.sums)), total.mean, CurvePoint.of(state.completed, total.sums))
 
-    def end(self, record: Record) -> None:
+    def clear(self) -> None:
         self._total = _Total()
+
+    def finish(self, record: Record) -> None:
+        """Nobody is connected."""
+
+    def wait_until(self, is_over: Callable[[], bool]) -> None:
+        """Nor does anybody connect."""

@@ -1,18 +1,20 @@
-"""The round loop: equations 2 and 3 of the FLEAD paper, with a checkpoint after each round."""
+"""The interface of an algorithm, and federated averaging: equations 2 and 3 of the FLEAD paper, round by round."""
 
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from flead_common.algorithms import algorithm_of
+from flead_common.averaging import server_optimizer
 from flead_common.protocol.messages import Instruction
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_server.events import Events, Kind
-from flead_server.rounds.coordinator import Collected, RoundCoordinator
+from flead_server.rounds.coordinator import Collected, RoundCoordinator, RoundPlan
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints, without_final_score
 from flead_server.storage.disk_full import retry_while_disk_is_full
-from flead_server.storage.history import FEWEST_SCORERS, CurvePoint, Record
+from flead_server.storage.history import CurvePoint, Record
 
 
 def report_closed(record: Record, checkpoint: str, events: Events) -> None:
@@ -24,26 +26,55 @@ def report_closed(record: Record, checkpoint: str, events: Events) -> None:
 
 
 @dataclass
-class Rounds:
+class Algorithm(ABC):
+    """How a study learns: what its rounds ask for, and how their sums become checkpoints."""
+
     settings: Settings
     terms: str
     store: Checkpoints
     coordinator: RoundCoordinator
     events: Events
 
+    @abstractmethod
+    def run(self, current: Checkpoint) -> Checkpoint:
+        """From this checkpoint until the study is finished."""
+
+    def linger(self, is_over: Callable[[], bool]) -> bool:
+        """Serve a finished study until `is_over`. Returns True, and earlier, if it needs to `run` again."""
+        self.coordinator.transport.wait_until(is_over)
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """End any work in the background."""
+
+    def prune(self, record: Record) -> None:
+        self.store.prune(record.rounds_to_keep(self.settings.keep_checkpoints, self.settings.averaged_rounds))
+
+    def report_scores(self, point: CurvePoint | None) -> None:
+        if point:
+            sums = point.sums
+            basis = "by its own estimate" if point.is_estimate else f"on {sums.labels} held-out labels"
+            text = (
+                f"The model of round {point.round} has a cross-entropy of {sums.cross_entropy:.3f} and an accuracy of "
+                f"{sums.accuracy:.0%} {basis}."
+            )
+            facts = {"cross_entropy": sums.cross_entropy, "accuracy": sums.accuracy, "labels": sums.labels}
+            self.events.emit(Kind.SCORED, text, round=point.round, **facts)
+
+
+class FederatedAveraging(Algorithm):
     def run(self, current: Checkpoint) -> Checkpoint:
         self.settings = self.settings.continuing(current.record.training)
         while (record := current.record).round < self.settings.rounds:
             asked = Instruction(record.round + 1, current.hash, self.terms, self.settings, current.weights)
-            collected, opened_at = self.coordinator.run(asked, record)
-            current = retry_while_disk_is_full(partial(self._advance, current, collected, opened_at), self.events)
-            self._report_scores(collected.point)
+            state, collected = self.coordinator.run(RoundPlan(asked, record))
+            assert collected
+            advance = partial(self._advance, current, collected, state.round.opened_at)
+            current = retry_while_disk_is_full(advance, self.events)
+            self.report_scores(collected.point)
             report_closed(current.record, current.hash, self.events)
-            self._report_scores(next((each for each in current.record.curve[-1:] if each.is_estimate), None))
-            self.coordinator.end(current.record)
-            self.store.prune(
-                current.record.rounds_to_keep(self.settings.keep_checkpoints, self.settings.averaged_rounds)
-            )
+            self.coordinator.clear()
+            self.prune(current.record)
         return self._finish(current)
 
     def _advance(self, current: Checkpoint, collected: Collected, opened_at: float) -> Checkpoint:
@@ -63,32 +94,19 @@ class Rounds:
             curve=scored.curve_with(collected.point),
             earlier_sizes=old.sizes,
         )
-        step = algorithm_of(self.settings, record.round).step(current.parts, collected.mean, len(record.members))
-        if step.expected and len(record.members) >= FEWEST_SCORERS:
-            point = CurvePoint(record.round, step.expected, len(record.members), f"sums-{record.round}", True)
-            record = replace(record, curve=record.curve_with(point))
-        return self.store.commit(record, current.weights.layout, step.blocks)
+        blocks = server_optimizer(self.settings).advance(current.parts, collected.mean)
+        return self.store.commit(record, current.weights.layout, blocks)
 
     def _finish(self, last: Checkpoint) -> Checkpoint:
         record = last.record
         if not record.finished:
             asked = Instruction(record.round, last.hash, self.terms, self.settings, last.weights, is_final=True)
-            is_one_visit = self.settings.tuning == "linear" and not self.settings.holdout
-            point = None if is_one_visit else self.coordinator.run(asked, record)[0].point
+            _, collected = self.coordinator.run(RoundPlan(asked, record))
+            point = collected.point if collected else None
             record = replace(record, curve=record.curve_with(point), finished=True)
             last = retry_while_disk_is_full(partial(self.store.amend, record), self.events)
-            self._report_scores(point)
+            self.report_scores(point)
             self.events.emit(Kind.FINISHED, round=record.round)
-        self.coordinator.end(record)
+        self.coordinator.clear()
+        self.coordinator.finish(record)
         return last
-
-    def _report_scores(self, point: CurvePoint | None) -> None:
-        if point:
-            sums = point.sums
-            basis = "by an estimate from the sums" if point.is_estimate else f"on {sums.labels} held-out labels"
-            text = (
-                f"The model of round {point.round} has a cross-entropy of {sums.cross_entropy:.3f} and an accuracy of "
-                f"{sums.accuracy:.0%} {basis}."
-            )
-            facts = {"cross_entropy": sums.cross_entropy, "accuracy": sums.accuracy, "labels": sums.labels}
-            self.events.emit(Kind.SCORED, text, round=point.round, **facts)

@@ -14,8 +14,8 @@ from functools import partial
 
 from flead_common.protocol.envelope import moved
 from flead_common.protocol.frames import Notice
-from flead_common.protocol.messages import Instruction
 from flead_common.protocol.words import Outcome, State, message_id
+from flead_common.secure.messages import Purpose, read_openings
 from flead_common.seeds import digest
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState
@@ -24,9 +24,9 @@ from flead_server.events import Events, Kind
 from flead_server.membership.administration import set_paused
 from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster, RosterEntry
-from flead_server.rounds.aggregation import OpenVotes, PlainAggregation, SecureAggregation, secure_instruction
+from flead_server.rounds.aggregation import OpenVotes, PlainAggregation, SecureAggregation
 from flead_server.rounds.board import RoundBoard
-from flead_server.rounds.coordinator import Collected
+from flead_server.rounds.coordinator import Collected, RoundPlan
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
@@ -60,7 +60,13 @@ class NetworkTransport:
     def __init__(self, folder: StudyFolder, policy: RoundPolicy, events: Events, around: Surroundings) -> None:
         self._folder, self._policy, self._events, self._around = folder, policy, events, around
         self._settings, self._spool, self._roster = policy.settings, Spool(folder.spool), Roster(folder.roster)
-        self._notice = Notice(State.STARTING, 0, policy.settings.rounds, recipe=digest(policy.settings.resolved())[:16])
+        self._notice = Notice(
+            State.STARTING,
+            0,
+            policy.settings.rounds,
+            recipe=digest(policy.settings.resolved())[:16],
+            one_visit=policy.settings.one_visit,
+        )
         self._board = RoundBoard(self._notice)
         self.mailbox = Mailbox(self._board, folder.spool)
         self.keys = self._stored_keys = KeyRing.read(folder)
@@ -71,12 +77,12 @@ class NetworkTransport:
         """Senders hear these only once the board takes account of their events."""
         self._everyone: Mapping[str, RosterEntry] | None = None
 
-    def begin(self, asked: Instruction, record: Record) -> RoundState:
-        self._asked, self._contributors = asked, record.contributors()
+    def begin(self, plan: RoundPlan) -> RoundState:
+        self._plan, asked, record = plan, plan.asked, plan.record
+        self._contributors = record.contributors()
         self._saved = saved = self._spool.open_round(asked.group)
-        opened = saved or OpenRound(
-            asked.group, run=0 if asked.is_final else read_runs(self._folder).get(asked.round, 0)
-        )
+        run = 0 if asked.is_final or asked.visit else read_runs(self._folder).get(asked.round, 0)
+        opened = saved or OpenRound(asked.group, run=run)
         if saved and asked.is_final:
             # Clients need a moment to notice that the server is back.
             opened = replace(saved, opened_at=self._around.clock())
@@ -86,17 +92,19 @@ class NetworkTransport:
         conditions = Conditions(self._around.clock(), self._invited)
         state = RoundState(self._policy, asked.round, opened, conditions, asked.is_final, phase, not_before)
         self._begin_attempt(state)
-        state = self._with_spooled(state, lambda name: self._attempt.instruction, {**self._invited, **opened.listed})
+        asked_of = partial(self._attempt.instruction, state=state)
+        state = self._with_spooled(state, asked_of, {**self._invited, **opened.listed})
         if opened.listed and state.uploads.keys() >= opened.listed.keys():
             holders = {each.name: each.node for each in opened.holders}
             state = self._with_spooled(state, self._attempt.lists(state).__getitem__, holders)
         return apply(state, self._conditions(state))
 
     def _begin_attempt(self, state: RoundState) -> None:
-        self._attempt: PlainAggregation | SecureAggregation = PlainAggregation(self._asked, self._settings)
-        if state.is_secure:
-            asked = secure_instruction(self._asked, state, self._around.votes, bool(read_runs(self._folder)))
-            self._attempt = SecureAggregation(asked, self._settings, self._around.votes, self._events)
+        self._attempt = (
+            SecureAggregation(self._plan, state, self._around.votes, self._events)
+            if state.is_secure
+            else PlainAggregation(self._plan, self._settings)
+        )
 
     def _with_spooled(self, state: RoundState, asked: Callable[[str], Request], nodes: Mapping[str, int]) -> RoundState:
         """With the answers that came before the server last stopped."""
@@ -107,7 +115,7 @@ class NetworkTransport:
                 verdict, reply = asked(name).judge(node, path, check=True) if outcome.is_final else (outcome, None)
                 if verdict != outcome:
                     path.unlink()
-                elif reply or asked(name) is self._attempt.instruction:
+                elif reply or asked(name).group == state.group:
                     state = apply(state, self._attempt.take(name, outcome, reply) if reply else Answered(name, outcome))
         return state
 
@@ -124,6 +132,7 @@ class NetworkTransport:
             self._notice,
             state=state.state,
             round=state.completed,
+            rounds=state.completed + (not state.is_idle) if state.conditions.demand else self._settings.rounds,
             due=float(due or 0),
             is_last_call=state.phase != Phase.PENDING and self._policy.is_last_call(due, state.conditions.now),
             holders="\n".join(each.name for each in state.round.holders or state.conditions.holders),
@@ -132,7 +141,7 @@ class NetworkTransport:
         self._show(RoundBoard(notice, self._contributors, state, self._attempt.instruction, self._attempt.lists(state)))
 
     def _save(self, state: RoundState) -> None:
-        if state.round.listed and not state.is_final:
+        if state.round.listed and not (state.is_final or self._plan.asked.visit):
             note_list(self._folder, state.number, state.round.run)
         self._spool.save_round(state.round)
         if self._saved is None or (self._saved.run, self._saved.holders) != (state.round.run, state.round.holders):
@@ -151,7 +160,10 @@ class NetworkTransport:
             done.set_result(verdict)
 
     def receive(self, state: RoundState) -> Iterator[RoundEvent]:
-        yield from self._take_events()
+        for event in self._take_events():
+            yield event
+            # One visit's demand depends on the answers.
+            state = apply(state, event) if state.conditions.demand else state
         yield self._conditions(state)
 
     def _take_events(self) -> Iterator[RoundEvent]:
@@ -185,12 +197,18 @@ class NetworkTransport:
     def _keep(self, event: Delivery, answered: dict[str, Outcome]) -> Generator[RoundEvent, None, Outcome]:
         """Put an answer in the spool, and return its verdict. `answered` has those that the board does not show yet."""
         name, state = event.name, self._board.state
-        if isinstance(refusal := self._board.request(name, event.node, event.key), Outcome):
-            return refusal
+        if isinstance(request := self._board.request(name, event.node, event.key), Outcome):
+            return request
         assert state
+        if not request.group.startswith(state.group):
+            if event.reply:
+                opening = read_openings(event.reply).get(Purpose.UPDATE)
+                self._plan.take_removal(name, bytes(opening.total[:]) if opening else None)
+            return event.outcome
         if (former := answered.get(name)) and former.is_final:
             return Outcome.DUPLICATE
-        if state.phase == Phase.OPENING and not event.reply:
+        # Neither a failed opening nor an excuse takes the place of an upload.
+        if not event.reply and (state.phase == Phase.OPENING or name in state.counted):
             return event.outcome
         former = former or (state.answers.get(name) if state.phase == Phase.COLLECTING else None)
         path = self._spool.keep(event.key, event.outcome, event.envelope, former)
@@ -208,7 +226,7 @@ class NetworkTransport:
 
     def _conditions(self, state: RoundState) -> Conditions:
         everyone, around = self._read_roster(), self._around
-        return Conditions(
+        conditions = Conditions(
             around.clock(),
             self._invited,
             self._holders(state, everyone) if state.is_secure else (),
@@ -218,6 +236,8 @@ class NetworkTransport:
             bool(state.completed or state.round.labelled_at or around.has_labels()),
             self._spool.closed_at(state.round.group),
         )
+        earlier = replace(conditions, demand=state.conditions.demand)
+        return replace(conditions, demand=self._plan.demand(replace(state, conditions=earlier)))
 
     def _holders(self, state: RoundState, everyone: Mapping[str, RosterEntry]) -> tuple[Holder, ...]:
         # A holder could not come while the server was down, so they get a day after it is back.
@@ -238,15 +258,15 @@ class NetworkTransport:
     def collected(self, state: RoundState) -> Collected:
         return self._attempt.collected(state)
 
-    def end(self, record: Record) -> None:
+    def clear(self) -> None:
         self._spool.clear()
-        if record.finished:
-            contributors = record.contributors()
-            notice = replace(self._notice, state=State.FINISHED, round=record.round, contributors=len(contributors))
-            self._show(RoundBoard(notice, contributors))
+
+    def finish(self, record: Record) -> None:
+        contributors = record.contributors()
+        notice = replace(self._notice, state=State.FINISHED, round=record.round, contributors=len(contributors))
+        self._show(RoundBoard(notice, contributors))
 
     def wait_until(self, is_over: Callable[[], bool]) -> None:
-        """After the last round, go on taking note of who connects."""
         while not is_over():
             list(self._take_events())
             self._show(self._board)

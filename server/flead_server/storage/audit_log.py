@@ -10,7 +10,16 @@ from flead_common.files import append_line
 from flead_server.events import Event, Kind
 
 VERSION = 1
-_UNRECORDED = {Kind.STATE, Kind.WAITING, Kind.SENT, Kind.RECEIVED, Kind.ANSWERED, Kind.SCORED, Kind.WARNING}
+_UNRECORDED = {
+    Kind.STATE,
+    Kind.READING,
+    Kind.WAITING,
+    Kind.SENT,
+    Kind.RECEIVED,
+    Kind.ANSWERED,
+    Kind.SCORED,
+    Kind.WARNING,
+}
 
 
 class AuditLog:

@@ -67,6 +67,10 @@ class StudyFolder:
         return self.path / "holders.json"
 
     @property
+    def sums(self) -> Path:
+        return self.path / "sums"
+
+    @property
     def audit(self) -> Path:
         return self.path / "audit.jsonl"
 

@@ -29,7 +29,7 @@ class CurvePoint:
     scored: str
     """A hash of who scored and how many labels. Points compare fairly only if it is the same."""
     is_estimate: bool = False
-    """Worked out from a closed form's sums, and not counted label by label."""
+    """What a one-visit model expects of itself, and not counted label by label."""
     predates_noise: bool = False
     """A secure sum from before key holders added noise to scores."""
 
@@ -69,6 +69,10 @@ class Record:
     hashes: Mapping[str, str] = field(default_factory=dict)
     earlier_sizes: Mapping[str, int] = field(default_factory=dict)
     """The `sizes` of the record before. The rounds are text, so that the checksum sorts them as they are read back."""
+    answers: Mapping[str, int] = field(default_factory=dict)
+    """Under one visit, how many of each annotator's answers the model rests on."""
+    sums: str = ""
+    """Under one visit, the fingerprint of the opened sums that it was fitted to."""
 
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> "Record":
@@ -92,7 +96,7 @@ class Record:
 
     def best_round(self, stored: Collection[int]) -> BestRound:
         if self.frozen["tuning"] == "linear":
-            return BestRound(self.round, "the last, whose sums hold the latest labels")
+            return BestRound(self.round, "the last, which is fitted to all the sums")
         are_comparable = len({point.scored for point in self.curve if point.round > 0}) == 1
         return best_round(self.scores, self.round, stored, are_comparable=are_comparable)
 
@@ -113,7 +117,7 @@ class Record:
         return None
 
     def contributors(self, number: int | None = None) -> frozenset[str]:
-        """Those whose labels are in a round's model: by default, the best. A closed form has only its own round's."""
+        """Those whose labels are in a round's model: by default, the best. One visit's members are all of them."""
         if self.frozen["tuning"] == "linear":
             return frozenset(self.members)
         number = self.best_round(range(1, self.round + 1)).round if number is None else number
@@ -124,7 +128,7 @@ class Record:
         if not (points := [each for each in self.curve if each.round <= number]):
             return None
         *before, point = points
-        # Further rounds cannot improve on a closed form.
+        # Further rounds cannot improve on one visit's fit.
         could_go_on = is_last and point == self.curve[-1] and self.frozen["tuning"] != "linear"
         earlier = [each.sums for each in before if could_go_on and each.scored == point.scored]
         labels = self.frozen["labels"]

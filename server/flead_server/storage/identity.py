@@ -17,7 +17,7 @@ from flead_server.storage.migration import FOLDER_VERSION
 from flead_server.storage.spool import Spool
 
 FROZEN = (
-    *("labels", "task", "privacy", "label_epsilon", "class_counts", "has_texts", "open_sample"),
+    *("labels", "task", "privacy", "epsilon", "delta", "label_epsilon", "class_counts", "has_texts", "open_sample"),
     *("tuning", "question", "start", "dimensions", "encoder_layers", "lora_rank", "lora_layers"),
     *("max_length", "seed", "holdout", "server_optimizer"),
 )

@@ -68,7 +68,9 @@ class Draft:
 
 def _record_4(record: Content) -> Content:
     frozen = {"label_epsilon": None, "question": None, "start": "random", "dimensions": None, "encoder_layers": None}
-    frozen |= {"class_counts": False, "has_texts": False, "open_sample": 0} | record["frozen"]
+    frozen |= {"class_counts": False, "has_texts": False, "open_sample": 0, "epsilon": 3.0, "delta": 1e-6} | record[
+        "frozen"
+    ]
     frozen.pop("secure_sum", None)
     no_counts: Content = {"tempered": [], "given": [], "chosen": [], "right": []}
     is_secure = frozen["privacy"] == "secure"
@@ -77,7 +79,7 @@ def _record_4(record: Content) -> Content:
         for point in record["curve"]
     ]
     changed = {"frozen": frozen, "training": whole_recipe(record["training"]), "curve": curve}
-    return {"earlier_sizes": {}} | record | changed
+    return {"earlier_sizes": {}, "answers": {}, "sums": ""} | record | changed
 
 
 def _folder_2(draft: Draft) -> Draft:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from flead_common.errors import UserError
-from flead_common.files import write_file
+from flead_common.files import signature, write_file
 from flead_common.study import records
 
 T = TypeVar("T")
@@ -20,8 +20,8 @@ class Damaged(UserError):
         self.path = path
 
 
-def store(path: Path, content: Mapping[str, Any], version: int = VERSION) -> None:
-    write_file(path, json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
+def store(path: Path, content: Mapping[str, Any], version: int = VERSION, *, indent: int | None = 1) -> None:
+    write_file(path, json.dumps({"version": version, **content}, indent=indent).encode() + b"\n")
 
 
 def read(path: Path, kind: type[T], newest: int = VERSION) -> T:
@@ -46,3 +46,14 @@ def load_versioned(path: Path, parse: Callable[[dict[str, Any], int], T], newest
     if is_newer:
         raise UserError(f"{path} was written by a newer version of FLEAD. Upgrade FLEAD to open this study.")
     raise Damaged(path)
+
+
+_seen: dict[Path, tuple[tuple[int, ...], object]] = {}
+
+
+def cached(path: Path, read: Callable[[Path], T]) -> T:
+    """`read(path)`, which is run again only once the file has changed. The live page asks twice a second."""
+    now, known = signature(path), _seen.get(path)
+    if known is None or known[0] != now:
+        known = _seen[path] = now, read(path)
+    return cast(T, known[1])

@@ -11,7 +11,8 @@ from flead_common.items.annotations import Picture
 from flead_common.tables import Item
 from flead_common.texts.share import as_parts, from_parts
 from flead_server.storage import stored
-from flead_server.texts.files import TextFiles, cached
+from flead_server.storage.stored import cached
+from flead_server.texts.files import TextFiles
 
 LONGEST_GUIDELINES = 200_000
 

@@ -1,16 +1,11 @@
 """Where everything lies in a study's `texts` folder."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, cast
 
-from flead_common.files import signature
 from flead_common.locks import exclusive
 from flead_server.storage.folder import StudyFolder
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,14 +55,3 @@ class TextFiles:
     @property
     def predictions(self) -> Path:
         return self.study.texts / "open-sample-predictions.json"
-
-
-_seen: dict[Path, tuple[tuple[int, ...], object]] = {}
-
-
-def cached(path: Path, read: Callable[[Path], T]) -> T:
-    """`read(path)`, which is run again only once the file has changed. The live page asks twice a second."""
-    now, known = signature(path), _seen.get(path)
-    if known is None or known[0] != now:
-        known = _seen[path] = now, read(path)
-    return cast(T, known[1])

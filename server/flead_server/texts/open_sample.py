@@ -22,8 +22,9 @@ from flead_common.texts.tally import labels_in
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
+from flead_server.storage.stored import cached
 from flead_server.texts.batches import read_batch
-from flead_server.texts.files import TextFiles, cached
+from flead_server.texts.files import TextFiles
 
 _CONTESTED = 10
 _Number = TypeVar("_Number", np.int64, np.float64)

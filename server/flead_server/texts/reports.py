@@ -7,7 +7,8 @@ from pathlib import Path
 from flead_common.study import records
 from flead_common.texts.calls import ProgressReport
 from flead_server.storage import stored
-from flead_server.texts.files import TextFiles, cached
+from flead_server.storage.stored import cached
+from flead_server.texts.files import TextFiles
 
 
 def _read(path: Path) -> Mapping[str, ProgressReport]:

@@ -86,6 +86,10 @@ class TextService:
         except FleadError as error:
             self._events.warn(str(error))
 
+    def reopen(self) -> None:
+        """The model that was offered is no longer the final one."""
+        self._model = None
+
     def has_labels(self) -> bool:
         return any(report.labelled for report in read_reports(self._files).values())
 

@@ -15,9 +15,10 @@ from flead_server.membership.roster import Roster
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
+from flead_server.storage.stored import cached
 from flead_server.texts.batches import all_items, read_batch, read_guidelines
 from flead_server.texts.dealing import deal
-from flead_server.texts.files import TextFiles, cached
+from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports, write_reports
 
 
@@ -27,6 +28,8 @@ class Hand:
     items: list[int] = field(default_factory=list)
     fixed: int = 0
     """So many of the first items are in a spreadsheet, or were there when the annotator said that they were done."""
+    labelled_before: int = 0
+    """How many they had labelled when the hand last gained items."""
 
     def is_done(self, report: ProgressReport) -> bool:
         return report.done_with == self.edition
@@ -44,6 +47,12 @@ class Deal:
     open_items: list[int] = field(default_factory=list)
     hands: Mapping[str, Hand] = field(default_factory=dict)
     left_behind: list[int] = field(default_factory=list)
+    history: Mapping[str, list[int]] = field(default_factory=dict)
+    """By name, all items outside the open sample that may have reached them, in the order of their dealing."""
+
+    def offered(self, name: str) -> list[int]:
+        """A one-visit upload covers the first so many of these. Once they have connected, the list only grows."""
+        return self.history.get(name, [])
 
 
 def require_texts(folder: StudyFolder, settings: Settings) -> None:
@@ -64,7 +73,12 @@ def _invited(folder: StudyFolder) -> frozenset[str]:
 
 def _is_current(known: Deal, files: TextFiles, settings: Settings) -> bool:
     basis = (known.batches, known.overlap, known.open_sample, frozenset(known.hands))
-    return basis == (files.batch_count, settings.overlap, settings.open_sample, _invited(files.study))
+    return known.history.keys() >= known.hands.keys() and basis == (
+        files.batch_count,
+        settings.overlap,
+        settings.open_sample,
+        _invited(files.study),
+    )
 
 
 def current_deal(files: TextFiles, settings: Settings) -> Deal:
@@ -95,11 +109,22 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
         left_behind=left_behind,
         rng=random.Random(derive_seed("deal", study, edition)),
     )
+    history, opened = dict(known.history), set(open_items)
     for name, old in hands.items():
         has_gained = not set(old.items).issuperset(dealt[name])
-        hands[name] = Hand(edition if has_gained else old.edition, dealt[name], reached.get(name, 0))
+        before = reports.get(name, ProgressReport()).labelled if has_gained else old.labelled_before
+        hands[name] = Hand(edition if has_gained else old.edition, dealt[name], reached.get(name, 0), before)
+        seen = known.offered(name) if name in reports or name not in known.hands else []
+        history[name] = [item for item in dict.fromkeys([*seen, *dealt[name]]) if item not in opened]
     new = Deal(
-        edition, files.batch_count, settings.overlap, settings.open_sample, open_items, hands, sorted(left_behind)
+        edition,
+        files.batch_count,
+        settings.overlap,
+        settings.open_sample,
+        open_items,
+        hands,
+        sorted(left_behind),
+        history,
     )
     stored.store(files.shares, asdict(new))
     write_reports(files, {name: report for name, report in reports.items() if name in names})

@@ -25,23 +25,24 @@ class Request:
 
     group: str
     kind: str
-    content: RecordDict
+    content: Callable[[], RecordDict]
+    """It is called when the message is first fetched, on the connections' thread."""
     screen: Callable[[Message], Outcome]
     """Judges an answer as it arrives, so that its sender can be told the verdict."""
-    room: int = 0
-    """How many bytes an answer may have beyond the size of the message."""
+    room: int
+    """How many bytes of arrays an answer may have."""
 
     @cached_property
     def _contents(self) -> Contents:
-        (contents := Contents(message_to(0, self.group, self.kind, self.content))).load_if_small()
+        (contents := Contents(message_to(0, self.group, self.kind, self.content()))).load_if_small()
         return contents
 
     def envelope(self, node: int) -> Envelope:
-        return Envelope(message_to(node, self.group, self.kind, self.content), self._contents)
+        return Envelope(message_to(node, self.group, self.kind, RecordDict()), self._contents)
 
-    @cached_property
+    @property
     def largest_answer(self) -> int:
-        return LARGEST_HEADER + self.room + self.envelope(0).size
+        return LARGEST_HEADER + self.room
 
     def judge(self, node: int, path: Path, *, check: bool) -> tuple[Outcome, Message | None]:
         """The verdict on an envelope, and its reply if that stands. `check` verifies the checksum."""

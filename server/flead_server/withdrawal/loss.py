@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.words import Outcome, group_id
+from flead_common.protocol.words import Outcome, group_id, sum_group
 from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.membership.ledger import Deletion
@@ -14,6 +14,7 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
+from flead_server.storage.opened_sums import read_sums
 from flead_server.storage.spool import Spool
 from flead_server.storage.stored import Damaged
 from flead_server.withdrawal.attendance import Attendance
@@ -23,7 +24,7 @@ class Influence:
     """One annotator's, on the study as it stands."""
 
     def __init__(self, folder: StudyFolder, settings: Settings, name: str) -> None:
-        self._settings, self._name = settings, name
+        self._folder, self._settings, self._name = folder, settings, name
         self._store, self._spool = Checkpoints(folder.checkpoints), Spool(folder.spool)
         self._everyone = Roster(folder.roster).everyone()
         self._attendance = Attendance(AuditLog(folder.audit).entries(), self._everyone)
@@ -46,7 +47,7 @@ class Influence:
         name = self._name
         if name in self._first_rounds:
             yield self._first_rounds[name]
-        for number, this in self._attendance.rounds.items():
+        for number, this in () if self._settings.one_visit else self._attendance.rounds.items():
             has_displaced = name in this.asked and bool(this.pool - this.asked)
             was_needed = name in this.pool and len(this.pool) <= self._settings.min_annotators
             if name in this.averaged or has_displaced or was_needed:
@@ -71,6 +72,8 @@ class Influence:
 
     def _answers(self, kept: Record | None) -> list[str]:
         """All of the spool but the others' own updates to the round after `kept`, if that is the open round."""
+        if self._settings.one_visit:
+            return self._own_uploads()
         if kept is None:
             return sorted(path.name for path in self._spool.path.glob("*"))
         group = group_id(kept.round + 1, kept.hashes[MODEL], False)
@@ -84,6 +87,13 @@ class Influence:
 
         return sorted(path.name for path in self._spool.path.glob("*") if not is_spared(path.stem))
 
+    def _own_uploads(self) -> list[str]:
+        """One visit's uploads depend on no model. One that the key holders may have opened is taken out afterwards."""
+        opened, own = self._spool.open_round(sum_group(len(read_sums(self._folder)) + 1)), self._everyone[self._name]
+        if opened and self._name in opened.listed:
+            return []
+        return sorted(path.name for path in self._spool.path.glob(f"*-{own.node}.*"))
+
     def loss(self) -> Deletion:
         back_to = self._back_to()
         kept = {number: record for number, record in self.records.items() if number <= back_to}
@@ -94,7 +104,7 @@ class Influence:
         if self._settings.privacy == "secure" and kept:
             # Later records carry the score of a last exchange, also once its own record is pruned.
             finished |= self._attendance.strangers.keys() & kept[max(kept)].scores.keys()
-        scored = sorted(filter(self._may_have_scored, finished))
+        scored = [] if self._settings.one_visit else sorted(filter(self._may_have_scored, finished))
         answers = self._answers(kept.get(self._completed))
         return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers)
 

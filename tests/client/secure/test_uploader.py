@@ -33,7 +33,7 @@ def ana(study, tmp_path):
 
     def ask(*keys, number=1, start=0.0, checkpoint="c" * 64, plain=False, **changes):
         names = tuple(f"holder {place}" for place in range(len(keys)))
-        secure = replace(Summing(names, keys, 0, False, "equal", None, "sample", 4, True), **changes)
+        secure = replace(Summing(names, keys, 0, "equal", None, "sample", 4, True), **changes)
         weights = Weights.of({"bias": np.full(3, start, np.float32)})
         asked = Instruction(number, checkpoint, "", study.settings, weights, secure=None if plain else secure)
         return Uploader(

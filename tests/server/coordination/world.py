@@ -163,7 +163,7 @@ class World:
         self.network.mailbox.events = _NoWait()
         coordinator = RoundCoordinator(self.network, self.stage, events)
         start = starting_point(folder, settings, self.terms, events)
-        loop.Rounds(settings, "", self.store, coordinator, events).run(start)
+        loop.FederatedAveraging(settings, "", self.store, coordinator, events).run(start)
         self.network.wait_until(lambda: False)
 
     def _hear(self, event):

@@ -1,1 +1,1 @@
-"""The model that the closed form fits: an encoder's mean token, projected to a few dimensions, under a small head."""
+"""The model that one visit fits: an encoder's mean token, projected to a few dimensions, under a small head."""

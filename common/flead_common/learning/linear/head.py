@@ -1,4 +1,4 @@
-"""The head, and how its projection is chosen. `algorithms.closed_form` fits the rest of it."""
+"""The head, and how its projection is chosen. `one_visit.solver` fits the rest of it."""
 
 from importlib.resources import files
 

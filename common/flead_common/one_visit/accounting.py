@@ -1,0 +1,36 @@
+"""From a bound (epsilon, delta) to the noise that gives it, by zero-concentrated differential privacy (zCDP).
+
+Discrete Gaussian noise of variance σ² on a sum that one answer moves by Δ is ρ-zCDP with ρ = Δ² / (2σ²), and the ρ of
+several releases add up. The theorems are those of Canonne, Kamath and Steinke (2020).
+"""
+
+import math
+
+import numpy as np
+
+WITHDRAWAL_FACTOR = 2
+"""A leaver's upload is opened alone with this many times the noise, which spends a fifth of the budget."""
+_ORDERS = 1 + np.logspace(-3, 6, 4000)
+
+
+def rho_of(epsilon: float, delta: float) -> float:
+    """The largest ρ that implies (epsilon, delta), by their corollary 13 at the best of many Rényi orders."""
+    return float(((epsilon - _slack(delta)) / _ORDERS).max())
+
+
+def epsilon_of(rho: float, delta: float) -> float:
+    return float((rho * _ORDERS + _slack(delta)).min())
+
+
+def _slack(delta: float) -> np.ndarray:
+    return np.asarray(np.log1p(-1 / _ORDERS) - (math.log(delta) + np.log(_ORDERS)) / (_ORDERS - 1))
+
+
+def noise_for(sensitivity: float, epsilon: float, delta: float) -> int:
+    """The σ at which one sum, and the sender's own withdrawal from it, together stay within the bound."""
+    return math.ceil(sensitivity * math.sqrt((1 + WITHDRAWAL_FACTOR**-2) / (2 * rho_of(epsilon, delta))))
+
+
+def epsilon_after(releases: int, epsilon: float, delta: float) -> float:
+    """The bound on an answer that has been sent to so many sets of key holders."""
+    return epsilon_of(releases * rho_of(epsilon, delta), delta)

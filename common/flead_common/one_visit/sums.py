@@ -1,0 +1,97 @@
+"""What an annotator uploads: ZᵀY, where Z has a query vector for each item and Y has their answer to it.
+
+Y has a column for each label, and a last one for "unsure", for a blank, and for an answer that was sent before.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.errors import OutsideTerms
+from flead_common.one_visit.accounting import noise_for
+from flead_common.study.label_sets import indicators
+from flead_common.study.tasks import MULTI_LABEL
+
+Reals = NDArray[np.float64]
+Integers = NDArray[np.int64]
+BOUND = 1000
+"""No query vector is longer. The client checks that itself, so the privacy bound holds for any that a server picks."""
+QUERY_SIZE = 97
+"""Of a study that hands out its texts: the leading directions of a batch, and a constant."""
+_CONSTANT = 0.3
+LOG_RANGE = 6.0
+"""The logarithm of the length of an annotator's own vector is clipped to plus or minus this."""
+
+
+def as_queries(directions: Reals) -> Integers:
+    """Each row at full length, then a constant. Rounding towards 0 keeps it within `BOUND`."""
+    unit = directions / np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-12)
+    rows = np.column_stack([unit, np.full(len(unit), _CONSTANT)]) / math.hypot(1, _CONSTANT)
+    return np.asarray(np.trunc(np.nan_to_num(rows) * BOUND * (1 - 1e-9)), np.int64)
+
+
+@dataclass(frozen=True)
+class SumLayout:
+    """The values of an upload, and how much one answer can move them."""
+
+    labels: tuple[str, ...]
+    task: str
+    own_dimensions: int | None = None
+    """Where annotators bring their own items: how many numbers the public projection gives for each."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of ZᵀY."""
+        return QUERY_SIZE if self.own_dimensions is None else self.own_dimensions + 1, len(self.labels) + 1
+
+    @property
+    def length(self) -> int:
+        size, columns = self.shape
+        return size * columns + (0 if self.own_dimensions is None else size * (size + 1) // 2 + 1)
+
+    @property
+    def unit(self) -> int:
+        """What stands for 1 in the upload. Own items' sums are scaled up to the size of their ZᵀZ."""
+        return BOUND if self.own_dimensions is None else BOUND**2
+
+    @property
+    def sensitivity(self) -> float:
+        """Another answer changes two values in a row of Y. Under `multi_label` it can change them all."""
+        return self.unit * math.sqrt(len(self.labels) + 1 if self.task == MULTI_LABEL else 2)
+
+    def sigma(self, epsilon: float, delta: float) -> int:
+        return noise_for(self.sensitivity, epsilon, delta)
+
+    def answers(self, values: Sequence[str | None]) -> Integers:
+        """Y. None stands for no label."""
+        rows, given = np.zeros((len(values), len(self.labels) + 1), np.int64), [each for each in values if each]
+        has_label = np.array([bool(each) for each in values], bool)
+        if self.task == MULTI_LABEL:
+            rows[has_label, :-1] = indicators(given, self.labels)
+        else:
+            rows[has_label, list(map(self.labels.index, given))] = 1
+        rows[~has_label, -1] = 1
+        return rows
+
+    def of_queries(self, queries: Integers, values: Sequence[str | None]) -> Integers:
+        """The upload for the server's items. Raises `OutsideTerms` for a vector that is too long."""
+        if queries.shape != (len(values), self.shape[0]) or np.abs(queries).max(initial=0) > BOUND:
+            raise OutsideTerms("its query vectors are malformed.")
+        if np.square(queries).sum(axis=1).max(initial=0) > BOUND**2:
+            raise OutsideTerms("it sent a query vector that is longer than the privacy bound allows.")
+        return (queries.T @ self.answers(values)).ravel()
+
+    def of_vectors(self, vectors: Reals, values: Sequence[str | None]) -> Integers:
+        """The upload for an annotator's own items: ZᵀY, then ZᵀZ and the vectors' size, which no answer enters."""
+        queries = as_queries(vectors)
+        sizes = np.nan_to_num(np.log(np.linalg.norm(vectors, axis=1).clip(1e-12)) / LOG_RANGE).clip(-1, 1)
+        gram = (queries.T @ queries)[np.triu_indices(self.shape[0])]
+        return np.concatenate([self.of_queries(queries, values) * BOUND, gram, [round(sizes.sum() * self.unit)]])
+
+    def split(self, total: Reals) -> tuple[Reals, Reals]:
+        """ZᵀY and whatever follows it, for query vectors of length 1."""
+        cross, rest = np.split(total / self.unit, [math.prod(self.shape)])
+        return cross.reshape(self.shape), rest

@@ -1,0 +1,13 @@
+"""The choice of a study's algorithm."""
+
+from flead_common.study.settings import Settings
+from flead_server.rounds.loop import Algorithm, FederatedAveraging
+
+
+def algorithm_of(settings: Settings) -> type[Algorithm]:
+    if not settings.one_visit:
+        return FederatedAveraging
+    # Its solver takes time and memory to import, which no other study needs.
+    from flead_server.rounds.one_visit import OneVisit
+
+    return OneVisit

@@ -1,0 +1,271 @@
+"""The one-visit algorithm on the server: each round opens one more sum, and the head is fitted anew to all of them.
+
+A round is always open. While too few have anything to send, the study counts as finished, and late uploads wait in it.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from flead_common.averaging.optimizer import MODEL
+from flead_common.items.annotations import item_key
+from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
+from flead_common.one_visit.fit import LabelModel
+from flead_common.one_visit.solver import Head, NoisedSum, Solver
+from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
+from flead_common.scoring.sums import Sums
+from flead_common.secure.messages import RemovalRequest, answers_slot
+from flead_common.study.settings import Settings
+from flead_common.tables.phrases import some_of
+from flead_common.weights import Weights, spans
+from flead_server.coordination.state import Demand, RoundState
+from flead_server.events import Kind
+from flead_server.membership.roster import Roster
+from flead_server.rounds.coordinator import Collected, RoundPlan
+from flead_server.rounds.loop import Algorithm, report_closed
+from flead_server.storage.checkpoints import Checkpoint, Checkpoints
+from flead_server.storage.disk_full import retry_while_disk_is_full
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import CurvePoint
+from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, fingerprint, read_sums
+from flead_server.texts.batches import all_items
+from flead_server.texts.demand import demand_of, leavers
+from flead_server.texts.files import TextFiles
+from flead_server.texts.shares import current_deal
+from flead_server.texts.vectors import Reader, TextVectors
+
+
+def commit_head(
+    store: Checkpoints,
+    current: Checkpoint,
+    settings: Settings,
+    solved: tuple[Head, Sums],
+    answers: dict[str, int],
+    sums: str = "",
+) -> Checkpoint:
+    """The next checkpoint: a fitted head, the scores that it expects, and how many answers of each it rests on."""
+    (head, expected), old = solved, current.record
+    weights = Weights.of({**current.weights, **head.tensors(with_projection=settings.has_texts)})
+    point = CurvePoint(old.round + 1, expected, len(answers), f"sums-{old.round + 1}", is_estimate=True)
+    record = replace(
+        old,
+        round=old.round + 1,
+        time=time.time(),
+        training={**settings.recorded(), "dimensions": weights.layout["head.projection.weight"][0]},
+        members=tuple(sorted(answers)),
+        first_rounds={**dict.fromkeys(answers, old.round + 1), **old.first_rounds},
+        curve=old.curve_with(point),
+        finished=False,
+        earlier_sizes=old.sizes,
+        answers=answers,
+        sums=sums,
+    )
+    return store.commit(record, weights.layout, ({MODEL: weights.block(span)} for span in spans(weights.layout)))
+
+
+def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
+    """The server knows how many answers an upload has, but not which items have them, so it spreads them evenly."""
+    items, answered, count = [], [], 0
+    for own in senders:
+        beyond = max(0, own.answers - len(own.expected)) / max(1, len(own.others))
+        items += [*own.expected, *own.others]
+        answered += [min(1.0, own.answers / max(1, len(own.expected)))] * len(own.expected) + [beyond] * len(own.others)
+        count += own.answers
+    numbers, places = np.unique(np.array(items, np.int64), return_inverse=True)
+    covered, total = np.bincount(places).astype(np.float64), np.array(opened.total, np.float64)
+    answers = np.bincount(places, answered).astype(np.float64)
+    return NoisedSum(total, opened.variance, count, numbers, covered, answers, np.array(opened.leanings, np.float64))
+
+
+@dataclass
+class OneVisit(Algorithm):
+    reader: Reader | None = field(default=None, init=False)
+    _seconds: float = field(default=0.0, init=False)
+    """How long the last sum was open."""
+
+    def __post_init__(self) -> None:
+        self.folder = StudyFolder(self.store.path.parent)
+        self._files = TextFiles(self.folder)
+        self._vectors = TextVectors(self._files, self.settings)
+        if self.settings.has_texts:
+            self.reader = Reader(self._vectors, partial(self.events.emit, Kind.READING), self.events.warn)
+
+    def run(self, current: Checkpoint) -> Checkpoint:
+        while not (state := self._round(current := self._refitted(current), lambda state: state.is_idle)):
+            pass
+        self._current = current
+        if not current.record.finished:
+            finished = replace(current.record, finished=True)
+            self._current = retry_while_disk_is_full(partial(self.store.amend, finished), self.events)
+            self.events.emit(Kind.FINISHED, round=state.completed)
+        return self._current
+
+    def linger(self, is_over: Callable[[], bool]) -> bool:
+        state = self._round(self._current, lambda state: not state.is_idle or is_over())
+        return state is None or not state.is_idle
+
+    def close(self) -> None:
+        if self.reader:
+            self.reader.close()
+
+    def _round(self, current: Checkpoint, until: Callable[[RoundState], bool]) -> RoundState | None:
+        """The state in which `until` ended the round. None if the sums have changed."""
+        self._begin_removal()
+        plan = _Plan(self, current, sums := read_sums(self.folder), until)
+        if fingerprint(sums) != current.record.sums and not plan.removal:
+            return None
+        state, collected = self.coordinator.run(plan)
+        if collected:
+            retry_while_disk_is_full(partial(self._store_sum, plan, state, collected), self.events)
+            self._seconds = time.time() - state.round.opened_at
+            self.coordinator.clear()
+        return None if collected or plan.has_changed else state
+
+    def _store_sum(self, plan: "_Plan", state: RoundState, collected: Collected) -> None:
+        assert collected.total is not None and state.conditions.demand
+        deal = current_deal(self._files, self.settings) if self.settings.has_texts else None
+        earlier = {name: state.conditions.demand.next_upload(name) for name in collected.members}
+
+        def sender(name: str, own: ItemSum) -> Sender:
+            offered, before = deal.offered(name)[: own.covered] if deal else [], earlier[name].covered
+            theirs = set(deal.hands[name].items if deal and name in deal.hands else offered).intersection(
+                offered[before:]
+            )
+            node = state.round.listed.get(name) or state.conditions.invited[name]
+            return Sender(node, own.answers, bytes(own.words[:]).hex(), sorted(theirs), sorted(set(offered) - theirs))
+
+        OpenedSum(
+            len(plan.sums) + 1,
+            deal.edition if deal else 0,
+            state.round.holders,
+            {name: Spent(earlier[name].upload, own.covered) for name, own in collected.item_sums.items()},
+            {name: sender(name, own) for name, own in collected.item_sums.items()},
+            collected.total.tolist(),
+            len(state.round.holders) * self._sigma(plan.asked) ** 2,
+        ).write(self.folder)
+
+    def _sigma(self, asked: Instruction) -> int:
+        return asked.layout(self.settings).sigma(self.settings.epsilon, self.settings.delta)
+
+    def _solver(self) -> Solver:
+        start = self.store.open(0).weights
+        layout, model = self.instruction(0, start).layout(self.settings), LabelModel.of(self.settings)
+        arrays = (self._vectors.vectors(), self._vectors.queries()) if self.settings.has_texts else (None, None)
+        return Solver(model, layout, *arrays)
+
+    def instruction(self, number: int, weights: Weights, visit: Visit | None = None) -> Instruction:
+        """Only annotators who project their own items need any weights."""
+        needed = Weights.of({}) if self.settings.has_texts else weights
+        return Instruction(number, "", self.terms, self.settings, needed, visit=visit or Visit(0))
+
+    def _refitted(self, current: Checkpoint) -> Checkpoint:
+        """No model is made of a sum that still holds a leaver's upload."""
+        sums = read_sums(self.folder)
+        live = [each for each in sums if each.senders]
+        if fingerprint(sums) == current.record.sums or any(leavers(self.folder, sums)):
+            return current
+        answers: dict[str, int] = {}
+        for name, own in (pair for each in live for pair in each.senders.items()):
+            answers[name] = answers.get(name, 0) + own.answers
+        solved = self._solver().solve([_noised(each, each.senders.values()) for each in live])
+        base = self.store.open(0)
+        base = replace(base, record=replace(current.record, seconds=round(self._seconds, 3)))
+        commit = partial(commit_head, self.store, base, self.settings, solved, answers, fingerprint(sums))
+        current = retry_while_disk_is_full(commit, self.events)
+        report_closed(current.record, current.hash, self.events)
+        self.report_scores(current.record.curve[-1])
+        self.prune(current.record)
+        return current
+
+    def _begin_removal(self) -> None:
+        """Take leavers out of their sums as far as that needs no key holder, and prepare the next request that does."""
+        while found := next(leavers(self.folder, sums := read_sums(self.folder)), None):
+            opened, name = found
+            left = opened.senders.keys() - {each for _, each in leavers(self.folder, [opened])}
+            kits = Roster(self.folder.roster).with_kits()
+            if len(left) < self.settings.fewest_in_a_sum:
+                self.delete(opened, "too few senders are left in it")
+            elif any(each.name not in kits or kits[each.name].node != each.node for each in opened.holders):
+                self.delete(opened, "one of its key holders has left, so no upload can be taken out of it")
+            elif not opened.holders:
+                self.subtract(replace(opened, removal=Removal(name, [])))
+            else:
+                if not opened.removal:
+                    noised = [_noised(each, each.senders.values()) for each in sums if each.senders]
+                    leanings = self._solver().leanings(noised, _noised(opened, [opened.senders[name]]))
+                    replace(opened, removal=Removal(name, leanings.tolist())).write(self.folder)
+                return
+
+    def subtract(self, opened: OpenedSum) -> None:
+        """Take a leaver's upload, less the holders' answers, off the total. Their noise stays behind."""
+        assert opened.removal
+        name, masks = opened.removal.name, opened.removal.masks.values()
+        words = [np.frombuffer(bytes.fromhex(each), "<i8") for each in (opened.senders[name].words, *masks)]
+        total = np.array(opened.total, np.int64) - words[0] + np.sum(words[1:], axis=0, dtype=np.int64)
+        sigma = WITHDRAWAL_FACTOR * self._sigma(self.instruction(0, self.store.open(0).weights))
+        replace(
+            opened,
+            senders={other: own for other, own in opened.senders.items() if other != name},
+            total=total.tolist(),
+            variance=opened.variance + len(masks) * sigma**2,
+            leanings=[*opened.leanings, *opened.removal.leanings * len(masks)],
+            removal=None,
+        ).write(self.folder)
+
+    def delete(self, opened: OpenedSum, why: str) -> None:
+        others = sorted(opened.senders.keys() - {name for _, name in leavers(self.folder, [opened])})
+        replace(opened, senders={}, total=[], leanings=[], removal=None).write(self.folder)
+        if others:
+            self.events.warn(
+                f"A withdrawal has deleted a whole sum, because {why}. The labels of {some_of(others)} in it can be "
+                "sent again only to other key holders, which adds to their epsilon."
+            )
+
+
+class _Plan(RoundPlan):
+    def __init__(
+        self, study: OneVisit, current: Checkpoint, sums: Sequence[OpenedSum], until: Callable[[RoundState], bool]
+    ) -> None:
+        asked = study.instruction(current.record.round + 1, study.store.open(0).weights, Visit(len(sums) + 1))
+        super().__init__(asked, current.record)
+        self._study, self.sums, self._until, self.has_changed = study, sums, until, False
+        if (leaving := next((each for each in sums if each.removal), None)) and (removal := leaving.removal):
+            slot, self._number = answers_slot([each.key for each in leaving.holders]), leaving.number
+            request = RemovalRequest(slot, removal.name, leaving.spent[removal.name].upload, removal.leanings)
+            self.removal = f"sum{leaving.number}-removal{leaving.senders[removal.name].node}", request
+
+    def is_over(self, state: RoundState) -> bool:
+        return self.has_changed or self._until(state)
+
+    def demand(self, state: RoundState) -> Demand:
+        demand, reader = demand_of(self._study.folder, self.record, self.sums, state), self._study.reader
+        return replace(demand, is_ready=reader is None or reader.is_done())
+
+    def instruction_for(self, name: str, demand: Demand | None) -> Instruction:
+        assert demand and self.asked.visit
+        earlier, study = demand.next_upload(name), self._study
+        visit = replace(self.asked.visit, upload=earlier.upload, sent_before=earlier.covered)
+        if wanted := demand.wanted.get(name):
+            files = TextFiles(study.folder)
+            numbers, items = current_deal(files, study.settings).offered(name)[: wanted.items], all_items(files)
+            keys = b"".join(item_key(items[number].texts)[:KEY_SIZE] for number in numbers)
+            queries = TextVectors(files, study.settings).queries()[numbers].astype("<i2").tobytes()
+            visit = replace(visit, labelled=wanted.labelled, keys=keys, queries=queries)
+        return replace(self.asked, visit=visit)
+
+    def take_removal(self, holder: str, mask: bytes | None) -> None:
+        """None from a holder who has lost the key, or the record, of that sum."""
+        opened, self.has_changed = (
+            next(each for each in read_sums(self._study.folder) if each.number == self._number),
+            True,
+        )
+        if opened.removal is None:
+            return None
+        if mask is None:
+            return self._study.delete(opened, f"{holder} no longer has its key, so no upload can be taken out of it")
+        masks = {**opened.removal.masks, holder: mask.hex()}
+        opened = replace(opened, removal=replace(opened.removal, masks=masks))
+        return self._study.subtract(opened) if len(masks) == len(opened.holders) else opened.write(self._study.folder)

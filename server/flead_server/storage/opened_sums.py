@@ -1,0 +1,84 @@
+"""`sums/`: the opened sums of a one-visit study, a file each. The model is fitted to all of them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from flead_common.seeds import digest
+from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.spool import Holder
+
+
+@dataclass(frozen=True)
+class Sender:
+    node: int
+    answers: int
+    words: str
+    """Their upload, in hexadecimal. Under `secure` it is masked. A withdrawal needs it."""
+    expected: list[int]
+    """The items that were theirs to answer in this upload."""
+    others: list[int]
+    """Items that it also covered: those of earlier uploads, and those that had been dealt on to someone else."""
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Key holders will not open this upload of an annotator's again. It stays when the annotator is withdrawn."""
+
+    upload: int
+    covered: int
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A leaver's upload, which the key holders are asked to open alone."""
+
+    name: str
+    leanings: list[list[int]]
+    masks: Mapping[str, str] = field(default_factory=dict)
+    """Each holder's answer so far, in hexadecimal."""
+
+
+@dataclass(frozen=True)
+class OpenedSum:
+    number: int
+    edition: int
+    """That of the deal when it closed. Whoever has gained no items since, and has yet to send, is late."""
+    holders: tuple[Holder, ...]
+    spent: Mapping[str, Spent]
+    senders: Mapping[str, Sender]
+    """Empty once the sum is deleted."""
+    total: list[int]
+    variance: float
+    leanings: list[list[int]] = field(default_factory=list)
+    """One row for each multiple of it that a key holder has added, in a withdrawal."""
+    removal: Removal | None = None
+
+    def write(self, folder: StudyFolder) -> None:
+        folder.sums.mkdir(mode=0o700, exist_ok=True)
+        stored.store(folder.sums / f"{self.number:06d}.json", asdict(self), indent=None)
+
+
+def read_sums(folder: StudyFolder) -> list[OpenedSum]:
+    return [stored.cached(path, partial(stored.read, kind=OpenedSum)) for path in sorted(folder.sums.glob("*.json"))]
+
+
+def fingerprint(sums: Iterable[OpenedSum]) -> str:
+    """Of what a model is fitted to. Empty if that is nothing."""
+    live = [(each.number, sorted(each.senders)) for each in sums if each.senders]
+    return digest(live)[:16] if live else ""
+
+
+def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[str, Spent]:
+    """For those who have sent before: the number of their next upload, and how many items earlier ones covered.
+
+    An upload whose sum was deleted can be asked for again, but only for other key holders.
+    """
+    spent: dict[str, dict[int, int]] = {}
+    for each in sums:
+        if each.senders or (each.holders and set(each.holders) == set(holders)):
+            for name, own in each.spent.items():
+                spent.setdefault(name, {})[own.upload] = own.covered
+    first_free = {name: next(each for each in range(len(own) + 1) if each not in own) for name, own in spent.items()}
+    return {name: Spent(upload, spent[name].get(upload - 1, 0)) for name, upload in first_free.items()}

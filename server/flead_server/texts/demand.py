@@ -1,0 +1,61 @@
+"""Whom a one-visit study asks for an upload, and whom it waits for. The server and `flead status` both work it out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from flead_common.protocol.words import Outcome
+from flead_common.texts.calls import ProgressReport
+from flead_server.coordination.state import Coverage, Demand, RoundState
+from flead_server.membership.ledger import Ledger
+from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import Record
+from flead_server.storage.opened_sums import OpenedSum, next_uploads
+from flead_server.texts.files import TextFiles
+from flead_server.texts.reports import read_reports
+from flead_server.texts.shares import current_deal
+
+
+def leavers(folder: StudyFolder, sums: Sequence[OpenedSum]) -> Iterator[tuple[OpenedSum, str]]:
+    """Withdrawn annotators whose uploads are still in a sum."""
+    if folder.withdrawals.exists():
+        ledger = stored.cached(folder.withdrawals, lambda _: Ledger.read(folder))
+        for each in sums:
+            yield from ((each, name) for name, own in each.senders.items() if ledger.covering(name, own.node))
+
+
+def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], state: RoundState) -> Demand:
+    settings, invited = state.policy.settings, state.conditions.invited
+    has_model = bool(record.round) or any(each.senders for each in sums)
+    leaving = next((each for each, _ in leavers(folder, sums)), None)
+    answered = leaving.removal.masks.keys() if leaving and leaving.removal else set()
+    removing = frozenset(each.name for each in leaving.holders) - answered if leaving else frozenset()
+    demand = Demand(has_model, next_uploads(sums, state.round.holders), removing)
+    # A model that an earlier version fitted has no sums to add to, so it stands until more is asked for.
+    is_closed = has_model and max(record.round, len(sums)) >= settings.rounds
+    if is_closed and not sums:
+        return demand
+    unable = {name for name, outcome in state.answers.items() if not outcome.is_final and outcome != Outcome.LABELLING}
+    if not settings.has_texts:
+        unsent = frozenset(invited) - state.counted
+        # Someone who comes again may have labelled more, and their new upload takes the place of the old.
+        return replace(
+            demand, asked=unsent | state.conditions.arrived, awaited=frozenset() if is_closed else unsent - unable
+        )
+    files, closed = TextFiles(folder), max((each.edition for each in sums if each.senders), default=0)
+    deal, reports = current_deal(files, settings), read_reports(files)
+    former = state.conditions.demand.wanted if state.conditions.demand else {}
+    wanted, asked, awaited, has_labels = {}, set(), set(), False
+    for name in invited.keys() & deal.hands.keys():
+        hand, report = deal.hands[name], reports.get(name, ProgressReport())
+        is_done, is_new = hand.is_done(report), hand.edition > closed
+        wanted[name] = Coverage(len(deal.offered(name)), report.labelled + 1 if is_done else 0)
+        # 'flead status' does not read the uploads, and takes that of someone who is done to be up to date.
+        sent = state.coverage.get(name, wanted[name] if is_done else Coverage(0, 0)) if name in state.counted else None
+        if sent is None or sent.items < wanted[name].items or sent.labelled < wanted[name].labelled:
+            asked.add(name)
+        has_nothing = is_done and name in unable and former.get(name, wanted[name]) == wanted[name]
+        if is_new and (sent is None or sent.items < wanted[name].items) and not has_nothing:
+            awaited.add(name)
+        has_labels |= is_new and (name in state.counted or report.labelled > hand.labelled_before)
+    return replace(demand, asked=frozenset(asked), awaited=frozenset(awaited), wanted=wanted, has_labels=has_labels)

@@ -1,0 +1,161 @@
+"""The server's reading of a one-visit study's texts: each item's vector, and the query vector that annotators get.
+
+A child process runs the encoder, so that the server holds no torch. It stores a chunk at a time, and can resume.
+"""
+
+import io
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flead_common.errors import FleadError
+from flead_common.files import remove_partials, write_file
+from flead_common.one_visit.features import Vectors, queries_of
+from flead_common.seeds import digest
+from flead_common.study.model_pin import fetch_model
+from flead_common.study.settings import Settings
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.identity import Identity
+from flead_server.texts.batches import read_batch
+from flead_server.texts.files import TextFiles
+
+_CHUNK = 128
+_RETRY_AFTER = 300.0
+_TELL_EVERY = 30.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How many of the study's texts the server has read."""
+
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class TextVectors:
+    files: TextFiles
+    settings: Settings
+
+    @property
+    def folder(self) -> Path:
+        """It is named after all that the vectors depend on, which may change until someone has sent."""
+        settings, pin = self.settings, Identity.read(self.files.study).pin
+        basis = (pin and pin.fingerprint, settings.question, settings.max_length, settings.encoder_layers)
+        return self.files.study.texts / f"vectors-{digest(basis)[:12]}"
+
+    def _chunks(self, folder: Path, batch: int) -> Iterator[tuple[int, Path]]:
+        for start in range(0, len(read_batch(self.files, batch)), _CHUNK):
+            yield start, folder / f"{batch:04d}-{start:07d}.npy"
+
+    def _unread(self, folder: Path) -> list[int]:
+        return [each for each in range(1, self.files.batch_count + 1) if not _queries(folder, each).exists()]
+
+    def progress(self) -> Reading | None:
+        """None once all are read."""
+        if not (unread := self._unread(folder := self.folder)):
+            return None
+        total = sum(len(read_batch(self.files, batch)) for batch in unread)
+        done = _CHUNK * sum(1 for batch in unread for _ in folder.glob(f"{batch:04d}-*.npy"))
+        return Reading(min(done, total - 1), total)
+
+    def _read(self) -> tuple[Path, range]:
+        folder = self.folder
+        return folder, range(1, min(self._unread(folder), default=self.files.batch_count + 1))
+
+    def vectors(self) -> Vectors:
+        """Of the batches that have been read, by the items' numbers."""
+        folder, batches = self._read()
+        return np.concatenate([np.load(path) for batch in batches for _, path in self._chunks(folder, batch)])
+
+    def queries(self) -> NDArray[np.int16]:
+        folder, batches = self._read()
+        return np.concatenate([np.load(_queries(folder, batch)) for batch in batches])
+
+    def read_texts(self) -> None:
+        """The child's work. It uses a GPU if there is one."""
+        from flead_common.learning.devices import choose_device
+        from flead_common.learning.fitting import vectors_of
+        from flead_common.learning.network import Base, Network
+        from flead_common.learning.speedups.activation_cache import ActivationCache
+
+        settings, pin, folder = self.settings, Identity.read(self.files.study).pin, self.folder
+        assert pin
+        base = Base(settings.task, fetch_model(pin), pin.fingerprint, settings.labels)
+        network = Network(base, settings, choose_device("auto"), ActivationCache())
+        folder.mkdir(exist_ok=True)
+        remove_partials(folder)
+        for batch in self._unread(folder):
+            items, chunks = read_batch(self.files, batch), dict(self._chunks(folder, batch))
+            for start, path in chunks.items():
+                if not path.exists():
+                    _save(path, vectors_of(network, [item.texts for item in items[start : start + _CHUNK]]).numpy())
+            _save(_queries(folder, batch), queries_of(np.concatenate(list(map(np.load, chunks.values())))))
+
+
+def _queries(folder: Path, batch: int) -> Path:
+    return folder / f"queries-{batch:04d}.npy"
+
+
+def _save(path: Path, values: NDArray[np.generic]) -> None:
+    np.save(data := io.BytesIO(), values)
+    write_file(path, data.getvalue())
+
+
+class Reader:
+    """Keeps a child at work for as long as there are texts to read."""
+
+    def __init__(self, vectors: TextVectors, tell: Callable[[str], None], warn: Callable[[str], None]) -> None:
+        self._vectors, self._tell, self._warn = vectors, tell, warn
+        self._child: subprocess.Popen[bytes] | None = None
+        self._start_at = self._tell_at = 0.0
+
+    def is_done(self) -> bool:
+        """Call it at every look."""
+        reading, now = self._vectors.progress(), time.monotonic()
+        if self._child and self._child.poll() is not None:
+            if self._child.returncode:
+                said = self._child.communicate()[0].decode(errors="replace").strip()
+                self._warn(
+                    f"The server could not read the texts ({said or 'it was killed'}). It tries again in 5 minutes."
+                )
+                self._start_at = now + _RETRY_AFTER
+            self.close()
+        if reading and self._child is None and now >= self._start_at:
+            command = [sys.executable, "-P", "-m", __name__, str(self._vectors.files.study.path)]
+            self._child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+        if reading and self._child and now >= self._tell_at:
+            self._tell(f"Reading the texts: {reading.done:,} of {reading.total:,}. Annotators can label meanwhile.")
+            self._tell_at = now + _TELL_EVERY
+        return reading is None
+
+    def close(self) -> None:
+        if self._child:
+            with self._child:
+                self._child.kill()
+            self._child = None
+
+
+def _end_with_the_server() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    study = StudyFolder(Path(sys.argv[1]))
+    try:
+        TextVectors(TextFiles(study), study.settings()).read_texts()
+    except Exception as error:
+        print(error if isinstance(error, FleadError) else f"{type(error).__name__}: {error}"[:500])
+        sys.exit(1)
