@@ -13,8 +13,16 @@ from flead.api.serving import RunningServer
 from flead_common.errors import FleadError, UserError
 from flead_common.protocol.words import State
 from flead_common.study.addresses import Address
+from flead_common.study.language import is_english
 from flead_common.study.model_pin import vector_size
-from flead_common.study.presets import settings_from, with_defaults
+from flead_common.study.presets import (
+    ENGLISH_MODEL,
+    LARGE_MODEL,
+    MULTILINGUAL_MODEL,
+    for_new_study,
+    settings_from,
+    with_defaults,
+)
 from flead_common.study.settings import Settings
 from flead_server.membership import administration
 from flead_server.membership.administration import KIT_DAYS, Pair
@@ -51,7 +59,7 @@ def _authority(files: OwnAuthority | None) -> Authority | None:
     return Authority.read(as_path(files[0]), optional_path(files[1])) if files else None
 
 
-def _new_settings(given: dict[str, object], has_texts: bool) -> Settings:
+def _new_settings(given: dict[str, object], has_texts: bool, *, is_english: bool = True) -> Settings:
     values = {key: as_setting(value) for key, value in given.items()}
     if "labels" not in with_defaults(values):
         raise UserError("labels: a study needs them. Add them as in --labels=negative,neutral,positive.")
@@ -59,7 +67,7 @@ def _new_settings(given: dict[str, object], has_texts: bool) -> Settings:
         values["model"] = str(local)
     if has_texts:
         values = {**values, "has_texts": True}
-    settings = settings_from(values)
+    settings = settings_from(for_new_study(values, is_english=is_english))
     if settings.task == "preference" and len(settings.labels) != 2:
         raise UserError("labels: a preference has two, one for each text. Leave --labels out to get first,second.")
     return settings
@@ -74,6 +82,19 @@ def _items(texts: "Source", options: "ReadOptions | None", settings: Settings) -
     for warning in items.warnings:
         log.warning("%s", warning)
     return items
+
+
+def _in_english(items: "list[Item]") -> bool:
+    return is_english(text for item in items for text in item.texts)
+
+
+def _warn_of_language(items: "list[Item]", settings: Settings) -> None:
+    if settings.model in (ENGLISH_MODEL, LARGE_MODEL) and not _in_english(items):
+        log.warning(
+            "These texts do not look English, and the study's model reads English best. For other languages, set model "
+            "to %s before you invite anyone.",
+            MULTILINGUAL_MODEL,
+        )
 
 
 class Study:
@@ -104,11 +125,13 @@ class Study:
     ) -> Self:
         """A new study, as by 'flead init'. `settings` are the keys of study.yaml, and `preset`.
 
-        With `texts`, the study hands them out, with the Markdown file `guidelines`.
+        With `texts`, the study hands them out, with the Markdown file `guidelines`. It then takes one visit from each
+        annotator, with a model that suits the texts' language, unless the task or a setting calls for rounds.
         """
         from flead_server.texts.adding import add_batch, check_first_batch
 
-        chosen = _new_settings(settings if labels is None else {**settings, "labels": labels}, texts is not None)
+        given = settings if labels is None else {**settings, "labels": labels}
+        chosen = _new_settings(given, texts is not None)
         if guidelines is not None and not chosen.has_texts:
             raise UserError("Guidelines are handed out with a study's texts. Give --texts too.")
         # All is read before anything is written, so that a faulty file leaves no half of a study.
@@ -116,6 +139,9 @@ class Study:
         items = [] if texts is None else _items(texts, options, chosen)
         if items:
             check_first_batch(items, chosen)
+            if chosen.one_visit and not _in_english(items):
+                chosen = _new_settings(given, has_texts=True, is_english=False)
+            _warn_of_language(items, chosen)
         folder = StudyFolder(as_path(path))
         administration.create_study(folder, chosen, _authority(authority), _pair(certificate))
         if items:
@@ -141,7 +167,9 @@ class Study:
 
         require_texts(self._folder, settings := self.settings)
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
-        batch = add_batch(self._folder, [] if texts is None else _items(texts, options, settings))
+        items = [] if texts is None else _items(texts, options, settings)
+        _warn_of_language(items, settings)
+        batch = add_batch(self._folder, items)
         if text is not None:
             write_guidelines(TextFiles(self._folder), text)
         return batch

@@ -19,6 +19,7 @@ from flead_server.texts.adding import rounds_for_batches
 
 _KEPT = ("privacy", "start", "class_counts", "order_weight", "has_texts")
 """Where the file is silent on these, the study keeps its own: a new default is only for new studies."""
+_KEPT_WITH_TEXTS = ("tuning", "model", "overlap")
 
 
 def _own_values(folder: StudyFolder) -> dict[str, object]:
@@ -27,7 +28,8 @@ def _own_values(folder: StudyFolder) -> dict[str, object]:
     values = {**record.training, **record.frozen} if record else {}
     with suppress(UserError):
         values |= read_values(folder.study_yaml)
-    return {key: values[key] for key in _KEPT if key in values}
+    kept = _KEPT + _KEPT_WITH_TEXTS * (values.get("has_texts") in (True, "true", "yes"))
+    return {key: values[key] for key in kept if key in values}
 
 
 def _for_its_study(source: Path, folder: StudyFolder, warn: Callable[[str], None]) -> Settings:

@@ -8,7 +8,7 @@ from flead_common.study.migration import refuse_removed
 from flead_common.study.scale import require_scale
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL, TASKS
+from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
 
 Values = Mapping[str, object]
 """Keys of `study.yaml`, and `preset`."""
@@ -31,10 +31,28 @@ _TABLE_4 = {
 }
 """The FLEAD paper's epochs a round, rounds, rate and batch size, which are the same for each language of a set."""
 
+ENGLISH_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+LARGE_MODEL = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"
+MULTILINGUAL_MODEL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+COMMERCIAL_VARIANTS = {
+    ENGLISH_MODEL: f"{ENGLISH_MODEL}-c",
+    LARGE_MODEL: f"{LARGE_MODEL}-c",
+    MULTILINGUAL_MODEL: "MoritzLaurer/bge-m3-zeroshot-v2.0-c",
+}
+"""For each preset's model, one that its publisher trained only on data that allows commercial use."""
+
+_OF_ROUNDS = (
+    *("start", "lora_rank", "lora_layers", "local_epochs", "learning_rate", "rate_decay", "batch_size", "proximal_mu"),
+    *("sam_radius", "holdout", "min_labels", "round_interval", "sample", "weighting", "max_update_norm"),
+    *("server_optimizer", "server_learning_rate", "server_momentum", "averaged_rounds"),
+)
+"""The settings that do nothing in one visit."""
+_UNSET = (None, "", 0, "0")
+
 PRESETS: Mapping[str, Values] = {
-    "one-visit": {"tuning": "linear", "model": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"},
-    "one-visit-large": {"tuning": "linear", "model": "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"},
-    "one-visit-multilingual": {"tuning": "linear", "model": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"},
+    "one-visit": {"tuning": "linear", "model": ENGLISH_MODEL},
+    "one-visit-large": {"tuning": "linear", "model": LARGE_MODEL},
+    "one-visit-multilingual": {"tuning": "linear", "model": MULTILINGUAL_MODEL},
     "crowd": {
         "sample": 100,
         "rounds": 60,
@@ -63,6 +81,34 @@ def with_defaults(values: Values) -> dict[str, object]:
     chosen = {**(TASKS[task].defaults if task in TASKS else {}), **PRESETS.get(name, {}), **given}
     tuning = str(chosen.get("tuning"))
     return {**_BY_TUNING.get(tuning, {}), **_BY_TASK_AND_TUNING.get((task, tuning), {}), **chosen}
+
+
+def for_new_study(values: Values, *, is_english: bool = True) -> dict[str, object]:
+    """The values, with what a study that hands out its texts starts from. A stored study never passes through here.
+
+    That is one visit, unless the task or a setting calls for rounds. In rounds every text goes to everyone, because
+    the shared model gives away the labels of a text that only a few people had.
+    """
+    chosen = {**PRESETS.get(str(values.get("preset")), {}), **values}
+    task = TASKS.get(str(chosen.get("task", DEFAULT_TASK)))
+    if task is None or str(chosen.get("has_texts")).lower() not in ("true", "yes"):
+        return dict(values)
+    wants_rounds = str(chosen.get("rounds", 1)) != "1" or any(chosen.get(key) not in _UNSET for key in _OF_ROUNDS)
+    if chosen.get("tuning", None if wants_rounds or not task.linear else "linear") != "linear":
+        return {"overlap": None, **values}
+    model = task.defaults.get("model", ENGLISH_MODEL if is_english else MULTILINGUAL_MODEL)
+    return {"tuning": "linear", "model": model, **chosen}
+
+
+def licence_note(model: str) -> str | None:
+    """What `flead init` and the model card say of a preset's model."""
+    if model not in COMMERCIAL_VARIANTS:
+        return None
+    return (
+        f"{model} has the MIT licence, but it was partly trained on data that is licensed for non-commercial use only. "
+        f"If that matters to you, its publisher offers {COMMERCIAL_VARIANTS[model]}, which was trained without such "
+        "data. FLEAD has not been tested with that model."
+    )
 
 
 def settings_from(values: object) -> Settings:

@@ -1,5 +1,6 @@
 """A study's settings."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -69,7 +70,7 @@ class Settings(Recipe, Agreed):
     )
     model: str = setting(
         text,
-        "A Hugging Face encoder, or a folder that holds one. The default reads English; for other languages try "
+        "A Hugging Face encoder, or a folder that holds one. For rounds in a language other than English, try "
         "FacebookAI/xlm-roberta-base.",
         "FacebookAI/roberta-base",
     )
@@ -110,7 +111,11 @@ class Settings(Recipe, Agreed):
         "agreement and test the model, and are never trained on.",
         0,
     )
-    overlap: int = setting(whole(1, MOST_ANNOTATORS), "How many annotators each of the study's texts goes to.", 3)
+    overlap: int | None = setting(
+        optional(whole(1, MOST_ANNOTATORS)),
+        "How many annotators each of the study's texts goes to. Empty: all of them, which hides most in rounds.",
+        3,
+    )
 
     rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 6)
     min_annotators: int = setting(
@@ -213,6 +218,24 @@ class Settings(Recipe, Agreed):
         return (None if self.one_visit else self.sample) or (
             MOST_IN_A_SUM if self.privacy == "secure" else MOST_ANNOTATORS
         )
+
+    @property
+    def bound(self) -> str:
+        """One visit's privacy, in plain words."""
+        if self.privacy != "secure":
+            return "With privacy: plain, no noise is added, and nothing bounds what can be learnt of an answer."
+        return (
+            f"Key holders add noise to each sum, for differential privacy with epsilon {self.epsilon:g} and delta "
+            f"{self.delta:g}. So whatever the operator sees is at most {math.exp(self.epsilon):,.3g} times as likely "
+            f'if someone gave one answer to a text as if they gave another, "unsure" included, except with a chance of '
+            f"1 in {1 / self.delta:,.0f}. The bound is for one answer. It does not hide how many texts someone answered"
+            f"{', the totals of the open sample,' * bool(self.open_sample)} or how they lean over many texts."
+        )
+
+    @property
+    def copies(self) -> int:
+        """The most annotators that a text is dealt to."""
+        return self.overlap or MOST_ANNOTATORS
 
     @property
     def needed_updates(self) -> int:

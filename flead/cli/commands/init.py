@@ -11,14 +11,12 @@ from flead.terminal.text import program, quoted, say
 from flead_common.errors import UserError
 from flead_common.study.label_noise import noise_of
 from flead_common.study.model_pin import MLP
-from flead_common.study.presets import PRESETS
+from flead_common.study.presets import COMMERCIAL_VARIANTS, MULTILINGUAL_MODEL, PRESETS, licence_note
 from flead_common.study.schema import spell_duration
 from flead_common.study.settings import PRIVACY, Settings
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.study_file import parse_assignments
-
-_ENTAILMENT_MODELS = {values["model"] for name, values in PRESETS.items() if name.startswith("one-visit")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,35 +44,57 @@ def _notes_on_texts(settings: Settings) -> Iterator[str]:
         else f"After {spell_duration(settings.deadline)} it goes on with most of them."
     )
     yield (
-        f"Each item goes to {settings.overlap} of the annotators. A round waits for those who have not said that they "
-        f"are done. {patience}"
+        f"Each item goes to {settings.overlap or 'all'} of the annotators. The study waits for those who have not said "
+        f"that they are done. {patience}"
     )
     if settings.privacy == "secure" and not settings.open_sample:
         yield (
             "To measure how far annotators agree, set open_sample, such as 30, before you invite anyone. So many items "
             "then go to everyone, and their vote totals are revealed."
         )
-    if settings.privacy == "secure" and settings.tuning != "linear":
+    if settings.privacy == "secure" and not settings.one_visit and settings.overlap:
         yield (
             "In rounds, masks hide less if an item goes to only some of the annotators: the shared model learns their "
-            "labels, and you know who they are. To hide more, set overlap to the number of annotators, or take one "
-            "visit."
+            "labels, and you know who they are. To hide more, leave overlap empty, or take one visit."
         )
-    if settings.rounds > 1:
+    if not settings.one_visit and TASKS[settings.task].linear:
         yield (
-            f"Each annotator must come back for each of {settings.rounds} rounds. With --preset one-visit, they send "
-            "their work once, which suits people who are seldom online. To take it, delete this folder and start again."
+            "Your settings call for rounds of training: each annotator runs the model, and comes back for each round. "
+            "With --texts and no setting of rounds, they send their work once, under a proven bound on privacy. To "
+            "take that, delete this folder and start again."
         )
 
 
-def _notes(settings: Settings) -> Iterator[str]:
+def _notes_on_model(settings: Settings, *, is_named: bool) -> Iterator[str]:
+    if settings.model == MULTILINGUAL_MODEL and not is_named:
+        yield (
+            f"The texts do not look English, so the model is {settings.model}, which reads many languages. If they "
+            "are English, delete this folder and start again with --preset one-visit."
+        )
+    if note := licence_note(settings.model):
+        yield note
+    if settings.model in COMMERCIAL_VARIANTS and not settings.question:
+        yield (
+            "This model needs no question, but does better with a statement of what you are looking for. Before you "
+            "invite anyone, you can set question in study.yaml, such as 'This message is a complaint.'"
+        )
+    if settings.model == MLP:
+        yield f"Before you invite anyone, set model to say how many numbers each vector has: {MLP}-512 for 512."
+
+
+def _notes(settings: Settings, *, is_model_named: bool) -> Iterator[str]:
+    if settings.one_visit:
+        where = "The server reads the texts, so annotators need no model. " * settings.has_texts
+        yield f"This study takes one visit: each annotator labels, says that they are done, and sends once. {where}"
     yield f"Privacy is '{settings.privacy}'. {PRIVACY[settings.privacy]}"
+    if settings.one_visit:
+        yield settings.bound
     if settings.privacy == "secure":
         holders = " and ".join(settings.holders) or "the first two annotators to connect"
         yield (
             "It needs three annotators or more; for two, set privacy: plain. If you can, first invite a helper with "
             "'flead invite --helper': someone other than you, who holds the key and stays connected. Otherwise "
-            f"{holders} hold the keys, and must come back to open each round."
+            f"{holders} hold the keys, and must come back to open each {'sum' if settings.one_visit else 'round'}."
         )
     if settings.privacy == "secure" and settings.tuning == "full" and settings.task != "features":
         yield "Masking a whole model takes many times its size in memory, on every machine. Prefer tuning: lora."
@@ -84,13 +104,7 @@ def _notes(settings: Settings) -> Iterator[str]:
         yield f"The labels are a scale, in this order: {' < '.join(settings.labels)}."
     if settings.task == MULTI_LABEL:
         yield "An item may get any number of the labels. In a cell, ';' parts them, and 'none' says that none fits."
-    if settings.model in _ENTAILMENT_MODELS and not settings.question:
-        yield (
-            "This model does best with a statement of what you are looking for. Set question in study.yaml, such as "
-            "'This message is a complaint.'"
-        )
-    if settings.model == MLP:
-        yield f"Before you invite anyone, set model to say how many numbers each vector has: {MLP}-512 for 512."
+    yield from _notes_on_model(settings, is_named=is_model_named)
     if settings.address.is_loopback:
         yield (
             f"The address is {settings.address}, which only this machine can reach. For annotators elsewhere, set "
@@ -98,7 +112,7 @@ def _notes(settings: Settings) -> Iterator[str]:
         )
     if settings.has_texts:
         yield from _notes_on_texts(settings)
-    elif not settings.round_interval:
+    elif not (settings.round_interval or settings.one_visit):
         yield (
             "Rounds will follow one another at once, which is right if the labels exist already. If people are still "
             "labelling, set round_interval (such as 1d) and min_labels, or use 'flead pause', so that the study does "
@@ -125,7 +139,7 @@ def run(args: argparse.Namespace) -> None:
         )
     settings, folder = study.settings, StudyFolder(study.path)
     say(f"Created {folder.study_yaml}, which explains every setting, and the certificates in {folder.certs}.")
-    for note in _notes(settings):
+    for note in _notes(settings, is_model_named=bool(values.keys() & {"model", "preset"})):
         say("\n" + textwrap.fill(note, 100))
     say(f"\nNext:\n  {program()} invite {quoted(args.dir)} NAME --out NAME.kit    (once for each annotator)")
     say(f"  {program()} server {quoted(args.dir)}")

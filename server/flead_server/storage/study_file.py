@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from flead_common.errors import UserError
-from flead_common.study.presets import settings_from
+from flead_common.study.presets import for_new_study, settings_from
 from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
 
@@ -75,7 +75,7 @@ def read_values(path: Path) -> dict[str, Any]:
 def read_settings(path: Path) -> Settings:
     """A file that a new study is made from. A setting that it lacks has its default."""
     with naming(path):
-        return settings_from(read_values(path))
+        return settings_from(for_new_study(read_values(path)))
 
 
 def read_study_yaml(path: Path) -> Settings:

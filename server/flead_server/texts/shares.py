@@ -75,7 +75,7 @@ def _is_current(known: Deal, files: TextFiles, settings: Settings) -> bool:
     basis = (known.batches, known.overlap, known.open_sample, frozenset(known.hands))
     return known.history.keys() >= known.hands.keys() and basis == (
         files.batch_count,
-        settings.overlap,
+        settings.copies,
         settings.open_sample,
         _invited(files.study),
     )
@@ -103,7 +103,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
     dealt = deal(
         {name: hand.items for name, hand in hands.items()},
         items=len(all_items(files)),
-        overlap=settings.overlap,
+        overlap=settings.copies,
         common=frozenset(open_items),
         fixed=reached,
         left_behind=left_behind,
@@ -119,7 +119,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
     new = Deal(
         edition,
         files.batch_count,
-        settings.overlap,
+        settings.copies,
         settings.open_sample,
         open_items,
         hands,

@@ -13,7 +13,7 @@ def share_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
     smallest = min((len(hand.items) - len(dealt.open_items) for hand in dealt.hands.values()), default=needed)
     if not dealt.batches or smallest >= needed:
         return []
-    remedies = ["add texts", *["raise overlap"] * (settings.overlap < len(dealt.hands))]
+    remedies = ["add texts", *["raise overlap"] * (settings.copies < len(dealt.hands))]
     return [
         f"The smallest share has {smallest:,} items to train on, and an annotator with fewer than {needed:,} labels "
         f"sends nothing. To mend that, {', or '.join(remedies)}."
