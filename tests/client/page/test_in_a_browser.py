@@ -80,7 +80,7 @@ def test_the_key_holders_are_named_before_consent_and_when_they_change(page, bro
             expect(shown.locator("#consent-view .terms > div").filter(has_text=words)).to_be_visible()
         shown.get_by_role("button", name="I agree").click()
         shown.get_by_role("link", name="Your part", exact=True).click()
-        expect(shown.locator("#holders")).to_contain_text("only with the help of partner")
+        expect(shown.locator("#holders")).to_contain_text("needs the help of partner")
 
         KeyDuties(replace(kit, holders=("partner",)), None, StateFolder(kit, tmp_path), tell).tell_holders(
             ["ana", "bo"]

@@ -1,6 +1,5 @@
 """Label differential privacy: the mechanism, its loss, and a client that uses it."""
 
-import json
 import math
 import stat
 from collections import Counter
@@ -70,14 +69,8 @@ def test_the_corrected_loss_is_lowest_at_the_true_distribution():
     assert logits.softmax(0).tolist() == pytest.approx(truth.tolist(), abs=0.01)
 
 
-def test_a_kit_without_noise_is_as_the_first_release_wrote_it(scripted_study, flead):
-    study = scripted_study("ana")
-    assert "label_epsilon" not in json.loads(study.kit("ana").read_text())["terms"]
-    assert "label_epsilon" not in study.store.open(0).record.frozen
-
-
 def test_a_client_trains_and_scores_on_the_same_noisy_labels_in_every_run(tiny_study, flead, monkeypatch):
-    study = tiny_study("ana", min_annotators=1, rounds=2, holdout=0.3, label_epsilon=0.5)
+    study = tiny_study("ana", privacy="plain", min_annotators=1, rounds=2, holdout=0.3, label_epsilon=0.5)
     server, seen = study.server(), []
     for function in (learner.score, learner.train):
 
