@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint install install-dev
+.PHONY: demo client-wheel test test-slow lint install install-dev
 
 demo: install
 	$(BIN)/flead demo
+
+client-wheel:
+	@PYTHONPATH=common:client:server:lab $(PYTHON) -m flead.client_wheel dist
 
 test: install-dev
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"

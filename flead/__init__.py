@@ -71,6 +71,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for home, names in _HOMES.items():
             if name in names:
+                if home != "flead.api.taking_part" and not home.startswith("flead_common"):
+                    import_module("flead_common.install").require_full(f"flead.{name}")
                 return getattr(import_module(home), name)
         raise AttributeError(f"module 'flead' has no attribute '{name}'")
 

@@ -89,5 +89,5 @@ def checkup(kit: Kit, address: Address, model_folder: Path | None) -> Iterator[D
         yield finding
     if is_reachable:
         yield from _admission(kit, address)
-    if not kit.is_helper:
+    if kit.needs_model:
         yield from _machine(kit, model_folder)

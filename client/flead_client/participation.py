@@ -13,6 +13,7 @@ from flead_client.state import PATIENCE, LastHeard, StateFolder
 from flead_client.training.annotator import Machine
 from flead_client.transport.connection import Connection
 from flead_client.witness import Witness
+from flead_common.install import require_full
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import fetch_model
@@ -35,6 +36,12 @@ class Options:
     @property
     def patience(self) -> float:
         return duration("2m" if self.once else "14d") if self.give_up_after is None else self.give_up_after
+
+
+def require_install(kit: Kit) -> None:
+    """Call it before anyone labels, so that nobody finds out only when they have finished."""
+    if kit.needs_model:
+        require_full("This study runs its model on your computer, which")
 
 
 def _duties(kit: Kit, state: StateFolder, options: Options, listen: Listener) -> KeyDuties:
@@ -69,21 +76,20 @@ def take_part(
     with (state := StateFolder(kit, options.state_dir)).held():
         if isinstance(labels, RememberedLabels):
             labels.remember_in(state.path)
-        if options.device not in ("auto", "cpu"):
+        if options.device not in ("auto", "cpu") and kit.needs_model:
             from flead_common.learning.devices import choose_device
 
             choose_device(options.device)
-        if state.standing != LastHeard.OPEN:
+        if state.standing != LastHeard.OPEN and not kit.terms.one_visit:
             listen(Said("You have already done your part in the last round. Looking whether the server asks for more."))
         duties = _duties(kit, state, options, listen) if kit.terms.privacy == "secure" else None
-        needs_model = not (kit.terms.one_visit and kit.terms.has_texts)
-        if needs_model:
+        if kit.needs_model:
             listen(
                 Said(f"Getting the model {kit.terms.model.title} ready. The first time, it may have to be downloaded.")
             )
         # Connecting registers the key, which the other annotators may be waiting for. So it comes before the download.
         with _connection(kit, state, options, listen, duties) as link:
-            folder = fetch_model(kit.terms.model, options.model_dir) if needs_model else None
+            folder = fetch_model(kit.terms.model, options.model_dir) if kit.needs_model else None
             machine = Machine(folder, options.device, options.threads, state.cache)
             session = Session(kit, labels, machine, state, link, listen, duties)
             return session.run(once=options.once, stop=stop)

@@ -15,6 +15,7 @@ from flead_client.state import StateFolder
 from flead_client.texts.sheet import OwnAnswers, SheetAssignment, sheet_rules
 from flead_client.transport.calls import Unanswered
 from flead_common.errors import UserError
+from flead_common.install import require_full
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import vector_size
@@ -57,7 +58,7 @@ def take_part(
     take_over: bool = False,
     on_event: Callable[[Said], None] = _print,
 ) -> NextStep | None:
-    """Train on `labels` in each round until the study ends or, with `once`, in the open round alone.
+    """Take part with `labels` until the study ends or, with `once`, until what is asked now has been sent.
 
     `labels` is a path, several, a DataFrame or a list of records. The other arguments are the flags of 'flead client'.
     `on_event` is told what happens, in place of `print`. Returns what the study needs of this annotator next.
@@ -66,6 +67,9 @@ def take_part(
     terms = own.terms
     if save_model and not terms.has_texts:
         raise UserError("--save-model is for a study that hands out its texts, which this one does not.")
+    participation.require_install(own)
+    if save_model:
+        require_full("--save-model")
     reading = replace(options or ReadOptions(), task=terms.task, vector_size=vector_size(terms.model.name))
     rules = sheet_rules(terms) if terms.has_texts or terms.one_visit else terms.rules
     source = LabelSource(labels, rules, reading, lambda text: on_event(Problem(text)))

@@ -12,6 +12,7 @@ from flead.cli.log import showing_warnings
 from flead.terminal.text import prepare_streams, warn, wrapped
 from flead_common.errors import FleadError, UserError
 from flead_common.files import DISK_FULL
+from flead_common.install import distribution, require_full
 
 GROUPS = {
     "To try it": {"demo": "Run a small study on this machine, from start to finish"},
@@ -50,6 +51,7 @@ GROUPS = {
     },
 }
 COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
+_LIGHT = {*GROUPS["For annotators"], *GROUPS["For a helper"]}
 INTERRUPTED = 130
 _FIXABLE = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
 
@@ -67,9 +69,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print(f"flead {version('flead')}")
+        print(f"flead {distribution().version}")
         parser.exit()
 
 
@@ -94,6 +94,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, description=summary + ".", allow_abbrev=False)
         if argv and argv[0] == name:
+            if name not in _LIGHT:
+                require_full(f"'flead {name}'")
             module = import_module(f"flead.cli.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
@@ -112,8 +114,8 @@ def _report(error: OSError) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
-    args = _parse(sys.argv[1:] if argv is None else argv)
     try:
+        args = _parse(sys.argv[1:] if argv is None else argv)
         with showing_warnings():
             return int(args.run(args) or 0)
     except FleadError as error:

@@ -1,27 +1,12 @@
 """The message that an operator sends on with a kit."""
 
-import json
-from importlib.metadata import distribution
-from pathlib import PurePosixPath
-from urllib.parse import unquote, urlsplit
+from pathlib import Path
 
+from flead_common.install import uv_line
 from flead_common.study.kit import Kit
 
 _UV = "https://docs.astral.sh/uv/getting-started/installation/"
-_SOON = "Please start this soon, and leave it running if you can: no update is taken until you have connected once."
-
-
-def _source() -> tuple[str, str]:
-    """Where an annotator gets this same FLEAD, and what the operator must do for that. It is not on PyPI."""
-    own = distribution("flead")
-    origin = json.loads(own.read_text("direct_url.json") or "{}")
-    url = urlsplit(origin.get("url", ""))
-    if url.scheme == "https" and "@" not in url.netloc and not url.query:
-        return f"git+{url.geturl()}@{origin['vcs_info']['commit_id']}" if "vcs_info" in origin else url.geturl(), ""
-    if url.path.endswith(".whl"):
-        return (wheel := PurePosixPath(unquote(url.path)).name), f"Attach {wheel} too, which you installed FLEAD from."
-    wheel = f"flead-{own.version}-py3-none-any.whl"
-    return wheel, f"Attach {wheel} too. To make it, run 'uv build --wheel' in FLEAD's folder, and look in dist."
+_SOON = "Please start this soon, and leave it running if you can: nothing is taken until you have connected once."
 
 
 def _quoted(name: str) -> str:
@@ -29,19 +14,20 @@ def _quoted(name: str) -> str:
     return name if all(sign.isalnum() or sign in "._-+:/@" for sign in name) else f'"{name}"'
 
 
-def invitation(kit: Kit, file_name: str) -> list[str]:
-    source, attachment = _source()
-    images = "--with pillow --with timm " * (kit.terms.task == "images")
-    start = "join {}" if kit.terms.has_texts else "client {} YOUR_LABEL_FILE"
+def invitation(kit: Kit, file_name: str, wheel: Path) -> list[str]:
+    """FLEAD is not on PyPI, so `wheel` goes with the kit."""
+    terms = kit.terms
+    start = "join {}" if terms.has_texts else "client {} YOUR_LABEL_FILE" + " --done" * terms.one_visit
     start = "helper {}" if kit.is_helper else start
+    images = terms.task == "images" and not kit.is_helper
     return [
-        " ".join(filter(None, ["It holds their private key, so send it as you would a password.", attachment])),
+        f"It holds their private key, so send it as you would a password. Attach {wheel} too, which is FLEAD itself.",
         "A message to send with it:",
         "",
         *[f"  {_SOON}"] * (kit.name in kit.holders),
         f"  Install uv, once: {_UV}",
         "  Then open a terminal in the folder where you saved the attachments, and run these two lines:",
         "",
-        f"    uv tool install --python 3.13 --torch-backend cpu {images}{_quoted(source)}",
+        f"    {uv_line(wheel.name, full=kit.needs_model, images=images)}",
         f"    flead {start.format(_quoted(file_name))}",
     ]

@@ -57,14 +57,14 @@ def program() -> str:
 
 
 def wrapped(text: str, indent: int = 0) -> str:
-    """Broken between words on a terminal. A log keeps its lines whole."""
+    """Broken between words on a terminal. A log keeps its lines whole, and so does an indented command."""
     if not sys.stdout.isatty():
         return text
     width = max(40, shutil.get_terminal_size().columns - 1)
     wrapper = textwrap.TextWrapper(
         width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
     )
-    return "\n".join(wrapper.fill(line) for line in text.split("\n"))
+    return "\n".join(line if line.startswith("    ") else wrapper.fill(line) for line in text.split("\n"))
 
 
 def confirm(question: str, action: str) -> None:

@@ -107,6 +107,11 @@ class Kit:
     def expiry_warning(self) -> str | None:
         return expiry_warning("Your kit", self.expires, "Ask the operator for a renewed one.")
 
+    @property
+    def needs_model(self) -> bool:
+        """Whether taking part runs the pretrained model on the kit's own machine."""
+        return not (self.is_helper or (self.terms.one_visit and self.terms.has_texts))
+
     def for_an_annotator(self) -> Self:
         if self.is_helper:
             raise UserError(f"This kit is for the helper {self.name}, who labels nothing. Use it with 'flead helper'.")

@@ -26,11 +26,14 @@ def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
     """Prints what was read, unless JSON is wanted. Returns that JSON."""
     if not args.file:
         raise UserError(f"Name your label file after the kit, as in: flead check {quoted(args.kit)} labels.xlsx")
-    reading = read_labels(args.file, kit.terms.rules, file_flags.read_options(args, kit.terms))
+    from flead_client.texts.sheet import sheet_rules
+
+    rules = sheet_rules(kit.terms) if kit.terms.one_visit else kit.terms.rules
+    reading = read_labels(args.file, rules, file_flags.read_options(args, kit.terms))
     if not args.json:
         say(f"This is the kit of {kit.name}, for the study at {kit.address}.")
         say("\n".join(file_report.describe(reading)))
-        if len(reading.examples) < Recipe().min_labels:
+        if not kit.terms.one_visit and len(reading.examples) < Recipe().min_labels:
             say(f"That is too few labels to train on yet: most studies ask for {Recipe().min_labels} or more.")
     return {**file_report.as_json(reading), "annotator": kit.name}
 
@@ -52,7 +55,9 @@ def run(args: argparse.Namespace) -> int:
     findings = []
     if args.connect:
         from flead_client.checkup import checkup
+        from flead_client.participation import require_install
 
+        require_install(kit)
         for finding in checkup(kit, args.address or kit.address, args.model_dir):
             findings.append(finding)
             if not args.json:

@@ -4,6 +4,7 @@ from pathlib import Path
 from flead.api.study import Study
 from flead.cli import flags
 from flead.cli.invitation import invitation
+from flead.client_wheel import write_client_wheel
 from flead.terminal.text import say
 from flead_common.study.kit import Kit
 from flead_server.membership.administration import KIT_DAYS
@@ -25,6 +26,6 @@ def run(args: argparse.Namespace) -> None:
         study.invite(args.name, args.out, renew=args.renew, days=args.days, certificate=certificate, helper=args.helper)
     )
     say(f"Wrote {args.out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
-    if not (kit.terms.model.revision or kit.is_helper):
+    if kit.needs_model and not kit.terms.model.revision:
         say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")
-    say("\n".join(invitation(kit, args.out.name)))
+    say("\n".join(invitation(kit, args.out.name, write_client_wheel(args.out.parent))))

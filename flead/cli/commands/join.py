@@ -70,9 +70,10 @@ def run(args: argparse.Namespace) -> None:
     from flead_client.events import Delivered, Said
     from flead_client.page.folder import LabelFolder
     from flead_client.page.serve import open_page, running_page
-    from flead_client.participation import Options
+    from flead_client.participation import Options, require_install
     from flead_client.state import StateFolder
 
+    require_install(kit)
     folder = LabelFolder.beside(StateFolder(kit, args.state_dir).path)
     if running := running_page(folder):
         say("FLEAD is already running in another window.")

@@ -7,12 +7,12 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from flead_common.files import replacing
+from flead_common.install import distribution
 from flead_common.items.annotations import item_key
 from flead_common.seeds import digest
 from flead_common.study.model_pin import ModelPin
@@ -24,7 +24,7 @@ from flead_lab.methods import METHODS
 from flead_lab.methods.trial import Fitted, Trial
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
 
-_VERSION = 1
+_VERSION = 2
 
 
 def fingerprint(corpus: Corpus) -> str:
@@ -83,7 +83,7 @@ class Job:
         settings = {**asdict(self.settings), **self.settings.resolved(), "model": self.pin.fingerprint}
         settings["server_learning_rate"] = self.settings.server_rate
         split = [side.tolist() for side in self.split]
-        key = digest(_VERSION, version("flead"), data, split, self.annotators, self.dealt_to, settings)
+        key = digest(_VERSION, distribution().version, data, split, self.annotators, self.dealt_to, settings)
         return folder / f"{self.method}-{key[:20]}{'-softmax' * (self.soft_target == 'softmax')}.npz"
 
     def keep(self, path: Path, run: Run) -> None:

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from flead_common.install import distribution
 from flead_common.protocol.words import State
 from flead_server.membership.server_certificate import expiry_dates
 from flead_server.monitoring.standings import Standing
@@ -73,7 +74,11 @@ def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) 
 class Gauges(Collector):
     def __init__(self, folder: StudyFolder, status: Callable[[], Status]) -> None:
         self._folder, self._status = folder, status
-        self._build = {"version": version("flead"), "flower": version("flwr"), "python": platform.python_version()}
+        self._build = {
+            "version": distribution().version,
+            "flower": version("flwr"),
+            "python": platform.python_version(),
+        }
 
     def collect(self) -> Iterator[Metric]:
         status = self._status()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from flead_common.errors import UserError
+from flead_common.install import require_full
 from flead_common.tables import limits, names
 from flead_common.tables.account import Account
 from flead_common.tables.exports.recognise import as_export
@@ -108,6 +109,7 @@ def _table(data: bytes, request: Request, *, in_archive: bool = False) -> Table:
 
 def _unpacked_table(data: bytes, request: Request) -> Table:
     if data.startswith(b"PAR1"):
+        require_full("Reading Parquet")
         from flead_common.tables.formats.parquet import parquet_table
 
         return parquet_table(data, request)
