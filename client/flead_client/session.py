@@ -52,7 +52,10 @@ class Session:
         self._kit, self._labels, self._state, self._connection, self._listen = kit, labels, state, link, listen
         self._examples: Sequence[Example] = ()
         secret = None if kit.terms.label_epsilon is None else label_secret(state, self._warn)
-        sent, unsure = SentAnswers(state.answers), finished.unsure if (finished := finishing(labels)) else tuple
+        sent, unsure = (
+            SentAnswers(state.answers, self._warn),
+            finished.unsure if (finished := finishing(labels)) else tuple,
+        )
         self._annotator = Annotator(
             kit.name,
             kit.terms,
@@ -170,7 +173,7 @@ class Session:
         return self._work is not None and self._work.is_outdated(self._labels.examples)
 
     def _is_labelling(self, notice: Notice) -> bool:
-        if notice.one_visit:
+        if notice.one_visit or self._kit.terms.one_visit:
             return bool((finished := finishing(self._labels)) and not finished.is_complete)
         share = assigned(self._labels)
         return bool(share and notice.round < notice.rounds and not notice.is_last_call and not share.is_complete)

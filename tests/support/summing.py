@@ -51,7 +51,7 @@ def steer(annotator, step=1.0, examples=10, sums=SUMS):
         if not examples:
             return Answer(Outcome.NO_LABELS)
         trainings.append(fresh is not None)
-        weights = Weights.of({name: values + np.float32(step) for name, values in asked.origin.items()})
+        weights = Weights.of({name: values + np.float32(step) for name, values in asked.weights.items()})
         return Answer(Outcome.UPDATE, sums, examples, weights)
 
     annotator.answer = answer

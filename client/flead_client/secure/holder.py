@@ -85,7 +85,7 @@ class KeyHolder:
         if not (are_runs and sum(count for count, _ in slot.noise) <= slot.length <= _LONGEST_SLOT):
             raise OutsideTerms("it asks to open a sum of an impossible length, or with impossible noise.")
         earlier = self._read(slot.name)
-        if opened := next((each for each in earlier if each.list.filled & asked.filled), None):
+        if opened := next((each for each in earlier if each.list.overlaps(asked)), None):
             return self._total(opened, self._seeds(opened.list))
         if len(seeds := self._seeds(asked)) < FEWEST_IN_A_SUM:
             return None
@@ -96,7 +96,8 @@ class KeyHolder:
     def open_alone(self, asked: RemovalRequest) -> Opening | None:
         """One upload's mask, less more noise than its sum had. None unless this holder has opened that sum."""
         earlier = self._read(asked.slot)
-        place = next((at for at, each in enumerate(earlier) if (asked.name, asked.number) in each.list.filled), None)
+        entries = (each.list.entries.get(asked.name) for each in earlier)
+        place = next((at for at, entry in enumerate(entries) if entry and entry.number == asked.number), None)
         if place is None:
             return None
         opened, slot = earlier[place], earlier[place].list.slot
@@ -132,7 +133,7 @@ class KeyHolder:
     def _seeds(self, listed: SumList) -> dict[str, bytes]:
         """One that cannot be read is left out, so that a faulty upload costs only its sender."""
         seeds = (
-            (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name, entry.number)))
+            (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name, entry.parts)))
             for name, entry in listed.entries.items()
         )
         return {name: seed for name, seed in seeds if seed}

@@ -7,6 +7,7 @@ prevents that for as long as the holder stays. The client's own record here prev
 import hashlib
 import json
 import random
+import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -43,6 +44,7 @@ from flead_common.study.kit import Terms
 from flead_common.study.settings import MOST_HOLDERS
 from flead_common.weights import Weights, spans
 
+_PARTS = re.compile(r"parts-(\d+)-(\d+)")
 _VOTES_LOST = (
     "Your votes on the open sample were sealed to key holders who are all gone. They are not sent again, since two "
     "totals could give them away."
@@ -165,35 +167,48 @@ class Uploader:
 
     def _masked_answers(self, item_sum: ItemSum, number: int, slot: Slot, secure: Summing) -> Masked:
         """Other key holders mean another slot, and so a further release of the same answers."""
-        terms, earlier = self._annotator.terms, self._sent.updates.setdefault(f"upload-{number}", [])
-        if slot.name not in earlier:
-            earlier.append(slot.name)
-            if len(earlier) > 1:
-                bound = epsilon_after(len(earlier), terms.epsilon, terms.delta)
-                text = (
-                    f"Your answers are sent again, to new key holders. If the former ones had opened their sum, the "
-                    f"bound on each of these answers is now epsilon {bound:.1f}, in place of {terms.epsilon:g}."
-                )
-                self._duties.listen(Problem(text))
+        terms, parts = self._annotator.terms, range(number, number + item_sum.parts)
+        # An upload's slots are noted under its parts, so those of any that overlaps this one count.
+        slots = {
+            each
+            for mark, names in self._sent.updates.items()
+            if (found := _PARTS.fullmatch(mark)) and int(found[1]) < parts.stop and parts.start < int(found[2])
+            for each in names
+        }
+        if slots and slot.name not in slots:
+            bound = epsilon_after(len(slots) + 1, terms.epsilon, terms.delta)
+            text = (
+                f"Your answers are sent again, to new key holders. If the former ones had opened their sum, the "
+                f"bound on each of these answers is now epsilon {bound:.1f}, in place of {terms.epsilon:g}."
+            )
+            self._duties.listen(Problem(text))
+        mark = f"parts-{parts.start}-{parts.stop}"
+        self._sent.updates[mark] = sorted({*self._sent.updates.get(mark, ()), slot.name})
         words = np.frombuffer(item_sum.words[:], WORD).copy()
-        part = self._for_one_sum(f"{slot.name}-{number}", slot, words, secure, number)
-        assert part
-        return part
+        masked = self._for_one_sum(f"{slot.name}-{mark}", slot, words, secure, parts, item_sum.basis)
+        assert masked
+        return masked
 
-    def _draw_seeds(self, slot: Slot, secure: Summing, number: int = 0) -> tuple[list[bytes], list[bytes]]:
+    def _draw_seeds(self, slot: Slot, secure: Summing, parts: range = range(1)) -> tuple[list[bytes], list[bytes]]:
         """A fresh seed for each holder, and the same sealed."""
         seeds = [secrets.token_bytes(SEED_SIZE) for _ in secure.keys]
-        context = slot.context(self._annotator.terms.study, self._annotator.name, number)
+        context = slot.context(self._annotator.terms.study, self._annotator.name, parts)
         return seeds, [seal(seed, key, context) for seed, key in zip(seeds, secure.keys, strict=True)]
 
-    def _for_one_sum(self, mark: str, slot: Slot, words: Words, secure: Summing, number: int = 0) -> Masked | None:
-        """None unless, for each time that these were sent before, a present holder would know of their opening."""
-        keys, values = list(secure.keys), hashlib.sha256(words.data).hexdigest()
+    def _for_one_sum(
+        self, mark: str, slot: Slot, words: Words, secure: Summing, parts: range = range(1), basis: str = ""
+    ) -> Masked | None:
+        """None unless, for each time that these were sent before, a present holder would know of their opening.
+
+        The bytes are the same only if `basis` is too. Otherwise a server could ask twice with two items' vectors
+        swapped, and see whether their answers are equal.
+        """
+        keys, values = list(secure.keys), hashlib.sha256(words.tobytes() + basis.encode()).hexdigest()
         last = self._sent.sealings.get(mark, Sealing(slot.name, []))
         if last.slot != slot.name or any(set(former).isdisjoint(keys) for former in last.holders):
             return None
         if (last.holders[-1:], last.values) != ([keys], values):
-            seeds, sealed = ([each.hex() for each in drawn] for drawn in self._draw_seeds(slot, secure, number))
+            seeds, sealed = ([each.hex() for each in drawn] for drawn in self._draw_seeds(slot, secure, parts))
             holders = [*(former for former in last.holders if former != keys), keys]
             last = self._sent.sealings[mark] = Sealing(slot.name, holders, values, seeds, sealed)
         return _masked(words, list(map(bytes.fromhex, last.seeds)), list(map(bytes.fromhex, last.sealed)))

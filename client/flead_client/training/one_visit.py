@@ -1,5 +1,10 @@
-"""An annotator's part in one visit: the sum of their answers, and the record that lets each answer leave once."""
+"""An annotator's part in one visit: the sum of their answers, and the record that lets each answer leave once.
 
+Each answer belongs for good to one numbered part. An upload holds all parts from the one that the server asks for, and
+its seeds say which those are. Key holders open no part twice, so whatever the server asks, an answer is in one sum.
+"""
+
+import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -10,80 +15,127 @@ import numpy as np
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import write_file
 from flead_common.items.annotations import Texts, item_key
-from flead_common.one_visit.sums import QUERY_SIZE, Reals, SumLayout
+from flead_common.one_visit.sums import QUERY_SIZE, Reals, SumLayout, as_queries
 from flead_common.protocol.messages import KEY_SIZE, ItemSum, Visit
 from flead_common.study import records
 
 Answers = Mapping[Texts, str | None]
 """The label of each item that an annotator has answered. None is "unsure"."""
+_RECORD_LOST = (
+    "This computer's record of your earlier uploads is lost. Answers that may have been in them are not sent again, "
+    "even if they are new: {count}. To send those that are new, restore {path} from a backup."
+)
 
 
 @dataclass(frozen=True)
 class _Upload:
-    keys: list[str]
-    """Of the answers that have ever been in it. No other upload may have them."""
-    words: str = ""
-    answers: int = 0
-    covered: int = 0
-    is_frozen: bool = False
-    """The server has asked for a later one, so this one was opened. Only a restored server asks for it again."""
+    first: int
+    parts: int
+    words: str
+    answers: int
+    covered: int
+    basis: str
+    is_opened: bool = False
+    """The server has asked for the part after its last. If it asks for this upload again, it needs the same bytes."""
+
+
+@dataclass(frozen=True)
+class _Record:
+    parts: Mapping[int, list[str]] = field(default_factory=dict)
+    """The keys of each part's items."""
+    uploads: list[_Upload] = field(default_factory=list)
+
+    def opened_before(self, part: int) -> "_Record":
+        """Fuller uploads from the same first part came too late for that sum, so their further parts are still free."""
+        opened = next((each for each in reversed(self.uploads) if each.first + each.parts == part), None)
+        if opened is None or opened.is_opened:
+            return self
+        others = [each for each in self.uploads if each.first != opened.first]
+        return replace(self, uploads=[*others, replace(opened, is_opened=True)])
 
 
 @dataclass
 class SentAnswers:
-    """`answers.json`, by the upload's number. Key holders open each number once, so each answer is in one sum."""
+    """`answers.json`. It is written before anything leaves."""
 
     path: Path | None = None
-    _uploads: dict[int, _Upload] = field(default_factory=dict, init=False)
+    warn: Callable[[str], object] = len
+    _record: _Record = field(default_factory=_Record, init=False)
 
     def __post_init__(self) -> None:
         if self.path and self.path.exists():
             try:
-                self._uploads = records.load(dict[int, _Upload], json.loads(self.path.read_bytes()))
+                self._record = records.load(_Record, json.loads(self.path.read_bytes()))
             except (ValueError, TypeError):
                 raise UserError(
-                    f"{self.path} is damaged. It keeps an answer from being sent twice. Delete it."
+                    f"{self.path} is damaged. It keeps an answer from being sent twice. Restore this file alone from a "
+                    "backup if you can, and otherwise delete it."
                 ) from None
 
     def summed(
         self, visit: Visit, layout: SumLayout, answers: Answers, vectors_of: Callable[[Sequence[Texts]], Reals]
     ) -> ItemSum | None:
-        """The sum of the answers that no other upload has had. None if there is none.
+        """The sum of the answers that no earlier upload has had. None if there is none.
 
         `vectors_of` projects an annotator's own items.
         """
-        self._store(
-            {number: replace(each, is_frozen=True) for number, each in self._uploads.items() if number < visit.upload}
-        )
-        own = self._uploads.get(visit.upload, _Upload([]))
-        if own.is_frozen and own.words:
-            return ItemSum(bytes.fromhex(own.words), own.answers, own.covered, visit.labelled)
         keys = _keys(visit)
-        spent = {key for number, each in self._uploads.items() if number != visit.upload for key in each.keys}
-        new = {key: texts for texts in answers if (key := item_key(texts)[:KEY_SIZE].hex()) not in spent}
-        if sum(number < visit.upload for number in self._uploads) < visit.upload:
-            # This record was lost, so any item that an earlier upload covered may have had its answer in it.
-            new = {key: new[key] for key in keys[visit.sent_before :] if key in new}
-        elif visit.keys is not None:
-            new = {key: new[key] for key in keys if key in new}
-        if not new:
+        self._store(self._record.opened_before(visit.upload))
+        own = next((each for each in self._record.uploads if each.first == visit.upload and each.is_opened), None)
+        if own is None and (unsent := self._unsent(visit, keys, answers)):
+            own = self._new_upload(
+                visit, keys, layout, {key: (each, answers[each]) for key, each in unsent.items()}, vectors_of
+            )
+        if own is None:
             return None
+        words = bytes.fromhex(own.words)
+        return ItemSum(words, own.answers, own.covered, visit.labelled, len(keys), own.parts, own.basis)
+
+    def _unsent(self, visit: Visit, keys: Sequence[str], answers: Answers) -> dict[str, Texts]:
+        earlier = [part for number, part in self._record.parts.items() if number < visit.upload]
+        spent = {key for part in earlier for key in part}
+        unsent = {key: texts for texts in answers if (key := item_key(texts)[:KEY_SIZE].hex()) not in spent}
+        if visit.keys is not None:
+            unsent = {key: unsent[key] for key in keys if key in unsent}
+        if len(earlier) == visit.upload:
+            return unsent
+        # Any item that an earlier upload covered may have had its answer in it.
+        safe = {key: unsent[key] for key in keys[visit.sent_before :] if key in unsent}
+        if len(safe) < len(unsent):
+            self.warn(_RECORD_LOST.format(count=len(unsent) - len(safe), path=self.path))
+        return safe
+
+    def _new_upload(
+        self,
+        visit: Visit,
+        keys: Sequence[str],
+        layout: SumLayout,
+        given: Mapping[str, tuple[Texts, str | None]],
+        vectors_of: Callable[[Sequence[Texts]], Reals],
+    ) -> _Upload:
+        rows = sorted(given) if visit.keys is None else keys
+        values = [given[key][1] if key in given else None for key in rows]
         if visit.keys is None:
-            items = [new[key] for key in sorted(new)]
-            words = layout.of_vectors(vectors_of(items), [answers[each] for each in items])
+            vectors = vectors_of([given[key][0] for key in rows])
+            queries, words = as_queries(vectors), layout.of_vectors(vectors, values)
         else:
             queries = np.frombuffer(visit.queries, "<i2").reshape(-1, QUERY_SIZE).astype(np.int64)
-            words = layout.of_queries(queries, [answers[new[key]] if key in new else None for key in keys])
-        data = words.astype("<i8").tobytes()
-        self._store({visit.upload: _Upload(sorted({*own.keys, *new}), data.hex(), len(new), len(keys))})
-        return ItemSum(data, len(new), len(keys), visit.labelled)
+            words = layout.of_queries(queries, values)
+        basis = hashlib.sha256(json.dumps([rows, values]).encode() + queries.tobytes()).hexdigest()
 
-    def _store(self, changed: Mapping[int, _Upload]) -> None:
-        if (uploads := {**self._uploads, **changed}) != self._uploads:
-            if self.path:
-                content = {number: asdict(each) for number, each in uploads.items()}
-                write_file(self.path, json.dumps(content).encode(), private=True)
-            self._uploads = uploads
+        parts, first = dict(self._record.parts), visit.upload
+        if new := given.keys() - {key for part in parts.values() for key in part}:
+            parts[max(first, max(parts, default=-1) + 1)] = sorted(new)
+        count = max(parts) + 1 - first
+        own = _Upload(first, count, words.astype("<i8").tobytes().hex(), len(given), len(keys), basis)
+        others = [each for each in self._record.uploads if (each.first, each.parts) != (first, count)]
+        self._store(_Record(parts, [*others, own]))
+        return own
+
+    def _store(self, record: _Record) -> None:
+        if self.path and record != self._record:
+            write_file(self.path, json.dumps(asdict(record)).encode(), private=True)
+        self._record = record
 
 
 def _keys(visit: Visit) -> list[str]:

@@ -88,7 +88,7 @@ class Visit:
     sum: int
     """The number of the sum that is being collected."""
     upload: int = 0
-    """Which of the annotator's uploads this is, from 0."""
+    """The first part of the annotator's answers that no opened sum has. Parts are numbered from 0."""
     sent_before: int = 0
     """How many of the items their earlier uploads covered."""
     labelled: int = 0
@@ -106,11 +106,17 @@ class ItemSum:
     words: Source
     answers: int
     covered: int
-    """How many items the instruction listed."""
+    """How many items it is a sum over."""
     labelled: int
+    listed: int = 0
+    """How many the instruction listed. That can be more if it asked again for an upload that was opened before."""
+    parts: int = 1
+    """How many parts of its sender's answers it holds, from the one that was asked for."""
+    basis: str = ""
+    """A hash of the items, query vectors and answers. It is never sent."""
 
     def counts(self) -> ConfigRecord:
-        return ConfigRecord({"answers": self.answers, "covered": self.covered, "labelled": self.labelled})
+        return ConfigRecord({key: getattr(self, key) for key in ("answers", "covered", "labelled", "listed", "parts")})
 
 
 def bytes_record(parts: Mapping[str, Source]) -> ArrayRecord:

@@ -17,7 +17,7 @@ LARGEST_VALUE = 1e9
 
 
 def are_counts_possible(upload: ItemSum, study: Settings | Terms) -> bool:
-    return 1 <= upload.answers <= (upload.covered if study.has_texts else MOST_ITEMS)
+    return upload.parts >= 1 and 1 <= upload.answers <= (upload.covered if study.has_texts else MOST_ITEMS)
 
 
 def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:

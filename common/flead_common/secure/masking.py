@@ -48,12 +48,13 @@ class Slot:
     noise: tuple[tuple[int, int], ...] = ()
     """Runs of values from the first on: how many, and the standard deviation that each holder adds, in words."""
 
-    def context(self, study: str, sender: str, number: int = 0) -> bytes:
+    def context(self, study: str, sender: str, parts: range = range(1)) -> bytes:
         """HPKE's `info`. A seed opens only for the study, sender, slot and noise that its sender meant.
 
-        In one visit a sender may fill a slot several times, with other answers. `number` tells these apart.
+        In one visit a sender may fill a slot several times, with other `parts` of their answers.
         """
-        return json.dumps(["flead seed 1", study, sender, number, self.name, self.length, self.noise]).encode()
+        slot = [self.name, self.length, self.noise]
+        return json.dumps(["flead seed 1", study, sender, parts.start, parts.stop, *slot]).encode()
 
 
 def to_words(values: Reals) -> Words:

@@ -72,6 +72,12 @@ class ListEntry:
     sealed: str
     """This holder's seed, in hexadecimal."""
     number: int = 0
+    count: int = 1
+
+    @property
+    def parts(self) -> range:
+        """Those of its sender's answers that a one-visit upload holds."""
+        return range(self.number, self.number + self.count)
 
 
 @dataclass(frozen=True)
@@ -81,10 +87,11 @@ class SumList:
     slot: Slot
     entries: Mapping[str, ListEntry]
 
-    @property
-    def filled(self) -> set[tuple[str, int]]:
-        """No two lists that a holder opens for a slot may share one of these."""
-        return {(name, entry.number) for name, entry in self.entries.items()}
+    def overlaps(self, other: "SumList") -> bool:
+        """Whether a part of somebody's is in both. No two lists that a holder opens for a slot may overlap."""
+        shared = self.entries.keys() & other.entries.keys()
+        pairs = ((self.entries[name].parts, other.entries[name].parts) for name in shared)
+        return any(own.start < theirs.stop and theirs.start < own.stop for own, theirs in pairs)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def collected_in_clear(item_sums: Mapping[str, ItemSum]) -> Collected:
 
 
 def _coverage(answer: Answer) -> Coverage | None:
-    return Coverage(answer.item_sum.covered, answer.item_sum.labelled) if answer.item_sum else None
+    return Coverage(answer.item_sum.listed, answer.item_sum.labelled) if answer.item_sum else None
 
 
 class _Aggregation:
@@ -189,8 +189,8 @@ class SecureAggregation(_Aggregation):
     def _lists_for(self, holder: int, state: RoundState) -> RecordDict:
         def entry(purpose: Purpose, name: str, upload: str) -> ListEntry:
             demand = state.conditions.demand if purpose == Purpose.UPDATE else None
-            number = demand.next_upload(name).upload if demand else 0
-            return ListEntry(upload, self._uploads[name][purpose].sealed[holder].hex(), number)
+            parts = (demand.next_upload(name).upload, self._item_sums[name].parts) if demand else ()
+            return ListEntry(upload, self._uploads[name][purpose].sealed[holder].hex(), *parts)
 
         return lists_content(
             {

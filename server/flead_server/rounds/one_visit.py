@@ -4,7 +4,7 @@ A round is always open. While too few have anything to send, the study counts as
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -34,7 +34,7 @@ from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, 
 from flead_server.texts.batches import all_items
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles
-from flead_server.texts.shares import current_deal
+from flead_server.texts.shares import Deal, current_deal
 from flead_server.texts.vectors import Reader, TextVectors
 
 
@@ -78,6 +78,12 @@ def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
     covered, total = np.bincount(places).astype(np.float64), np.array(opened.total, np.float64)
     answers = np.bincount(places, answered).astype(np.float64)
     return NoisedSum(total, opened.variance, count, numbers, covered, answers, np.array(opened.leanings, np.float64))
+
+
+def _edition_covered(deal: Deal, uploads: Mapping[str, ItemSum]) -> int:
+    """A batch that came after the uploads were made is not in their sum, so nobody is late with it."""
+    behind = (name for name, own in uploads.items() if name in deal.hands and own.covered < len(deal.offered(name)))
+    return min((deal.hands[name].edition - 1 for name in behind), default=deal.edition)
 
 
 @dataclass
@@ -139,9 +145,9 @@ class OneVisit(Algorithm):
 
         OpenedSum(
             len(plan.sums) + 1,
-            deal.edition if deal else 0,
+            _edition_covered(deal, collected.item_sums) if deal else 0,
             state.round.holders,
-            {name: Spent(earlier[name].upload, own.covered) for name, own in collected.item_sums.items()},
+            {name: Spent(earlier[name].upload, own.covered, own.parts) for name, own in collected.item_sums.items()},
             {name: sender(name, own) for name, own in collected.item_sums.items()},
             collected.total.tolist(),
             len(state.round.holders) * self._sigma(plan.asked) ** 2,

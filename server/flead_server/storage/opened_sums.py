@@ -27,7 +27,9 @@ class Spent:
     """Key holders will not open this upload of an annotator's again. It stays when the annotator is withdrawn."""
 
     upload: int
+    """The first part of their answers that it holds."""
     covered: int
+    parts: int = 1
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Removal:
 class OpenedSum:
     number: int
     edition: int
-    """That of the deal when it closed. Whoever has gained no items since, and has yet to send, is late."""
+    """That of the deal which its uploads covered. Whoever has gained no items since, and has yet to send, is late."""
     holders: tuple[Holder, ...]
     spent: Mapping[str, Spent]
     senders: Mapping[str, Sender]
@@ -71,14 +73,20 @@ def fingerprint(sums: Iterable[OpenedSum]) -> str:
 
 
 def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[str, Spent]:
-    """For those who have sent before: the number of their next upload, and how many items earlier ones covered.
+    """For those who have sent before: the first part of their next upload, and how many items earlier ones covered.
 
     An upload whose sum was deleted can be asked for again, but only for other key holders.
     """
-    spent: dict[str, dict[int, int]] = {}
+    spent: dict[str, dict[int, Spent]] = {}
     for each in sums:
         if each.senders or (each.holders and set(each.holders) == set(holders)):
             for name, own in each.spent.items():
-                spent.setdefault(name, {})[own.upload] = own.covered
-    first_free = {name: next(each for each in range(len(own) + 1) if each not in own) for name, own in spent.items()}
-    return {name: Spent(upload, spent[name].get(upload - 1, 0)) for name, upload in first_free.items()}
+                spent.setdefault(name, {})[own.upload] = own
+    return {name: _first_free(own) for name, own in spent.items()}
+
+
+def _first_free(spent: Mapping[int, Spent]) -> Spent:
+    free = Spent(0, 0)
+    while last := spent.get(free.upload):
+        free = Spent(last.upload + last.parts, last.covered)
+    return free

@@ -9,7 +9,7 @@ from flead_client.secure import holder as holder_module
 from flead_client.secure.holder import KeyHolder
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.secure.masking import WORD, Slot, add_mask, seal, upload_id
-from flead_common.secure.messages import ListEntry, SumList
+from flead_common.secure.messages import ListEntry, RemovalRequest, SumList
 
 EXACT, NOISED = Slot("update-1", 8), Slot("scores-1", 402, ((1, 0), (400, 1000)))
 
@@ -140,3 +140,10 @@ def test_a_kill_while_the_key_is_renewed_never_leaves_the_key_without_its_record
 def test_its_key_and_record_are_private(start, tmp_path):
     start().open(uploaded(start(), "abc")[0])
     assert [path.stat().st_mode & 0o077 for path in (tmp_path / "holder").iterdir()] == [0, 0]
+
+
+@pytest.mark.parametrize("slot", [EXACT, NOISED, Slot("a", 8, ((8, 0),))])
+def test_no_upload_is_opened_alone_where_any_value_has_no_noise(start, slot):
+    start().open(uploaded(start(), "abc", slot)[0])
+    with pytest.raises(OutsideTerms, match="has no noise"):
+        start().open_alone(RemovalRequest(slot.name, "a", 0, []))
