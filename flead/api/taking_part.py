@@ -161,7 +161,7 @@ def _with_a_share(
 def _progress(assignment: SheetAssignment, labelled: int, items: int) -> str:
     text = f"You have answered {labelled} of the {items} items in your share."
     if assignment.is_done and assignment.open_left:
-        return f"{text} Your votes count towards agreement only if you answer all the rows marked 'open sample'."
+        return f"{text} A blank in a row marked 'open sample' keeps votes from counting towards agreement."
     if not assignment.is_done:
         return f"{text} If your sheet lacks the rest, ask the operator for a new one. To leave them blank, add --done."
     return text

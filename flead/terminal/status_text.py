@@ -100,6 +100,8 @@ def _open_sample(sample: OpenSampleReport, most: int) -> Iterator[str]:
         return "undefined" if alpha is None else f"{alpha:.3f}"
 
     yield f"Open sample: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"
+    if sample.left_blank:
+        yield f"  {sample.left_blank} more left out, since someone left {'them' if sample.left_blank > 1 else 'it'} blank"
     yield f"  Krippendorff's alpha  {spelt(sample.krippendorff_alpha)}"
     for label, alpha in list((sample.alpha_by_label or {}).items())[:most]:
         yield f"  {'':<20}  {spelt(alpha)}  {label}"

@@ -26,7 +26,7 @@ from flead_common.study.kit import Kit
 from flead_common.study.model_pin import fetch_model
 from flead_common.texts import calls
 from flead_common.texts.calls import Offer, ProgressReport
-from flead_common.texts.share import Share, Votes
+from flead_common.texts.share import Share, ShareItem, Votes
 from flead_common.texts.tally import Ballot
 
 SYNC_EVERY = 20.0
@@ -37,8 +37,6 @@ _VERSION = 1
 class _Held:
     share: str | None = None
     """The hash of the share as the server offered it."""
-    kept_back: int = 0
-    """So many of the first items have been dealt to someone else since they were labelled here."""
     model: str | None = None
     reported: ProgressReport | None = None
     offer: Offer | None = None
@@ -61,17 +59,25 @@ class Assignment:
 
     @property
     def share(self) -> Share | None:
-        """None until it has been fetched. The same object for as long as it is unchanged."""
+        """None until it has been fetched. The same object for as long as it is unchanged.
+
+        Its `items` begin with the former ones that have an answer, and its `former` are the others.
+        """
         if (now := signature(self._share_file)) != self._read[0]:
             try:
                 self._read = now, self._parse(self._share_file)
             except (FileNotFoundError, ValueError):
                 self._read = now, None
+        if (share := self._read[1]) and share.former:
+            votes = self._votes()
+            if answered := tuple(item for item in share.former if item.key in votes):
+                others = tuple(item for item in share.former if item.key not in votes)
+                self._read = now, replace(share, items=answered + share.items, former=others)
         return self._read[1]
 
     @property
     def labelled(self) -> int:
-        return self._count(start=0)
+        return self._count(lambda _: True)
 
     @property
     def open_left(self) -> int:
@@ -116,9 +122,9 @@ class Assignment:
         return ((item.texts, votes[item.key]) for item in answered if not (opened and group_key(item.texts) in opened))
 
     def tally(self, tally: str) -> NDArray[np.int64] | None:
-        """The votes on the open sample, for a masked sum. None unless each of its items has one."""
-        ballot = self._ballot()
-        return ballot.filled(self._votes()) if ballot.keys and ballot.id == tally else None
+        """The votes on the open sample, for a masked sum. They go once, so none may be blank before "done"."""
+        ballot, most_blanks = self._ballot(), self.share.most_blanks if self.share and self.is_done else 0
+        return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == tally else None
 
     @property
     def model_id(self) -> str | None:
@@ -199,9 +205,9 @@ class Assignment:
         items = self.share.items if self.share else ()
         return Ballot.of((item.key for item in items if item.is_open), self._terms.labels, self._terms.task)
 
-    def _count(self, start: int) -> int:
+    def _count(self, counts: Callable[[ShareItem], bool]) -> int:
         votes = self._votes()
-        return sum(item.key in votes for item in self.share.items[start:]) if self.share else 0
+        return sum(item.key in votes and counts(item) for item in self.share.items) if self.share else 0
 
     def _held(self) -> _Held:
         """Nothing is lost with this file, since all that it names can be fetched again."""
@@ -217,9 +223,8 @@ class Assignment:
 
     def _progress(self) -> ProgressReport:
         held, share = self._held(), self.share
-        return ProgressReport(
-            self._count(held.kept_back), share.edition if share and self.is_done else None, held.model
-        )
+        labelled = self._count(lambda item: not item.is_former)
+        return ProgressReport(labelled, share.edition if share and self.is_done else None, held.model)
 
     def _report(self) -> Offer:
         report = self._progress()
@@ -243,10 +248,10 @@ class Assignment:
             arriving.unlink()
         if sum(item.is_open for item in new.items) > self._terms.open_sample:
             raise OutsideTerms(f"The server's open sample is larger than the {self._terms.open_sample} in your kit.")
-        for picture in (item.texts for item in new.items if isinstance(item.texts, Picture)):
+        votes = self._votes()
+        shown = (*new.items, *(item for item in new.former if item.key in votes))
+        for picture in (item.texts for item in shown if isinstance(item.texts, Picture)):
             if not Path(picture.path).exists():
                 download(self._call, picture.sha256, Path(picture.path))
-        answered = self._votes().keys() - {item.key for item in new.items}
-        kept_back = [replace(item, is_open=False) for item in (self.share or new).items if item.key in answered]
-        write_file(self._share_file, replace(new, items=(*kept_back, *new.items)).to_bytes(), private=True)
-        self._keep(share=sha256, kept_back=len(kept_back))
+        write_file(self._share_file, new.to_bytes(), private=True)
+        self._keep(share=sha256)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key
 from flead_common.study.labels import LabelRules, label_key
@@ -57,6 +58,16 @@ class ShareItem:
     id: str | None = None
     extras: tuple[tuple[str, str], ...] = ()
     """What is shown beside the item, such as a content warning: each cell with its column's name."""
+    is_former: bool = False
+
+    def as_row(self) -> list[object]:
+        return [as_parts(self.texts), self.is_open, self.id, self.extras]
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any], task: str, images: Path, *, is_former: bool) -> "ShareItem":
+        parts, is_open, name, extras = row
+        texts, beside = from_parts(parts, task, images), tuple((str(a), str(b)) for a, b in extras)
+        return cls(key_of(texts), texts, bool(is_open) and not is_former, name and str(name), beside, is_former)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,6 +77,10 @@ class Share:
     guidelines: str
     items: tuple[ShareItem, ...]
     """In the annotator's own order."""
+    former: tuple[ShareItem, ...] = ()
+    """Items that were in the share and have been dealt to someone else. An answer to one of them still counts."""
+    most_blanks: int = 0
+    """So many items of the open sample may be left blank, and the votes on the others still be sent."""
 
     def __repr__(self) -> str:
         return f"<Share of {len(self.items):,} items>"
@@ -75,7 +90,9 @@ class Share:
             "version": VERSION,
             "edition": self.edition,
             "guidelines": self.guidelines,
-            "items": [[as_parts(item.texts), item.is_open, item.id, item.extras] for item in self.items],
+            "items": [item.as_row() for item in self.items],
+            "former": [item.as_row() for item in self.former],
+            "most_blanks": self.most_blanks,
         }
         return json.dumps(content, ensure_ascii=False).encode("utf-8", "surrogatepass")
 
@@ -86,12 +103,13 @@ class Share:
             content = json.loads(data)
             if content["version"] != VERSION:
                 raise ValueError("it is from another version of FLEAD")
-            edition, guidelines, items = content["edition"], content["guidelines"], []
-            if not isinstance(edition, int) or not isinstance(guidelines, str):
+            edition, guidelines, most_blanks = content["edition"], content["guidelines"], content.get("most_blanks", 0)
+            if not (isinstance(edition, int) and isinstance(guidelines, str) and isinstance(most_blanks, int)):
                 raise TypeError
-            for parts, is_open, name, extras in content["items"]:
-                texts, beside = from_parts(parts, task, images), tuple((str(a), str(b)) for a, b in extras)
-                items.append(ShareItem(key_of(texts), texts, bool(is_open), name and str(name), beside))
+            items, former = (
+                tuple(ShareItem.from_row(row, task, images, is_former=is_former) for row in rows)
+                for rows, is_former in ((content["items"], False), (content.get("former", ()), True))
+            )
         except (KeyError, TypeError, RecursionError):
             raise ValueError("it is damaged") from None
-        return cls(edition, guidelines, tuple(items))
+        return cls(edition, guidelines, items, former, most_blanks)

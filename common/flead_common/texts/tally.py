@@ -1,9 +1,11 @@
 """One annotator's votes on the open sample, as a vector that a masked sum can add.
 
-It has a row for each item, in the order of their keys, and a column for each label and one for "unsure". Only someone
-who has answered every item has such a vector. So a sum over three or more has three or more votes on each item.
+It has a row for each item, in the order of their keys, and a column for each label and one for "unsure". The row of
+an item that was left blank is random numbers, which drown everyone's votes on it. So a total that can be read has an
+answer from each of the three or more in the sum.
 """
 
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,8 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from flead_common.seeds import digest
 from flead_common.study.label_sets import members
+from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.texts.share import Votes
+
+_DROWNING = range(2**15, 2**20)
+"""Above any count, and within what a masked sum can hold."""
 
 
 def labels_in(vote: str, task: str) -> tuple[str, ...]:
@@ -38,16 +44,30 @@ class Ballot:
     def shape(self) -> tuple[int, int]:
         return len(self.keys), len(self.labels) + 1
 
-    def filled(self, votes: Votes) -> NDArray[np.int64] | None:
+    def filled(self, votes: Votes, most_blanks: int = 0) -> NDArray[np.int64] | None:
         """Zeros stand for no ballot, and "none of these" throughout would be zeros. So 1 is added to every count."""
-        if not all(key in votes for key in self.keys):
+        if sum(key not in votes for key in self.keys) > most_blanks:
             return None
         rows = np.ones(self.shape, np.int64)
         for row, key in zip(rows, self.keys, strict=True):
-            vote = votes[key]
-            row[[-1] if vote is None else list(map(self.labels.index, labels_in(vote, self.task)))] += 1
+            if key not in votes:
+                row[:] = [secrets.choice(_DROWNING) for _ in row]
+            else:
+                vote = votes[key]
+                row[[-1] if vote is None else list(map(self.labels.index, labels_in(vote, self.task)))] += 1
         return rows.ravel()
 
-    def counted(self, total: ArrayLike, voters: int) -> NDArray[np.int64]:
-        """The votes in a sum of so many filled ballots."""
-        return np.asarray(np.rint(total) - voters, np.int64).reshape(self.shape)
+    def counted(self, total: ArrayLike, voters: int) -> dict[str, list[int]]:
+        """The votes in a sum of so many filled ballots, by the key of each item that all have answered."""
+        rows = np.asarray(np.rint(total) - voters, np.int64).reshape(self.shape)
+        return {key: row.tolist() for key, row in zip(self.keys, rows, strict=True) if row.max() <= voters}
+
+
+def most_blanks(items: int, annotators: int) -> int:
+    """A blank costs everyone's votes on one item, and a ballot that is held back costs one person's on all of them.
+
+    Three annotators cannot spare a ballot. Among more, blanks may cost about half of the items.
+    """
+    if annotators <= FEWEST_IN_A_SUM:
+        return max(0, items - 1)
+    return max(items // (2 * annotators), int(annotators <= 2 * FEWEST_IN_A_SUM))

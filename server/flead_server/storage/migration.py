@@ -36,6 +36,7 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.study_file import naming, read_values, render
 
 _IDENTITY, _SETTINGS, _ROSTER, _JOURNAL = "study.json", "study.yaml", "annotators.json", "upgrade.json"
+_SHARES = "texts/shares.json"
 
 
 @dataclass
@@ -82,8 +83,26 @@ def _record_4(record: Content) -> Content:
     return {"earlier_sizes": {}, "answers": {}, "sums": ""} | record | changed
 
 
+def _add_history(draft: Draft) -> None:
+    """Annotators used to remember the items that were dealt on from their share. Those can only be with a latecomer."""
+    if not (deal := draft.read(_SHARES)):
+        return
+    later: dict[str, list[str]] = {}
+    for entry in AuditLog(draft.path / "audit.jsonl").entries():
+        if entry.get("event") == "connected":
+            later.setdefault(entry["annotator"], [])
+        elif entry.get("event") == "invited":
+            for names in later.values():
+                names.append(entry["annotator"])
+    hands, opened = {name: hand["items"] for name, hand in deal["hands"].items()}, set(deal["open_items"])
+    reached = {name: [item for each in (name, *later.get(name, ())) for item in hands.get(each, ())] for name in hands}
+    history = {name: [item for item in dict.fromkeys(own) if item not in opened] for name, own in reached.items()}
+    draft.write(_SHARES, deal | {"history": history})
+
+
 def _folder_2(draft: Draft) -> Draft:
     """Key holders take the place of pairwise masks."""
+    _add_history(draft)
     draft.delete("keys.json")
     runs = {}
     if log := draft.read("sums.json"):

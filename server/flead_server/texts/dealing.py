@@ -23,17 +23,21 @@ def deal(
     fixed: Mapping[str, int],
     left_behind: Sequence[int],
     rng: random.Random,
+    returning: Collection[str] = (),
 ) -> Hands:
     """The hands, once each item is with `overlap` annotators, and the `common` ones are with everyone.
 
     An empty hand is a newcomer's. The first `fixed[name]` items of a hand stay in it, and what a hand gains comes after
-    what it keeps. `left_behind` has an item once for each annotator who labelled it and then left.
+    what it keeps. `left_behind` has an item once for each annotator who labelled it and then left. Those who
+    are `returning` have their old hands back, and the others give up what they had taken over from them.
     """
     held = {name: set(hand) | set(common) for name, hand in sorted(hands.items())}
     _cover(held, items, overlap, Counter(left_behind), rng)
+    loose = {name: [item for item in hands[name][fixed.get(name, 0) :] if item not in common] for name in held}
+    if regained := {item for name in returning for item in hands[name]}:
+        _give_back(held, {name: own for name, own in loose.items() if name not in returning}, regained, overlap)
     if newcomers := [name for name in held if not hands[name]]:
-        loose = {name: [item for item in hands[name][fixed.get(name, 0) :] if item not in common] for name in held}
-        _even_out(held, newcomers, loose)
+        _even_out(held, newcomers, {name: [item for item in loose[name] if item in held[name]] for name in held})
         _top_up(held, newcomers, items, len(common) + (items - len(common)) * overlap // len(held), rng)
     dealt = {}
     for name, own in held.items():
@@ -62,6 +66,16 @@ def _cover(held: dict[str, set[int]], items: int, overlap: int, earlier: Counter
             held[name].add(item)
         for name in passed:
             heapq.heappush(smallest, (len(held[name]), rng.random(), name))
+
+
+def _give_back(held: dict[str, set[int]], loose: Hands, regained: set[int], overlap: int) -> None:
+    """The copies furthest from the start of a hand go first, since what a hand gains comes last in it."""
+    holders = _holders(held)
+    copies = ((len(own) - place, name, item) for name, own in loose.items() for place, item in enumerate(own))
+    for _, name, item in sorted(copies):
+        if item in regained and holders[item] > overlap:
+            held[name].remove(item)
+            holders[item] -= 1
 
 
 def _even_out(held: dict[str, set[int]], newcomers: Sequence[str], loose: dict[str, list[int]]) -> None:

@@ -37,7 +37,7 @@ _Counts = NDArray[np.int64]
 class OpenTotals:
     annotators: int
     items: list[int]
-    """Their numbers, in the order of the ballot."""
+    """Their numbers, in the order of the ballot. An item that someone left blank has no totals."""
     votes: list[list[int]]
     """For each item, the votes for each label, and then for "unsure"."""
 
@@ -84,6 +84,8 @@ class OpenSampleReport:
     contested: list[ContestedItem] = field(repr=False)
     model: OpenSampleScores | None
     alpha_by_label: dict[str, float | None] | None = None
+    left_blank: int = 0
+    """So many more items have no totals, because someone did not answer them."""
 
 
 def in_ballot_order(files: TextFiles, numbers: Sequence[int]) -> dict[str, int]:
@@ -94,7 +96,8 @@ def in_ballot_order(files: TextFiles, numbers: Sequence[int]) -> dict[str, int]:
 
 def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals) -> None:
     batch = read_batch(files, 1)
-    items = [batch[number] for number in totals.items]
+    if not (items := [batch[number] for number in totals.items]):
+        return stored.store(files.totals, asdict(totals))
     has_ids = all(item.id for item in items)
     names, cells = item_table([item.texts for item in items], settings.task, files.totals_table.parent)
     header = [*["id"] * has_ids, *names, *(f"votes_{label}" for label in settings.labels), "unsure"]
@@ -103,7 +106,7 @@ def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals) -> No
         header, counts = [*header, "voters"], [[*row, totals.annotators - row[-1]] for row in counts]
     rows = zip(items, cells, counts, strict=True)
     write_csv(files.totals_table, header, ([*[item.id] * has_ids, *own, *votes] for item, own, votes in rows))
-    stored.store(files.totals, asdict(totals))
+    return stored.store(files.totals, asdict(totals))
 
 
 def valid_predictions(files: TextFiles) -> OpenPredictions | None:
@@ -159,6 +162,8 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
     if not files.totals.exists():
         return None
     found = cached(files.totals, partial(stored.read, kind=OpenTotals))
+    if not found.items:
+        return OpenSampleReport(0, found.annotators, None, 0.0, [], None, left_blank=settings.open_sample)
     batch, totals = read_batch(files, 1), np.array(found.votes, np.int64)
     items, unsure = [batch[number] for number in found.items], totals[:, -1]
     votes = _by_question(totals[:, :-1], found.annotators - unsure, settings.task)
@@ -182,4 +187,5 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
         contested=contested,
         model=_scores(valid_predictions(files), found.items, votes, settings),
         alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.task == MULTI_LABEL else None,
+        left_blank=settings.open_sample - len(items),
     )

@@ -50,8 +50,9 @@ class OpenSampleTally:
 
     def receive(self, total: ArrayLike, members: Sized) -> None:
         if self.is_wanted():
-            numbers, votes = list(self._items().values()), self._ballot().counted(total, len(members))
-            write_totals(self._files, self._settings, OpenTotals(len(members), numbers, votes.tolist()))
+            numbers, votes = self._items(), self._ballot().counted(total, len(members))
+            totals = OpenTotals(len(members), [numbers[key] for key in votes], list(votes.values()))
+            write_totals(self._files, self._settings, totals)
 
     def _ballot(self) -> Ballot:
         return Ballot.of(self._items(), self._settings.labels, self._settings.task)
@@ -108,7 +109,7 @@ class TextService:
 
     def _pack(self, name: str, _: tuple[int, str]) -> _Download:
         share = share_of(self._files, current_deal(self._files, self._settings), name)
-        pictures = (item.texts for item in share.items if isinstance(item.texts, Picture))
+        pictures = (item.texts for item in (*share.items, *share.former) if isinstance(item.texts, Picture))
         data = share.to_bytes()
         return _Download(calls.sha256(data), data, {picture.sha256: picture.path for picture in pictures})
 

@@ -1,6 +1,7 @@
 """`shares.json`: each annotator's share. Whoever reads it first after a change of annotators or batches deals again."""
 
 import random
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from flead_common.seeds import derive_seed
 from flead_common.study.settings import Settings
 from flead_common.texts.calls import ProgressReport
 from flead_common.texts.share import Share, ShareItem, key_of
+from flead_common.texts.tally import most_blanks
 from flead_server.membership.administration import find_annotator
 from flead_server.membership.roster import Roster
 from flead_server.storage import stored
@@ -39,6 +41,18 @@ class Hand:
 
 
 @dataclass(frozen=True)
+class Departed:
+    """Where a revoked annotator stood. If they are invited again, as after a lost kit, they go on from there."""
+
+    hand: Hand
+    report: ProgressReport
+
+    @property
+    def labelled(self) -> list[int]:
+        return self.hand.items[: self.report.labelled]
+
+
+@dataclass(frozen=True)
 class Deal:
     edition: int = 0
     batches: int = 0
@@ -49,6 +63,7 @@ class Deal:
     left_behind: list[int] = field(default_factory=list)
     history: Mapping[str, list[int]] = field(default_factory=dict)
     """By name, all items outside the open sample that may have reached them, in the order of their dealing."""
+    departed: Mapping[str, Departed] = field(default_factory=dict)
 
     def offered(self, name: str) -> list[int]:
         """A one-visit upload covers the first so many of these. Once they have connected, the list only grows."""
@@ -91,12 +106,17 @@ def current_deal(files: TextFiles, settings: Settings) -> Deal:
 def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
     if _is_current(known := cached(files.shares, _read), files, settings):
         return known
-    names, reports, study = _invited(files.study), read_reports(files), Identity.read(files.study).id
+    names, reports, study = _invited(files.study), dict(read_reports(files)), Identity.read(files.study).id
     hands = {name: known.hands.get(name, Hand()) for name in names}
-    reached = {name: hand.reached(reports.get(name, ProgressReport())) for name, hand in known.hands.items()}
-    left_behind = list(known.left_behind)
+    departed, left_behind = dict(known.departed), Counter(known.left_behind)
     for name in known.hands.keys() - names:
-        left_behind += known.hands[name].items[: reports.get(name, ProgressReport()).labelled]
+        departed[name] = Departed(known.hands[name], reports.get(name, ProgressReport()))
+        left_behind.update(departed[name].labelled)
+    for name in (returning := (names - known.hands.keys()) & known.history.keys()):
+        before = departed.pop(name, Departed(Hand(), ProgressReport()))
+        hands[name], reports[name] = before.hand, before.report
+        left_behind.subtract(before.labelled)
+    reached = {name: hand.reached(reports.get(name, ProgressReport())) for name, hand in hands.items()}
     first = len(read_batch(files, 1)) if files.batch_count else 0
     open_items = random.Random(derive_seed("open sample", study)).sample(range(first), first)[: settings.open_sample]
     edition = known.edition + 1
@@ -106,15 +126,16 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
         overlap=settings.copies,
         common=frozenset(open_items),
         fixed=reached,
-        left_behind=left_behind,
+        left_behind=list(left_behind.elements()),
+        returning=returning,
         rng=random.Random(derive_seed("deal", study, edition)),
     )
     history, opened = dict(known.history), set(open_items)
     for name, old in hands.items():
         has_gained = not set(old.items).issuperset(dealt[name])
-        before = reports.get(name, ProgressReport()).labelled if has_gained else old.labelled_before
-        hands[name] = Hand(edition if has_gained else old.edition, dealt[name], reached.get(name, 0), before)
-        seen = known.offered(name) if name in reports or name not in known.hands else []
+        labelled = reports.get(name, ProgressReport()).labelled if has_gained else old.labelled_before
+        hands[name] = Hand(edition if has_gained else old.edition, dealt[name], reached[name], labelled)
+        seen = known.offered(name) if name in reports else []
         history[name] = [item for item in dict.fromkeys([*seen, *dealt[name]]) if item not in opened]
     new = Deal(
         edition,
@@ -123,22 +144,36 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
         settings.open_sample,
         open_items,
         hands,
-        sorted(left_behind),
+        sorted(left_behind.elements()),
         history,
+        departed,
     )
     stored.store(files.shares, asdict(new))
     write_reports(files, {name: report for name, report in reports.items() if name in names})
     return new
 
 
+def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
+    """Of an annotator who is being withdrawn. Which items were dealt to them stays."""
+    with files.locked():
+        dealt = _brought_up_to_date(files, settings)
+        departed = {other: each for other, each in dealt.departed.items() if other != name}
+        stored.store(files.shares, asdict(replace(dealt, departed=departed)))
+
+
 def share_of(files: TextFiles, dealt: Deal, name: str) -> Share:
     items, opened, hand = all_items(files), set(dealt.open_items), dealt.hands[name]
-    own = tuple(
-        ShareItem(key_of(item.texts), item.texts, number in opened, item.id, item.extras)
-        for number in hand.items
-        for item in [items[number]]
-    )
-    return Share(hand.edition, read_guidelines(files), own)
+    former = sorted(set(dealt.offered(name)).difference(hand.items))
+
+    def listed(numbers: list[int], *, is_former: bool) -> tuple[ShareItem, ...]:
+        return tuple(
+            ShareItem(key_of(item.texts), item.texts, number in opened, item.id, item.extras, is_former)
+            for number in numbers
+            for item in [items[number]]
+        )
+
+    own, blanks = listed(hand.items, is_former=False), most_blanks(len(opened), len(dealt.hands))
+    return Share(hand.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
 
 
 def share_for_sheet(folder: StudyFolder, name: str) -> Share:

@@ -17,6 +17,8 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints, without_final_score
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
+from flead_server.texts.files import TextFiles
+from flead_server.texts.shares import forget_progress
 from flead_server.withdrawal.loss import Influence
 from flead_server.withdrawal.receipt import receipt, receipt_path
 
@@ -65,6 +67,8 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
         withdrawal = replace(withdrawal, loss=(loss := influence.loss()))
         (ledger := ledger.put(withdrawal, influence.sampling())).write(folder)
     _delete(folder, settings, loss)
+    if folder.texts.exists():
+        forget_progress(TextFiles(folder), settings, withdrawal.name)
     if folder.holders.exists():
         KeyRing.read(folder).without(withdrawal.name).write(folder)
     log, number = AuditLog(folder.audit), withdrawal.number

@@ -21,7 +21,8 @@ ITEMS = {
 
 @pytest.mark.parametrize(("task", "texts"), ITEMS.items())
 def test_a_share_reads_back_as_it_was(task, texts):
-    share = Share(3, "# Guidelines", (ShareItem(key_of(texts), texts, True, "7", (("warning", "slurs"),)),))
+    item = ShareItem(key_of(texts), texts, True, "7", (("warning", "slurs"),))
+    share = Share(3, "# Guidelines", (item,), (ShareItem(key_of(texts), texts, is_former=True),), most_blanks=2)
     back = Share.from_bytes(share.to_bytes(), task, IMAGES)
     assert back == share and type(back.items[0].texts) is type(texts)
 

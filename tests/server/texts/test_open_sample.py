@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import flead
+from flead.terminal.status_text import status_lines
 from flead_common.averaging.optimizer import MODEL
+from flead_common.texts.tally import most_blanks
 from flead_server.events import Events
 from flead_server.storage import stored
 from flead_server.texts.files import TextFiles
@@ -47,11 +49,40 @@ def test_it_goes_to_everyone_and_is_never_trained_on(study):
         assert not {each.texts for each in annotator.examples()} & {item.texts for item in study.opened}
 
 
-def test_only_a_full_ballot_for_the_announced_items_is_given(study):
+def test_before_done_only_a_full_ballot_for_the_announced_items_is_given(study):
     ana, (tally, _) = study.annotators[0], study.tallies.ballot()
     assert ana.tally(tally) is not None and ana.tally("another") is None
     del ana.votes[study.opened[2].key]
     assert ana.open_left == 1 and ana.tally(tally) is None
+
+
+def test_a_blank_costs_one_item_whose_votes_nobody_can_read(study):
+    ana, (tally, _) = study.annotators[0], study.tallies.ballot()
+    del ana.votes[study.opened[0].key]
+    ana.say_done()
+    first, second = (sum(each.tally(tally) for each in study.annotators).reshape(4, 3) for _ in range(2))
+    assert first[0].min() > 30_000 and (first[0] != second[0]).any() and (first[1:] == second[1:]).all()
+    summed(study)
+    report = read_agreement(study.folder, study.operator.settings)
+    # Of the other items' 8 votes, 2 are good and 6 bad, and the coincidences of the two labels add up to 4.
+    assert (report.items, report.left_blank) == (3, 1)
+    assert report.krippendorff_alpha == pytest.approx(1 - 7 * 4 / (2 * 2 * 6))
+    assert "1 more left out, since someone left it blank" in " ".join(status_lines(study.operator.status()))
+
+
+def test_a_sample_with_a_blank_on_every_item_has_no_figures(study):
+    for annotator, blanks in zip(study.annotators, (study.opened[:2], study.opened[2:]), strict=False):
+        for item in blanks:
+            del annotator.votes[item.key]
+        annotator.say_done()
+    summed(study)
+    report = study.operator.status().agreement
+    assert (report.items, report.left_blank, report.krippendorff_alpha) == (0, 4, None)
+
+
+@pytest.mark.parametrize(("annotators", "allowed"), [(3, 29), (4, 3), (15, 1), (50, 0)])
+def test_in_a_crowd_blanks_cannot_cost_most_of_the_sample(annotators, allowed):
+    assert most_blanks(30, annotators) == allowed
 
 
 def test_the_totals_give_the_agreement_that_is_worked_out_by_hand(study):

@@ -1,5 +1,6 @@
 """Shares and progress, between a real server and real clients."""
 
+import shutil
 from collections import Counter
 from dataclasses import astuple
 from pathlib import Path
@@ -9,8 +10,9 @@ from PIL import Image
 
 from flead_common.errors import FleadError
 from flead_common.texts import calls
+from flead_server.texts.files import TextFiles
 from flead_server.texts.progress import read_progress
-from flead_server.texts.shares import share_for_sheet
+from flead_server.texts.shares import current_deal, share_for_sheet, share_of
 
 FOUR = ("ana", "bo", "cy", "di")
 
@@ -26,6 +28,21 @@ def label(assignment, chosen):
 
 def progress(study):
     return {name: astuple(each) for name, each in read_progress(study.folder, study.operator.settings).items()}
+
+
+def deal_now(study):
+    return current_deal(TextFiles(study.folder), study.operator.settings)
+
+
+def share_now(study, name):
+    return [item.key for item in share_of(TextFiles(study.folder), deal_now(study), name).items]
+
+
+def test_without_an_overlap_every_text_goes_to_everyone(texts_study):
+    study = texts_study(*FOUR, overlap=None)
+    assert [len(share_now(study, name)) for name in FOUR] == [40] * 4
+    study.made.invite("late")
+    assert [len(share_now(study, name)) for name in (*FOUR, "late")] == [40] * 5
 
 
 def test_each_gets_their_share_and_the_guidelines_and_cannot_ask_for_another(texts_study, tmp_path):
@@ -86,6 +103,38 @@ def test_a_label_outlasts_the_move_of_its_item_to_a_late_joiner(texts_study):
     assert len(ana.examples()) == 30 and progress(study)["ana"] == (24, 24, False)
 
 
+def test_labels_of_moved_items_outlast_the_state_folder_and_unanswered_ones_stay_hidden(texts_study):
+    study = texts_study(*FOUR)
+    with study.operator.serve():
+        ana = study.annotator("ana")
+        ana.votes.update(dict.fromkeys(answered := keys(ana)[:-1], "good"))
+        study.made.invite("late", "later")
+        ana.sync()
+        shutil.rmtree(study.made.path / "state")
+        again = study.annotator("ana")
+        assert len(keys(again)) == 20
+        again.votes.update(ana.votes)
+        again.sync()
+    assert sorted(keys(again)) == sorted(answered) and len(again.examples()) == 29
+
+
+def test_someone_who_is_revoked_and_invited_again_has_their_share_back(texts_study):
+    study = texts_study(*FOUR)
+    with study.operator.serve():
+        ana = study.annotator("ana")
+        label(ana, (before := keys(ana))[:10])
+    others = {name: share_now(study, name) for name in FOUR[1:]}
+    offered = deal_now(study).offered("ana")
+    study.operator.revoke("ana")
+    assert sum(len(share_now(study, name)) for name in FOUR[1:]) == 90 + 20
+    study.made.invite("ana")
+    assert share_now(study, "ana") == before and progress(study)["ana"] == (30, 10, False)
+    assert {name: share_now(study, name) for name in FOUR[1:]} == others and not deal_now(study).left_behind
+    # An upload covers the start of this list, so it must outlast a deal that comes before she connects.
+    study.made.invite("late")
+    assert deal_now(study).offered("ana") == offered
+
+
 def test_nothing_is_taken_out_of_a_spreadsheet(texts_study):
     study = texts_study(*FOUR)
     sheet = share_for_sheet(study.folder, "ana")
@@ -100,7 +149,8 @@ def test_what_a_leaver_had_not_labelled_goes_to_the_others(texts_study, verb):
         ana = study.annotator("ana")
         label(ana, keys(ana)[:10])
     getattr(study.operator, verb)("ana")
-    assert not any(b'"ana"' in path.read_bytes() for path in study.folder.texts.iterdir())
+    counts = [b'"labelled": 10' in path.read_bytes() for path in study.folder.texts.iterdir()]
+    assert any(counts) == (verb == "revoke")
     copies = Counter(item.key for name in FOUR[1:] for item in share_for_sheet(study.folder, name).items)
     assert [copies[key] for key in keys(ana)] == [2] * 10 + [3] * 20
 

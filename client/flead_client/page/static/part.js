@@ -47,8 +47,8 @@ async function askToFinish() {
   if (!counts.left && !open_left) return finish();
   const unseen = `You have not seen ${counted(counts.left, "item")}, which will count as skipped. `;
   const unvoted =
-    `You have no answer for ${counted(open_left, "item")} of the open sample. Your votes on that sample count only ` +
-    "if you answer all of it; “Unsure” is an answer too.";
+    `You have no answer for ${counted(open_left, "item")} of the open sample. Nobody's vote counts on an item ` +
+    "that you leave blank, and with many blanks none of your votes do. “Unsure” is an answer too.";
   byId("finish-text").textContent = (counts.left ? unseen : "") + (open_left ? unvoted : "");
   byId("finish-dialog").showModal();
 }

@@ -60,6 +60,7 @@ export function drawAgreement({ agreement }) {
   const figures = facts(
     [`Krippendorff's alpha, on ${agreement.items} items`, agreement.krippendorff_alpha?.toFixed(3) ?? "undefined"],
     ["Unsure", percent(0)(agreement.unsure_share)],
+    ["Items left out for a blank", agreement.left_blank || "–"],
   );
   const scores =
     model &&
