@@ -9,14 +9,31 @@ from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import counted, quoted
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import Standing
-from flead_server.monitoring.status import Status
-from flead_server.monitoring.wording import advice, awaited, holders_line, part, silence
+from flead_server.monitoring.status import OpenRoundStatus, Status
+from flead_server.monitoring.wording import (
+    advice,
+    awaited,
+    bound_line,
+    headline,
+    holders_line,
+    in_model_line,
+    part,
+    part_in_model,
+    silence,
+)
 from flead_server.texts.open_sample import OpenSampleReport
 
 MOST_ROWS = 30
 _MOST_POINTS = 20
 _MOST_CONTESTED = 5
 _BAR = 30
+
+
+def _deadline(opened: OpenRoundStatus, now: float) -> str:
+    if opened.is_closed:
+        return " Cut short by 'flead close'."
+    left = None if opened.deadline_at is None else opened.deadline_at - now
+    return "" if left is None else f" Deadline: {f'in {spell_duration(left)}' if left > 0 else 'passed'}."
 
 
 def _headline(status: Status, now: float) -> Iterator[str]:
@@ -29,10 +46,7 @@ def _headline(status: Status, now: float) -> Iterator[str]:
         state, paused = "held, as the warning below explains", ""
     yield f"{status.round} of {status.rounds} rounds done; {state}{paused}."
     if opened := status.open_round:
-        left = None if opened.deadline_at is None else opened.deadline_at - now
-        deadline = "" if left is None else f" Deadline: {f'in {spell_duration(left)}' if left > 0 else 'passed'}."
-        deadline = " Cut short by 'flead close'." if opened.is_closed else deadline
-        age = spell_duration(now - opened.opened_at)
+        age, deadline = spell_duration(now - opened.opened_at), _deadline(opened, now)
         yield f"Round {opened.round} opened {age} ago. Updates: {opened.updates}; quorum: {status.quorum}.{deadline}"
     elif status.next_round_at and status.next_round_at > now:
         yield f"Round {status.round + 1} opens in {spell_duration(status.next_round_at - now)}."
@@ -43,6 +57,15 @@ def _headline(status: Status, now: float) -> Iterator[str]:
         yield f"Invited: {len(status.annotators)} of the {status.min_annotators} annotators that a round needs."
 
 
+def _visit_headline(status: Status, now: float) -> Iterator[str]:
+    paused = ", and the study is paused" if status.paused and status.state != State.PAUSED else ""
+    yield f"One visit. {headline(status, now)}{paused}."
+    if (opened := status.open_round) and not (status.one_visit and status.one_visit.leaving):
+        yield f"Updates: {opened.updates}; quorum: {status.quorum}.{_deadline(opened, now)}"
+    yield from advice(status, now)
+    yield from filter(None, [in_model_line(status), bound_line(status)])
+
+
 def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
     yield f"Annotators: {sum(annotator.online for annotator in status.annotators)} of {len(status.annotators)} online"
     shown = status.having(*Standing)[:most]
@@ -50,8 +73,8 @@ def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
     for annotator in shown:
         presence = "online" if annotator.online else "offline"
         progress = f"{annotator.labelled} of {annotator.assigned} labelled" if annotator.assigned else ""
-        in_model = ("in the model" if annotator.in_model else "not in the model") * bool(status.round)
-        about = "; ".join(filter(None, [progress, part(annotator), in_model, silence(annotator, now)]))
+        notes = [progress, part(annotator, status.one_visit), part_in_model(annotator, status), silence(annotator, now)]
+        about = "; ".join(filter(None, notes))
         yield f"  {annotator.name:<{width}}  {presence:<7}  {about}".rstrip()
     if len(shown) < len(status.annotators):
         yield f"  and {len(status.annotators) - len(shown)} more; --json lists them all"
@@ -75,7 +98,7 @@ def _curve(status: Status, most: int) -> Iterator[str]:
 
 
 def _quality(quality: Quality, most: int) -> Iterator[str]:
-    yield f"Quality of round {quality.round}, on {quality.basis}"
+    yield f"Quality{'' if quality.is_estimate else f' of round {quality.round}'}, on {quality.basis}"
     guess = quality.baseline_cross_entropy
     against = "" if guess is None else f"  (always guessing the label frequencies: {guess:.3f})"
     yield f"  cross-entropy  {quality.cross_entropy:.3f}{against}"
@@ -101,7 +124,8 @@ def _open_sample(sample: OpenSampleReport, most: int) -> Iterator[str]:
 
     yield f"Open sample: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"
     if sample.left_blank:
-        yield f"  {sample.left_blank} more left out, since someone left {'them' if sample.left_blank > 1 else 'it'} blank"
+        them = "them" if sample.left_blank > 1 else "it"
+        yield f"  {sample.left_blank} more left out, since someone left {them} blank"
     yield f"  Krippendorff's alpha  {spelt(sample.krippendorff_alpha)}"
     for label, alpha in list((sample.alpha_by_label or {}).items())[:most]:
         yield f"  {'':<20}  {spelt(alpha)}  {label}"
@@ -119,7 +143,7 @@ def _open_sample(sample: OpenSampleReport, most: int) -> Iterator[str]:
 
 def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
     now = time.time()
-    yield from _headline(status, now)
+    yield from (_visit_headline if status.one_visit else _headline)(status, now)
     if status.monitor:
         yield f"Live page: {status.monitor}"
     if status.privacy == "secure":
@@ -130,16 +154,15 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
         yield f"Revoked: {few_of(revoked, most_rows)}"
     if status.withdrawn:
         yield f"Withdrawn: {few_of(status.withdrawn, most_rows)}"
-    if status.curve:
-        kind = "Estimated" if status.quality and status.quality.is_estimate else "Held-out"
-        yield from ("", f"{kind} scores, over all annotators", *_curve(status, most_rows))
-    elif status.round:
+    if status.curve and not status.one_visit:
+        yield from ("", "Held-out scores, over all annotators", *_curve(status, most_rows))
+    elif status.round and not status.one_visit:
         yield from ("", "There is no learning curve: it needs held-out labels from two annotators (secure: three).")
     if status.quality:
         yield from ("", *_quality(status.quality, most_rows))
     if status.agreement:
         yield from ("", *_open_sample(status.agreement, most_rows))
-    if status.best_round and not status.held:
+    if status.best_round and not (status.held or status.one_visit):
         yield from ("", f"'flead export' would write round {status.best_round} ({status.best_because}).")
     for warning in status.warnings:
         yield f"Warning: {warning}"

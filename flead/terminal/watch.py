@@ -54,7 +54,7 @@ def _looks(folder: StudyFolder) -> Iterator[_Look]:
             settings = folder.settings()
         live = Live.read(folder)
         status = read_status(folder, settings, live)
-        yield _Look(status, recent_events(folder, live, _MOST_EVENTS))
+        yield _Look(status, recent_events(folder, live, _MOST_EVENTS, one_visit=bool(status.one_visit)))
         if status.state == State.FINISHED:
             return
         time.sleep(_EVERY)

@@ -118,7 +118,11 @@ class Quality:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"The model of round {self.round} {self._wording(concern)}" for concern in self.concerns]
+        return [f"{self.subject.capitalize()} {self._wording(concern)}" for concern in self.concerns]
+
+    @property
+    def subject(self) -> str:
+        return "the model" if self.is_estimate else f"the model of round {self.round}"
 
     def _wording(self, concern: Concern) -> str:
         if concern == Concern.STILL_IMPROVING:
@@ -131,7 +135,7 @@ class Quality:
         return (
             f"is no better than always guessing the label frequencies: its cross-entropy is {self.cross_entropy:.3f}, "
             f"and that guess has {baseline:.3f}.{helps * (calibrated < (1 - LEAST_GAIN) * baseline)} It needs more "
-            "labels, more rounds or another model."
+            f"labels{'' if self.is_estimate else ', more rounds'} or another model."
         )
 
     @property
@@ -146,9 +150,10 @@ class Quality:
     @property
     def notes(self) -> list[str]:
         """What a reader must know to weigh these figures."""
+        labels = "labels" if self.is_estimate else "held-out labels"
         notes = {
             "This is the starting model, before any training.": not self.round,
-            f"With fewer than {FEWEST_LABELS_TO_JUDGE} held-out labels, these figures are rough.": (
+            f"With fewer than {FEWEST_LABELS_TO_JUDGE} {labels}, these figures are rough.": (
                 self.labels < FEWEST_LABELS_TO_JUDGE
             ),
             "The held-out labels were noised (label_epsilon), so even a perfect model would miss some.": self.is_noised,

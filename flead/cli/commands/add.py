@@ -31,7 +31,15 @@ def run(args: argparse.Namespace) -> None:
         say(f"Left out {counted(batch.left_out, 'item')} that the study has already.")
     if args.file:
         say(f"Added {counted(batch.added, 'item')}. The study now has {batch.total:,}.")
-    if batch.more_rounds:
+    if batch.added and study.settings.one_visit:
+        say(
+            wrapped(
+                "The model's earlier sums were not kept, so it is fitted anew to the answers of all who send again."
+                if batch.more_rounds
+                else "The server reads them first. Their answers are added to all that the model has."
+            )
+        )
+    elif batch.more_rounds:
         say(f"To train on their labels, rounds is now {study.settings.rounds} in study.yaml.")
     if batch.added:
         say(

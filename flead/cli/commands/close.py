@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from flead.cli import flags
 from flead.terminal.text import confirm, program, quoted, say, wrapped
-from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.closing import Closing, close_round, foresee_closing
@@ -16,10 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yes", action="store_true", help="do not ask first")
 
 
-def _forecast(closing: Closing) -> Iterator[str]:
+def _forecast(closing: Closing, settings: Settings) -> Iterator[str]:
     what = "The scoring of the final model" if closing.is_final else f"Round {closing.round}"
+    what = "The open sum" if settings.one_visit else what
     yield f"{what} has answers from {counted(len(closing.included), 'annotator')}."
     yield f"It would go on without {few_of(closing.left_out, 50)}." if closing.left_out else "Nobody would be left out."
+    if settings.one_visit and closing.left_out:
+        later = ", but a late upload enters the model only once three have come" * (settings.privacy == "secure")
+        yield f"They can still send afterwards{later}."
     if not closing.is_final and len(closing.included) < closing.quorum:
         yield f"That is below its quorum of {closing.quorum}, so the model will lean towards those who answered."
     if closing.is_final and closing.holders:
@@ -31,7 +35,7 @@ def _forecast(closing: Closing) -> Iterator[str]:
 
 def run(args: argparse.Namespace) -> None:
     folder = StudyFolder(args.dir)
-    say(wrapped(" ".join(_forecast(closing := foresee_closing(folder)))))
+    say(wrapped(" ".join(_forecast(closing := foresee_closing(folder), folder.settings()))))
     if not args.yes:
         confirm("Stop waiting?", "close it")
     closing = close_round(folder, closing.round)

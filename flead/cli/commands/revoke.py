@@ -30,6 +30,13 @@ def run(args: argparse.Namespace) -> None:
     dropped = " and drops their open answer" * (not known.is_helper)
     say(f"Every kit of {known.name} is revoked. A running server ends their connection{dropped}.")
     if not known.is_helper:
-        say("What they gave to completed rounds stays in the model. 'flead withdraw' takes that out too.")
+        given = (
+            "Their answers in opened sums stay"
+            if study.settings.one_visit
+            else "What they gave to completed rounds stays"
+        )
+        say(f"{given} in the model. 'flead withdraw' takes that out too.")
+        if study.settings.has_texts:
+            say("If you invite them again under the same name, they get the same share back.")
     if cost:
         say(wrapped(cost))

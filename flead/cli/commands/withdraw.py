@@ -6,6 +6,7 @@ from flead.cli.commands.revoke import cost_of_losing
 from flead.terminal.text import confirm, program, quoted, say, wrapped
 from flead_server.membership.administration import find_annotator
 from flead_server.membership.ledger import Deletion, Ledger
+from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.live import is_running
 from flead_server.storage.folder import StudyFolder
 from flead_server.withdrawal.forecast import forecast
@@ -21,7 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _say_what_is_next(folder: StudyFolder, loss: Deletion, command: str) -> None:
     if not is_running(folder):
         say(f"Next: {program()} server {quoted(folder.path)}")
-    if loss.completed > loss.back_to:
+    if loss.sums:
+        status = Study(folder.path).status()
+        removers = status.one_visit.removers if status.one_visit else []
+        once = f" once {few_of(removers)} {'have' if removers[1:] else 'has'} connected" * bool(removers)
+        say(
+            wrapped(
+                f"The running server clears the sums of their answers{once}. 'flead status' says when that is done."
+            )
+        )
+    elif loss.completed > loss.back_to:
         say(
             wrapped(
                 f"The study trains {lost_rounds(loss)} again. Once the server runs, clients that are still running "

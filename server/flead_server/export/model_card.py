@@ -7,12 +7,17 @@ from dataclasses import replace
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.scoring.quality import Quality
+from flead_common.study.presets import licence_note
 from flead_common.study.tasks import TIMM, variant
 from flead_server.storage.history import CurvePoint, Record
 
 BYLINE = "trained with FLEAD"
 _MOST_ROWS = 50
 _BAR = r"\|"
+_OF_ONE_VISIT = (
+    *("task", "tuning", "privacy", "label_epsilon", "question", "encoder_layers", "max_length", "dimensions"),
+    *("ordered", "decision", "seed"),
+)
 
 
 def _code(text: str) -> str:
@@ -39,7 +44,7 @@ def _verdict(quality: Quality) -> Iterator[str]:
         f1 += f" Its micro-F1 is {quality.micro_f1:.3f}."
     if (chosen := quality.mean_rating_chosen) is not None:
         f1 += f" The ratings that it chose average {chosen:.2f}, and the annotators' {quality.mean_rating_given:.2f}."
-    score = f"On {quality.basis}, the model of round {quality.round} has a cross-entropy of"
+    score = f"On {quality.basis}, {quality.subject} has a cross-entropy of"
     yield " ".join([f"{score} {quality.cross_entropy:.3f}{against}.{f1}", *quality.notes])
     if recall := quality.recall:
         rows = ([_code(label), quality.labels_by_class[label], _figure(recall[label])] for label in recall)
@@ -56,6 +61,8 @@ def _scores(record: Record, curve: Sequence[CurvePoint]) -> Iterator[str]:
             )
     else:
         yield "No held-out scores were recorded."
+    if record.frozen["tuning"] == "linear":
+        return
     scores, sizes = {point.round: point.sums for point in curve}, record.sizes
     numbers = sorted({*scores, *map(int, sizes)})
     rows = []
@@ -66,12 +73,55 @@ def _scores(record: Record, curve: Sequence[CurvePoint]) -> Iterator[str]:
     yield _table(["Round", "Cross-entropy", "Accuracy", "Labels", "Annotators who shaped it"], rows)
 
 
+def _settings(record: Record) -> dict[str, object]:
+    """Those that shaped the model. `dimensions` is what the fit came to."""
+    settings = {**record.training, **record.frozen}
+    if settings["tuning"] != "linear":
+        return settings | {"epsilon": None, "delta": None}
+    settings["dimensions"] = record.training["dimensions"]
+    return {key: settings.get(key) for key in (*_OF_ONE_VISIT, *["epsilon", "delta"] * _has_bound(record))}
+
+
+def _has_bound(record: Record) -> bool:
+    """An earlier version's one-visit model has none, and no count of answers."""
+    return bool(record.answers) and record.frozen["privacy"] == "secure"
+
+
+def _origin(record: Record, base: str, reason: str, *, is_pretrained: bool) -> str:
+    if record.frozen["tuning"] != "linear":
+        return (
+            f"It is {base}, {'fine-tuned' if is_pretrained else 'trained'} by {len(record.first_rounds)} annotators. "
+            "Each trained on their own labels, on their own machine, and a server averaged\ntheir updates. This is the "
+            f"model of round {record.round} ({reason})."
+        )
+    answers = f'{sum(record.answers.values()):,} answers ("unsure" included)' if record.answers else "the labels"
+    return (
+        f"It is {f'{base}, unchanged, under ' * is_pretrained}a small head that was fitted to {answers} of "
+        f"{len(record.members)} annotators. Each sent only sums of their answers, and a server fitted the head to the "
+        "totals."
+    )
+
+
+def _limits(record: Record, *, is_pretrained: bool) -> Iterator[str]:
+    yield "The probabilities reflect these annotators' views on items like theirs, biases included."
+    if _has_bound(record):
+        yield (
+            f"The totals were noised for differential privacy, with epsilon {record.frozen['epsilon']:g} and delta "
+            f"{record.frozen['delta']:g}. That bounds what they and this model reveal of any one answer, if a key "
+            "holder was honest. It does not hide how the annotators lean over many items."
+        )
+    else:
+        kind = "With no proven bound, this" if record.frozen["tuning"] == "linear" else "A fine-tuned"
+        yield f"{kind} model can reveal something of the labels that it was trained on."
+    if is_pretrained:
+        yield licence_note(record.model.name) or "The base model's licence applies."
+
+
 def model_card(
     record: Record, curve: Sequence[CurvePoint], reason: str, *, is_timm: bool = False, temperature: float = 1.0
 ) -> str:
-    model, labels = record.model, record.frozen["labels"]
+    model, labels, settings = record.model, record.frozen["labels"], _settings(record)
     is_linear = "linear" in (record.frozen["tuning"], record.frozen["start"])
-    settings = {**record.training, **record.frozen, **({} if is_linear else {"sum_noise": None})}
     rows = [
         f"| {key} | {value} |" for key, value in settings.items() if key != "labels" and value not in (None, "none")
     ]
@@ -79,8 +129,7 @@ def model_card(
     usage = TIMM if is_timm else variant(record.frozen["task"], is_linear=is_linear).usage
     library = f"library_name: {usage.library}\n" if usage.library else ""
     revision = f" (revision {_code(model.revision)})" if model.revision else ""
-    origin = f"{_code(model.title)}{revision}, {'fine-tuned' if usage.library else 'trained'}"
-    licence = " The base model's licence applies." if usage.library else ""
+    origin = _origin(record, f"{_code(model.title)}{revision}", reason, is_pretrained=bool(usage.library))
     scaled = f" To calibrate it, its logits are divided by {temperature:g}; the scores below are from before that."
     newline = "\n"
     return f"""---
@@ -92,9 +141,7 @@ def model_card(
 
 {usage.gives}: {", ".join(map(_code, labels))}.
 
-It is {origin} by \
-{len(record.first_rounds)} annotators. Each trained on their own labels, on their own machine, and a server averaged
-their updates. This is the model of round {record.round} ({reason}).{scaled * (temperature != 1)}
+{origin}{scaled * (temperature != 1)}
 
 ## Use
 
@@ -116,8 +163,7 @@ The SHA-256 of the round's checkpoint is `{record.hashes[MODEL]}`.
 
 ## Limits
 
-The probabilities reflect these annotators' views on items like theirs, biases included. A fine-tuned model can reveal
-something of the labels that it was trained on.{licence}
+{newline.join(_limits(record, is_pretrained=bool(usage.library)))}
 
 ## Method
 

@@ -25,6 +25,7 @@ from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint, Record
 from flead_server.storage.identity import Identity
+from flead_server.storage.opened_sums import epsilon_spent, fingerprint, read_sums
 from flead_server.storage.stored import Damaged
 
 
@@ -65,6 +66,18 @@ def _chosen(store: Checkpoints, newest: Record, wanted: int | str) -> tuple[list
         kept = ", ".join(map(str, store.rounds()))
         raise UserError(f"--round: there is no checkpoint of round {number}. Choose one of {kept}.")
     return [store.open(number)], "the last" if wanted == "last" else "chosen by the operator"
+
+
+def _check_fitted(folder: StudyFolder, newest: Record, warn: Callable[[str], None]) -> None:
+    """A one-visit withdrawal deletes the models at once, and a new one is fitted when the sums have been mended."""
+    if fingerprint(read_sums(folder)) != newest.sums:
+        until = (
+            "until the server has fitted one to the sums. After a withdrawal it must first take the leaver's answers "
+            "out of them. 'flead status' says what it waits for."
+        )
+        if not newest.round:
+            raise UserError(f"There is no model to export {until}")
+        warn(f"This is an earlier model, without the later answers. There is no newer one {until}")
 
 
 def _is_export(path: Path) -> bool:
@@ -109,6 +122,7 @@ class _Trained:
         newest = store.newest_record()
         if newest is None:
             raise UserError(f"{folder.path} has no checkpoint yet. Run 'flead server' until a round is done.")
+        _check_fitted(folder, newest, warn)
         if wanted == "best":
             checkpoints, reason = _best(store, newest, settings.averaged_rounds if settings else 1, warn)
         else:
@@ -125,6 +139,8 @@ class _Trained:
         record = (
             replace(record, training={**record.training, "decision": recipe.decision}) if finish.preferences else record
         )
+        if record.answers and settings:
+            record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
         return cls(record, newest.curve, reason, pin, mean_model([each.weights for each in checkpoints]), finish)
 
     def card(self, pretrained: Path | None, temperature: float) -> str:

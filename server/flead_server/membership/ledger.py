@@ -24,6 +24,8 @@ class Deletion:
     """Rounds that stand, but whose scores from a last exchange do not."""
     answers: list[str]
     """The names of files in the spool."""
+    sums: int | None = None
+    """How many of a one-visit study's opened sums had their answers. None where a model is not made of such sums."""
 
 
 @dataclass(frozen=True)

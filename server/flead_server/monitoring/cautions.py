@@ -28,7 +28,7 @@ def of_settings(settings: Settings, completed: int, invited: int) -> Iterator[st
             f"study.yaml has rounds: {settings.rounds}, but {completed} rounds are done, and they all stand. For an "
             "earlier one, use 'flead export --round'."
         )
-    if completed < settings.rounds:
+    if completed < (1 if settings.one_visit else settings.rounds):
         yield from of_too_few(settings, invited, may_change=not completed)
 
 
@@ -39,8 +39,9 @@ def of_too_few(
     needed = settings.needed_updates
     if settings.privacy == "secure" and invited < needed and not (is_inviting and invited != 2):
         plain = ", or set privacy: plain in study.yaml and renew the kits. Under plain you see each annotator's update"
+        what = "sum" if settings.one_visit else "round"
         yield (
-            f"A secure round needs {needed} annotators, and the study has {invited}. Invite "
+            f"A secure {what} needs {needed} annotators, and the study has {invited}. Invite "
             f"{'a third' if needed - invited == 1 and needed == 3 else 'more'}{plain * may_change}."
         )
 
@@ -53,6 +54,14 @@ def of_left_out(names: Sequence[str], in_last_model: Set[str]) -> Iterator[str]:
         yield (
             f"The model has no labels of {few_of(absent, 9)}. For a round that they can still take part in, raise "
             "rounds in study.yaml."
+        )
+
+
+def of_open_sample(is_missing: bool) -> Iterator[str]:
+    if is_missing:
+        yield (
+            "There are no agreement figures, because no sum had three annotators' votes on the open sample. Someone "
+            "who leaves many of its items blank sends no votes."
         )
 
 

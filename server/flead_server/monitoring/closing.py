@@ -34,14 +34,27 @@ def _open_round(folder: StudyFolder) -> RoundState:
     state = stored_round(folder, settings, Roster(folder.roster), record) if record else None
     if state is None:
         raise UserError("No round is open, so there is none to close. 'flead status' says what the study waits for.")
+    if state.removing:
+        raise UserError(
+            f"The study waits for {few_of(sorted(state.removing))} to take a withdrawn annotator's answers out, and "
+            "cannot go on without that. See 'flead status'."
+        )
+    if state.is_idle:
+        late = f" Late uploads are opened once {settings.fewest_in_a_sum} have come, and no sooner." * bool(
+            state.counted
+        )
+        raise UserError(f"The study is finished, so it waits for nobody.{late} See 'flead status'.")
+    subject = "The open sum" if settings.one_visit else f"Round {state.number}"
     if not state.is_final and len(state.counted) < settings.fewest_in_a_sum:
         raise UserError(
-            f"Round {state.number} has {counted(len(state.counted), 'update')}, and cannot close with fewer than "
+            f"{subject} has {counted(len(state.counted), 'update')}, and cannot close with fewer than "
             f"{settings.fewest_in_a_sum}. Wait for more; 'flead status' says whom to ask."
         )
     if not state.is_final and state.awaited_holders:
+        what = "it" if settings.one_visit else "its sum"
         raise UserError(
-            f"Round {state.number} waits only for {few_of(sorted(state.unopened))} to open its sum, and cannot close "
+            f"{subject} waits only for {few_of(sorted(state.unopened))} to open {what}, and "
+            "cannot close "
             "without that. 'flead status' says how to replace a key holder."
         )
     return state
@@ -49,7 +62,9 @@ def _open_round(folder: StudyFolder) -> RoundState:
 
 def _closing(state: RoundState) -> Closing:
     coming = set() if state.is_final else (state.unopened & state.members) - state.answers.keys()
-    left_out, quorum = sorted(state.members - state.counted - coming), state.policy.quorum(state.conditions.invited)
+    demand = state.conditions.demand
+    left_out = sorted((state.expected if demand else state.members) - state.counted - coming)
+    quorum = state.quorum if demand and demand.has_model else state.policy.quorum(state.conditions.invited)
     return Closing(state.number, state.is_final, sorted(state.counted), left_out, sorted(state.unopened), quorum)
 
 

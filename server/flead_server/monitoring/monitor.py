@@ -68,7 +68,8 @@ class _Watched:
 
     def page(self) -> dict[str, Any]:
         self._page_asked_at = time.monotonic()
-        return overview(self._settings, self.status(), recent_events(self._folder, self._live(), _EVENTS_SHOWN))
+        events = recent_events(self._folder, self._live(), _EVENTS_SHOWN, one_visit=self._settings.one_visit)
+        return overview(self._settings, self.status(), events)
 
     def close(self) -> None:
         self._is_closing = True

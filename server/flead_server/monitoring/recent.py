@@ -50,6 +50,26 @@ class _Entry:
     is_problem: bool
 
 
+def _wording_in_visit(kind: Kind, entry: dict[str, Any]) -> str:
+    """A round is always open there, so its opening is no news."""
+    match kind:
+        case Kind.ROUND_OPENED:
+            return ""
+        case Kind.ROUND_CLOSED if entry["round"]:
+            return f"The model was fitted to the answers of {counted(len(entry['members']), 'annotator')}."
+        case Kind.WITHDRAWN:
+            return "Withdrew {}."
+        case Kind.HOLDERS_CHOSEN:
+            return f"The keys are held by {_holders(entry)}."
+        case Kind.CUT_SHORT:
+            return "'flead close' told the study to stop waiting for annotators."
+    return _wording(kind, entry)
+
+
+def _holders(entry: dict[str, Any]) -> str:
+    return few_of(entry["holders"]).replace("{", "{{").replace("}", "}}")
+
+
 def _wording(kind: Kind, entry: dict[str, Any]) -> str:
     match kind:
         case Kind.ROUND_OPENED:
@@ -62,8 +82,7 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
         case Kind.WITHDRAWN:
             return f"Withdrew {{}}. The study goes on from round {int(entry['round'])}."
         case Kind.HOLDERS_CHOSEN:
-            holders = few_of(entry["holders"]).replace("{", "{{").replace("}", "}}")
-            return f"The keys to round {entry['round']} are held by {holders}."
+            return f"The keys to round {entry['round']} are held by {_holders(entry)}."
         case Kind.INVITED if entry.get("is_helper"):
             return "Invited {} as a helper."
         case Kind.CUT_SHORT:
@@ -76,7 +95,7 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
     return (_PLAIN | _FOLDED)[kind]
 
 
-def _worded(audit: Path) -> Iterator[_Entry]:
+def _worded(audit: Path, *, one_visit: bool) -> Iterator[_Entry]:
     """Entries that cannot be worded are passed over, and so is the revocation with which a withdrawal begins."""
     withdrawn = set()
     for entry in newest_first(audit):
@@ -86,11 +105,12 @@ def _worded(audit: Path) -> Iterator[_Entry]:
             withdrawn.remove(name)
             continue
         try:
-            wording = _wording(entry["event"], entry)
+            wording = (_wording_in_visit if one_visit else _wording)(entry["event"], entry)
         except (ValueError, KeyError, TypeError):
             continue
         is_problem = entry["event"] in (Kind.REJECTED, Kind.REFUSED) and entry["reason"] != Outcome.DUPLICATE
-        yield _Entry(entry["time"], wording, entry.get("annotator"), is_problem)
+        if wording:
+            yield _Entry(entry["time"], wording, entry.get("annotator"), is_problem)
 
 
 def _folded(entries: Iterator[_Entry]) -> Iterator[Recent]:
@@ -100,8 +120,8 @@ def _folded(entries: Iterator[_Entry]) -> Iterator[Recent]:
         yield Recent(alike[0].time, wording.format(few_of(names)), alike[0].is_problem)
 
 
-def recent_events(folder: StudyFolder, live: Live | None, most: int) -> list[Recent]:
+def recent_events(folder: StudyFolder, live: Live | None, most: int, *, one_visit: bool = False) -> list[Recent]:
     """Newest first."""
     warnings = [Recent(time, text, is_problem=True) for time, text in reversed(live.warnings if live else ())]
-    logged = islice(_folded(_worded(folder.audit)), most)
+    logged = islice(_folded(_worded(folder.audit, one_visit=one_visit)), most)
     return sorted([*warnings, *logged], key=lambda event: -event.time)[:most]

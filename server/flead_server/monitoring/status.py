@@ -30,6 +30,7 @@ from flead_server.monitoring.standings import (
     stored_round,
     sum_step,
 )
+from flead_server.monitoring.visit import VisitStatus, of_unused_labels, read_visit
 from flead_server.stage import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
@@ -51,7 +52,8 @@ class AnnotatorStatus:
     """The items in their share, in a study with texts."""
     labelled: int | None
     in_model: int
-    """How many of their answers the model that 'flead export' would write rests on. In rounds, True or False."""
+    """How many of their answers the model that 'flead export' would write rests on. Where they were not
+    counted, as in rounds, True or False."""
 
     @property
     def is_awaited(self) -> bool:
@@ -131,6 +133,8 @@ class Status:
     """Only the server's own machine can reach the study's address."""
     held: bool
     """The folder seems to be restored from before a withdrawal or a revocation. The first warning says what to do."""
+    one_visit: VisitStatus | None
+    """None in a study of rounds. In one visit, a round is a sum, and `round` counts the models fitted to them."""
 
     def __repr__(self) -> str:
         score = f", cross_entropy={self.quality.cross_entropy:.3f}" if self.quality else ""
@@ -192,6 +196,15 @@ def _open_round(state: RoundState | None, holders: list[HolderStatus]) -> OpenRo
     return OpenRoundStatus(state.number, state.round.opened_at, state.due, *facts)
 
 
+def _of_left_out(
+    settings: Settings, annotators: list[AnnotatorStatus], record: Record, visit: VisitStatus | None
+) -> Iterator[str]:
+    if visit:
+        return of_unused_labels(visit, annotators, settings)
+    names = [each.name for each in annotators if not (each.in_model or settings.sample)]
+    return cautions.of_left_out(names, record.contributors(record.round))
+
+
 def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> Status:
     """`live` is None if no server is running."""
     roster, ledger = Roster(folder.roster), Ledger.read(folder)
@@ -203,7 +216,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     online = frozenset(live.online if live else ())
     is_over = completed >= settings.rounds and not settings.one_visit
     opened = stored_round(folder, settings, roster, record, online) if record and (live or not is_over) else None
-    is_over = is_over or (opened is not None and opened.is_idle)
+    visit = read_visit(folder, settings, record, opened) if settings.one_visit else None
+    is_over = is_over or bool(opened and visit and opened.is_idle and visit.is_fitted)
     server = live or Live(State.FINISHED if is_over else State.STOPPED)
     # A running server takes a moment to notice that a finished study has been given more to do.
     state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
@@ -215,7 +229,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
     leaving = [request.name for request in open_requests(folder, everyone, ledger)]
     withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
-    undone = Undone(folder).advice
+    undone, agreement = Undone(folder).advice, read_agreement(folder, settings)
     quality = record.quality(export.rounds[-1], is_last=is_over) if record and export else None
     return Status(
         state=state,
@@ -241,11 +255,9 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *cautions.of_settings(settings, completed, len(annotators)),
             *(() if is_over else share_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
-            *cautions.of_left_out(
-                [each.name for each in annotators if is_over and not (each.in_model or settings.sample)],
-                record.contributors(completed) if record else frozenset(),
-            ),
-            *cautions.of_minorities(saved.sizes),
+            *(_of_left_out(settings, annotators, record, visit) if is_over and record else ()),
+            *cautions.of_open_sample(is_over and settings.open_sample > 0 and agreement is None),
+            *cautions.of_minorities([] if visit else saved.sizes),
             *expiry_warnings(folder, roster),
         ],
         round_seconds=record.seconds if record and completed else None,
@@ -255,11 +267,12 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         scoring=server.scoring,
         shaped_by=saved.sizes,
         quality=quality,
-        agreement=read_agreement(folder, settings),
+        agreement=agreement,
         privacy=settings.privacy,
         holders=holders,
         is_loopback=settings.address.is_loopback,
         held=bool(undone),
+        one_visit=visit,
     )
 
 

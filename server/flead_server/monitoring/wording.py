@@ -9,14 +9,29 @@ from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import HolderStatus, Standing, SumStep
 from flead_server.monitoring.status import AnnotatorStatus, OpenRoundStatus, Status
+from flead_server.monitoring.visit import VisitStatus
 
 QUIET = 60.0
 """A frozen client keeps its connection for minutes. One that is well answers a ping three times in this long."""
 _HOLDS_A_KEY = "holds a key"
 
 
-def part(annotator: AnnotatorStatus) -> str:
+def _part_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
+    if annotator.name in visit.waiting:
+        return f"sent late, and waits for {counted(visit.lacking, 'more annotator')}"
+    if annotator.standing == Standing.DONE:
+        return "has sent"
+    if annotator.standing == Standing.EARLY and visit.reading:
+        return "can send once the server has read the texts"
+    if annotator.answer == Outcome.NO_LABELS and annotator.standing != Standing.LABELLING:
+        return "has nothing new to send" if annotator.in_model else "has no answers to send"
+    return ""
+
+
+def part(annotator: AnnotatorStatus, visit: VisitStatus | None = None) -> str:
     """What has become of their share of the round."""
+    if visit and (words := _part_in_visit(annotator, visit)):
+        return words
     if annotator.standing == Standing.LABELLING:
         return Outcome.LABELLING.meaning
     if annotator.standing == Standing.EARLY:
@@ -24,6 +39,12 @@ def part(annotator: AnnotatorStatus) -> str:
     if annotator.answer:
         return ("dropped: " if annotator.answer in REJECTIONS else "") + annotator.answer.meaning
     return "" if annotator.standing == Standing.IDLE else "awaited"
+
+
+def part_in_model(annotator: AnnotatorStatus, status: Status) -> str:
+    if not (status.round and annotator.in_model):
+        return "not in the model" * bool(status.round)
+    return "in the model" if annotator.in_model is True else f"{counted(annotator.in_model, 'answer')} in the model"
 
 
 def silence(annotator: AnnotatorStatus, now: float) -> str:
@@ -37,7 +58,7 @@ def silence(annotator: AnnotatorStatus, now: float) -> str:
 def _holding_up(status: Status) -> dict[str, list[str]]:
     """Names, by the reason. Those who are stuck hold up only a round that is short of its quorum."""
     opened, holders = status.open_round, [each.name for each in status.holders if each.is_awaited]
-    if status.held or status.state == State.FINISHED:
+    if status.held or status.state == State.FINISHED or (status.one_visit and status.one_visit.leaving):
         return {}
     if holders or (opened and opened.waits_for_holders):
         return {_HOLDS_A_KEY: holders} if holders else {}
@@ -57,11 +78,31 @@ def awaited(status: Status) -> str:
     return f"{counted(len(named), 'annotator')} ({reasons})"
 
 
+def _visit_headline(status: Status, visit: VisitStatus) -> str:
+    """Empty where that of rounds will do."""
+    match status.state:
+        case State.STOPPED | State.PAUSED:
+            return ""
+        case State.FINISHED:
+            return "Finished: 'flead export' writes the model"
+        case State.WAITING_FOR_ANNOTATORS:
+            return f"Annotators can send once {status.min_annotators} are invited"
+        case _ if visit.removers:
+            return f"Waiting for {few_of(visit.removers)} to take the answers of {few_of(visit.leaving)} out"
+        case _ if not visit.is_fitted or status.state == State.AVERAGING:
+            return "The server is fitting the model"
+        case State.TRAINING if visit.reading and not awaited(status):
+            return "The server is reading the texts"
+    return ""
+
+
 def headline(status: Status, now: float) -> str:
-    coming = f"Round {status.round + 1}"
+    coming = "The study" if status.one_visit else f"Round {status.round + 1}"
     match status.state:
         case _ if status.held:
             return "Held: this folder seems to be a backup from before someone left"
+        case _ if status.one_visit and (words := _visit_headline(status, status.one_visit)):
+            return words
         case State.TRAINING if whom := awaited(status):
             return f"{coming} is waiting for {whom}"
         case State.TRAINING if status.open_round and status.open_round.sum_step == SumStep.REGISTERING:
@@ -69,6 +110,8 @@ def headline(status: Status, now: float) -> str:
             return f"{coming} is waiting for {whom} to connect and hold a key"
         case State.TRAINING if status.open_round and status.open_round.updates < status.quorum:
             return f"{coming} needs more annotators to reach its quorum"
+        case State.TRAINING if status.one_visit:
+            return "The key holders are opening the sum" if status.holders else "The server is adding up the answers"
         case State.TRAINING | State.AVERAGING:
             return f"{coming} is being averaged" if status.open_round else f"Round {status.round} is done"
         case State.WAITING_FOR_ANNOTATORS:
@@ -100,6 +143,8 @@ def in_model_line(status: Status) -> str:
     """Whose labels are in the model that 'flead export' would write."""
     if not (status.round and status.annotators):
         return ""
+    if (visit := status.one_visit) and visit.answers is not None:
+        return f"The model rests on {counted(visit.answers, 'answer')} of {counted(visit.senders, 'annotator')}."
     missing, invited = [each.name for each in status.annotators if not each.in_model], len(status.annotators)
     model = f"The model of round {status.best_round} has the labels of"
     if not missing:
@@ -107,15 +152,38 @@ def in_model_line(status: Status) -> str:
     return f"{model} {invited - len(missing)} of the {invited} invited annotators. Not in it: {few_of(missing, 9)}."
 
 
+def bound_line(status: Status) -> str:
+    """What protects the answers of a one-visit study."""
+    if not (visit := status.one_visit):
+        return ""
+    if visit.epsilon is None:
+        why = "privacy is plain" if status.privacy == "plain" else "an earlier version of FLEAD fitted this model"
+        return f"No proven bound protects an answer, since {why}."
+    return (
+        f"Each answer is protected by differential privacy, with epsilon {visit.epsilon:g} and delta {visit.delta:g}."
+    )
+
+
 def without_holder(status: Status, name: str) -> str:
     """What it costs the others to shut `name` out, if they hold a key."""
     opened, others = status.open_round, [each for each in status.holders if each.name != name]
+    if status.one_visit and len(others) < len(status.holders):
+        sent = status.one_visit.waiting or (opened and opened.updates)
+        return (
+            f"{name} holds a key, so further sums need other key holders; 'flead status' will name them."
+            + " Uploads that are not opened yet must be sent once more, which raises their epsilon." * bool(sent)
+            + " Without that key, a later withdrawal deletes the whole sum that the leaver is in." * bool(status.round)
+        )
     if len(others) == len(status.holders) or status.state == State.FINISHED:
         return ""
     again = (
         f" Whoever has sent an update in round {opened.round} must send once more." if opened and opened.updates else ""
     )
     return f"{name} holds a key, so the study needs other key holders; 'flead status' will name them.{again}"
+
+
+def _it(status: Status) -> str:
+    return "The study" if status.one_visit else "The round"
 
 
 def _calling(away: list[HolderStatus]) -> str:
@@ -129,7 +197,7 @@ def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
     if opened.sum_step == SumStep.REGISTERING:
         yield "No update can be sent until every key holder has connected once."
     else:
-        yield "The round has the updates that it needs, but only its key holders can open their sum."
+        yield f"{_it(status)} has the updates that it needs, but only its key holders can open their sum."
     if unknown := [each.name for each in away if not (each.is_helper or each.name in invited)]:
         yield f"Invite {few_of(unknown)}, or correct holders in study.yaml."
     elif away:
@@ -137,7 +205,8 @@ def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
         remedy = "name others under holders in study.yaml"
         if has_helper:
             remedy = "invite another helper, and then " * (len(status.holders) < MOST_HOLDERS) + "use 'flead revoke'"
-        cost = " Everyone must then send once more." * bool(opened.updates)
+        spent = ", which raises their epsilon" * bool(status.one_visit)
+        cost = f" Everyone must then send once more{spent}." * bool(opened.updates)
         yield f"If {few_of([each.name for each in away])} cannot, {remedy}.{cost}"
     elif opened.sum_step == SumStep.REGISTERING and not has_helper:
         yield "A client on the server's own machine is not chosen." * (not status.is_loopback)
@@ -152,18 +221,22 @@ def _until(status: Status, now: float) -> str:
     if not opened:
         return ""
     if opened.resenders:
-        return f"The round has had to start again, so {few_of(opened.resenders)} must send once more."
+        what = "The sum" if status.one_visit else "The round"
+        return f"{what} has had to start again, so {few_of(opened.resenders)} must send once more."
     if (lacking := status.quorum - opened.updates) > 0:
-        return f"The round does not close by itself before it has {counted(lacking, 'more update')}."
+        verb = "go on" if status.one_visit else "close"
+        return f"{_it(status)} does not {verb} by itself before it has {counted(lacking, 'more update')}."
     if opened.deadline_at is None:
-        return "The round has its quorum but no deadline, so it waits for as long as that takes."
-    return f"The round closes without them in {spell_duration(max(0.0, opened.deadline_at - now))}."
+        return f"{_it(status)} has its quorum but no deadline, so it waits for as long as that takes."
+    verb = "goes on" if status.one_visit else "closes"
+    return f"{_it(status)} {verb} without them in {spell_duration(max(0.0, opened.deadline_at - now))}."
 
 
 def _going_on(status: Status, opened: OpenRoundStatus, without: set[str]) -> str:
     if not (without := without - {each.name for each in status.holders}):
         return ""
-    rest = sum(each.in_round and each.name not in without for each in status.annotators)
+    asked = (each for each in status.annotators if not (status.one_visit and each.standing == Standing.IDLE))
+    rest = sum(each.in_round and each.name not in without for each in asked)
     fewest = FEWEST_IN_A_SUM if status.privacy == "secure" else 1
     whom = few_of(sorted(without))
     if 0 < rest < fewest < rest + len(without):
@@ -179,6 +252,21 @@ def advice(status: Status, now: float) -> Iterator[str]:
     return filter(None, _advice(status, now))
 
 
+def _about_visit(status: Status, visit: VisitStatus) -> Iterator[str]:
+    if reading := visit.reading:
+        yield (
+            f"The server has read {reading.done:,} of {reading.total:,} texts. Annotators can label meanwhile, and "
+            "send once it has read all."
+        )
+    if visit.leaving:
+        meanwhile = "an export has only the sums from before theirs" if status.round else "there is no model to export"
+        yield f"The answers of {few_of(visit.leaving)} are still in a sum. Until they are out, {meanwhile}."
+        holders = {each.name: each for each in status.holders}
+        away = (holders.get(name, HolderStatus(name, False, False, True, True)) for name in visit.removers)
+        yield _calling([each for each in away if not each.online])
+        yield "Nobody else needs to return."
+
+
 def _advice(status: Status, now: float) -> Iterator[str]:
     found, opened = _holding_up(status), status.open_round
     if status.held or status.state == State.FINISHED:
@@ -187,7 +275,9 @@ def _advice(status: Status, now: float) -> Iterator[str]:
         yield "Nobody can connect until you run 'flead server'."
     if status.paused:
         yield "The open round still takes answers, and can close after 'flead resume'." * bool(opened)
-    if status.state not in (State.TRAINING, State.SCORING):
+    if visit := status.one_visit:
+        yield from _about_visit(status, visit)
+    if status.state not in (State.TRAINING, State.SCORING) or (visit and visit.leaving):
         return
     if opened and opened.waits_for_holders:
         yield from _about_holders(status, opened)

@@ -23,6 +23,7 @@ from flead_common.tables.phrases import some_of
 from flead_common.weights import Weights, spans
 from flead_server.coordination.state import Demand, RoundState
 from flead_server.events import Kind
+from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
 from flead_server.rounds.coordinator import Collected, RoundPlan
 from flead_server.rounds.loop import Algorithm, report_closed
@@ -121,7 +122,7 @@ class OneVisit(Algorithm):
         """The state in which `until` ended the round. None if the sums have changed."""
         self._begin_removal()
         plan = _Plan(self, current, sums := read_sums(self.folder), until)
-        if fingerprint(sums) != current.record.sums and not plan.removal:
+        if fingerprint(sums) != current.record.sums and not any(leavers(self.folder, sums)):
             return None
         state, collected = self.coordinator.run(plan)
         if collected:
@@ -187,15 +188,18 @@ class OneVisit(Algorithm):
         return current
 
     def _begin_removal(self) -> None:
-        """Take leavers out of their sums as far as that needs no key holder, and prepare the next request that does."""
+        """Take leavers out of their sums as far as that needs no key holder, and prepare the next request that does.
+
+        A withdrawal that has only just begun first ends this run, and deletes the checkpoints that rest on the sums.
+        """
+        if Ledger.read(self.folder).pending:
+            return
         while found := next(leavers(self.folder, sums := read_sums(self.folder)), None):
             opened, name = found
-            left = opened.senders.keys() - {each for _, each in leavers(self.folder, [opened])}
-            kits = Roster(self.folder.roster).with_kits()
-            if len(left) < self.settings.fewest_in_a_sum:
-                self.delete(opened, "too few senders are left in it")
-            elif any(each.name not in kits or kits[each.name].node != each.node for each in opened.holders):
-                self.delete(opened, "one of its key holders has left, so no upload can be taken out of it")
+            leaving = {each for _, each in leavers(self.folder, [opened])}
+            nodes = {holder: each.node for holder, each in Roster(self.folder.roster).with_kits().items()}
+            if why := opened.why_lost(leaving, nodes, self.settings.fewest_in_a_sum):
+                self.delete(opened, why)
             elif not opened.holders:
                 self.subtract(replace(opened, removal=Removal(name, [])))
             else:

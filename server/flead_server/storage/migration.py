@@ -15,6 +15,7 @@ from pathlib import Path
 
 from flead_common.files import sync_folder, write_file
 from flead_common.locks import exclusive
+from flead_common.protocol.words import sum_group
 from flead_common.seeds import digest
 from flead_common.study.kit import Terms
 from flead_common.study.migration import (
@@ -111,19 +112,21 @@ def _folder_2(draft: Draft) -> Draft:
     roster = stored.load(draft.path / _ROSTER, lambda raw: [{"is_helper": False} | each for each in raw["annotators"]])
     draft.write(_ROSTER, {"version": 1, "annotators": roster})
 
-    spooled = draft.names("spool/*") if draft.settings.privacy == "secure" else []
+    spooled = draft.names("spool/*") if draft.settings.privacy == "secure" or draft.settings.one_visit else []
     opened = draft.read("spool/round.json")
     for name in spooled:
         draft.delete(name)
     if opened and opened.keys() >= {"group", "opened_at"}:
         group = opened["group"].partition("_")[0]
-        nodes = {Path(name).stem.rpartition("-")[2] for name in spooled if name.endswith((".masked", ".ready"))}
+        nodes = {
+            Path(name).stem.rpartition("-")[2] for name in spooled if name.endswith((".masked", ".ready", ".update"))
+        }
         resenders = [each["name"] for each in roster if str(each["node"]) in nodes]
         opened |= {"group": group, "labelled_at": opened["opened_at"], "holders": [], "listed": {}, "ready_at": None}
         # A round whose sum may have been opened runs again, with secret randomness.
         opened["run"] = runs.get(group.partition("-")[0].removeprefix("round"), 0)
         opened |= {"resenders": resenders, "restarted_at": time.time() if resenders else 0.0}
-        draft.write("spool/round.json", opened)
+        draft.write("spool/round.json", opened | ({"group": sum_group(1)} if draft.settings.one_visit else {}))
     return draft
 
 

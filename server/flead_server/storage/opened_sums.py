@@ -1,10 +1,13 @@
 """`sums/`: the opened sums of a one-visit study, a file each. The model is fitted to all of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
+from flead_common.one_visit.accounting import epsilon_after
 from flead_common.seeds import digest
+from flead_common.study.settings import Settings
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.spool import Holder
@@ -57,6 +60,14 @@ class OpenedSum:
     """One row for each multiple of it that a key holder has added, in a withdrawal."""
     removal: Removal | None = None
 
+    def why_lost(self, leaving: Set[str], nodes: Mapping[str, int], fewest: int) -> str:
+        """Why the whole sum must go if these senders leave it. Empty if it need not. `nodes` are the valid kits'."""
+        if len(self.senders.keys() - leaving) < fewest:
+            return "too few senders are left in it"
+        if gone := [each.name for each in self.holders if nodes.get(each.name) != each.node]:
+            return f"no upload can be taken out of it without the key of {' and '.join(gone)}"
+        return ""
+
     def write(self, folder: StudyFolder) -> None:
         folder.sums.mkdir(mode=0o700, exist_ok=True)
         stored.store(folder.sums / f"{self.number:06d}.json", asdict(self), indent=None)
@@ -70,6 +81,15 @@ def fingerprint(sums: Iterable[OpenedSum]) -> str:
     """Of what a model is fitted to. Empty if that is nothing."""
     live = [(each.number, sorted(each.senders)) for each in sums if each.senders]
     return digest(live)[:16] if live else ""
+
+
+def epsilon_spent(sums: Iterable[OpenedSum], settings: Settings) -> float:
+    """The bound on any one answer. It is above `epsilon` if a deleted sum's answers went to other key holders."""
+    parts = (
+        (name, own.upload + part) for each in sums for name, own in each.spent.items() for part in range(own.parts)
+    )
+    releases = max(Counter(parts).values(), default=1)
+    return settings.epsilon if releases == 1 else round(epsilon_after(releases, settings.epsilon, settings.delta), 2)
 
 
 def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[str, Spent]:

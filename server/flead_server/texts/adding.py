@@ -14,6 +14,7 @@ from flead_server.membership.undone import require_none_pending
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
+from flead_server.storage.opened_sums import read_sums
 from flead_server.texts.batches import all_items, write_batch
 from flead_server.texts.files import TextFiles
 from flead_server.texts.progress import read_progress
@@ -66,6 +67,11 @@ def _plan_rounds(files: TextFiles, settings: Settings) -> None:
         stored.store(files.reopening, asdict(_Reopening(per_batch, spent + per_batch)))
 
 
+def _has_model_without_sums(folder: StudyFolder) -> bool:
+    """One that an earlier version fitted. It stands until `rounds` asks for more, which a model of sums never needs."""
+    return any(Checkpoints(folder.checkpoints).rounds()) and not read_sums(folder)
+
+
 def _set_rounds(folder: StudyFolder, rounds: int) -> None:
     """One line changes, so the operator's comments stay."""
     before = folder.study_yaml.read_bytes()
@@ -106,7 +112,8 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
                 "Name their columns with --text-column."
             )
         if new:
-            _plan_rounds(files, settings)
+            if not settings.one_visit or _has_model_without_sums(folder):
+                _plan_rounds(files, settings)
             with files.locked():
                 write_batch(files, settings.task, new)
         # The batch comes first: a round that opened before it would take the old labels for the new.

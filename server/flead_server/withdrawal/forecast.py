@@ -8,24 +8,49 @@ from flead_server.membership.ledger import Deletion
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.cautions import few_of
 from flead_server.storage.folder import StudyFolder
+from flead_server.withdrawal.from_sums import SumFate, fates
 from flead_server.withdrawal.loss import Influence
 from flead_server.withdrawal.receipt import NO_RECALL, about_texts, deletions, lost_rounds
 
 
 def forecast(folder: StudyFolder, settings: Settings, name: str) -> Iterator[str]:
     influence = Influence(folder, settings, name)
-    loss = influence.loss()
+    loss, sums = influence.loss(), fates(folder, settings, name)
     if lost := [f"  - {line}" for line in deletions(loss)]:
         yield from (f"Withdrawing {name} revokes their kits, and deletes for good:", *lost)
+    elif loss.sums:
+        yield f"Withdrawing {name} revokes their kits."
     else:
-        yield f"Withdrawing {name} revokes their kits. Nothing stored depends on them, so no round is lost."
-    if loss.completed > loss.back_to:
+        spared = "no round" if loss.sums is None else "nothing"
+        yield f"Withdrawing {name} revokes their kits. Nothing stored depends on them, so {spared} is lost."
+    if loss.sums is not None:
+        yield from _about_sums(sums)
+    elif loss.completed > loss.back_to:
         yield f"The other annotators must connect again, with their label files, to train {lost_rounds(loss)} anew."
         yield from _caveats(influence, settings, loss)
     elif loss.completed in loss.final_scores:
         yield "The other annotators must connect again if the final model is to have a score."
     if not Roster(folder.roster).everyone()[name].is_helper:
-        yield from (*shortfall(folder, settings, name), *about_texts(settings), NO_RECALL)
+        # A one-visit study that keeps a model waits for nobody.
+        keeps_model = loss.sums is not None and (loss.back_to or any(not each.why_lost for each in sums))
+        yield from (*(() if keeps_model else shortfall(folder, settings, name)), *about_texts(settings), NO_RECALL)
+
+
+def _about_sums(sums: list[SumFate]) -> Iterator[str]:
+    for each in (each for each in sums if each.why_lost and each.others):
+        yield (
+            f"A whole sum is deleted, because {each.why_lost}. The model then loses "
+            f"{counted(sum(each.others.values()), 'answer')} of {few_of(sorted(each.others), 8)} too. They can send "
+            "those again only if the study gets other key holders, and that raises their epsilon."
+        )
+    if mended := [each for each in sums if not each.why_lost]:
+        holders = sorted({name for each in mended for name in each.holders})
+        once = f", once {few_of(holders)} {'have' if holders[1:] else 'has'} connected with the key" * bool(holders)
+        noise = " Their noise stays behind, so the model gets somewhat worse." * bool(holders)
+        yield (
+            f"The server takes their answers out of {counted(len(mended), 'sum')} and fits the model anew{once}. "
+            f"Nobody else needs to return.{noise}"
+        )
 
 
 def _caveats(influence: Influence, settings: Settings, loss: Deletion) -> Iterator[str]:
@@ -46,4 +71,5 @@ def shortfall(folder: StudyFolder, settings: Settings, name: str) -> Iterator[st
     if left >= (FEWEST_IN_A_SUM if settings.privacy == "secure" else 1):
         remedy += ", or lower min_annotators and quorum in study.yaml and restart the server"
     if left < needed:
-        yield f"That leaves {counted(left, 'annotator')}, and a round needs {needed}, so the study will wait. {remedy}."
+        need = "a sum needs" if settings.one_visit else "a round needs"
+        yield f"That leaves {counted(left, 'annotator')}, and {need} {needed}, so the study will wait. {remedy}."

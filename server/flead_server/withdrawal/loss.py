@@ -106,7 +106,16 @@ class Influence:
             finished |= self._attendance.strangers.keys() & kept[max(kept)].scores.keys()
         scored = [] if self._settings.one_visit else sorted(filter(self._may_have_scored, finished))
         answers = self._answers(kept.get(self._completed))
-        return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers)
+        return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers, self._sums(back_to))
+
+    def _sums(self, back_to: int) -> int | None:
+        """A one-visit model of an earlier version has no sums, so it is made anew as rounds are."""
+        deleted = (record for number, record in self.records.items() if number > back_to)
+        if not self._settings.one_visit or not all(record.answers for record in deleted):
+            return None
+        sums = read_sums(self._folder)
+        opening = self._spool.open_round(sum_group(len(sums) + 1))
+        return sum(self._name in each.senders for each in sums) + bool(opening and self._name in opening.listed)
 
     def _always_asked(self) -> set[str]:
         """Where the rounds do not run again as they did, whoever has sent an update is in all of them.

@@ -24,19 +24,24 @@ def lost_rounds(loss: Deletion) -> str:
 
 
 def deletions(loss: Deletion) -> Iterator[str]:
-    if loss.completed > loss.back_to:
+    if loss.completed > loss.back_to and loss.sums is not None:
+        yield "every model that rests on their answers"
+    elif loss.completed > loss.back_to:
         yield f"the models and held-out scores of {lost_rounds(loss)}, with the server optimiser's state"
     if damaged := sum(name.startswith("damaged-") for name in loss.checkpoints):
         yield f"{counted(damaged, 'damaged checkpoint')} that had been set aside"
     for number in loss.final_scores:
         yield f"the final score of round {number}, a sum that may include theirs"
     if answers := sum(not name.endswith(".json") for name in loss.answers):
-        yield f"{counted(answers, 'stored answer')} to the open round"
+        yield f"{counted(answers, 'stored answer')} to the open {'round' if loss.sums is None else 'sum'}"
 
 
 def about_texts(settings: Settings) -> Iterator[str]:
     if settings.has_texts:
-        yield "Their count of labels is deleted, and the texts that they had not labelled go to others."
+        yield (
+            "Their count of labels is deleted, and the texts that they had not labelled go to others. The study keeps "
+            "which texts were dealt to them."
+        )
     if settings.open_sample:
         yield (
             "If their votes are in the open sample's totals, those totals stay. They name nobody, and summing again "
@@ -44,11 +49,30 @@ def about_texts(settings: Settings) -> Iterator[str]:
         )
 
 
+def _what_is_left(settings: Settings, loss: Deletion) -> str:
+    if not loss.sums:
+        start = f"the model of round {loss.back_to}" if loss.back_to else "its starting model"
+        return (
+            "The study's folder holds none of their updates or held-out scores, and no model that they influenced."
+            + f" Training goes on from {start}, which owes nothing to them." * (loss.sums is None)
+        )
+    how = (
+        "as soon as the key holders have connected. For that they open this annotator's upload alone, under twice the "
+        f"noise, which stays within the study's bound (epsilon {settings.epsilon:g}). A sum that cannot be mended is "
+        "deleted whole"
+        if settings.privacy == "secure"
+        else "as soon as it runs"
+    )
+    return (
+        "The study's folder holds no model that they influenced. When this was written, their answers were still in "
+        f"{counted(loss.sums, 'stored sum')}. The server takes them out and deletes their upload {how}. No model is "
+        "made of such a sum before that. The operator can tell when it has been done."
+    )
+
+
 def receipt(study: str, settings: Settings, withdrawal: Withdrawal, loss: Deletion, done_at: float) -> str:
-    start = f"the model of round {loss.back_to}" if loss.back_to else "its starting model"
     paragraphs = [
-        "Every kit of theirs is revoked. The study's folder holds none of their updates or held-out scores, and no "
-        f"model that they influenced. Training goes on from {start}, which owes nothing to them.",
+        f"Every kit of theirs is revoked. {_what_is_left(settings, loss)}",
         f"{NO_RECALL} They may hold this annotator's work. Neither does a withdrawal reach backups of the study's "
         "folder, or the scores of the whole study that logs and monitoring have recorded.",
         *about_texts(settings),

@@ -39,25 +39,32 @@ function tile(title, value, outOf, note, share) {
   return html("section", { class: "card" }, html("h2", {}, title), figure, bar, html("p", { class: "note" }, note));
 }
 
-function roundTile({ open_round: open, annotators, quorum, now }) {
-  if (!open) return tile("Updates", "–", "", "No round is open");
-  const members = annotators.filter((each) => each.in_round).length;
+function visitTile({ one_visit: { reading, answers, senders }, round }) {
+  if (reading) return tile("Texts read by the server", reading.done, `of ${reading.total}`, "Annotators can label meanwhile", reading.done / reading.total);
+  return tile("Answers in the model", (round && answers) || "–", "", round ? `From ${senders} annotators` : "There is no model");
+}
+
+function roundTile({ open_round: open, one_visit: visit, annotators, quorum, now }) {
+  if (visit?.waiting.length) return tile("Late updates", visit.waiting.length, `of ${quorum}`, "Too few for a sum so far", visit.waiting.length / quorum);
+  if (!open || visit?.leaving.length) return tile("Updates", "–", "", visit ? "None is awaited" : "No round is open");
+  const members = annotators.filter((each) => each.in_round && !(visit && each.standing === "idle")).length;
   const left = open.deadline_at - now;
   const deadline = open.deadline_at ? `, deadline ${left > 0 ? `in ${duration(left)}` : "passed"}` : "";
   const end = open.is_closed ? ", cut short by 'flead close'" : deadline;
   const note = `Quorum ${quorum}. Open for ${duration(now - open.opened_at)}${end}`;
-  return tile(`Updates in round ${open.round}`, open.updates, `of ${members}`, note, open.updates / members);
+  return tile(visit ? "Updates" : `Updates in round ${open.round}`, open.updates, `of ${members}`, note, open.updates / members);
 }
 
-function scoreTile({ curve, quality }) {
-  const [last, before] = [curve.at(-1), curve.at(-1)?.same_labels ? curve.at(-2) : undefined];
+function scoreTile({ curve, quality, one_visit: visit }) {
+  const [last, before] = [curve.at(-1), curve.at(-1)?.same_labels && !visit ? curve.at(-2) : undefined];
   if (!last) return tile("Cross-entropy", "–", "", "Not scored yet");
   const change = before && last.cross_entropy - before.cross_entropy;
   const [tone, word] = change < 0 ? ["good", "▼ down"] : ["bad", "▲ up"];
   const isFlat = Math.abs(change) < 0.0005;
   const moved = isFlat ? "no change" : before && html("span", { class: tone }, `${word} ${Math.abs(change).toFixed(3)}`);
-  const note = `Accuracy ${SCORES.accuracy.format(last.accuracy)} on ${last.labels} ${quality?.is_estimate ? "labels, by an estimate" : "held-out labels"}`;
-  const made = tile(`Cross-entropy of round ${last.round}`, last.cross_entropy.toFixed(3), "", note);
+  const basis = quality?.is_estimate ? ", by the model's own estimate" : ` on ${last.labels} held-out labels`;
+  const note = `Accuracy ${SCORES.accuracy.format(last.accuracy)}${basis}`;
+  const made = tile(visit ? "Estimated cross-entropy" : `Cross-entropy of round ${last.round}`, last.cross_entropy.toFixed(3), "", note);
   if (moved) made.querySelector(".figure").append(html("small", {}, " ", moved));
   return made;
 }
@@ -70,14 +77,15 @@ function drawTiles(study) {
   const others = [`${invited - online} offline`, revoked && `${revoked} revoked`, withdrawn && `${withdrawn} withdrawn`];
   show(
     "tiles",
-    tile("Rounds done", study.round, `of ${study.rounds}`, saved, study.round / study.rounds),
+    study.one_visit ? visitTile(study) : tile("Rounds done", study.round, `of ${study.rounds}`, saved, study.round / study.rounds),
     roundTile(study),
     tile("Online", online, `of ${invited}`, others.filter(Boolean).join(", "), online / invited),
     scoreTile(study),
   );
 }
 
-function drawCharts({ curve: points, round, rounds, best_round: best, privacy }) {
+function drawCharts({ curve: points, round, rounds, best_round: best, privacy, one_visit: visit }) {
+  for (const key of Object.keys(SCORES)) document.getElementById(key).parentElement.hidden = Boolean(visit);
   const why = round
     ? `There is no curve: no round has summed held-out scores from at least ${privacy === "secure" ? "three" : "two"} annotators.`
     : "The curve starts when round 1 closes.";
@@ -103,15 +111,17 @@ function drawHolders({ holders, holders_line: line }) {
   show("holders", html("h3", {}, line), html("ul", {}, ...chips));
 }
 
-function group(standing, members, { round, state }) {
+function group(standing, members, { state, one_visit: visit }) {
   const most = MOST_NAMES[standing];
   const chips = members.slice(0, most).map((each) => {
     const { answer, part, silence, assigned, labelled } = each;
     const progress = assigned && `${labelled} of ${assigned} labelled`;
-    return chip(each, [answer && EXPLAINED.includes(standing) && part, progress, round && !each.in_model && "not in the model", silence]);
+    const isExplained = (answer && EXPLAINED.includes(standing)) || visit?.waiting.includes(each.name);
+    return chip(each, [isExplained && part, progress, (visit || !each.in_model) && each.in_model_words, silence]);
   });
   const more = members.length > most && html("li", { class: "more" }, `and ${members.length - most} more`);
-  const words = standing === "done" && state === "scoring" ? "Scores received" : GROUPS[standing];
+  const special = { done: state === "scoring" && "Scores received", early: visit?.reading && "Can send once the texts are read" };
+  const words = special[standing] || GROUPS[standing];
   const title = html("h3", {}, words, html("span", {}, members.length));
   return html("div", { class: `group ${standing}` }, title, html("ul", {}, ...chips, more));
 }
@@ -121,7 +131,7 @@ function drawAnnotators(study) {
   find.hidden = annotators.length <= CROWD && !find.value;
   const total = (key) => annotators.reduce((sum, each) => sum + each[key], 0);
   show("labelled", total("assigned") > 0 && `${total("labelled")} of ${total("assigned")} labels given`);
-  show("in-model", study.in_model_line);
+  show("in-model", `${study.in_model_line} ${study.bound_line}`.trim());
   const wanted = find.value.trim().toLowerCase();
   const shown = Object.entries(groups)
     .map(([standing, members]) => [standing, members.filter(({ name }) => name.toLowerCase().includes(wanted))])
@@ -164,8 +174,9 @@ function draw(study) {
 function drawState(problem) {
   const isPaused = latest?.paused && latest.server_running && latest.state !== "finished";
   const state = problem ? "lost" : latest.held ? "held" : isPaused ? "paused" : latest.state;
-  const words = state === "lost" ? "connection lost" : state.replaceAll("_", " ");
-  const done = latest ? `${latest.round} of ${latest.rounds} rounds` : "";
+  const special = { lost: "connection lost", training: latest?.one_visit && "collecting", averaging: latest?.one_visit && "fitting" };
+  const words = special[state] || state.replaceAll("_", " ");
+  const done = latest ? (latest.one_visit ? "one visit" : `${latest.round} of ${latest.rounds} rounds`) : "";
   document.title = `${words[0].toUpperCase()}${words.slice(1)}${done && `: ${done}`} · FLEAD`;
   document.getElementById("state").className = state;
   show("state", words);

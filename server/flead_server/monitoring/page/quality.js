@@ -33,12 +33,12 @@ function recalls({ recall, labels_by_class: given, mean_rating_given: rating }, 
   return rows.length ? [table(["Label", "Times given", "Recall"], rows), more > 0 && note(`and ${more} more, none lower`)] : [];
 }
 
-export function drawQuality({ quality, labels, quality_notes: notes, best_round: best, best_because: why }) {
+export function drawQuality({ quality, labels, quality_notes: notes, best_round: best, best_because: why, one_visit: visit }) {
   document.getElementById("verdict").hidden = !best;
-  show("export", best && `'flead export' writes round ${best}: ${why}.`);
+  show("export", best && !visit && `'flead export' writes round ${best}: ${why}.`);
   if (!quality) return show("quality", note("It has no held-out scores."));
   const figures = facts(
-    [`Cross-entropy of round ${quality.round}`, score(quality.cross_entropy)],
+    [visit ? "Estimated cross-entropy" : `Cross-entropy of round ${quality.round}`, score(quality.cross_entropy)],
     ["Guessing the label frequencies", score(quality.baseline_cross_entropy)],
     ["Macro-F1", score(quality.macro_f1)],
     ["Micro-F1", score(quality.micro_f1)],
@@ -73,7 +73,7 @@ export function drawAgreement({ agreement }) {
   show("agreement", html("div", {}, figures, scores, alphas.length > 0 && table(["Label", "Alpha"], alphas)), rows.length > 0 && html("div", {}, table(["Most contested", "Votes"], rows)));
 }
 
-export function drawValues({ curve, shaped_by: sizes }) {
+export function drawValues({ curve, shaped_by: sizes, one_visit: visit }) {
   const rounds = new Map();
   for (const point of curve) rounds.set(point.round, { point });
   for (const size of sizes) rounds.set(size.round, { ...rounds.get(size.round), size });
@@ -84,7 +84,7 @@ export function drawValues({ curve, shaped_by: sizes }) {
     ...[point?.cross_entropy, point?.baseline_cross_entropy, point?.macro_f1].map(score),
     point ? percent(1)(point.accuracy) : "–",
   ]);
-  document.getElementById("rounds").hidden = !rows.length;
+  document.getElementById("rounds").hidden = !rows.length || Boolean(visit);
   const head = ["Round", "Shaped by", "Labels", "Cross-entropy", "Guessing", "Macro-F1", "Accuracy"];
   show("values", table(head, rows), rounds.size > rows.length && note("'flead status --json' has the earlier rounds."));
 }
