@@ -18,10 +18,11 @@ PLATFORMS = {
     "linux-aarch64": Platform("Linux on ARM", "aarch64-manylinux_2_28"),
 }
 _WAYS_OUT = {
-    "macos-x86_64": "PyTorch no longer has a build for Intel Macs. If this Mac has Apple silicon, use a Python that is "
-    "built for it.",
+    "macos-x86_64": "PyTorch and cryptography no longer have a build for Intel Macs. If this Mac has Apple silicon, "
+    "use a Python that is built for it.",
     "macos-11": "PyArrow has no build for macOS 11. Update macOS.",
-    "win-arm64": "PyPI has no PyTorch for Windows on ARM. Python's installer for x64 may work, under emulation.",
+    "win-arm64": "PyPI has no PyTorch or cryptography for Windows on ARM. Python's installer for x64 may work, under "
+    "emulation.",
     "win32": "PyTorch needs a 64-bit Python, and this one has 32 bits. Install the 64-bit one.",
 }
 

@@ -35,7 +35,7 @@ class AssignedLabels(FinishedLabels, Protocol):
     """Those of a study that hands out its texts."""
 
     def tally(self, id: str) -> NDArray[np.int64] | None:
-        """Their votes on the open sample. None unless they voted on all of it."""
+        """Their votes on the open sample. None if too many are blank."""
 
 
 def assigned(labels: Labels) -> AssignedLabels | None:

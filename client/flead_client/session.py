@@ -212,7 +212,7 @@ class Session:
         if self._is_labelling(notice):
             return Work(key, Envelope(Answer(Outcome.LABELLING).reply_to(message)), None, time.monotonic())
         self._examples, self._told = self._labels.examples(), None
-        self._listen(Working(f"{wording.occasion(notice)}: working with your {len(self._examples)} labels."))
+        self._listen(Working(wording.headed(notice, f"working with your {len(self._examples)} labels.")))
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
         # One visit's record gives the same bytes again, or new ones if there are new answers.
         is_update = not (reply.has_error() or notice.one_visit)
@@ -240,10 +240,10 @@ class Session:
         self._listen(Progress(stage, done, total))
 
     def _send(self, line: Line, notice: Notice, reply: Envelope) -> Outcome:
-        answer, occasion, problem = Answer.read(reply.message), wording.occasion(notice), self._annotator.problem
+        answer, problem = Answer.read(reply.message), self._annotator.problem
         if line.link.is_closed:
             raise Dropped
-        self._note(f"{occasion}: sending {wording.contents(reply.message)}.")
+        self._note(wording.headed(notice, f"sending {wording.contents(reply.message)}."))
         if answer.outcome == Outcome.OUTSIDE_TERMS:
             with suppress(Dropped):
                 line.answer(notice.asked, reply, self._listen)
@@ -257,7 +257,7 @@ class Session:
         return outcome
 
     def _verdict(self, notice: Notice, answer: Answer, outcome: Outcome) -> Said:
-        text = f"{wording.occasion(notice)}: {wording.verdict(answer.outcome, outcome)}"
+        text = wording.headed(notice, wording.verdict(answer.outcome, outcome, one_visit=notice.one_visit))
         return Delivered(text) if outcome.is_final else Problem(text)
 
     def _tell_next(self, step: NextStep) -> bool:

@@ -1,5 +1,6 @@
 """What the client tells its annotator about the study, and about what it sends."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -20,24 +21,86 @@ if TYPE_CHECKING:
 WAS_COMPLETE = NextStep(
     "The study needed nothing more of you when this client last heard from it. Thank you.", Need.ENDED
 )
-_LATE = "Late answers enter the model once three annotators have sent some."
+OVER = "The study is over."
+SENT_ONCE = (
+    "Changing an answer that was sent does not send it again. Answers that you add later are sent when you say again "
+    "that you are done."
+)
+UNMASKED = (
+    "The sum is not masked and has no noise, so the operator can work out many of your answers from it. Take part "
+    "only if you trust the operator with your views."
+)
+WITHDRAWAL = (
+    "If you withdraw after your sum was opened in a total, the key holders open yours alone, with twice the noise, so "
+    "that the operator can subtract it. The limit on what the operator can learn allows for that."
+)
+LATE = "Answers that come after a total has been opened enter the model only once three annotators have sent more."
 _LATER = "Come back when the operator tells you to, or try again later."
 
 
 def promise(kit: Kit) -> list[str]:
     terms, noise = kit.terms, LabelNoise.of(kit.terms)
+    return [
+        "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
+        *(_promise_on_one_visit(terms) if terms.one_visit else _promise_on_rounds(terms)),
+        *[expected_holders(kit)] * (terms.privacy == "secure"),
+        *([noise.explanation] if noise else []),
+        *_promise_on_texts(terms),
+    ]
+
+
+def _promise_on_one_visit(terms: Terms) -> list[str]:
+    each = (
+        "The server gives each text a short list of numbers, and your computer adds these up for each label and for "
+        "'unsure'. It downloads no model."
+        if terms.has_texts
+        else "Your computer turns each item into a short list of numbers, and adds these up for each label and for "
+        "'unsure'. The sum also has their products and lengths, which describe your items as a whole."
+    )
+    when = "you say that you are done" + ", or your label file has an answer for every item" * terms.has_texts
+    sent = f"Sent once {when}: one sum of your answers, and how many answers are in it. {each}"
+    if terms.privacy != "secure":
+        return [sent, f"This study's privacy level is called '{terms.privacy}'. {UNMASKED}", SENT_ONCE]
+    return [
+        sent,
+        "The sum is masked. The study's key holders open only a total over three or more annotators, and first add "
+        f"random noise to it. {bound(terms)}",
+        not_bounded(terms),
+        f"{SENT_ONCE} {LATE}",
+        WITHDRAWAL,
+    ]
+
+
+def bound(terms: Terms) -> str:
+    """Odds of one to one grow to e^epsilon to one at most. The percentage is rounded up."""
+    sure = math.ceil(1000 / (1 + math.exp(-terms.epsilon))) / 10
+    limit = f"could become at most {sure:g}% sure" if sure < 100 else "could still become all but certain"
+    return (
+        "The noise limits what the operator can learn of your answer to any one item, 'unsure' included. Someone who "
+        f"knew all your other answers, and thought two answers equally likely, {limit} which you gave. This is "
+        f"differential privacy with epsilon {terms.epsilon:g} and delta {terms.delta:g}: roughly, the limit fails with "
+        f"a chance of 1 in {1 / terms.delta:,.0f}. It holds as long as one key holder is honest."
+    )
+
+
+def not_bounded(terms: Terms) -> str:
+    votes = ", your votes on the open sample" * bool(terms.open_sample)
+    return (
+        f"The noise does not hide how many items you answered{votes}, or your overall leaning, such as giving one "
+        "label more often than others do. The operator may estimate that leaning, above all if few others have your "
+        "items."
+    )
+
+
+def _promise_on_rounds(terms: Terms) -> list[str]:
     by_class = " For each label: how often you gave it, the model chose it, and both did." * terms.class_counts
     masked = " All of it is masked, so that only the group's totals can be read." * (terms.privacy == "secure")
     return [
-        "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
         "you trained on. Also totals over the items that are held out to test the model: how many there are, how many "
         "it got right, and how far off it was (its loss), as it is and at three other levels of confidence."
         f"{by_class}{masked}",
         f"This study's privacy level is called '{terms.privacy}'. {PRIVACY[terms.privacy]}",
-        *[expected_holders(kit)] * (terms.privacy == "secure"),
-        *([noise.explanation] if noise else []),
-        *_promise_on_texts(terms),
     ]
 
 
@@ -59,7 +122,7 @@ def key_holders(own: str, names: Sequence[str]) -> str:
             f"{who}, or of all the others in its sum."
         )
     shared = f" So does {others[0]}." if others else ""
-    return f"You hold a key to this study's sums, and no round can close until you have connected to open it.{shared}"
+    return f"You hold a key to this study's sums. To open one, you must connect after the others have sent.{shared}"
 
 
 def _promise_on_texts(terms: Terms) -> list[str]:
@@ -79,6 +142,11 @@ def occasion(notice: "Notice") -> str:
     if notice.one_visit:
         return "The study"
     return "The final model" if notice.round >= notice.rounds else f"Round {notice.round + 1} of {notice.rounds}"
+
+
+def headed(notice: "Notice", sentence: str) -> str:
+    """With its round in front. One visit has none."""
+    return sentence[0].upper() + sentence[1:] if notice.one_visit else f"{occasion(notice)}: {sentence}"
 
 
 def contents(reply: "Message") -> str:
@@ -105,9 +173,9 @@ def contents(reply: "Message") -> str:
     return held_out if answer.outcome.is_final else f"only the code '{answer.outcome}'"
 
 
-def verdict(sent: Outcome, outcome: Outcome) -> str:
+def verdict(sent: Outcome, outcome: Outcome, *, one_visit: bool = False) -> str:
     if outcome == Outcome.UPDATE:
-        return "the server has your update."
+        return f"the server has your {'answers, as one sum' if one_visit else 'update'}."
     if outcome == Outcome.SCORES:
         return "the server has your scores."
     if sent in REJECTIONS:
@@ -123,13 +191,13 @@ def failure(outcome: Outcome, problem: str, is_fixable: bool) -> str:
     return f"{told} Only a fixed code was sent."
 
 
-def _moment(due: float) -> str:
+def moment(due: float) -> str:
     return f"{datetime.fromtimestamp(min(due, 2**33)).astimezone():%a %d %b at %H:%M}"
 
 
 def go_on_labelling(notice: "Notice", why: str) -> NextStep:
-    by = f" The round's deadline is {_moment(notice.due)}." if notice.due else ""
-    key = " You hold a key, so the round also needs you to connect when it closes." * notice.must_open
+    by = f" The deadline is {moment(notice.due)}." if notice.due else ""
+    key = " You hold a key, so you must also connect once the others have sent." * notice.must_open
     return NextStep(f"{why}{by}{key}", Need.LABELS, notice.due or None)
 
 
@@ -146,15 +214,18 @@ def in_the_model(notice: "Notice | Offer") -> str:
 def until_done(notice: "Notice", *, is_assigned: bool) -> str:
     if not notice.one_visit:
         return f"{occasion(notice)} waits until you say that you are done. Go on labelling."
-    late = f" The study has made a model without them. {_LATE}" * (notice.state == State.FINISHED)
-    how = "say that you are done" if is_assigned else "run this again with --done"
-    return f"None of your new answers is sent until you {how}.{late}"
+    late = f" The study has already made a model. {LATE}" * (notice.state == State.FINISHED)
+    return f"{unsent_until(is_assigned=is_assigned)}{late}"
+
+
+def unsent_until(*, is_assigned: bool) -> str:
+    return f"No new answer is sent until you {'say that you are done' if is_assigned else 'run this with --done'}."
 
 
 def over(notice: "Notice") -> NextStep:
     if notice.one_visit and notice.place == Place.DONE:
-        return NextStep(f"The server has your answers, but they are not in the model yet. {_LATE}", Need.NOTHING)
-    return NextStep(f"The study is over.{in_the_model(notice)} Thank you.", Need.ENDED)
+        return NextStep(f"The server has your answers, but they are not in the model yet. {LATE}", Need.NOTHING)
+    return NextStep(f"{OVER}{in_the_model(notice)} Thank you.", Need.ENDED)
 
 
 def after_the_round(notice: "Notice") -> NextStep:
@@ -162,7 +233,7 @@ def after_the_round(notice: "Notice") -> NextStep:
         text = f"The round has closed. It was the last, and you need not come back.{in_the_model(notice)} Thank you."
         return NextStep(text, Need.NOTHING)
     is_later = notice.state == State.BETWEEN_ROUNDS
-    when = f", {'after' if is_later else 'before'} {_moment(notice.due)}" if notice.due else ""
+    when = f", {'after' if is_later else 'before'} {moment(notice.due)}" if notice.due else ""
     text = f"The round has closed. Come back for round {notice.round + 1} of {notice.rounds}{when}."
     return NextStep(text, Need.RETURN, notice.due or None)
 
@@ -174,13 +245,15 @@ def next_step(notice: "Notice") -> NextStep | None:
         text = "The server is still reading the texts, and takes your answers once it has. Stay connected."
         return NextStep(text, Need.PRESENCE)
     if notice.stay:
-        return NextStep(f"{now}: waiting for the others, which should not take long. Stay connected.", Need.PRESENCE)
+        return NextStep(
+            headed(notice, "waiting for the others, which should not take long. Stay connected."), Need.PRESENCE
+        )
     if notice.state == State.WAITING_FOR_ANNOTATORS:
         return NextStep(f"The study is waiting for more annotators to be invited. {_LATER}", Need.RETURN)
     if notice.state == State.PAUSED:
         return NextStep(f"The operator has paused the study. {_LATER}", Need.RETURN)
     if notice.state == State.BETWEEN_ROUNDS:
-        after = f"Come back after {_moment(due)}." if due else _LATER
+        after = f"Come back after {moment(due)}." if due else _LATER
         return NextStep(f"{now} has not opened yet. Labels that you add now will be in it. {after}", Need.RETURN, due)
     if notice.state == State.SCORING and notice.must_open:
         text = "The last round has closed, and the final model's scores can be opened only with your key."
@@ -192,9 +265,11 @@ def next_step(notice: "Notice") -> NextStep | None:
 
 def _in_a_round(notice: "Notice") -> NextStep:
     now, due = occasion(notice), notice.due or None
-    closes = "once the others have answered" + (f", or after {_moment(due)}" if due else "")
+    closes = "once the others have answered" + (f", or after {moment(due)}" if due else "")
     if notice.place == Place.EARLY:
         text = f"{now} can take no update until its key holders have connected, and yours is still needed."
+        if notice.one_visit:
+            text = "Your answers are not sent yet, because the study's key holders must connect first."
         return NextStep(f"{text} {_LATER}", Need.RETURN)
     is_left_out = notice.place == Place.LEFT_OUT
     if notice.one_visit and not notice.must_open:
@@ -202,11 +277,12 @@ def _in_a_round(notice: "Notice") -> NextStep:
             return NextStep(
                 f"A sum is being opened, and the server takes your answers after that. {_LATER}", Need.RETURN
             )
-        return NextStep(
-            "The server has your answers. You need not come back, unless the operator asks you to.", Need.NOTHING
-        )
+        text = "The server has your answers. You need not come back, unless the operator asks you to."
+        return NextStep(f"{text} {SENT_ONCE}", Need.NOTHING)
     if notice.must_open:
         so_far = f"{now} {'does not ask for' if is_left_out else 'has'} your update, and needs your key."
+        if notice.one_visit:
+            so_far = f"{'The server has your answers. ' * (not is_left_out)}The study needs your key."
         return NextStep(f"{so_far} You are not done yet. Come back {closes}, to open the sum.", Need.RETURN, due)
     so_far = f"{now} is going on without you." if is_left_out else f"{now} needs nothing more from you."
     if notice.round + 1 < notice.rounds:
@@ -223,8 +299,8 @@ def helper_step(notice: "Notice") -> NextStep | None:
     """For a helper of whom nothing is asked. None in a state that passes quickly."""
     if notice.state == State.FINISHED:
         again = "If the operator adds to it, or someone withdraws, you are asked to run this again."
-        return NextStep(f"The study is over. {again} Once it is closed for good, delete your state folder.", Need.ENDED)
-    text = f"Your key is registered, and no sum is ready to be opened. {occasion(notice)} is still to close."
+        return NextStep(f"{OVER} {again} Once it is closed for good, delete your state folder.", Need.ENDED)
+    text = f"Your key is registered, and no sum is ready to be opened. {occasion(notice)} is waiting for annotators."
     if notice.state == State.SCORING:
         text = "The study is scoring its final model, and is about to end."
     return None if notice.state == State.AVERAGING else NextStep(text, Need.RETURN, notice.due or None)

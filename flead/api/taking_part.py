@@ -15,7 +15,7 @@ from flead_client.state import StateFolder
 from flead_client.texts.sheet import OwnAnswers, SheetAssignment, sheet_rules
 from flead_client.transport.calls import Unanswered
 from flead_common.errors import UserError
-from flead_common.install import require_full
+from flead_common.install import is_full, require_full
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import vector_size
@@ -154,7 +154,8 @@ def _with_a_share(
     elif out:
         listen(Problem("The study has no final model yet, so none was saved. Run this again once it is finished."))
     elif assignment.has_model:
-        listen(Said("To get the study's model, run this again with --save-model and the name of a new folder."))
+        needs = "" if is_full() else " That needs the full FLEAD, and tells you how to get it."
+        listen(Said(f"To get the study's model, run this again with --save-model and the name of a new folder.{needs}"))
     return step
 
 

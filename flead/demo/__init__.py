@@ -15,6 +15,7 @@ HELPER = "partner"
 SETTINGS = {
     "labels": "praise,question,complaint",
     "model": "distilbert/distilroberta-base",
+    "tuning": "lora",
     "rounds": "4",
     "holdout": "0.2",
     "rate_decay": "1",

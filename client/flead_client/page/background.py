@@ -27,6 +27,7 @@ from flead_common.errors import FleadError
 from flead_common.study.kit import Kit
 from flead_common.texts.share import Votes
 
+_LOOK, _BUILD = b"look", b"build"
 _LAST_REPORT_WITHIN = 3.0
 _MODEL_PACKED_WITHIN = 2.0
 """The server says that the study is over a moment before it offers the model."""
@@ -38,6 +39,10 @@ class Failed(Problem):
 
 class Stopped(Problem):
     """Nothing more is tried until FLEAD is started again."""
+
+
+class NotBuilt(Said):
+    """The model that was asked for could not be put together."""
 
 
 class Background:
@@ -59,15 +64,19 @@ class Background:
         if self._is_wanted:
             listen(
                 Stopped(
-                    "The part of FLEAD that trains has stopped, perhaps for lack of memory. You can go on labelling. "
-                    "To send your update, close other programs and start FLEAD again."
+                    "The part of FLEAD that talks to the study has stopped, perhaps for lack of memory. You can go on "
+                    "labelling. To send your work, close other programs and start FLEAD again."
                 )
             )
 
     def nudge(self) -> None:
         """Have it look at the labels now."""
         with suppress(OSError):
-            self._pipe.send_bytes(b"look")
+            self._pipe.send_bytes(_LOOK)
+
+    def build_model(self) -> None:
+        with suppress(OSError):
+            self._pipe.send_bytes(_BUILD)
 
     def stop(self, *, at_once: bool = False) -> None:
         """Unless `at_once`, it first reports the count of labels. Its writes are atomic, so any moment will do."""
@@ -88,17 +97,20 @@ def _run(kit: Kit, answers: Path, options: Options, pipe: Connection) -> None:
 class _Participant:
     def __init__(self, kit: Kit, answers: Path, options: Options, pipe: Connection) -> None:
         self._kit, self._options, self._pipe = kit, options, pipe
-        self._journal = Journal(answers, Values(kit.terms).is_known)
+        self._journal = Journal(answers, Values(kit.terms).is_known, one_visit=kit.terms.one_visit)
         self._state = state = StateFolder(kit, options.state_dir)
         self._assignment = Assignment(kit, state, self._votes, options.address)
         self._model = FinalModel(state, self._assignment)
-        self._reading, self._telling = threading.Lock(), threading.Lock()
+        self._reading, self._telling, self._building = threading.Lock(), threading.Lock(), threading.Lock()
         self._has_model, self._news = threading.Event(), threading.Event()
+        self._may_have_more = threading.Event()
+        """Answers, that is, which one visit has not been offered. It takes them even when it has a model."""
 
     def run(self) -> None:
         threading.Thread(target=self._obey, name="page", daemon=True).start()
         self._note_finishing()
         self._note_model()
+        self._may_have_more.set()
         with self._assignment.in_touch(self._on_sync):
             while True:
                 self._news.clear()
@@ -107,15 +119,30 @@ class _Participant:
                 self._news.wait(SYNC_EVERY)
 
     def _do_what_is_due(self) -> None:
-        if not self._has_model.is_set():
-            take_part(self._kit, self._assignment, self._options, self._tell, self._has_model)
+        one_visit = self._kit.terms.one_visit
+        if not self._has_model.is_set() or (one_visit and self._may_have_more.is_set()):
+            self._may_have_more.clear()
+            try:
+                take_part(
+                    self._kit, self._assignment, self._options, self._tell, None if one_visit else self._has_model
+                )
+            except FleadError:
+                self._may_have_more.set()
+                raise
             self._options = replace(self._options, take_over=False)
             self._has_model.wait(_MODEL_PACKED_WITHIN)
             self._assignment.nudge()
-        elif share := self._assignment.share:
+        elif not one_visit and (share := self._assignment.share):
             self._state.clear_work()
             votes = self._votes()
             self._model.prepare([item for item in share.items if votes.get(item.key)], self._options, self._tell)
+
+    def _build_model(self) -> None:
+        try:
+            with self._building:
+                self._model.build(self._options)
+        except (FleadError, OSError) as error:
+            self._tell(NotBuilt(str(error)))
 
     @contextmanager
     def _told_if_it_fails(self) -> Iterator[None]:
@@ -133,8 +160,12 @@ class _Participant:
     def _obey(self) -> None:
         """Ends this process when the page asks, or is gone."""
         try:
-            while self._pipe.recv_bytes():
+            while order := self._pipe.recv_bytes():
+                if order == _BUILD:
+                    threading.Thread(target=self._build_model, name="model", daemon=True).start()
+                    continue
                 self._note_finishing()
+                self._may_have_more.set()
                 self._news.set()
             self._note_finishing()
             self._assignment.sync()

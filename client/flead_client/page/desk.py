@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from flead_client.page import display, guidelines, spreadsheet
-from flead_client.page.final_model import Guesses
 from flead_client.page.journal import Journal, Judgement, JudgementKind
 from flead_client.page.labelling import LEFT, Labelling
 from flead_client.page.values import Values
@@ -13,7 +12,8 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.study.kit import Terms
 from flead_common.tables.phrases import counted
-from flead_common.texts.share import Share
+from flead_common.texts.calls import Guesses
+from flead_common.texts.share import Share, Votes
 
 Reply = dict[str, Any]
 _LISTED_AT_ONCE = 50
@@ -26,10 +26,13 @@ class Desk:
     def __init__(self, terms: Terms, answers: Path, share: Callable[[], Share | None]) -> None:
         self._terms, self._folder, self._latest_share = terms, answers.parent, share
         self.values = Values(terms)
-        self._journal = Journal(answers, self.values.is_known)
+        self._journal = Journal(answers, self.values.is_known, one_visit=terms.one_visit)
         self.labelling = Labelling(self._journal, self.values)
         self.share, self.changes = _NO_SHARE, 0
         """The latter counts the shares that it has had."""
+
+    def votes(self) -> Votes:
+        return self._journal.votes()
 
     def catch_up(self) -> None:
         if (share := self._latest_share()) and share is not self.share:

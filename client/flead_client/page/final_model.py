@@ -14,10 +14,8 @@ from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
 from flead_common.files import new_folder, write_file
+from flead_common.texts.calls import Guesses
 from flead_common.texts.share import ShareItem
-
-Guesses = dict[str, tuple[str, list[float]]]
-"""By item key, the model's answer, and its probability for each label."""
 
 
 class FinalModel:
@@ -37,16 +35,19 @@ class FinalModel:
     def guesses(self) -> Guesses | None:
         with suppress(FileNotFoundError, ValueError):
             return dict(json.loads((self._folder / "guesses.json").read_bytes()))
-        return None
+        return self._assignment.guesses()
 
-    def prepare(self, items: Sequence[ShareItem], options: Options, listen: Listener) -> None:
-        """Does only what has not been done."""
-        folder = self._folder
+    def build(self, options: Options) -> None:
+        """It needs the pretrained model, and downloads it unless it is here."""
         if not self.is_ready:
             shutil.rmtree(self._models, ignore_errors=True)
-            with new_folder(folder) as building:
+            with new_folder(self._folder) as building:
                 self._assignment.write_model(building / "model", options.model_dir)
-        known = self.guesses()
+
+    def prepare(self, items: Sequence[ShareItem], options: Options, listen: Listener) -> None:
+        """Build the model and run it on the items. Does only what has not been done."""
+        self.build(options)
+        folder, known = self._folder, self.guesses()
         new = [item for item in items if item.key not in (known or {})]
         if new or known is None:
             guesses = (known or {}) | _guess(folder / "model", new, options, listen)

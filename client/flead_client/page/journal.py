@@ -32,8 +32,11 @@ Changes = Mapping[str, Judgement | None]
 class Journal:
     """One process writes. Another may follow it, with `catch_up`. A label that the study has dropped is no answer."""
 
-    def __init__(self, path: Path, is_known: Callable[[str], bool] = lambda _: True) -> None:
-        self._path, self._is_known = path, is_known
+    def __init__(
+        self, path: Path, is_known: Callable[[str], bool] = lambda _: True, *, one_visit: bool = False
+    ) -> None:
+        """In `one_visit`, answering a skipped item also takes back "finished", so that nothing is sent unasked."""
+        self._path, self._is_known, self._one_visit = path, is_known, one_visit
         self.answers: dict[str, Judgement] = {}
         self.has_said_finished = False
         """Since they last answered a new item."""
@@ -71,7 +74,12 @@ class Journal:
         for key, answer in entry["answers"].items():
             if answer and answer[1] and not self._is_known(answer[1]):
                 answer = None
-            if answer is None or key not in self.answers:
+            former = self.answers.get(key)
+            if (
+                answer is None
+                or former is None
+                or (self._one_visit and former.kind == JudgementKind.SKIPPED != answer[0])
+            ):
                 self.has_said_finished = False
             if answer is None:
                 self.answers.pop(key, None)

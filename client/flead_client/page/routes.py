@@ -80,6 +80,7 @@ _HANDLERS: dict[str, _Handler] = {
     "POST preferences": lambda visit, asked: visit.remember(preferences=records.load(Preferences, asked.content())),
     "POST consent": lambda visit, _: visit.consent(),
     "POST finish": lambda visit, _: visit.finish(),
+    "POST build": lambda visit, _: visit.build_model(),
     "POST shortcut": lambda visit, _: visit.make_shortcut(),
     "POST leave": lambda visit, _: visit.leave(),
     "POST quit": lambda visit, _: visit.is_closing.set(),

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import NamedTuple
 
 from flead_client.events import Connected, KeyHolders, Need, NextStep, Offline, Problem, Progress, Said, Working
 from flead_client.page.background import Failed, Stopped
+from flead_client.wording import moment, unsent_until
 
 _PROGRESS_LASTS = 15.0
 _MOST_WARNINGS = 3
@@ -34,6 +34,7 @@ class Situation:
     name: str
     """The annotator's."""
     holders: Sequence[str]
+    one_visit: bool = False
     step: NextStep | None = None
     offline: Offline | None = None
     failure: Failed | Stopped | None = None
@@ -63,7 +64,7 @@ class Situation:
             self.failure = None
 
     def note_finishing(self) -> None:
-        if self.step and self.step.need == Need.LABELS:
+        if self.step and (self.one_visit or self.step.need == Need.LABELS):
             self.step = None
 
     @property
@@ -94,19 +95,27 @@ class Situation:
     def while_labelling(self, left: int) -> Banner:
         """It says that a round waits only on the client's word, since rounds also close without people."""
         step = self.step
+        if self.one_visit:
+            return self._before_sending(left)
         if step and step.need in _NO_ROUND_LEFT:
             return Banner("No round is left for further labels", step.text, "attention")
         is_awaited = step is not None and step.need == Need.LABELS
         due = step.due if step and is_awaited else None
-        by = (
-            f" The deadline is {datetime.fromtimestamp(min(due, 2**33)).astimezone():%a %d %b at %H:%M}." if due else ""
-        )
+        by = f" The deadline is {moment(due)}." if due else ""
         key = " You hold a key, so each round also needs you to connect when it closes." * self.holds_key
         if left:
             detail = f"Each label is saved as you give it, so you can stop and come back at any time.{by}{key}"
             return Banner("You have items to label", detail, "busy")
         waits = ", and the round waits for you" * (is_awaited and not self.offline and (not due or time.time() < due))
         return Banner("Say when you have finished", f"You have seen every item{waits}.{by}{key}", "attention")
+
+    def _before_sending(self, left: int) -> Banner:
+        """The client's own words have the deadline, and say whether the answers would be late."""
+        unsent = self.step.text if self.step and self.step.need == Need.LABELS else unsent_until(is_assigned=True)
+        if left:
+            saved = "Each label is saved as you give it, so you can stop and come back at any time."
+            return Banner("You have items to label", f"{saved} {unsent}", "busy")
+        return Banner("Say when you have finished", f"You have seen every item. {unsent}", "attention")
 
     def after_finishing(self, last_step: str) -> Banner:
         if self.failure:
@@ -115,9 +124,8 @@ class Situation:
             headline, tone = _NEEDS[self.step.need]
             return Banner(headline, self.step.text, tone)
         if self.offline:
-            earlier = (
-                f"Last time: {last_step}" if last_step else "Your update is not sent yet: stay, or come back later."
-            )
+            earlier = f"Last time: {last_step}" if last_step else "Your work is not sent yet: stay, or come back later."
             return Banner("Waiting for the study's server", f"{earlier} {self.offline.text}", "attention")
-        detail = "Your computer does what the study needs of it: it trains on your labels, and sends the update."
+        work = "sends the sum of your answers" if self.one_visit else "trains on your labels, and sends the update"
+        detail = f"Your computer does what the study needs of it: it {work}."
         return Banner("Keep FLEAD open for now", f"{detail} This page will say when you can go.", "busy")

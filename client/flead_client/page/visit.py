@@ -9,7 +9,7 @@ from typing import Any
 from flead_client import wording
 from flead_client.events import Listener, Need, Said
 from flead_client.leaving import clear_state, holders_warning
-from flead_client.page.background import Background, Stopped
+from flead_client.page.background import Background, NotBuilt, Stopped
 from flead_client.page.departure import Departure
 from flead_client.page.desk import Desk, Reply
 from flead_client.page.final_model import FinalModel
@@ -20,6 +20,7 @@ from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
 from flead_common.errors import UserError
+from flead_common.install import is_full, require_full, upgrade_line
 from flead_common.study.kit import Kit
 
 _ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
@@ -34,12 +35,15 @@ class Visit:
         self._folder = LabelFolder.beside(self._state.path)
         self._enrolment = self._folder.enrolment()
         # Only the background process reports votes. This one reads what it has fetched.
-        self._fetched = Assignment(kit, self._state, dict)
-        self._desk = Desk(kit.terms, self._folder.answers, lambda: self._fetched.share)
+        self._fetched: Assignment = Assignment(kit, self._state, lambda: self._desk.votes())
+        self._desk: Desk = Desk(kit.terms, self._folder.answers, lambda: self._fetched.share)
         self.model = FinalModel(self._state, self._fetched)
-        self._situation = Situation(kit.name, self._state.known_holders(kit))
+        self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)
         self._background: Background | None = None
         self._departure: Departure | None = None
+        self._building: str | None = None
+        """The id of the model that they have asked to have put together."""
+        self._not_built, self._upgrade = "", "" if is_full() else upgrade_line()
         self.lock, self.is_closing = threading.Lock(), threading.Event()
 
     def begin(self) -> None:
@@ -90,6 +94,8 @@ class Visit:
             self._background = Background(self.kit, self._folder.answers, self._options, self._hear)
 
     def _hear(self, event: Said) -> None:
+        if isinstance(event, NotBuilt):
+            self._building, self._not_built = None, event.text
         self._situation.hear(event)
         self._listen(event)
 
@@ -99,6 +105,12 @@ class Visit:
         self.remember(last_step="")
         if self._background:
             self._background.nudge()
+
+    def build_model(self) -> None:
+        require_full("Saving the model")
+        if self._background:
+            self._building, self._not_built = self._fetched.model_id, ""
+            self._background.build_model()
 
     def leave(self) -> None:
         self.remember(has_left=True)
@@ -130,7 +142,7 @@ class Visit:
             return ""
         if not (names := self._situation.holders):
             return wording.expected_holders(self.kit)
-        if self._situation.holds_key and self._fetched.has_model:
+        if self._situation.holds_key and self._fetched.has_model and not self.kit.terms.one_visit:
             return f"The keys were held by {' and '.join(names)}. The study is finished, and yours is not needed now."
         return wording.key_holders(self.kit.name, names)
 
@@ -139,17 +151,39 @@ class Visit:
         offer = self._fetched.model_offer
         return wording.in_the_model(offer).strip() if offer else ""
 
+    @property
+    def _has_model(self) -> bool:
+        return self._fetched.has_model if self.kit.terms.one_visit else self.model.is_ready
+
+    @property
+    def _is_over(self) -> bool:
+        """One visit takes late answers when it has a model, so it is over only for someone who has none to send."""
+        if not self.kit.terms.one_visit:
+            return self._has_model
+        step = self._situation.step
+        has_ended = step.need == Need.ENDED if step else self._enrolment.last_step.startswith(wording.OVER)
+        return self._has_model and self._desk.labelling.is_finished and has_ended
+
+    @property
+    def _model_file(self) -> str:
+        """After one visit, the whole model is put together only on request, since that takes a download."""
+        if self.model.is_ready:
+            return "ready"
+        if self._upgrade:
+            return "needs_upgrade"
+        return "building" if self._building and self._building == self._fetched.model_id else "on_request"
+
     def _banner(self) -> Banner:
         situation, labelling = self._situation, self._desk.labelling
         if self._departure:
             return self._departure.banner
-        if self.model.is_ready:
+        if self._is_over:
             return Banner("The study is finished", f"The model is here. {self._in_model} Thank you.", "done")
         if isinstance(situation.failure, Stopped):
             return Banner("FLEAD is cut off from the study", situation.failure.text, "attention")
         if not labelling.items:
             return situation.before_items
-        if self._fetched.has_model and not situation.failure:
+        if self._fetched.has_model and not (situation.failure or self.kit.terms.one_visit):
             return Banner("The study is finished", "Your computer is unpacking the model.", "busy")
         if labelling.is_finished:
             return situation.after_finishing(self._enrolment.last_step)
@@ -172,7 +206,12 @@ class Visit:
             "counts": labelling.counts,
             "open_left": labelling.open_left,
             "is_finished": labelling.is_finished,
-            "has_model": self.model.is_ready,
+            "one_visit": self.kit.terms.one_visit,
+            "has_model": self._has_model,
+            "model_file": self._model_file,
+            "not_built": self._not_built,
+            "upgrade": self._upgrade,
+            "pretrained": self.kit.terms.model.title,
             "in_model": self._in_model,
             "holders": self._holders,
             "leave_warning": holders_warning(self.kit, self._state),

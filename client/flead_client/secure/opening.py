@@ -58,12 +58,12 @@ class KeyDuties:
                 ) from None
             sums = ", ".join(f"{purpose} of {len(each.uploads)}" for purpose, each in read_openings(reply).items())
             with suppress(OSError):
-                self.state.note(f"{wording.occasion(notice)}: sending the total of the masks for: {sums or 'nothing'}.")
+                self.state.note(wording.headed(notice, f"sending the total of the masks for: {sums or 'nothing'}."))
             outcome = line.answer(notice.asked, Envelope(reply), self.listen)
             if outcome == Outcome.OPENED:
-                self.listen(Delivered(f"{wording.occasion(notice)}: you have opened the sum with your key."))
+                self.listen(Delivered(wording.headed(notice, "you have opened the sum with your key.")))
             else:
-                self.listen(Problem(f"{wording.occasion(notice)}: {wording.verdict(Outcome.OPENED, outcome)}"))
+                self.listen(Problem(wording.headed(notice, wording.verdict(Outcome.OPENED, outcome))))
         self._answered = line, notice.asked
 
 

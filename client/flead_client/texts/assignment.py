@@ -25,7 +25,7 @@ from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import fetch_model
 from flead_common.texts import calls
-from flead_common.texts.calls import Offer, ProgressReport
+from flead_common.texts.calls import Guesses, Offer, ProgressReport
 from flead_common.texts.share import Share, ShareItem, Votes
 from flead_common.texts.tally import Ballot
 
@@ -41,6 +41,7 @@ class _Held:
     reported: ProgressReport | None = None
     offer: Offer | None = None
     """The latest, which says whose labels are in `model`."""
+    guesses: str | None = None
 
 
 class Assignment:
@@ -53,6 +54,7 @@ class Assignment:
         self._call = partial(call, kit, address or kit.address)
         self._folder = state.path / "texts"
         self._share_file, self._model_file = self._folder / "share.json", self._folder / "final-model"
+        self._guesses_file = self._folder / "guesses.json"
         self._read: tuple[tuple[int, ...], Share | None] = ((), None)
         self._examples: Sequence[Example] = []
         self._syncing, self._wake = threading.Lock(), threading.Event()
@@ -140,6 +142,13 @@ class Assignment:
         held = self._held()
         return held.offer if held.offer and held.offer.model == held.model else None
 
+    def guesses(self) -> Guesses | None:
+        """The final model's, if the server has sent them."""
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            if (offer := self.model_offer) and offer.guesses and offer.guesses == self._held().guesses:
+                return dict(json.loads(self._guesses_file.read_bytes()))
+        return None
+
     def write_model(self, out: Path, model_dir: Path | None = None) -> None:
         """The final model, as 'flead export' would write it. `model_dir` is a copy of the pretrained one."""
         if not self.has_model:
@@ -157,6 +166,11 @@ class Assignment:
                 self._keep(offer=offer)
             if offer.share != self._held().share or self.share is None:
                 self._fetch_share(offer.share)
+            if offer.guesses != self._held().guesses:
+                # Before the model, since the server may exit once everyone has that.
+                if offer.guesses:
+                    download(self._call, offer.guesses, self._guesses_file)
+                self._keep(guesses=offer.guesses)
             if offer.model != self.model_id:
                 self._keep(model=None)
                 self._model_file.unlink(missing_ok=True)
@@ -248,7 +262,10 @@ class Assignment:
             arriving.unlink()
         if sum(item.is_open for item in new.items) > self._terms.open_sample:
             raise OutsideTerms(f"The server's open sample is larger than the {self._terms.open_sample} in your kit.")
-        votes = self._votes()
+        votes, old = self._votes(), self.share.items if self.share else ()
+        private = {item.key for item in old if item.key in votes and not item.is_open}
+        if any(item.is_open and item.key in private for item in (*new.items, *new.former)):
+            raise OutsideTerms("The server has moved a text that you have answered in private into the open sample.")
         shown = (*new.items, *(item for item in new.former if item.key in votes))
         for picture in (item.texts for item in shown if isinstance(item.texts, Picture)):
             if not Path(picture.path).exists():

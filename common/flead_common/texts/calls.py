@@ -1,8 +1,8 @@
 """The two calls that a client makes in a study with texts.
 
 With `REPORT` it says how far it is, and learns which share and which model are its to have. With `PART` it fetches
-either, or an image, a part at a time. Everything is asked for by its SHA-256, so a download can be checked, and one
-that straddles a change fails instead of mixing two versions.
+either, an image or the model's guesses, a part at a time. Everything is asked for by its SHA-256, so a download can be
+checked, and one that straddles a change fails instead of mixing two versions.
 """
 
 import hashlib
@@ -18,6 +18,9 @@ REPORT = "texts.report"
 PART = "texts.part"
 PART_SIZE = 2**20
 """A part that is shorter is the last."""
+
+Guesses = dict[str, tuple[str, list[float]]]
+"""By item key, the model's answer, and its probability for each label."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Offer:
     """How many annotators' labels are in that model."""
     in_model: bool = False
     """Whether this annotator is one of them."""
+    guesses: str | None = None
+    """After one visit, the hash of that model's `Guesses` for their items, which spare them from running it."""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,29 @@
-"""The final model's predictions on the open sample. A child process makes them, so that the server holds no torch."""
+"""The final model's predictions on the study's own texts, made so that the server holds no torch.
+
+After one visit they follow from the vectors that the server has read. After rounds, a child process runs the model.
+"""
 
 import subprocess
 import sys
 import tempfile
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import compress
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from flead_common.averaging.optimizer import MODEL
 from flead_common.errors import FleadError
+from flead_common.one_visit.fit import LabelModel
+from flead_common.one_visit.solver import head_logits
+from flead_common.one_visit.sums import Reals
+from flead_common.study.label_sets import label_set
 from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
+from flead_common.study.tasks import MULTI_LABEL
+from flead_common.study.trained import unpack
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -19,6 +32,32 @@ from flead_server.texts.batches import read_batch
 from flead_server.texts.files import TextFiles
 from flead_server.texts.open_sample import OpenPredictions, valid_predictions
 from flead_server.texts.shares import current_deal
+from flead_server.texts.vectors import TextVectors
+
+
+@dataclass(frozen=True)
+class HeadPredictions:
+    """What a one-visit model makes of each of the study's items, as its export would."""
+
+    model: LabelModel
+    logits: Reals
+    """A row for each item that had been read."""
+    preferences: tuple[float, ...]
+
+    @classmethod
+    def of(cls, files: TextFiles, settings: Settings, packed: bytes) -> "HeadPredictions | None":
+        if not settings.one_visit or (read := TextVectors(files, settings)).progress():
+            return None
+        weights, finish, _ = unpack(packed, len(settings.labels))
+        logits = head_logits(weights, read.vectors()) / finish.temperature
+        return cls(LabelModel.of(settings), logits, finish.preferences)
+
+    def guess(self, number: int) -> tuple[str, list[float]]:
+        """The model's answer, and its probability for each label."""
+        labels, logits = self.model.labels, self.logits[number]
+        scores = logits + np.log(self.preferences or 1)
+        answer = label_set(compress(labels, scores > 0)) if self.model.task == MULTI_LABEL else labels[scores.argmax()]
+        return answer, self.model.probabilities(logits[None])[0].round(6).tolist()
 
 
 def _exported_round(folder: StudyFolder, settings: Settings) -> int:
@@ -28,9 +67,12 @@ def _exported_round(folder: StudyFolder, settings: Settings) -> int:
     return chosen.rounds[-1] if chosen else 0
 
 
-def predict_open_sample(files: TextFiles, settings: Settings, model: bytes) -> None:
+def predict_open_sample(files: TextFiles, settings: Settings, model: bytes, head: HeadPredictions | None) -> None:
     known, number = valid_predictions(files), _exported_round(files.study, settings)
     if not settings.open_sample or (known and known.round == number):
+        return
+    if head:
+        _store(files, number, {each: head.guess(each) for each in current_deal(files, settings).open_items})
         return
     command = [sys.executable, "-P", "-m", __name__, str(files.study.path), str(number)]
     child = subprocess.run(command, input=model, capture_output=True)
@@ -51,10 +93,14 @@ def _predict(folder: StudyFolder, number: int, model: bytes) -> None:
         unpack_model(model, terms, fetch_model(terms.model), Path(scratch) / "model")
         predictor = Predictor(Path(scratch) / "model", choose_device("cpu"))
         _, rows = predictor.columns([batch[each].texts for each in numbers], lambda *_: None)
-    answers = dict(zip(numbers, rows, strict=True))
-    probabilities = {each: cast(list[float], row[1 : 1 + len(settings.labels)]) for each, row in answers.items()}
-    chosen = {each: str(row[0]) for each, row in answers.items()}
-    checkpoint = Checkpoints(folder.checkpoints).record(number).hashes[MODEL]
+    guesses = [(str(row[0]), cast(list[float], row[1 : 1 + len(settings.labels)])) for row in rows]
+    _store(files, number, dict(zip(numbers, guesses, strict=True)))
+
+
+def _store(files: TextFiles, number: int, guesses: Mapping[int, tuple[str, list[float]]]) -> None:
+    chosen = {each: answer for each, (answer, _) in guesses.items()}
+    probabilities = {each: row for each, (_, row) in guesses.items()}
+    checkpoint = Checkpoints(files.study.checkpoints).record(number).hashes[MODEL]
     stored.store(files.predictions, asdict(OpenPredictions(number, checkpoint, probabilities, chosen)))
 
 

@@ -1,5 +1,6 @@
 """What a running server does for a study with texts. A service lasts for one sitting of rounds."""
 
+import json
 import math
 from collections.abc import Callable, Mapping, Sized
 from functools import lru_cache
@@ -13,15 +14,16 @@ from flead_common.items.annotations import Picture
 from flead_common.study.settings import Settings
 from flead_common.texts import calls
 from flead_common.texts.calls import Offer, PartRequest, ProgressReport
+from flead_common.texts.share import key_of
 from flead_common.texts.tally import Ballot
 from flead_server.events import Events
 from flead_server.export.model_folder import packed_model
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.texts.batches import read_guidelines
+from flead_server.texts.batches import all_items, read_guidelines
 from flead_server.texts.files import TextFiles
 from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_predictions, write_totals
-from flead_server.texts.predicting import predict_open_sample
+from flead_server.texts.predicting import HeadPredictions, predict_open_sample
 from flead_server.texts.reports import read_reports, write_reports
 from flead_server.texts.shares import current_deal, share_of
 
@@ -66,6 +68,8 @@ class TextService:
         self._files, self._settings, self._events = TextFiles(folder), settings, events
         self._model: _Download | None = None
         self._contributors = frozenset[str]()
+        self._head: HeadPredictions | None = None
+        self._guessed = lru_cache(_SHARES_IN_MEMORY)(self._guess)
         self._packed = lru_cache(_SHARES_IN_MEMORY)(self._pack)
         self._hashes: dict[str, tuple[tuple[int, str], str]] = {}
         self.tallies = OpenSampleTally(self._files, settings)
@@ -82,8 +86,9 @@ class TextService:
             data = packed_model(self._files.study, self._events.warn)
             if record := Checkpoints(self._files.study.checkpoints).newest_record():
                 self._contributors = record.contributors()
+            self._head = HeadPredictions.of(self._files, self._settings, data)
             self._model = _Download(calls.sha256(data), data)
-            predict_open_sample(self._files, self._settings, data)
+            predict_open_sample(self._files, self._settings, data, self._head)
         except FleadError as error:
             self._events.warn(str(error))
 
@@ -113,6 +118,15 @@ class TextService:
         data = share.to_bytes()
         return _Download(calls.sha256(data), data, {picture.sha256: picture.path for picture in pictures})
 
+    def _guess(self, name: str, _edition: int, _model: str) -> _Download | None:
+        """For each item that may have reached them, and no other."""
+        if (head := self._head) is None:
+            return None
+        dealt, items = current_deal(self._files, self._settings), all_items(self._files)
+        numbers = (each for each in (*dealt.open_items, *dealt.offered(name)) if each < len(head.logits))
+        data = json.dumps({key_of(items[each].texts): head.guess(each) for each in numbers}).encode()
+        return _Download(calls.sha256(data), data)
+
     def _report(self, name: str, request: bytes) -> bytes:
         report, version = calls.decode(ProgressReport, request), self._version(name)
         if report.labelled < 0 or len(report.model or "") > 64:
@@ -123,14 +137,18 @@ class TextService:
         if name not in self._hashes or self._hashes[name][0] != version:
             self._hashes[name] = version, self._packed(name, version).sha256
         share = self._hashes[name][1]
-        if self._model is None:
+        if (model := self._model) is None:
             return calls.encode(Offer(share))
-        return calls.encode(Offer(share, self._model.sha256, len(self._contributors), name in self._contributors))
+        guesses, contributors = self._guessed(name, version[0], model.sha256), self._contributors
+        return calls.encode(
+            Offer(share, model.sha256, len(contributors), name in contributors, guesses.sha256 if guesses else None)
+        )
 
     def _part(self, name: str, request: bytes) -> bytes:
-        asked, share = calls.decode(PartRequest, request), self._packed(name, self._version(name))
+        asked, version, model = calls.decode(PartRequest, request), self._version(name), self._model
+        share, guesses = self._packed(name, version), model and self._guessed(name, version[0], model.sha256)
         if 0 <= asked.offset < 2**40:
-            for download in filter(None, (share, self._model)):
+            for download in filter(None, (share, model, guesses)):
                 if download.sha256 == asked.sha256:
                     return download.data[asked.offset : asked.offset + calls.PART_SIZE]
             if asked.sha256 in share.images:

@@ -67,12 +67,21 @@ function drawItem() {
 
 function drawEnd() {
   const skipped = counts.skipped ? `You skipped ${counted(counts.skipped, "item")}. ` : "";
-  const invitation = `${skipped}When you say that you have finished, your computer trains on your labels and sends the update.`;
+  const work = state.one_visit ? "sends one sum of the answers that it has not sent yet" : "trains on your labels and sends the update";
+  const invitation = `${skipped}When you say that you have finished, your computer ${work}.`;
   setText(byId("end-title"), state.is_finished ? state.headline : "You have seen every item");
   setText(byId("end-text"), state.is_finished ? state.detail : invitation);
   show("end-finish", !state.is_finished);
-  show("end-skipped", counts.skipped && !state.has_model);
+  show("end-skipped", counts.skipped && (state.one_visit || !state.has_model));
   show("end-model", state.has_model);
+}
+
+function drawLate() {
+  const after = state.one_visit
+    ? "Changing an answer that was sent does not send it again. If you answer a skipped item, say again that you have finished."
+    : "A change does not alter an update that was sent, but counts in any later round.";
+  setText(byId("late"), `You have finished. ${after}`);
+  show("late", item && state.is_finished);
 }
 
 function drawCounts() {
@@ -90,7 +99,7 @@ function draw(reply) {
   show("waiting", !counts.total);
   show("tools", counts.total);
   show("work", item);
-  show("late", item && state.is_finished);
+  drawLate();
   show("end", counts.total && !item);
   allow("unsure", item);
   allow("skip", item);
@@ -133,7 +142,7 @@ export function update() {
     drawGuidelines();
   }
   if (!counts || isBusy) return;
-  show("late", item && state.is_finished);
+  drawLate();
   if (item) drawVeil();
   else drawEnd();
   if (state.counts.total !== counts.total || (!item && state.counts.left)) goTo({ id: item?.id ?? "" });
