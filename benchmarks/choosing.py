@@ -61,6 +61,7 @@ class Data(NamedTuple):
 
 
 SENTIMENT, HATE = "The sentiment of this tweet is positive.", "This tweet is hateful towards immigrants or Muslims."
+OFFENCE = "This tweet is offensive."
 SETS = {
     "english": Data(lambda: (_file("sentimp/uk_extended_without_discarded.csv"), None), SENTIMENT),
     "spanish": Data(lambda: (_file("sentimp/sp_extended_without_discarded.csv"), None), SENTIMENT),
@@ -70,8 +71,10 @@ SETS = {
     "types": Data(lambda: (_file(CONVABUSE, 2100, **TYPES), None), settings="task=multi_label folds=3 fold=0"),
     "paraphrase": Data(_lewidi("lewidi2025/Paraphrase", "test"), settings="ordered=true"),
     "csc": Data(_lewidi("lewidi2025/CSC", "test"), "The reply is sarcastic.", "ordered=true"),
+    "crowd": Data(_lewidi("lewidi2023/MD-Agreement", "test"), OFFENCE),
+    "dev-crowd": Data(_lewidi("lewidi2023/MD-Agreement", "dev"), OFFENCE),
     "dev-brexit": Data(_lewidi("lewidi2023/HS-Brexit", "dev"), HATE),
-    "dev-panel": Data(_panel, "This tweet is offensive."),
+    "dev-panel": Data(_panel, OFFENCE),
     "dev-small": Data(lambda: _untested_conversations(450), settings="model=sentence-transformers/all-MiniLM-L6-v2"),
     "dev-paraphrase": Data(lambda: (_file("lewidi2025/Paraphrase_train.json"), None), settings="ordered=true"),
     "dev-csc": Data(_lewidi("lewidi2025/CSC", "dev"), "The reply is sarcastic.", "ordered=true"),

@@ -121,9 +121,9 @@ def test_every_kind_of_method_learns_sets_and_the_report_is_written(tiny_model, 
     assert "Micro-F1" in api.write_report(results, tmp_path / "report", found).read_text(encoding="utf-8")
 
 
-def test_the_audit_solves_a_batch_of_sets_from_two_exact_sums(tiny_model, tmp_path):
-    settings = {**LINEAR, **SETS, "model": str(tiny_model), "dimensions": 12, "sum_noise": 0}
-    done = api.audit(pool_of_sets(tmp_path / "pool.csv", 500, 0.25), settings, epsilons=[], overlap=1)
-    (batch,) = done.differences
-    assert (done.labels, batch.labels) == (3 * 400, 3 * 100)
-    assert batch.recovered.labels > batch.final_model.labels + 0.15
+def test_the_audit_solves_exact_uploads_of_sets_and_not_their_noised_sum(tiny_model, tmp_path):
+    settings = {**LINEAR, **SETS, "model": str(tiny_model), "has_texts": False, "dimensions": 16}
+    done = api.audit(pool_of_sets(tmp_path / "pool.csv", 200, 0.25), settings, epsilons=[], overlap=1)
+    plain, secure = (each.recovered.labels - each.final_model.labels for each in done.findings)
+    assert done.labels == 3 * 160 and plain > 0.1 > secure
+    assert all(each.plain > each.secure for each in done.searches)

@@ -38,6 +38,13 @@ class NoisedSum:
     leanings: Reals = field(default_factory=lambda: np.zeros((0, 0)))
     """Further noise, which withdrawals have brought: a standard normal multiple of each row."""
 
+    def covariance(self, layout: SumLayout) -> Reals:
+        """Of the noise on a column of ZᵀY, for query vectors of length 1."""
+        size, columns = layout.shape
+        moves = self.leanings.reshape(-1, layout.length)[:, : size * columns].reshape(-1, size, columns)
+        along = np.einsum("mik,mjk->ij", moves, moves) / max(1, columns - 2)
+        return np.asarray((self.variance * np.eye(size) + along) / layout.unit**2)
+
 
 @dataclass(frozen=True)
 class Head:
@@ -145,13 +152,11 @@ class Solver:
     ) -> Evidence:
         """The last column tells which share of the answers are labels, and not "unsure"."""
         cross, unit = self.layout.split(noised.total)[0], self.layout.unit
-        size, columns = cross.shape
         variance, expected = noised.variance / unit**2, queries.T @ answered
         prior = 100 * variance + 1e-9
         share = ((queries.T @ covered - cross[:, -1]) @ expected + prior) / (expected @ expected + prior)
-        moves = noised.leanings.reshape(-1, self.layout.length)[:, : size * columns].reshape(-1, size, columns) / unit
-        noise = variance * np.eye(size) + np.einsum("mik,mjk->ij", moves, moves) / max(1, columns - 2)
-        return Evidence(rows, queries, answered * np.clip(share, _FEWEST_LABELLED, 1), cross[:, :-1], noise, voters)
+        votes = answered * np.clip(share, _FEWEST_LABELLED, 1)
+        return Evidence(rows, queries, votes, cross[:, :-1], noised.covariance(self.layout), voters)
 
     def _length(self, sums: Sequence[NoisedSum]) -> float:
         """The geometric mean of the lengths of annotators' own vectors."""
@@ -172,9 +177,12 @@ class Solver:
         return Sums(labels, round(shares @ right), float(shares @ losses), given=tuple(map(round, shares @ p)))
 
 
-def exact_head(model: LabelModel, vectors: Reals, shares: Reals, counts: Reals | None = None) -> Head:
+def exact_head(
+    model: LabelModel, vectors: Reals, shares: Reals, counts: Reals | None = None, *, standardise: bool = False
+) -> Head:
     """The same fit with no noise, for someone who has the labels. `shares` has each label's share of the votes."""
-    features, votes = FeatureMap.of(vectors, standardise=False), np.ones(len(vectors)) if counts is None else counts
+    features = FeatureMap.of(vectors, standardise=standardise)
+    votes = np.ones(len(vectors)) if counts is None else counts
     rows = features(vectors)
     queries = np.column_stack([rows, np.ones(len(rows))])
     total, no_noise = queries.T @ (shares * votes[:, None]), np.zeros((queries.shape[1],) * 2)

@@ -7,8 +7,14 @@ from flead.cli import flags, lab_flags
 from flead.terminal.text import say, say_json, wrapped
 from flead_common.study.schema import number, texts, whole
 from flead_common.study.settings import MOST_ANNOTATORS
-from flead_lab.auditing.findings import Audit, Finding, Recovered, TwoSums
+from flead_lab.auditing.findings import Audit, Finding, Recovered, Search, TwoSums
 from flead_lab.evaluation.text_table import aligned
+
+_SOUGHT = {
+    "unsure": 'Items answered "unsure"',
+    "rare label": "Items given the rarest label",
+    "label counts": "Annotators' label counts, to within 10%",
+}
 
 
 def _epsilons(value: object) -> list[float]:
@@ -49,6 +55,18 @@ def _row(found: Finding | TwoSums) -> list[str]:
     return [_setting(found), _shares(found.recovered), _shares(found.final_model), *quality]
 
 
+def _difference_rows(found: TwoSums) -> Iterator[list[str]]:
+    yield _row(found)
+    if found.control:
+        yield ["The same attack on pure noise", _shares(found.control), _shares(found.final_model), "", ""]
+
+
+def _search_row(found: Search) -> list[str]:
+    noise = f", label_epsilon {found.label_epsilon:g}" if found.label_epsilon else ""
+    shares = ("-" if each is None else f"{each:.0%}" for each in (found.plain, found.secure, found.final_model))
+    return [_SOUGHT[found.sought] + noise, *shares]
+
+
 def _lines(done: Audit) -> Iterator[str]:
     yield wrapped(
         f"A server that knows the texts guessed at {done.labels:,} labels of {done.annotators} annotators, of which "
@@ -60,9 +78,13 @@ def _lines(done: Audit) -> Iterator[str]:
             ["Setting", "Server recovers", "Final model", "Macro-F1", "Cross-entropy"],
             ["", "all, dissent", "all, dissent", "", ""],
             *map(_row, done.findings),
-            *map(_row, done.differences),
+            *(row for each in done.differences for row in _difference_rows(each)),
         ]
     )
+    if done.searches:
+        yield ""
+        yield from aligned([["The server finds", "plain", "secure", "Final model"], *map(_search_row, done.searches)])
+        yield "\n" + wrapped('For the first row, one label in a hundred was replaced by "unsure" at random.')
     bar = "within 5 points of the guess from the final model, for at most 2 points of F1"
     advice = f"Recommended: {_setting(done.recommended)}. It is {bar}." if done.recommended else f"No setting is {bar}."
     yield "\n" + wrapped(f"{advice} A cleverer server, or one that cheats, may recover more.")

@@ -1,23 +1,44 @@
 """Guesses at annotators' labels, and how many of them are right. docs/benchmarks.md describes the attacks."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from flead_common.items.annotations import Example, item_key
+from flead_common.seeds import derive_seed
+from flead_common.study.label_sets import indicators
+from flead_common.study.settings import Settings
+from flead_common.study.tasks import MULTI_LABEL
 from flead_lab.auditing.evidence import Evidence
 from flead_lab.auditing.findings import Recovered
 from flead_lab.evaluation.results import Floats, Ints
+from flead_lab.simulation.federation import Clients
 
+_MOST_ATTACKED = 20
 _STRENGTHS = (0.25, 0.5, 1, 2, 4, 8, 16, 64)
 
 Attack = Callable[[str], Floats]
 """Scores for each label of each of an annotator's items. The highest is the guess."""
+Consensus = Mapping[bytes, int | list[int]]
+"""Each item's gold label or majority, by its key."""
 
 
 class Target(NamedTuple):
     labels: Ints
     consensus: Ints
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], consensus: Consensus, settings: Settings) -> Self:
+        given, labels = [each.label for each in examples], settings.labels
+        own = indicators(given, labels) if settings.task == MULTI_LABEL else list(map(labels.index, given))
+        return cls(np.array(own, np.int64), np.array([consensus[item_key(each.texts)] for each in examples]))
+
+
+def chosen_targets(clients: Clients, consensus: Consensus, settings: Settings) -> dict[str, Target]:
+    """The labels of the annotators who are attacked. Of a crowd, the seed chooses some."""
+    names = sorted(filter(clients.get, clients), key=lambda name: derive_seed("audit", settings.seed, name))
+    return {name: Target.of(clients[name], consensus, settings) for name in names[:_MOST_ATTACKED]}
 
 
 def counted(targets: Mapping[str, Target]) -> tuple[int, int]:

@@ -8,7 +8,8 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
 from flead_common.study.presets import Values
 from flead_lab.auditing.attacks import counted
-from flead_lab.auditing.findings import Audit, Finding, TwoSums, recommended
+from flead_lab.auditing.findings import Audit, Finding, Search, TwoSums, recommended
+from flead_lab.auditing.one_visit import AttackedVisit
 from flead_lab.auditing.study import AttackedStudy
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.metrics import Reference
@@ -42,7 +43,8 @@ def audit(
         raise UserError("An audit needs the labels of two or more named annotators. See --annotator-column.")
     if overlap is not None and overlap < 1:
         raise UserError("overlap: an item needs at least one annotator. Use 1 or more.")
-    files, findings, differences = [pooled, test] if test else [pooled], list[Finding](), list[TwoSums]()
+    files = [pooled, test] if test else [pooled]
+    findings, differences, searches = list[Finding](), list[TwoSums](), list[Search]()
     study = settings_for(values, labels_of(files, values), [item.texts for item in pooled.items])
     corpus = Corpus.of(*files, labels=study.labels)
     split = splits.given(corpus, len(pooled.items))[0] if test else splits.folds(corpus, _FOLDS)[0]
@@ -56,8 +58,10 @@ def audit(
                 progress(f"{f'label_epsilon {epsilon:g}' if epsilon else 'No noise'}: {stage}", done, total)
 
             trial = Trial.of(corpus, split, replace(study, label_epsilon=epsilon), runtime, None, shown)
-            with AttackedStudy.run(trial, consensus, reference) as attacked:
-                single, double = attacked.attack(files_of(corpus, split.test))
-            findings, differences = findings + single, differences + double
+            attacked = (AttackedVisit if study.one_visit else AttackedStudy).run(trial, consensus, reference)
+            single, double, sought = attacked.attack(files_of(corpus, split.test))
+            findings, differences, searches = findings + single, differences + double, searches + sought
+    # One visit's exact uploads give away more than labels, so they are never recommended.
+    bounded = [each for each in findings if each.privacy == "secure" or not study.one_visit]
     sizes = len(attacked.targets), *counted(attacked.targets), len(split.test)
-    return Audit(*sizes, tuple(findings), recommended(findings), tuple(differences), pooled.account)
+    return Audit(*sizes, tuple(findings), recommended(bounded), tuple(differences), tuple(searches), pooled.account)

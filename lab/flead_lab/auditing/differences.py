@@ -1,4 +1,4 @@
-"""Two secure sums that differ by one annotator, or by a few items."""
+"""Two secure sums of rounds that differ by one annotator, or by a few items."""
 
 import random
 import tempfile
@@ -8,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from flead_common.protocol.messages import Answer, Instruction
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_lab.auditing.evidence import Evidence, SeenModel, SeenRound
-from flead_lab.auditing.solving import SeenSum, Solver
 from flead_lab.evaluation.results import Floats
 from flead_lab.simulation.federation import Clients
+from flead_lab.simulation.runtime import quietly
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 
 
-def without_each(seen: Evidence, first: SeenRound, model: SeenModel) -> Mapping[str, Floats]:
+def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:
     """The round is done again without one annotator, by clients who know that it is a repeat.
 
     This is what the two sums say of that annotator's items. It is empty if the second would be too small to open.
@@ -31,10 +30,6 @@ def without_each(seen: Evidence, first: SeenRound, model: SeenModel) -> Mapping[
         again.add(name, answer := federation.annotator(name).answer(first.asked, fresh))
         if name in seen.rows and answer.weights is not None:
             updates[name] = answer.weights
-    if first.item_sums:
-        solver, everyone = Solver.of(seen, first, model), SeenSum(first, first.shares)
-        others = {name: [other for other in first.shares if other != name] for name in updates}
-        return {name: solver.guesses(everyone, SeenSum(again, others[name]))[name] for name in updates}
 
     def left(name: str) -> SeenModel:
         # The second sum lacks this annotator, so their repeated update is put back.
@@ -44,18 +39,13 @@ def without_each(seen: Evidence, first: SeenRound, model: SeenModel) -> Mapping[
     return {name: seen.run(left(name), seen.items_of(name)) for name in updates}
 
 
-def with_batch(seen: Evidence, last: Checkpoint, batch: Clients) -> SeenModel:
-    """A finished study gets more labels, and one more round. `seen` is shown both models, and the round's sum."""
+def with_batch(seen: Evidence, last: Checkpoint, batch: Clients) -> None:
+    """A finished study gets more labels, and one more round. `seen` is shown both models."""
     before, number = seen.federation, last.record.round + 1
     clients = {name: [*examples, *batch.get(name, ())] for name, examples in before.clients.items()}
 
-    def see(asked: Instruction, name: str, answer: Answer) -> None:
-        if answer.weights is not None:
-            seen.exchanges.setdefault(number, SeenRound(after, asked)).add(name, answer)
-
-    after = replace(before, clients=clients, settings=replace(before.settings, rounds=number), observer=see)
+    after = replace(before, clients=clients, settings=replace(before.settings, rounds=number), observer=quietly)
     with tempfile.TemporaryDirectory(prefix="flead-") as folder:
         model = dict(after.run(Checkpoints(Path(folder)), start=last).weights)
     seen.see_model(number - 1, last.weights)
     seen.see_model(number, model)
-    return model

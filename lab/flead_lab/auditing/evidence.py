@@ -29,16 +29,12 @@ class SeenRound:
     shares: dict[str, int] = field(default_factory=dict)
     total: dict[str, Floats] = field(default_factory=dict)
     """Of each update times its share."""
-    item_sums: dict[str, SeenModel] = field(default_factory=dict)
-    """Each member's update, if the round is of the closed form."""
 
     def add(self, name: str, answer: Answer) -> None:
         assert answer.weights is not None
         self.shares[name] = share_of(answer.examples, self.federation.settings.weighting)
         for key, values in answer.weights.items():
             self.total[key] = np.multiply(values, self.shares[name], dtype=np.float64) + self.total.get(key, 0.0)
-        if self.asked.recipe.one_visit:
-            self.item_sums[name] = answer.weights
 
 
 @dataclass
@@ -76,7 +72,7 @@ class Evidence:
         self.see_model(asked.round - (not asked.is_final), asked.weights)
         if answer.weights is None:
             return
-        if name in self.rows and not asked.recipe.one_visit:
+        if name in self.rows:
             self.own[name][asked.round] = self.run(answer.weights, self.items_of(name))
         if asked.round in (1, self.federation.settings.rounds):
             self.exchanges.setdefault(asked.round, SeenRound(self.federation, asked)).add(name, answer)

@@ -8,6 +8,7 @@ from flead_common.tables import Account
 NEAR_THE_GUESS = 0.05
 NEAR_FOR_A_DIFFERENCE = 0.10
 AFFORDABLE_F1 = 0.02
+NEAR_A_COUNT = 0.10
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,28 @@ class TwoSums:
     final_model: Recovered
     macro_f1: float | None = None
     cross_entropy: float | None = None
-    """Of the closed form after a new batch, which shows what `sum_noise` costs."""
+    """Of one visit, after the withdrawal."""
+    control: Recovered | None = None
+    """What the same attack finds when the leaver's upload is swapped for one that holds none of their answers."""
 
     @property
     def is_telling(self) -> bool:
         return self.recovered.above(self.final_model) > NEAR_FOR_A_DIFFERENCE
+
+
+@dataclass(frozen=True)
+class Search:
+    """In one visit, the share that is found of something other than the labels as a whole."""
+
+    sought: str
+    """'unsure' or 'rare label': the items that got that answer from an annotator. 'label counts': the annotators whose
+    count of every label is guessed to within a tenth."""
+    label_epsilon: float | None
+    final_model: float
+    secure: float | None
+    """From the noised sum. None if the study is plain."""
+    plain: float
+    """From each annotator's exact upload."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +82,7 @@ class Audit:
     """The first is of `plain` with no noise, which the others' cost is measured from."""
     recommended: Finding | None
     differences: tuple[TwoSums, ...]
+    searches: tuple[Search, ...]
     reading: Account = field(compare=False)
 
     def __repr__(self) -> str:

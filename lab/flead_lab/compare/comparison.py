@@ -22,7 +22,7 @@ from flead_lab.files import Labels, read_for
 from flead_lab.methods import METHODS
 from flead_lab.methods.crowd_kit import crowd_kit
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
-from flead_lab.simulation.settings import fewest_labels, labels_of, settings_for
+from flead_lab.simulation.settings import labels_of, settings_for
 
 _SHOWN = ("model", "task", "tuning", "rounds", "batch_size", "holdout", "weighting", "server_optimizer")
 _SHOWN_IF_SET = ("sample", "label_epsilon", "sam_radius", "proximal_mu")
@@ -78,14 +78,18 @@ def _notes(corpus: Corpus, split: splits.Split, settings: Settings, is_anonymous
         yield "The file does not say who cast each vote, so its votes are dealt out: this is FL-random, not FLEAD."
     if settings.label_epsilon:
         yield "Only the federation's clients add label noise. The other methods learn from the true labels."
+    if settings.one_visit and settings.privacy == "secure":
+        yield (
+            f"As in a real study, FLEAD's sum has the noise for epsilon {settings.epsilon:g}. The methods on pooled "
+            "labels have none. To leave it out, set privacy=plain."
+        )
     if repeated:
         yield f"Left out of training: {counted(repeated, 'item')} that the test file has too."
     labels = np.bincount(corpus.votes[np.isin(corpus.votes[:, 0], split.training), 1])
-    if not is_anonymous and (few := int(((labels > 0) & (labels < fewest_labels(settings))).sum())):
-        why = "that min_labels asks for. The preset 'crowd' takes everyone"
+    if not (is_anonymous or settings.one_visit) and (few := int(((labels > 0) & (labels < settings.min_labels)).sum())):
         yield (
             f"As in a real study, FLEAD leaves out the {counted(few, 'annotator')} with fewer than the "
-            f"{fewest_labels(settings)} labels {'that the closed form needs' if settings.tuning == 'linear' else why}."
+            f"{settings.min_labels} labels that min_labels asks for. The preset 'crowd' takes everyone."
         )
 
 

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 
 from flead_common.averaging.rounds import mean_model, mean_temperature, rounds_to_average
 from flead_common.items.annotations import Texts
-from flead_common.learning.fitting import Loss, fit, logits_of
+from flead_common.learning.fitting import Loss, fit, logits_of, vectors_of
 from flead_common.learning.network import Network
 from flead_common.learning.objectives import Objective, objective_of
 from flead_common.learning.starts import start_pooled
+from flead_common.one_visit.fit import LabelModel
+from flead_common.one_visit.solver import exact_head
 from flead_common.scoring.best_round import best_round
 from flead_common.scoring.calibration import calibration
 from flead_common.scoring.sums import TEMPERATURES, Sums
@@ -95,12 +97,18 @@ class Model:
         shares = shares_of(trial, lambda corpus: soft_targets(corpus.counts())) if shares is None else shares
         self.network.load(trial.runtime.start(self._shape, [*trial.training.texts, *trial.held_out.texts]))
         for_each_head = np.tile(shares, self.heads) / (1 if trial.training.sets else self.heads)
-        start_pooled(self.network, items, for_each_head, self._shape)
+        if (settings := trial.settings).one_visit and settings.has_texts:
+            # The same features as the server's, so that the comparison is of the labels alone.
+            model = LabelModel(settings.task, settings.labels, settings.is_scale)
+            head = exact_head(model, vectors_of(self.network, items).double().numpy(), shares, standardise=True)
+            self.network.load(head.tensors(with_projection=True))
+        else:
+            start_pooled(self.network, items, for_each_head, self._shape)
 
     def train(
         self, items: Sequence[Texts], loss: Loss, number: int, name: str = "", extra: Iterable[nn.Parameter] = ()
     ) -> None:
-        """One round. That of the closed form was done by `restart`."""
+        """One round. That of a linear head was done by `restart`."""
         if not ((settings := self.trial.settings).one_visit or (settings.start == "linear" and number == 1)):
             seed = derive_seed("training", settings.seed, number, name)
             fit(self.network, items, loss, settings.in_round(number), seed, extra=extra)

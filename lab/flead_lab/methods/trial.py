@@ -122,7 +122,7 @@ class Method(NamedTuple):
     is_wide: bool = False
     """Whether its model has outputs for each annotator."""
     needs_gradients: bool = False
-    """Whether it has a loss of its own, which has no closed form."""
+    """Whether it has a loss of its own, which takes gradient steps."""
     needs_held_out: bool = False
     needs_one_label: bool = False
     """Whether it has no meaning for sets of labels."""

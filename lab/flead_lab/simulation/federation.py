@@ -2,25 +2,30 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from flwr.app import Context, RecordDict
 
 from flead_client.training.annotator import Annotator
 from flead_common.averaging.optimizer import MODEL
-from flead_common.errors import FleadError
-from flead_common.items.annotations import Example
+from flead_common.errors import FleadError, UserError
+from flead_common.items.annotations import Example, Texts, item_key
+from flead_common.one_visit.features import Vectors
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import Outcome
 from flead_common.seeds import digest, is_held_out
+from flead_common.study.label_noise import LabelNoise
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
+from flead_lab.simulation.one_visit import Answers, SimulatedVisit
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
-from flead_server.events import Events
+from flead_server.events import Events, Kind
 from flead_server.membership.roster import FIRST_NODE
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.direct import DirectTransport
 from flead_server.rounds.loop import FederatedAveraging
+from flead_server.rounds.one_visit import commit_head
 from flead_server.stage import Stage
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.history import Record
@@ -41,10 +46,12 @@ class Federation:
     progress: StageProgress = quietly
     observer: Observer = quietly
 
+    def _label_secret(self, name: str) -> bytes:
+        """A simulation has nothing to hide and must repeat, so here alone the noise on labels follows the seed."""
+        return digest("label noise", self.settings.seed, name).encode()
+
     def annotator(self, name: str) -> Annotator:
-        models = self.runtime.load(self.settings).models
-        # A simulation has nothing to hide and must repeat, so here alone the noise on labels follows the seed.
-        secret = digest("label noise", self.settings.seed, name).encode()
+        models, secret = self.runtime.load(self.settings).models, self._label_secret(name)
         terms, machine, examples = self.runtime.terms(self.settings), models.machine, self.clients[name]
         return Annotator(name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret)
 
@@ -52,6 +59,46 @@ class Federation:
         """The labels that this annotator does not hold out."""
         seed, holdout = self.settings.seed, self.settings.holdout
         return [example for example in self.clients[name] if not is_held_out(example.texts, seed, holdout)]
+
+    @property
+    def items(self) -> list[Texts]:
+        """In the order of their hashes, so that the order of a file's rows changes nothing."""
+        return sorted({example.texts for examples in self.clients.values() for example in examples}, key=item_key)
+
+    def vectors(self, items: Sequence[Texts]) -> Vectors:
+        """What one visit is fitted to: the server's reading of the items, or else the annotators' projection."""
+        from flead_common.learning.fitting import projections_of, vectors_of
+
+        loaded = self.runtime.load(self.settings, items, self.progress)
+        loaded.network.load(loaded.start)
+        return (vectors_of if self.settings.has_texts else projections_of)(loaded.network, items).numpy()
+
+    def answers(self, clients: Clients, items: Sequence[Texts]) -> dict[str, Answers]:
+        """What each of the `clients` who has any labels sums up in one visit."""
+        noise, places = LabelNoise.of(self.runtime.terms(self.settings)), {each: at for at, each in enumerate(items)}
+        given = {name: noise.apply(own, self._label_secret(name)) if noise else own for name, own in clients.items()}
+        return {
+            name: Answers(np.array([places[each.texts] for each in own]), [each.label for each in own])
+            for name, own in given.items()
+            if own
+        }
+
+    def visit(self) -> tuple[SimulatedVisit, dict[str, Answers]]:
+        answers, fewest = self.answers(self.clients, items := self.items), self.settings.fewest_in_a_sum
+        if len(answers) < fewest:
+            raise UserError(
+                f"privacy: a secure sum needs the labels of {fewest} annotators, and there are those of "
+                f"{len(answers)}. Use --set privacy=plain, which has no noise and no privacy bound."
+            )
+        return SimulatedVisit(self.settings, self.vectors(items)), answers
+
+    def _one_visit(self, store: Checkpoints, start: Checkpoint, events: Events) -> Checkpoint:
+        visit, answers = self.visit()
+        counts = {name: len(own.items) for name, own in answers.items()}
+        last = commit_head(store, start, self.settings, visit.solver.solve([visit.opened(answers)]), counts)
+        expected = last.record.curve[-1].sums
+        events.emit(Kind.SCORED, f"By its own estimate, the model has a cross-entropy of {expected.cross_entropy:.3f}.")
+        return store.amend(replace(last.record, finished=True))
 
     def _answer(self, asked: Instruction, name: str) -> Answer:
         annotator, message = self.annotator(name), asked.message(FIRST_NODE)
@@ -77,8 +124,11 @@ class Federation:
         settings, terms = self.settings, self.runtime.terms(self.settings)
         items = dict.fromkeys(example.texts for examples in self.clients.values() for example in examples)
         self.runtime.load(settings, list(items), self.progress)
+        start = start or self._round_zero(store, Weights.of(self.runtime.start(settings, items)))
+        if settings.one_visit:
+            return self._one_visit(store, start, events or Events())
         coordinator = RoundCoordinator(
             DirectTransport(settings, list(self.clients), self._ask), Stage(Events()), Events()
         )
         rounds = FederatedAveraging(settings, terms.fingerprint, store, coordinator, events or Events())
-        return rounds.run(start or self._round_zero(store, Weights.of(self.runtime.start(settings, items))))
+        return rounds.run(start)

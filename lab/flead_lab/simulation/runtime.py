@@ -78,7 +78,7 @@ class Runtime:
         return self.pins[asked]
 
     def terms(self, settings: Settings) -> Terms:
-        """Always plain: a secure sum is the same mean, and within one process there is nobody to hide it from."""
+        """Always plain: within one process there is nobody to hide an upload from. One visit adds its own noise."""
         return replace(Terms.of("lab", settings, self.pin(settings)), privacy="plain", open_sample=0)
 
     def load(self, settings: Settings, items: Sequence[Texts] = (), progress: StageProgress = quietly) -> Loaded:
@@ -88,6 +88,9 @@ class Runtime:
         from flead_common.learning.network import Base, Network
 
         began = time.process_time()
+        if settings.one_visit and settings.has_texts:
+            # The server's fit replaces the projection by one with a row for each label.
+            settings = replace(settings, dimensions=len(settings.labels))
         pin, hardware = self.pin(settings), self.hardware
         key = (pin.fingerprint, settings.task, settings.labels, settings.seed, settings.architecture)
         if self._loaded is None or self._loaded[0] != key:

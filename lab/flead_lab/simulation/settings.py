@@ -19,8 +19,11 @@ def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) 
     if isinstance(model := complete.get("model"), str):
         complete["model"] = sized_model(model, items[0])
     # No round of the lab's is resumed from an earlier one, and a whole model's checkpoint is large.
-    # The labels are pooled already, so two annotators are enough.
-    settings = settings_from({"keep_checkpoints": 2, "privacy": "plain", **complete})
+    # A secure round gives the plain mean, so two annotators are enough. One visit's noise is part of its result.
+    as_run: Values = {"privacy": "plain"}
+    if complete.get("tuning") == "linear":
+        as_run = {"has_texts": complete.get("task") != "features"}
+    settings = settings_from({"keep_checkpoints": 2, **as_run, **complete})
     if unknown := [label for label in labels if label not in settings.labels]:
         raise UserError(f"labels: the file also has {', '.join(map(repr, unknown))}. Add them, or leave labels out.")
     return settings
@@ -32,8 +35,3 @@ def labels_of(files: Sequence[Pooled], values: Values) -> tuple[str, ...]:
     if "labels" not in values and str(values.get("ordered")).lower() in ("true", "yes"):
         require_numbers(labels, "--set labels=low,middle,high")
     return tuple(sorted(labels, key=float)) if len(files) > 1 and all(map(is_number, labels)) else labels
-
-
-def fewest_labels(settings: Settings) -> int:
-    """An annotator with fewer gives no update."""
-    return 1 if settings.one_visit else settings.min_labels

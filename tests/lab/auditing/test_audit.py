@@ -58,19 +58,49 @@ def test_a_sum_is_solved_for_its_votes_only_if_it_has_few_items(items, least, mo
     assert least <= (found.argmax(axis=1) == votes).mean() <= most
 
 
-def test_the_difference_of_two_exact_sums_gives_a_new_batch_away_and_noise_hides_it(tiny_model, tmp_path):
-    pool = api.read(write_pool(tmp_path / "pool.csv", 700, list("abcd"), dissent=0.5))
-    settings = {**LINEAR, "model": str(tiny_model), "dimensions": 12}
-    exact, noisy, again = (
-        api.audit(pool, settings | own, epsilons=[], overlap=1) for own in ({"sum_noise": 0}, {}, {})
-    )
-    assert noisy == again
-    assert [each.event for each in noisy.differences] == ["withdrawal", "new batch"]
-    assert (exact.labels, exact.differences[1].labels) == (560, 140)
-    assert exact.differences[1].recovered.labels > 0.9
-    bare, hidden = (each.recovered.above(each.final_model) for each in (exact.differences[1], noisy.differences[1]))
-    # From seed to seed, these run from 0.5 to 0.85, and from 0 to 0.12.
-    assert bare > 0.4 and hidden < 0.2
+def gain(found):
+    return found.recovered.above(found.final_model)
+
+
+@pytest.mark.parametrize("has_texts", [True, False], ids=["the server's texts", "own texts"])
+def test_each_attack_on_one_visit_works_on_exact_uploads_and_fails_on_the_noised_sum(tiny_model, tmp_path, has_texts):
+    pool = write_pool(tmp_path / "pool.csv", 300, list("abcdef"), dissent=0.5)
+    settings = {**LINEAR, "model": str(tiny_model), "has_texts": has_texts, "dimensions": 16}
+    done = api.audit(pool, settings, epsilons=[], overlap=1)
+    (plain, secure), (withdrawal, batch), (unsure, rare, counts) = done.findings, done.differences, done.searches
+    assert (done.labels, batch.labels) == (240, 60)
+    assert gain(plain) > 0.5 and gain(secure) < 0.2 and batch.recovered.labels < 0.75
+    assert withdrawal.recovered.above(withdrawal.control) < 0.05
+    assert [each.sought for each in done.searches] == ["unsure", "rare label", "label counts"]
+    assert unsure.plain == counts.plain == 1 and rare.plain > 0.9
+    assert max(each.secure - each.final_model for each in done.searches) < 0.2
+
+
+def test_a_small_batch_is_solved_if_its_sum_has_little_noise(tiny_model, tmp_path):
+    pool = write_pool(tmp_path / "pool.csv", 150, dissent=0.5)
+    settings = {**LINEAR, "model": str(tiny_model), "has_texts": False, "dimensions": 16, "epsilon": 100}
+    (batch,) = api.audit(pool, settings, epsilons=[], overlap=1).differences
+    assert gain(batch) > 0.5 and batch.is_telling
+
+
+def test_a_withdrawal_with_too_little_noise_gains_on_its_control(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("flead_lab.simulation.one_visit.WITHDRAWAL_FACTOR", 0)
+    pool = write_pool(tmp_path / "pool.csv", 300, list("abcdef"), dissent=0.5)
+    withdrawal, _ = api.audit(pool, {**LINEAR, "model": str(tiny_model)}, epsilons=[], overlap=1).differences
+    assert withdrawal.recovered.above(withdrawal.control) > 0.3
+
+
+def test_an_audit_of_one_visit_is_of_the_study_that_compare_runs(flead, tiny_model, tmp_path):
+    pool, settings = write_pool(tmp_path / "pool.csv", names=list("abcd")), {**LINEAR, "model": str(tiny_model)}
+    found = api.audit(pool, settings, epsilons=[]).findings
+    assert [each.privacy for each in found] == ["plain", "secure"]
+    for each in found:
+        plan = api.Plan(methods=["flead"], settings=settings | {"privacy": each.privacy}, only_folds=[0])
+        expected = api.summary(api.compare(pool, plan))["methods"]["flead"]["cross_entropy"]["mean"]
+        assert each.cross_entropy == pytest.approx(expected, abs=1e-4)
+    said = flead("audit", pool, "--epsilons=none", *flags(tiny_model, **LINEAR))
+    assert 'Items answered "unsure"' in said and "The same attack on pure noise" in said
+    assert "Recommended: secure." in said
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,9 @@ def test_every_method_learns_and_no_two_are_the_same(tiny_model, tmp_path):
     assert len({run.probabilities.tobytes() for run in results.runs}) == len(results.runs)
 
 
-def test_with_the_closed_form_flead_is_level_with_pooled_labels(tiny_model, tmp_path):
-    results = compared(write_pool(tmp_path / "pool.csv", 240), tiny_model, methods=["all"], settings=LINEAR)
+def test_one_visit_with_no_noise_is_level_with_pooled_labels(tiny_model, tmp_path):
+    settings = {**LINEAR, "privacy": "plain"}
+    results = compared(write_pool(tmp_path / "pool.csv", 240), tiny_model, methods=["all"], settings=settings)
     losses = {name: scores["cross_entropy"]["mean"] for name, scores in api.summary(results)["methods"].items()}
     assert {"ensemble", "dawid-skene"} <= set(losses) and not {"multi-task", "best-annotator"} & set(losses)
     assert losses["flead"] == pytest.approx(losses["soft"], rel=0.03)
@@ -178,7 +179,6 @@ def test_folds_hold_each_item_once_and_never_part_a_group(seed):
     [
         (["--methods=flead,sofft"], "Did you mean 'soft'"),
         (["--methods=crowd-layer", "--set=tuning=linear"], "gradient steps"),
-        (["--set=tuning=linear"], "an annotator needs 250 training items"),
         (["--methods=gppl"], "does not suit the task"),
         (["--set=vote.rounds=2"], "no method 'vote'"),
         (["--sweep=rounds=1,many"], "rounds: 'many'"),

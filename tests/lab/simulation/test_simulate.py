@@ -2,12 +2,22 @@ import csv
 import json
 import os
 
+import numpy as np
 import pytest
+import torch
 
 import flead as api
+from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import DEFAULT_LIMIT, ActivationCache
+from flead_lab.simulation.one_visit import Answers, SimulatedVisit
 from flead_server.export.model_folder import export
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.opened_sums import read_sums
+from flead_server.texts.batches import all_items
+from flead_server.texts.files import TextFiles
+from flead_server.texts.vectors import TextVectors
 from tests.support.pools import LINEAR, NAMES, QUICK, flags, write_pool
+from tests.support.study import free_port
 from tests.support.tiny import LABELS, labelled, write_labels
 
 
@@ -23,9 +33,8 @@ from tests.support.tiny import LABELS, labelled, write_labels
             "weighting": "examples",
             "server_optimizer": "fedadam",
         },
-        {**LINEAR, "dimensions": 3},
     ],
-    ids=["default", "sampled", "linear"],
+    ids=["default", "sampled"],
 )
 def test_a_simulation_gives_the_networked_studys_model_bit_for_bit(tiny_study, tiny_model, tmp_path, settings):
     # The last has too few labels, so a round that draws them has to draw another.
@@ -51,6 +60,72 @@ def test_a_simulation_gives_the_networked_studys_model_bit_for_bit(tiny_study, t
     assert first == second
 
 
+def real_visit(folder, files, settings):
+    """A study over the network, in which everyone labels every text."""
+    texts = [text for text, _ in files["ana"]] if settings["has_texts"] else None
+    study = api.Study.create(folder / "study", LABELS, texts=texts, address=f"127.0.0.1:{free_port()}", **settings)
+    for name in (*files, *["helper"] * (settings["privacy"] == "secure")):
+        study.invite(name, folder / f"{name}.kit", helper=name == "helper")
+    with study.serve():
+        common = {"state_dir": folder / "state", "on_event": bool}
+        if settings["privacy"] == "secure":
+            api.helper(folder / "helper.kit", once=True, **common)
+        for name, rows in files.items():
+            labels = [{"text": text, "label": label} for text, label in rows]
+            api.take_part(folder / f"{name}.kit", labels, once=True, done=True, **common)
+        if settings["privacy"] == "secure":
+            api.helper(folder / "helper.kit", once=True, **common)
+        study.wait(60)
+    return study
+
+
+def visit_files(folder):
+    files = {name: labelled(80, name, 0.2) for name in NAMES}
+    return files, api.read(write_pool(folder / "pool.csv", 80, dissent=0.2), labels=LABELS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_texts", [True, False], ids=["the server's texts", "own texts"])
+def test_a_simulated_visit_gives_a_real_ones_model(tiny_model, tmp_path, has_texts):
+    settings = {**LINEAR, "model": str(tiny_model), "has_texts": has_texts, "privacy": "plain", "open_sample": 0}
+    files, pooled = visit_files(tmp_path)
+    (study := real_visit(tmp_path, files, settings)).export(tmp_path / "real")
+    done = api.simulate(pooled, tmp_path / "simulated", settings)
+    unseen = [text for text, _ in labelled(120)[80:]]
+    real, simulated = (
+        Predictor(tmp_path / name, torch.device("cpu")).probabilities([(text,) for text in unseen], print)
+        for name in ("real", "simulated")
+    )
+    assert np.std(real, axis=0).min() > 0.05 and np.allclose(simulated, real, atol=0.005)
+    assert done.curve[-1].cross_entropy == pytest.approx(study.status().curve[-1].cross_entropy, abs=0.002)
+
+
+@pytest.mark.slow
+def test_a_simulated_sum_has_a_real_ones_noise(tiny_model, tmp_path):
+    settings = {**LINEAR, "model": str(tiny_model), "has_texts": True, "privacy": "secure", "open_sample": 0}
+    files, _ = visit_files(tmp_path)
+    study = real_visit(tmp_path, files, settings)
+    [real], texts = read_sums(StudyFolder(tmp_path / "study")), TextFiles(StudyFolder(tmp_path / "study"))
+    visit = SimulatedVisit(study.settings, TextVectors(texts, study.settings).vectors())
+    items = [item.texts[0] for item in all_items(texts)]
+    answers = {name: Answers(np.arange(80), list(map(dict(rows).get, items))) for name, rows in files.items()}
+    simulated, exact = visit.opened(answers), visit.exact(answers.values()).total
+    assert simulated.variance == real.variance > 0
+    for total in (simulated.total, real.total):
+        # Of 388 values, this is over five standard errors.
+        assert np.std(total - exact) == pytest.approx(real.variance**0.5, rel=0.2)
+
+
+def test_a_simulated_visit_is_secure_and_repeats(tiny_model, tmp_path):
+    pooled, settings = api.read(write_pool(tmp_path / "pool.csv")), {**LINEAR, "model": str(tiny_model)}
+    changes = [{"privacy": "secure", "has_texts": True}, {"privacy": "plain"}, {"holders": "ana,bo"}, {"seed": 1}, {}]
+    *others, default = (
+        api.simulate(pooled, tmp_path / str(place), settings | change).checkpoint
+        for place, change in enumerate(changes)
+    )
+    assert [each == default for each in others] == [True, False, False, False]
+
+
 def test_the_command_writes_a_model_that_predict_and_score_take(flead, tiny_model, tmp_path):
     pool, model, predictions = write_pool(tmp_path / "pool.csv"), tmp_path / "model", tmp_path / "predictions.csv"
     assert "3 of the file's 3 annotators trained" in flead("simulate", pool, "--out", model, *flags(tiny_model))
@@ -73,6 +148,7 @@ def test_label_noise_changes_a_simulation_and_repeats(tiny_model, tmp_path):
     ("names", "settings", "words"),
     [
         (["ana"], {}, "--annotator-column"),
+        (NAMES[:2], LINEAR, "a secure sum needs the labels of 3 annotators"),
         (NAMES, {"min_labels": 500}, "has too few labels"),
         (NAMES, {"labels": "good,bad"}, "so-so"),
         (NAMES, {"runds": 2}, "Did you mean 'rounds'"),
