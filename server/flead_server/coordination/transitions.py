@@ -44,6 +44,8 @@ def apply(state: RoundState, event: RoundEvent) -> RoundState:
         changed = {name for name in state.answers.keys() - state.counted if wanted.get(name) != former.wanted.get(name)}
         state = replace(state, answers={name: each for name, each in state.answers.items() if name not in changed})
     state, before = replace(state, conditions=event), state.conditions.invited
+    if event.demand and (outdated := tuple(sorted(state.counted & event.demand.awaited))) != state.round.outdated:
+        state = _stored(state, outdated=outdated)
     if state.phase != Phase.COLLECTING or event.invited == before:
         return state
     # What a revoked kit sent is dropped, unless the holders may have its list already.

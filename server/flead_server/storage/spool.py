@@ -36,6 +36,8 @@ class OpenRound:
     restarted_at: float = 0.0
     resenders: tuple[str, ...] = ()
     """Those whose uploads a restart has voided."""
+    outdated: tuple[str, ...] = ()
+    """In one visit, those who have an upload here, and of whom a fuller one is awaited."""
 
 
 @dataclass(frozen=True)

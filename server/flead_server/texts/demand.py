@@ -50,8 +50,9 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
         hand, report = deal.hands[name], reports.get(name, ProgressReport())
         is_done, is_new = hand.is_done(report), hand.edition > closed
         wanted[name] = Coverage(len(deal.offered(name)), report.labelled + 1 if is_done else 0)
-        # 'flead status' does not read the uploads, and takes that of someone who is done to be up to date.
-        sent = state.coverage.get(name, wanted[name] if is_done else Coverage(0, 0)) if name in state.counted else None
+        # 'flead status' does not read the uploads, and goes by what the server has noted of them.
+        noted = wanted[name] if is_done and name not in state.round.outdated else Coverage(0, 0)
+        sent = state.coverage.get(name, noted) if name in state.counted else None
         if sent is None or sent.items < wanted[name].items or sent.labelled < wanted[name].labelled:
             asked.add(name)
         has_nothing = is_done and name in unable and former.get(name, wanted[name]) == wanted[name]

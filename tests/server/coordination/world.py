@@ -17,6 +17,7 @@ import numpy as np
 
 from flead_client.secure.holder import KeyHolder
 from flead_client.secure.uploader import Uploader
+from flead_client.work import work_key
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.messages import UPLOAD, Answer, Instruction
 from flead_common.protocol.words import Outcome, Place
@@ -107,6 +108,8 @@ class Client:
 
 
 class World:
+    new_client, algorithm = Client, loop.FederatedAveraging
+
     def __init__(self, template, path, patch, seed=0, **settings):
         self.path, self.terms, self.draw, self.now = path, template.terms, random.Random(seed), 2e9
         self.settings = replace(template.settings, **settings)
@@ -162,9 +165,10 @@ class World:
         self.network = NetworkTransport(folder, policy, events, replace(around, clock=lambda: self.now))
         self.network.mailbox.events = _NoWait()
         coordinator = RoundCoordinator(self.network, self.stage, events)
-        start = starting_point(folder, settings, self.terms, events)
-        loop.FederatedAveraging(settings, "", self.store, coordinator, events).run(start)
-        self.network.wait_until(lambda: False)
+        algorithm = self.algorithm(settings, self.terms.fingerprint, self.store, coordinator, events)
+        while True:
+            algorithm.run(starting_point(folder, settings, self.terms, events))
+            algorithm.linger(lambda: False)
 
     def _hear(self, event):
         if event.kind == Kind.WARNING:
@@ -209,7 +213,7 @@ class World:
             node = roster.next_node()
             roster.put(RosterEntry(name, node, {f"{node:064x}": 4e9}, "", is_helper=helper))
             AuditLog(self.folder.audit).note(Kind.INVITED, annotator=name, is_helper=helper)
-            self.clients[name] = self.clients.get(name) or Client(self, name)
+            self.clients[name] = self.clients.get(name) or self.new_client(self, name)
 
     def kill(self, then=lambda: None):
         """`then` happens while the server is down."""
@@ -235,9 +239,9 @@ class World:
     def respond(self, name):
         """Send what the board asks of a client who is online. Whether it asked for anything."""
         board, node, client = self.network.mailbox.board, self.online.get(name), self.clients[name]
-        if node is None or (notice := board.notice(name, node)).asked in ("", self._answered[name]):
+        if node is None or not (notice := board.notice(name, node)).asked or self._answered[name] == work_key(notice):
             return False
-        self._answered[name], request = notice.asked, board.request(name, node, notice.asked)
+        self._answered[name], request = work_key(notice), board.request(name, node, notice.asked)
         message = open_envelope(b"".join(request.envelope(node).chunks()))
         if notice.place == Place.OPENING:
             for purpose, opening in read_openings(reply := client.holder.answer(message)).items():
@@ -247,7 +251,7 @@ class World:
         path = self.folder.spool / f".{name}.partial"
         path.write_bytes(b"".join(Envelope(reply).chunks()))
         outcome, judged = request.judge(node, path, check=True)
-        assert outcome.is_final or outcome == Outcome.NO_LABELS
+        assert outcome.is_final or outcome in (Outcome.NO_LABELS, Outcome.LABELLING)
         self.network.mailbox.events.put(Delivery(name, node, notice.asked, outcome, path, judged))
         return True
 

@@ -1,8 +1,7 @@
-"""The closed form, from label files to an export that opens without FLEAD."""
+"""A linear head, from label files to an export that opens without FLEAD."""
 
 import csv
 import json
-import random
 import re
 import subprocess
 import sys
@@ -15,23 +14,17 @@ import pytest
 import torch
 
 from flead import Study
-from flead_client.training.annotator import Annotator, Machine
 from flead_common.errors import UserError
-from flead_common.items.annotations import Example
 from flead_common.learning.fitting import logits_of, vectors_of
 from flead_common.learning.network import Base, Network
 from flead_common.learning.packed import unpack_model
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.starts import start_pooled
-from flead_common.protocol.messages import Instruction
-from flead_common.protocol.words import Outcome
-from flead_common.study.kit import Kit, Terms
-from flead_common.study.model_pin import pin_model
+from flead_common.study.kit import Kit
 from flead_common.study.presets import settings_from
 from flead_common.study.recipe import Recipe
 from flead_common.study.tasks import TASKS
-from flead_common.weights import Weights
 from flead_lab.simulation.runtime import Runtime
 from flead_server.export.model_folder import packed_model
 from flead_server.rounds.round_zero import commit_round_zero
@@ -42,12 +35,6 @@ from tests.support.tiny import ARCHITECTURES, LABELS, labelled, save_encoder, wr
 TASK, QUESTION = "text_classification", "the film was great"
 TEXTS = [(text,) for text, _ in labelled(60)]
 SHARES = np.eye(3)[[LABELS.index(label) for _, label in labelled(60)]]
-
-
-def begun(study):
-    settings = study.settings
-    base = Base(settings.task, Path(settings.model), "", settings.labels)
-    return study.start_from(Network(base, settings).starting_weights())
 
 
 def solved(model, recipe, items=TEXTS, task=TASK):
@@ -71,19 +58,15 @@ def right_share(flead, model, folder):
 
 
 def test_each_annotator_comes_once_and_the_server_ends_with_a_model(new_study, tiny_model, flead, tmp_path):
-    study = new_study(
-        tiny_model, tuning="linear", rounds=1, holdout=0, question=QUESTION, decision="macro_f1", privacy="plain"
-    )
-    server = begun(study).invite("ana", "bo").server()
+    study = new_study(tiny_model, tuning="linear", rounds=1, question=QUESTION, decision="macro_f1", privacy="plain")
+    server = study.start_from_model().invite("ana", "bo").server()
     for name in ("ana", "bo"):
         study.labels(name, 260)
-        flead(*study.client_command(name, "--once"))
+        flead(*study.client_command(name, "--once", "--done"))
     server.finish()
     [point] = study.store.record(1).curve
     assert point.is_estimate and point.sums.labels == pytest.approx(520, abs=4)
-    assert (
-        "an estimate from the sums" in (said := flead("status", study.folder.path)) and "held-out" not in said.lower()
-    )
+    assert "estimate" in (said := flead("status", study.folder.path)) and "held-out labels" not in said.lower()
 
     flead("export", study.folder.path, model := tmp_path / "model")
     flead("export", study.folder.path, model, "--force")
@@ -142,49 +125,15 @@ def test_a_stock_pipeline_reads_the_question_beside_a_bare_text(tiny_model, tmp_
     assert classify.tokenizer(long, truncation=True, max_length=20)["input_ids"] == paired
 
 
-def asking(model, recipe, rows):
-    terms = Terms("study", TASK, LABELS, {}, (), pin_model(str(model), None, model), "plain")
-    examples = [Example((text,), label) for text, label in rows]
-    annotator = Annotator("ana", terms, Machine(model, threads=1), lambda: examples, lambda *_: None)
-    weights = Weights.of(Network(Base(TASK, model, "", LABELS), recipe).starting_weights())
-    return annotator, lambda number, fresh=None: annotator.answer(
-        Instruction(number, "", terms.fingerprint, recipe, weights), fresh
-    )
-
-
-def test_a_client_sends_no_sums_of_too_few_items_whatever_the_server_asks(tiny_model):
-    recipe = Recipe(tuning="linear", dimensions=5, holdout=0, min_labels=1)
-    annotator, ask = asking(tiny_model, recipe, labelled(59) * 2)
-    assert ask(1).outcome == Outcome.NO_LABELS and "worked out from your sums" in annotator.problem
-    _, ask = asking(tiny_model, recipe, labelled(60))
-    assert ask(1).weights.layout == {"gram": (6, 6), "cross": (6, 3), "variances": (2,)}
-
-
-def test_only_a_first_sum_is_exact(tiny_model):
-    _, ask = asking(tiny_model, Recipe(tuning="linear", dimensions=5, holdout=0), labelled(60))
-    first, again, *others = (
-        each.weights["cross"].tobytes() for each in (ask(1), ask(1), ask(2), ask(2), ask(1, random.Random()))
-    )
-    assert first == again and len({first, *others}) == 4
-
-
-def test_rounds_train_on_from_the_closed_form(tiny_model, flead, tmp_path):
+def test_rounds_train_on_from_the_mean_of_each_annotators_linear_fit(tiny_model, flead, tmp_path):
     rows = [(text, label, label) for text, label in labelled(200)]
     with (pooled := tmp_path / "pooled.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label_1", "label_2"), *rows])
     settings = (f"model={tiny_model}", "start=linear", "dimensions=8", "rounds=3", "holdout=0.25")
     printed = flead("simulate", pooled, "--out", tmp_path / "model", *(f"--set={each}" for each in settings))
-    estimate, untrained, first, _, last = sorted_losses(printed)
-    assert last < first < 0.8 * untrained and estimate == pytest.approx(first, abs=0.2)
+    untrained, first, _, last = map(float, re.findall(r"cross-entropy of ([\d.]+)", printed))
+    assert last < first < 0.8 * untrained
     assert right_share(flead, tmp_path / "model", tmp_path) > 0.8
-
-
-def sorted_losses(printed):
-    """The estimate, and then each round's score."""
-    lines = sorted(
-        (line for line in printed.splitlines() if "cross-entropy of" in line), key=lambda line: "held" in line
-    )
-    return [float(line.split("cross-entropy of ")[1].split()[0]) for line in lines]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +155,7 @@ def test_a_question_that_leaves_no_room_for_a_text_is_refused(tiny_model):
 
 
 def test_a_study_with_texts_projects_on_the_directions_in_which_they_differ(tiny_model, tmp_path):
-    settings = {"tuning": "linear", "dimensions": 2, "model": str(tiny_model)}
+    settings = {"start": "linear", "tuning": "head", "dimensions": 2, "model": str(tiny_model)}
     Study.create(tmp_path / "study", labels=LABELS, texts=[text for (text,) in TEXTS], **settings)
     folder = StudyFolder(tmp_path / "study")
     start = commit_round_zero(folder, folder.settings(), settle_terms(folder, folder.settings())).weights

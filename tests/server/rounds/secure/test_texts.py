@@ -2,7 +2,6 @@
 
 import shutil
 
-import numpy as np
 import pytest
 
 import flead
@@ -92,28 +91,3 @@ def test_a_restored_backup_gives_no_second_total_of_the_open_sample(served, text
                 send(study, *FOUR, "ed", "hal")
         study.wait_for_round(1)
     assert study.store.record(1).members == (*FOUR, "ed") and totals.read_bytes() == first
-
-
-def test_in_a_one_visit_study_a_withdrawal_keeps_whoever_sent_only_for_the_second_batch(
-    served, new_study, unloadable_model, monkeypatch
-):
-    monkeypatch.setattr("flead_server.texts.service.TextService.finish", lambda self: None)
-    monkeypatch.setattr("flead_server.texts.service.TextService.is_needed", lambda self: True)
-    study = new_study(unloadable_model, has_texts=True, tuning="linear", rounds=1, holdout=0)
-    head = {"head.evidence.weight": np.zeros((3, 2), np.float32), "head.evidence.bias": np.zeros(3, np.float32)}
-    study = served(study=with_texts(study.start_from(head).invite(*FOUR, "ed")))
-    send(study, "hal", *FOUR)
-    study.operator.close()
-    send(study, "hal")
-    assert study.wait_for_round(1).record.members == FOUR
-    study.operator.add([f"more {number}" for number in range(20)])
-    wait_until(lambda: study.status().open_round)
-    send(study, "ed", *FOUR, "hal")
-    study.wait_for_round(2)
-    study.operator.withdraw("ana")
-    wait_until(lambda: study.status().open_round and study.status().rounds == 1, study.status)
-    send(study, "bo", "cy", "di")
-    assert [each.name for each in study.status().annotators if each.is_awaited] == ["ed"]
-    send(study, "ed", "hal")
-    assert study.wait_for_round(1).record.members == ("bo", "cy", "di", "ed")
-    assert all(each.in_model for each in study.status().annotators)

@@ -1,0 +1,224 @@
+"""One visit with a real server, a helper, real clients and the tiny model."""
+
+import random
+import signal
+import subprocess
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import flead
+from flead_client.events import Need
+from flead_common.protocol.words import State
+from flead_common.study.label_sets import label_set
+from flead_server.storage.opened_sums import read_sums
+from flead_server.texts import vectors
+from flead_server.texts.files import TextFiles
+from flead_server.texts.reports import read_reports
+from flead_server.texts.shares import current_deal
+from tests.support.processes import wait_until
+from tests.support.tiny import CUES, FILLER, LABELS, labelled, write_labels
+from tests.support.tiny_tasks import VECTOR_SIZE
+
+FOUR = ("ana", "bo", "cy", "di")
+RATINGS = {"bad": "1", "so-so": "2", "good": "3"}
+
+
+def texts(count):
+    return [{"text": text, "label": label} for text, label in labelled(count)]
+
+
+def pairs(count):
+    return [{"premise": "the film", "hypothesis": text, "label": label} for text, label in labelled(count)]
+
+
+def ratings(count):
+    return [{"text": text, "label": RATINGS[label]} for text, label in labelled(count)]
+
+
+def label_sets(count):
+    draw, rows = random.Random(0), {}
+    while len(rows) < count:
+        chosen = draw.sample(LABELS, draw.randint(0, 2))
+        words = [*draw.choices(FILLER, k=3), *(cue for label in chosen for cue in draw.choices(CUES[label], k=3))]
+        rows[" ".join(words)] = label_set(chosen)
+    return [{"text": text, "label": label} for text, label in rows.items()]
+
+
+def features(count):
+    rows = np.random.default_rng(0).normal(size=(count, VECTOR_SIZE)) + 3 * np.eye(VECTOR_SIZE)[np.arange(count) % 3]
+    return [
+        {**{f"f{at}": x for at, x in enumerate(row)}, "label": LABELS[n % 3]} for n, row in enumerate(rows.tolist())
+    ]
+
+
+def unlabelled(rows):
+    return [{key: value for key, value in row.items() if key != "label"} for row in rows]
+
+
+class Served:
+    """The helper is invited, and comes whenever `settle` is called."""
+
+    def __init__(self, study, servers):
+        self.study, self.operator, self._servers = study, flead.Study(study.folder.path), servers
+        self.files, self._options = TextFiles(study.folder), {"state_dir": study.path / "state", "on_event": bool}
+
+    def add(self, rows, *, is_read=True):
+        """Reading in this process spares a child the seconds that it takes to import torch."""
+        self.operator.add(unlabelled(rows))
+        if is_read:
+            vectors.TextVectors(self.files, self.study.settings).read_texts()
+
+    def serve(self):
+        self.server = self._servers.enter_context(self.operator.serve())
+        self.help()
+
+    def help(self):
+        flead.helper(self.study.kit("hal"), once=True, **self._options)
+
+    def send(self, rows, *names, done=True):
+        return [flead.take_part(self.study.kit(name), rows, once=True, done=done, **self._options) for name in names]
+
+    def settle(self, sums):
+        """Each annotator's `in_model`, once the model rests on so many sums."""
+        wait_until(lambda: self.help() or len(read_sums(self.study.folder)) == sums, self.study.status)
+        self.study.wait_for_round(sums)
+        wait_until(lambda: self.study.status().state == State.FINISHED, self.study.status)
+        return {each.name: each.in_model for each in self.study.status().annotators}
+
+    def shares(self):
+        return {name: len(hand.items) for name, hand in current_deal(self.files, self.study.settings).hands.items()}
+
+    def right_share(self, rows):
+        self.operator.export(model := self.study.path / "model")
+        given = flead.predict(model, unlabelled(rows))
+        return np.mean([each["label"] == row["label"] for each, row in zip(given, rows, strict=True)])
+
+
+@pytest.fixture
+def one_visit(new_study, tiny_model, monkeypatch):
+    def make(*names, model=tiny_model, has_child=False, **settings):
+        if not has_child:
+            monkeypatch.setattr(vectors.Reader, "is_done", lambda self: self._vectors.progress() is None)
+        study = new_study(model, **{"tuning": "linear", "rounds": 1, "has_texts": True, **settings})
+        return Served(study.start_from_model().invite("hal", helper=True).invite(*names or FOUR), servers)
+
+    with ExitStack() as servers:
+        yield make
+
+
+KINDS = {
+    "texts": (texts, {}, 0.75),
+    "pairs": (pairs, {}, 0.75),
+    "scale": (ratings, {"labels": ("1", "2", "3"), "ordered": True}, 0.7),
+    "multi_label": (label_sets, {"task": "multi_label"}, 0.5),
+    "vectors": (features, {"task": "features", "model": f"mlp-{VECTOR_SIZE}"}, 0.8),
+}
+"""Each with the share of unseen items that must be right. The commonest answer gets about a third."""
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_texts"),
+    [
+        *((kind, True) for kind in KINDS if kind != "vectors"),
+        *((kind, False) for kind in ("texts", "vectors")),
+        *(pytest.param(kind, False, marks=pytest.mark.slow) for kind in ("pairs", "scale", "multi_label")),
+    ],
+)
+def test_one_upload_from_each_gives_a_model_that_has_learnt(one_visit, kind, has_texts):
+    make_rows, settings, least = KINDS[kind]
+    rows, served = make_rows(600), one_visit(*FOUR[:3], has_texts=has_texts, **settings)
+    if has_texts:
+        served.add(rows[:400])
+    served.serve()
+    served.send(rows[:400], *FOUR[:3])
+    assert served.settle(1) == dict.fromkeys(FOUR[:3], 400)
+    assert [log.read_text().count("sending ") for log in served.study.path.glob("state/[abc]*/sent.log")] == [1] * 3
+    assert served.right_share(rows[400:]) > least
+
+
+@pytest.mark.parametrize("has_texts", [True, False])
+def test_nothing_is_sent_before_done_not_even_after_the_deadline(one_visit, tmp_path, has_texts):
+    rows, served = texts(40), one_visit(has_texts=has_texts, overlap=4, deadline="1s")
+    if has_texts:
+        served.add(rows)
+    served.serve()
+    served.send(rows, *FOUR[:3])
+    wait_until(lambda: served.study.status().open_round.sum_step == "opening")
+    sheet = write_labels(tmp_path / "di.csv", labelled(40)[:39])
+    assert served.send(sheet, "di", done=False)[0].need == Need.LABELS
+    assert served.settle(1) == {**dict.fromkeys(FOUR[:3], 40), "di": 0}
+    assert not list(served.study.path.glob("state/di*/answers.json"))
+
+
+def test_a_pilot_of_60_texts_limits_nothing(one_visit):
+    rows, served = texts(600), one_visit(*FOUR[:3])
+    served.add(rows[:60])
+    served.serve()
+    served.send(rows[:60], *FOUR[:3])
+    served.settle(1)
+    served.add(rows[60:400])
+    served.send(rows[:400], *FOUR[:3])
+    assert served.settle(2) == dict.fromkeys(FOUR[:3], 400)
+    assert served.right_share(rows[400:]) > 0.9
+
+
+def test_raising_overlap_after_three_of_four_have_sent_loses_no_label(one_visit):
+    rows, served = texts(40), one_visit(overlap=2)
+    served.add(rows)
+    served.serve()
+    served.send(rows, *FOUR[:3])
+    served.server.stop()
+    served.study.set(overlap=3)
+    served.serve()
+    served.send(rows, "di")
+    served.help()
+    assert not read_sums(served.study.folder)
+    served.send(rows, *FOUR[:3])
+    in_model = served.settle(1)
+    assert in_model == served.shares() and sum(in_model.values()) == 120
+
+
+def test_revoking_and_then_adding_keeps_the_revoked_annotators_work(one_visit):
+    rows, served = texts(60), one_visit(overlap=3)
+    served.add(rows[:40])
+    served.serve()
+    served.send(rows[:40], *FOUR)
+    before = served.settle(1)
+    served.operator.revoke("di")
+    served.add(rows[40:])
+    served.send(rows, *FOUR[:3])
+    served.settle(2)
+    answers = served.study.store.newest_record().answers
+    assert answers["di"] == before["di"] == 30 and sum(answers.values()) == 180
+
+
+@pytest.mark.slow
+def test_the_reading_of_texts_resumes_after_a_kill_and_labelling_goes_on_meanwhile(one_visit, monkeypatch):
+    children, popen = [], subprocess.Popen
+    monkeypatch.setattr(vectors, "_RETRY_AFTER", 0.0)
+    monkeypatch.setattr(vectors, "subprocess", spy := SimpleNamespace(**vars(subprocess)))
+    spy.Popen = lambda *command, **pipes: children.append(popen(*command, **pipes)) or children[-1]
+    rows, served = texts(5000), one_visit(*FOUR[:3], has_child=True)
+    served.add(rows, is_read=False)
+    reading = vectors.TextVectors(served.files, served.study.settings)
+    served.serve()
+    while not list(reading.folder.glob("0001-*.npy")):
+        assert not children or children[0].poll() is None
+        time.sleep(0.005)
+    children[0].send_signal(signal.SIGSTOP)
+    stored = {path: path.stat().st_mtime_ns for path in reading.folder.glob("0001-*.npy")}
+    assert 0 < reading.progress().done < reading.progress().total == 5000
+
+    assert (
+        served.send(write_labels(served.study.path / "some.csv", labelled(10)), "ana", done=False)[0].need
+        == Need.LABELS
+    )
+    assert read_reports(served.files)["ana"].labelled == 10
+    children[0].kill()
+    served.send(rows, *FOUR[:3])
+    assert served.settle(1) == dict.fromkeys(FOUR[:3], 5000) and len(children) == 2
+    assert {path: path.stat().st_mtime_ns for path in stored} == stored
