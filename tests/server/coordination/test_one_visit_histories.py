@@ -300,14 +300,14 @@ class History:
             assert world.network.mailbox.board.notice(name, world.kits[name].node).in_model == bool(count)
 
     def check_nothing_is_lost(self):
-        """A label that is in no sum is one that its annotator would still send, or somebody was told."""
+        """A label that is in no sum is still to be sent, or is withdrawn, or somebody was told of its loss."""
         world, in_sums = self.world, self.world.in_sums()
         if any("deleted a whole sum" in each for each in world.warnings):
             return
         deal, demand = current_deal(TextFiles(world.folder), world.settings), world.state.conditions.demand
         for name in self.present():
             client = world.clients[name]
-            if name in world.status().withdrawn or any("is lost" in each for each in client.told):
+            if f"withdraw {name}" in self.told or any("is lost" in each for each in client.told):
                 continue
             summed = {item for _, sender, clear in in_sums if sender == name for item in labelled_items(clear)}
             asked = world.network._plan.instruction_for(name, demand)

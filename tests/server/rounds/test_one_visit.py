@@ -1,19 +1,29 @@
 """One visit with a real server, a helper, real clients and the tiny model."""
 
+import os
 import random
 import signal
 import subprocess
-import time
 from contextlib import ExitStack
+from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from flwr.app import Context, RecordDict
+from flwr.supercore.task_identity import TaskIdentity
 
 import flead
+from flead.flower.client import app as client_app
+from flead.flower.server import app as server_app
 from flead_client.events import Need
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import Assignment
+from flead_common.errors import OutsideTerms
 from flead_common.protocol.words import State
+from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
+from flead_server.storage import stored
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
 from flead_server.texts.files import TextFiles
@@ -196,29 +206,59 @@ def test_revoking_and_then_adding_keeps_the_revoked_annotators_work(one_visit):
     assert answers["di"] == before["di"] == 30 and sum(answers.values()) == 180
 
 
+def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
+    served, votes = one_visit(open_sample=2, overlap=4), {}
+    served.add(texts(10))
+    served.serve()
+    kit = Kit.read(served.study.kit("ana"))
+    own = Assignment(kit, StateFolder(kit, served.study.path / "state"), lambda: votes)
+    own.sync()
+    votes.update({item.key: LABELS[0] for item in own.share.items})
+    before, deal = own.share, current_deal(served.files, served.study.settings)
+    others = sorted(set(range(10)).difference(deal.open_items))[:2]
+    stored.store(served.files.shares, asdict(replace(deal, edition=deal.edition + 1, open_items=others)))
+    with pytest.raises(OutsideTerms, match="answered in private"):
+        own.sync()
+    assert own.share == before
+
+
+def test_the_flower_app_runs_a_plain_one_visit(tiny_study, monkeypatch):
+    study, rows = tiny_study(*FOUR[:2], tuning="linear", rounds=1, privacy="plain"), texts(300)
+    for name in ("run_id", "node_id", "task_id"):
+        monkeypatch.setattr(TaskIdentity, f"_{name}", 1)
+
+    def on_node(message):
+        name = FOUR[(node := message.metadata.dst_node_id) - 2]
+        files = {"kit": str(study.kit(name)), "labels": str(study.labels(name, 200))}
+        config = {**files, "flags": f"--threads=1 --state-dir={study.path / 'state'}"}
+        return client_app(message, Context(0, node, config, RecordDict(), {}))
+
+    grid = SimpleNamespace(get_node_ids=lambda: [2, 3], send_and_receive=lambda sent, **_: list(map(on_node, sent)))
+    server_app(grid, Context(0, 1, {}, RecordDict(), {"study": str(study.folder.path)}))
+    assert study.store.record(1).answers == dict.fromkeys(FOUR[:2], 200)
+    assert Served(study, None).right_share(rows[200:]) > 0.75
+
+
 @pytest.mark.slow
 def test_the_reading_of_texts_resumes_after_a_kill_and_labelling_goes_on_meanwhile(one_visit, monkeypatch):
     children, popen = [], subprocess.Popen
     monkeypatch.setattr(vectors, "_RETRY_AFTER", 0.0)
     monkeypatch.setattr(vectors, "subprocess", spy := SimpleNamespace(**vars(subprocess)))
     spy.Popen = lambda *command, **pipes: children.append(popen(*command, **pipes)) or children[-1]
-    rows, served = texts(5000), one_visit(*FOUR[:3], has_child=True)
+    rows, served = texts(200), one_visit(*FOUR[:3], has_child=True)
     served.add(rows, is_read=False)
-    reading = vectors.TextVectors(served.files, served.study.settings)
+    (folder := vectors.TextVectors(served.files, served.study.settings).folder).mkdir()
+    # A pipe in the place of the second chunk holds the child up, once it has stored the first.
+    os.mkfifo(second := folder / "0001-0000128.npy")
     served.serve()
-    while not list(reading.folder.glob("0001-*.npy")):
-        assert not children or children[0].poll() is None
-        time.sleep(0.005)
-    children[0].send_signal(signal.SIGSTOP)
-    stored = {path: path.stat().st_mtime_ns for path in reading.folder.glob("0001-*.npy")}
-    assert 0 < reading.progress().done < reading.progress().total == 5000
+    wait_until((first := folder / "0001-0000000.npy").exists)
+    stored_at = first.stat().st_mtime_ns
 
-    assert (
-        served.send(write_labels(served.study.path / "some.csv", labelled(10)), "ana", done=False)[0].need
-        == Need.LABELS
-    )
-    assert read_reports(served.files)["ana"].labelled == 10
+    served.send(write_labels(served.study.path / "some.csv", labelled(10)), "ana", done=False)
+    assert read_reports(served.files)["ana"].labelled == 10 and not list(folder.glob("queries*"))
+    children[0].send_signal(signal.SIGSTOP)
+    second.unlink()
     children[0].kill()
     served.send(rows, *FOUR[:3])
-    assert served.settle(1) == dict.fromkeys(FOUR[:3], 5000) and len(children) == 2
-    assert {path: path.stat().st_mtime_ns for path in stored} == stored
+    assert served.settle(1) == dict.fromkeys(FOUR[:3], 200)
+    assert len(children) == 2 and first.stat().st_mtime_ns == stored_at
