@@ -24,8 +24,8 @@ RUNS = 5
 # A child's peak memory starts at its parent's, so a small process starts the client.
 _MEASURE = """
 import resource, subprocess, sys
-said = subprocess.run(sys.argv[1:], capture_output=True, text=True, check=True).stdout
-assert "the server has your answers" in said, said
+said = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True, check=True).stdout
+assert "The server has your answers, as one sum" in said, said
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """

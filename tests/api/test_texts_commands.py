@@ -1,6 +1,7 @@
 """A study with texts, as its operator and annotators with spreadsheets type it."""
 
 import json
+import shlex
 
 import openpyxl
 import pytest
@@ -42,12 +43,13 @@ def fill_in(path, unsure_of_open=False, leave_one=False):
     book.save(path)
 
 
-def test_init_makes_a_secure_study_and_invite_says_what_to_send(flead, unloadable_model):
+def test_init_makes_a_secure_study_and_invite_says_what_to_send(flead, unloadable_model, tmp_path):
     output = init(flead, "--texts=texts.csv", "--guidelines=guidelines.md", f"--set=model={unloadable_model}")
-    assert "--preset one-visit" in output and "Annotators will not see 'label'" in output
+    assert "takes one visit" in output and "Annotators will not see 'label'" in output
     assert Study("study").settings.privacy == "secure"
     *_, install, join = flead("invite", "study", "ana", "--out", "kits/ana b.kit").splitlines()
-    assert install.split()[:3] == ["uv", "tool", "install"] and install.endswith(".whl")
+    assert install.split()[:3] == ["uv", "tool", "install"] and "torch" not in install
+    assert (tmp_path / "kits" / shlex.split(install)[-1]).is_file()
     assert join.strip() == 'flead join "ana b.kit"'
 
 
@@ -69,19 +71,18 @@ def test_a_faulty_init_leaves_nothing_behind(flead, tmp_path, flags, words):
     assert not (tmp_path / "study").exists()
 
 
-def test_one_visit_is_fitted_to_the_texts_and_invite_warns_once_shares_are_too_small(flead, unloadable_model):
-    output = init(flead, "--texts=texts.csv", "--preset=one-visit", f"--set=model={unloadable_model}")
-    assert "at least 60 labels" in " ".join(output.split()) and Study("study").settings.dimensions == 5
-    outputs = [flead("invite", "study", name, f"--out={name}.kit") for name in "abcdef"]
-    assert ["smallest share" in each for each in outputs] == [False] * 5 + [True]
-    assert "set dimensions to 3" in outputs[-1]
+@pytest.mark.parametrize("flags", [["--texts=texts.csv", "--set=tuning=lora"], ["--set=tuning=linear"]])
+def test_whoever_runs_the_model_is_invited_to_the_full_install_and_a_helper_never(flead, unloadable_model, flags):
+    init(flead, *flags, f"--set=model={unloadable_model}")
+    assert "[full]" not in flead("invite", "study", "partner", "--helper", "--out=partner.kit")
+    assert '.whl[full]"' in flead("invite", "study", "ana", "--out=ana.kit")
 
 
 @pytest.mark.parametrize(
     ("setting", "warns"), [("tuning=lora", True), ("tuning=linear", False), ("privacy=plain", False)]
 )
 def test_init_warns_that_masks_hide_less_in_rounds(flead, setting, warns):
-    output = init(flead, "--texts=texts.csv", f"--set={setting}")
+    output = init(flead, "--texts=texts.csv", "--set=overlap=3", f"--set={setting}")
     assert ("masks hide less" in " ".join(output.split())) == warns
 
 
@@ -112,7 +113,7 @@ def test_a_settings_file_keeps_what_the_study_was_made_with(flead, unloadable_mo
 @pytest.mark.slow
 def test_annotators_with_sheets_who_never_meet_train_two_batches_and_get_the_model(flead, tiny_model, tmp_path):
     settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "open_sample": 10, "rounds": 1}
-    settings |= {"overlap": 2, "final_wait": "0s", "learning_rate": 5e-3, "local_epochs": 12}
+    settings |= {"tuning": "lora", "overlap": 2, "final_wait": "0s", "learning_rate": 5e-3, "local_epochs": 12}
     init(flead, "--texts=texts.csv", *(f"--set={key}={value}" for key, value in settings.items()))
     with (tmp_path / "study" / "study.yaml").open("a") as file:
         file.write("# A note of the operator's.\n")

@@ -47,6 +47,7 @@ def test_a_torch_that_does_not_load_on_windows_names_the_visual_c_runtime(tiny_s
     for name in [name for name in sys.modules if name.startswith("flead_common.learning")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr("flead_common.install.is_full", lambda: True)
     monkeypatch.setattr(sys, "platform", "win32")
     assert "Visual C++ Redistributable" in check(study, status=2)["train"]
 

@@ -76,7 +76,10 @@ def test_a_whole_visit_needs_nothing_more(light, tiny_model, tmp_path):
         helper.wait_for("Your key is registered")
         assert "accepts your kit" in light("check", "bo.kit", "labels.csv", "--connect").finish()
         for name in ("bo", "cy"):
-            assert "the server has your answers" in light("client", f"{name}.kit", "labels.csv", "--once").finish()
+            assert (
+                "The server has your answers, as one sum"
+                in light("client", f"{name}.kit", "labels.csv", "--once").finish()
+            )
         page = Requests(address_of(light("join", "ana.kit", "--no-browser")))
         page.post("consent")
         page.wait_for(lambda _: page.get("item")["item"])

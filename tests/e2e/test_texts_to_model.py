@@ -83,9 +83,9 @@ def write_texts(path, texts):
 def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, tiny_model, flead):
     study = tmp_path / "study"
     (guidelines := tmp_path / "guidelines.md").write_text("# How did they like it?\n\nChoose *so-so* if it was fine.")
-    settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "open_sample": 12, "dimensions": 8}
+    settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "open_sample": 12, "epsilon": 30}
     flead(
-        *("init", study, f"--labels={','.join(LABELS)}", "--preset=one-visit"),
+        *("init", study, f"--labels={','.join(LABELS)}"),
         *("--texts", write_texts(tmp_path / "first.csv", FIRST), "--guidelines", guidelines),
         *(f"--set={key}={value}" for key, value in settings.items()),
     )
@@ -101,7 +101,7 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
     def take_turns_until_finished(names):
         for name in islice(cycle(names), 3 * len(names)):
             laptops.take_turn(name, of_each("assigned")[name])
-            if (now := status())["round"] == now["rounds"]:
+            if all(of_each("in_model")[each] >= of_each("assigned")[each] - 12 for each in names):
                 return wait_until(lambda: status()["state"] == "finished")
         pytest.fail(f"three visits each did not finish the study: {status()}")
 
@@ -138,6 +138,7 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
             expect(page.locator("#model-view")).to_contain_text("3 annotators, yours among them")
             expect(page.locator("#difference")).to_contain_text("The model chooses your label")
             comparison = page.locator("#difference").inner_text()
+            page.get_by_role("button", name="Get the model ready to save").click()
             with page.expect_download() as download:
                 page.get_by_role("link", name="Save the model").click()
             zipfile.ZipFile(download.value.path()).extractall(tmp_path / "ana")
@@ -150,15 +151,17 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
     flead("export", study, tmp_path / "model")
     exported = predictions(tmp_path / "model")
     assert exported == predictions(tmp_path / "ana" / "model")
-    # Guessing gets a third right, and eight numbers from a random encoder about two thirds.
+    # Guessing gets a third right, and a random encoder about two thirds.
     assert sum(row["label"] == TRUTH[row["text"]] for row in exported) > len(TRUTH) / 2
     alike = sum(row["label"] == laptops.given["ana"].get(row["text"]) for row in exported)
     assert f"for {alike} of your {len(laptops.given['ana'])} items" in comparison
     assert "Traceback" not in server.output
 
 
-def test_someone_who_missed_the_deadline_is_not_told_that_the_model_learned_from_them(tmp_path, tiny_model):
-    settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "rounds": 1, "overlap": 4, "quorum": 3}
+@pytest.mark.parametrize("tuning", ["lora", "linear"])
+def test_someone_who_missed_the_deadline_is_not_told_that_the_model_learned_from_them(tmp_path, tiny_model, tuning):
+    settings = {"tuning": tuning, "rounds": 1}
+    settings |= {"model": tiny_model, "address": f"127.0.0.1:{free_port()}", "overlap": 4, "quorum": 3}
     study = Study.create(tmp_path / "study", LABELS, texts=FIRST[:30], deadline="1s", final_wait="0s", **settings)
     partner, state = study.invite("partner", tmp_path / "partner.kit", helper=True), tmp_path / "state"
     *in_time, _ = (study.invite(name, tmp_path / f"{name}.kit") for name in NAMES)
@@ -167,8 +170,12 @@ def test_someone_who_missed_the_deadline_is_not_told_that_the_model_learned_from
         for kit in in_time:
             take_part(kit, [{"text": text, "label": TRUTH[text]} for text in FIRST[:30]], once=True, state_dir=state)
         helper(partner, state_dir=state)
-        with Laptops(tmp_path, browser).visit("dev") as (page, _):
-            expect(page).to_have_title(re.compile("The study is finished"))
+        with (laptops := Laptops(tmp_path, browser)).visit("dev") as (page, _):
+            if tuning == "linear":
+                laptops.label("dev", page)
+                expect(page.locator("#end-text")).to_contain_text("has your answers, but they are not in the model yet")
+            else:
+                expect(page).to_have_title(re.compile("The study is finished"))
             page.get_by_role("link", name="The model", exact=True).click()
             expect(page.locator("#model-view")).to_contain_text("Your labels are not in the model")
             assert not re.search("learned from everyone|waits for you", page.locator("body").text_content())

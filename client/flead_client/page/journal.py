@@ -75,11 +75,8 @@ class Journal:
             if answer and answer[1] and not self._is_known(answer[1]):
                 answer = None
             former = self.answers.get(key)
-            if (
-                answer is None
-                or former is None
-                or (self._one_visit and former.kind == JudgementKind.SKIPPED != answer[0])
-            ):
+            was_blank = former is None or (self._one_visit and former.kind == JudgementKind.SKIPPED)
+            if answer is None or was_blank:
                 self.has_said_finished = False
             if answer is None:
                 self.answers.pop(key, None)

@@ -20,6 +20,9 @@ class Idle:
     def nudge(self):
         pass
 
+    def build_model(self):
+        pass
+
     def stop(self, at_once=False):
         pass
 

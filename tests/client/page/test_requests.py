@@ -2,6 +2,7 @@
 
 import errno
 import io
+import re
 import shutil
 import socket
 
@@ -226,6 +227,29 @@ def test_someone_who_was_done_is_not_once_they_are_given_a_key(page, tell):
     assert own.get("state")["headline"] == "Your part is done"
     tell(KeyHolders("", ("ana", "bo")))
     assert own.get("state")["headline"] == "Keep FLEAD open for now"
+
+
+def test_the_consent_to_one_visit_states_its_bound_and_has_no_word_of_rounds(page):
+    def words(**terms):
+        return str(page(["a"], terms={"one_visit": True, **terms}, agree=False).get("terms"))
+
+    secure, plain = words(epsilon=1.0, delta=1e-5), words(privacy="plain")
+    assert "at most 73.2% sure" in secure and "1 in 100,000" in secure
+    assert "overall leaning" in secure and "twice the noise" in secure
+    assert "is not masked and has no noise" in plain and "epsilon" not in plain
+    for text in (secure, plain):
+        assert not re.search(r"\bround|held.out|update|downloads a model", text)
+
+
+def test_in_one_visit_a_new_answer_is_kept_back_until_one_has_finished_again(page):
+    own = page(["a", "b"], terms={"one_visit": True})
+    own.label("yes")
+    own.post("finish")
+    first, second = (own.get("item", position=position)["item"]["id"] for position in (1, 2))
+    own.post("answer", item=first, kind="label", labels=["no"])
+    assert own.get("state")["is_finished"]
+    own.post("answer", item=second, kind="label", labels=["no"])
+    assert own.get("state")["headline"] == "Say when you have finished"
 
 
 def test_a_plain_study_has_no_word_of_keys(page):
