@@ -372,7 +372,7 @@ def test_a_withdrawal_needs_the_helper_and_no_annotator(world):
         yield from world.visit("hal")
         erasure.begin(world.folder, world.kits[NAMES[0]])
         yield from world.quiet()
-        assert not any(world.in_model().values()) and "hal" in wording.awaited(world.status())
+        assert not any(world.in_model().values()) and "hal" in wording.headline(world.status(), world.now)
         yield from world.visit("hal")
         assert world.status().state == State.FINISHED and world.in_model() == dict.fromkeys(NAMES[1:5], BATCH)
 

@@ -146,7 +146,8 @@ def test_one_upload_from_each_gives_a_model_that_has_learnt(one_visit, kind, has
     served.serve()
     served.send(rows[:400], *FOUR[:3])
     assert served.settle(1) == dict.fromkeys(FOUR[:3], 400)
-    assert [log.read_text().count("sending ") for log in served.study.path.glob("state/[abc]*/sent.log")] == [1] * 3
+    logs = served.study.path.glob("state/[abc]*/sent.log")
+    assert [log.read_text().lower().count("sending one sum") for log in logs] == [1] * 3
     assert served.right_share(rows[400:]) > least
 
 
