@@ -43,10 +43,17 @@ def promise(kit: Kit) -> list[str]:
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         *(_promise_on_one_visit(terms) if terms.one_visit else _promise_on_rounds(terms)),
+        *if_one_visit(kit),
         *[expected_holders(kit)] * (terms.privacy == "secure"),
         *([noise.explanation] if noise else []),
         *_promise_on_texts(terms),
     ]
+
+
+def if_one_visit(kit: Kit) -> list[str]:
+    """For a kit of an earlier version, which serves in rounds and in one visit."""
+    opening = "Your kit does not say whether the study trains in rounds or takes one visit. In one visit, this holds:"
+    return [opening, *_promise_on_one_visit(kit.terms)] * kit.may_be_one_visit
 
 
 def _promise_on_one_visit(terms: Terms) -> list[str]:
@@ -122,7 +129,7 @@ def key_holders(own: str, names: Sequence[str]) -> str:
             f"{who}, or of all the others in its sum."
         )
     shared = f" So does {others[0]}." if others else ""
-    return f"You hold a key to this study's sums. To open one, you must connect after the others have sent.{shared}"
+    return f"You hold a key to this study's sums.{shared} To open one, you must connect after the others have sent."
 
 
 def _promise_on_texts(terms: Terms) -> list[str]:
@@ -180,6 +187,8 @@ def verdict(sent: Outcome, outcome: Outcome, *, one_visit: bool = False) -> str:
         return "the server has your scores."
     if sent in REJECTIONS:
         return f"your update stays on this computer, because {sent.meaning}. Tell the operator."
+    if one_visit and outcome == sent == Outcome.NO_LABELS:
+        return "the server knows that you have no new answers."
     if outcome == sent:
         return f"the server knows that this client {outcome.meaning}."
     return f"the server did not use the answer, because {outcome.meaning}."

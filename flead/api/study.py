@@ -194,7 +194,7 @@ class Study:
         expiring = expiry_warnings(self._folder, Roster(self._folder.roster))
         invited, has_trained = (
             Roster(self._folder.roster).invited(),
-            any(Checkpoints(self._folder.checkpoints).rounds()),
+            any(Checkpoints(self._folder.checkpoints).rounds()) or self._folder.sums.exists(),
         )
         too_few = of_too_few(self.settings, len(invited), may_change=not has_trained, is_inviting=True)
         for warning in [*expiring, *too_few, *share_warnings(self._folder, self.settings)]:

@@ -83,6 +83,7 @@ def consent_form(kit: Kit) -> dict[str, object]:
         "What stays on this computer": ["Your labels. This page runs on your own computer, and not on a web site."],
         "What leaves it": _what_leaves(terms),
         "What the operator can learn": [wording.bound(terms), wording.not_bounded(terms)] * is_noised,
+        "If the study takes one visit": wording.if_one_visit(kit),
         "Who holds the keys": _who_holds_the_keys(kit) if terms.privacy == "secure" else [],
         "You can change your mind": [
             "You can leave at any time, and need give no reason. The operator is then asked to delete every model "

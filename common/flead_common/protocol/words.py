@@ -105,6 +105,10 @@ class Outcome(StrEnum):
     def meaning(self) -> str:
         return {**_ANSWERS, **REJECTIONS}[self]
 
+    def said(self, *, one_visit: bool) -> str:
+        """One visit needs no least number of labels, and someone who has sent all of theirs has none left."""
+        return "has no new answers to send" if one_visit and self == Outcome.NO_LABELS else self.meaning
+
     def rejection(self, answer: str, sender: str) -> str:
         """For the operator. `answer` names what was not used, so that nobody takes it for an update that counted."""
         return f"Did not use {'a second' if self == Outcome.DUPLICATE else 'the'} {answer} of {sender}: {self.meaning}."

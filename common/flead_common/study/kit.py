@@ -80,6 +80,7 @@ class Kit:
     key: str = setting(_pem, "Its private key.", secret=True)
     is_helper: bool = setting(flag, "Whether it is for a helper, who holds a key and labels nothing.", False)
     holders: tuple[str, ...] = setting(texts, "The key holders, as far as they were known when it was made.", ())
+    may_be_one_visit: bool = setting(flag, "Whether it is too old to say if the study takes one visit.", False)
 
     def __post_init__(self) -> None:
         try:

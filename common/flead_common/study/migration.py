@@ -68,7 +68,10 @@ def _kit_3(kit: Content) -> Content:
     terms = {"label_epsilon": None, "class_counts": False, "has_texts": False, "open_sample": 0} | kit["terms"]
     terms |= {"epsilon": 3.0, "delta": 1e-6, "one_visit": False}
     terms.pop("secure_sum", None)
-    return {"is_helper": False, "holders": []} | kit | {"terms": terms}
+    # Only kits that name these terms come from a release that had one visit.
+    is_later = bool(kit["terms"].keys() & {"has_texts", "class_counts"})
+    added = {"is_helper": False, "holders": [], "may_be_one_visit": is_later}
+    return added | kit | {"terms": terms}
 
 
 def whole_recipe(recipe: Content) -> Content:

@@ -73,7 +73,8 @@ class RoundPolicy:
     def caution(self, number: int, answered: int, asked: int) -> str | None:
         if 2 * answered >= asked:
             return None
+        what = "The sum" if self.settings.one_visit else f"Round {number}"
         return (
-            f"Round {number} closes on a minority: {answered} of the {asked} annotators who were asked. The model "
+            f"{what} closes on a minority: {answered} of the {asked} annotators who were asked. The model "
             "leans towards their views. To wait for more, raise quorum or deadline."
         )

@@ -22,14 +22,14 @@ def of_withdrawals(ledger: Ledger, leaving: list[str]) -> Iterator[str]:
         yield f"{few_of(leaving, 9)} asked to leave the study. Their work stays in it until you run 'flead withdraw'."
 
 
-def of_settings(settings: Settings, completed: int, invited: int) -> Iterator[str]:
+def of_settings(settings: Settings, completed: int, invited: int, *, has_sums: bool) -> Iterator[str]:
     if completed > settings.rounds and not settings.one_visit:
         yield (
             f"study.yaml has rounds: {settings.rounds}, but {completed} rounds are done, and they all stand. For an "
             "earlier one, use 'flead export --round'."
         )
     if completed < (1 if settings.one_visit else settings.rounds):
-        yield from of_too_few(settings, invited, may_change=not completed)
+        yield from of_too_few(settings, invited, may_change=not (completed or has_sums))
 
 
 def of_too_few(

@@ -30,7 +30,7 @@ from flead_server.monitoring.standings import (
     stored_round,
     sum_step,
 )
-from flead_server.monitoring.visit import VisitStatus, of_unused_labels, read_visit
+from flead_server.monitoring.visit import VisitStatus, of_lost_answers, of_unused_labels, read_visit
 from flead_server.stage import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
@@ -252,7 +252,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *filter(None, [undone]),
             *cautions.of_withdrawals(ledger, leaving),
             *saved.warnings,
-            *cautions.of_settings(settings, completed, len(annotators)),
+            *cautions.of_settings(settings, completed, len(annotators), has_sums=folder.sums.exists()),
+            *of_lost_answers(visit),
             *(() if is_over else share_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
             *(_of_left_out(settings, annotators, record, visit) if is_over and record else ()),

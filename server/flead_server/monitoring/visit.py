@@ -39,6 +39,10 @@ class VisitStatus:
     """Withdrawn annotators whose answers are still in a sum."""
     removers: list[str]
     """The key holders who must connect to take them out."""
+    lost: list[str]
+    """Annotators whose answers went with a sum that a withdrawal deleted, and have not been sent again."""
+    sum_holders: list[str]
+    """Those whose keys any withdrawal from the opened sums would need."""
     is_fitted: bool
     """The model has been fitted to the sums as they are now."""
 
@@ -54,6 +58,8 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
         for holder in each.holders
         if not (each.removal and holder.name in each.removal.masks)
     }
+    kept = {(name, own.upload) for each in sums if each.senders for name, own in each.spent.items()}
+    lost = {name for each in sums for name, own in each.spent.items() if (name, own.upload) not in kept}
     is_uncounted = bool(record and record.round and not record.answers)
     has_bound = settings.privacy == "secure" and not is_uncounted
     waiting = sorted(state.counted) if state and state.lacks_senders else []
@@ -67,8 +73,19 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
         lacking=settings.fewest_in_a_sum - len(waiting) if waiting else 0,
         leaving=sorted(names),
         removers=sorted(removers),
+        lost=sorted((lost & nodes.keys()).difference(state.counted if state else ())),
+        sum_holders=sorted({holder.name for each in sums if each.senders for holder in each.holders}),
         is_fitted=not leaving and fingerprint(sums) == (record.sums if record else ""),
     )
+
+
+def of_lost_answers(visit: VisitStatus | None) -> Iterator[str]:
+    if visit and visit.lost and visit.epsilon:
+        yield (
+            f"A withdrawal deleted a sum with answers of {few_of(visit.lost, 9)}. They can send those again only to "
+            "other key holders than that sum's, which raises their epsilon. To change the holders, invite a new helper "
+            "and revoke the old one."
+        )
 
 
 def of_unused_labels(visit: VisitStatus, annotators: Sequence["AnnotatorStatus"], settings: Settings) -> Iterator[str]:
@@ -82,7 +99,7 @@ def of_unused_labels(visit: VisitStatus, annotators: Sequence["AnnotatorStatus"]
             f"{counted(visit.lacking, 'annotator')} {'has' if visit.lacking == 1 else 'have'} sent, since a sum needs "
             f"three. If nobody else is to come, {remedy}."
         )
-    others = [each for each in annotators if each.name not in visit.waiting]
+    others = [each for each in annotators if each.name not in (*visit.waiting, *visit.lost)]
     later = " Late uploads enter the model once three have come." * (settings.privacy == "secure")
     # A count of labels includes those of the open sample, which never enter the model.
     unused = {each.name: (each.labelled or 0) - settings.open_sample - each.in_model for each in others}

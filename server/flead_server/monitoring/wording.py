@@ -167,13 +167,18 @@ def bound_line(status: Status) -> str:
 def without_holder(status: Status, name: str) -> str:
     """What it costs the others to shut `name` out, if they hold a key."""
     opened, others = status.open_round, [each for each in status.holders if each.name != name]
-    if status.one_visit and len(others) < len(status.holders):
-        sent = status.one_visit.waiting or (opened and opened.updates)
-        return (
-            f"{name} holds a key, so further sums need other key holders; 'flead status' will name them."
-            + " Uploads that are not opened yet must be sent once more, which raises their epsilon." * bool(sent)
-            + " Without that key, a later withdrawal deletes the whole sum that the leaver is in." * bool(status.round)
-        )
+    if visit := status.one_visit:
+        is_holder, has_uploads = len(others) < len(status.holders), bool(visit.waiting or (opened and opened.updates))
+        costs = {
+            f"{name} holds a key, so further sums need other key holders; 'flead status' will name them.": is_holder,
+            "Uploads that are not opened yet must be sent once more, which raises their epsilon.": (
+                is_holder and has_uploads
+            ),
+            f"Without the key of {name}, a later withdrawal deletes the whole sum that the leaver is in.": (
+                name in visit.sum_holders
+            ),
+        }
+        return " ".join(cost for cost, applies in costs.items() if applies)
     if len(others) == len(status.holders) or status.state == State.FINISHED:
         return ""
     again = (

@@ -155,36 +155,41 @@ class RoundCoordinator:
             self.events.emit(Kind.ROUND_OPENED, text, round=number, members=members, **joined)
         if state.group != before.group and before.counted:
             self.events.warn(
-                f"Round {number} starts again, because {state.setback}. Ask "
+                f"{_title(state)} starts again, because {state.setback}. Ask "
                 f"{some_of(sorted(state.members.intersection(state.round.resenders)))} to connect and send once more."
             )
         if state.refused and not before.refused:
             self.events.warn(_REFUSED)
         if holders and state.round.holders != before.round.holders and not state.is_idle:
-            text = f"The sum of round {number} is to be opened by {' and '.join(holders)}."
+            which = "" if state.conditions.demand else f" of round {number}"
+            text = f"The sum{which} is to be opened by {' and '.join(holders)}."
             self.events.emit(Kind.HOLDERS_CHOSEN, text, round=number, holders=holders)
 
     def _report_waiting(self, state: RoundState) -> None:
         is_short, online = len(state.counted) < state.quorum, state.conditions.online
-        names = sorted(state.awaited_holders or (state.members - state.counted if is_short else state.awaited))
+        unsent = state.expected if state.conditions.demand else state.members - state.counted
+        names = sorted(state.awaited_holders or (unsent if is_short else state.awaited))
 
         def why(name: str) -> str:
             if name in state.awaited_holders:
                 return "holds a key"
-            return state.answers[name].meaning if name in state.answers else "working" if name in online else "offline"
+            if answer := state.answers.get(name):
+                return answer.said(one_visit=bool(state.conditions.demand))
+            return "working" if name in online else "offline"
 
         whom = some_of([f"{name} ({why(name)})" for name in names]) or "more annotators to be invited"
         whom = "its key holders to connect" if state.is_secure and not state.round.holders else whom
         facts = {"round": state.number, "updates": len(state.counted), "quorum": state.quorum}
-        text = "Round {round} is waiting for {whom}. Updates so far: {updates}; quorum: {quorum}."
-        self.events.emit(Kind.WAITING, text.format(whom=whom, **facts), awaited=names, **facts)
+        so_far = f"Updates so far: {len(state.counted)}; quorum: {state.quorum}."
+        why_now = "They must take a withdrawn annotator's answers out of a sum." if state.removing else so_far
+        self.events.emit(Kind.WAITING, f"{_title(state)} is waiting for {whom}. {why_now}", awaited=names, **facts)
 
     def _report_absences(self, state: RoundState, members: tuple[str, ...]) -> None:
         if state.is_final:
             return
         if dropped := sorted(state.round.listed.keys() - members):
             self.events.warn(
-                f"Round {state.number} has no update from {some_of(dropped)}: the key holders could not read it, or "
+                f"{_title(state)} has no update from {some_of(dropped)}: the key holders could not read it, or "
                 "had opened this round without it before the study's folder was restored."
             )
         asked = len(state.expected.union(members) if state.conditions.demand else state.members)
@@ -192,8 +197,12 @@ class RoundCoordinator:
             self.events.warn(caution)
 
 
+def _title(state: RoundState) -> str:
+    return "The next sum" if state.policy.settings.one_visit else f"Round {state.number}"
+
+
 def _why_in(state: RoundState) -> str:
-    settings, coming = state.policy.settings, f"Round {state.number} opens"
+    settings, coming = state.policy.settings, f"{_title(state)} opens"
     match state.state:
         case State.WAITING_FOR_ANNOTATORS:
             remedy = "Use 'flead invite'" + ", or set privacy: plain" * state.is_secure

@@ -19,6 +19,8 @@ from flead_server.storage.history import CurvePoint, Record
 
 def report_closed(record: Record, checkpoint: str, events: Events) -> None:
     text = f"Round {record.round} is done, with updates from {some_of(record.members)}."
+    if record.answers:
+        text = f"The model is fitted to {sum(record.answers.values()):,} answers of {some_of(record.members)}."
     facts = {"members": list(record.members), "checkpoint": checkpoint, "seconds": record.seconds}
     events.emit(
         Kind.ROUND_CLOSED, text if record.round else "The starting model is ready.", round=record.round, **facts
@@ -54,8 +56,9 @@ class Algorithm(ABC):
         if point:
             sums = point.sums
             basis = "by its own estimate" if point.is_estimate else f"on {sums.labels} held-out labels"
+            which = "" if point.is_estimate else f" of round {point.round}"
             text = (
-                f"The model of round {point.round} has a cross-entropy of {sums.cross_entropy:.3f} and an accuracy of "
+                f"The model{which} has a cross-entropy of {sums.cross_entropy:.3f} and an accuracy of "
                 f"{sums.accuracy:.0%} {basis}."
             )
             facts = {"cross_entropy": sums.cross_entropy, "accuracy": sums.accuracy, "labels": sums.labels}

@@ -65,7 +65,9 @@ def settle_terms(folder: StudyFolder, settings: Settings) -> Terms:
     pin = identity.pin if identity.asked == asked else None
     pin = pin or pin_model(settings.model, settings.model_revision, folder.path)
     record = Checkpoints(folder.checkpoints).newest_record()
-    if record and (record.round or Spool(folder.spool).has_updates()) and (changed := changes(record, settings, pin)):
+    # A withdrawal takes a one-visit study back to round 0, and its sums stay.
+    has_begun = record and (record.round or Spool(folder.spool).has_updates() or any(folder.sums.glob("*.json")))
+    if record and has_begun and (changed := changes(record, settings, pin)):
         former = "; ".join(f"{key}: {'' if value is None else json.dumps(value)}" for key, value in changed.items())
         raise UserError(
             f"{folder.study_yaml}: {', '.join(changed)} cannot change once annotators have trained, because the "

@@ -204,7 +204,7 @@ class Conversation:
             what = "opening" if "-open-" in key else "final score" if key.startswith("final") else "update"
             events.emit(Kind.REJECTED, outcome.rejection(what, name), annotator=name, reason=outcome.value, answer=what)
         else:
-            text = f"{name} {outcome.meaning}."
+            text = f"{name} {outcome.said(one_visit=key.startswith('sum'))}."
             events.emit(Kind.ANSWERED, text, annotator=name, outcome=outcome.value, seconds=seconds)
         # The notice goes first, so that a client with a receipt knows whether its answer has led to a new request.
         await self._inform()

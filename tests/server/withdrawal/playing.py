@@ -16,7 +16,7 @@ from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
 from flead_server.rounds.coordinator import RoundCoordinator
-from flead_server.rounds.loop import Rounds
+from flead_server.rounds.loop import FederatedAveraging
 from flead_server.rounds.network import NetworkTransport, Surroundings
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
@@ -69,7 +69,7 @@ def play(study, during=None, answer=trained):
     policy = RoundPolicy(settings, Ledger.read(folder).sampling)
     network = NetworkTransport(folder, policy, events, Surroundings(answer_one, hold=str))
     with suppress(Stop):
-        rounds = Rounds(settings, "", study.store, RoundCoordinator(network, stage, events), events)
+        rounds = FederatedAveraging(settings, "", study.store, RoundCoordinator(network, stage, events), events)
         rounds.run(study.store.resume(events.warn))
     return study
 

@@ -1,0 +1,132 @@
+"""What the operator of a one-visit study is told, by commands and by the live page."""
+
+import io
+
+import pytest
+
+from flead_common.errors import UserError
+from flead_common.protocol.words import State
+from flead_server.storage.identity import settle_terms
+from flead_server.texts.vectors import Reading, TextVectors
+from tests.server.monitoring.test_page import browser, visit  # noqa: F401
+from tests.server.rounds.test_one_visit import FOUR, one_visit, texts  # noqa: F401
+from tests.support.processes import PATIENCE, wait_until
+from tests.support.tiny import labelled, write_labels
+
+pytestmark = pytest.mark.slow
+expect = pytest.importorskip("playwright.sync_api").expect
+ROWS = texts(60)
+
+
+@pytest.fixture
+def said(flead):
+    return lambda *arguments, **options: " ".join(flead(*arguments, **options).split())
+
+
+@pytest.fixture
+def sent(one_visit):  # noqa: F811
+    """Makes a study in which these have sent the answers to 40 texts, and the model is fitted."""
+
+    def make(*names, **settings):
+        served = one_visit(*names, overlap=None, **settings)
+        served.add(ROWS[:40])
+        served.serve()
+        served.send(ROWS[:40], *names)
+        served.settle(1)
+        return served
+
+    return make
+
+
+def test_from_the_reading_to_a_late_upload(one_visit, said, visit):  # noqa: F811
+    served = one_visit(*FOUR, "ed", overlap=None)
+    path = served.study.folder.path
+    served.add(ROWS[:40], is_read=False)
+    served.serve()
+    assert served.study.status().one_visit.reading == Reading(0, 40)
+    assert "The server has read 0 of 40 texts." in said("status", path)
+    page = visit(served.study.status().monitor)
+    expect(page.locator("#tiles .card").first).to_contain_text("Texts read by the server0 of 40")
+
+    TextVectors(served.files, served.study.settings).read_texts()
+    served.send(ROWS[:40], *FOUR[:3])
+    served.send(write_labels(served.study.path / "ed.csv", labelled(60)[:25]), "ed", done=False)
+    assert "One visit. The study is waiting for di (labelling) and ed (labelling)." in said("status", path)
+    closing = said("close", path, "--yes")
+    assert "It would go on without di and ed. They can still send afterwards, but" in closing
+    assert served.settle(1) == {**dict.fromkeys(FOUR[:3], 40), "di": 0, "ed": 0}
+
+    served.send(ROWS[:40], "di", "ana")
+    status = said("status", path)
+    assert "The model rests on 120 answers of 3 annotators." in status and "epsilon 3 and delta 1e-06" in status
+    assert "di offline 40 of 40 labelled; sent late, and waits for 2 more annotators; not in the model" in status
+    assert "What di sent late cannot enter the model before a further 2 annotators have sent" in status
+    assert "lacks this many answers that have been given: ed (25)" in status and "own estimate" in status
+    assert "round" not in status.lower() and "too few labels" not in status
+    assert "Late uploads are opened once 3 have come" in said("close", path, "--yes", status=2)
+    expect(page.locator("h1")).to_have_text("Finished: 'flead export' writes the model")
+    expect(page.locator(".done li")).to_contain_text("sent late, and waits for 2 more annotators")
+    expect(page.locator("#in-model")).to_contain_text("120 answers of 3 annotators. Each answer is protected")
+    assert "round" not in page.locator("body").inner_text().lower()
+
+
+def test_a_withdrawal_waits_for_the_key_holder_alone_and_no_model_is_exported_meanwhile(sent, said, tmp_path):
+    served = sent(*FOUR)
+    path = served.study.folder.path
+    told = said("withdraw", path, "bo", "--yes")
+    assert "out of 1 sum and fits the model anew, once hal has connected with the key. Nobody else needs" in told
+    assert "round" not in told and "must connect again" not in told
+    receipt = " ".join(next(served.study.folder.receipts.iterdir()).read_text().split())
+    assert "their answers were still in 1 stored sum" in receipt and "holds none of their updates" not in receipt
+
+    wait_until(lambda: served.study.status().state == State.TRAINING)
+    status = said("status", path)
+    assert "Waiting for hal to take the answers of bo out." in status and "Ask hal to run 'flead helper'" in status
+    with pytest.raises(UserError, match=r"no model to export .* take the leaver's answers out"):
+        served.operator.export(tmp_path / "model")
+    assert "cannot go on without that" in said("close", path, "--yes", status=2)
+
+    served.help()
+    served.operator.wait(timeout=PATIENCE)
+    served.operator.export(tmp_path / "model")
+    card = (tmp_path / "model" / "README.md").read_text()
+    assert '120 answers ("unsure" included) of 3 annotators' in card and "epsilon 3 and delta 1e-06" in card
+    assert not [word for word in ("lora", "averaged", "fine-tuned", "holdout", "| Round") if word in card]
+    assert not served.study.status().one_visit.leaving
+
+
+@pytest.mark.parametrize(
+    ("names", "revoked", "why"),
+    [(FOUR[:3], [], "too few senders are left in it"), (FOUR, ["hal"], "without the key of hal")],
+)
+def test_the_loss_of_a_whole_sum_is_foretold(sent, said, monkeypatch, names, revoked, why):
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    served = sent(*names)
+    path = served.study.folder.path
+    for name in revoked:
+        assert "a later withdrawal deletes the whole sum" in said("revoke", path, name)
+    told = said("withdraw", path, "bo", status=2)
+    assert f"{why}. The model then loses {40 * (len(names) - 1)} answers of ana" in told
+    assert served.study.status().one_visit.answers == 40 * len(names)
+
+    said("withdraw", path, "bo", "--yes")
+    wait_until(lambda: not served.study.status().one_visit.leaving)
+    assert served.study.status().one_visit.answers == 0
+    status = said("status", path)
+    assert "A withdrawal deleted a sum with answers of ana" in status and "privacy: plain" not in status
+    served.study.set(epsilon=50)
+    with pytest.raises(UserError, match="epsilon cannot change"):
+        settle_terms(served.study.folder, served.study.settings)
+
+
+def test_a_batch_reopens_the_study_without_rounds_and_a_revoked_annotator_stays_in_the_model(sent, said, tmp_path):
+    served = sent(*FOUR)
+    path = served.study.folder.path
+    assert "Their answers in opened sums stay in the model" in said("revoke", path, "bo")
+    (tmp_path / "more.txt").write_text("\n".join(row["text"] for row in ROWS[40:]))
+    assert "rounds" not in said("add", path, tmp_path / "more.txt") and served.study.settings.rounds == 1
+    TextVectors(served.files, served.study.settings).read_texts()
+    wait_until(lambda: served.study.status().state == State.TRAINING)
+    served.send(ROWS, *(staying := ("ana", "cy", "di")))
+    assert served.settle(2) == dict.fromkeys(staying, 60)
+    assert "The model rests on 220 answers of 4 annotators." in said("status", path)
