@@ -4,44 +4,26 @@ import argparse
 import json
 import time
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
 
-from benchmarks.audits.publishing import NOISES, OVERLAPS, SEEDS, draw_name, publish
+from benchmarks.audits.publishing import publish
 from benchmarks.public_sets import ONE_THREAD, data_folder, read, store
 from flead_lab.auditing.audit import audit
 
 FIGURES = Path(__file__).with_name("figures.json")
 ENGLISH = "sentimp/uk_extended_without_discarded.csv", None
 BREXIT = "lewidi2023/HS-Brexit_train.json", "lewidi2023/HS-Brexit_test.json"
-VISIT = {"preset": "one-visit", "has_texts": True}
+VISIT = {"preset": "one-visit"}
 ON_SENTIMENT = VISIT | {"question": "The sentiment of this tweet is positive."}
 ON_HATE = VISIT | {"question": "This tweet is hateful towards immigrants or Muslims."}
-FEW = {"dimensions": 11}
-"""With one annotator an item, each has too few items for the default."""
 
 AUDITS = {
     "english-rounds-3": (ENGLISH, {}, None, ()),
     "brexit-rounds-6": (BREXIT, {}, 6, ()),
     "brexit-rounds-3": (BREXIT, {}, 3, ()),
     "brexit-rounds-1": (BREXIT, {}, 1, (4.0, 2.0)),
-    **{
-        f"{name}-{overlap}": (files, values | (FEW if overlap == 1 else {}), overlap, (4.0, 2.0))
-        for name, files, values, overlaps in (
-            ("brexit-visit", BREXIT, ON_HATE, OVERLAPS),
-            ("english-visit", ENGLISH, ON_SENTIMENT, (3, 1)),
-        )
-        for overlap in overlaps
-    },
-    **{
-        draw_name(overlap, noise, seed): (
-            BREXIT,
-            ON_HATE | (FEW if overlap == 1 else {}) | {"sum_noise": noise, "seed": seed},
-            overlap,
-            (),
-        )
-        for overlap, noise, seed in product(OVERLAPS, NOISES, SEEDS)
-    },
+    **{f"brexit-visit-{overlap}": (BREXIT, ON_HATE, overlap, ()) for overlap in (6, 3, 1)},
+    **{f"english-visit-{overlap}": (ENGLISH, ON_SENTIMENT, overlap, ()) for overlap in (3, 1)},
 }
 """The files, the settings, the annotators an item, and the values of label_epsilon."""
 
@@ -50,7 +32,7 @@ def _audited(name: str) -> dict[str, object]:
     files, values, overlap, epsilons = AUDITS[name]
     (pooled, test), began = (file and read(data_folder(), file) for file in files), time.process_time()
     found = asdict(audit(pooled, values, test=test, epsilons=epsilons, overlap=overlap, hardware=ONE_THREAD))
-    kept = {key: found[key] for key in ("labels", "dissenting", "findings", "differences")}
+    kept = {key: found[key] for key in ("labels", "dissenting", "findings", "differences", "searches")}
     return kept | {"cpu_seconds": round(time.process_time() - began)}
 
 

@@ -1,7 +1,6 @@
 """The audits' tables and plot, from their stored findings."""
 
 from collections.abc import Iterator
-from statistics import fmean
 
 from benchmarks import page
 
@@ -17,12 +16,6 @@ STUDIES = {
     "brexit-visit-1": "HS-Brexit, one visit, 1 of 6",
 }
 VIEWS = ("plain", "secure", "withdrawal", "new batch")
-OVERLAPS, NOISES, SEEDS = (6, 3, 1), (0, 0.5, 1, 2), range(5)
-"""HS-Brexit with one visit is audited for each number of annotators an item, each `sum_noise` and each seed."""
-
-
-def draw_name(overlap: int, noise: float, seed: int) -> str:
-    return f"brexit-visit-{overlap}-noise-{noise}-seed-{seed}"
 
 
 def _found(audit: dict, view: str, epsilon: float | None = None) -> dict | None:
@@ -38,13 +31,8 @@ def _gain(found: dict | None) -> str:
     return f"+{_points(found, 'labels'):.0f} / +{_points(found, 'dissenting'):.0f}" if found else ""
 
 
-def _spread(draws: list[dict]) -> str:
-    gains = [_points(found, "dissenting") for found in draws]
-    return f"+{fmean(gains):.0f} ({min(gains):.0f} to {max(gains):.0f})"
-
-
-def _quality(*draws: dict) -> str:
-    return " / ".join(f"{fmean(found[key] for found in draws):.3f}" for key in ("macro_f1", "cross_entropy"))
+def _quality(found: dict) -> str:
+    return f"{found['macro_f1']:.3f} / {found['cross_entropy']:.3f}"
 
 
 def _studies(figures: dict) -> Iterator[list[str]]:
@@ -55,13 +43,11 @@ def _studies(figures: dict) -> Iterator[list[str]]:
         yield [title, counts, shares, *(_gain(_found(audit, view)) for view in VIEWS)]
 
 
-def _sum_noise(figures: dict) -> Iterator[list[str]]:
-    for overlap in OVERLAPS:
-        for place, noise in enumerate(NOISES):
-            audits = [figures[draw_name(overlap, noise, seed)] for seed in SEEDS]
-            single, left, added = ([_found(audit, view) for audit in audits] for view in VIEWS[1:])
-            study = ["", ""] if place else [STUDIES[f"brexit-visit-{overlap}"], _spread(single)]
-            yield [*study, f"{noise:g}", _spread(left), _spread(added), _quality(*added)]
+def _searches(figures: dict) -> Iterator[list[str]]:
+    for name in (name for name in STUDIES if figures[name].get("searches")):
+        cells = ("{final_model:.0%}, {secure:.0%}, {plain:.0%}".format(**each) for each in figures[name]["searches"])
+        left = _found(figures[name], "withdrawal")
+        yield [STUDIES[name], *cells, f"{_gain(left)}, {_gain(left | {'recovered': left['control']})}" if left else ""]
 
 
 def _label_noise(figures: dict) -> Iterator[list[str]]:
@@ -93,8 +79,8 @@ def _plot(figures: dict) -> None:
 def publish(figures: dict) -> None:
     header = ["Study, and annotators an item", "Labels", "The final model", "`plain`", "`secure`"]
     page.fill("audits", page.table([*header, "A withdrawal", "A new batch"], _studies(figures)))
-    header = ["Study", "The first sum", "`sum_noise`", "A withdrawal", "A new batch"]
-    page.fill("sum noise", page.table([*header, "Macro-F1 / cross-entropy after the batch"], _sum_noise(figures)))
+    header = ["Study", '"Unsure" items', "The rarest label's items", "Label counts", "A withdrawal, and its control"]
+    page.fill("searches", page.table(header, _searches(figures)))
     header = ["Study", "ε", "`plain`", "`secure`", "A withdrawal", "Macro-F1 / cross-entropy", "With no noise"]
     page.fill("label noise", page.table(header, _label_noise(figures)))
     _plot(figures)

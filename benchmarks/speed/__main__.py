@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.speed import table
 
-PARTS = ("training", "one_visit", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
+PARTS = ("training", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
 """Each is a module with `rows()`, whose docstring is its method."""
 
 

@@ -32,7 +32,7 @@ class Answers(NamedTuple):
 
     def within(self, items: Integers) -> "Answers":
         kept = np.flatnonzero(np.isin(self.items, items))
-        return Answers(self.items[kept], [self.labels[at] for at in kept])
+        return Answers(self.items[kept], [self.labels[at] for at in kept.tolist()])
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ class SimulatedVisit:
         senders = list(senders)
         items, counts = np.unique(np.concatenate([own.items for own in senders]), return_counts=True)
         total = np.sum([self._upload(own) for own in senders], axis=0).astype(np.float64)
-        return NoisedSum(total, 0.0, int(counts.sum()), items, counts * 1.0, counts * 1.0)
+        voters = counts.astype(np.float64)
+        return NoisedSum(total, 0.0, int(counts.sum()), items, voters, voters)
 
     def _noised(self, exact: NoisedSum, factor: int, draw: random.Random) -> NoisedSum:
         variance = (factor * self.layout.sigma(self.settings.epsilon, self.settings.delta)) ** 2

@@ -17,7 +17,7 @@ from flead_server.texts.batches import all_items
 from flead_server.texts.files import TextFiles
 from flead_server.texts.vectors import TextVectors
 from tests.support.pools import LINEAR, NAMES, QUICK, flags, write_pool
-from tests.support.study import free_port
+from tests.support.processes import free_port
 from tests.support.tiny import LABELS, labelled, write_labels
 
 
