@@ -32,7 +32,7 @@ FULL_ONLY = (
 def distribution() -> "Distribution":
     from importlib import metadata
 
-    return next(metadata.distributions(name=CLIENT), None) or metadata.distribution("flead")
+    return next(iter(metadata.distributions(name=CLIENT)), None) or metadata.distribution("flead")
 
 
 def client_wheel_name(version: str) -> str:

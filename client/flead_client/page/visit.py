@@ -160,8 +160,8 @@ class Visit:
         """One visit takes late answers when it has a model, so it is over only for someone who has none to send."""
         if not self.kit.terms.one_visit:
             return self._has_model
-        step = self._situation.step
-        has_ended = step.need == Need.ENDED if step else self._enrolment.last_step.startswith(wording.OVER)
+        step, endings = self._situation.step, (wording.OVER, wording.WAS_COMPLETE.text)
+        has_ended = step.need == Need.ENDED if step else self._enrolment.last_step.startswith(endings)
         return self._has_model and self._desk.labelling.is_finished and has_ended
 
     @property
@@ -178,7 +178,8 @@ class Visit:
         if self._departure:
             return self._departure.banner
         if self._is_over:
-            return Banner("The study is finished", f"The model is here. {self._in_model} Thank you.", "done")
+            here = "The model is here. " * self.model.is_ready
+            return Banner("The study is finished", f"{here}{self._in_model} Thank you.", "done")
         if isinstance(situation.failure, Stopped):
             return Banner("FLEAD is cut off from the study", situation.failure.text, "attention")
         if not labelling.items:
