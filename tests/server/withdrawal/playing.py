@@ -53,7 +53,7 @@ def play(study, during=None, answer=trained):
         for name, annotator in roster.invited().items():
             if (key := mailbox.board.notice(name, node := annotator.node).asked) and key not in seen:
                 request, path = mailbox.board.request(name, node, key), folder.spool / "upload.partial"
-                message = message_to(node, request.group, request.kind, request.content)
+                message = message_to(node, request.group, request.kind, request.content())
                 reply = answer(name, Instruction.read(message)).reply_to(message)
                 path.write_bytes(b"".join(piece for _, piece in Envelope(reply).pieces()))
                 events.emit(Kind.CONNECTED, annotator=name)
