@@ -58,8 +58,8 @@ def audit(
                 progress(f"{f'label_epsilon {epsilon:g}' if epsilon else 'No noise'}: {stage}", done, total)
 
             trial = Trial.of(corpus, split, replace(study, label_epsilon=epsilon), runtime, None, shown)
-            attacked = (AttackedVisit if study.one_visit else AttackedStudy).run(trial, consensus, reference)
-            single, double, sought = attacked.attack(files_of(corpus, split.test))
+            with (AttackedVisit if study.one_visit else AttackedStudy).run(trial, consensus, reference) as attacked:
+                single, double, sought = attacked.attack(files_of(corpus, split.test))
             findings, differences, searches = findings + single, differences + double, searches + sought
     # One visit's exact uploads give away more than labels, so they are never recommended.
     bounded = [each for each in findings if each.privacy == "secure" or not study.one_visit]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -98,12 +99,11 @@ class AttackedVisit:
     tested: Vectors
 
     @classmethod
-    def run(cls, trial: Trial, consensus: Consensus, reference: Reference) -> Self:
+    @contextmanager
+    def run(cls, trial: Trial, consensus: Consensus, reference: Reference) -> Iterator[Self]:
         federation = Federation(trial.clients, trial.settings, trial.runtime, trial.progress)
         targets = chosen_targets(trial.clients, consensus, trial.settings)
-        return cls(
-            trial, consensus, reference, federation, *federation.visit(), targets, federation.vectors(trial.test)
-        )
+        yield cls(trial, consensus, reference, federation, *federation.visit(), targets, federation.vectors(trial.test))
 
     @property
     def _are_sets(self) -> bool:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -53,7 +54,8 @@ class AttackedStudy:
     fitted: Fitted
 
     @classmethod
-    def run(cls, trial: Trial, consensus: Consensus, reference: Reference) -> Self:
+    @contextmanager
+    def run(cls, trial: Trial, consensus: Consensus, reference: Reference) -> Iterator[Self]:
         settings = trial.settings
         federation = Federation(trial.clients, settings, trial.runtime, trial.progress)
         able = {
@@ -65,7 +67,7 @@ class AttackedStudy:
         with tempfile.TemporaryDirectory(prefix="flead-") as folder:
             last = federation.run(store := Checkpoints(Path(folder)))
             seen.see_model(last.record.round, last.weights)
-            return cls(trial, consensus, reference, seen, targets, last, outcome_of(trial, store, last))
+            yield cls(trial, consensus, reference, seen, targets, last, outcome_of(trial, store, last))
 
     def _guess(self, name: str) -> Floats:
         return self.seen.shared[self.fitted.round or 0][self.seen.rows[name]]

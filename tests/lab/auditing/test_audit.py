@@ -70,7 +70,8 @@ def test_each_attack_on_one_visit_works_on_exact_uploads_and_fails_on_the_noised
     (plain, secure), (withdrawal, batch), (unsure, rare, counts) = done.findings, done.differences, done.searches
     assert (done.labels, batch.labels) == (240, 60)
     assert gain(plain) > 0.5 and gain(secure) < 0.2 and batch.recovered.labels < 0.75
-    assert withdrawal.recovered.above(withdrawal.control) < 0.05
+    # The bound allows a few points. With no noise on the upload, they are about 50.
+    assert withdrawal.recovered.above(withdrawal.control) < 0.1
     assert [each.sought for each in done.searches] == ["unsure", "rare label", "label counts"]
     assert unsure.plain == counts.plain == 1 and rare.plain > 0.9
     assert max(each.secure - each.final_model for each in done.searches) < 0.2

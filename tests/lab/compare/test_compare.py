@@ -54,8 +54,9 @@ def test_every_method_learns_and_no_two_are_the_same(tiny_model, tmp_path):
 
 
 def test_one_visit_with_no_noise_is_level_with_pooled_labels(tiny_model, tmp_path):
+    """There are enough texts for a query direction in each of the tiny model's dimensions. With fewer it is behind."""
     settings = {**LINEAR, "privacy": "plain"}
-    results = compared(write_pool(tmp_path / "pool.csv", 240), tiny_model, methods=["all"], settings=settings)
+    results = compared(write_pool(tmp_path / "pool.csv", 780), tiny_model, methods=["all"], settings=settings)
     losses = {name: scores["cross_entropy"]["mean"] for name, scores in api.summary(results)["methods"].items()}
     assert {"ensemble", "dawid-skene"} <= set(losses) and not {"multi-task", "best-annotator"} & set(losses)
     assert losses["flead"] == pytest.approx(losses["soft"], rel=0.03)
