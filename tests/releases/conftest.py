@@ -43,8 +43,17 @@ class Release:
 
 @pytest.fixture(scope="session", params=[FIRST, SECOND])
 def released(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    source, release = folder / "source.tar", Release(request.param, folder / "source")
+    return _unpacked(request.param, tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory):
+    """The first that had studies with texts, and one visit."""
+    return _unpacked(SECOND, tmp_path_factory.mktemp("released"))
+
+
+def _unpacked(commit, folder):
+    source, release = folder / "source.tar", Release(commit, folder / "source")
     try:
         _output("git", "-C", ROOT, "archive", "--output", source, release.commit)
     except (AssertionError, FileNotFoundError):

@@ -112,8 +112,10 @@ def _folder_2(draft: Draft) -> Draft:
     roster = stored.load(draft.path / _ROSTER, lambda raw: [{"is_helper": False} | each for each in raw["annotators"]])
     draft.write(_ROSTER, {"version": 1, "annotators": roster})
 
-    spooled = draft.names("spool/*") if draft.settings.privacy == "secure" or draft.settings.one_visit else []
-    opened = draft.read("spool/round.json")
+    opened, settings = draft.read("spool/round.json"), draft.settings
+    # A linear head used to be solved from sums of another kind.
+    has_old_sums = settings.one_visit or (settings.start == "linear" and not draft.names("checkpoints/round-*[1-9]*"))
+    spooled = draft.names("spool/*") if settings.privacy == "secure" or has_old_sums else []
     for name in spooled:
         draft.delete(name)
     if opened and opened.keys() >= {"group", "opened_at"}:

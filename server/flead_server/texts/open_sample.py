@@ -187,5 +187,5 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
         contested=contested,
         model=_scores(valid_predictions(files), found.items, votes, settings),
         alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.task == MULTI_LABEL else None,
-        left_blank=settings.open_sample - len(items),
+        left_blank=max(0, settings.open_sample - len(items)),
     )
