@@ -120,9 +120,8 @@ def _folder_2(draft: Draft) -> Draft:
         draft.delete(name)
     if opened and opened.keys() >= {"group", "opened_at"}:
         group = opened["group"].partition("_")[0]
-        nodes = {
-            Path(name).stem.rpartition("-")[2] for name in spooled if name.endswith((".masked", ".ready", ".update"))
-        }
+        sent = (".masked", ".ready") if settings.privacy == "secure" else ".update"
+        nodes = {Path(name).stem.rpartition("-")[2] for name in spooled if name.endswith(sent)}
         resenders = [each["name"] for each in roster if str(each["node"]) in nodes]
         opened |= {"group": group, "labelled_at": opened["opened_at"], "holders": [], "listed": {}, "ready_at": None}
         # A round whose sum may have been opened runs again, with secret randomness.
