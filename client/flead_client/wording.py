@@ -86,7 +86,8 @@ def bound(terms: Terms) -> str:
         "The noise limits what the operator can learn of your answer to any one item, 'unsure' included. Someone who "
         f"knew all your other answers, and thought two answers equally likely, {limit} which you gave. This is "
         f"differential privacy with epsilon {terms.epsilon:g} and delta {terms.delta:g}: roughly, the limit fails with "
-        f"a chance of 1 in {1 / terms.delta:,.0f}. It holds as long as one key holder is honest."
+        f"a chance of 1 in {1 / terms.delta:,.0f}. It holds as long as one key holder is honest, and "
+        "the holders stay the same. If new ones need your answers again, you are told the weaker limit."
     )
 
 

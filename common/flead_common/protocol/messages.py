@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TypeVar, cast
+from typing import Any, TypeVar
 
 from flwr.app import ArrayRecord, ConfigRecord, Error, Message, MessageType, Metadata, MetricRecord, RecordDict
 from flwr.app.message.message import make_message
@@ -126,10 +126,10 @@ def bytes_record(parts: Mapping[str, Source]) -> ArrayRecord:
     return record
 
 
-def _whole_numbers(record: ConfigRecord) -> dict[str, int]:
+def _whole_numbers(record: ConfigRecord) -> dict[str, Any]:
     if not all(isinstance(value, int) and 0 <= value < 2**31 for value in record.values()):
         raise TypeError("expected whole numbers")
-    return cast(dict[str, int], dict(record))
+    return dict(record)
 
 
 @dataclass(frozen=True)
@@ -197,7 +197,7 @@ class Instruction:
             weights = _weights(message.content.array_records["weights"])
             is_final = {MessageType.TRAIN: False, MessageType.EVALUATE: True}[message.metadata.message_type]
             counts, items = message.content.config_records.get("visit"), message.content.array_records.get("items")
-            visit = None if counts is None else Visit(**_whole_numbers(counts))  # type: ignore[arg-type]
+            visit = None if counts is None else Visit(**_whole_numbers(counts))
             if visit and items is not None:
                 visit = replace(visit, keys=items["keys"].data, queries=items["queries"].data)
         except (KeyError, ValueError, TypeError, Unusable):

@@ -99,8 +99,8 @@ def _have_holders_changed(state: RoundState) -> bool:
 
 def _take_new_holders(state: RoundState) -> RoundState:
     why, settings = "its key holders have changed, or one of them has a new key", state.policy.settings
-    if settings.one_visit and state.round.run + bool(state.round.listed):
-        bound = epsilon_after(2, settings.epsilon, settings.delta)
+    if settings.one_visit and (lists := state.round.run + bool(state.round.listed)):
+        bound = epsilon_after(1 + lists, settings.epsilon, settings.delta)
         why += f" (the former ones had been sent a list, so for its answers epsilon may rise to {bound:.1f})"
     return restart(state, why, is_fault=False)
 

@@ -82,7 +82,7 @@ class TextVectors:
 
     def read_texts(self) -> None:
         """The child's work. It uses a GPU if there is one."""
-        from flead_common.learning.devices import choose_device
+        from flead_common.learning.devices import choose_device, limit_threads
         from flead_common.learning.fitting import vectors_of
         from flead_common.learning.network import Base, Network
         from flead_common.learning.speedups.activation_cache import ActivationCache
@@ -90,6 +90,7 @@ class TextVectors:
         settings, pin, folder = self.settings, Identity.read(self.files.study).pin, self.folder
         assert pin
         base = Base(settings.task, fetch_model(pin), pin.fingerprint, settings.labels)
+        limit_threads(None)
         network = Network(base, settings, choose_device("auto"), ActivationCache())
         folder.mkdir(exist_ok=True)
         remove_partials(folder)
