@@ -112,12 +112,27 @@ def _report(error: OSError) -> int:
     return 2 if error.errno in _FIXABLE else 1
 
 
+def _run(argv: list[str]) -> int:
+    """Where a file's columns are not settled, a person at a terminal chooses, and the command starts again."""
+    while True:
+        args = _parse(argv)
+        try:
+            return int(args.run(args) or 0)
+        except UserError as error:
+            if not hasattr(args, "text_column") or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+                raise
+            from flead.terminal.choosing_columns import chosen_flags
+
+            end = argv.index("--") if "--" in argv else len(argv)
+            argv[end:end] = chosen_flags(error)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         with showing_warnings():
-            return int(args.run(args) or 0)
+            return _run(list(sys.argv[1:] if argv is None else argv))
     except FleadError as error:
         warn(wrapped(f"Error: {error}"))
         return error.exit_status

@@ -24,13 +24,31 @@ def _condition(given: str) -> tuple[str, str]:
     return column, value
 
 
+class _Once(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: object) -> None:
+        if args.labels is not None:
+            parser.error("--labels is given twice. Give it once, with commas between the labels, as in --labels=yes,no")
+        args.labels = value
+
+
+def add_labels_flag(parser: argparse.ArgumentParser, explanation: str) -> None:
+    parser.add_argument("--labels", action=_Once, metavar="A,B,C", help=explanation)
+
+
+def add_show_flag(parser: argparse.ArgumentParser) -> None:
+    """For a command that hands out texts."""
+    parser.add_argument(
+        "--show", action="append", metavar="COLUMN", help="let annotators see this column beside each item; repeatable"
+    )
+
+
 def add_file_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "reading the file", "Needed only when a message asks for one. A COLUMN is a name, or a position counted from 1."
     )
     add = group.add_argument
     add("--text-column", action="append", metavar="COLUMN", help="the text, vector or image; twice for a pair")
-    add("--label-column", action="append", metavar="COLUMN", help="the labels; in a wide file, one for each annotator")
+    add("--label-column", action="append", metavar="COLUMN", help="the labels; one for each annotator, or a run: 3-7")
     who = group.add_mutually_exclusive_group()
     who.add_argument("--annotator-column", metavar="COLUMN", help="who labelled each row")
     who.add_argument("--no-annotator-column", action="store_true", help="no column says who labelled a row")
@@ -77,4 +95,5 @@ def read_options(args: argparse.Namespace, terms: Terms | None = None) -> ReadOp
         discard=tuple(args.discard or ()),
         where=tuple(args.where or ()),
         keep_last=args.keep_last,
+        show=tuple(getattr(args, "show", None) or ()),
     )

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from flead.cli.file_flags import add_file_flags, add_task_flag, given_rules, read_options
+from flead.cli.file_flags import add_file_flags, add_labels_flag, add_task_flag, given_rules, read_options
 from flead.cli.flags import checked
 from flead_common.errors import UserError
 from flead_common.study.scale import off_scale
@@ -18,7 +18,7 @@ def add_pooled_file(parser: argparse.ArgumentParser) -> None:
     add("file", type=Path, metavar="FILE", help="every annotator's labels: a spreadsheet, a tool's export, or a folder")
     add("--json", action="store_true", help="print JSON")
     add("--ordered", action="store_true", help="the labels are the steps of a scale")
-    add("--labels", metavar="A,B,C", help="the labels, lowest first (default: those that the file uses)")
+    add_labels_flag(parser, "the labels, lowest first (default: those that the file uses)")
     add("--seed", type=checked(whole(0, 2**63 - 1)), default=0, metavar="N", help="breaks tied votes (default: 0)")
     add_task_flag(parser)
     add_file_flags(parser)

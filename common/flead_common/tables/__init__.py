@@ -1,18 +1,19 @@
-"""One reader for every command.
+"""One reader for every command, in five steps. docs/label-files.md states the rules.
 
-A source becomes tables (`formats`, with `exports` for the annotation tools), `columns` finds what each column is for,
-and `scan` turns the rows into labels. docs/label-files.md states the rules.
+1. `formats`: bytes become rows.
+2. `exports`: an adapter for each tool's export, chosen by its signature.
+3. `mapping`: a `ColumnMapping`, from flags or known names, with `inputs` for where each task's items stand.
+4. `scan`: long or wide rows become (item, annotator, label).
+5. `unsettled`: anything ambiguous stops the reading, and offers the flags that settle it.
 """
 
 from flead_common.tables.account import Account
 from flead_common.tables.annotator_sheet import write_annotator_sheet
-from flead_common.tables.gathering import Annotation
-from flead_common.tables.items import Item, Items, read_items
+from flead_common.tables.items import Item, Items, read_items, read_texts
 from flead_common.tables.one_annotator import Reading, read_labels
 from flead_common.tables.options import ReadOptions
-from flead_common.tables.pooled import Pooled, read_pooled
+from flead_common.tables.pooled import Annotation, Pooled, read_pooled
 from flead_common.tables.sources import Source
-from flead_common.tables.texts import read_texts
 
 __all__ = [
     "Account",

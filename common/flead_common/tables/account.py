@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.phrases import counted, flag, listed, quoted
 
 _EXAMPLE_ROWS = 5
 _PARTS_SHOWN = 10
@@ -36,6 +36,8 @@ class Account:
     """The columns that were used, by their role."""
     ignored: list[str] = field(default_factory=list)
     """The other columns."""
+    is_for_annotators: bool = False
+    """The texts are to be handed out, so the `ignored` columns are those that annotators will not see."""
     rows: int = 0
     labels: int = 0
     """Those that were read, before repeats are merged."""
@@ -69,7 +71,9 @@ class Account:
         labels = f", with {counted(self.labels, 'label')}" if self.labels else ""
         changed = f"{self.changed:,} of them with another label" if self.changed else "with the same label"
         merged = f"{counted(self.merged, 'repeat')} of an item, {changed}. The last label counts."
+        hidden = [f"{quoted(name, 200)}, unless you pass {flag('--show', name)}" for name in self.ignored]
         return facts | {
+            "Not shown": hidden * self.is_for_annotators,
             "Not read": [listed(self.passed_over)] if self.passed_over else [],
             "Read": [counted(self.rows, self.unit) + labels],
             "Merged": [merged] if self.merged else [],
@@ -85,7 +89,7 @@ class Account:
         if self.header_row and self.header_row > 1:
             kind.append(f"header in {self.unit} {self.header_row}")
         sample = f", as in {listed(self.encoding_sample)}" if self.encoding_sample else ""
-        columns = self.columns | {"ignored": self.ignored}
+        columns = self.columns | {"ignored": self.ignored * (not self.is_for_annotators)}
         return {
             "Format": [", ".join(kind)],
             "Encoding": [_ENCODINGS.get(self.encoding, self.encoding) + sample] if self.encoding else [],

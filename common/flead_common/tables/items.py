@@ -1,20 +1,27 @@
-"""The items of a file, with or without labels."""
+"""The items of a file, whose labels are not looked at: those to predict, and those to hand out for labelling."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from flead_common.items.annotations import Texts
+from flead_common.errors import UserError
+from flead_common.items.annotations import Texts, item_key
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
+from flead_common.study.labels import LabelRules
 from flead_common.tables.account import Account
 from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.by_task import layout_of
-from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.inputs.layout import ItemLayout, layout_of, require_text_or_pair
+from flead_common.tables.mapping.columns import first_named, flagged
+from flead_common.tables.mapping.vetoes import repeats_question
 from flead_common.tables.options import ReadOptions
-from flead_common.tables.phrases import counted
-from flead_common.tables.scan import OTHER_ANNOTATOR, check_text_count
+from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.scan import OTHER_ANNOTATOR, narrowed, person_name, record_columns, require_annotator
 from flead_common.tables.sources import Source, paths_of, reading
 from flead_common.tables.table import Request
-from flead_common.tables.where import narrowed
+from flead_common.tables.unsettled import unsettled
+
+_ASSIGNED = ("annotators", "assigned_to", "assignee", "assignees")
+_REPEAT = "repeats an earlier text"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,22 +57,22 @@ def read_items(source: Source, options: ReadOptions) -> Items:
 
     A sentence to tag gives an item for each word, and a folder one for each image.
     """
-    if (images := images_in(source, options)) is not None:
+    if (images := _images_in(source, options)) is not None:
         return images
     items: list[Item] = []
     with reading(source, None, options, needs_labels=False) as parts:
         for table, request in parts:
-            items += (item for _, _, item in row_items(layout_of(narrowed(table, request), request), request))
+            layout = layout_of(narrowed(table, request), request)
+            record_columns(layout.table, layout.columns, request)
+            items += (item for _, _, item in _row_items(layout, request))
     return Items(items, parts.account)
 
 
-def row_items(
+def _row_items(
     layout: ItemLayout, request: Request, is_wanted: Callable[[list[str]], bool] | None = None
 ) -> Iterator[tuple[int, list[str], Item]]:
     table, columns, account = layout.table, layout.columns, request.account
-    if not layout.build:
-        check_text_count(columns)
-    account.ignored = table.names([at for at in table.fields if at not in columns.used])
+    require_text_or_pair(layout)
     previous, seen = None, set[Texts]()
     for number, cells in table.rows():
         if number != previous:
@@ -87,7 +94,7 @@ def row_items(
         yield number, cells, Item(item_id(cells, columns.id), texts)
 
 
-def images_in(source: Source, options: ReadOptions) -> Items | None:
+def _images_in(source: Source, options: ReadOptions) -> Items | None:
     """None unless the source is a folder of images."""
     folders = paths_of(source, strings_are_paths=False)
     if options.task != "images" or not folders or not all(folder.is_dir() for folder in folders):
@@ -96,3 +103,95 @@ def images_in(source: Source, options: ReadOptions) -> Items | None:
     paths = [path for folder in folders for path in sorted(folder.resolve().rglob("[!.]*"))]
     items = [Item(None, picture_at(path)) for path in paths if path.suffix.lower() in SUFFIXES]
     return Items(items, Account(", ".join(map(str, folders)), "a folder of images", unit="image", rows=len(items)))
+
+
+def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items:
+    """Each item once, and never none. Annotators see an item's texts, and only the columns that `options.show` names."""
+    distinct: dict[bytes, Item] = {}
+    if (images := _images_in(source, options)) is not None:
+        if not images or options.show:
+            problem = (
+                "a folder has no columns. Leave --show out." if images else "this folder holds no images. Check it."
+            )
+            raise UserError(f"{images.account.source}: {problem}")
+        for image in images:
+            distinct.setdefault(item_key(image.texts), image)
+        return Items(distinct.values(), images.account)
+    with reading(source, rules, options, needs_labels=False) as parts:
+        for table, request in parts:
+            _gather(layout_of(narrowed(table, request), request), request, distinct)
+        if not distinct:
+            raise UserError("it holds no texts. Check the file, or name the column with --text-column.")
+        if options.task == "preference" and any(len(item.texts) != 2 for item in distinct.values()):
+            raise UserError("a preference is between two texts. Call their columns 'first' and 'second'.")
+    parts.account.is_for_annotators = True
+    return Items(distinct.values(), parts.account)
+
+
+def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -> None:
+    table, mapping, account = layout.table, layout.columns, request.account
+    asked = [flagged(table, "--show", name, table.fields) for name in request.options.show]
+    shown = {at: table.name(at) for at in asked if at not in mapping.texts}
+    is_theirs, assigned = _assigned(layout, request)
+    # Only an assignment's own rows are handed out, and repeats among the others do not matter.
+    theirs = replace(table, rows=lambda: (row for row in table.rows() if is_theirs(row[1])))
+    known = replace(mapping, parts=mapping.parts.union(shown, assigned))
+    if question := repeats_question(theirs, known, request):
+        raise unsettled(table, question)
+    other_ids, contexts = 0, 0
+    for number, cells, item in _row_items(layout, request, is_theirs):
+        item = replace(item, extras=tuple((name, cell) for at, name in shown.items() if (cell := cells[at].strip())))
+        earlier = distinct.get(item_key(item.texts))
+        if earlier and item.extras and earlier.extras != item.extras and not request.options.keep_last:
+            item, contexts = _with_context(item, request), contexts + 1
+            earlier = distinct.get(item_key(item.texts))
+        if not any(item.texts):
+            account.skip("no text", number)
+            continue
+        if earlier:
+            account.skip(_REPEAT, number)
+            other_ids += item.id != earlier.id and mapping.annotator is None
+        if not earlier or request.options.keep_last:
+            distinct[item_key(item.texts)] = item
+    if contexts:
+        account.warn(
+            f"A text comes again with other values of {listed(shown.values())}, {counted(contexts, 'time')}. So that "
+            "each can have a label of its own, the later row's values are added to its text, in brackets."
+        )
+    if other_ids:
+        account.warn(f"Left out {counted(other_ids, account.unit)} with an earlier text under a different id.")
+    record_columns(table, replace(known, annotator=None, gold=None), request)
+    account.columns["shown beside it"] = list(shown.values())
+    hidden = [at for at in table.fields if at not in (*mapping.texts, *mapping.parts, *shown, mapping.id)]
+    account.ignored = list(dict.fromkeys(table.names(at for at in hidden if table.header[at] or table.values(at))))
+
+
+def _with_context(item: Item, request: Request) -> Item:
+    """A label is kept under its item's texts, so two items cannot differ only in what is shown beside them."""
+    if not request.options.are_texts:
+        raise UserError(
+            f"--show: {quoted(item.texts[0])} comes twice, with different values of {quoted(item.extras[0][0])}, and "
+            "can have only one label. Put the values into the texts, or pass --keep-last to hand out the later row."
+        )
+    context = "; ".join(cell for _, cell in item.extras)
+    return replace(item, texts=(*item.texts[:-1], f"{item.texts[-1]}\n({context})"))
+
+
+def _assigned(layout: ItemLayout, request: Request) -> tuple[Callable[[list[str]], bool], list[int]]:
+    """With --annotator, a test for the rows that name that person, as in 'ana; bob'. Also the column that does so."""
+    wanted, table, column = request.options.annotator, layout.table, layout.columns.annotator
+    if column is None:
+        column = first_named(table, table.fields, _ASSIGNED)
+    if wanted is None:
+        return lambda _: True, [] if column is None else [column]
+    if column is None or table.is_empty(column):
+        raise UserError(
+            f"--annotator: no column says which texts are for {quoted(wanted)}. Fill in one called 'annotator', name "
+            "it with --annotator-column, or leave --annotator out to hand out every text."
+        )
+
+    def people(cells: list[str]) -> list[str]:
+        return [person_name(name) for name in (cells[column], *re.split("[,;|]", cells[column]))]
+
+    require_annotator([list({name: None for _, cells in table.rows() for name in people(cells)})], [request])
+    return lambda cells: person_name(wanted) in people(cells), [column]

@@ -37,20 +37,29 @@ PAIRS = (
     ("claim", "evidence"),
     ("context", "response"),
     ("prompt", "response"),
+    ("context", "statement"),
 )
+_QUALIFIED_TEXT = re.compile(r"(?!(label|labels|class|answer|other|link|alt|n|num|has|is)_)[^_]+_(text|sentence|tweet)")
+TEXT_TIERS = (TEXT.__contains__, LIKELY_TEXT.__contains__, _QUALIFIED_TEXT.fullmatch, POSSIBLE_TEXT.__contains__)
+"""Of the columns with a text's name, those of the first tier that has any are the candidates."""
 
 LABEL = _names(
     "label labels my_label your_label etiqueta étiquette etichetta etikett etykieta etiket rótulo метка ετικέτα 标签 "
     "標籤 ラベル 레이블 라벨 תווית"
 )
 LIKELY_LABEL = _names(
-    "annotation annotations class category cats sentiment rating answer choice tag judgement judgment verdict decision "
+    "annotation annotations class category cats sentiment rating answer response choice tag judgement judgment verdict decision "
     "emotion stance polarity intent target code clase categoría sentimiento classe catégorie klasse kategorie "
     "bewertung класс категория оценка 类别 分類"
 )
 _WHO = "annotator|rater|coder|worker|judge|labell?er|anotador|annotateur"
-NUMBERED_LABEL = re.compile(rf"(label|annotation|rating|etiqueta|ann|{_WHO})(_?\d+|_[a-z])(_label)?")
-NAMED_LABEL = re.compile(rf"(labels?|annotations?|{_WHO})_.+|.+_label")
+_NUMBER = r"(_?\d+|_[a-z])"
+NUMBERED_PERSON = re.compile(rf"({_WHO}){_NUMBER}(_(id|name))?")
+NUMBERED_LABEL = re.compile(
+    rf"(label|annotation|rating|sentiment|etiqueta|ann){_NUMBER}(_label)?|"
+    rf"([^_]+_)?({_WHO}){_NUMBER}(_(?!(id|name|age|gender)$)[^_]+)?"
+)
+_QUALIFIED_LABEL = re.compile(r"(labels?|annotations?)_.+|.+_label")
 ANNOTATOR = re.compile(
     rf"({_WHO}|anotadora|annotatore|аннотатор|разметчик|标注者)(_?(id|name|email))?"
     r"|(annotated|labell?ed|completed|coded|rated)_by"
@@ -62,25 +71,19 @@ QUALIFIED_ANNOTATOR = re.compile(
 )
 POSSIBLE_ANNOTATOR = re.compile(r"(user|reviewer|participant)(_?(id|name))?")
 GOLD = re.compile(r"(gold|final|true|hard|adjudicated)_?label|label_(gold|final)|gold(_standard)?|ground_truth|truth")
-NOT_A_PERSON = re.compile(
-    r"(^|_)(pred|predicted|predictions?|suggestions?|suggested|model|auto|gold|final|majority|consensus|tie|soft|"
-    r"confidence|probability|count|time|date|id|index|notes?|comments?|warnings?|cw|nsfw|sensitive)(_|$)"
+_ASIDES = (
+    "pred|predicted|predictions?|suggestions?|suggested|model|auto|majority|consensus|tie|soft|confidence|probability|"
+    "certainty|trust|count|time|timestamp|date|duration|seconds|id|index|unnamed|notes?|comments?|reasons?|warnings?"
 )
-PREDICTION = re.compile(
-    r"(^|_)(pred|predicted|predictions?|suggestions?|suggested|gold|majority|consensus|confidence|probability)(_|$)|^p_"
+NOT_A_LABEL = re.compile(rf"(^|_)({_ASIDES})(_|$)")
+"""What is noted about an item or a label, and is nobody's answer."""
+ASIDE = re.compile(rf"(^|_)({_ASIDES}|gold|final|true)(_|$)")
+"""The same, and the agreed label."""
+ASKED = _names("type aspect topic attribute")
+"""Under multi_label, further names for the column that says which label a row is about."""
+ID = _names(
+    "id item_id text_id tweet_id doc_id document_id sentence_id example_id task_id post_id pair_id unit_id uid idx"
 )
-SECOND_TEXT = _names(
-    "question hypothesis premise claim evidence statement emotion aspect aspect_term target topic entity criterion "
-    "criteria dimension attribute trait category query prompt context response reply answer summary candidate "
-    "translation paraphrase option pregunta frage"
-)
-"""Columns that, where they tell a text's rows apart, say what was asked about it."""
-ASIDE = re.compile(
-    r"(^|_)(time|timestamp|date|at|created|updated|started|submitted|duration|seconds|link|url|notes?|comments?|"
-    r"remarks?|reasons?|rationale|explanation|justification|certainty|trust|index|row|unnamed)(_|$)"
-)
-"""Columns that differ from one label to the next because they are about the label."""
-ID = _names("id item_id text_id tweet_id doc_id document_id sentence_id example_id task_id post_id pair_id uid idx")
 POSSIBLE_ID = re.compile(r".+_id|item|task|no|number|index")
 
 TICK = _names("value present applies fits selected checked ticked chosen is_present y")
@@ -118,19 +121,30 @@ def is_label_name(key: str) -> bool:
     return key in LABEL or key in LIKELY_LABEL or bool(NUMBERED_LABEL.fullmatch(key))
 
 
+def is_likely_label_name(key: str, task: str) -> bool:
+    """A name such as 'sentiment' or 'mood_label', which counts where no column is plainly called 'label'."""
+    is_qualified = _QUALIFIED_LABEL.fullmatch(key) and not ASIDE.search(key)
+    return key in LIKELY_LABEL or key in TASK_LABELS.get(task, ()) or bool(is_qualified)
+
+
+def family(key: str) -> str:
+    """What the names of one question's columns share: rude_1, rude_2 and rude_b are all rude_#."""
+    return re.sub(r"_?\d+|_[a-z](?=_|$)", "_#", key)
+
+
 def is_annotator_name(key: str) -> bool:
     return bool(ANNOTATOR.fullmatch(key) or QUALIFIED_ANNOTATOR.fullmatch(key) or POSSIBLE_ANNOTATOR.fullmatch(key))
 
 
 def is_text_name(key: str) -> bool:
-    return key in TEXT or key in LIKELY_TEXT or key in POSSIBLE_TEXT or any(key in pair for pair in PAIRS)
+    return any(fits(key) for fits in TEXT_TIERS) or any(key in pair for pair in PAIRS)
 
 
 def purposes(cells: Iterable[str], task: str = "") -> set[str]:
     """The kinds of column that a row would name, if it were the header."""
     tests: dict[str, Callable[[str], object]] = {
         "text": lambda key: is_text_name(key) or key in TASK_INPUTS.get(task, ()),
-        "label": lambda key: is_label_name(key) or key in TASK_LABELS.get(task, ()),
+        "label": lambda key: is_label_name(key) or is_likely_label_name(key, task),
         "annotator": ANNOTATOR.fullmatch,
         "id": ID.__contains__,
     }
@@ -150,4 +164,5 @@ def has_a_role(key: str, task: str) -> bool:
     if key in of_task.get(task, ()) or (task == "preference" and not sides.isdisjoint(key.split("_"))):
         return True
     is_text = key in TEXT or any(key in pair for pair in PAIRS if pair[0] == "text")
-    return is_text or key in ID or key in LABEL or is_annotator_name(key) or bool(NUMBERED_LABEL.fullmatch(key))
+    is_label = key in LABEL or NUMBERED_LABEL.fullmatch(key) or GOLD.fullmatch(key)
+    return is_text or key in ID or is_annotator_name(key) or bool(is_label)

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flead_common.errors import UserError
-from flead_common.items.annotations import Example
+from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.study.label_sets import NONE
 from flead_common.study.labels import LabelRules
 from flead_common.tables.account import Account
+from flead_common.tables.inputs.layout import require_text_or_pair
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
-from flead_common.tables.repeats import LastLabels, are_copies, warn_of_changes
-from flead_common.tables.scan import Scan, check_text_count, require_annotator
+from flead_common.tables.scan import Scan, require_annotator
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import Request
+from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
 from flead_common.tables.vocabulary import tally
 
 
@@ -37,6 +38,44 @@ class Reading:
 
     def __repr__(self) -> str:
         return f"<Reading of {self.account.source}: {counted(len(self.examples), 'labelled item')}>"
+
+
+@dataclass
+class LastLabels:
+    """One annotator's examples. Items with the same text are one, since a model cannot tell them apart."""
+
+    by_item: dict[bytes, Example] = field(default_factory=dict)
+    repeats: int = 0
+    changed: int = 0
+
+    def add(self, texts: Texts, label: str) -> None:
+        key = item_key(texts)
+        if (earlier := self.by_item.get(key)) is not None:
+            self.repeats += 1
+            self.changed += earlier.label != label
+        self.by_item[key] = Example(texts, label)
+
+
+def warn_of_repeats(request: Request, changed: int, *, is_named: bool) -> None:
+    """Says how many labels gave way to later ones, where a flag caused it or where they differ from the later ones."""
+    account, options = request.account, request.options
+    if account.merged and (options.keep_last or options.no_annotator_column):
+        account.warn(
+            f"{'--keep-last' if options.keep_last else '--no-annotator-column'} drops {account.merged:,} of "
+            f"{counted(account.labels, 'label')}, since a later row has the same text. {account.changed:,} of them "
+            "differ from the later label."
+        )
+    elif changed:
+        order = " Files and tabs are read in order, and a folder by name." if account.parts else ""
+        whose = "" if is_named else " If the labels are by several people, add a column called 'annotator'."
+        account.warn(
+            f"An item was labelled again, and differently, {counted(changed, 'time')}. The last label counts.{order}{whose}"
+        )
+
+
+def are_copies(shared: int, one: int, other: int) -> bool:
+    """Whether two tabs hold mostly the same items, as those of two people do, and two batches do not."""
+    return 2 * shared > max(one, other)
 
 
 def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Reading:
@@ -63,7 +102,7 @@ def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Read
         if options.annotator is None and len(named) > 1:
             raise UserError(_mixed(named))
     parts.account.merged, parts.account.changed = merged.repeats, merged.changed
-    warn_of_changes(parts.request, merged.changed, is_named=bool(named))
+    warn_of_repeats(parts.request, merged.changed, is_named=bool(named))
     counts = tally(given, [*rules.labels, *[NONE] * options.are_sets], are_sets=options.are_sets)
     return Reading(list(merged.by_item.values()), counts, options.annotator or next(iter(named), None), parts.account)
 
@@ -81,18 +120,22 @@ def _refuse_copied_tab(request: Request, before: Request, shared: int, earlier: 
 
 
 def _require_one_label_a_row(scan: Scan) -> None:
-    if not scan.layout.build:
-        check_text_count(scan.item)
-    if scan.ballots:
+    require_text_or_pair(scan.layout)
+    if scan.mapping.votes:
         raise UserError(
             "it counts many people's votes, and a client needs one person's labels. 'flead split' deals them out."
         )
-    scan.require_label_column()
-    if scan.is_wide:
-        raise UserError(
-            f"it has a column of labels for each of several annotators: {listed(scan.source_names)}. Choose yours, "
-            f"as in {flag('--label-column', scan.source_names[0])}."
-        )
+    if len(sources := scan.mapping.labels) > 1:
+        # Another --label-column would add to those that were given.
+        is_given = scan.request.options.label_columns
+        offers = [
+            Offer(
+                f"{quoted(own.name)} is yours",
+                (f"--annotator={own.name}",) if is_given else column_flags(scan.table, "--label-column", own.columns),
+            )
+            for own in sources
+        ]
+        raise unsettled(scan.table, Question("it has a column of labels for each of several annotators.", offers))
 
 
 def _mixed(named: list[str]) -> str:
@@ -104,9 +147,9 @@ def _mixed(named: list[str]) -> str:
 
 def _require_one_annotator(scan: Scan) -> None:
     named = [name for name in scan.annotators if name]
-    if not named or scan.item.annotator is None:
+    if not named or scan.mapping.annotator is None:
         return
-    column = quoted(scan.table.name(scan.item.annotator))
+    column = quoted(scan.table.name(scan.mapping.annotator))
     if len(named) > 1:
         otherwise = f" If {column} does not say who labelled a row, pass --no-annotator-column."
         raise UserError(_mixed(named) + ("" if scan.table.export else otherwise))

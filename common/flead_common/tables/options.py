@@ -26,6 +26,8 @@ class ReadOptions:
     """Only the rows that have these values in these columns, as (column, value)."""
     keep_last: bool = False
     """Where an item repeats, the last label counts, whatever other columns say."""
+    show: tuple[str, ...] = ()
+    """In a file of texts to hand out, the columns that annotators see beside each item. They see no others."""
     task: str = DEFAULT_TASK
     vector_size: int | None = None
     """How many numbers the model takes, where the task is `features` and a model is known."""

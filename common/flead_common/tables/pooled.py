@@ -6,19 +6,26 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from flead_common.items.annotations import Example, item_key
+from flead_common.errors import UserError
+from flead_common.items.annotations import Example, item_key, shown
 from flead_common.study.labels import LabelRules
 from flead_common.tables.account import Account
-from flead_common.tables.gathering import Annotation, Gathered, gathered
-from flead_common.tables.items import Item
+from flead_common.tables.items import Item, item_id
+from flead_common.tables.one_annotator import LastLabels, are_copies, warn_of_repeats
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
-from flead_common.tables.repeats import LastLabels, are_copies, warn_of_changes
 from flead_common.tables.scan import Scan, require_annotator
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import Request
-from flead_common.tables.vocabulary import tally
+from flead_common.tables.vocabulary import NoLabel, tally
+
+
+class Annotation(NamedTuple):
+    item: int
+    """The item's place in `Pooled.items`."""
+    label: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +74,7 @@ class Pooled:
 def read_pooled(source: Source, rules: LabelRules | None, options: ReadOptions) -> Pooled:
     """Without rules, the labels are those that the source uses. A file that names nobody is one annotator's."""
     with reading(source, rules, options) as tables:
-        parts = [gathered(Scan(table, request)) for table, request in tables]
+        parts = [_gathered(Scan(table, request)) for table, request in tables]
         require_annotator([part.annotators for part in parts], [part.request for part in parts])
     request = tables.request
     items, annotations = _joined(parts, _owners(parts, request))
@@ -87,7 +94,65 @@ def read_pooled(source: Source, rules: LabelRules | None, options: ReadOptions) 
     return pooled
 
 
-def _owners(parts: list[Gathered], whole: Request) -> list[str]:
+class _Part(NamedTuple):
+    """What one file or tab holds. The annotations are under '' if it names nobody."""
+
+    items: list[Item]
+    annotations: dict[str, list[Annotation]]
+    annotators: list[str]
+    label_column: str
+    is_anonymous: bool
+    request: Request
+
+
+def _gathered(scan: Scan) -> _Part:
+    """An item is an id together with its texts, so neither a reused id nor a repeated text joins two items."""
+    mapping, items, places = scan.mapping, list[Item](), dict[bytes, int]()
+    annotations: dict[str, list[Annotation]] = {source.name: [] for source in mapping.labels if mapping.labels[1:]}
+    golds: dict[int, tuple[int, str]] = {}
+    first_unnamed = None
+    for number, cells, texts, labels in scan.rows():
+        identity = item_id(cells, mapping.id)
+        place = places.setdefault(item_key((identity or "", *texts)), len(items))
+        if place == len(items):
+            items.append(Item(identity, texts))
+        if mapping.gold is not None and (gold := cells[mapping.gold].strip()):
+            golds[place] = number, gold
+        for annotator, label in labels:
+            annotations.setdefault(annotator, []).append(Annotation(place, label))
+            first_unnamed = first_unnamed or (None if annotator else number)
+    if "" in annotations and len(annotations) > 1:
+        raise UserError(
+            f"{scan.request.account.unit} {first_unnamed} has a label but does not say whose. Name the annotator on "
+            "every row."
+        )
+    _set_gold(items, golds, {label for given in annotations.values() for _, label in given}, scan)
+    scan.refuse_unknown_labels()
+    annotations = {name: given for name, given in annotations.items() if given}
+    column = next((source.name for source in mapping.labels), "")
+    return _Part(items, annotations, list(scan.annotators), column, bool(mapping.votes), scan.request)
+
+
+def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[str], scan: Scan) -> None:
+    """A column that is only named like the gold label is left unread if it holds none of the labels."""
+    if scan.mapping.gold is None or not golds:
+        return
+    name, account, vocabulary = scan.table.name(scan.mapping.gold), scan.request.account, scan.request.vocabulary
+    meanings = {place: scan.meaning(cell) for place, (_, cell) in golds.items()}
+    expected = vocabulary.labels if vocabulary.is_fixed else [one for own in used for one in vocabulary.members(own)]
+    found = {label for value in set(meanings.values()) if isinstance(value, str) for label in vocabulary.members(value)}
+    if scan.request.options.gold_column is None and expected and found.isdisjoint(expected):
+        account.warn(f"{quoted(name)} holds none of the labels, so it is not read as the gold label.")
+        account.ignored += account.columns.pop("gold")
+        return
+    for place, meaning in meanings.items():
+        if isinstance(meaning, str):
+            items[place] = replace(items[place], gold=meaning)
+        elif meaning is NoLabel.UNKNOWN:
+            scan.unknown.add(golds[place][1], golds[place][0], name, shown(items[place].texts)[-1])
+
+
+def _owners(parts: list[_Part], whole: Request) -> list[str]:
     """Whose labels each part holds, if it names nobody. A file is a person, and so is a tab that copies another."""
     options, stems = whole.options, [Path(part.request.name).stem for part in parts]
     if len(parts) == 1 or options.no_annotator_column:
@@ -113,7 +178,7 @@ def _owners(parts: list[Gathered], whole: Request) -> list[str]:
     return owners
 
 
-def _joined(parts: list[Gathered], owners: list[str]) -> tuple[list[Item], dict[str, list[Annotation]]]:
+def _joined(parts: list[_Part], owners: list[str]) -> tuple[list[Item], dict[str, list[Annotation]]]:
     if len(parts) == 1:
         return parts[0].items, {name or owners[0]: given for name, given in parts[0].annotations.items()}
     # Ids can only tell items apart if every part has them.
@@ -149,7 +214,7 @@ def _count_repeats(pooled: Pooled, request: Request, *, is_named: bool) -> None:
     account = request.account
     account.merged, account.changed = _repeats(pooled, [item_key(item.texts) for item in pooled.items])
     changed = _repeats(pooled, range(len(pooled.items)))[1] if is_named and account.changed else account.changed
-    warn_of_changes(request, changed, is_named=is_named)
+    warn_of_repeats(request, changed, is_named=is_named)
 
 
 def _compare_ids(pooled: Pooled) -> None:
@@ -166,9 +231,9 @@ def _compare_ids(pooled: Pooled) -> None:
     if differing:
         identity, held = next(iter(differing.items()))
         versions = list({item: name for name, item in held.items()}.items())[:2]
-        shown = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in versions)
+        both = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in versions)
         pooled.account.warn(
             f"{counted(len(differing), 'id')} {'has' if len(differing) == 1 else 'have'} different texts for different "
-            f"annotators: {quoted(identity)} is {shown}. Each text is read as an item of its own. If a file was saved "
+            f"annotators: {quoted(identity)} is {both}. Each text is read as an item of its own. If a file was saved "
             "in a wrong encoding, or a text was edited, restore the text."
         )

@@ -13,10 +13,11 @@ from flead_common.study.labels import LabelRules
 from flead_common.tables.account import Account, total
 from flead_common.tables.formats.detect import blaming, file_tables
 from flead_common.tables.formats.in_memory import memory_table
-from flead_common.tables.inputs.by_task import request_for
+from flead_common.tables.inputs import choices
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed
 from flead_common.tables.table import Request, Table
+from flead_common.tables.vocabulary import Vocabulary
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file or a folder, a list of them, a pandas DataFrame, or a list of records (dicts).
@@ -127,7 +128,9 @@ def reading(
     """An error in the block gets the name of the part in hand."""
     if isinstance(source, Iterator):
         source = list(source)
-    request = request_for(Path("labels"), rules, options, needs_labels=needs_labels)
+    if options.task == "preference":
+        rules = choices.rules(rules, options)
+    request = Request("labels", options, Vocabulary(rules, options), needs_labels)
     request.account.source = source_name(source, strings_are_paths=needs_labels)
     parts = Parts(source, request)
     with blaming(lambda: parts.request.account):

@@ -1,12 +1,14 @@
 """The one form that every file takes on its way to labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from flead_common.study.labels import label_key
 from flead_common.tables.account import Account
+from flead_common.tables.names import name_key
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.vocabulary import Vocabulary
 
@@ -16,6 +18,8 @@ Rows = Callable[[], Iterator[Row]]
 """Each call starts again at the top."""
 
 SAMPLE_ROWS = 1000
+TICKED = frozenset(("1", "true", "yes", "y", "accept", "x", "✓", "✔", "☑", "✅"))
+UNTICKED = frozenset(("", "0", "false", "no", "n", "reject", "-", "☐"))
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,16 @@ class Table:
     def sample(self) -> list[list[str]]:
         return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """The header, in the form in which names are compared."""
+        return [name_key(name) for name in self.header]
+
+    @property
+    def columns(self) -> list[int]:
+        """All but those in which an export's adapter keeps the id, the annotator and the like."""
+        return [*self.export.fields, *self.export.questions] if self.export else self.fields
+
     @property
     def fields(self) -> list[int]:
         """The columns that may hold an item."""
@@ -68,8 +82,30 @@ class Table:
     def is_empty(self, column: int) -> bool:
         return not self.values(column) and not any(cells[column].strip() for _, cells in self.rows())
 
+    def is_prose(self, column: int) -> bool:
+        values = self.values(column)
+        return 2 * sum(value.count(" ") > 1 and len(value) > 12 for value in values) > len(values)
+
+    def has_words(self, column: int) -> bool:
+        values = self.values(column)
+        return 2 * sum(any(map(str.isalpha, value)) for value in values) > len(values)
+
+    def is_ticks(self, column: int) -> bool:
+        """One stray value among ticks is a slip, which the reading will point out."""
+        keys = {label_key(value[:20]) for value in set(self.values(column))}
+        strays = len(keys - TICKED - UNTICKED)
+        return strays == 0 or (strays == 1 and len(keys) > 2)
+
+    def ticks_once(self, columns: Sequence[int]) -> bool:
+        """Whether no row has several ticks in these columns, and nearly every row has one."""
+        if not all(map(self.is_ticks, columns)):
+            return False
+        counts = [sum(label_key(cells[at]) in TICKED for at in columns) for cells in self.sample]
+        is_filled = all(len(self.values(at)) == len(counts) for at in columns)
+        return max(counts, default=0) == 1 and (sum(counts) >= 0.95 * len(counts) or not is_filled)
+
     def name(self, column: int) -> str:
         return self.header[column] or f"column {column + 1}"
 
-    def names(self, columns: list[int] | range) -> list[str]:
+    def names(self, columns: Iterable[int]) -> list[str]:
         return [self.name(column) for column in columns]

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # With "*", argparse would take no file that comes after a flag.
     parser.add_argument("file", type=Path, nargs="+", metavar="FILE", help=flags.TEXTS_HELP).required = False
     parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="replace the guidelines with these")
+    file_flags.add_show_flag(parser)
     file_flags.add_file_flags(parser)
 
 

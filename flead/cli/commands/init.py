@@ -21,10 +21,11 @@ from flead_server.storage.study_file import parse_assignments
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
-    parser.add_argument("--labels", metavar="A,B,C", help="the labels; write --labels=-1,0,1 if one starts with -")
+    file_flags.add_labels_flag(parser, "the labels; write --labels=-1,0,1 if one starts with -")
     parser.add_argument(
         "--texts", type=Path, action="append", metavar="FILE", help=f"hand out these items: {flags.TEXTS_HELP}"
     )
+    file_flags.add_show_flag(parser)
     parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="how to label them, in Markdown")
     parser.add_argument("--task", choices=TASKS, help=f"what the items and labels are (default: {DEFAULT_TASK})")
     parser.add_argument("--ordered", action="store_true", help="the labels, as listed, are the steps of a scale")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from flead.cli.file_flags import add_file_flags, read_options
+from flead.cli.file_flags import add_file_flags, add_show_flag, read_options
 from flead.terminal.text import say, warn
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="XLSX", help="the spreadsheet to write")
     parser.add_argument("--force", action="store_true", help="replace the spreadsheet if it exists")
+    add_show_flag(parser)
     add_file_flags(parser)
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from flead.cli.file_flags import add_file_flags, add_task_flag, given_rules, read_options
+from flead.cli.file_flags import add_file_flags, add_labels_flag, add_task_flag, given_rules, read_options
 from flead.terminal.text import say, warn
 from flead_common.errors import UserError
 from flead_common.tables import Pooled, read_pooled
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a file with several annotators' labels")
     parser.add_argument("folder", type=Path, metavar="DIR", help="where to write a CSV for each annotator")
     parser.add_argument("--force", action="store_true", help="replace files of the same names")
-    parser.add_argument("--labels", metavar="A,B,C", help="the labels (default: those that the file uses)")
+    add_labels_flag(parser, "the labels (default: those that the file uses)")
     add_task_flag(parser)
     add_file_flags(parser)
 

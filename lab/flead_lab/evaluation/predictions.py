@@ -15,10 +15,9 @@ from flead_common.study.labels import label_key
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
 from flead_common.tables import ReadOptions, Source, names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.columns import first_named, flagged, item_columns
-from flead_common.tables.inputs.by_task import layout_of
-from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.inputs.layout import ItemLayout, layout_of
 from flead_common.tables.items import item_id
+from flead_common.tables.mapping.columns import first_named, flagged, item_columns
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.sources import reading

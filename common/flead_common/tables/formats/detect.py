@@ -40,9 +40,10 @@ def blaming(current: Callable[[], Account]) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        # A guess that was made on the way is often the cause.
+        # What was noted on the way, such as the encoding, is often the cause.
         notes = "".join(f"\nNote: {warning}" for warning in current().warnings)
-        raise UserError(f"{current().source}: {error}{notes}") from None
+        error.args = (f"{current().source}: {error}{notes}",)
+        raise
     except MemoryError:
         problem = "it does not fit in memory. Close other programs, or split the file."
         raise UserError(f"{current().source}: {problem}") from None

@@ -1,10 +1,8 @@
 """From bytes to text, in the encoding that chardet names."""
 
-import codecs
 import io
 import re
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 
 from flead_common.errors import UserError
@@ -12,7 +10,6 @@ from flead_common.tables import limits
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.table import Request
 
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 # What spreadsheets save. With the DOS code pages among them, English with one accent is often taken for one.
 _ENCODINGS = (
     *(f"cp{page}" for page in (1252, 1250, 1251, *range(1253, 1259), 874, 932, 949, 950, 866)),
@@ -40,11 +37,9 @@ class Text:
 def decode(data: bytes, request: Request) -> Text:
     if data.endswith(b"\x00" * 16):
         raise UserError("it ends in empty bytes, so it is only half saved, or not a table. Save it again.")
-    # A mark is certain, so it outranks the flag: the same command keeps working after the file is saved as UTF-8.
-    given = None if data.startswith(_MARKS) else request.options.encoding
-    account = request.account
+    given, account = request.options.encoding, request.account
     account.encoding = encoding = given or _detected(data)
-    utf8 = _to_utf8(data, encoding).removeprefix(codecs.BOM_UTF8)
+    utf8 = _decoded(data, encoding).removeprefix("\ufeff").encode("utf-8", "replace")
     account.encoding_sample = _foreign_words(utf8)
     if not given and not encoding.startswith("utf") and account.encoding_sample:
         account.warn(
@@ -75,11 +70,9 @@ def _detected(data: bytes) -> str:
     return "utf-8" if found == "ascii" else found
 
 
-def _to_utf8(data: bytes, encoding: str) -> bytes:
+def _decoded(data: bytes, encoding: str) -> str:
     try:
-        # Piece by piece: see `Text`.
-        read = partial(io.TextIOWrapper(io.BytesIO(data), encoding, newline="").read, 1 << 18)
-        return b"".join(piece.encode("utf-8", "replace") for piece in iter(read, ""))
+        return data.decode(encoding)
     except UnicodeError:
         line = data.decode(encoding, "replace").partition("\ufffd")[0].count("\n") + 1
         raise UserError(

@@ -49,16 +49,6 @@ def _starts_a_table(top: list[Row], filled: list[int], at: int, first_full: int)
     return top[at][0] - top[at - 1][0] > 1 and filled[at] >= filled[first_full]
 
 
-def _starts_with_data(top: list[Row], at: int, request: Request) -> bool:
-    """A label where a column's name should be, with more labels below it, means that there is no header."""
-    knows = request.vocabulary.knows
-    for column, cell in enumerate(top[at][1]):
-        below = [cells[column] for _, cells in top[at + 1 :] if column < len(cells) and cells[column].strip()]
-        if knows(cell) and 2 * sum(map(knows, below)) >= len(below):
-            return len({cell for cell in top[at][1] if knows(cell)}) < len(request.vocabulary.labels)
-    return False
-
-
 def grid_table(rows: Rows, request: Request) -> Table:
     top = top_rows(rows())
     if not top:
@@ -66,13 +56,10 @@ def grid_table(rows: Rows, request: Request) -> Table:
     for number, cells in top:
         limits.COLUMNS.check(len(cells), f"row {number}")
         limits.CELL_LENGTH.check(max(map(len, cells)), f"row {number}")
-    at, score = find_header(top, request)
-    if request.options.no_header or (not score and _starts_with_data(top, at, request)):
+    if request.options.no_header:
         header, last_skipped = [""] * max(len(cells) for _, cells in top), 0
-        if not request.options.no_header:
-            request.account.warn(f"Row {top[at][0]} holds a label, so the file is taken to have no header.")
     else:
-        last_skipped, names = top[at]
+        last_skipped, names = top[find_header(top, request)[0]]
         header = [unguard(" ".join(name.split())) for name in names]
         request.account.header_row = last_skipped
     return Table(header, lambda: _without_total(_body(rows(), last_skipped, header), request))

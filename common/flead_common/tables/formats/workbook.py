@@ -61,7 +61,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
 def _named_sheet(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
     for name in book.sheet_names:
         if name.strip().casefold() == wanted.strip().casefold():
-            return book.get_sheet_by_name(name)
+            return book.get_sheet_by_name(name, load_merged_cells=False)
     raise UserError(f"--sheet: there is no sheet {quoted(wanted)}. Use one of {listed(book.sheet_names)}.")
 
 
@@ -86,7 +86,7 @@ def _likeliest(book: CalamineWorkbook, request: Request) -> list[CalamineSheet]:
     tabs = []
     for entry in book.sheets_metadata:
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(entry.name)
+            sheet = book.get_sheet_by_name(entry.name, load_merged_cells=False)
             if top := top_rows(_rows(sheet)):
                 tabs.append(_judged(sheet, top, request))
     if not tabs:

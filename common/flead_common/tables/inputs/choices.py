@@ -7,12 +7,12 @@ from flead_common.items.annotations import Choice, item_key
 from flead_common.study.labels import LabelRules, label_key
 from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.columns import first_named, item_columns, text_columns
 from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.names import name_key
+from flead_common.tables.mapping.columns import first_named, item_columns, text_columns
 from flead_common.tables.options import ReadOptions
-from flead_common.tables.phrases import quoted
+from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
 from flead_common.tables.vocabulary import is_number
 
 LABELS = ("first", "second")
@@ -34,7 +34,8 @@ def rules(study: LabelRules | None, options: ReadOptions) -> LabelRules:
 
 def _rivals(table: Table, free: list[int]) -> Iterator[tuple[str, str]]:
     """Names that differ only in their side, as joke_a and joke_b do, or left_text and right_text."""
-    keys = [key for column in free if not names.is_label_name(key := name_key(table.header[column]))]
+    # Beside the texts may stand their ids, or the names of the models that wrote them.
+    keys = [key for at in free if not names.is_label_name(key := table.keys[at]) and not names.ASIDE.search(key)]
     for one, other in names.SIDES:
         yield from ((key, key.removesuffix(one) + other) for key in keys if key.endswith(one))
         yield from ((key, other + key.removeprefix(one)) for key in keys if key.startswith(f"{one}_"))
@@ -46,12 +47,14 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
         found = [column for name in pair if (column := first_named(table, free, [name])) is not None]
         if len(found) == 2 and not all(map(request.vocabulary.knows, table.values(found[0]) or [""])):
             pairs.append(found)
-    if not pairs:
-        return text_columns(table, free, request)
-    if (prompt := first_named(table, free, names.PROMPT)) is not None:
+    if len(pairs) > 1:
+        offers = [
+            Offer(f"they are {listed(table.names(own))}", column_flags(table, "--text-column", own)) for own in pairs
+        ]
+        raise unsettled(table, Question("several pairs of columns could be the two texts.", offers))
+    if pairs and (prompt := first_named(table, free, names.PROMPT)) is not None:
         request.account.warn(f"{quoted(table.name(prompt))} is not read. To have it count, put it before both texts.")
-    # Beside the texts may stand their ids, or the names of the models that wrote them.
-    return max(pairs, key=lambda found: sum(map(len, table.values(found[0]))))
+    return pairs[0] if pairs else text_columns(table, free, request)
 
 
 def _labelled_by_order(table: Table, winner: int, loser: int, request: Request) -> Table:
@@ -78,8 +81,8 @@ def layout(table: Table, request: Request) -> ItemLayout:
             "a preference is between two texts. Call their columns 'first' and 'second', or give --text-column twice."
         )
     first, second = columns.texts
-    keys = (name_key(table.header[first]), name_key(table.header[second]))
-    others = [name_key(name) for column, name in enumerate(table.header) if column not in columns.used]
+    keys = (table.keys[first], table.keys[second])
+    others = [table.keys[column] for column in columns.unread(table)]
     if keys in names.RANKED and not table.export and names.LABEL.isdisjoint(others):
         table = _labelled_by_order(table, first, second, request)
 

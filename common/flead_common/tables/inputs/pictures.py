@@ -8,29 +8,23 @@ from flead_common.items.annotations import Picture
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
 from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.columns import first_named, item_columns
 from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.mapping.columns import first_named, item_columns
+from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import Request, Table
-
-
-def _names_images(table: Table, column: int) -> bool:
-    values = table.values(column)
-    return 2 * sum(value.lower().endswith(SUFFIXES) for value in values) > len(values)
+from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
 
 
 def _find(table: Table, free: list[int], request: Request) -> list[int]:
-    holding = [column for column in free if _names_images(table, column)]
-    named = first_named(table, holding or free, names.IMAGE)
-    if named is not None:
-        return [named]
-    if len(holding) == 1 or not table.header:
-        return holding
-    raise UserError(
-        f"it is not clear which column names the images; the columns are {listed(table.names(table.fields), 30)}. "
-        "Call it 'image', or name it with --text-column."
-    )
+    fit = [at for at in free if any(value.lower().endswith(SUFFIXES) for value in table.values(at))]
+    named = first_named(table, fit or free, names.IMAGE)
+    if named is not None or not table.header:
+        return [] if named is None else [named]
+    offers = [Offer(f"{quoted(table.name(at))} names them", column_flags(table, "--text-column", [at])) for at in fit]
+    if fit and table.header[fit[0]].lower().endswith(SUFFIXES):
+        offers = [Offer("the first row is an item", ("--no-header", f"--text-column={fit[0] + 1}"))]
+    raise unsettled(table, Question("no column is called 'image'. --text-column names that of the images.", offers))
 
 
 def _picture(folder: Path, cell: str) -> Picture:

@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables import names
-from flead_common.tables.columns import ItemColumns, flagged
 from flead_common.tables.inputs.word_lists import UNTAGGED, Words, entries, sentence_of
-from flead_common.tables.names import name_key
+from flead_common.tables.mapping.columns import ColumnMapping, flagged_labels
 from flead_common.tables.phrases import counted, quoted
 from flead_common.tables.table import Request, Table
-
-_ROWS_EXAMINED = 200
 
 
 def _tags(cell: str, count: int) -> list[str]:
@@ -25,33 +22,19 @@ def _tags(cell: str, count: int) -> list[str]:
     return tags
 
 
-def _tag_columns(table: Table, columns: ItemColumns, request: Request) -> list[int]:
-    questions = table.export.questions if table.export else None
+def _tag_columns(table: Table, columns: ColumnMapping, request: Request) -> list[int]:
+    def has_a_tags_name(key: str) -> bool:
+        return names.is_label_name(key) or names.is_likely_label_name(key, "token_tagging")
+
+    named = [at for at in columns.unread(table) if has_a_tags_name(table.keys[at])]
+    named = table.export.questions if table.export else named
     gold = [] if columns.gold is None else [columns.gold]
-    if not request.needs_labels:
-        return []
-    if request.options.label_columns:
-        return [
-            flagged(table, "--label-column", name, questions or ()) for name in request.options.label_columns
-        ] + gold
-    top = [(len(entries(cells[columns.texts[0]])), cells) for cells in table.sample[:_ROWS_EXAMINED]]
-
-    def holds_tags(column: int) -> bool:
-        key = name_key(table.header[column])
-        if key in names.LABEL or key in names.TASK_LABELS["token_tagging"] or names.NUMBERED_LABEL.fullmatch(key):
-            return True
-        fits = [len(_tags(cells[column], count)) == count for count, cells in top if cells[column].strip()]
-        return 2 * sum(fits) > len(fits) and not names.is_text_name(key) and not names.NOT_A_PERSON.search(key)
-
-    free = range(len(table.header)) if questions is None else questions
-    return [column for column in free if column not in columns.used and holds_tags(column)] + gold
+    return (flagged_labels(table, request.options.label_columns) or named) + gold if request.needs_labels else []
 
 
-def placed(table: Table, columns: ItemColumns, request: Request) -> Words:
+def placed(table: Table, columns: ColumnMapping, request: Request) -> Words:
     text, unit = columns.texts[0], request.account.unit
     tagged = _tag_columns(table, columns, request)
-    # What is said of a whole sentence, such as its topic, must not be taken for each word's tag.
-    others = [at for at in table.fields if at not in tagged and at not in columns.used]
 
     def words() -> Iterator[tuple[int, list[str], Word | None]]:
         for number, cells in table.rows():
@@ -78,4 +61,4 @@ def placed(table: Table, columns: ItemColumns, request: Request) -> Words:
                     row[column] = listed[index]
                 yield number, row, Word(sentence, str(index + 1))
 
-    return Words([text], others, columns.id, words)
+    return Words([text], columns.id, words)

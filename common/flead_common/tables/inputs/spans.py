@@ -7,8 +7,8 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Span
 from flead_common.tables import names
 from flead_common.tables.cells import clean_text, even
-from flead_common.tables.columns import first_named, item_columns, text_columns
 from flead_common.tables.inputs.layout import ItemLayout
+from flead_common.tables.mapping.columns import first_named, item_columns, text_columns
 from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import Request, Table
@@ -98,7 +98,7 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
 
 def _is_about_something_else(table: Table, text: int, words: int) -> bool:
     """Beside marked texts, 'target' may be the label."""
-    if names.name_key(table.header[words]) not in names.LIKELY_LABEL:
+    if table.keys[words] not in names.LIKELY_LABEL:
         return False
     return all("[[" in cells[text] and f"[[{cells[words]}]]" not in cells[text] for cells in table.sample)
 
@@ -120,4 +120,4 @@ def layout(table: Table, request: Request) -> ItemLayout:
         start = end = None
     used = [column for column in (words, start, end) if column is not None]
     request.account.columns |= {"text": table.names([text]), "span": table.names(used)}
-    return ItemLayout(table, replace(columns, texts=[text, *used]), _Columns(text, words, start, end).span)
+    return ItemLayout(table, replace(columns, texts=(text, *used)), _Columns(text, words, start, end).span)

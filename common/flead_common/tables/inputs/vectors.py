@@ -9,11 +9,11 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
 from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.columns import first_named, item_columns
 from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.names import name_key
+from flead_common.tables.mapping.columns import first_named, item_columns
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.table import Request, Table
+from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -73,30 +73,27 @@ def _holds_vectors(table: Table, column: int) -> bool:
 
 
 def _find(table: Table, free: list[int], request: Request) -> list[int]:
-    named = first_named(table, free, names.VECTOR)
+    """A column with a vector's name; or else all that are not the id or the labels, but for those without numbers."""
+    named, keys = first_named(table, free, names.VECTOR), table.keys
     if named is not None and (not _holds_numbers(table, named) or len(free) <= 2):
         return [named]
-    keys = {column: name_key(table.header[column]) for column in free}
     # pandas writes its row numbers under no name.
     free = [at for at in free if at or not (keys[at] in ("", "unnamed_0") and any(table.header))]
-    labels = [at for at in free if names.is_label_name(keys[at]) or names.NAMED_LABEL.fullmatch(keys[at])]
+    labels = [at for at in free if names.is_label_name(keys[at]) or names.is_likely_label_name(keys[at], "features")]
     free = [at for at in free if at not in labels and not names.VOTES.fullmatch(table.header[at])]
     cells = [column for column in free if _holds_vectors(table, column)]
-    if len(cells) > 1:
-        raise UserError(f"the vector could be in {listed(table.names(cells))}. Name it with --text-column.")
-    stems = {at: re.sub(r"\d+$", "", keys[at]) for at in free if keys[at][-1:].isdigit()}
-    stem, count = next(iter(Counter(stems.values()).most_common(1)), (None, 0))
-    family = [at for at in stems if stems[at] == stem] if count > 1 else []
-    numbers = [at for at in free if at in family or _holds_numbers(table, at)]
-    others = [at for at in numbers if at not in family]
-    if family and not labels and all(re.fullmatch(r"-?\d{1,3}", cell) for at in others for cell in _top(table, at)):
-        # With no column called 'label', the small whole numbers beside f1, f2, ... are people's labels.
-        numbers = family
-    if not cells and not numbers and table.sample:
-        raise UserError(
-            f"no column holds numbers; the columns are {listed(table.names(table.fields), 30)}. Put each vector in a "
-            "column called 'vector', or each of its numbers in a column of its own."
-        )
+    families = Counter(names.family(keys[at]) for at in free)
+    numbered = [at for at in free if families[names.family(keys[at])] > 1]
+    numbers = [at for at in free if at in numbered or _holds_numbers(table, at)]
+    if request.needs_labels and numbered and not labels and not request.options.label_columns:
+        # The labels are among the other columns, and the next step asks which.
+        numbers = numbered
+    if len(cells) > 1 or (not cells and not numbers and table.sample):
+        offers = [
+            Offer(f"{quoted(table.name(at))} holds it", column_flags(table, "--text-column", [at])) for at in cells
+        ]
+        problem = "no column is called 'vector'. Call one so, or give each of a vector's numbers a column of its own."
+        raise unsettled(table, Question(problem, offers))
     # By name, so that annotators whose columns stand in another order still give the model the same vector.
     return cells or sorted(numbers, key=lambda at: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), keys[at]))
 

@@ -20,8 +20,6 @@ class Words(NamedTuple):
     """How a table holds its words."""
 
     columns: list[int]
-    others: list[int]
-    """More columns that hold no tags."""
     sentence_id: int | None
     each: Callable[[], Iterator[tuple[int, list[str], Word | None]]]
     """Each word, with the number of its row and its cells. A row without a word has None."""

@@ -10,8 +10,8 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables import limits, names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.columns import ItemColumns, first_named
 from flead_common.tables.inputs.word_lists import Words, entries, one_word, sentence_of
+from flead_common.tables.mapping.columns import ColumnMapping, first_named
 from flead_common.tables.phrases import counted, quoted
 from flead_common.tables.table import Request, Row, Table
 
@@ -156,7 +156,7 @@ def _sentence_column(table: Table, word: int, free: list[int]) -> int | None:
     return column if 2 * inside > len(rows) or not table.sample else None
 
 
-def placed(table: Table, columns: ItemColumns, word: int | None, position: int | None, request: Request) -> Words:
+def placed(table: Table, columns: ColumnMapping, word: int | None, position: int | None, request: Request) -> Words:
     """Without a column of words, the text column has the sentences."""
     free = [column for column in table.fields if column not in (word, position, columns.annotator)]
     sentence = columns.texts[0] if word is None else _sentence_column(table, word, free)
@@ -172,4 +172,4 @@ def placed(table: Table, columns: ItemColumns, word: int | None, position: int |
         each = reader.by_position
     elif position is not None and group is not None and len(table.values(group)) == len(table.sample):
         each = reader.by_shared_position
-    return Words([column for column in (sentence, position, word) if column is not None], [], group, each)
+    return Words([column for column in (sentence, position, word) if column is not None], group, each)

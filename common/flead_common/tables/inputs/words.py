@@ -8,11 +8,10 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.columns import ItemColumns, first_named, item_columns, text_columns
 from flead_common.tables.inputs import sentence_rows, word_rows
 from flead_common.tables.inputs.layout import ItemLayout
 from flead_common.tables.inputs.word_lists import Words, entries, without_mark
-from flead_common.tables.names import name_key
+from flead_common.tables.mapping.columns import ColumnMapping, first_named, item_columns, text_columns
 from flead_common.tables.table import Request, Row, Table
 
 
@@ -24,14 +23,14 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
 
 
 def _has_a_word_a_row(table: Table, column: int) -> bool:
-    values, key = table.values(column), name_key(table.header[column])
+    values, key = table.values(column), table.keys[column]
     if key in names.WORD:
         return not any(value.startswith("[") and value.endswith("]") and len(entries(value)) > 1 for value in values)
     is_prose = key in names.WORDS or names.is_text_name(key)
     return not is_prose and bool(values) and not any(re.search(r"\s", value) for value in values)
 
 
-def _placed(table: Table, columns: ItemColumns, request: Request) -> Words:
+def _placed(table: Table, columns: ColumnMapping, request: Request) -> Words:
     main = columns.texts[0]
     position = first_named(table, table.fields, names.POSITION)
     if _has_a_word_a_row(table, main):
@@ -48,7 +47,7 @@ def layout(table: Table, request: Request) -> ItemLayout:
     if len(columns.texts) > 1:
         raise UserError("give --text-column once, for the column of sentences or that of words.")
     words, width = _placed(table, columns, request), len(table.header)
-    beside = {*words.columns, *words.others, *([] if words.sentence_id is None else [words.sentence_id])}
+    beside = {*words.columns, *([] if words.sentence_id is None else [words.sentence_id])}
     # An id is to name one word, so a sentence's id gets the word's position.
     prefix = words.sentence_id if columns.id in (None, words.sentence_id, *words.columns) else None
     identity = prefix if prefix is not None or columns.id in words.columns else columns.id
@@ -63,11 +62,9 @@ def layout(table: Table, request: Request) -> ItemLayout:
                 cells[prefix] = f"{clean_text(cells[prefix])}:{word.position}"
             yield number, [*cells, *(word or ("", ""))]
 
-    request.account.columns.pop("id", None)
     request.account.columns["text"] = table.names(words.columns)
-    request.account.columns |= {} if identity is None else {"id": [table.name(identity)]}
     return ItemLayout(
         Table([*table.header, "sentence", "position"], rows, table.export),
-        replace(columns, texts=[width, width + 1], id=identity, beside=frozenset(beside)),
+        replace(columns, texts=(width, width + 1), id=identity, parts=frozenset(beside)),
         lambda cells: Word(cells[width], cells[width + 1]),
     )

@@ -1,0 +1,206 @@
+"""Surveys, as Qualtrics, Google Forms and Microsoft Forms save them: people are rows, and items are columns.
+
+A survey also asks about the form and the person. Unless each such question is known by its name, flags name the items.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from flead_common.tables import names
+from flead_common.tables.mapping.columns import first_named, flagged, flagged_labels
+from flead_common.tables.phrases import counted, listed
+from flead_common.tables.table import ExportColumns, Request, Row, Table
+from flead_common.tables.unsettled import Offer, Question, range_flags, unsettled
+from flead_common.tables.vocabulary import is_number
+
+_STAMP = re.compile(
+    r"timestamp|marca_temporal|horodateur|zeitstempel|carimbo_de_data_hora|informazioni_cronologiche|tijdstempel|"
+    r"отметка_времени|start_?(date|time)|completion_time|date_submitted"
+)
+_WHO = re.compile(
+    r"((what_is_|please_enter_|enter_)?your_)?(((first|full|user|nick)_?)?(name|code|initials|e_?mail(_address)?)|"
+    r"(annotator|rater|coder|worker|judge|participant|respondent|prolific|person|subject)(_?(p?id|name|code))?)|"
+    r"(what_is_)?your_id|nombre|nom|correo.*"
+)
+_OF_THE_FORM = re.compile(
+    rf"{_STAMP.pattern}|id|respon(se|dent)_?id|status|progress|finished|duration\w*|\w+_(date|time)|user_language|"
+    r"distribution_channel|(total_)?(score|points)|quiz_feedback|age|gender|consent|comments?|feedback|anything_else"
+)
+_TO_THE_PERSON = re.compile(
+    r"(?i)\byour?\b.*[?:]\W*$|^(please|i (have|am|agree|confirm|consent|understand))\b|\b(consent|take part|"
+    r"participate|how old|age|gender|native|proficiency|experience|education|attention|feedback|comments|"
+    r"(this|the) (survey|study|task|form|questionnaire|instructions))\b"
+)
+_IMPORT_ID = re.compile(r"""\{["']ImportId["']: ?["']([^"']*)""")
+_QUESTION_ID = re.compile(r"(\d+_)?QID\d+([_#-]\d+)*")
+_GRID = re.compile(r"(?s)(.+?) \[(.+)\]|(.+?) - (.+)")
+_NOT_A_RESPONSE = ("survey preview", "survey test", "spam")
+
+
+def as_survey(table: Table, request: Request) -> tuple[Table, Request]:
+    """A table with a row for each answer, or the same table if it is no survey."""
+    options, account = request.options, request.account
+    if table.export or options.text_columns or not options.are_texts or not table.sample:
+        return table, request
+    responses, questions = _qualtrics(table)
+    is_qualtrics = responses is not table
+    if not is_qualtrics and not _is_form(table, request):
+        return table, request
+    who = _respondent(table, responses, request)
+    if options.label_columns:
+        items = flagged_labels(table, options.label_columns)
+    else:
+        items = _items(table, responses, [at for at in questions if at != who], request)
+    account.export = "Qualtrics" if is_qualtrics else "survey"
+    account.ignored = table.names(at for at in table.columns if at not in items and at != who)
+    texts = _texts(table, responses, questions, items)
+    status = first_named(table, table.columns, ["status"]) if is_qualtrics else None
+
+    def rows() -> Iterator[Row]:
+        for number, cells in responses.rows():
+            person = ("" if who is None else cells[who].strip()) or f"{account.unit} {number}"
+            is_trial = status is not None and cells[status].strip().lower() in _NOT_A_RESPONSE
+            for text, column in zip(texts, items, strict=True):
+                yield number, [person, "a preview, a test or spam" * is_trial, text, cells[column]]
+
+    header = [f"each {account.unit}" if who is None else table.name(who), "", "the header", "the cells below it"]
+    roles = ExportColumns(fields=[2], questions=[3], main_question=3, id=None, annotator=0, gold=None, skip_reason=1)
+    unflagged = replace(options, label_columns=(), annotator_column=None, no_annotator_column=False)
+    return Table(header, rows, roles), replace(request, options=unflagged)
+
+
+def _qualtrics(table: Table) -> tuple[Table, list[int]]:
+    """Below its short names Qualtrics has a row of the questions, and mostly one of their ids."""
+    everything, top = table.columns, table.sample[:2]
+    wording = top[0][: len(everything)]
+    ids = [_IMPORT_ID.match(cell) for cell in top[-1][: len(everything)]]
+    if 2 * sum(map(bool, ids)) > len(ids):
+        questions = [column for column, found in enumerate(ids) if found and _QUESTION_ID.fullmatch(found[1])]
+        return Table(wording, lambda: islice(table.rows(), 2, None)), questions
+    if {"start_date", "response_id"} <= set(map(names.name_key, wording)):
+        questions = [column for column in everything if re.match(r"(\d+_)?Q\d", table.header[column])]
+        return Table(wording, lambda: islice(table.rows(), 1, None)), questions or everything
+    return table, everything
+
+
+def _is_form(table: Table, request: Request) -> bool:
+    """A form begins with the time of the response, and has no column of texts or of labels.
+
+    Flags that name both the people and several label columns describe a survey too.
+    """
+    options = request.options
+    short = [key for key in table.keys if key.count("_") < 2 and not _OF_THE_FORM.fullmatch(key)]
+    if any(names.is_text_name(key) or key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key) for key in short):
+        return False
+    if any(map(_STAMP.fullmatch, table.keys[:3])):
+        return True
+    names_people = options.annotator_column or options.no_annotator_column
+    is_wide = len(options.label_columns) > 1 or any(re.fullmatch(r"\d+-\d+", name) for name in options.label_columns)
+    return bool(names_people and is_wide) and not any(map(table.is_prose, table.columns))
+
+
+def _respondent(table: Table, responses: Table, request: Request) -> int | None:
+    """The column that names who answered, or else numbers the responses. Without one, each row is a person."""
+    if request.options.annotator_column is not None:
+        return flagged(table, "--annotator-column", request.options.annotator_column)
+    named = [at for at in table.columns if _WHO.fullmatch(table.keys[at]) or _WHO.fullmatch(responses.keys[at])]
+    numbered = [at for at in table.columns if table.keys[at] in ("id", "response_id")]
+    rows = len(responses.sample)
+    for column in named + numbered:
+        given = responses.values(column)
+        # Microsoft Forms writes 'anonymous' for everybody.
+        if 2 * len(given) > rows and len(set(given)) >= min(2, rows):
+            return column
+    return None
+
+
+def _stem(question: str) -> str:
+    """A grid repeats its question in each column: 'How is it meant? [The text]', or 'How is it meant? - The text'."""
+    return (grid[1] or grid[3]) if (grid := _GRID.fullmatch(question)) else ""
+
+
+def _texts(table: Table, responses: Table, questions: list[int], items: list[int]) -> list[str]:
+    """Each item's text, without the question of its grid. Columns with one wording get their own names before it."""
+    texts = [responses.header[at] for at in items]
+    stems = {_stem(text) for text in texts}
+    if len(stems) == 1 and "" not in stems and sum(_stem(responses.header[at]) in stems for at in questions) > 1:
+        texts = [grid[2] or grid[4] for text in texts if (grid := _GRID.fullmatch(text))]
+    own = table.names(items) if responses is not table else [f"column {at + 1}" for at in items]
+    counts = Counter(texts)
+    return [text if counts[text] == 1 else f"{name}: {text}" for name, text in zip(own, texts, strict=True)]
+
+
+def _off_scale(responses: Table, questions: list[int], request: Request) -> list[int]:
+    """The questions whose answers are not the study's labels, or with no study are unlike those of all the others."""
+    answers = {at: request.vocabulary.keys_in(responses.values(at)) for at in questions}
+    if request.vocabulary.is_fixed:
+        return [at for at in questions if answers[at] and answers[at].isdisjoint(request.vocabulary.spellings)]
+    used = Counter(answer for given in answers.values() for answer in given)
+    is_numeric = 2 * sum(count for answer, count in used.items() if is_number(answer)) > used.total()
+    lone = [at for at in questions if answers[at] and all(used[answer] == 1 for answer in answers[at])]
+    # An item on which everybody gave one rare answer shares none either.
+    return [
+        at
+        for at in lone
+        if len(answers[at]) > 1
+        or any(bool(is_number(one)) != is_numeric or one.count(" ") > 3 or one in ("yes", "no") for one in answers[at])
+    ]
+
+
+def _items(table: Table, responses: Table, questions: list[int], request: Request) -> list[int]:
+    """All the questions that are not known to be about the form or the person, if nothing sets any of them apart."""
+    wording = responses.header
+    keys = {at: (table.keys[at], responses.keys[at]) for at in questions}
+    questions = [at for at in questions if not any(p.fullmatch(key) for p in (_OF_THE_FORM, _WHO) for key in keys[at])]
+    # A quiz has two more columns for each question.
+    questions = [at for at in questions if not re.search(r" \[(Score|Feedback)\]$|^(Points|Feedback) - ", wording[at])]
+    off_scale = _off_scale(responses, questions, request)
+    grids: dict[str, list[int]] = defaultdict(list)
+    for column in questions:
+        grids[_stem(wording[column])].append(column)
+    grids = {stem: columns for stem, columns in grids.items() if stem and len(columns) > 1}
+    in_grid = {column for columns in grids.values() for column in columns}
+    personal = [at for at in questions if at not in in_grid and _TO_THE_PERSON.search(wording[at])]
+    questions = [at for at in questions if at not in personal or (at not in off_scale and responses.values(at))]
+    # Items are worded alike, and in Qualtrics named alike, so a question is set apart by being in the minority.
+    traits = {at: (wording[at].rstrip().endswith("?"), wording[at].count(" ") < 2, at in in_grid) for at in questions}
+    usual = max(traits.values(), key=Counter(traits.values()).__getitem__, default=None)
+    stems = {at: re.sub(r"[\d_]+", "", table.keys[at]) * (responses is not table) for at in questions}
+    counts, kin = Counter(wording[at] for at in questions), Counter(stems.values())
+    repeated = [at for at in questions if counts[wording[at]] > 1]
+    apart = {
+        at
+        for at in questions
+        if (traits[at] != usual and at not in in_grid) or (kin[stems[at]] == 1 < max(kin.values()))
+    }
+    apart |= {*off_scale, *personal} & {*questions}
+    if repeated:
+        problem = f"{counted(len(repeated), 'question')} of this survey have no text of their own: "
+        problem += f"{listed(dict.fromkeys(wording[at] for at in repeated), 3)}."
+    elif len(grids) > 1:
+        problem = f"this survey has several grids of questions: {listed(grids)}."
+    elif apart or not questions:
+        problem = "it is not clear which questions of this survey are its items."
+        problem += f" {listed([wording[at] for at in sorted(apart)], 4)} may be about something else." * bool(apart)
+    else:
+        return questions
+    on_scale = [at for at in questions if at not in off_scale]
+    alike = [at for at in on_scale if at not in repeated and (repeated or at not in apart)]
+    span = [at for at in on_scale if alike and alike[0] <= at <= alike[-1] and at not in repeated]
+    choices = dict.fromkeys(map(tuple, filter(None, [*grids.values(), *([] if grids else [span, alike]), on_scale])))
+    offers = [
+        Offer(
+            f"it has {counted(len(own), 'item')}, from {listed([wording[own[0]]])} to {listed([wording[own[-1]]])}",
+            range_flags(own),
+        )
+        for own in choices
+    ]
+    if responses is table:
+        prose = filter(table.is_prose, table.columns)
+        offers += [
+            Offer(f"each row is an item, in {listed([wording[at]])}", (f"--text-column={at + 1}",)) for at in prose
+        ]
+    raise unsettled(responses, Question(f"{problem} --label-column names the items.", offers))

@@ -1,0 +1,169 @@
+"""The `ColumnMapping`, and the part of it that describes the item: its texts, id, annotator and gold label."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from flead_common.errors import UserError, did_you_mean
+from flead_common.tables import names
+from flead_common.tables.names import name_key
+from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.table import Request, Table
+from flead_common.tables.unsettled import may_hold_labels, text_questions, unsettled
+
+_TOOL_AFFIX = re.compile(r"(?i)^((input|answer|data|fields|text)\.|(input|output):)|\.(responses|label)$")
+
+FindTexts = Callable[[Table, list[int], Request], list[int]]
+
+
+@dataclass(frozen=True)
+class LabelSource:
+    """Where one label of a row comes from: a column, or a group of columns with a tick in one."""
+
+    name: str
+    columns: tuple[int, ...]
+    cell: Callable[[list[str]], str]
+    asked: Callable[[list[str]], Hashable] | None = None
+    """Which label a row says yes or no to, where each row is about one."""
+
+
+@dataclass(frozen=True)
+class ColumnMapping:
+    """The role of each column that is read, by its position."""
+
+    texts: tuple[int, ...]
+    id: int | None
+    annotator: int | None
+    gold: int | None
+    labels: tuple[LabelSource, ...] = ()
+    """One for each annotator in a wide file, and otherwise one at most."""
+    votes: tuple[int, ...] = ()
+    """In place of `labels`, columns that count how many people chose each label."""
+    parts: frozenset[int] = frozenset()
+    """Columns that the texts were made from, where the file has them in another shape."""
+
+    @property
+    def used(self) -> set[int]:
+        single = (column for column in (self.id, self.annotator, self.gold) if column is not None)
+        return {*self.texts, *self.parts, *self.votes, *single, *(at for own in self.labels for at in own.columns)}
+
+    def unread(self, table: Table) -> list[int]:
+        """The other columns. A flat export has each column twice, as a field and as a question."""
+        used = self.used
+        twins = set(table.names(used)) if table.export else set()
+        return [at for at in table.columns if at not in used and table.header[at] not in twins]
+
+
+def flagged(table: Table, option: str, wanted: str, preferred: Iterable[int] = ()) -> int:
+    """The column that a flag names, or numbers from 1."""
+    everything = range(len(table.header))
+    # An export's columns lose the prefixes that the file gives them.
+    spellings = (wanted, _TOOL_AFFIX.sub("", wanted)) if table.export else (wanted,)
+    forms: tuple[Callable[[str], str], ...] = (str.strip, lambda name: name.strip().casefold(), name_key)
+    for columns in (list(preferred), everything):
+        for form, name in ((form, form(name)) for name in spellings for form in forms):
+            found = [column for column in columns if name and form(table.name(column)) == name]
+            if len(found) == 1:
+                return found[0]
+            if found:
+                places = " or ".join(str(column + 1) for column in found)
+                raise UserError(f"{len(found)} columns are called {quoted(wanted)}. Give {option} as {places}.")
+    if re.fullmatch(r"[0-9]{1,6}", wanted) and int(wanted) - 1 in everything:
+        return int(wanted) - 1
+    known = list(dict.fromkeys(table.names(table.columns)))
+    raise UserError(
+        f"{option}: there is no column {quoted(wanted)}.{did_you_mean(wanted, known)} "
+        f"The columns are {listed(known, 30)}."
+    )
+
+
+def flagged_labels(table: Table, wanted: Iterable[str]) -> list[int]:
+    """The columns that --label-column names. FIRST-LAST is a run of positions."""
+    columns: list[int] = []
+    for name in wanted:
+        run = None if name in table.header else re.fullmatch(r"([1-9][0-9]{0,4})-([1-9][0-9]{0,4})", name)
+        if run and int(run[1]) <= int(run[2]) <= len(table.header):
+            columns += range(int(run[1]) - 1, int(run[2]))
+        else:
+            columns.append(flagged(table, "--label-column", name, table.export.questions if table.export else ()))
+    return list(dict.fromkeys(columns))
+
+
+def with_name(table: Table, columns: Iterable[int], fits: Callable[[str], object]) -> list[int]:
+    return [column for column in columns if fits(table.keys[column])]
+
+
+def first_named(table: Table, columns: Iterable[int], known: Iterable[str]) -> int | None:
+    """The column that has the earliest of the `known` names."""
+    keys = {table.keys[column]: column for column in reversed(list(columns))}
+    return next((keys[name] for name in known if name in keys), None)
+
+
+def text_columns(table: Table, free: list[int], request: Request) -> list[int]:
+    """The text or the pair that known names give. An empty column is not the text."""
+    named = [at for at in with_name(table, free, names.is_text_name) if not (table.sample and table.is_empty(at))]
+    has_text = with_name(table, named, names.TEXT.__contains__)
+    has_labels = "label" in names.purposes(table.names(at for at in table.columns if at not in named))
+    for first, second in names.PAIRS:
+        pair = [*with_name(table, named, first.__eq__), *with_name(table, named, second.__eq__)]
+        if [table.keys[at] for at in pair] == [first, second] and (first == "text" or not has_text):
+            # Beside a prompt, 'response' may be what the annotator answered.
+            is_answer = second == "response" and not has_labels and not request.options.label_columns
+            if not (is_answer and request.needs_labels and may_hold_labels(table, pair[1], request)):
+                return pair
+    found = next(filter(None, (with_name(table, named, fits) for fits in names.TEXT_TIERS)), [])
+    if table.export and not found and len(free) == 1:
+        return free
+    if len(found) == 1 or not table.sample:
+        return found[:1]
+    raise unsettled(table, *text_questions(table, free, found, request))
+
+
+def item_columns(table: Table, request: Request, find: FindTexts = text_columns) -> ColumnMapping:
+    """A mapping without labels. Where no flag names the texts, `find` does, among the columns that are still free."""
+    options, export = request.options, table.export
+    texts = [flagged(table, "--text-column", name, table.fields if export else ()) for name in options.text_columns]
+    given = {"id": options.id_column, "annotator": options.annotator_column, "gold": options.gold_column}
+    roles = {role: _flagged_role(table, role, name) for role, name in given.items() if name is not None}
+    taken = {*texts, *roles.values()}
+    labels = {name_key(name) for name in options.label_columns if not export}
+    free = [at for at in table.fields if at not in taken and labels.isdisjoint((table.keys[at], str(at + 1)))]
+    if export:
+        known = {"id": export.id, "annotator": export.annotator, "gold": export.gold}
+    else:
+        gold = next(iter(with_name(table, free, names.GOLD.fullmatch)), None)
+        known = {"id": _id(table, free), "annotator": _annotator(table, free), "gold": gold}
+    roles = known | roles | ({"annotator": None} if options.no_annotator_column else {})
+    texts = texts or find(table, [at for at in free if at not in roles.values()], request)
+    request.account.columns["text"] = table.names(texts)
+    return ColumnMapping(tuple(texts), roles["id"], roles["annotator"], roles["gold"])
+
+
+def _flagged_role(table: Table, role: str, name: str) -> int | None:
+    """A flag may name an export's own column, which the table holds under the name of its role."""
+    key, export = name_key(name), table.export
+    if export and key not in table.keys:
+        if role == "annotator" and names.is_annotator_name(key):
+            return export.annotator
+        if role == "id" and key in ("hitid", "hit_id"):
+            return export.id
+        if role == "gold" and (key == "hard_label" or key.startswith("golden_")) and export.gold is not None:
+            return export.gold
+    return flagged(table, f"--{role}-column", name, table.fields if export else ())
+
+
+def _id(table: Table, free: list[int]) -> int | None:
+    # Any other name counts only in the first place, since author_id or batch_id further on is about something else.
+    first = with_name(
+        table, free[:1], lambda key: names.POSSIBLE_ID.fullmatch(key) and not names.is_annotator_name(key)
+    )
+    found = with_name(table, free, "id".__eq__) or with_name(table, free, names.ID.__contains__)
+    return next(iter(found or [at for at in first if not table.is_prose(at)]), None)
+
+
+def _annotator(table: Table, free: list[int]) -> int | None:
+    # In a wide file the annotators are the columns, and 'user' is whoever wrote the text.
+    is_wide = len(with_name(table, free, names.NUMBERED_LABEL.fullmatch)) > 1
+    tiers = [names.ANNOTATOR] if is_wide else [names.ANNOTATOR, names.QUALIFIED_ANNOTATOR, names.POSSIBLE_ANNOTATOR]
+    named = [column for tier in tiers for column in with_name(table, free, tier.fullmatch)]
+    return next((column for column in named if not table.is_empty(column)), next(iter(named), None))

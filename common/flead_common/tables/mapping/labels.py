@@ -1,0 +1,265 @@
+"""Which columns hold labels: one, one for each annotator, a group of ticks, or counts of votes."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+
+from flead_common.errors import UserError
+from flead_common.study.labels import label_key
+from flead_common.tables import names
+from flead_common.tables.mapping import vetoes
+from flead_common.tables.mapping.columns import ColumnMapping, LabelSource, flagged_labels, with_name
+from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.table import TICKED, UNTICKED, Request, Table
+from flead_common.tables.unsettled import Offer, Question, column_flags, label_question, may_hold_labels, unsettled
+from flead_common.tables.vocabulary import NO_TICK
+
+_DIVIDER = re.compile(r"[._:=/ ]")
+
+_Ticks = dict[int, str]
+"""For each column of a group, the label that it stands for."""
+
+
+def with_labels(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
+    """The whole mapping, once it has passed the vetoes. It has no labels if the file has nowhere to put one yet."""
+    options = request.options
+    free = (
+        [at for at in table.export.questions if table.name(at) not in table.names(mapping.texts)]
+        if table.export
+        else []
+    )
+    free = free if table.export else mapping.unread(table)
+    votes = [at for at in free if names.VOTES.fullmatch(table.header[at])]
+    is_named = with_name(table, free, lambda key: key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key))
+    if len(votes) > 1 and not (is_named or options.label_columns or table.export) and mapping.annotator is None:
+        return replace(mapping, votes=tuple(votes))
+    if options.are_sets and not table.export and (sources := _asked_in_turn(table, free, request)):
+        pass
+    elif options.label_columns:
+        sources = _flagged(table, free, request)
+    elif table.export:
+        sources = _of_export(table, free, request)
+    else:
+        sources = _named(table, mapping, free, request)
+    mapping = replace(mapping, labels=tuple(sources))
+    _refuse_text_as_label(table, mapping, request)
+    return vetoes.checked(table, _of_one_shape(table, mapping, request), request)
+
+
+def _of_columns(table: Table, columns: Sequence[int]) -> list[LabelSource]:
+    given = table.names(columns)
+    return [
+        LabelSource(name if given.count(name) == 1 else f"{name} (column {column + 1})", (column,), itemgetter(column))
+        for name, column in zip(given, columns, strict=True)
+    ]
+
+
+def _ticked(group: _Ticks, are_sets: bool, cells: list[str]) -> str:
+    """What a label column would hold. A row of zeros is an empty set, and a row of blanks is not labelled yet."""
+    ticked = []
+    for column, label in group.items():
+        cell = cells[column]
+        key = cell if cell in ("", "0", "1") else label_key(cell)
+        if key in TICKED:
+            ticked.append(label)
+        elif key not in UNTICKED:
+            return f"{cell.strip()}{NO_TICK}{label}"
+    is_list = any(cells[column].strip() for column in group) if are_sets else len(ticked) > 1
+    return json.dumps(ticked, ensure_ascii=False) if is_list else "".join(ticked)
+
+
+def _of_ticks(table: Table, prefix: str, group: _Ticks, request: Request) -> LabelSource:
+    vocabulary = request.vocabulary
+    present = set(map(vocabulary.meaning, group.values())) if vocabulary.are_sets and vocabulary.is_fixed else None
+    if present and (missing := [label for label in vocabulary.labels if label not in present]):
+        request.account.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
+    # Prodigy asks about one label in each record.
+    asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if request.account.export == "Prodigy" else None
+    name = prefix or " / ".join(table.names(group))
+    return LabelSource(name, tuple(group), partial(_ticked, group, vocabulary.are_sets), asked)
+
+
+def _tick_groups(table: Table, columns: Sequence[int], request: Request) -> dict[str, _Ticks]:
+    """Columns of ticks by the prefix of their names. With a study, the rest of each name is one of its labels."""
+    vocabulary = request.vocabulary
+    found: dict[str, _Ticks] = defaultdict(dict)
+    for column in columns:
+        name = table.header[column]
+        splits = [
+            (name[: at.start()].strip().casefold(), name[at.end() :].strip()) for at in _DIVIDER.finditer(name[:100])
+        ]
+        splits = [split for split in [("", name), *splits] if vocabulary.knows(split[1]) or not vocabulary.is_fixed]
+        for prefix, label in splits if splits and table.is_ticks(column) else ():
+            found[prefix][column] = label
+    return {prefix: group for prefix, group in found.items() if len(group) > 1}
+
+
+def _flagged(table: Table, free: list[int], request: Request) -> list[LabelSource]:
+    """A flag names a column, the prefix of a group of ticks, or such a group's columns as A+B+C."""
+    wanted, export = list(dict.fromkeys(request.options.label_columns)), table.export
+    if export and not export.questions:
+        return []
+    if export and (main := export.main_question) is not None:
+        # The file gives this question as a group of ticks, which the table has already joined.
+        wanted = [table.name(main) if name.startswith(f"{table.name(main)}.") else name for name in wanted]
+    groups = _tick_groups(table, free, request)
+    prefixes = [name.casefold().rstrip("._*") for name in wanted]
+    if all(prefix in groups and prefix not in map(str.casefold, table.header) for prefix in prefixes):
+        return [_of_ticks(table, prefix, groups[prefix], request) for prefix in prefixes]
+    is_joined = len(wanted) == 1 and "+" in wanted[0] and names.name_key(wanted[0]) not in table.keys
+    columns = flagged_labels(table, wanted[0].split("+") if is_joined else wanted)
+    is_numbered = all(names.NUMBERED_LABEL.fullmatch(table.keys[at]) for at in columns)
+    if is_joined or (
+        len(columns) > 1 and not is_numbered and (request.options.are_sets or request.vocabulary.is_fixed)
+    ):
+        for prefix in sorted(groups, key=len, reverse=True):
+            if groups[prefix].keys() >= set(columns):
+                return [_of_ticks(table, prefix, {at: groups[prefix][at] for at in columns}, request)]
+    if is_joined:
+        return [_of_ticks(table, "", {at: table.name(at) for at in columns}, request)]
+    return _of_columns(table, columns)
+
+
+def _of_export(table: Table, questions: list[int], request: Request) -> list[LabelSource]:
+    """The one question that the tool asked. Under multi_label, it may ask about each label in turn."""
+    assert table.export
+    if table.export.main_question is not None:
+        return _of_columns(table, [table.export.main_question])
+    if request.options.are_sets and (groups := _tick_groups(table, questions, request)):
+        return _only_group(table, groups, request)
+    questions = questions or table.export.questions
+    if len(questions) > 1:
+        fit = [at for at in questions if table.values(at) and may_hold_labels(table, at, request)] or questions
+        questions = (not request.vocabulary.is_fixed and with_name(table, fit, names.LABEL.__contains__)) or fit
+    if len(questions) > 1:
+        problem = f"it answers several questions: {listed(table.names(questions))}."
+        raise unsettled(table, label_question(table, questions, request, problem))
+    return _of_columns(table, questions)
+
+
+def _only_group(table: Table, groups: dict[str, _Ticks], request: Request) -> list[LabelSource]:
+    # The longest prefix names a set of columns. Without a study, all the columns of ticks are under '' too.
+    distinct = {tuple(groups[prefix]): prefix for prefix in sorted(groups, key=len)}
+    if len(distinct) > 1:
+        prefixes = [prefix for prefix in distinct.values() if prefix]
+        offers = [Offer(f"{quoted(prefix)} holds the labels", (f"--label-column={prefix}",)) for prefix in prefixes]
+        raise unsettled(table, Question(f"it has several groups of one-hot columns: {listed(prefixes)}.", offers))
+    return [_of_ticks(table, prefix, groups[prefix], request) for prefix in distinct.values()]
+
+
+def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Request) -> list[LabelSource]:
+    """By known names, from the surest kind to the least sure. The study's labels are known names too."""
+    vocabulary, task = request.vocabulary, request.options.task
+    exact, numbered = with_name(table, free, names.LABEL.__contains__), _numbered(table, free, request)
+    if len(exact) > 1:
+        raise unsettled(table, label_question(table, free, request, "several columns are called 'label'."))
+    if exact and len(numbered) > 1 and re.search(r"(?<![.\d])0*[01](?!\d)|_a$", table.header[numbered[0]].lower()):
+        request.account.warn(
+            f"{quoted(table.name(exact[0]))} is not read, since it stands beside one column for each annotator. If it "
+            "is their agreed label, name it with --gold-column."
+        )
+        return _of_columns(table, numbered)
+    if exact or numbered:
+        return _of_columns(table, sorted(exact + numbered))
+    groups = _tick_groups(table, free, request)
+    if not vocabulary.is_fixed:
+        groups = {key: group for key, group in groups.items() if vocabulary.are_sets and names.is_label_name(key)}
+    if groups:
+        return _only_group(table, groups, request)
+    likely = with_name(table, free, partial(names.is_likely_label_name, task=task))
+    fit = [at for at in likely if may_hold_labels(table, at, request)]
+    fit = [at for at in fit if table.values(at)] or fit
+    if len(fit) == 1:
+        return _of_columns(table, fit)
+    question = label_question(table, free, request, f"the labels could be in {listed(table.names(fit))}." * bool(fit))
+    if len(likely) == 1 and vocabulary.is_fixed and not question.offers:
+        # Its cells may be codes for the labels, and the refusal of unknown labels says how to give them aliases.
+        return _of_columns(table, likely)
+    if mapping.gold is not None and mapping.annotator is None and not question.offers:
+        # A column such as final_label is then all that the file's maker has to say.
+        return [] if request.options.gold_column else _of_columns(table, [mapping.gold])
+    if not free and request.account.header_row is None and all(table.header):
+        # JSON has no key for a label until the first one is given.
+        return []
+    if mapping.gold is not None and mapping.annotator is None:
+        question = label_question(table, [*free, mapping.gold], request)
+    repeats = vetoes.repeats_question(table, mapping, request) if question.offers else None
+    raise unsettled(table, question, *filter(None, [repeats]))
+
+
+def _numbered(table: Table, free: list[int], request: Request) -> list[int]:
+    """One column for each annotator, such as label_1 and label_2."""
+    columns = with_name(table, free, lambda key: names.NUMBERED_LABEL.fullmatch(key) and not names.ASIDE.search(key))
+    # Beside label_1, annotator_1 says who gave that label.
+    columns = with_name(table, columns, lambda key: not names.NUMBERED_PERSON.fullmatch(key)) or columns
+    if len({names.family(table.keys[at]) for at in columns}) > 1:
+        columns = [at for at in columns if may_hold_labels(table, at, request)] or columns
+    if len({names.family(table.keys[at]) for at in columns}) > 1:
+        raise unsettled(table, label_question(table, columns, request, "its annotators answer several questions."))
+    if columns[1:] and min(len(table.values(at)) for at in columns) >= 10 and table.ticks_once(columns):
+        flags = column_flags(table, "--label-column", columns)
+        offers = [
+            Offer("each stands for a label", ("--label-column=" + "+".join(str(at + 1) for at in columns),)),
+            Offer("each is an annotator", flags),
+        ]
+        raise unsettled(table, Question(f"every row has a 1 in just one of {listed(table.names(columns))}.", offers))
+    return columns
+
+
+def _asked_in_turn(table: Table, free: list[int], request: Request) -> list[LabelSource]:
+    """Under multi_label, a row for each text and label with a 1 or a 0 beside it: text,emotion,value."""
+    given = request.options.label_columns
+    if any(names.name_key(name) not in table.keys and not name.isdecimal() for name in given):
+        return []
+    chosen = flagged_labels(table, given)
+    named = with_name(table, free, lambda key: names.is_label_name(key) or key in names.ASKED or key in names.TICK)
+    ticks = [at for at in chosen or named if table.values(at) and table.is_ticks(at)]
+    asked = [
+        at for at in dict.fromkeys(chosen + named) if not table.is_ticks(at) and may_hold_labels(table, at, request)
+    ]
+    if len(asked) != 1:
+        return []
+
+    def cell(answer: int, cells: list[str]) -> str:
+        return _ticked({answer: cells[asked[0]]}, True, cells)
+
+    return [LabelSource(table.name(at), (*asked, at), partial(cell, at), itemgetter(*asked)) for at in ticks]
+
+
+def _refuse_text_as_label(table: Table, mapping: ColumnMapping, request: Request) -> None:
+    for text, label in ((text, at) for text in mapping.texts for source in mapping.labels for at in source.columns):
+        is_twin = table.export and table.name(text) == table.name(label)
+        if text == label or (is_twin and all(row[text] == row[label] for row in table.sample)):
+            remedy = "Name another column with --text-column or --label-column."
+            if request.account.export == "Label Studio" and len(table.fields) == 1:
+                remedy = "Label Studio has written the labels over the texts. Export the project as JSON, not JSON-MIN."
+            raise UserError(f"{quoted(table.name(text))} cannot be both the text and the label. {remedy}")
+
+
+def _of_one_shape(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
+    """A file is long or wide, and not both. In a wide file, --annotator names a column."""
+    sources, wanted = mapping.labels, request.options.annotator
+    if len(sources) > 1 and mapping.annotator is not None:
+        problem = (
+            f"it names annotators in {quoted(table.name(mapping.annotator))} and also has several label columns: "
+            f"{listed([source.name for source in sources])}."
+        )
+        if request.options.label_columns:
+            raise UserError(f"{problem} Give --label-column once, or pass --no-annotator-column.")
+        flags = [column_flags(table, "--label-column", source.columns) for source in sources]
+        offers = [Offer(f"{quoted(own.name)} holds the labels", its) for own, its in zip(sources, flags, strict=True)]
+        offers += [Offer("each is an annotator", ("--no-annotator-column",))] * (not request.options.annotator_column)
+        raise unsettled(table, Question(problem, offers))
+    if wanted is None or mapping.annotator is not None:
+        return mapping
+    for source in sources:
+        if wanted.casefold() in (source.name.casefold(), source.name.casefold().partition(".")[2]):
+            return replace(mapping, labels=(source,))
+    raise UserError(
+        f"--annotator: no column names the annotators, and no label column is called {quoted(wanted)}. Give "
+        "--annotator-column, or leave --annotator out."
+    )

@@ -1,0 +1,171 @@
+"""Step 5: where the columns are not settled, the reading stops, shows them, and offers the flags that settle them.
+
+What the cells hold decides which flags are offered. It is the person who chooses among them.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from flead_common.errors import UserError
+from flead_common.tables import names
+from flead_common.tables.joined import is_list, recombined
+from flead_common.tables.phrases import flag, listed, quoted
+from flead_common.tables.table import Request, Table
+
+_COLUMNS_SHOWN = 60
+_MOST_OFFERS = 10
+_MOST_CLASSES = 101
+
+
+class Offer(NamedTuple):
+    """One way to read the file: 'If CONDITION, pass FLAGS'. The flags are added to those that were given."""
+
+    condition: str
+    flags: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"If {self.condition}, pass {' '.join(map(flag, self.flags))}"
+
+
+class Question(NamedTuple):
+    problem: str
+    offers: Sequence[Offer]
+
+
+class UnsettledColumns(UserError):
+    """A file that can be read in several ways. One offer from each of the `questions` says which is meant."""
+
+    questions: Sequence[Question] = ()
+
+
+def unsettled(table: Table, *questions: Question) -> UnsettledColumns:
+    """The error to raise. Its message lists the columns, each with a sample, and then the offers."""
+    lines = [f"{questions[0].problem} The columns are:"]
+    for column in table.columns[:_COLUMNS_SHOWN]:
+        sample = ", ".join(quoted(value, 24) for value in list(dict.fromkeys(table.values(column)))[:3])
+        # An export's columns are not where the file has them, so a position would mislead.
+        place = "" if table.export else f"{column + 1:>2}  "
+        lines.append(f"  {place}{quoted(table.name(column), 40)}: {sample or 'empty'}")
+    if len(table.columns) > _COLUMNS_SHOWN:
+        lines.append(f"  and {len(table.columns) - _COLUMNS_SHOWN:,} more")
+    for at, question in enumerate(questions):
+        lines += [f"Also, {question.problem}"] * (at > 0) + [f"  {offer}" for offer in question.offers]
+    error = UnsettledColumns("\n".join(lines))
+    error.questions = [question for question in questions if question.offers]
+    return error
+
+
+def reference(table: Table, column: int) -> str:
+    """How a flag names the column: by its name if that is short and its own, and otherwise by its position."""
+    name = table.header[column]
+    is_plain = table.keys[column] and table.keys.count(table.keys[column]) == 1 and len(name) <= 40
+    return name if table.export or (is_plain and name.isprintable()) else str(column + 1)
+
+
+def column_flags(table: Table, option: str, columns: Iterable[int]) -> tuple[str, ...]:
+    return tuple(f"{option}={reference(table, column)}" for column in columns)
+
+
+def range_flags(columns: Sequence[int]) -> tuple[str, ...]:
+    """--label-column for many columns, with each run of neighbours as FIRST-LAST."""
+    runs = ([at + 1 for _, at in run] for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0]))
+    return tuple(f"--label-column={run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs)
+
+
+def may_hold_labels(table: Table, column: int, request: Request) -> bool:
+    """False where the cells rule it out: they are not the study's labels or, with no study, are free text."""
+    values, vocabulary = table.values(column), request.vocabulary
+    if vocabulary.is_fixed:
+        known = set(filter(vocabulary.knows, set(values)))
+        return sum(value in known for value in values) >= 0.6 * len(values)
+    kinds = {part for value in set(values) for part in vocabulary.parts(value)}
+    is_free_text = 2 * len(kinds) > len(values) and 2 * sum(kind.count(" ") > 2 for kind in kinds) > len(kinds)
+    return len(kinds) <= _MOST_CLASSES and not is_free_text
+
+
+def text_questions(table: Table, free: Sequence[int], named: Sequence[int], request: Request) -> list[Question]:
+    """What to ask when no one column has a text's name. `named` are those that all have one."""
+    wordy = [at for at in free if table.has_words(at) and not names.is_label_name(table.keys[at])]
+    wordy = [at for at in wordy if not all(map(request.vocabulary.knows, table.values(at)))]
+    wordy.sort(key=lambda at: -sum(map(len, table.values(at))))
+    found = list(named) or [at for at in wordy if table.is_prose(at)][:_MOST_OFFERS] or wordy[:1]
+    offers = [
+        Offer(f"{quoted(table.name(at))} is the text", column_flags(table, "--text-column", [at])) for at in found
+    ]
+    if len(found) == 2 and request.options.task != "token_tagging":
+        offers.append(Offer("an item is the pair of both", column_flags(table, "--text-column", sorted(found))))
+    problem = f"the text could be in {listed(table.names(named))}." if named else "no column is called 'text'."
+    problem += " --text-column names it."
+    if table.export:
+        return [Question(problem, offers)]
+    purposes = names.purposes(table.header, request.options.task)
+    rest = [at for at in free if at not in found]
+    worded = [at for at in rest if table.header[at].count(" ") > 1 and may_hold_labels(table, at, request)]
+    if request.needs_labels and len(worded) > 1 and not any(map(table.is_prose, free)):
+        who = [at for at in table.columns if at not in worded][:1]
+        flags = column_flags(table, "--annotator-column", who) or ("--no-annotator-column",)
+        return [Question(problem, [Offer("rows are people, and columns are items", (*flags, *range_flags(worded)))])]
+    if found and not purposes and request.account.header_row and not request.options.no_header:
+        labels = [at for at in rest if request.needs_labels and may_hold_labels(table, at, request)]
+        flags = ("--no-header", f"--text-column={found[0] + 1}", *(range_flags(labels) if len(labels) == 1 else ()))
+        headless = Offer(f"row {request.account.header_row} is an item, and not a header", flags)
+        if any(table.header[at] in table.values(at) or request.vocabulary.knows(table.header[at]) for at in labels):
+            return [Question("it seems to have no header.", [headless])]
+        if table.header[found[0]].count(" ") > 1:
+            return [Question(problem, [headless, *offers])]
+    asks_labels = request.needs_labels and not request.options.label_columns and "label" not in purposes
+    of_labels = label_question(table, rest, request)
+    return [Question(problem, offers), *[of_labels] * bool(asks_labels and of_labels.offers)]
+
+
+def label_question(table: Table, free: Sequence[int], request: Request, problem: str = "") -> Question:
+    """Offers each of the `free` columns that could hold labels, alone and together with those that are like it."""
+    is_tagging = request.options.task == "token_tagging"
+    fit = [at for at in free if is_tagging or may_hold_labels(table, at, request)]
+    # Tools begin the names of their own bookkeeping with an underscore.
+    fit = [at for at in fit if not table.header[at].startswith("_") and not names.NOT_A_LABEL.search(table.keys[at])]
+    varied = [at for at in fit if len(set(table.values(at))) > 1]
+    if not request.vocabulary.is_fixed and len(table.sample) >= 10 and not is_tagging:
+        fit = [at for at in varied if len(set(table.values(at))) < 0.9 * len(table.sample)]
+    fit = [at for at in fit if table.values(at)] or fit
+    joined = [at for at in fit if _joins_labels(table.values(at)) and not request.options.are_sets and not is_tagging]
+    fit = [at for at in fit if at not in joined]
+    offers = [] if table.export else list(_groups_offered(table, fit, request))
+    for at in fit[:_MOST_OFFERS]:
+        offers.append(Offer(f"{quoted(table.name(at))} holds the labels", column_flags(table, "--label-column", [at])))
+    if not problem:
+        problem = "no column is called 'label'." if offers else "no column holds labels, or is called 'label'."
+    if joined:
+        problem += f" {listed(table.names(joined))} has several labels in a cell: give each vote a row of its own."
+    return Question(f"{problem} --label-column names the labels.", offers)
+
+
+def _joins_labels(values: list[str]) -> bool:
+    return 2 * (len(recombined(set(values))) + sum(map(is_list, set(values)))) > len(set(values))
+
+
+def _groups_offered(table: Table, fit: list[int], request: Request) -> Iterator[Offer]:
+    """Columns that belong together: the raters of one question, or a column of ticks for each label."""
+    families: dict[str, list[int]] = defaultdict(list)
+    for column in fit:
+        families[names.family(table.keys[column])].append(column)
+    groups = [group for key, group in families.items() if "#" in key and len(group) > 1]
+    if not groups:
+        cells = {at: tuple(table.values(at)) for at in fit}
+        alike = [a for a in fit if any(cells[a] != cells[b] and not set(cells[a]).isdisjoint(cells[b]) for b in fit)]
+        groups = [alike] * bool(alike)
+    for group in groups[:_MOST_OFFERS]:
+        flags = column_flags(table, "--label-column", group) if len(group) <= 6 else range_flags(group)
+        if not (request.options.are_sets and all(map(table.is_ticks, group))):
+            yield Offer(f"{listed(table.names(group), 4)} are annotators who answer one question", flags)
+    ticks: dict[str, list[int]] = defaultdict(list)
+    for column in filter(table.is_ticks, fit):
+        ticks[re.sub(r"[^.]*$", "", table.header[column])].append(column)
+    for group in ticks.values():
+        is_one_hot = len(group) > 1 and (request.options.are_sets or table.ticks_once(group))
+        if is_one_hot and not request.vocabulary.is_fixed:
+            joined = "+".join(reference(table, at) for at in group)
+            yield Offer(f"{listed(table.names(group), 4)} each stand for a label", (f"--label-column={joined}",))
