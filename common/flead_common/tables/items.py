@@ -106,7 +106,7 @@ def _images_in(source: Source, options: ReadOptions) -> Items | None:
 
 
 def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items:
-    """Each item once, and never none. Annotators see an item's texts, and only the columns that `options.show` names."""
+    """Each item once, and never none. Beside its texts, annotators see only the columns that `options.show` names."""
     distinct: dict[bytes, Item] = {}
     if (images := _images_in(source, options)) is not None:
         if not images or options.show:

@@ -83,5 +83,5 @@ def _folded(layout: ItemLayout, request: Request) -> ItemLayout:
         * (not sources[0].asked)
     )
     whole = (replace(own, cell=itemgetter(len(table.header) + at), asked=None) for at, own in enumerate(sources))
-    table = Table([*table.header, *(source.name for source in sources)], rows, table.export)
-    return replace(layout, table=table, columns=replace(mapping, labels=tuple(whole)))
+    folded = Table([*table.header, *(source.name for source in sources)], rows, table.export)
+    return replace(layout, table=folded, columns=replace(mapping, labels=tuple(whole)))

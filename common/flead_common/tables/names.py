@@ -48,17 +48,18 @@ LABEL = _names(
     "標籤 ラベル 레이블 라벨 תווית"
 )
 LIKELY_LABEL = _names(
-    "annotation annotations class category cats sentiment rating answer response choice tag judgement judgment verdict decision "
-    "emotion stance polarity intent target code clase categoría sentimiento classe catégorie klasse kategorie "
+    "annotation annotations class category cats sentiment rating answer response choice tag judgement judgment verdict "
+    "decision emotion stance polarity intent target code clase categoría sentimiento classe catégorie klasse kategorie "
     "bewertung класс категория оценка 类别 分類"
 )
 _WHO = "annotator|rater|coder|worker|judge|labell?er|anotador|annotateur"
 _NUMBER = r"(_?\d+|_[a-z])"
 NUMBERED_PERSON = re.compile(rf"({_WHO}){_NUMBER}(_(id|name))?")
+PLAIN_NUMBERED_LABEL = re.compile(rf"(label|annotation|rating|etiqueta|ann|{_WHO}){_NUMBER}(_label)?")
 NUMBERED_LABEL = re.compile(
-    rf"(label|annotation|rating|sentiment|etiqueta|ann){_NUMBER}(_label)?|"
-    rf"([^_]+_)?({_WHO}){_NUMBER}(_(?!(id|name|age|gender)$)[^_]+)?"
+    rf"{PLAIN_NUMBERED_LABEL.pattern}|sentiment{_NUMBER}|([^_]+_)?({_WHO}){_NUMBER}(_(?!(id|name|age|gender)$)[^_]+)?"
 )
+"""One annotator's column in a wide file: label_1, rater_b, or with its question, as in rude_rater1."""
 _QUALIFIED_LABEL = re.compile(r"(labels?|annotations?)_.+|.+_label")
 ANNOTATOR = re.compile(
     rf"({_WHO}|anotadora|annotatore|аннотатор|разметчик|标注者)(_?(id|name|email))?"

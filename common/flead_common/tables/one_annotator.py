@@ -69,7 +69,9 @@ def warn_of_repeats(request: Request, changed: int, *, is_named: bool) -> None:
         order = " Files and tabs are read in order, and a folder by name." if account.parts else ""
         whose = "" if is_named else " If the labels are by several people, add a column called 'annotator'."
         account.warn(
-            f"An item was labelled again, and differently, {counted(changed, 'time')}. The last label counts.{order}{whose}"
+            f"An item was labelled again, and differently, {counted(changed, 'time')}. The last label counts."
+            + order
+            + whose
         )
 
 
@@ -125,6 +127,8 @@ def _require_one_label_a_row(scan: Scan) -> None:
         raise UserError(
             "it counts many people's votes, and a client needs one person's labels. 'flead split' deals them out."
         )
+    if not scan.mapping.labels and scan.mapping.gold is not None:
+        raise UserError("it has a gold label and no other. Name the column of your labels with --label-column.")
     if len(sources := scan.mapping.labels) > 1:
         # Another --label-column would add to those that were given.
         is_given = scan.request.options.label_columns

@@ -10,6 +10,7 @@ from pathlib import Path
 from flead_common.errors import UserError
 from flead_common.files import replacing
 
+ITEMS_TAB = "Items"
 # Apostrophes that the text already had are guarded too, so that removing one is always right.
 _FORMULA = re.compile(r"['\s]*[-=+@]")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -91,7 +92,7 @@ def write_label_sheet(
         plain = {"num_format": "@", "valign": "top", "text_wrap": True}
         as_text, as_quoted = book.add_format(plain), book.add_format(plain | {"quote_prefix": True})
         bold = book.add_format({"bold": True, "bottom": 1})
-        sheet = book.add_worksheet("Items")
+        sheet = book.add_worksheet(ITEMS_TAB)
         names = [*header, answer]
         for column, name in enumerate(names):
             sheet.set_column(column, column, 70 if name in _PROSE else 22, as_text)

@@ -121,19 +121,24 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], requ
     return [Question(problem, offers), *[of_labels] * bool(asks_labels and of_labels.offers)]
 
 
-def label_question(table: Table, free: Sequence[int], request: Request, problem: str = "") -> Question:
+def label_question(
+    table: Table, free: Sequence[int], request: Request, problem: str = "", *, is_long: bool = False
+) -> Question:
     """Offers each of the `free` columns that could hold labels, alone and together with those that are like it."""
     is_tagging = request.options.task == "token_tagging"
     fit = [at for at in free if is_tagging or may_hold_labels(table, at, request)]
     # Tools begin the names of their own bookkeeping with an underscore.
     fit = [at for at in fit if not table.header[at].startswith("_") and not names.NOT_A_LABEL.search(table.keys[at])]
-    varied = [at for at in fit if len(set(table.values(at))) > 1]
     if not request.vocabulary.is_fixed and len(table.sample) >= 10 and not is_tagging:
-        fit = [at for at in varied if len(set(table.values(at))) < 0.9 * len(table.sample)]
+        kinds = {at: set(table.values(at)) for at in fit}
+        varied = set[str]().union(*(own for own in kinds.values() if len(own) > 1))
+        fit = [at for at in fit if kinds[at] & varied and len(kinds[at]) < 0.9 * len(table.sample)]
     fit = [at for at in fit if table.values(at)] or fit
     joined = [at for at in fit if _joins_labels(table.values(at)) and not request.options.are_sets and not is_tagging]
     fit = [at for at in fit if at not in joined]
-    offers = [] if table.export else list(_groups_offered(table, fit, request))
+    answers = [at for at in fit if not names.ASIDE.search(table.keys[at])]
+    offers = [] if table.export else [*_annotators_offered(table, answers * (not is_long), request)]
+    offers += [] if table.export or request.vocabulary.is_fixed else _ticks_offered(table, answers, request)
     for at in fit[:_MOST_OFFERS]:
         offers.append(Offer(f"{quoted(table.name(at))} holds the labels", column_flags(table, "--label-column", [at])))
     if not problem:
@@ -147,25 +152,28 @@ def _joins_labels(values: list[str]) -> bool:
     return 2 * (len(recombined(set(values))) + sum(map(is_list, set(values)))) > len(set(values))
 
 
-def _groups_offered(table: Table, fit: list[int], request: Request) -> Iterator[Offer]:
-    """Columns that belong together: the raters of one question, or a column of ticks for each label."""
+def _annotators_offered(table: Table, fit: list[int], request: Request) -> Iterator[Offer]:
+    """The raters of one question have names that differ in a number, or else give answers of one kind."""
     families: dict[str, list[int]] = defaultdict(list)
     for column in fit:
         families[names.family(table.keys[column])].append(column)
     groups = [group for key, group in families.items() if "#" in key and len(group) > 1]
     if not groups:
-        cells = {at: tuple(table.values(at)) for at in fit}
-        alike = [a for a in fit if any(cells[a] != cells[b] and not set(cells[a]).isdisjoint(cells[b]) for b in fit)]
+        is_tagging = request.options.task == "token_tagging"
+        kinds = {at: set(" ".join(table.values(at)).split() if is_tagging else table.values(at)) for at in fit}
+        alike = [a for a in fit if any(table.name(a) != table.name(b) and kinds[a] & kinds[b] for b in fit)]
         groups = [alike] * bool(alike)
     for group in groups[:_MOST_OFFERS]:
         flags = column_flags(table, "--label-column", group) if len(group) <= 6 else range_flags(group)
         if not (request.options.are_sets and all(map(table.is_ticks, group))):
             yield Offer(f"{listed(table.names(group), 4)} are annotators who answer one question", flags)
+
+
+def _ticks_offered(table: Table, fit: list[int], request: Request) -> Iterator[Offer]:
     ticks: dict[str, list[int]] = defaultdict(list)
     for column in filter(table.is_ticks, fit):
         ticks[re.sub(r"[^.]*$", "", table.header[column])].append(column)
     for group in ticks.values():
-        is_one_hot = len(group) > 1 and (request.options.are_sets or table.ticks_once(group))
-        if is_one_hot and not request.vocabulary.is_fixed:
+        if len(group) > 1 and (request.options.are_sets or table.ticks_once(group)):
             joined = "+".join(reference(table, at) for at in group)
             yield Offer(f"{listed(table.names(group), 4)} each stand for a label", (f"--label-column={joined}",))

@@ -13,7 +13,7 @@ from flead_common.tables.joined import is_list, may_join_labels, split, unlisted
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.slips import is_short_for, is_slip
+from flead_common.tables.typos import is_short_for, is_slip
 
 is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
 NO_TICK = "\u2063 under "

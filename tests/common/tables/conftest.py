@@ -1,11 +1,26 @@
+import argparse
 import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from flead.cli.file_flags import add_file_flags, add_show_flag, read_options
 from flead_common.errors import UserError
 from flead_common.study.labels import LabelRules
 from flead_common.tables import ReadOptions, read_items, read_labels, read_pooled
+
+
+def offers(message):
+    """Each condition of a message, with its flags as a shell would pass them on."""
+    return {found[1]: shlex.split(found[2]) for found in re.finditer(r"(?m)^  If (.*), pass ([\"'].*)$", str(message))}
+
+
+def options_of(flags, task="text_classification"):
+    add_file_flags(parser := argparse.ArgumentParser())
+    add_show_flag(parser)
+    return read_options(parser.parse_args(flags, argparse.Namespace(task=task)))
 
 
 class Files:
@@ -37,6 +52,17 @@ class Files:
 
     def pooled(self, content, labels=None, **options):
         return read_pooled(self.write(content), labels and LabelRules(tuple(labels)), ReadOptions(**options))
+
+    def followed(self, content, *answers, labels=None, task="text_classification"):
+        """The pooled reading once, at each refusal, the offers that have the next words in them are taken."""
+        flags, answers = [], list(answers)
+        while answers:
+            with pytest.raises(UserError) as caught:
+                self.pooled(content, labels, **vars(options_of(flags, task)))
+            for question in str(caught.value).split("\nAlso, "):
+                words = answers.pop(0)
+                flags += next(given for condition, given in offers(question).items() if words in condition)
+        return self.pooled(content, labels, **vars(options_of(flags, task)))
 
     def votes(self, *arguments, **options):
         pooled = self.pooled(*arguments, **options)

@@ -1,4 +1,4 @@
-"""A few invented rows in the shape of each of 19 real files, as `flead stats` and `flead check` read them."""
+"""A few invented rows in the shape of each of some real files, as `flead stats` and `flead check` read them."""
 
 import json
 from pathlib import Path
@@ -19,11 +19,11 @@ def stats(capsys, name, *flags):
 @pytest.mark.parametrize(
     ("name", "flags", "items", "annotators", "labels"),
     [
-        ("question-per-row-wide.csv", [], 9, 2, 18),
+        ("question-per-row-wide.csv", ["--text-column=text", "--text-column=emotion"], 9, 2, 18),
         ("question-per-row-wide.csv", ["--where=emotion=joy"], 3, 2, 6),
         ("text-and-hypothesis.csv", [], 4, 2, 8),
         ("author-user-id.tsv", ["--label-column", "Mood_A1"], 6, 1, 6),
-        ("author-user-id.tsv", [], 6, 2, 12),
+        ("author-user-id.tsv", ["--label-column=4-5"], 6, 2, 12),
         ("prodigy-two-sittings.jsonl", [], 4, 1, 4),
         ("prodigy-two-sittings.jsonl", ["--no-annotator-column"], 4, 1, 4),
         ("doccano-annotator-column.zip", [], 4, 2, 8),
@@ -47,7 +47,7 @@ def test_every_label_is_read(capsys, name, flags, items, annotators, labels):
         (
             "question-per-row-wide.csv",
             "0123",
-            {"annotator": "Annotator-2"},
+            {"annotator": "Annotator-2", "text_columns": ["text", "emotion"]},
             9,
             ("The kettle boiled at last", "Joy", "2"),
         ),
@@ -59,8 +59,13 @@ def test_every_label_is_read(capsys, name, flags, items, annotators, labels):
         ("doccano-annotator-column.zip", ("pos", "neg"), {"annotator": "bo"}, 4, ("I love this lovely film", "neg")),
         ("toloka.tsv", MOODS, {"annotator": "w2"}, 4, ("The kettle boiled at last", "positive")),
         ("only-final-label.csv", MOODS, {}, 6, ("The kettle boiled at last", "positive")),
-        ("empty-sentence-column.csv", ("yes", "no"), {"annotator": "11"}, 3, ("The kettle boiled at last", "yes")),
-        ("unquoted-comma-short-rows.csv", MOODS, {}, 4, ("It broke", "negative")),
+        (
+            "empty-sentence-column.csv",
+            ("yes", "no"),
+            {"annotator": "11", "label_columns": ["picked"]},
+            3,
+            ("The kettle boiled at last", "yes"),
+        ),
         ("google-forms.csv", MOODS, {"annotator": "r3"}, 4, ("The kettle boiled at last", "negative")),
         ("qualtrics.csv", MOODS, {"annotator": "R_3abc"}, 3, ("The kettle boiled at last", "negative")),
     ],
@@ -75,13 +80,9 @@ def test_stats_and_check_give_the_same_warning_of_conflicting_repeats(files, cap
     assert "3 times" in warning and warning in stats(capsys, "unnamed-people-repeats.csv")["warnings"]
 
 
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [("same-id-garbled-text.zip", "2 ids have different texts"), ("unquoted-comma-short-rows.csv", "first row 2")],
-)
-def test_a_warning_names_the_fault(capsys, name, words):
-    found = stats(capsys, name)
-    assert words in found["warnings"][0] and set(found["counts"]) == set(MOODS)
+def test_a_warning_names_ids_with_garbled_texts(capsys):
+    found = stats(capsys, "same-id-garbled-text.zip")
+    assert "2 ids have different texts" in found["warnings"][0] and set(found["counts"]) == set(MOODS)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,7 @@ def test_a_warning_names_the_fault(capsys, name, words):
     [
         ("doccano-hash-labels.csv", MOODS, {}, ["row 4", "row 6", "several labels", "multi_label"]),
         ("labels-in-one-cell.csv", "123", {"label_columns": ["annotator1"]}, ["row 5", "'2, 3' holds several labels"]),
+        ("unquoted-comma-short-rows.csv", MOODS, {}, ["row 2", "put quotation marks around the text"]),
         ("label-studio-label-is-text.tsv", MOODS, {}, ["cannot be both the text and the label"]),
     ],
 )

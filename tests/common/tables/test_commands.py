@@ -138,7 +138,7 @@ def sheet_rows(path):
 @pytest.mark.parametrize("column", ["annotator", "assigned to"])
 def test_a_sheet_for_one_annotator_has_only_their_rows(files, study, capsys, column):
     source = files.write(f"text,{column},content_warning\na,ana,violence\nb,bob,\nc,bob; ana,\n")
-    assert run("sheet", study, source, "--annotator", "ana", "--out", study / "ana.xlsx") == 0
+    assert run("sheet", study, source, "--annotator=ana", "--show=content_warning", "--out", study / "ana.xlsx") == 0
     assert sheet_rows(study / "ana.xlsx") == [
         ("text", "content_warning", "label"),
         ("a", "violence", None),
@@ -151,7 +151,10 @@ def test_a_sheet_for_one_annotator_has_only_their_rows(files, study, capsys, col
 
 def test_the_columns_that_a_sheet_keeps_do_not_change_how_it_reads(files, study):
     source = files.write("tweet,text,topic,user,kim\nWhat a day,Quel jour,weather,u1,-1\n")
-    assert run("sheet", study, source, "--text-column=tweet", "--out", study / "a.xlsx") == 0
+    assert (
+        run("sheet", study, source, "--text-column=tweet", "--show=text", "--show=topic", "--out", study / "a.xlsx")
+        == 0
+    )
     book = openpyxl.load_workbook(study / "a.xlsx")
     assert next(book["Items"].values) == ("text", "text (as given)", "topic", "label")
     book["Items"]["D2"] = -1

@@ -29,18 +29,26 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(files, content):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("good, very;pos\nbad;neg\n", "no header"),
-        ("Opinion;Vote\ngood, very;pos\nbad;neg\n", "--text-column"),
-        ("My batch\n\nOpinion;Vote\ngood, very;pos\nbad;neg\n", "--label-column"),
         ("text;label\ngood, very;pos\nbad;neg\nTotal;2\n", "totals"),
         ("text;label\ngood, very;pos\nbad;neg\n;pos\n", "no text"),
         ("text;label\ngood, very;pos\nbad;neg\ncut sho", "stops short"),
         ("text;label;bob\ngood, very;pos;neg\nbad;neg;neg\n", "'bob'"),
     ],
 )
-def test_a_guess_is_never_silent(files, content, warning):
+def test_what_is_left_out_gets_a_warning(files, content, warning):
     assert files.rows(content) == CLEAN
     assert warning in " ".join(files.read(content).warnings)
+
+
+@pytest.mark.parametrize("labels", [None, ("pos", "neg")])
+@pytest.mark.parametrize(
+    ("top", "answers"),
+    [("ok then;pos\n", ["not a header"]), ("Opinion;Vote\n", ["Opinion", "Vote"]), ("Mine\n\nA;B\n", ["'A'", "'B'"])],
+)
+def test_a_file_without_known_names_is_read_by_the_flags_that_are_offered(files, top, answers, labels):
+    pooled = files.followed(top + "good, very;pos\nbad;neg\n", *answers, labels=labels)
+    [given] = pooled.annotations.values()
+    assert [(*pooled.items[item].texts, label) for item, label in given] == [("ok then", "pos")] * ("ok" in top) + CLEAN
 
 
 def test_a_decimal_comma_in_a_semicolon_file(files):
@@ -48,7 +56,7 @@ def test_a_decimal_comma_in_a_semicolon_file(files):
 
 
 def test_labels_that_are_also_column_names_do_not_move_the_header(files):
-    content = "Sentence;Kind\nWhy is that;question\nI like it;comment\n"
+    content = "Sentence;Class\nWhy is that;question\nI like it;comment\n"
     assert files.rows(content, ("question", "comment")) == [("Why is that", "question"), ("I like it", "comment")]
 
 

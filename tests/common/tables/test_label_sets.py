@@ -75,7 +75,7 @@ SHAPES = {
         ["id", "text", "label"], [1, B, "fear"], [2, A, "joy"], [3, B, "anger"], [4, C, "none"], [5, D]
     ),
     "a row with 0 or 1": saved(["text", "emotion", "label"], *([*row[:2], int(row[2])] for row in EACH)),
-    "a row with any name": saved(["text", "label", "felt"], *EACH),
+    "a row with true or false": saved(["text", "label", "applies"], *EACH),
     "Label Studio": [{"data": {"text": text}, "annotations": studio(chosen)} for text, chosen in ANSWERS.items()],
     "Label Studio CSV": saved(
         ["annotation_id", "annotator", "lead_time", "mood", "text"], *(flat_studio(*pair) for pair in ANSWERS.items())
@@ -140,7 +140,12 @@ def test_rows_of_different_people_are_never_one_answer(files):
 
 def test_intensities_are_not_taken_for_every_label_at_once(files):
     content = saved(["text", "emotion", "strength"], *([text, label, 2 + fits] for text, label, fits in EACH))
-    assert "no column says with 1 or 0" in files.refusal(content, LABELS, **SETS)
+    assert "differ in 'strength'" in files.refusal(content, LABELS, **SETS)
+
+
+def test_a_column_that_says_whether_a_label_fits_may_have_any_name(files):
+    pooled = files.followed(saved(["text", "label", "felt"], *EACH), "whether the label fits", **SETS)
+    assert [label for given in pooled.annotations.values() for _, label in given] == [label for _, label in RIGHT]
 
 
 @pytest.mark.parametrize("labels", [None, LABELS])

@@ -25,8 +25,9 @@ def test_a_wide_file_is_never_one_person(files):
 @pytest.mark.parametrize("labels", [None, ("pos", "neg")])
 def test_columns_named_after_people(files, labels):
     content = "text,topic,ana,bob,predicted\na,x,pos,neg,pos\nb,y,neg,,pos\n"
-    assert files.votes(content, labels) == VOTES
-    assert "several annotators" in files.refusal(content)
+    pooled = files.followed(content, "'ana', 'bob' are annotators", labels=labels)
+    assert {name: pooled.votes(name) for name in pooled.annotations} == {"ana": {0: "pos", 1: "neg"}, "bob": {0: "neg"}}
+    assert "--label-column=predicted" not in files.refusal(content)
 
 
 @pytest.mark.parametrize("column", ["who", "person_id"])
@@ -35,7 +36,7 @@ def test_annotators_under_an_unknown_name_are_noticed(files, column):
     assert f"--annotator-column={column}" in files.refusal(content)
     with pytest.raises(UserError, match="seems to mix"):
         files.pooled(content)
-    assert files.read(content, no_annotator_column=True).labelled == 4
+    assert files.read(content, keep_last=True).labelled == 4
     assert files.read(content, annotator_column=column, annotator="bob").labelled == 2
 
 

@@ -74,7 +74,7 @@ def test_a_sheet_shows_extra_columns_and_guidelines_and_reads_back(tmp_path):
         {"text": "a"},
         {"text": "c"},
     ]
-    items = read_texts(given, RULES, OPTIONS)
+    items = read_texts(given, RULES, ReadOptions(show=("content_warning",)))
     assert [(*item.texts, item.extras) for item in items[:2]] == [("a", (("content_warning", "violence"),)), ("b", ())]
     assert items.account.ignored == ["label", "predicted"]
     path, labels = tmp_path / "ana.xlsx", {item_key(("a",)): "pos", item_key(("c",)): "unsure"}

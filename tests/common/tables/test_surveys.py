@@ -44,7 +44,12 @@ def test_a_quiz_and_a_single_response_give_every_item_and_no_other(files):
 
 def test_one_response_is_a_clients_file_and_a_typo_is_placed(files):
     assert files.rows(saved(["Timestamp", A, B], ["2025/03/01", "pos", "neg"])) == [(A, "pos"), (B, "neg")]
-    message = files.refusal(saved(["Name", A, B], ["ana", "pos", "neg"], ["bo", "pos", "ngg"]), annotator="bo")
+    message = files.refusal(
+        saved(["Name", A, B], ["ana", "pos", "neg"], ["bo", "pos", "ngg"]),
+        annotator="bo",
+        annotator_column="Name",
+        label_columns=["2-3"],
+    )
     assert "row 3" in message and B in message
 
 
@@ -73,4 +78,5 @@ def test_qualtrics_with_numbers_for_answers_and_a_preview(files, has_ids):
 )
 def test_a_table_with_a_text_in_each_row_is_no_survey(files, header):
     content = saved(header, ["1", A, "pos", "neg"], ["2", B, "neg", "neg"])
-    assert [item.texts for item in files.pooled(content).items] == [(A,), (B,)]
+    answers = ["is the text"] * (header[0] == "id") + ["are annotators"]
+    assert [item.texts for item in files.followed(content, *answers).items] == [(A,), (B,)]

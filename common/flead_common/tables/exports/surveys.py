@@ -4,7 +4,7 @@ A survey also asks about the form and the person. Unless each such question is k
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -37,6 +37,7 @@ _TO_THE_PERSON = re.compile(
 _IMPORT_ID = re.compile(r"""\{["']ImportId["']: ?["']([^"']*)""")
 _QUESTION_ID = re.compile(r"(\d+_)?QID\d+([_#-]\d+)*")
 _GRID = re.compile(r"(?s)(.+?) \[(.+)\]|(.+?) - (.+)")
+_YES_OR_NO = {"yes", "no"}
 _NOT_A_RESPONSE = ("survey preview", "survey test", "spam")
 
 
@@ -138,16 +139,45 @@ def _off_scale(responses: Table, questions: list[int], request: Request) -> list
     answers = {at: request.vocabulary.keys_in(responses.values(at)) for at in questions}
     if request.vocabulary.is_fixed:
         return [at for at in questions if answers[at] and answers[at].isdisjoint(request.vocabulary.spellings)]
-    used = Counter(answer for given in answers.values() for answer in given)
-    is_numeric = 2 * sum(count for answer, count in used.items() if is_number(answer)) > used.total()
-    lone = [at for at in questions if answers[at] and all(used[answer] == 1 for answer in answers[at])]
+    scale = {answer for answer, _ in Counter(one for own in answers.values() for one in own).most_common(1)}
+    for _ in range(3):
+        scale = scale.union(*(own for own in answers.values() if own & scale))
+
+    def is_rare_label(answer: str) -> bool:
+        return answer.count(" ") < 4 and _is_generic({answer}) == _is_generic(scale)
+
     # An item on which everybody gave one rare answer shares none either.
+    strangers = [at for at in questions if answers[at] and answers[at].isdisjoint(scale)]
     return [
         at
-        for at in lone
-        if len(answers[at]) > 1
-        or any(bool(is_number(one)) != is_numeric or one.count(" ") > 3 or one in ("yes", "no") for one in answers[at])
+        for at in strangers
+        if len(set(responses.values(at))) > 1 or not all(map(is_rare_label, answers[at])) or answers[at] <= _YES_OR_NO
     ]
+
+
+def _is_generic(answers: set[str]) -> bool:
+    """Numbers, yes and no answer all kinds of question."""
+    return all(is_number(answer) or answer in _YES_OR_NO for answer in answers)
+
+
+def _unlike(table: Table, responses: Table, questions: list[int], request: Request) -> set[int]:
+    """The questions before and after the items that are worded or, in Qualtrics, named otherwise than most are."""
+
+    def style(column: int) -> tuple[object, ...]:
+        wording = responses.header[column].strip()
+        if _stem(wording):
+            return ("grid",) if stems[_stem(wording)] > 1 else (False, False)
+        return wording.endswith("?"), wording.count(" ") < 2
+
+    stems = Counter(_stem(responses.header[at]) for at in questions)
+    named = {at: re.sub(r"[\d_]+", "", table.keys[at]) * (responses is not table) for at in questions}
+    styles, kin = Counter(map(style, questions)), Counter(named.values())
+    usual = ("grid",) if ("grid",) in styles else max(styles, key=styles.__getitem__, default=None)
+    unlike = {at for at in questions if style(at) != usual or kin[named[at]] == 1 < max(kin.values())}
+    like = [at for at in questions if at not in unlike] or [0]
+    outside = {at for at in unlike if usual == ("grid",) or not like[0] < at < like[-1]}
+    # Answers such as 'positive', which the items get too, would make no sense about a person.
+    return {at for at in outside if _is_generic(request.vocabulary.keys_in(responses.values(at))) or usual == ("grid",)}
 
 
 def _items(table: Table, responses: Table, questions: list[int], request: Request) -> list[int]:
@@ -158,26 +188,14 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
     # A quiz has two more columns for each question.
     questions = [at for at in questions if not re.search(r" \[(Score|Feedback)\]$|^(Points|Feedback) - ", wording[at])]
     off_scale = _off_scale(responses, questions, request)
-    grids: dict[str, list[int]] = defaultdict(list)
-    for column in questions:
-        grids[_stem(wording[column])].append(column)
-    grids = {stem: columns for stem, columns in grids.items() if stem and len(columns) > 1}
-    in_grid = {column for columns in grids.values() for column in columns}
-    personal = [at for at in questions if at not in in_grid and _TO_THE_PERSON.search(wording[at])]
-    questions = [at for at in questions if at not in personal or (at not in off_scale and responses.values(at))]
-    # Items are worded alike, and in Qualtrics named alike, so a question is set apart by being in the minority.
-    traits = {at: (wording[at].rstrip().endswith("?"), wording[at].count(" ") < 2, at in in_grid) for at in questions}
-    usual = max(traits.values(), key=Counter(traits.values()).__getitem__, default=None)
-    stems = {at: re.sub(r"[\d_]+", "", table.keys[at]) * (responses is not table) for at in questions}
-    counts, kin = Counter(wording[at] for at in questions), Counter(stems.values())
-    repeated = [at for at in questions if counts[wording[at]] > 1]
-    apart = {
-        at
-        for at in questions
-        if (traits[at] != usual and at not in in_grid) or (kin[stems[at]] == 1 < max(kin.values()))
-    }
-    apart |= {*off_scale, *personal} & {*questions}
-    if repeated:
+    stems, counts = Counter(_stem(wording[at]) for at in questions), Counter(wording[at] for at in questions)
+    grids = {stem: [at for at in questions if _stem(wording[at]) == stem] for stem in stems if stem and stems[stem] > 1}
+    apart = {at for at in questions if _stem(wording[at]) not in grids and _TO_THE_PERSON.search(wording[at])}
+    apart |= _unlike(table, responses, questions, request)
+    # What is neither worded nor answered as an item is none.
+    questions = [at for at in questions if at not in apart or (at not in off_scale and responses.values(at))]
+    apart = apart.union(off_scale).intersection(questions)
+    if repeated := [at for at in questions if counts[wording[at]] > 1]:
         problem = f"{counted(len(repeated), 'question')} of this survey have no text of their own: "
         problem += f"{listed(dict.fromkeys(wording[at] for at in repeated), 3)}."
     elif len(grids) > 1:
@@ -199,7 +217,7 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
         for own in choices
     ]
     if responses is table:
-        prose = filter(table.is_prose, table.columns)
+        prose = [at for at in off_scale if table.is_prose(at) and len(table.values(at)) == len(table.sample)]
         offers += [
             Offer(f"each row is an item, in {listed([wording[at]])}", (f"--text-column={at + 1}",)) for at in prose
         ]

@@ -1,5 +1,6 @@
 """JSON and JSON Lines, in the layouts that tools and pandas write."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -10,13 +11,14 @@ from flead_common.tables import limits
 from flead_common.tables.exports.recognise import records_table
 from flead_common.tables.formats.encoding import Text
 from flead_common.tables.formats.grid import grid_table
-from flead_common.tables.formats.json_values import is_json, is_json_lines, is_list, line_values, top_values
 from flead_common.tables.formats.records import JsonRecord, cell_text
 from flead_common.tables.names import VECTOR, WORDS, is_text_name, name_key
 from flead_common.tables.table import Request, Table
 
 _START = re.compile(rb"""\s*+(//[^\n]*\n\s*+)*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
 _MARKED = re.compile(rb"""\s*+\[\[[^\[\]\r\n]*+\]\][^\r\n]*+""")
+_DECODER = json.JSONDecoder(strict=False)
+_GAP = re.compile(r"\s*+(//[^\n]*+\s*+)*+", re.ASCII)
 
 
 def looks_like_json(text: Text) -> bool:
@@ -86,3 +88,67 @@ def unwrapped(whole: dict[str, Any]) -> list[Any]:
     if texts and all(value.keys() == values[0].keys() for value in values):
         return [{name: column[row] for name, column in whole.items()} for row in values[0]]
     return [{"id": key} | record for key, record in whole.items()]
+
+
+def _broken(problem: str, line: int) -> UserError:
+    return UserError(
+        f"line {line} is not valid JSON ({problem.removesuffix(' at').removesuffix(' starting')}). If the file is only "
+        "half saved, save or export it again. Otherwise correct that line."
+    )
+
+
+def _is_remark(line: str) -> bool:
+    return line.isspace() or line.startswith("//")
+
+
+def is_json(line: str) -> bool:
+    try:
+        _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def is_json_lines(text: Text) -> bool:
+    """A whole value on the first line, and more after it."""
+    lines = (line for line in text.lines() if not _is_remark(line))
+    first = next(lines, "")
+    return next(lines, None) is not None and is_json(first)
+
+
+def line_values(text: Text) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text.lines(), 1):
+        if not _is_remark(line):
+            try:
+                # Files that were joined end to end keep their byte-order marks.
+                yield number, _DECODER.decode(line.lstrip("\ufeff"))
+            except json.JSONDecodeError as error:
+                raise _broken(error.msg, number) from None
+
+
+def top_values(text: Text) -> Iterator[Any]:
+    """The elements of a list, or the objects that follow each other. A comma after a list's last is forgiven."""
+    signs, at = text.utf8.decode(), 0
+
+    def passes(sign: str) -> bool:
+        nonlocal at
+        at = gap.end() if (gap := _GAP.match(signs, at)) else at
+        is_next = signs.startswith(sign, at)
+        at += len(sign) * is_next
+        return is_next
+
+    try:
+        in_list = passes("[")
+        while not passes("]") if in_list else passes("") and at < len(signs):
+            value, at = _DECODER.raw_decode(signs, at)
+            yield value
+            if in_list and not passes(",") and not signs.startswith("]", at):
+                raise json.JSONDecodeError("Expecting ',' or ']'", signs, at)
+        if passes("") and at < len(signs):
+            raise json.JSONDecodeError("Extra data after the list", signs, at)
+    except json.JSONDecodeError as error:
+        raise _broken(error.msg, error.lineno) from None
+
+
+def is_list(text: Text) -> bool:
+    return next((line.lstrip() for line in text.lines() if not _is_remark(line.lstrip() or " ")), "").startswith("[")

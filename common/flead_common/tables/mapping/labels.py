@@ -14,6 +14,7 @@ from flead_common.tables import names
 from flead_common.tables.mapping import vetoes
 from flead_common.tables.mapping.columns import ColumnMapping, LabelSource, flagged_labels, with_name
 from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.sheets import ITEMS_TAB
 from flead_common.tables.table import TICKED, UNTICKED, Request, Table
 from flead_common.tables.unsettled import Offer, Question, column_flags, label_question, may_hold_labels, unsettled
 from flead_common.tables.vocabulary import NO_TICK
@@ -27,24 +28,18 @@ _Ticks = dict[int, str]
 def with_labels(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
     """The whole mapping, once it has passed the vetoes. It has no labels if the file has nowhere to put one yet."""
     options = request.options
-    free = (
-        [at for at in table.export.questions if table.name(at) not in table.names(mapping.texts)]
-        if table.export
-        else []
-    )
-    free = free if table.export else mapping.unread(table)
+    free = mapping.unread(table)
+    if table.export:
+        free = [at for at in table.export.questions if table.name(at) not in table.names(mapping.texts)]
     votes = [at for at in free if names.VOTES.fullmatch(table.header[at])]
     is_named = with_name(table, free, lambda key: key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key))
     if len(votes) > 1 and not (is_named or options.label_columns or table.export) and mapping.annotator is None:
         return replace(mapping, votes=tuple(votes))
-    if options.are_sets and not table.export and (sources := _asked_in_turn(table, free, request)):
-        pass
-    elif options.label_columns:
+    sources = _asked_in_turn(table, free, request) if options.are_sets and not table.export else []
+    if not sources and options.label_columns:
         sources = _flagged(table, free, request)
-    elif table.export:
-        sources = _of_export(table, free, request)
-    else:
-        sources = _named(table, mapping, free, request)
+    elif not sources:
+        sources = _of_export(table, free, request) if table.export else _named(table, mapping, free, request)
     mapping = replace(mapping, labels=tuple(sources))
     _refuse_text_as_label(table, mapping, request)
     return vetoes.checked(table, _of_one_shape(table, mapping, request), request)
@@ -142,10 +137,10 @@ def _of_export(table: Table, questions: list[int], request: Request) -> list[Lab
 
 
 def _only_group(table: Table, groups: dict[str, _Ticks], request: Request) -> list[LabelSource]:
-    # The longest prefix names a set of columns. Without a study, all the columns of ticks are under '' too.
+    # The longest prefix names a set of columns.
     distinct = {tuple(groups[prefix]): prefix for prefix in sorted(groups, key=len)}
     if len(distinct) > 1:
-        prefixes = [prefix for prefix in distinct.values() if prefix]
+        prefixes = sorted(filter(None, distinct.values()))
         offers = [Offer(f"{quoted(prefix)} holds the labels", (f"--label-column={prefix}",)) for prefix in prefixes]
         raise unsettled(table, Question(f"it has several groups of one-hot columns: {listed(prefixes)}.", offers))
     return [_of_ticks(table, prefix, groups[prefix], request) for prefix in distinct.values()]
@@ -154,9 +149,13 @@ def _only_group(table: Table, groups: dict[str, _Ticks], request: Request) -> li
 def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Request) -> list[LabelSource]:
     """By known names, from the surest kind to the least sure. The study's labels are known names too."""
     vocabulary, task = request.vocabulary, request.options.task
+    if request.account.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
+        # A sheet that FLEAD wrote. Whatever other columns it has were only shown.
+        return _of_columns(table, free[-1:])
     exact, numbered = with_name(table, free, names.LABEL.__contains__), _numbered(table, free, request)
-    if len(exact) > 1:
-        raise unsettled(table, label_question(table, free, request, "several columns are called 'label'."))
+    if len(exact) > 1 or (exact and not all(names.PLAIN_NUMBERED_LABEL.fullmatch(table.keys[at]) for at in numbered)):
+        problem = f"the labels could be in {listed(table.names(exact + numbered))}."
+        raise unsettled(table, label_question(table, exact + numbered, request, problem))
     if exact and len(numbered) > 1 and re.search(r"(?<![.\d])0*[01](?!\d)|_a$", table.header[numbered[0]].lower()):
         request.account.warn(
             f"{quoted(table.name(exact[0]))} is not read, since it stands beside one column for each annotator. If it "
@@ -165,30 +164,42 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Reque
         return _of_columns(table, numbered)
     if exact or numbered:
         return _of_columns(table, sorted(exact + numbered))
-    groups = _tick_groups(table, free, request)
-    if not vocabulary.is_fixed:
-        groups = {key: group for key, group in groups.items() if vocabulary.are_sets and names.is_label_name(key)}
-    if groups:
+    if groups := _named_tick_groups(table, free, request):
         return _only_group(table, groups, request)
     likely = with_name(table, free, partial(names.is_likely_label_name, task=task))
     fit = [at for at in likely if may_hold_labels(table, at, request)]
     fit = [at for at in fit if table.values(at)] or fit
     if len(fit) == 1:
         return _of_columns(table, fit)
-    question = label_question(table, free, request, f"the labels could be in {listed(table.names(fit))}." * bool(fit))
-    if len(likely) == 1 and vocabulary.is_fixed and not question.offers:
+    has_rivals = bool(fit or label_question(table, [at for at in free if at not in likely], request).offers)
+    if len(likely) == 1 and vocabulary.is_fixed and not has_rivals:
         # Its cells may be codes for the labels, and the refusal of unknown labels says how to give them aliases.
         return _of_columns(table, likely)
-    if mapping.gold is not None and mapping.annotator is None and not question.offers:
+    gold = [mapping.gold] if mapping.gold is not None and mapping.annotator is None else []
+    if gold and not has_rivals:
         # A column such as final_label is then all that the file's maker has to say.
-        return [] if request.options.gold_column else _of_columns(table, [mapping.gold])
+        return [] if request.options.gold_column else _of_columns(table, gold)
     if not free and request.account.header_row is None and all(table.header):
         # JSON has no key for a label until the first one is given.
         return []
-    if mapping.gold is not None and mapping.annotator is None:
-        question = label_question(table, [*free, mapping.gold], request)
-    repeats = vetoes.repeats_question(table, mapping, request) if question.offers else None
-    raise unsettled(table, question, *filter(None, [repeats]))
+    # Where 'id' turns out to be a person, one message says so too.
+    repeats = vetoes.repeats_question(table, replace(mapping, parts=mapping.parts.union(free)), request)
+    problem = f"the labels could be in {listed(table.names(fit))}." if fit else ""
+    question = label_question(
+        table, free + gold, request, problem, is_long=bool(repeats) or mapping.annotator is not None
+    )
+    raise unsettled(table, question, *([repeats] if repeats and question.offers else []))
+
+
+def _named_tick_groups(table: Table, free: list[int], request: Request) -> dict[str, _Ticks]:
+    """Without a study, a group is named as in mood.joy and mood.fear, or under multi_label is all the other columns."""
+    if request.vocabulary.is_fixed:
+        return _tick_groups(table, free, request)
+    free = [at for at in free if table.keys[at] and not names.ASIDE.search(table.keys[at])]
+    groups, are_sets = _tick_groups(table, [at for at in free if table.values(at)], request), request.options.are_sets
+    dotted = {key: own for key, own in groups.items() if all(table.header[at][len(key)] == "." for at in own)}
+    dotted = {key: own for key, own in dotted.items() if are_sets or table.ticks_once(list(own))}
+    return dotted or ({"": groups[""]} if are_sets and groups and all(map(table.is_ticks, free)) else {})
 
 
 def _numbered(table: Table, free: list[int], request: Request) -> list[int]:
@@ -243,6 +254,9 @@ def _refuse_text_as_label(table: Table, mapping: ColumnMapping, request: Request
 def _of_one_shape(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
     """A file is long or wide, and not both. In a wide file, --annotator names a column."""
     sources, wanted = mapping.labels, request.options.annotator
+    is_named = mapping.annotator is not None and not request.options.annotator_column
+    if len(sources) > 1 and is_named and names.POSSIBLE_ANNOTATOR.fullmatch(table.keys[mapping.annotator or 0]):
+        mapping = replace(mapping, annotator=None)
     if len(sources) > 1 and mapping.annotator is not None:
         problem = (
             f"it names annotators in {quoted(table.name(mapping.annotator))} and also has several label columns: "

@@ -1,4 +1,4 @@
-"""What the cells may say against a mapping that names have made. A veto stops the reading, or leaves a column unread."""
+"""What the cells may say against a mapping. A veto stops the reading, or leaves a column unread."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -102,7 +102,7 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         return
     name, problem = quoted(table.name(column)), ""
     if who is not None:
-        groups = [rows for rows in _groups(table, mapping.texts)[0] if _kinds(rows, who) > 1]
+        groups = [rows for rows in _groups(table, mapping.texts)[0] if _kinds(rows, who) == len(rows)]
         varying = [at for at in others if any(_kinds(rows, at) > 1 for rows in groups)]
         # What stays the same for a person, such as their age, is no answer either.
         varying = [
@@ -116,7 +116,9 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         if any(len(scales[one] & scales[other]) > 1 for one, other in combinations(scales, 2)):
             problem = f"the labels could be in {name}, or in {listed(table.names(scales))}."
     if problem:
-        raise unsettled(table, label_question(table, sorted([column, *others]), request, problem))
+        raise unsettled(
+            table, label_question(table, sorted([column, *others]), request, problem, is_long=who is not None)
+        )
     # Any column of counts looks like labels that are numbers.
     if vocabulary.is_fixed and not all(map(is_number, vocabulary.labels)):
         request.account.warn(
@@ -196,6 +198,8 @@ def _roles_offered(
     is_open = not options.annotator_column and not options.no_annotator_column and len(mapping.labels) <= 1
     if is_nameless and is_open and not table.is_prose(column) and (recurs or request.needs_labels):
         yield Offer(f"{name} says who labelled a row", column_flags(table, "--annotator-column", [column]))
+    if options.are_texts and not request.needs_labels and column != mapping.id:
+        yield Offer(f"annotators need to see {name}", column_flags(table, "--show", [column]))
     if options.are_sets and table.is_ticks(column) and len(mapping.labels) == 1:
         given = () if options.label_columns else mapping.labels[0].columns
         yield Offer(f"{name} says whether the label fits", column_flags(table, "--label-column", [*given, column]))

@@ -112,7 +112,8 @@ def test_conll_words_that_look_like_syntax(read):
     ],
 )
 def test_pooled_tags(write, content):
-    pooled = read_pooled(write(content), None, ReadOptions(task="token_tagging"))
+    people = ("ana", "bo") if ",ana,bo," in content else ()
+    pooled = read_pooled(write(content), None, ReadOptions(task="token_tagging", label_columns=people))
     assert [(item.id, item.gold) for item in pooled.items] == [("s:1", "DET"), ("s:2", "NOUN")]
     assert {name: pooled.votes(name) for name in pooled.annotations} == {
         "ana": {0: "DET", 1: "NOUN"},
@@ -176,7 +177,9 @@ def test_a_vector(read, content):
 
 
 def test_numbered_columns_leave_the_annotators_theirs(write):
-    pooled = read_pooled(write("f1,f2,ana,bo\n0.5,1,0,1\n0.25,3,1,1\n"), None, ReadOptions(task="features"))
+    pooled = read_pooled(
+        write("f1,f2,ana,bo\n0.5,1,0,1\n0.25,3,1,1\n"), None, ReadOptions(task="features", label_columns=("ana", "bo"))
+    )
     assert (pooled.items[0].texts, list(pooled.annotations)) == (("0.5 1.0",), ["ana", "bo"])
 
 
@@ -184,7 +187,7 @@ def test_an_image_is_known_by_its_content(read, tmp_path):
     image = save_image(tmp_path / "photos" / "one.png")
     (tmp_path / "copy.png").write_bytes(image.read_bytes())
     assert [row[::2] for row in read("images", "image,label\nphotos\\one.png,a\n")] == [(str(image), "a")]
-    assert [row[-1] for row in read("images", "which,label\nphotos/one.png,a\ncopy.png,b\n")] == ["b"]
+    assert [row[-1] for row in read("images", "photo,label\nphotos/one.png,a\ncopy.png,b\n")] == ["b"]
     assert len(read_items(tmp_path, ReadOptions(task="images"))) == 2
     image.write_bytes(image.read_bytes()[:-30])
     with pytest.raises(UserError, match=r"row 3: .*one\.png is damaged"):

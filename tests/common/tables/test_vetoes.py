@@ -1,4 +1,4 @@
-"""A guess about a column, or about a cell, is checked against the data."""
+"""What the cells hold may veto a column's name, or a cell's reading as a label."""
 
 import pytest
 
@@ -12,11 +12,10 @@ def column(cells, header="text,label"):
     return header + "\n" + "".join(f'Remark {at},"{cell}"\n' for at, cell in enumerate(cells))
 
 
-@pytest.mark.parametrize(("name", "rows", "warns"), [("user", 6, False), ("username", 40, False), ("coder", 40, True)])
-def test_a_column_with_a_new_value_on_nearly_every_row_is_not_the_annotator(files, name, rows, warns):
+@pytest.mark.parametrize(("name", "rows"), [("user", 6), ("username", 40)])
+def test_a_user_with_a_new_value_on_nearly_every_row_is_not_the_annotator(files, name, rows):
     reading = files.read(f"text,{name},label\n" + "".join(f"t{at},u{max(at, 1)},pos\n" for at in range(rows)))
     assert (reading.labelled, reading.annotator, reading.account.ignored) == (rows, None, [name])
-    assert any("--annotator-column" in warning for warning in reading.warnings) == warns
 
 
 def test_a_crowd_in_which_each_worker_labels_one_item_is_still_a_crowd(files):
@@ -24,7 +23,7 @@ def test_a_crowd_in_which_each_worker_labels_one_item_is_still_a_crowd(files):
     assert (len(pooled.items), len(pooled.annotations), pooled.warnings) == (10, 30, [])
 
 
-@pytest.mark.parametrize("header", ["text,tweet", "text,full_text", "sentence,my words", "text_pair,text"])
+@pytest.mark.parametrize("header", ["text,tweet", "text,full_text", "sentence,original_sentence", "text_pair,text"])
 def test_an_empty_column_is_not_the_text(files, header):
     assert files.rows(f"{header},label\n,What a day,pos\n") == [("What a day", "pos")]
 
@@ -35,7 +34,7 @@ def test_a_second_text_that_first_comes_late_is_read(files):
 
 
 def test_a_file_whose_only_text_column_is_empty_says_so(files):
-    assert "'text' is empty" in files.refusal("id,text,label\n1,,pos\n")
+    assert "'text': empty" in files.refusal("id,text,label\n1,,pos\n")
 
 
 def test_flags_cannot_make_one_column_text_and_label(files):
@@ -122,10 +121,9 @@ def test_a_wrong_column_is_not_mended_with_an_alias(files):
         "text,annotator,label,notes\nTea, cake,ana,pos\na,ana,pos\nb,ana,neg\n",
     ],
 )
-def test_a_row_whose_text_holds_the_separator_is_left_out_with_a_warning(files, content, labels):
-    pooled = files.pooled(content, labels)
-    assert [item.texts for item in pooled.items] == [("a",), ("b",)] and set(pooled.labels) == {"pos", "neg"}
-    assert "first row 2" in pooled.warnings[-1]
+def test_a_row_whose_text_holds_the_separator_is_refused(files, content, labels):
+    with pytest.raises(UserError, match=r"row 2 has .* put quotation marks around the text"):
+        files.pooled(content, labels)
 
 
 @pytest.mark.parametrize("first", ["[[Paris]] is fine", '[["Hello"]] she said', "[[2020]], what a year"])
@@ -140,7 +138,7 @@ def test_a_json_list_of_rows_on_one_line_is_json(files):
 
 def test_users_who_share_no_item_may_be_authors(files):
     content = "text,user_id,label\n" + "".join(f"text {at},u{at % 3},pos\n" for at in range(12))
-    assert "--no-annotator-column" in files.pooled(content).warnings[0]
+    assert [len(files.followed(content, words).annotations) for words in ("who labelled", "who wrote")] == [3, 1]
     assert not files.pooled(content + "text 0,u1,neg\n").warnings
 
 
