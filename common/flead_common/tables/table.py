@@ -1,5 +1,6 @@
 """The one form that every file takes on its way to labels."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -105,7 +106,15 @@ class Table:
         return max(counts, default=0) == 1 and (sum(counts) >= 0.95 * len(counts) or not is_filled)
 
     def name(self, column: int) -> str:
-        return self.header[column] or f"column {column + 1}"
+        """What messages and flags call the column, which is never what they call another."""
+        name = self.header[column]
+        if name and self._uses[name] > 1 and not self.export:
+            return f"{name} (column {column + 1})"
+        return name or f"column {column + 1}"
+
+    @cached_property
+    def _uses(self) -> Counter[str]:
+        return Counter(self.header)
 
     def names(self, columns: Iterable[int]) -> list[str]:
         return [self.name(column) for column in columns]

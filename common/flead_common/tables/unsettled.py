@@ -81,9 +81,12 @@ def may_hold_labels(table: Table, column: int, request: Request) -> bool:
     if vocabulary.is_fixed:
         known = set(filter(vocabulary.knows, set(values)))
         return sum(value in known for value in values) >= 0.6 * len(values)
+    if request.options.task == "token_tagging":
+        return True
     kinds = {part for value in set(values) for part in vocabulary.parts(value)}
     is_free_text = 2 * len(kinds) > len(values) and 2 * sum(kind.count(" ") > 2 for kind in kinds) > len(kinds)
-    return len(kinds) <= _MOST_CLASSES and not is_free_text
+    is_serial = len(kinds) >= max(10, 0.9 * len(values)) and not vocabulary.are_sets
+    return len(kinds) <= _MOST_CLASSES and not is_free_text and not is_serial
 
 
 def text_questions(table: Table, free: Sequence[int], named: Sequence[int], request: Request) -> list[Question]:
@@ -132,7 +135,7 @@ def label_question(
     if not request.vocabulary.is_fixed and len(table.sample) >= 10 and not is_tagging:
         kinds = {at: set(table.values(at)) for at in fit}
         varied = set[str]().union(*(own for own in kinds.values() if len(own) > 1))
-        fit = [at for at in fit if kinds[at] & varied and len(kinds[at]) < 0.9 * len(table.sample)]
+        fit = [at for at in fit if kinds[at] & varied]
     fit = [at for at in fit if table.values(at)] or fit
     joined = [at for at in fit if _joins_labels(table.values(at)) and not request.options.are_sets and not is_tagging]
     fit = [at for at in fit if at not in joined]
@@ -161,7 +164,9 @@ def _annotators_offered(table: Table, fit: list[int], request: Request) -> Itera
     if not groups:
         is_tagging = request.options.task == "token_tagging"
         kinds = {at: set(" ".join(table.values(at)).split() if is_tagging else table.values(at)) for at in fit}
-        alike = [a for a in fit if any(table.name(a) != table.name(b) and kinds[a] & kinds[b] for b in fit)]
+        alike = [
+            a for a in fit if any((table.header[a] or a) != (table.header[b] or b) and kinds[a] & kinds[b] for b in fit)
+        ]
         groups = [alike] * bool(alike)
     for group in groups[:_MOST_OFFERS]:
         flags = column_flags(table, "--label-column", group) if len(group) <= 6 else range_flags(group)

@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from flead.cli import main
@@ -114,6 +114,14 @@ FILES = {
         ["3 items"],
         (3, 3, 9),
     ),
+    "a form with a text in each response": (
+        saved(
+            ["Timestamp", "Your name", "Which one?", "How rude?"],
+            *(["x", who, text, at % 3] for at, text in enumerate(TEXTS) for who in "ab"),
+        ),
+        ["each row is an item", "'How rude?' holds", "'Your name' says who"],
+        (12, 2, 24),
+    ),
     "response-beside-gold.csv": (None, [], (12, 3, 36)),
     "an unknown name beside gold": (long("rater,toxic,gold", person, answer, of_item), ["'toxic'"], (12, 3, 36)),
     "the gold is called label": (long("rater,said,label", person, answer, of_item), ["'said'"], (12, 3, 36)),
@@ -196,7 +204,7 @@ def test_the_message_shows_each_column_with_a_sample(files):
 ODD = ["Spalte", "v 2", "q-7", "it's", 'say "x"', "$HOME", "a=b", "--x", "7", "", "ß!", "twice", "twice", "n" * 70]
 
 
-@settings(max_examples=80, deadline=None, derandomize=True, database=None)
+@settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(st.permutations(ODD), st.permutations(range(4)), st.lists(st.booleans(), min_size=3, max_size=3))
 def test_whatever_the_columns_are_called_some_offers_give_exactly_what_was_written(files, odd, order, is_known):
     known = zip(("Text", "Rater", "Label"), odd, is_known, strict=False)

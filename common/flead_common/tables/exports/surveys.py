@@ -155,6 +155,12 @@ def _off_scale(responses: Table, questions: list[int], request: Request) -> list
     ]
 
 
+def _holds_texts(table: Table, column: int, request: Request) -> bool:
+    values = table.values(column)
+    is_answer = request.options.are_sets or all(map(request.vocabulary.knows, values))
+    return table.is_prose(column) and len(set(values)) >= min(8, len(table.sample)) > 1 and not is_answer
+
+
 def _is_generic(answers: set[str]) -> bool:
     """Numbers, yes and no answer all kinds of question."""
     return all(is_number(answer) or answer in _YES_OR_NO for answer in answers)
@@ -187,6 +193,9 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
     questions = [at for at in questions if not any(p.fullmatch(key) for p in (_OF_THE_FORM, _WHO) for key in keys[at])]
     # A quiz has two more columns for each question.
     questions = [at for at in questions if not re.search(r" \[(Score|Feedback)\]$|^(Points|Feedback) - ", wording[at])]
+    # A form may as well ask about one text in each response, which then stands in a cell.
+    texts = [at for at in questions if responses is table and _holds_texts(table, at, request)]
+    questions = [at for at in questions if at not in texts]
     off_scale = _off_scale(responses, questions, request)
     stems, counts = Counter(_stem(wording[at]) for at in questions), Counter(wording[at] for at in questions)
     grids = {stem: [at for at in questions if _stem(wording[at]) == stem] for stem in stems if stem and stems[stem] > 1}
@@ -200,7 +209,7 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
         problem += f"{listed(dict.fromkeys(wording[at] for at in repeated), 3)}."
     elif len(grids) > 1:
         problem = f"this survey has several grids of questions: {listed(grids)}."
-    elif apart or not questions:
+    elif apart or texts or not questions:
         problem = "it is not clear which questions of this survey are its items."
         problem += f" {listed([wording[at] for at in sorted(apart)], 4)} may be about something else." * bool(apart)
     else:
@@ -216,9 +225,5 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
         )
         for own in choices
     ]
-    if responses is table:
-        prose = [at for at in off_scale if table.is_prose(at) and len(table.values(at)) == len(table.sample)]
-        offers += [
-            Offer(f"each row is an item, in {listed([wording[at]])}", (f"--text-column={at + 1}",)) for at in prose
-        ]
+    offers += [Offer(f"each row is an item, in {listed([wording[at]])}", (f"--text-column={at + 1}",)) for at in texts]
     raise unsettled(responses, Question(f"{problem} --label-column names the items.", offers))

@@ -128,7 +128,8 @@ def line_values(text: Text) -> Iterator[tuple[int, Any]]:
 
 def top_values(text: Text) -> Iterator[Any]:
     """The elements of a list, or the objects that follow each other. A comma after a list's last is forgiven."""
-    signs, at = text.utf8.decode(), 0
+    # As Latin-1 the text takes one byte a character, and JSON's own signs are the same.
+    signs, at = text.utf8.decode("latin-1"), 0
 
     def passes(sign: str) -> bool:
         nonlocal at
@@ -140,8 +141,9 @@ def top_values(text: Text) -> Iterator[Any]:
     try:
         in_list = passes("[")
         while not passes("]") if in_list else passes("") and at < len(signs):
-            value, at = _DECODER.raw_decode(signs, at)
-            yield value
+            start, (value, at) = at, _DECODER.raw_decode(signs, at)
+            written = text.utf8[start:at]
+            yield value if written.isascii() else _DECODER.decode(written.decode())
             if in_list and not passes(",") and not signs.startswith("]", at):
                 raise json.JSONDecodeError("Expecting ',' or ']'", signs, at)
         if passes("") and at < len(signs):

@@ -62,7 +62,7 @@ def flagged(table: Table, option: str, wanted: str, preferred: Iterable[int] = (
     forms: tuple[Callable[[str], str], ...] = (str.strip, lambda name: name.strip().casefold(), name_key)
     for columns in (list(preferred), everything):
         for form, name in ((form, form(name)) for name in spellings for form in forms):
-            found = [column for column in columns if name and form(table.name(column)) == name]
+            found = [at for at in columns if name and name in (form(table.header[at]), form(table.name(at)))]
             if len(found) == 1:
                 return found[0]
             if found:

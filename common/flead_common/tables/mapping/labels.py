@@ -46,11 +46,7 @@ def with_labels(table: Table, mapping: ColumnMapping, request: Request) -> Colum
 
 
 def _of_columns(table: Table, columns: Sequence[int]) -> list[LabelSource]:
-    given = table.names(columns)
-    return [
-        LabelSource(name if given.count(name) == 1 else f"{name} (column {column + 1})", (column,), itemgetter(column))
-        for name, column in zip(given, columns, strict=True)
-    ]
+    return [LabelSource(table.name(column), (column,), itemgetter(column)) for column in columns]
 
 
 def _ticked(group: _Ticks, are_sets: bool, cells: list[str]) -> str:

@@ -55,7 +55,8 @@ def _groups(table: Table, columns: Sequence[int]) -> tuple[list[_Group], int, in
     for key, count in counts.items():
         if count > 1 and room > 0:
             groups[key], room = [], room - count
-    for key, cells in islice((row for row in keyed() if row[0] in groups), 2 * _ROWS_EXAMINED if groups else 0):
+    wanted = min(_ROWS_EXAMINED - room, 2 * _ROWS_EXAMINED)
+    for key, cells in islice((row for row in keyed() if row[0] in groups), wanted):
         groups[key].append(cells)
     return [rows for rows in groups.values() if len(rows) > 1], counts.total() - len(counts), counts.total()
 
@@ -88,9 +89,9 @@ def _without_authors(table: Table, mapping: ColumnMapping, request: Request) -> 
 def _id_numbers_rows(table: Table, mapping: ColumnMapping) -> bool:
     """In a long file whose every row has an id of its own, the ids would hide that people labelled the same items."""
     column, who = mapping.id, mapping.annotator
-    if column is None or who is None or not mapping.texts or _groups(table, [column])[1]:
+    if column is None or who is None or not mapping.texts or _kinds(table.sample, column) < len(table.sample):
         return False
-    return any(_kinds(rows, who) > 1 for rows in _groups(table, mapping.texts)[0])
+    return not _groups(table, [column])[1] and any(_kinds(rows, who) > 1 for rows in _groups(table, mapping.texts)[0])
 
 
 def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> None:
@@ -101,7 +102,7 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
     if not others or not mapping.texts or len(mapping.labels[0].columns) > 1:
         return
     name, problem = quoted(table.name(column)), ""
-    if who is not None:
+    if who is not None and any(_kinds(table.sample, at) > 1 for at in others):
         groups = [rows for rows in _groups(table, mapping.texts)[0] if _kinds(rows, who) == len(rows)]
         varying = [at for at in others if any(_kinds(rows, at) > 1 for rows in groups)]
         # What stays the same for a person, such as their age, is no answer either.
@@ -111,9 +112,9 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         varying = [at for at in varying if 2 * _kinds(table.sample, at) <= len(table.sample)]
         if len(groups) >= _CONFLICTS and varying and all(_kinds(rows, column) == 1 for rows in groups):
             problem = f"the annotators never differ in {name}, but do in {listed(table.names(varying))}."
-    elif table.keys[column] not in names.LABEL and request.options.are_texts:
+    elif who is None and table.keys[column] not in names.LABEL and request.options.are_texts:
         scales = {at: set(table.values(at)) for at in others if 1 < len(set(table.values(at))) <= 10}
-        if any(len(scales[one] & scales[other]) > 1 for one, other in combinations(scales, 2)):
+        if any(scales[one] == scales[other] for one, other in combinations(scales, 2)):
             problem = f"the labels could be in {name}, or in {listed(table.names(scales))}."
     if problem:
         raise unsettled(
