@@ -34,8 +34,9 @@ def rules(study: LabelRules | None, options: ReadOptions) -> LabelRules:
 
 def _rivals(table: Table, free: list[int]) -> Iterator[tuple[str, str]]:
     """Names that differ only in their side, as joke_a and joke_b do, or left_text and right_text."""
-    # Beside the texts may stand their ids, or the names of the models that wrote them.
+    # Beside the texts may stand their ids, their scores, or the names of the models that wrote them.
     keys = [key for at in free if not names.is_label_name(key := table.keys[at]) and not names.ASIDE.search(key)]
+    keys = [key for key in keys if not key.startswith(("votes_", "counts_", "p_", "prob_", "score_"))]
     for one, other in names.SIDES:
         yield from ((key, key.removesuffix(one) + other) for key in keys if key.endswith(one))
         yield from ((key, other + key.removeprefix(one)) for key in keys if key.startswith(f"{one}_"))
