@@ -71,7 +71,10 @@ class Account:
         labels = f", with {counted(self.labels, 'label')}" if self.labels else ""
         changed = f"{self.changed:,} of them with another label" if self.changed else "with the same label"
         merged = f"{counted(self.merged, 'repeat')} of an item, {changed}. The last label counts."
-        hidden = [f"{quoted(name, 200)}, unless you pass {flag('--show', name)}" for name in self.ignored]
+        hidden = [
+            f"Annotators will not see {quoted(name, 200)}, unless you pass {flag('--show', name)}"
+            for name in self.ignored
+        ]
         return facts | {
             "Not shown": hidden * self.is_for_annotators,
             "Not read": [listed(self.passed_over)] if self.passed_over else [],

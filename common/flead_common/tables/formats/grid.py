@@ -40,7 +40,12 @@ def find_header(top: list[Row], request: Request) -> tuple[int, int]:
     # One known word may as well be a title, or an item, as a header.
     if scores[best] >= 2 or (scores[best] == 1 and _starts_a_table(top, filled, best, first_full)):
         return best, scores[best]
-    return first_full, scores[first_full]
+    # A header may leave one column unnamed, as pandas does its index.
+    is_above = (
+        first_full and filled[first_full - 1] == usual - 1 > 1 and top[first_full - 1][0] + 1 == top[first_full][0]
+    )
+    at = first_full - 1 if is_above and not scores[first_full] else first_full
+    return at, scores[at]
 
 
 def _starts_a_table(top: list[Row], filled: list[int], at: int, first_full: int) -> bool:

@@ -114,7 +114,12 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
             problem = f"the annotators never differ in {name}, but do in {listed(table.names(varying))}."
     elif who is None and table.keys[column] not in names.LABEL and request.options.are_texts:
         scales = {at: set(table.values(at)) for at in others if 1 < len(set(table.values(at))) <= 10}
-        if any(scales[one] == scales[other] for one, other in combinations(scales, 2)):
+        # Where each text has a row for every value, as for each 'emotion', the column is the question.
+        groups = _groups(table, mapping.texts)[0] if scales else []
+        is_asked = len(groups) > 1 and all(
+            len(rows) == _kinds(rows, column) == _kinds(table.sample, column) for rows in groups
+        )
+        if (is_asked and not vocabulary.are_sets) or any(scales[a] == scales[b] for a, b in combinations(scales, 2)):
             problem = f"the labels could be in {name}, or in {listed(table.names(scales))}."
     if problem:
         raise unsettled(
