@@ -112,10 +112,9 @@ def _report(error: OSError) -> int:
     return 2 if error.errno in _FIXABLE else 1
 
 
-def _run(argv: list[str]) -> int:
+def _run(args: argparse.Namespace, argv: list[str]) -> int:
     """Where a file's columns are not settled, a person at a terminal chooses, and the command starts again."""
     while True:
-        args = _parse(argv)
         try:
             return int(args.run(args) or 0)
         except UserError as error:
@@ -125,6 +124,7 @@ def _run(argv: list[str]) -> int:
 
             end = argv.index("--") if "--" in argv else len(argv)
             argv[end:end] = chosen_flags(error)
+            args = _parse(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -132,7 +132,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         with showing_warnings():
-            return _run(list(sys.argv[1:] if argv is None else argv))
+            return _run(args, list(sys.argv[1:] if argv is None else argv))
     except FleadError as error:
         warn(wrapped(f"Error: {error}"))
         return error.exit_status
