@@ -1,13 +1,16 @@
 """Writes that a crash or a full disk cannot leave half done."""
 
 import errno
+import filecmp
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from flead_common.errors import UserError
 
 PARTIAL = ".partial"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -79,6 +82,48 @@ def new_folder(path: Path) -> Iterator[Path]:
         sync_folder(path.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _move_in(source: Path, target: Path, undo: ExitStack) -> None:
+    if not os.path.lexists(target):
+        source.rename(target)
+        undo.callback(target.rename, source)
+    elif source.is_dir() and target.is_dir():
+        for entry in sorted(source.iterdir()):
+            _move_in(entry, target / entry.name, undo)
+    elif not filecmp.cmp(source, target, shallow=False):
+        raise UserError(f"{target} exists, and would be replaced. Move it away, or name a new folder.")
+
+
+@contextmanager
+def filling(path: Path, last: str) -> Iterator[Path]:
+    """A folder whose entries are moved into `path` once all are written, with `last` at the end.
+
+    Unlike `new_folder`, it never replaces `path`, which may be a mount point or hold other files. After an error,
+    `path` is as it was, or is not there. If it has to be made, it is readable by its owner alone.
+    """
+    partial = partial_path(path / last)
+    with ExitStack() as undo:
+        for lacking in reversed([each for each in (path, *path.parents) if not each.exists()]):
+            undo.callback(_remove_if_empty, lacking)
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        undo.callback(shutil.rmtree, partial, ignore_errors=True)
+        try:
+            partial.mkdir(mode=0o700)
+            yield partial
+            for entry in sorted(partial.iterdir(), key=lambda entry: (entry.name == last, entry.name)):
+                _move_in(entry, path / entry.name, undo)
+            sync_folder(path)
+        except OSError as error:
+            error.filename = error.filename and str(error.filename).replace(str(partial), str(path))
+            raise
+        undo.pop_all()
+    shutil.rmtree(partial, ignore_errors=True)
 
 
 def remove_partials(folder: Path) -> None:

@@ -134,7 +134,6 @@ class Study:
         chosen = _new_settings(given, texts is not None)
         if guidelines is not None and not chosen.has_texts:
             raise UserError("Guidelines are handed out with a study's texts. Give --texts too.")
-        # All is read before anything is written, so that a faulty file leaves no half of a study.
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
         items = [] if texts is None else _items(texts, options, chosen)
         if items:
@@ -142,12 +141,15 @@ class Study:
             if chosen.one_visit and not _in_english(items):
                 chosen = _new_settings(given, has_texts=True, is_english=False)
             _warn_of_language(items, chosen)
+
+        def add_texts(draft: StudyFolder) -> None:
+            if items:
+                add_batch(draft, items)
+            if text is not None:
+                write_guidelines(TextFiles(draft), text)
+
         folder = StudyFolder(as_path(path))
-        administration.create_study(folder, chosen, _authority(authority), _pair(certificate))
-        if items:
-            add_batch(folder, items)
-        if text is not None:
-            write_guidelines(TextFiles(folder), text)
+        administration.create_study(folder, chosen, _authority(authority), _pair(certificate), add_texts)
         return cls(path)
 
     @property

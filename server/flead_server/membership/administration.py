@@ -2,6 +2,7 @@
 
 import secrets
 import unicodedata
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from flead_common.errors import UserError, did_you_mean
-from flead_common.files import write_file
+from flead_common.files import filling, write_file
 from flead_common.locks import exclusive
 from flead_common.study.certificates import common_name, fingerprint
 from flead_common.study.kit import Kit
@@ -37,23 +38,30 @@ def editing(folder: StudyFolder) -> AbstractContextManager[None]:
 
 
 def create_study(
-    folder: StudyFolder, settings: Settings, authority: Authority | None = None, server: Pair | None = None
+    folder: StudyFolder,
+    settings: Settings,
+    authority: Authority | None = None,
+    server: Pair | None = None,
+    complete: Callable[[StudyFolder], None] = lambda _: None,
 ) -> None:
+    """The study appears whole or not at all, together with what `complete` adds to the folder that it is given."""
     if any(path.exists() for path in (folder.study_yaml, folder.checkpoints, folder.certs, folder.roster)):
         raise UserError(f"{folder.path} already holds a study, or part of one. Name a new folder.")
     identity = Identity(secrets.token_hex(8))
     authority = authority or Authority.create(identity.id)
     credentials = next_server_certificate(folder, authority, identity.id, settings.address.host, brought=server)
-    folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.certs.mkdir(mode=0o700)
-    # The folder holds keys, and may well lie inside somebody's repository.
-    write_file(folder.certs / ".gitignore", b"*\n")
-    AuditLog(folder.audit).note(Kind.CREATED, study=identity.id)
-    authority.write(folder.certs)
-    install(folder, credentials)
-    identity.write(folder)
-    Roster.create(folder.roster)
-    write_file(folder.study_yaml, render(settings).encode())
+    with filling(folder.path, last=folder.study_yaml.name) as partial:
+        draft = StudyFolder(partial)
+        draft.certs.mkdir(mode=0o700)
+        # The folder holds keys, and may well lie inside somebody's repository.
+        write_file(draft.certs / ".gitignore", b"*\n")
+        AuditLog(draft.audit).note(Kind.CREATED, study=identity.id)
+        authority.write(draft.certs)
+        install(draft, credentials)
+        identity.write(draft)
+        Roster.create(draft.roster)
+        write_file(draft.study_yaml, render(settings).encode())
+        complete(draft)
 
 
 def _checked_name(name: str) -> str:
