@@ -97,10 +97,11 @@ def test_stats_score_and_data_need_only_numpy(tmp_path):
     (said := tmp_path / "said.csv").write_text("text,label\nthree,a\n")
     commands = [["stats", str(path)], ["score", str(said), str(path)], ["data", "list"]]
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'flwr', 'scipy', 'pandas', 'sklearn']));"
-        f"from flead.cli import main; sys.exit(sum(map(main, {commands!r})))"
+        f"import sys; from flead.cli import main; statuses = list(map(main, {commands!r}));"
+        "print(statuses, sorted(sys.modules.keys() & {'torch', 'flwr', 'scipy', 'pandas', 'sklearn'}))"
     )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).returncode == 0
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ran.stdout.splitlines()[-1] == "[0, 0, 0] []"
 
 
 @pytest.mark.parametrize(("language", "kappa", "ties"), [("uk", 0.6491, 9), ("sp", 0.6043, 14)])
