@@ -16,6 +16,7 @@ from flead_common.tables.mapping.vetoes import repeats_question
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.scan import OTHER_ANNOTATOR, narrowed, person_name, record_columns, require_annotator
+from flead_common.tables.sheets import XLSX_CELL, fits_a_sheet
 from flead_common.tables.sources import Source, paths_of, reading
 from flead_common.tables.table import Request
 from flead_common.tables.unsettled import unsettled
@@ -138,7 +139,7 @@ def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -
     known = replace(mapping, parts=mapping.parts.union(shown, assigned))
     if question := repeats_question(theirs, known, request):
         raise unsettled(table, question)
-    other_ids, contexts = 0, 0
+    other_ids, contexts, too_long = 0, 0, dict[int, None]()
     for number, cells, item in _row_items(layout, request, is_theirs):
         item = replace(item, extras=tuple((name, cell) for at, name in shown.items() if (cell := cells[at].strip())))
         earlier = distinct.get(item_key(item.texts))
@@ -153,6 +154,15 @@ def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -
             other_ids += item.id != earlier.id and mapping.annotator is None
         if not earlier or request.options.keep_last:
             distinct[item_key(item.texts)] = item
+            if not fits_a_sheet(item.texts):
+                too_long[number] = None
+    if too_long:
+        rows = ", ".join(map(str, list(too_long)[:20])) + ", ..." * (len(too_long) > 20)
+        account.warn(
+            f"{counted(len(too_long), 'text')} will not fit the {XLSX_CELL:,} characters of a spreadsheet's cell "
+            f"({account.unit}{'s' * (len(too_long) > 1)} {rows}). The page of 'flead join' shows such a text, but "
+            "sheets leave it out."
+        )
     if contexts:
         account.warn(
             f"A text comes again with other values of {listed(shown.values())}, {counted(contexts, 'time')}. So that "

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.files import replacing
+from flead_common.items.annotations import Texts, shown
 
 ITEMS_TAB = "Items"
 # Apostrophes that the text already had are guarded too, so that removing one is always right.
@@ -21,7 +22,7 @@ _TEXT_HEADER = ("text", "text_pair")
 _PROSE = (*_TEXT_HEADER, "first", "second", "sentence")
 _XLSX_LINKS = 65_530
 _XLSX_ROWS = 1_048_575
-_XLSX_CELL = 32_767
+XLSX_CELL = 32_767
 
 
 def text_header(count: int) -> list[str]:
@@ -53,14 +54,22 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer.writerows([_csv_cell(*cell) for cell in zip(row, is_text, strict=True)] for row in rows)
 
 
+def fits_a_cell(text: str) -> bool:
+    return len(text) < XLSX_CELL // 2 or len(text.encode("utf-16-le", "replace")) // 2 < XLSX_CELL
+
+
+def fits_a_sheet(texts: Texts) -> bool:
+    return all(map(fits_a_cell, shown(texts)))
+
+
 def _check_fits(rows: Sequence[Sequence[str]]) -> None:
     if len(rows) > _XLSX_ROWS:
         raise UserError(f"A spreadsheet holds {_XLSX_ROWS:,} texts at most, not {len(rows):,}. Split the file.")
     for row in rows:
         for cell in row:
-            if len(cell.encode("utf-16-le", "replace")) // 2 >= _XLSX_CELL:
+            if not fits_a_cell(cell):
                 raise UserError(
-                    f"The text that starts '{cell[:40]}' does not fit the {_XLSX_CELL:,} characters of a "
+                    f"The text that starts '{cell[:40]}' does not fit the {XLSX_CELL:,} characters of a "
                     "spreadsheet's cell. Shorten it."
                 )
 
