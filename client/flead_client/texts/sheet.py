@@ -11,6 +11,7 @@ from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.labels import LabelRules, label_key
 from flead_common.tables import ReadOptions, Source, read_labels
+from flead_common.tables.sheets import fits_a_sheet
 from flead_common.texts.share import Votes, key_of, unsure_mark
 from flead_common.texts.tally import labels_in
 
@@ -74,7 +75,11 @@ class SheetAssignment(Assignment):
 
     @property
     def is_done(self) -> bool:
-        return super().is_done or (self.share is not None and 0 < len(self.share.items) == self.labelled)
+        """An item that is too long for a cell is in no sheet, so it is not waited for."""
+        if super().is_done:
+            return True
+        votes, items = self._sheet_votes(), self.share.items if self.share else ()
+        return self.labelled > 0 and all(item.key in votes or not fits_a_sheet(item.texts) for item in items)
 
     def sync(self) -> None:
         super().sync()

@@ -17,7 +17,7 @@ from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables import Item, read_texts, write_annotator_sheet
 from flead_common.tables.annotator_sheet import offered
 from flead_common.tables.phrases import counted, listed
-from flead_common.texts.share import ShareItem, unsure_mark
+from flead_common.texts.share import Share, ShareItem, unsure_mark
 from flead_server.storage.folder import StudyFolder
 
 _OPEN_SAMPLE = "open sample"
@@ -54,9 +54,12 @@ def _check_target(out: Path, source: Path | None, force: bool) -> None:
 def _write(out: Path, items: Sequence[Item], settings: Settings, marks: Sequence[str], guidelines: str = "") -> None:
     rules = replace(settings.rules, discard=tuple(dict.fromkeys(marks)))
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_annotator_sheet(out, items, rules, settings.task, guidelines=guidelines)
+    too_long = write_annotator_sheet(out, items, rules, settings.task, guidelines=guidelines)
     choices = listed(offered(rules, settings.task), 30)
-    say(f"Wrote {out}: {counted(len(items), 'item')}, with a drop-down of {choices}.")
+    say(f"Wrote {out}: {counted(len(items) - len(too_long), 'item')}, with a drop-down of {choices}.")
+    if too_long:
+        which = listed([item.id or item.texts[0] for item in too_long])
+        warn(f"Warning: Left out {counted(len(too_long), 'item')}, too long for a spreadsheet's cell: {which}.")
     if settings.task == MULTI_LABEL:
         say(f"Annotators type several labels with {SEPARATOR} between them.")
 
@@ -88,7 +91,14 @@ def _of_share(args: argparse.Namespace, folder: StudyFolder, settings: Settings)
     if args.annotator is None:
         whose = "name an annotator with --annotator, to get their share" if settings.has_texts else "give it as FILE"
         raise UserError(f"No file of texts is given: {whose}.")
-    share = share_for_sheet(folder, args.annotator)
+    if args.show:
+        raise UserError(
+            "--show: a share has the columns that 'flead init' or 'flead add' was told to show. Leave it out."
+        )
+    share_for_sheet(folder, args.annotator, lambda share: _write_share(share, args, settings))
+
+
+def _write_share(share: Share, args: argparse.Namespace, settings: Settings) -> None:
     if not share.items:
         raise UserError(f"{args.annotator} has no texts yet: the others hold them all. Add some with 'flead add'.")
     images = args.out.resolve().with_name(f"{args.out.stem}-images")

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -176,8 +176,8 @@ def share_of(files: TextFiles, dealt: Deal, name: str) -> Share:
     return Share(hand.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
 
 
-def share_for_sheet(folder: StudyFolder, name: str) -> Share:
-    """A spreadsheet cannot be recalled, so none of these items is moved to a newcomer afterwards."""
+def share_for_sheet(folder: StudyFolder, name: str, write: Callable[[Share], None] = lambda _: None) -> Share:
+    """A spreadsheet cannot be recalled, so once `write` has succeeded, none of these items is moved to a newcomer."""
     settings, files = folder.settings(), TextFiles(folder)
     require_texts(folder, settings)
     name = find_annotator(folder, name).name
@@ -185,7 +185,8 @@ def share_for_sheet(folder: StudyFolder, name: str) -> Share:
         dealt = _brought_up_to_date(files, settings)
         if (hand := dealt.hands.get(name)) is None:
             raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
+        write(share := share_of(files, dealt, name))
         stored.store(
             files.shares, asdict(replace(dealt, hands={**dealt.hands, name: replace(hand, fixed=len(hand.items))}))
         )
-    return share_of(files, dealt, name)
+    return share
