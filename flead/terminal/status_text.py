@@ -148,6 +148,9 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
         yield f"Live page: {status.monitor}"
     if status.privacy == "secure":
         yield holders_line(status)
+    if status.shown_columns is not None:
+        columns = ", ".join(quoted(name, 200) for name in status.shown_columns)
+        yield f"Beside each item, annotators see {columns or 'no other column'}."
     if status.annotators:
         yield from ("", *_annotators(status, most_rows, now))
     if revoked := [name for name in status.revoked if name not in status.withdrawn]:

@@ -34,6 +34,8 @@ from flead_server.monitoring.visit import VisitStatus, of_lost_answers, of_unuse
 from flead_server.stage import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
+from flead_server.texts.batches import shown_columns
+from flead_server.texts.files import TextFiles
 from flead_server.texts.open_sample import OpenSampleReport, read_agreement
 from flead_server.texts.progress import read_progress
 from flead_server.texts.sizing import share_warnings
@@ -135,6 +137,8 @@ class Status:
     """The folder seems to be restored from before a withdrawal or a revocation. The first warning says what to do."""
     one_visit: VisitStatus | None
     """None in a study of rounds. In one visit, a round is a sum, and `round` counts the models fitted to them."""
+    shown_columns: list[str] | None
+    """The columns that annotators see beside an item, in any batch. None in a study that hands out no texts."""
 
     def __repr__(self) -> str:
         score = f", cross_entropy={self.quality.cross_entropy:.3f}" if self.quality else ""
@@ -274,6 +278,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         is_loopback=settings.address.is_loopback,
         held=bool(undone),
         one_visit=visit,
+        shown_columns=shown_columns(TextFiles(folder)) if settings.has_texts else None,
     )
 
 

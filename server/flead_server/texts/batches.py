@@ -3,10 +3,11 @@
 import json
 import shutil
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from flead_common.errors import UserError
-from flead_common.files import replacing, write_file
+from flead_common.files import replacing, signature, write_file
 from flead_common.items.annotations import Picture
 from flead_common.tables import Item
 from flead_common.texts.share import as_parts, from_parts
@@ -32,6 +33,16 @@ def read_batch(files: TextFiles, number: int) -> list[Item]:
 
 def all_items(files: TextFiles) -> list[Item]:
     return [item for number in range(1, files.batch_count + 1) for item in read_batch(files, number)]
+
+
+@lru_cache(maxsize=16)
+def _shown_columns(files: TextFiles, _signatures: tuple[tuple[int, ...], ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for item in all_items(files) for name, _ in item.extras))
+
+
+def shown_columns(files: TextFiles) -> list[str]:
+    """What annotators see beside any item. The live page asks twice a second, so items are gone through only once."""
+    return list(_shown_columns(files, tuple(signature(files.batch(at + 1)) for at in range(files.batch_count))))
 
 
 def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
