@@ -30,6 +30,8 @@ def run(args: argparse.Namespace) -> None:
         say("The guidelines are replaced. Each annotator's page shows the new ones once it has reached the server.")
     if batch.left_out:
         say(f"Left out {counted(batch.left_out, 'item')} that the study has already.")
+    if batch.shown_otherwise:
+        say(f"For {batch.shown_otherwise:,} of them the shown columns differ. Annotators still see the earlier values.")
     if args.file:
         say(f"Added {counted(batch.added, 'item')}. The study now has {batch.total:,}.")
     if batch.added and study.settings.one_visit:

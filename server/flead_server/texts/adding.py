@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass
 
 from flead_common.errors import UserError
 from flead_common.files import write_file
+from flead_common.items.annotations import group_key, shown
 from flead_common.study.settings import Settings
 from flead_common.tables import Item
+from flead_common.tables.phrases import listed, quoted
 from flead_common.texts.share import key_of
 from flead_server.membership.administration import editing
 from flead_server.membership.undone import require_none_pending
@@ -31,6 +33,8 @@ class AddedBatch:
     total: int
     more_rounds: int
     """By how much `rounds` was raised, so that the new labels are trained on."""
+    shown_otherwise: int = 0
+    """Those of the left out that came with other values to show beside them. The study keeps the earlier ones."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,29 @@ def check_first_batch(items: Sequence[Item], settings: Settings) -> None:
         raise UserError(
             f"open_sample: it would take all {len(items):,} items of the first batch, and leave none to train on. "
             "Lower it, or give more texts."
+        )
+
+
+def _ids_of_other_texts(items: Sequence[Item], earlier: Sequence[Item]) -> dict[str, Item]:
+    """Each id of `items` that `earlier` has only for other texts, with one of them. A text's spans may share an id."""
+    ids = {item.id for item in items if item.id}
+    namesakes = [item for item in earlier if item.id in ids]
+    by_id, texts = {item.id: item for item in namesakes}, {(item.id, group_key(item.texts)) for item in namesakes}
+    return {
+        item.id: by_id[item.id]
+        for item in items
+        if item.id and item.id in by_id and (item.id, group_key(item.texts)) not in texts
+    }
+
+
+def _require_new_ids(new: Sequence[Item], known: Sequence[Item]) -> None:
+    if taken := _ids_of_other_texts(new, known):
+        name, item = next(iter(taken.items()))
+        others = f" So {'are' if len(taken) > 2 else 'is'} {listed(list(taken)[1:])}." if len(taken) > 1 else ""
+        raise UserError(
+            f"The id {quoted(name)} is in the study already, with another text: {quoted(shown(item.texts)[0])}."
+            f"{others} Nothing was added, since a text that was handed out cannot change. Give new texts new ids, or "
+            "remove the column of ids."
         )
 
 
@@ -98,8 +125,10 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
     with editing(folder):
         require_none_pending(folder)
         settings, known = folder.settings(), all_items(files)
-        keys = {key_of(item.texts) for item in known}
-        new = [item for item in items if key_of(item.texts) not in keys]
+        beside = {key_of(item.texts): item.extras for item in known}
+        new = [item for item in items if key_of(item.texts) not in beside]
+        otherwise = sum(beside.get(key_of(item.texts), item.extras) != item.extras for item in items if item.extras)
+        _require_new_ids(new, known)
         if new and not known:
             check_first_batch(new, settings)
         if len(known) + len(new) > MOST_ITEMS:
@@ -119,4 +148,4 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
         # The batch comes first: a round that opened before it would take the old labels for the new.
         if (rounds := max(settings.rounds, rounds_for_batches(folder))) > settings.rounds:
             _set_rounds(folder, rounds)
-    return AddedBatch(len(new), len(items) - len(new), len(known) + len(new), rounds - settings.rounds)
+    return AddedBatch(len(new), len(items) - len(new), len(known) + len(new), rounds - settings.rounds, otherwise)
