@@ -6,8 +6,10 @@ from pathlib import Path
 
 from flead.api.arguments import AnyPath, as_path, log
 from flead_common.study.exported import kind_of
+from flead_common.study.long_texts import count_cut
 from flead_common.tables import Item, ReadOptions, Source, read_items
 from flead_common.tables.item_cells import item_table
+from flead_common.tables.phrases import counted, listed
 
 _SHOWN = 3
 
@@ -26,6 +28,11 @@ def items_for(model: Path, source: Source, options: ReadOptions | None) -> Seque
     items = read_items(source, replace(options or ReadOptions(), task=task, vector_size=size))
     for warning in items.warnings:
         log.warning("%s", warning)
+    if blank := [item for item in items if not any(item.texts)]:
+        which = f" ({listed(ids)})" if (ids := [item.id for item in blank if item.id]) else ""
+        log.warning("The label is left blank for %s with no text%s.", counted(len(blank), "item"), which)
+    if cut := count_cut((item.texts for item in items if any(item.texts)), task, lambda _: model):
+        log.warning("%s", cut.with_remedy())
     return items
 
 
@@ -37,13 +44,15 @@ def prediction_table(
     threads: int | None,
     progress: Callable[[str, int, int], None],
 ) -> tuple[list[str], Iterator[list[object]]]:
-    """The header and the rows. Images are named by their paths from `folder`."""
+    """The header and the rows. Images are named by their paths from `folder`. A blank text gets blank answers."""
     from flead_common.learning.devices import choose_device, limit_threads
     from flead_common.learning.predictor import Predictor
 
     limit_threads(threads)
     inputs = [item.texts for item in items]
-    answers, predicted = Predictor(model, choose_device(device)).columns(inputs, progress)
+    answers, found = Predictor(model, choose_device(device)).columns(list(filter(any, inputs)), progress)
+    remaining, blank = iter(found), ["" if name == "label" else None for name in answers]
+    predicted = (next(remaining) if any(texts) else blank for texts in inputs)
     names, cells = item_table(inputs, kind_of(model).task, folder)
     # An id that was made up here could later be joined with another file's real one.
     has_ids = any(item.id is not None for item in items)

@@ -14,7 +14,8 @@ from flead_common.errors import FleadError, UserError
 from flead_common.protocol.words import State
 from flead_common.study.addresses import Address
 from flead_common.study.language import is_english
-from flead_common.study.model_pin import vector_size
+from flead_common.study.long_texts import count_cut
+from flead_common.study.model_pin import tokenizer_folder, vector_size
 from flead_common.study.presets import (
     ENGLISH_MODEL,
     LARGE_MODEL,
@@ -97,6 +98,18 @@ def _warn_of_language(items: "list[Item]", settings: Settings) -> None:
         )
 
 
+def _warn_of_cuts(items: "list[Item]", settings: Settings, folder: Path) -> None:
+    def tokenizer(is_needed: bool) -> Path | None:
+        pin = Identity.read(StudyFolder(folder)).pin
+        revision = settings.model_revision or (pin.revision if pin and pin.name == settings.model else None)
+        return tokenizer_folder(settings.model, revision, folder, may_download=is_needed)
+
+    if cut := count_cut(
+        (item.texts for item in items), settings.task, tokenizer, settings.max_length, settings.question
+    ):
+        log.warning("%s", cut.with_remedy())
+
+
 class Study:
     """The study in the folder `path`. Each method does what the command of its name does."""
 
@@ -145,6 +158,7 @@ class Study:
         def add_texts(draft: StudyFolder) -> None:
             if items:
                 add_batch(draft, items)
+                _warn_of_cuts(items, chosen, draft.path)
             if text is not None:
                 write_guidelines(TextFiles(draft), text)
 
@@ -172,6 +186,7 @@ class Study:
         items = [] if texts is None else _items(texts, options, settings)
         _warn_of_language(items, settings)
         batch = add_batch(self._folder, items)
+        _warn_of_cuts(items, settings, self.path)
         if text is not None:
             write_guidelines(TextFiles(self._folder), text)
         return batch

@@ -19,6 +19,7 @@ from flead_common.study.agreed import Agreed
 from flead_common.study.certificates import common_name, expiry_warning
 from flead_common.study.migration import KIT_STEPS, newest, upgraded
 from flead_common.study.model_pin import ModelPin
+from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
 from flead_common.study.settings import DELTA, EPSILON, LARGEST_OPEN_SAMPLE, PRIVACY, Settings
 from flead_common.study.tasks import TASKS
@@ -81,6 +82,10 @@ class Kit:
     is_helper: bool = setting(flag, "Whether it is for a helper, who holds a key and labels nothing.", False)
     holders: tuple[str, ...] = setting(texts, "The key holders, as far as they were known when it was made.", ())
     may_be_one_visit: bool = setting(flag, "Whether it is too old to say if the study takes one visit.", False)
+    max_length: int = setting(
+        whole(8, 8192), "The study's when the kit was made, for 'flead check'.", Recipe.max_length
+    )
+    question: str | None = setting(optional(text), "Likewise.", None)
 
     def __post_init__(self) -> None:
         try:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ _MODEL_FILE = re.compile(
     r"|(tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
     r"|\w[\w.-]*\.(model|codes)|preprocessor_config\.json"
 )
+_TOKENIZER_FILES = ("config.json", "tokenizer_config.json", "tokenizer.json")
 MLP = "mlp"
 """The model for feature vectors. It is not pretrained, so its name, such as mlp-512, is all that there is to pin."""
 
@@ -153,6 +154,26 @@ def _from_hub(name: str, revision: str | None) -> tuple[Path, list[str]]:
         # By its name, so that the cache notes which commit that is.
         _download(name, revision, ["config.json"], remedy)
     return _download(name, str(info.sha), files, remedy), files
+
+
+def tokenizer_folder(name: str, revision: str | None, base: Path, *, may_download: bool) -> Path | None:
+    """Where the model's tokenizer is, or None if it cannot be had. The weights are never downloaded for it."""
+    if (folder := base / Path(name).expanduser()).is_dir():
+        return folder
+    # The light install has no client for the hub, which raises ValueError for what cannot be a model's name.
+    with suppress(ImportError, ValueError, OSError, FleadError):
+        from huggingface_hub import model_info, try_to_load_from_cache
+
+        if isinstance(cached := try_to_load_from_cache(name, "tokenizer.json", revision=revision), str):
+            return Path(cached).parent
+        if (downloaded := _downloaded(name, revision)) or not may_download:
+            return downloaded
+        with _hub(name, ""):
+            # Unlike a download, this gives up at once where there is no connection.
+            present = {each.rfilename for each in model_info(name, revision=revision, timeout=5).siblings or ()}
+        if "tokenizer.json" in present:
+            return _download(name, revision or "main", filter(present.__contains__, _TOKENIZER_FILES), "")
+    return None
 
 
 def pin_model(name: str, revision: str | None, base: Path) -> ModelPin:

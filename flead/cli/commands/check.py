@@ -7,8 +7,10 @@ from flead.terminal import file_report
 from flead.terminal.text import quoted, say, say_json, warn, wrapped
 from flead_common.errors import UserError
 from flead_common.study.kit import Kit
+from flead_common.study.long_texts import CutTexts, count_cut
+from flead_common.study.model_pin import tokenizer_folder
 from flead_common.study.recipe import Recipe
-from flead_common.tables import read_labels
+from flead_common.tables import Reading, read_labels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +24,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file_flags.add_file_flags(parser)
 
 
+def _cut_texts(kit: Kit, reading: Reading, args: argparse.Namespace) -> CutTexts | None:
+    """Only --connect may download a tokenizer, and only for an annotator who needs the model."""
+
+    def tokenizer(is_needed: bool) -> Path | None:
+        pin, may_download = kit.terms.model, is_needed and args.connect and kit.needs_model
+        return args.model_dir or tokenizer_folder(pin.name, pin.revision, Path(), may_download=may_download)
+
+    items = (example.texts for example in reading.examples)
+    return count_cut(items, kit.terms.task, tokenizer, kit.max_length, kit.question)
+
+
 def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
     """Prints what was read, unless JSON is wanted. Returns that JSON."""
     if not args.file:
@@ -30,12 +43,14 @@ def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
 
     rules = sheet_rules(kit.terms) if kit.terms.one_visit else kit.terms.rules
     reading = read_labels(args.file, rules, file_flags.read_options(args, kit.terms))
+    if cut := _cut_texts(kit, reading, args):
+        reading.account.warn(cut.with_remedy("the operator"))
     if not args.json:
         say(f"This is the kit of {kit.name}, for the study at {kit.address}.")
         say("\n".join(file_report.describe(reading)))
         if not kit.terms.one_visit and len(reading.examples) < Recipe().min_labels:
             say(f"That is too few labels to train on yet: most studies ask for {Recipe().min_labels} or more.")
-    return {**file_report.as_json(reading), "annotator": kit.name}
+    return {**file_report.as_json(reading), "annotator": kit.name, "cut_texts": cut.count if cut else 0}
 
 
 def _check_helper(kit: Kit, args: argparse.Namespace) -> dict[str, object]:

@@ -143,6 +143,8 @@ def invite(
         )
         pems = pem(authority.chain), pem(credentials.chain), credentials.key_pem
         kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
+        if not helper:
+            kit = replace(kit, max_length=settings.max_length, question=settings.question)
         # The kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)
