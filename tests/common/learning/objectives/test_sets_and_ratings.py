@@ -86,7 +86,7 @@ def test_a_study_ends_in_predictions(kind, settings, tiny_model, new_study, flea
         write_labels(study.kit(name).with_suffix(".csv"), rows(260, name))
     for name in names * 3:
         if max(study.store.rounds()) < 1:
-            flead(*study.client_command(name, "--once"))
+            flead(*study.client_command(name, "--once", *["--done"] * study.settings.one_visit))
     server.wait_for("The study is finished")
     assert study.status().quality.macro_f1 is not None
 
