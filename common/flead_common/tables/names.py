@@ -52,7 +52,7 @@ LIKELY_LABEL = _names(
     "decision emotion stance polarity intent target code clase categoría sentimiento classe catégorie klasse kategorie "
     "bewertung класс категория оценка 类别 分類"
 )
-_WHO = "annotator|rater|coder|worker|judge|labell?er|anotador|annotateur"
+_WHO = "annotator|rater|coder|worker|judge|labell?er|anotador|annotateur|bewerter|evaluador|evaluateur"
 _NUMBER = r"(_?\d+|_[a-z])"
 NUMBERED_PERSON = re.compile(rf"({_WHO}){_NUMBER}(_(id|name))?")
 PLAIN_NUMBERED_LABEL = re.compile(rf"(label|annotation|rating|etiqueta|ann|{_WHO}){_NUMBER}(_label)?")
@@ -61,6 +61,8 @@ NUMBERED_LABEL = re.compile(
 )
 """One annotator's column in a wide file: label_1, rater_b, or with its question, as in rude_rater1."""
 _QUALIFIED_LABEL = re.compile(r"(labels?|annotations?)_.+|.+_label")
+ALL_LABELS = re.compile(rf"(({_WHO})s?_|all_)(labels|annotations|ratings|votes)|votes")
+"""A column that lists what each annotator said."""
 ANNOTATOR = re.compile(
     rf"({_WHO}|anotadora|annotatore|аннотатор|разметчик|标注者)(_?(id|name|email))?"
     r"|(annotated|labell?ed|completed|coded|rated)_by"
@@ -80,6 +82,7 @@ NOT_A_LABEL = re.compile(rf"(^|_)({_ASIDES})(_|$)")
 """What is noted about an item or a label, and is nobody's answer."""
 ASIDE = re.compile(rf"(^|_)({_ASIDES}|gold|final|true)(_|$)")
 """The same, and the agreed label."""
+REMARKS = _names("comment comments note notes feedback")
 ASKED = _names("type aspect topic attribute")
 """Under multi_label, further names for the column that says which label a row is about."""
 ID = _names(

@@ -140,6 +140,22 @@ FILES = {
     "a row for each criterion": (long("asked,label", lambda _, who: "abc"[who], answer), ["part of the"], (36, 1, 36)),
     "id-is-the-annotator.csv": (None, ["'rude' holds", "'id' says who"], (6, 6, 36)),
     "an id beside a label": (long("id,label", lambda _, who: who, answer), ["'id' says who"], (12, 3, 36)),
+    "people beside their agreed label": (wide("label,label_ana,label_bo"), ["are annotators"], (12, 3, 36)),
+    "people who change columns": (
+        saved(["text", "rater1", "label1", "rater2", "label2"], ["a", "ana", 1, "bo", 0], ["b", "cy", 0, "ana", 0]),
+        ["each column"],
+        (2, 2, 4),
+    ),
+    "votes beside gold": (
+        saved(["text", "annotator_labels", "gold_label"], ["a", [1, 0, 1], 1], ["b", [0, 0, 1], 0]),
+        ["'gold_label' holds"],
+        (2, 1, 2),
+    ),
+    "a box for comments": (
+        saved(["WorkerId", "Input.text", "Answer.comments", "Answer.Q1"], ["w", "a", "{}", 1], ["w", "b", "ok", 0]),
+        [],
+        (2, 1, 2),
+    ),
     "a subject": (long("subject,score", person, answer), ["'score' holds", "'subject' says who"], (12, 3, 36)),
 }
 NO_LABELS = {
@@ -187,6 +203,11 @@ def test_a_file_without_a_column_of_labels_is_refused(files, name):
     with pytest.raises(UserError, match=r"no column holds labels|several labels") as caught:
         files.pooled(source(name, NO_LABELS[name]))
     assert "are annotators" not in str(caught.value)
+
+
+def test_naming_an_annotator_settles_a_wide_file(files):
+    reading = files.read(wide("label_1,label_2,label_3"), "01", annotator="label_1")
+    assert (reading.counts, reading.warnings) == ({"0": 6, "1": 6}, [])
 
 
 def test_the_response_beside_gold_is_the_label(capsys):

@@ -125,6 +125,7 @@ def _of_export(table: Table, questions: list[int], request: Request) -> list[Lab
     questions = questions or table.export.questions
     if len(questions) > 1:
         fit = [at for at in questions if table.values(at) and may_hold_labels(table, at, request)] or questions
+        fit = [at for at in fit if table.keys[at] not in names.REMARKS] or fit
         questions = (not request.vocabulary.is_fixed and with_name(table, fit, names.LABEL.__contains__)) or fit
     if len(questions) > 1:
         problem = f"it answers several questions: {listed(table.names(questions))}."
@@ -172,7 +173,7 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Reque
         # Its cells may be codes for the labels, and the refusal of unknown labels says how to give them aliases.
         return _of_columns(table, likely)
     gold = [mapping.gold] if mapping.gold is not None and mapping.annotator is None else []
-    if gold and not has_rivals:
+    if gold and not has_rivals and not with_name(table, free, names.ALL_LABELS.fullmatch):
         # A column such as final_label is then all that the file's maker has to say.
         return [] if request.options.gold_column else _of_columns(table, gold)
     if not free and request.account.header_row is None and all(table.header):
@@ -202,7 +203,12 @@ def _numbered(table: Table, free: list[int], request: Request) -> list[int]:
     """One column for each annotator, such as label_1 and label_2."""
     columns = with_name(table, free, lambda key: names.NUMBERED_LABEL.fullmatch(key) and not names.ASIDE.search(key))
     # Beside label_1, annotator_1 says who gave that label.
-    columns = with_name(table, columns, lambda key: not names.NUMBERED_PERSON.fullmatch(key)) or columns
+    people = with_name(table, columns, names.NUMBERED_PERSON.fullmatch)
+    columns = [at for at in columns if at not in people] or columns
+    if len(people) == len(columns) > 1 and people != columns and any(len(set(table.values(at))) > 1 for at in people):
+        problem = f"the people in {listed(table.names(people))} change from row to row. Give each label a row."
+        offer = Offer("each column is to count as one annotator", column_flags(table, "--label-column", columns))
+        raise unsettled(table, Question(problem, [offer]))
     if len({names.family(table.keys[at]) for at in columns}) > 1:
         columns = [at for at in columns if may_hold_labels(table, at, request)] or columns
     if len({names.family(table.keys[at]) for at in columns}) > 1:

@@ -9,6 +9,7 @@ from flead_common.study.labels import label_key
 from flead_common.tables import names
 from flead_common.tables.mapping.columns import ColumnMapping
 from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.sheets import ITEMS_TAB
 from flead_common.tables.table import Request, Table
 from flead_common.tables.unsettled import (
     Offer,
@@ -34,7 +35,9 @@ def checked(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMap
     mapping = _without_authors(table, mapping, request)
     if mapping.annotator is not None and not request.options.id_column and _id_numbers_rows(table, mapping):
         mapping = replace(mapping, id=None)
-    if len(mapping.labels) == 1 and not request.options.label_columns and not table.export:
+    # In a wide file, --annotator chooses a column as --label-column does.
+    is_chosen = request.options.label_columns or (request.options.annotator and mapping.annotator is None)
+    if len(mapping.labels) == 1 and not is_chosen and not table.export:
         _check_rivals(table, mapping, request)
     if mapping.labels and (question := repeats_question(table, mapping, request)):
         raise unsettled(table, question)
@@ -112,8 +115,10 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         varying = [at for at in varying if 2 * _kinds(table.sample, at) <= len(table.sample)]
         if len(groups) >= _CONFLICTS and varying and all(_kinds(rows, column) == 1 for rows in groups):
             problem = f"the annotators never differ in {name}, but do in {listed(table.names(varying))}."
-    elif who is None and table.keys[column] not in names.LABEL and request.options.are_texts:
-        scales = {at: set(table.values(at)) for at in others if 1 < len(set(table.values(at))) <= 10}
+    elif who is None and request.options.are_texts and request.account.sheet != ITEMS_TAB:
+        # Only columns such as label_ana and label_bo rival one that is plainly called 'label'.
+        rivals = [at for at in others if table.keys[column] not in names.LABEL or table.keys[at].startswith("label_")]
+        scales = {at: set(table.values(at)) for at in rivals if 1 < len(set(table.values(at))) <= 10}
         # Where each text has a row for every value, as for each 'emotion', the column is the question.
         groups = _groups(table, mapping.texts)[0] if scales else []
         is_asked = len(groups) > 1 and all(
