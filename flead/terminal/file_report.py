@@ -2,8 +2,8 @@
 
 from flead_common.items.annotations import Word, shown
 from flead_common.tables import Reading
-from flead_common.tables.account import headed
 from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.report import headed
 
 
 def describe(reading: Reading) -> list[str]:

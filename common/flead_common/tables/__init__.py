@@ -7,21 +7,21 @@
 5. `unsettled`: anything ambiguous stops the reading, and offers the flags that settle it.
 """
 
-from flead_common.tables.account import Account
 from flead_common.tables.annotator_sheet import write_annotator_sheet
 from flead_common.tables.items import Item, Items, read_items, read_texts
 from flead_common.tables.one_annotator import Reading, read_labels
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.pooled import Annotation, Pooled, read_pooled
+from flead_common.tables.report import ReadReport
 from flead_common.tables.sources import Source
 
 __all__ = [
-    "Account",
     "Annotation",
     "Item",
     "Items",
     "Pooled",
     "ReadOptions",
+    "ReadReport",
     "Reading",
     "Source",
     "read_items",

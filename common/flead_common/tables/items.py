@@ -8,13 +8,13 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
 from flead_common.study.labels import LabelRules
-from flead_common.tables.account import Account
 from flead_common.tables.cells import clean_text
 from flead_common.tables.inputs.layout import ItemLayout, layout_of, require_text_or_pair
 from flead_common.tables.mapping.columns import first_named, flagged
 from flead_common.tables.mapping.vetoes import repeats_question
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.report import ReadReport
 from flead_common.tables.scan import OTHER_ANNOTATOR, narrowed, person_name, record_columns, require_annotator
 from flead_common.tables.sources import Source, paths_of, reading
 from flead_common.tables.table import Request
@@ -36,7 +36,7 @@ class Item:
 class Items(list[Item]):
     """The items, and the account of how they were read."""
 
-    def __init__(self, items: Iterable[Item], account: Account) -> None:
+    def __init__(self, items: Iterable[Item], account: ReadReport) -> None:
         super().__init__(items)
         self.account = account
 
@@ -102,7 +102,7 @@ def _images_in(source: Source, options: ReadOptions) -> Items | None:
     require_pillow()
     paths = [path for folder in folders for path in sorted(folder.resolve().rglob("[!.]*"))]
     items = [Item(None, picture_at(path)) for path in paths if path.suffix.lower() in SUFFIXES]
-    return Items(items, Account(", ".join(map(str, folders)), "a folder of images", unit="image", rows=len(items)))
+    return Items(items, ReadReport(", ".join(map(str, folders)), "a folder of images", unit="image", rows=len(items)))
 
 
 def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items:

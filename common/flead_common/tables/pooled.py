@@ -11,11 +11,11 @@ from typing import NamedTuple
 from flead_common.errors import UserError
 from flead_common.items.annotations import Example, item_key, shown
 from flead_common.study.labels import LabelRules
-from flead_common.tables.account import Account
 from flead_common.tables.items import Item, item_id
 from flead_common.tables.one_annotator import LastLabels, are_copies, warn_of_repeats
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
+from flead_common.tables.report import ReadReport
 from flead_common.tables.scan import Scan, require_annotator
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import Request
@@ -35,7 +35,7 @@ class Pooled:
     """In the file's order, with those that nobody has labelled."""
     annotations: dict[str, list[Annotation]]
     """Each annotator's labels in the file's order, before repeats are merged."""
-    account: Account
+    account: ReadReport
     is_anonymous: bool = False
     """The file only counts votes. Each item's n-th vote is under 'vote n', which is no one person."""
     are_sets: bool = False

@@ -10,12 +10,12 @@ from typing import Any
 
 from flead_common.errors import UserError
 from flead_common.study.labels import LabelRules
-from flead_common.tables.account import Account, total
 from flead_common.tables.formats.detect import blaming, file_tables
 from flead_common.tables.formats.in_memory import memory_table
 from flead_common.tables.inputs import choices
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed
+from flead_common.tables.report import ReadReport, total
 from flead_common.tables.table import Request, Table
 from flead_common.tables.vocabulary import Vocabulary
 
@@ -81,11 +81,11 @@ class Parts:
     def _tables(self, whole: Request) -> Iterator[tuple[Table, Request]]:
         paths = paths_of(self.source, strings_are_paths=whole.needs_labels)
         if not paths:
-            request = replace(whole, account=Account(whole.account.source))
+            request = replace(whole, account=ReadReport(whole.account.source))
             yield memory_table(self.source, request), request
         files = {file.absolute(): file for path in paths for file in _files(path, whole)}
         for file, options in _chosen({file: file.stem for file in files.values()}, whole.options):
-            self.request = replace(whole, name=file.name, folder=file.parent, account=Account(str(file)))
+            self.request = replace(whole, name=file.name, folder=file.parent, account=ReadReport(str(file)))
             tabs = file_tables(file, replace(self.request, options=options))
             named = {at: request.account.sheet or "" for at, (_, request) in enumerate(tabs)}
             for at, of_tab in _chosen(named, options):

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from flead_common.study.labels import label_key
-from flead_common.tables.account import Account
 from flead_common.tables.names import name_key
 from flead_common.tables.options import ReadOptions
+from flead_common.tables.report import ReadReport
 from flead_common.tables.vocabulary import Vocabulary
 
 Row = tuple[int, list[str]]
@@ -31,7 +31,7 @@ class Request:
     options: ReadOptions
     vocabulary: Vocabulary
     needs_labels: bool = True
-    account: Account = field(default_factory=Account)
+    account: ReadReport = field(default_factory=ReadReport)
     folder: Path = Path()
     """Where the file's relative paths start."""
 
@@ -92,7 +92,7 @@ class Table:
         return 2 * sum(any(map(str.isalpha, value)) for value in values) > len(values)
 
     def is_ticks(self, column: int) -> bool:
-        """One stray value among ticks is a slip, which the reading will point out."""
+        """One stray value among ticks is a typo, which the reading will point out."""
         keys = {label_key(value[:20]) for value in set(self.values(column))}
         strays = len(keys - TICKED - UNTICKED)
         return strays == 0 or (strays == 1 and len(keys) > 2)

@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 _FILLERS = re.compile(r"[\s_.'\"-]")
 
 
-def is_slip(cell: str, label: str) -> bool:
-    """'postive' and '--1' are slips. 'very positive', 'unhappy', 'level 2' and '6' are not, of anything."""
+def is_typo(cell: str, label: str) -> bool:
+    """'postive' and '--1' are typos. 'very positive', 'unhappy', 'level 2' and '6' are not, of anything."""
     if re.search(r"\d", cell + label):
         # Accountants write -1 as (1), and some programs as 1-.
         plain = re.sub(r"^\((\d+)\)$|^(\d+)-$|^-+(\d+)$", r"-\1\2\3", cell)

@@ -55,7 +55,7 @@ class UnknownLabels:
     def _meant(self, cell: str) -> str | None:
         vocabulary = self.request.vocabulary
         is_unsafe = self._is_garbled(cell) or may_join_labels(cell, vocabulary.knows)
-        return None if is_unsafe else vocabulary.slip_of(cell)
+        return None if is_unsafe else vocabulary.typo_of(cell)
 
     def refuse(self, other_columns: Sequence[str] = ()) -> None:
         """`other_columns` are unread ones that hold the study's labels."""
@@ -96,8 +96,8 @@ class UnknownLabels:
                 f"The file was read as {account.encoding}. If that garbles its letters, save it as CSV UTF-8, or give "
                 "the right --encoding. Otherwise correct each cell."
             )
-        slips = {cell: meant for cell in cells if (meant := self._meant(cell))}
-        rest = [cell for cell in cells if cell not in slips]
+        typos = {cell: meant for cell in cells if (meant := self._meant(cell))}
+        rest = [cell for cell in cells if cell not in typos]
         if sum(self.kinds[cell] for cell in rest) > max(1, account.labels):
             if other_columns:
                 choice = flag("--label-column", other_columns[0])
@@ -108,7 +108,7 @@ class UnknownLabels:
                 f"--label-column names another column.{codes if len(self.kinds) <= 30 and _fits(rest[0]) else ''}"
             )
         advice = ["Correct each cell, or empty it."]
-        if aliases := [flag("--alias", *slip) for slip in slips.items()][:_OFFERED]:
+        if aliases := [flag("--alias", *typo) for typo in typos.items()][:_OFFERED]:
             advice.append(f"If the nearest is meant, pass {' '.join(aliases)}.")
         if rest:
             advice.append(f"--alias=CELL=LABEL reads a cell as a label, and {_each('--discard', rest)} leaves it out.")

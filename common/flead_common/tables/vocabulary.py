@@ -13,7 +13,7 @@ from flead_common.tables.joined import is_list, may_join_labels, split, unlisted
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.typos import is_short_for, is_slip
+from flead_common.tables.typos import is_short_for, is_typo
 
 is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
 NO_TICK = "\u2063 under "
@@ -133,15 +133,15 @@ class Vocabulary:
     def has(self, cell: str) -> bool:
         return (key := label_key(cell)) in self._labels or key in self._meanings
 
-    def slip_of(self, cell: str) -> str | None:
+    def typo_of(self, cell: str) -> str | None:
         """The one label that the cell misspells or abbreviates."""
         spelt = {spelling: label for spelling, label in self._meanings.items() if label}
         key = label_key(cell[:200])
-        meant = {label for spelling, label in spelt.items() if is_slip(key, spelling) or is_short_for(key, spelling)}
+        meant = {label for spelling, label in spelt.items() if is_typo(key, spelling) or is_short_for(key, spelling)}
         return meant.pop() if len(meant) == 1 else None
 
     def doubts(self, counts: Mapping[str, int]) -> list[str]:
-        """Warnings about inferred labels that look like slips of the hand, or like several labels."""
+        """Warnings about inferred labels that look like typos, or like several labels."""
         if self.is_fixed:
             return []
         most = max(counts.values(), default=0)
@@ -150,7 +150,7 @@ class Vocabulary:
         doubts = []
         for label, count in counts.items():
             rivals = () if label in common else common
-            near = [other for other in rivals if is_slip(label_key(label), label_key(other))]
+            near = [other for other in rivals if is_typo(label_key(label), label_key(other))]
             taken = f"{quoted(label)} is taken as a label of its own, on {counted(count, 'row')}."
             if may_join_labels(label, self.has):
                 doubts.append(f"{taken} If it joins several labels, correct it, or pass {flag('--discard', label)}.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from flead_common.tables import Account
+from flead_common.tables import ReadReport
 
 NEAR_THE_GUESS = 0.05
 NEAR_FOR_A_DIFFERENCE = 0.10
@@ -83,7 +83,7 @@ class Audit:
     recommended: Finding | None
     differences: tuple[TwoSums, ...]
     searches: tuple[Search, ...]
-    reading: Account = field(compare=False)
+    reading: ReadReport = field(compare=False)
 
     def __repr__(self) -> str:
         return f"<Audit of {self.labels:,} labels, with findings and differences. Recommended: {self.recommended}>"

@@ -12,7 +12,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
 from flead_common.seeds import derive_seed
 from flead_common.study.label_sets import indicators, label_set
-from flead_common.tables import Account, Pooled
+from flead_common.tables import Pooled, ReadReport
 from flead_common.tables.phrases import counted
 
 Ints = NDArray[np.int64]
@@ -177,8 +177,8 @@ class Results:
     """For each method, a sentence on what it does and where it departs from its paper."""
     notes: Sequence[str] = ()
     """Anything else that the reader should be told."""
-    reading: Account | None = None
-    test_reading: Account | None = None
+    reading: ReadReport | None = None
+    test_reading: ReadReport | None = None
     """How the labels, and those of a given test file, were read."""
 
     def __repr__(self) -> str:

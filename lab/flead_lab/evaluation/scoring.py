@@ -9,7 +9,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, Picture, Span, Word, shown
 from flead_common.study.labels import label_key
 from flead_common.study.tasks import MULTI_LABEL
-from flead_common.tables import Account, Pooled, Source, limits
+from flead_common.tables import Pooled, ReadReport, Source, limits
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sources import source_name
 from flead_lab.evaluation.inference import Resampler, Scored, estimate, groups_of
@@ -70,7 +70,7 @@ class Score:
     joined_on: Join
     soft_target: SoftTarget
     clip: float = CLIP
-    reading: Account = field(repr=False, compare=False)
+    reading: ReadReport = field(repr=False, compare=False)
     warnings: tuple[str, ...]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from flead_common.errors import UserError
 from flead_common.scoring.alpha import krippendorff_alpha
 from flead_common.study.scale import positions
-from flead_common.tables import Account
+from flead_common.tables import ReadReport
 from flead_lab.evaluation.agreement import Pairs, alpha_of, answers_by_item, fleiss_kappa, observed_agreement
 from flead_lab.evaluation.diversity import mtld, prose, words
 from flead_lab.evaluation.metrics import defined
@@ -91,7 +91,7 @@ class Stats:
     """The items whose gold label, or else majority, is this one."""
     by_annotator: dict[str, AnnotatorStats] = field(repr=False)
     pairs: tuple[PairStats, ...] | None = field(repr=False)
-    reading: Account = field(repr=False, compare=False)
+    reading: ReadReport = field(repr=False, compare=False)
     warnings: tuple[str, ...]
 
 

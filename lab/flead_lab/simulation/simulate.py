@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.study.presets import Values
-from flead_common.tables import Account
+from flead_common.tables import ReadReport
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.results import Point
 from flead_lab.files import Labels, read_for
@@ -36,7 +36,7 @@ class Simulated:
     checkpoint: str
     """The SHA-256 of the last round's weights, as `flead status` gives it."""
     curve: tuple[Point, ...] = field(repr=False)
-    reading: Account = field(repr=False, compare=False)
+    reading: ReadReport = field(repr=False, compare=False)
 
 
 def simulate(

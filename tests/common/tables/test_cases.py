@@ -100,7 +100,7 @@ def test_a_refusal_names_the_cause_and_offers_no_alias(files, capsys, name, labe
         assert all(word in message for word in words) and "--alias" not in message
 
 
-def test_a_rare_step_of_a_scale_is_not_called_a_slip(files):
+def test_a_rare_step_of_a_scale_is_not_called_a_typo(files):
     assert not files.pooled(CASES / "very-positive.csv").warnings
     assert "Very Positive=" not in files.refusal(CASES / "very-positive.csv", MOODS, annotator="label_2")
 

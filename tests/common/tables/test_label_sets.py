@@ -167,9 +167,9 @@ def test_a_wrong_label_in_a_set_is_named_and_each_remedy_works(files):
     content = saved(["text", "label"], [A, "joy;angre"], [B, "fear;other"], [C, "joy"], [D, "fear"])
     message = files.refusal(content, LABELS, **SETS)
     assert "--alias=angre=anger" in message and "--discard=other" in message and "--alias=CELL=none" in message
-    slip = ("angre", "anger")
-    assert files.rows(content, LABELS, aliases=[slip, ("other", "none")], **SETS)[:2] == [(A, "anger;joy"), (B, "fear")]
-    assert files.rows(content, LABELS, aliases=[slip], discard=["other"], **SETS)[1] == (C, "joy")
+    typo = ("angre", "anger")
+    assert files.rows(content, LABELS, aliases=[typo, ("other", "none")], **SETS)[:2] == [(A, "anger;joy"), (B, "fear")]
+    assert files.rows(content, LABELS, aliases=[typo], discard=["other"], **SETS)[1] == (C, "joy")
     assert "and also 'none'" in files.refusal(saved(["text", "label"], [A, "none;joy"]), LABELS, **SETS)
 
 

@@ -81,7 +81,7 @@ def test_a_cell_that_may_join_labels_gets_a_warning(files, cell):
 
 
 @pytest.mark.parametrize(("cell", "meant"), [("postive", "positive"), ("ngeative", "negative"), ("neu", "neutral")])
-def test_a_slip_gets_an_alias(files, cell, meant):
+def test_a_typo_gets_an_alias(files, cell, meant):
     assert f'"--alias={cell}={meant}"' in files.refusal(column([*MOODS, cell]), MOODS)
 
 

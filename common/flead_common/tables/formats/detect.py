@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from flead_common.errors import UserError
 from flead_common.install import require_full
 from flead_common.tables import limits, names
-from flead_common.tables.account import Account
 from flead_common.tables.exports.recognise import as_export
 from flead_common.tables.formats import archive, json_text
 from flead_common.tables.formats.conll import conll_table
@@ -18,6 +17,7 @@ from flead_common.tables.formats.delimited import delimited_table
 from flead_common.tables.formats.encoding import decode
 from flead_common.tables.formats.records import flat_table
 from flead_common.tables.phrases import listed
+from flead_common.tables.report import ReadReport
 from flead_common.tables.table import Request, Table
 
 _UNREAD = {
@@ -32,7 +32,7 @@ _UNREAD = {
 
 
 @contextmanager
-def blaming(current: Callable[[], Account]) -> Iterator[None]:
+def blaming(current: Callable[[], ReadReport]) -> Iterator[None]:
     """Rows are parsed as they are used, so the file's name is put on any error that the block raises."""
     # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
     was_collecting = gc.isenabled()

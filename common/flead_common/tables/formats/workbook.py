@@ -12,13 +12,13 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
-from flead_common.tables.account import Account
 from flead_common.tables.formats import archive
 from flead_common.tables.formats.archive import DAMAGED
 from flead_common.tables.formats.grid import find_header, grid_table, top_rows
 from flead_common.tables.formats.records import cell_text
 from flead_common.tables.names import purposes
 from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.report import ReadReport
 from flead_common.tables.table import Request, Row, Table
 
 _SHEET = re.compile(rb"<(\w{1,20}:|)sheetData[\s>]")
@@ -58,7 +58,7 @@ def workbook_tables(data: bytes, request: Request) -> list[tuple[Table, Request]
         account.source = f"{source}, sheet {quoted(sheet.name)}" if len(sheets) > 1 else source
         of_tab = replace(request, account=account)
         tables.append((grid_table(partial(_rows, sheet), of_tab), of_tab))
-        account = Account(format="xlsx")
+        account = ReadReport(format="xlsx")
     return tables
 
 

@@ -19,7 +19,7 @@ class Skipped:
 
 
 @dataclass(repr=False)
-class Account:
+class ReadReport:
     """`str` gives the summary for a person, and `as_json` the one for a script. Only the second holds the warnings."""
 
     source: str = ""
@@ -49,7 +49,7 @@ class Account:
     passed_over: list[str] = field(default_factory=list)
     """The files of a folder, and the tabs of a workbook, that were not read."""
     warnings: list[str] = field(default_factory=list)
-    parts: list["Account"] = field(default_factory=list)
+    parts: list["ReadReport"] = field(default_factory=list)
     """One for each file or tab, where there are several. The rest then holds their totals."""
 
     def warn(self, warning: str) -> None:
@@ -121,10 +121,10 @@ def headed(facts: dict[str, list[str]]) -> list[str]:
     return [f"{'' if at else name:<12}{line}" for name, lines in facts.items() for at, line in enumerate(lines)]
 
 
-def total(source: str, parts: Sequence[Account]) -> Account:
+def total(source: str, parts: Sequence[ReadReport]) -> ReadReport:
     if len(parts) == 1:
         return parts[0]
-    whole = Account(source, " and ".join(dict.fromkeys(part.format for part in parts)), parts=list(parts))
+    whole = ReadReport(source, " and ".join(dict.fromkeys(part.format for part in parts)), parts=list(parts))
     whole.rows, whole.labels = sum(part.rows for part in parts), sum(part.labels for part in parts)
     whole.ignored = list(dict.fromkeys(name for part in parts for name in part.ignored))
     # Parts may call their columns differently, and a list of text columns means a pair.
