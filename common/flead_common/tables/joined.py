@@ -1,37 +1,51 @@
 """Cells that hold several labels, such as joy;anger. They are never a label of their own."""
 
+import ast
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
+QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _LIST = re.compile(r"""\[["'\[{\d-].*\]""", re.DOTALL)
 _SURE = re.compile(r"[#;|\n]")
 _LIKELY = re.compile(r"[#;|\n,+]")
 _POSSIBLE = re.compile(r"[#;|\n,+/&]| and | or ")
 _DECIMAL = re.compile(r"-?\d+,(0|5|25|75)0*")
 _DIVIDER = re.compile(r"([;|,\n]|(?<=\S)#(?=[^\s;|,]))")
-_PRINTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,][^,]*)""")
+_BARE = r"""(?:None|nan|-?[\d.]++)(?=\s++(?:None|nan|[-\d'"]))|[^\s,][^,]*+"""
+_ENTRY = re.compile(rf"{QUOTED}|\[[^\]]*+\]|{_BARE}")
 _LONGEST_CELL = 10_000
 _DIVIDERS_IN_A_LABEL = 5
 
 IsLabel = Callable[[str], bool]
 
 
-def _entries(cell: str) -> list[str]:
+def list_entries(cell: str) -> list[str]:
+    """The entries of a list as JSON, Python or NumPy writes it. A missing one is blank."""
     try:
-        return [entry if isinstance(entry, str) else json.dumps(entry) for entry in json.loads(cell)]
+        values = ["" if value is None else value for value in json.loads(cell)]
+        return [value if isinstance(value, str) else json.dumps(value) for value in values]
     except (ValueError, RecursionError):
-        return ["".join(entry) for entry in _PRINTED.findall(cell[1:-1])]
+        return [_unquoted(entry.strip()) for entry in _ENTRY.findall(cell[1:-1])]
+
+
+def _unquoted(entry: str) -> str:
+    if not re.fullmatch(QUOTED, entry):
+        return "" if entry in ("None", "nan") else entry
+    with suppress(ValueError, SyntaxError):
+        return str(ast.literal_eval(entry)) if "\\" in entry else entry[1:-1]
+    return entry[1:-1]
 
 
 def is_list(cell: str) -> bool:
     """A list of several values reaches a cell written as JSON, or as Python prints it."""
-    return bool(_LIST.fullmatch(cell)) and len(_entries(cell)) > 1
+    return bool(_LIST.fullmatch(cell)) and len(list_entries(cell)) > 1
 
 
 def unlisted(cell: str) -> str:
     """['joy'] is joy."""
-    return "".join(_entries(cell)) if (cell == "[]" or _LIST.fullmatch(cell)) and not is_list(cell) else cell
+    return "".join(list_entries(cell)) if (cell == "[]" or _LIST.fullmatch(cell)) and not is_list(cell) else cell
 
 
 def split(cell: str, is_label: IsLabel, depth: int = 3) -> list[str]:
@@ -40,7 +54,7 @@ def split(cell: str, is_label: IsLabel, depth: int = 3) -> list[str]:
     if len(cell) > _LONGEST_CELL:
         return [cell]
     if depth and cell.startswith("[") and cell.endswith("]") and not is_label(cell):
-        return [part for entry in _entries(cell) for part in split(entry, is_label, depth - 1)]
+        return [part for entry in list_entries(cell) for part in split(entry, is_label, depth - 1)]
     pieces, parts, at = _DIVIDER.split(cell), [], 0
     while at < len(pieces):
         ends = range(min(len(pieces), at + 2 * _DIVIDERS_IN_A_LABEL + 1), at + 1, -2)

@@ -1,5 +1,6 @@
 """Whatever holds labels or texts, as a run of tables: files, a folder, a workbook's tabs, a DataFrame or records."""
 
+import gc
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,8 @@ from typing import Any
 
 from flead_common.errors import UserError
 from flead_common.study.labels import LabelRules
-from flead_common.tables.formats.detect import blaming, file_tables
+from flead_common.tables.formats import conll
+from flead_common.tables.formats.detect import file_tables
 from flead_common.tables.formats.in_memory import memory_table
 from flead_common.tables.inputs import choices
 from flead_common.tables.options import ReadOptions
@@ -25,8 +27,7 @@ Source = str | os.PathLike[str] | Iterable[Any]
 Where texts are read and not labels, a list of strings holds the texts themselves, and a list of tuples holds pairs.
 """
 
-_TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet", ".zip")
-_TAGGED = (".conll", ".conllu", ".conll2003", ".iob", ".iob2", ".bio")
+_TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet", ".zip", *conll.SUFFIXES)
 _MAY_HOLD_LABELS = (".xls", ".ods", ".numbers", ".gz", ".txt")
 
 
@@ -103,7 +104,7 @@ def _chosen(names: dict[Any, str], options: ReadOptions) -> list[tuple[Any, Read
 def _files(path: Path, whole: Request) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return [path]
-    suffixes = (*_TABLES, *_TAGGED) if whole.needs_labels else (*_TABLES, *_TAGGED, ".txt")
+    suffixes = _TABLES if whole.needs_labels else (*_TABLES, ".txt")
     files, others = list[Path](), list[Path]()
     for entry in folder_entries(path):
         (files if entry.suffix.lower() in suffixes and not entry.is_dir() else others).append(entry)
@@ -125,7 +126,7 @@ def _may_hold_labels(entry: Path) -> bool:
 def reading(
     source: Source, rules: LabelRules | None, options: ReadOptions, *, needs_labels: bool = True
 ) -> Iterator[Parts]:
-    """An error in the block gets the name of the part in hand."""
+    """Rows are parsed as they are used, so any error in the block gets the name of the part in hand."""
     if isinstance(source, Iterator):
         source = list(source)
     if options.task == "preference":
@@ -133,5 +134,19 @@ def reading(
     request = Request("labels", options, Vocabulary(rules, options), needs_labels)
     request.account.source = source_name(source, strings_are_paths=needs_labels)
     parts = Parts(source, request)
-    with blaming(lambda: parts.request.account):
+    # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
         yield parts
+    except UserError as error:
+        # What was noted on the way, such as the encoding, is often the cause.
+        notes = "".join(f"\nNote: {warning}" for warning in parts.request.account.warnings)
+        error.args = (f"{parts.request.account.source}: {error}{notes}",)
+        raise
+    except MemoryError:
+        problem = "it does not fit in memory. Close other programs, or split the file."
+        raise UserError(f"{parts.request.account.source}: {problem}") from None
+    finally:
+        if was_collecting:
+            gc.enable()

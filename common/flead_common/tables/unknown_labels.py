@@ -59,8 +59,6 @@ class UnknownLabels:
 
     def refuse(self, other_columns: Sequence[str] = ()) -> None:
         """`other_columns` are unread ones that hold the study's labels."""
-        if not self.count:
-            return
         lines = [f"{counted(self.count, 'cell')} cannot be read as a label."]
         for cell, number, column, text in self.first:
             place = f"{self.request.account.unit} {number}, column {quoted(column)}"

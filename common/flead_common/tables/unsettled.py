@@ -69,6 +69,11 @@ def column_flags(table: Table, option: str, columns: Iterable[int]) -> tuple[str
     return tuple(f"{option}={reference(table, column)}" for column in columns)
 
 
+def offer_each(table: Table, columns: Iterable[int], condition: str, option: str) -> list[Offer]:
+    """For each column, 'If COLUMN CONDITION, pass OPTION=COLUMN'."""
+    return [Offer(f"{quoted(table.name(at))} {condition}", column_flags(table, option, [at])) for at in columns]
+
+
 def range_flags(columns: Sequence[int]) -> tuple[str, ...]:
     """--label-column for many columns, with each run of neighbours as FIRST-LAST."""
     runs = ([at + 1 for _, at in run] for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0]))
@@ -95,9 +100,7 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], requ
     wordy = [at for at in wordy if not all(map(request.vocabulary.knows, table.values(at)))]
     wordy.sort(key=lambda at: -sum(map(len, table.values(at))))
     found = list(named) or [at for at in wordy if table.is_prose(at)][:_MOST_OFFERS] or wordy[:1]
-    offers = [
-        Offer(f"{quoted(table.name(at))} is the text", column_flags(table, "--text-column", [at])) for at in found
-    ]
+    offers = offer_each(table, found, "is the text", "--text-column")
     if len(found) == 2 and request.options.task != "token_tagging":
         offers.append(Offer("an item is the pair of both", column_flags(table, "--text-column", sorted(found))))
     problem = f"the text could be in {listed(table.names(named))}." if named else "no column is called 'text'."
@@ -142,8 +145,7 @@ def label_question(
     answers = [at for at in fit if not names.ASIDE.search(table.keys[at])]
     offers = [] if table.export else [*_annotators_offered(table, answers * (not is_long), request)]
     offers += [] if table.export or request.vocabulary.is_fixed else _ticks_offered(table, answers, request)
-    for at in fit[:_MOST_OFFERS]:
-        offers.append(Offer(f"{quoted(table.name(at))} holds the labels", column_flags(table, "--label-column", [at])))
+    offers += offer_each(table, fit[:_MOST_OFFERS], "holds the labels", "--label-column")
     if not problem:
         problem = "no column is called 'label'." if offers else "no column holds labels, or is called 'label'."
     if joined:

@@ -7,12 +7,10 @@ from flead_common.errors import UserError
 from flead_common.seeds import digest
 from flead_common.study.labels import label_key
 from flead_common.tables import ReadOptions
-from flead_common.tables.formats.detect import opened
 from flead_common.tables.names import name_key
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import text_header, write_csv, write_label_sheet
-from flead_common.tables.table import Request
-from flead_common.tables.vocabulary import Vocabulary
+from flead_common.tables.sources import reading
 from flead_lab.review.mistakes import Mistake
 
 RATINGS = ("agree", "partly agree", "disagree")
@@ -43,10 +41,11 @@ def write_sheet(mistakes: Sequence[Mistake], path: Path, *, most: int | None = N
 
 def read_ratings(path: Path, known: Collection[str]) -> dict[str, int | None]:
     """For each row's id, its place in RATINGS, or None if it is blank. The rows may have been sorted."""
-    options = ReadOptions()
-    request = Request(path.name, options, Vocabulary(None, options), needs_labels=False)
     ratings: dict[str, int | None] = {}
-    with opened(path, request) as table:
+    if path.is_dir():
+        raise UserError(f"{path}: this is a folder. Give the path of a file.")
+    with reading(path, None, ReadOptions(), needs_labels=False) as parts:
+        table, _ = next(iter(parts))
         header = [name_key(name) for name in table.header]
         if not {"id", _ANSWER} <= set(header):
             raise UserError(f"it lacks the column 'id' or '{_ANSWER}'. Give a sheet that 'flead review sheet' wrote.")

@@ -14,7 +14,6 @@ SAVED = {
     "empty and short rows": "text;label;note\n\ngood, very;pos\n;;\n  \nlater\nbad;neg;;;\n",
     "unnamed index": ";text;label\n0;good, very;pos\n1;bad;neg\n",
     "joined files": "text;label\ngood, very;pos\ntext;label\nbad;neg\n",
-    "code fence": "```csv\ntext;label\ngood, very;pos\nbad;neg\n```\n",
     "other language": "Étiquette;Texte\npos;good, very\nneg;bad\n",
     "no-break space": "text;label\ngood,\xa0very;pos\nbad\x00;neg\n",
 }
@@ -31,7 +30,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(files, content):
     [
         ("text;label\ngood, very;pos\nbad;neg\nTotal;2\n", "totals"),
         ("text;label\ngood, very;pos\nbad;neg\n;pos\n", "no text"),
-        ("text;label\ngood, very;pos\nbad;neg\ncut sho", "stops short"),
         ("text;label;bob\ngood, very;pos;neg\nbad;neg;neg\n", "'bob'"),
     ],
 )

@@ -50,7 +50,7 @@ LAYOUTS = {
     "list": json.dumps(RECORDS, indent=1),
     "lines": "\n\n".join(map(json.dumps, RECORDS)),
     "indented objects": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
-    "comment and last comma": f"// mine\n{json.dumps(RECORDS)[:-1]},]",
+    "last comma": f"{json.dumps(RECORDS)[:-1]},]",
     "wrapped": {"version": 1, "data": RECORDS},
     "by id": dict(enumerate(RECORDS)),
     "columns as lists": {"text": ["a", "b", "c"], "label": [1, 0, None]},

@@ -3,14 +3,14 @@
 import re
 from itertools import zip_longest
 
-from flead_common.tables.exports.entry import Entry, Response, Tool, mapping, mappings
+from flead_common.tables.exports.entry import Entry, Response, Tool, having, mapping, mappings
 from flead_common.tables.formats.records import JsonRecord
+from flead_common.tables.joined import list_entries
 
 _USERS = ".responses.users"
 _NOT_A_FIELD = re.compile(
     r"id|_server_id|status|inserted_at|updated_at|external_id|metadata|.*[.-](responses|suggestion).*"
 )
-_PRINTED_VALUE = re.compile(r"""'([^']*)'|"([^"]*)"|(\[[^\]]*\]|[^\s,]+)""")
 
 
 def _answer(user: object, question: str, value: object, status: object) -> Response:
@@ -52,7 +52,7 @@ def _nested(record: JsonRecord) -> Entry:
 def _as_list(value: object) -> list[object]:
     """A dataset saved as CSV has its lists as Python or NumPy prints them."""
     if isinstance(value, str) and value.startswith("["):
-        return [None if parts[2] == "None" else "".join(parts) for parts in _PRINTED_VALUE.findall(value[1:-1])]
+        return [*list_entries(value)]
     return value if isinstance(value, list) else [value] if value not in (None, "") else []
 
 
@@ -82,10 +82,6 @@ def _flat(record: JsonRecord) -> Entry:
     return Entry(record.get("external_id") or record.get("id"), fields, _by_user(answers))
 
 
-def _is_legacy(record: JsonRecord) -> bool:
-    return {"annotation", "annotation_agent", "prediction"} <= record.keys()
-
-
 def _legacy(record: JsonRecord) -> Entry:
     status = str(record.get("status")).lower()
     answer = _answer(
@@ -99,4 +95,4 @@ def _legacy(record: JsonRecord) -> Entry:
 
 NESTED = Tool("Argilla", _is_nested, _nested)
 FLAT = Tool("Argilla", _is_flat, _flat)
-LEGACY = Tool("Argilla", _is_legacy, _legacy)
+LEGACY = Tool("Argilla", having("annotation", "annotation_agent", "prediction"), _legacy)

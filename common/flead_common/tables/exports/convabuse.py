@@ -1,10 +1,9 @@
 """ConvAbuse as first published: one row for each annotation of a four-turn conversation, with one-hot labels."""
 
-from flead_common.tables.exports.entry import Entry, Response, Tool
+from flead_common.tables.exports.entry import Entry, Response, Tool, having, prefixed
 from flead_common.tables.formats.records import JsonRecord, cell_text
 
 TURNS = ("prev_agent", "prev_user", "agent", "user")
-_SCALE = "is_abuse."
 
 
 def conversation(record: JsonRecord) -> dict[str, object]:
@@ -13,17 +12,12 @@ def conversation(record: JsonRecord) -> dict[str, object]:
     return {"context": "\n".join(turns[turn] for turn in TURNS[:-1]), "response": turns["user"], **turns}
 
 
-def _recognises(record: JsonRecord) -> bool:
-    return {*TURNS, "conv_id", "annotator_id", f"{_SCALE}1"} <= record.keys()
-
-
 def _entry(record: JsonRecord) -> Entry:
-    scale = {name.removeprefix(_SCALE): value for name, value in record.items() if name.startswith(_SCALE)}
-    chosen = [label for label, value in scale.items() if cell_text(value).strip() in ("1", "1.0")]
+    chosen = [label for label, tick in prefixed(record, "is_abuse.").items() if cell_text(tick).strip() in ("1", "1.0")]
     others = {name: value for name, value in record.items() if name.startswith(("type.", "target.", "direction."))}
     fields = conversation(record) | {name: record.get(name) for name in ("conv_id", "example_no", "bot")}
     answer = Response(record.get("annotator_id"), {"is_abuse": chosen, **others})
     return Entry(record.get("conv_id"), fields, [answer])
 
 
-EXPORT = Tool("ConvAbuse", _recognises, _entry, "is_abuse")
+EXPORT = Tool("ConvAbuse", having(*TURNS, "conv_id", "annotator_id", "is_abuse.1"), _entry, "is_abuse")

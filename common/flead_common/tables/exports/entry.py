@@ -32,6 +32,16 @@ class Tool(NamedTuple):
     """The records in the order in which they were labelled."""
 
 
+def having(*keys: str) -> Callable[[JsonRecord], bool]:
+    """The signature of records that have all these keys."""
+    return lambda record: record.keys() >= set(keys)
+
+
+def prefixed(record: JsonRecord, prefix: str) -> dict[str, Any]:
+    """The values whose names start with a prefix in any case, under the rest of their names."""
+    return {name[len(prefix) :]: value for name, value in record.items() if name.lower().startswith(prefix)}
+
+
 def mapping(value: object) -> dict[str, Any]:
     """Exports hold null where a part is missing."""
     return value if isinstance(value, dict) else {}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from flead_common.tables.exports.entry import Entry, Numbered, Response, Tool, mapping, mappings
+from flead_common.tables.exports.entry import Entry, Numbered, Response, Tool, having, mapping, mappings, prefixed
 from flead_common.tables.formats.records import JsonRecord, cell_text
 
 _KINDS = ("choices", "rating", "taxonomy", "number")
@@ -49,10 +49,6 @@ def _task(record: JsonRecord) -> Entry:
     return Entry(record.get("id"), mapping(record.get("data")), [_answer(annotation) for annotation in annotations])
 
 
-def _is_flat(record: JsonRecord) -> bool:
-    return {"annotator", "annotation_id", "lead_time"} <= record.keys()
-
-
 def _unwrapped(value: object) -> object:
     """A CSV holds as JSON whatever is more than one choice."""
     if isinstance(value, str) and _WRAPPED.match(value):
@@ -68,7 +64,7 @@ def _flat(record: JsonRecord) -> Entry:
     """Nothing marks which columns were shown and which were answered, so each may be either."""
     cells = {name: _unwrapped(value) for name, value in record.items() if name not in _BOOKKEEPING}
     # Where a question has the name of a field, newer CSV exports keep the field as _data_NAME.
-    renamed = {name.removeprefix("_data_"): value for name, value in cells.items() if name.startswith("_data_")}
+    renamed = prefixed(cells, "_data_")
     answers = {name: value for name, value in cells.items() if not name.startswith("_data_")}
     who = record.get("annotator")
     return Entry(record.get("id"), answers | renamed, [Response(None if who == "None" else who, answers)])
@@ -84,4 +80,4 @@ def _oldest_first(records: Iterable[Numbered]) -> Iterator[Numbered]:
 
 
 FULL = Tool("Label Studio", _is_task, _task)
-FLAT = Tool("Label Studio", _is_flat, _flat, in_order=_oldest_first)
+FLAT = Tool("Label Studio", having("annotator", "annotation_id", "lead_time"), _flat, in_order=_oldest_first)

@@ -3,17 +3,12 @@
 import json
 
 from flead_common.errors import UserError
-from flead_common.tables.exports.entry import Entry, Response, Tool, mappings
+from flead_common.tables.exports.entry import Entry, Response, Tool, mappings, prefixed
 from flead_common.tables.formats.records import JsonRecord, flatten
 
 
 def _recognises(record: JsonRecord) -> bool:
-    names = [name.lower() for name in record]
-    return "workerid" in names and any(name.startswith("answer.") for name in names)
-
-
-def _prefixed(cells: dict[str, str], prefix: str) -> dict[str, str]:
-    return {name[len(prefix) :]: cell for name, cell in cells.items() if name.lower().startswith(prefix)}
+    return "workerid" in map(str.lower, record) and bool(prefixed(record, "answer."))
 
 
 def _form(cell: str) -> dict[str, str]:
@@ -43,11 +38,11 @@ def _questions(answers: dict[str, str]) -> dict[str, object]:
 def _entry(record: JsonRecord) -> Entry:
     cells = dict(flatten(record))
     own = {name.lower(): cell.strip() for name, cell in cells.items()}
-    answers = {name: cell for name, cell in _prefixed(cells, "answer.").items() if name.lower() != "taskanswers"}
+    answers = {name: cell for name, cell in prefixed(cells, "answer.").items() if name.lower() != "taskanswers"}
     answers |= _form(own.get("answer.taskanswers", ""))
     is_rejected = own.get("assignmentstatus", "").lower() == "rejected" or own.get("reject")
     answer = Response(own.get("workerid"), _questions(answers), "rejected on MTurk" if is_rejected else "")
-    return Entry(own.get("hitid"), _prefixed(cells, "input."), [answer])
+    return Entry(own.get("hitid"), prefixed(cells, "input."), [answer])
 
 
 EXPORT = Tool("MTurk", _recognises, _entry)

@@ -2,7 +2,6 @@
 
 import copy
 import io
-import lzma
 import struct
 import zipfile
 import zlib
@@ -20,7 +19,7 @@ _OTHER_DOCUMENTS = {
     "[Content_Types].xml": "an Office",
     "Index/Document.iwa": "a Numbers",
 }
-_BROKEN = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, OSError, ValueError, OverflowError)
+_BROKEN = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
 
 @contextmanager
@@ -28,7 +27,7 @@ def _opened(data: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             yield archive
-    except (*_BROKEN, RuntimeError):
+    except _BROKEN:
         raise UserError(DAMAGED) from None
 
 

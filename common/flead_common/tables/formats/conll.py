@@ -12,7 +12,7 @@ from flead_common.tables.phrases import counted, quoted
 from flead_common.tables.table import Request, Row, Table
 
 _UNIVERSAL = ["position", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
-_SUFFIXES = (".conll", ".conllu", ".conll2003", ".iob", ".iob2", ".bio")
+SUFFIXES = (".conll", ".conllu", ".conll2003", ".iob", ".iob2", ".bio")
 # '#' is a word too, and then a tag follows it.
 _COMMENT = re.compile(r"-DOCSTART-|# ?[\w.]+ ?= |# (newdoc|newpar)\b|#(begin|end) document")
 _SENTENCE_ID = re.compile(r"# ?sent_id ?= ?(.*)")
@@ -44,7 +44,7 @@ def conll_table(text: Text, request: Request) -> Table | None:
     """None for a file that is something else, such as a CSV or one sentence a line."""
     lines = [line for _, line in islice(_lines(text), _LINES_EXAMINED)]
     top = [_cells(line) for line in lines if line.strip() and not line.startswith("# ")]
-    is_named = request.name.lower().endswith(_SUFFIXES)
+    is_named = request.name.lower().endswith(SUFFIXES)
     if not top or request.options.separator:
         return None
     if not is_named and _has_a_header([line for line in lines if line.strip()]):

@@ -1,9 +1,7 @@
 """Opens a file once, and hands its bytes to the format that they show."""
 
-import gc
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -17,7 +15,6 @@ from flead_common.tables.formats.delimited import delimited_table
 from flead_common.tables.formats.encoding import decode
 from flead_common.tables.formats.records import flat_table
 from flead_common.tables.phrases import listed
-from flead_common.tables.report import ReadReport
 from flead_common.tables.table import Request, Table
 
 _UNREAD = {
@@ -31,35 +28,6 @@ _UNREAD = {
 }
 
 
-@contextmanager
-def blaming(current: Callable[[], ReadReport]) -> Iterator[None]:
-    """Rows are parsed as they are used, so the file's name is put on any error that the block raises."""
-    # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    except UserError as error:
-        # What was noted on the way, such as the encoding, is often the cause.
-        notes = "".join(f"\nNote: {warning}" for warning in current().warnings)
-        error.args = (f"{current().source}: {error}{notes}",)
-        raise
-    except MemoryError:
-        problem = "it does not fit in memory. Close other programs, or split the file."
-        raise UserError(f"{current().source}: {problem}") from None
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-@contextmanager
-def opened(path: Path, request: Request) -> Iterator[Table]:
-    """The one table of a file."""
-    request.account.source = str(path)
-    with blaming(lambda: request.account):
-        yield _table(_read(path), request)
-
-
 def file_tables(path: Path, request: Request) -> list[tuple[Table, Request]]:
     """More than one where several tabs of a workbook hold labels."""
     return _tables(_read(path), request)
@@ -69,8 +37,7 @@ def _read(path: Path) -> bytes:
     try:
         before = path.stat()
         if not stat.S_ISREG(before.st_mode):
-            kind = "a folder" if stat.S_ISDIR(before.st_mode) else "a device or a pipe"
-            raise UserError(f"this is {kind}. Give the path of a file.")
+            raise UserError("this is a device or a pipe. Give the path of a file.")
         limits.FILE_BYTES.check(before.st_size)
         data = path.read_bytes()
         after = path.stat()
@@ -100,8 +67,8 @@ def _tables(data: bytes, request: Request, *, in_archive: bool = False) -> list[
     return [(_archive_table(archive.data_files(data, members), request), request)]
 
 
-def _table(data: bytes, request: Request, *, in_archive: bool = False) -> Table:
-    tables = _tables(data, request, in_archive=in_archive)
+def _member_table(name: str, data: bytes, request: Request) -> Table:
+    tables = _tables(data, replace(request, name=name), in_archive=True)
     if len(tables) > 1:
         sheets = [of_tab.account.sheet or "" for _, of_tab in tables]
         raise UserError(f"the sheets {listed(sheets)} could each hold the table. Choose one with --sheet.")
@@ -129,7 +96,7 @@ def _archive_table(files: dict[str, bytes], request: Request) -> Table:
     """doccano exports a zip that holds one file for each annotator, named after them."""
     if len(files) == 1:
         [(name, data)] = files.items()
-        table = _table(data, replace(request, name=name), in_archive=True)
+        table = _member_table(name, data, request)
     else:
         table = flat_table(_labelled_by_file(files, request))
     request.account.format += " in a zip"
@@ -142,7 +109,7 @@ def _labelled_by_file(files: dict[str, bytes], request: Request) -> Iterator[tup
     records: dict[str, list[tuple[int, dict[str, str]]]] = {}
     for name, data in files.items():
         try:
-            table = _table(data, replace(request, name=name), in_archive=True)
+            table = _member_table(name, data, request)
             if table.export:
                 raise UserError("it is a whole export, beside other files. Unpack the archive, and give one file.")
             records[name] = [(number, dict(zip(table.header, cells, strict=False))) for number, cells in table.rows()]

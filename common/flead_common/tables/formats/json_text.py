@@ -15,24 +15,24 @@ from flead_common.tables.formats.records import JsonRecord, cell_text
 from flead_common.tables.names import VECTOR, WORDS, is_text_name, name_key
 from flead_common.tables.table import Request, Table
 
-_START = re.compile(rb"""\s*+(//[^\n]*\n\s*+)*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
+_START = re.compile(rb"""\s*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
 _MARKED = re.compile(rb"""\s*+\[\[[^\[\]\r\n]*+\]\][^\r\n]*+""")
 _DECODER = json.JSONDecoder(strict=False)
-_GAP = re.compile(r"\s*+(//[^\n]*+\s*+)*+", re.ASCII)
+_GAP = re.compile(r"\s*+", re.ASCII)
 
 
 def looks_like_json(text: Text) -> bool:
     """'[[Paris]] is a city' is a text with a marked span."""
     if marked := _MARKED.match(text.utf8):
-        return is_json(marked[0].decode())
+        return _is_json(marked[0].decode())
     return bool(_START.match(text.utf8))
 
 
 def json_table(text: Text, request: Request) -> Table:
-    is_lines = is_json_lines(text)
+    is_lines = _is_json_lines(text)
     request.account.format, request.account.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
     try:
-        found = line_values(text) if is_lines else enumerate(_records(text, request.options.task), 1)
+        found = _line_values(text) if is_lines else enumerate(_records(text, request.options.task), 1)
         first = next(found, None)
         if first is None:
             return Table([], lambda: iter(()))
@@ -58,7 +58,7 @@ def _records(text: Text, task: str) -> Iterator[Any]:
     """The records of a list, of one object, or of indented objects that follow each other."""
     found = top_values(text)
     top = list(islice(found, 2))
-    if len(top) == 1 and not is_list(text) and not _is_one_item(top[0], task):
+    if len(top) == 1 and not re.match(rb"\s*+\[", text.utf8) and not _is_one_item(top[0], task):
         return iter(unwrapped(top[0]))
     return chain(top, found)
 
@@ -97,11 +97,7 @@ def _broken(problem: str, line: int) -> UserError:
     )
 
 
-def _is_remark(line: str) -> bool:
-    return line.isspace() or line.startswith("//")
-
-
-def is_json(line: str) -> bool:
+def _is_json(line: str) -> bool:
     try:
         _DECODER.decode(line)
     except (ValueError, RecursionError):
@@ -109,16 +105,16 @@ def is_json(line: str) -> bool:
     return True
 
 
-def is_json_lines(text: Text) -> bool:
+def _is_json_lines(text: Text) -> bool:
     """A whole value on the first line, and more after it."""
-    lines = (line for line in text.lines() if not _is_remark(line))
+    lines = (line for line in text.lines() if not line.isspace())
     first = next(lines, "")
-    return next(lines, None) is not None and is_json(first)
+    return next(lines, None) is not None and _is_json(first)
 
 
-def line_values(text: Text) -> Iterator[tuple[int, Any]]:
+def _line_values(text: Text) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text.lines(), 1):
-        if not _is_remark(line):
+        if not line.isspace():
             try:
                 # Files that were joined end to end keep their byte-order marks.
                 yield number, _DECODER.decode(line.lstrip("\ufeff"))
@@ -150,7 +146,3 @@ def top_values(text: Text) -> Iterator[Any]:
             raise json.JSONDecodeError("Extra data after the list", signs, at)
     except json.JSONDecodeError as error:
         raise _broken(error.msg, error.lineno) from None
-
-
-def is_list(text: Text) -> bool:
-    return next((line.lstrip() for line in text.lines() if not _is_remark(line.lstrip() or " ")), "").startswith("[")

@@ -13,7 +13,7 @@ from flead_common.tables.mapping.columns import first_named, item_columns
 from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
+from flead_common.tables.unsettled import Offer, Question, offer_each, unsettled
 
 
 def _find(table: Table, free: list[int], request: Request) -> list[int]:
@@ -21,7 +21,7 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
     named = first_named(table, fit or free, names.IMAGE)
     if named is not None or not table.header:
         return [] if named is None else [named]
-    offers = [Offer(f"{quoted(table.name(at))} names them", column_flags(table, "--text-column", [at])) for at in fit]
+    offers = offer_each(table, fit, "names them", "--text-column")
     if fit and table.header[fit[0]].lower().endswith(SUFFIXES):
         offers = [Offer("the first row is an item", ("--no-header", f"--text-column={fit[0] + 1}"))]
     raise unsettled(table, Question("no column is called 'image'. --text-column names that of the images.", offers))

@@ -13,7 +13,7 @@ from flead_common.tables.inputs.layout import ItemLayout
 from flead_common.tables.mapping.columns import first_named, item_columns
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
+from flead_common.tables.unsettled import Question, offer_each, unsettled
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -89,9 +89,7 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
         # The labels are among the other columns, and the next step asks which.
         numbers = numbered
     if len(cells) > 1 or (not cells and not numbers and table.sample):
-        offers = [
-            Offer(f"{quoted(table.name(at))} holds it", column_flags(table, "--text-column", [at])) for at in cells
-        ]
+        offers = offer_each(table, cells, "holds it", "--text-column")
         problem = "no column is called 'vector'. Call one so, or give each of a vector's numbers a column of its own."
         raise unsettled(table, Question(problem, offers))
     # By name, so that annotators whose columns stand in another order still give the model the same vector.

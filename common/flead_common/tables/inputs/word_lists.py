@@ -1,7 +1,5 @@
 """A cell that lists words, or their tags."""
 
-import ast
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -9,11 +7,11 @@ from typing import NamedTuple
 from flead_common.items.annotations import Word
 from flead_common.tables import limits
 from flead_common.tables.cells import clean_text, even
+from flead_common.tables.joined import QUOTED, list_entries
 from flead_common.tables.vocabulary import Vocabulary
 
 UNTAGGED = "_"
-_ENTRY = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|None|nan|-?\d+""")
-_PRINTED = re.compile(rf"\[(?:(?:{_ENTRY.pattern})(?:,\s*+|\s++|(?=\])))++\]")
+_LIST = re.compile(rf"\[\s*+(?:(?:{QUOTED}|None|null|nan|-?\d+(?:\.\d+)?)(?:,\s*+|\s++|(?=\])))++\]")
 
 
 class Words(NamedTuple):
@@ -25,26 +23,10 @@ class Words(NamedTuple):
     """Each word, with the number of its row and its cells. A row without a word has None."""
 
 
-def _entry(written: str) -> str:
-    if written[0] not in "'\"":
-        return "" if written in ("None", "nan") else written
-    return str(ast.literal_eval(written)) if "\\" in written else written[1:-1]
-
-
 def entries(cell: str) -> list[str]:
-    """Parted by spaces, or a list as JSON, Python or NumPy writes it."""
+    """Parted by spaces, unless the cell is a list. '[laughs] oh [sighs]' is three words."""
     text = clean_text(cell)
-    try:
-        if text.startswith('["') and isinstance(values := json.loads(text), list):
-            return ["" if value is None else str(value) for value in values]
-    except (ValueError, RecursionError):
-        pass
-    try:
-        if _PRINTED.fullmatch(text):
-            return list(map(_entry, _ENTRY.findall(text)))
-    except (ValueError, SyntaxError):
-        pass
-    return text.split()
+    return list_entries(text) if _LIST.fullmatch(text) else text.split()
 
 
 def one_word(text: str) -> str:

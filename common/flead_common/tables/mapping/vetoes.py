@@ -17,6 +17,7 @@ from flead_common.tables.unsettled import (
     column_flags,
     label_question,
     may_hold_labels,
+    offer_each,
     reference,
     unsettled,
 )
@@ -208,7 +209,7 @@ def _roles_offered(
     is_nameless = mapping.annotator is None or _kinds(table.sample, mapping.annotator) <= 1
     is_open = not options.annotator_column and not options.no_annotator_column and len(mapping.labels) <= 1
     if is_nameless and is_open and not table.is_prose(column) and (recurs or request.needs_labels):
-        yield Offer(f"{name} says who labelled a row", column_flags(table, "--annotator-column", [column]))
+        yield from offer_each(table, [column], "says who labelled a row", "--annotator-column")
     if options.are_texts and not request.needs_labels and column != mapping.id:
         yield Offer(f"annotators need to see {name}", column_flags(table, "--show", [column]))
     if options.are_sets and table.is_ticks(column) and len(mapping.labels) == 1:
