@@ -107,7 +107,7 @@ _EACH = "It gives each of these labels its own probability, and any number of th
 TASKS: Mapping[str, TaskKind] = {
     DEFAULT_TASK: TaskKind(
         "flead_common.learning.tasks.text_classification:TextClassification",
-        "flead_common.tables.inputs.layout:of_texts",
+        "flead_common.tables.mapping.columns:of_texts",
         Usage("A text classifier", "text-classification", _TEXT),
         linear=Linear(
             "flead_common.learning.linear.texts:LinearTexts",
@@ -116,7 +116,7 @@ TASKS: Mapping[str, TaskKind] = {
     ),
     MULTI_LABEL: TaskKind(
         "flead_common.learning.tasks.multi_label:MultiLabel",
-        "flead_common.tables.inputs.layout:of_texts",
+        "flead_common.tables.mapping.columns:of_texts",
         Usage("A multi-label text classifier", "text-classification", _TEXT, gives=_EACH),
         linear=Linear(
             "flead_common.learning.linear.texts:LinearMultiLabel",

@@ -1,8 +1,27 @@
-"""The text that a cell holds."""
+"""What a cell holds: a text, a list, or several labels such as joy;anger, which are never a label of their own."""
 
+import ast
+import json
+import re
 import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from flead_common.tables.sheets import unguard
+
+QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
+_LIST = re.compile(r"""\[["'\[{\d-].*\]""", re.DOTALL)
+_SURE = re.compile(r"[#;|\n]")
+_LIKELY = re.compile(r"[#;|\n,+]")
+_POSSIBLE = re.compile(r"[#;|\n,+/&]| and | or ")
+_DECIMAL = re.compile(r"-?\d+,(0|5|25|75)0*")
+_DIVIDER = re.compile(r"([;|,\n]|(?<=\S)#(?=[^\s;|,]))")
+_BARE = r"""(?:None|nan|-?[\d.]++)(?=\s++(?:None|nan|[-\d'"]))|[^\s,][^,]*+"""
+_ENTRY = re.compile(rf"{QUOTED}|\[[^\]]*+\]|{_BARE}")
+_LONGEST_CELL = 10_000
+_DIVIDERS_IN_A_LABEL = 5
+
+IsLabel = Callable[[str], bool]
 
 
 def even(text: str) -> str:
@@ -16,3 +35,75 @@ def even(text: str) -> str:
 def clean_text(cell: str) -> str:
     text = even(cell).strip()
     return unguard(text).lstrip() if text.startswith("'") else text
+
+
+def list_entries(cell: str) -> list[str]:
+    """The entries of a list as JSON, Python or NumPy writes it. A missing one is blank."""
+    try:
+        values = ["" if value is None else value for value in json.loads(cell)]
+        return [value if isinstance(value, str) else json.dumps(value) for value in values]
+    except (ValueError, RecursionError):
+        return [_unquoted(entry.strip()) for entry in _ENTRY.findall(cell[1:-1])]
+
+
+def _unquoted(entry: str) -> str:
+    if not re.fullmatch(QUOTED, entry):
+        return "" if entry in ("None", "nan") else entry
+    with suppress(ValueError, SyntaxError):
+        return str(ast.literal_eval(entry)) if "\\" in entry else entry[1:-1]
+    return entry[1:-1]
+
+
+def is_list(cell: str) -> bool:
+    """A list of several values reaches a cell written as JSON, or as Python prints it."""
+    return bool(_LIST.fullmatch(cell)) and len(list_entries(cell)) > 1
+
+
+def unlisted(cell: str) -> str:
+    """['joy'] is joy."""
+    return "".join(list_entries(cell)) if (cell == "[]" or _LIST.fullmatch(cell)) and not is_list(cell) else cell
+
+
+def split(cell: str, is_label: IsLabel, depth: int = 3) -> list[str]:
+    """The labels that a cell lists or joins. A known one may hold a divider, as 'hate, general' does."""
+    cell = cell.strip()
+    if len(cell) > _LONGEST_CELL:
+        return [cell]
+    if depth and cell.startswith("[") and cell.endswith("]") and not is_label(cell):
+        return [part for entry in list_entries(cell) for part in split(entry, is_label, depth - 1)]
+    pieces, parts, at = _DIVIDER.split(cell), [], 0
+    while at < len(pieces):
+        ends = range(min(len(pieces), at + 2 * _DIVIDERS_IN_A_LABEL + 1), at + 1, -2)
+        # 1,0 is two labels here, and no way to write 1.
+        runs = ((end, "".join(pieces[at:end])) for end in ends)
+        end = next((end for end, run in runs if any(map(str.isalpha, run)) and is_label(run)), at + 1)
+        parts.append("".join(pieces[at:end]).strip())
+        at = end + 1
+    return list(filter(None, parts))
+
+
+def recombined(cells: Iterable[str]) -> set[str]:
+    """Those that share a part in different places, as a;b and b;c do. 'yes, very' and 'yes, a bit' do not."""
+    parts = {cell: _parts(_LIKELY, cell) for cell in cells if not _DECIMAL.fullmatch(cell.strip())}
+    moved = {own[0] for own in parts.values() if own} & {part for own in parts.values() for part in own[1:]}
+    return {cell for cell, own in parts.items() if moved.intersection(own)}
+
+
+def _parts(divider: re.Pattern[str], cell: str) -> list[str]:
+    parts = [part.strip() for part in divider.split(cell.strip()[:1000]) if part.strip()]
+    return parts if len(parts) > 1 else []
+
+
+def joins_labels(cell: str, is_label: IsLabel) -> bool:
+    if is_list(cell.strip()) or any(map(is_label, _parts(_SURE, cell))):
+        return True
+    parts = _parts(_LIKELY, cell)
+    return bool(parts) and all(map(is_label, parts)) and not _DECIMAL.fullmatch(cell.strip())
+
+
+def may_join_labels(cell: str, is_label: IsLabel) -> bool:
+    """'yes, very' and 'positive/negative' may each be meant as one label."""
+    if _DECIMAL.fullmatch(cell.strip()):
+        return False
+    words = cell.split()[:20]
+    return any(map(is_label, _parts(_POSSIBLE, cell))) or (len(words) > 1 and all(map(is_label, words)))

@@ -1,11 +1,16 @@
-"""Items as the cells of a table, in the form that the reader finds again with no flags."""
+"""Items as the cells of a table or of an annotator's sheet, in a form that the reader finds again with no flags."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, shown
-from flead_common.tables.sheets import text_header
+from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key, shown
+from flead_common.study.label_sets import NONE, SEPARATOR
+from flead_common.study.labels import LabelRules
+from flead_common.study.tasks import MULTI_LABEL
+from flead_common.tables.annotations.items import Item
+from flead_common.tables.mapping import names
+from flead_common.tables.sheets import text_header, write_label_sheet
 
 
 def _relative(path: str, folder: Path) -> str:
@@ -40,3 +45,40 @@ def item_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[st
         header = list(Choice._fields)
     folder = folder.resolve()
     return header, [(*_cells(item, folder, has_offsets=has_offsets), "")[: len(header)] for item in items]
+
+
+def write_annotator_sheet(
+    path: Path,
+    items: Sequence[Item],
+    rules: LabelRules,
+    task: str,
+    *,
+    labels: Mapping[bytes, str] | None = None,
+    guidelines: str = "",
+) -> None:
+    """The items, a drop-down for each label, and the guidelines in a tab of their own.
+
+    `labels` fills in those that were already given, by the `item_key` of their items.
+    """
+    has_ids = any(item.id for item in items)
+    own, cells = item_table([item.texts for item in items], task, path.parent)
+    extras = list(dict.fromkeys(name for item in items for name, _ in item.extras))
+    rows = []
+    for item, row in zip(items, cells, strict=True):
+        beside = dict(item.extras)
+        label = labels.get(item_key(item.texts), "") if labels else ""
+        rows.append([*[item.id or ""] * has_ids, *row, *(beside.get(name, "") for name in extras), label])
+    header = ["id"] * has_ids + own + [_without_a_role(name, task) for name in extras]
+    hint = f"Choose a label, or type several with {SEPARATOR} between them. '{NONE}' says that none of them fits."
+    write_label_sheet(
+        path, header, rows, offered(rules, task), guidelines=guidelines, several=hint * (task == MULTI_LABEL)
+    )
+
+
+def offered(rules: LabelRules, task: str) -> list[str]:
+    return [*rules.labels, *[NONE] * (task == MULTI_LABEL), *rules.discard]
+
+
+def _without_a_role(name: str, task: str) -> str:
+    """The filled-in sheet is read with no flags, so a column that is only shown must not have a name that counts."""
+    return f"{name} (as given)" if names.has_a_role(names.name_key(name), task) else name

@@ -13,7 +13,7 @@ from flead_common.errors import UserError
 from flead_common.study.labels import LabelRules
 from flead_common.tables.formats import conll
 from flead_common.tables.formats.detect import file_tables
-from flead_common.tables.formats.in_memory import memory_table
+from flead_common.tables.formats.records import memory_table
 from flead_common.tables.inputs import choices
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from flead_common.study.labels import label_key
-from flead_common.tables.names import name_key
+from flead_common.tables.mapping.names import name_key
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.report import ReadReport
 from flead_common.tables.vocabulary import Vocabulary

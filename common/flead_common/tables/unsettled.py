@@ -10,8 +10,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from flead_common.errors import UserError
-from flead_common.tables import names
-from flead_common.tables.joined import is_list, recombined
+from flead_common.tables.cells import is_list, recombined
+from flead_common.tables.mapping import names
 from flead_common.tables.phrases import flag, listed, quoted
 from flead_common.tables.table import Request, Table
 

@@ -3,22 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from difflib import SequenceMatcher
 from enum import Enum, auto
 
 from flead_common.errors import UserError
 from flead_common.study.label_sets import NONE, label_set, members, require_combinable
 from flead_common.study.labels import LabelRules, label_key
 from flead_common.tables import limits
-from flead_common.tables.joined import is_list, may_join_labels, split, unlisted
+from flead_common.tables.cells import is_list, may_join_labels, split, unlisted
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.typos import is_short_for, is_typo
 
 is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
 NO_TICK = "\u2063 under "
 """Between a cell that should be a tick, and the label of its column. The invisible sign keeps it from being a label."""
 _NONE = (NONE, "none of these", "none of the above")
+_FILLERS = re.compile(r"[\s_.'\"-]")
 
 
 class NoLabel(Enum):
@@ -137,7 +138,7 @@ class Vocabulary:
         """The one label that the cell misspells or abbreviates."""
         spelt = {spelling: label for spelling, label in self._meanings.items() if label}
         key = label_key(cell[:200])
-        meant = {label for spelling, label in spelt.items() if is_typo(key, spelling) or is_short_for(key, spelling)}
+        meant = {label for spelling, label in spelt.items() if _is_typo(key, spelling) or _is_short_for(key, spelling)}
         return meant.pop() if len(meant) == 1 else None
 
     def doubts(self, counts: Mapping[str, int]) -> list[str]:
@@ -150,7 +151,7 @@ class Vocabulary:
         doubts = []
         for label, count in counts.items():
             rivals = () if label in common else common
-            near = [other for other in rivals if is_typo(label_key(label), label_key(other))]
+            near = [other for other in rivals if _is_typo(label_key(label), label_key(other))]
             taken = f"{quoted(label)} is taken as a label of its own, on {counted(count, 'row')}."
             if may_join_labels(label, self.has):
                 doubts.append(f"{taken} If it joins several labels, correct it, or pass {flag('--discard', label)}.")
@@ -158,3 +159,33 @@ class Vocabulary:
                 alias = f"{flag('--alias', label, near[0])} or " if len(near) == 1 else ""
                 doubts.append(f"{taken} If it is not one, pass {alias}{flag('--discard', label)}.")
         return doubts[:10]
+
+
+def _is_typo(cell: str, label: str) -> bool:
+    """'postive' and '--1' are typos. 'very positive', 'unhappy', 'level 2' and '6' are not, of anything.
+
+    Advice rests on this, so a label that means something else must never pass. Both are as `label_key` gives them.
+    """
+    if re.search(r"\d", cell + label):
+        # Accountants write -1 as (1), and some programs as 1-.
+        plain = re.sub(r"^\((\d+)\)$|^(\d+)-$|^-+(\d+)$", r"-\1\2\3", cell)
+        return plain.strip("'\". ") == label
+    if _FILLERS.sub("", cell) == _FILLERS.sub("", label) and cell[-1:] != "-" != label[-1:]:
+        return True
+    words, others = cell.split(), label.split()
+    differing = [pair for pair in zip(words, others, strict=False) if pair[0] != pair[1]]
+    return len(words) == len(others) and len(differing) == 1 and _is_misspelt(*differing[0])
+
+
+def _is_misspelt(word: str, right: str) -> bool:
+    if len(right) >= 4 and word[0] == right[0] and sorted(word) == sorted(right):
+        return True
+    is_alike = abs(len(word) - len(right)) <= 1 and (word[0] == right[0] or word == right[1:])
+    return is_alike and len(right) >= 5 and word[-1] not in "+-" and SequenceMatcher(None, word, right).ratio() >= 0.8
+
+
+def _is_short_for(cell: str, label: str) -> bool:
+    """'pos' and 'positive', either way round."""
+    short, long = sorted((cell, label), key=len)
+    is_opposite = long.endswith(("less", "free")) or short in ("no", "not", "non")
+    return long.isalpha() and long.startswith(short) and (len(short) >= 3 or short == cell) and not is_opposite

@@ -15,7 +15,7 @@ from flead_common.study.model_pin import vector_size
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables import Item, read_texts, write_annotator_sheet
-from flead_common.tables.annotator_sheet import offered
+from flead_common.tables.item_cells import offered
 from flead_common.tables.phrases import counted, listed
 from flead_common.texts.share import ShareItem, unsure_mark
 from flead_server.storage.folder import StudyFolder

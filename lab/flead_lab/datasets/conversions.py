@@ -13,7 +13,7 @@ from python_calamine import CalamineWorkbook
 
 from flead_common.items.annotations import Choice, Texts, Word
 from flead_common.seeds import derive_seed
-from flead_common.tables.inputs.word_lists import sentence_of
+from flead_common.tables.inputs.word_rows import sentence_of
 from flead_common.tables.item_cells import item_table
 from flead_common.tables.sheets import write_csv
 

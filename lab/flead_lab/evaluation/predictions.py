@@ -13,11 +13,11 @@ from flead_common.items.annotations import Texts
 from flead_common.study.label_sets import NONE, SEPARATOR
 from flead_common.study.labels import label_key
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
-from flead_common.tables import ReadOptions, Source, names
+from flead_common.tables import ReadOptions, Source
+from flead_common.tables.annotations.items import item_id
 from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.layout import ItemLayout, layout_of
-from flead_common.tables.items import item_id
-from flead_common.tables.mapping.columns import first_named, flagged, item_columns
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.columns import ItemLayout, first_named, flagged, item_columns, layout_of
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.sources import reading

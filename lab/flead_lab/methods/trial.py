@@ -14,7 +14,7 @@ from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
-from flead_common.tables.one_annotator import LastLabels
+from flead_common.tables.annotations.one_annotator import LastLabels
 from flead_lab.evaluation.results import NO_GOLD, Corpus, Floats, Ints, Point
 from flead_lab.evaluation.splits import Split
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly

@@ -7,7 +7,7 @@ from flead_common.errors import UserError
 from flead_common.seeds import digest
 from flead_common.study.labels import label_key
 from flead_common.tables import ReadOptions
-from flead_common.tables.names import name_key
+from flead_common.tables.mapping.names import name_key
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import text_header, write_csv, write_label_sheet
 from flead_common.tables.sources import reading

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
 from flead_common.study.labels import label_key
-from flead_common.tables.formats import json_text
-from flead_common.tables.formats.encoding import Text
+from flead_common.tables.formats.records import top_values
+from flead_common.tables.formats.text_files import Text
 from flead_common.tables.sheets import guard, write_csv, write_label_sheet
 from tests.common.tables.test_exports import EXPORTS
 from tests.common.tables.test_formats import LAYOUTS, zipped
@@ -112,7 +112,7 @@ def test_what_we_write_reads_back(files, rows):
 def test_a_json_list_is_the_same_one_element_at_a_time(elements, escaped, indent):
     written = json.dumps(elements, indent=indent, ensure_ascii=escaped)
     utf8 = written.encode("utf-8", "replace")
-    assert json.dumps(list(json_text.top_values(Text(utf8)))) == json.dumps(json.loads(utf8))
+    assert json.dumps(list(top_values(Text(utf8)))) == json.dumps(json.loads(utf8))
 
 
 @fuzz

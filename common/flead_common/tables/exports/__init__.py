@@ -1,1 +1,1 @@
-"""The exports of annotation tools and the layouts of public sets, one a module, each turned into `Entry` values."""
+"""Step 2: an adapter for each tool's export, chosen by its signature, gives a table with a row for each answer."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from flead_common.tables.formats.records import JsonRecord
+from flead_common.tables.formats.rows import JsonRecord
 
 Numbered = tuple[int, JsonRecord]
 

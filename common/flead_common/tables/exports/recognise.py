@@ -4,30 +4,19 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from flead_common.errors import UserError
-from flead_common.tables.exports import argilla, convabuse, doccano, label_studio, lewidi, mturk, prodigy, toloka
+from flead_common.tables.exports import crowds, tools
 from flead_common.tables.exports.entry import Response, Tool
-from flead_common.tables.formats.records import JsonRecord, RowStore, cell_text, flat_table, flatten
+from flead_common.tables.formats.rows import JsonRecord, RowStore, cell_text, flat_table, flatten
 from flead_common.tables.table import ExportColumns, Request, Table
 
-EXPORTS = (
-    label_studio.FULL,
-    label_studio.FLAT,
-    prodigy.EXPORT,
-    argilla.NESTED,
-    argilla.FLAT,
-    argilla.LEGACY,
-    mturk.EXPORT,
-    toloka.EXPORT,
-    lewidi.EXPORT,
-    convabuse.EXPORT,
-    doccano.EXPORT,
-)
+_EXPORTS = (*tools.TOOLS, *crowds.TOOLS, tools.DOCCANO)
+"""The first that fits counts, so the loosest signature is the last."""
 _FIRST_RECORDS = 200
 _FIXED = [("fixed", name) for name in ("id", "annotator", "gold", "")]
 
 
 def _recognised(records: list[JsonRecord]) -> Tool | None:
-    return next((export for export in EXPORTS if any(map(export.recognises, records))), None)
+    return next((export for export in _EXPORTS if any(map(export.recognises, records))), None)
 
 
 def records_table(records: Iterator[tuple[int, JsonRecord]], request: Request) -> Table:

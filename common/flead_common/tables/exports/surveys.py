@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from flead_common.tables import names
+from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import first_named, flagged, flagged_labels
 from flead_common.tables.phrases import counted, listed
 from flead_common.tables.table import ExportColumns, Request, Row, Table

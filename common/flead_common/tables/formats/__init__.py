@@ -1,1 +1,1 @@
-"""From a file's bytes to a table, one format a module. `detect` tells them apart by content."""
+"""Step 1: from a file's bytes to a table. `detect` tells the formats apart by content."""

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from flead_common.errors import UserError
-from flead_common.tables import limits, names
-from flead_common.tables.formats.encoding import Text
+from flead_common.tables import limits
+from flead_common.tables.formats.text_files import Text
+from flead_common.tables.mapping import names
 from flead_common.tables.phrases import counted, quoted
 from flead_common.tables.table import Request, Row, Table
 

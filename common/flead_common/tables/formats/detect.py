@@ -7,13 +7,14 @@ from pathlib import Path, PurePosixPath
 
 from flead_common.errors import UserError
 from flead_common.install import require_full
-from flead_common.tables import limits, names
+from flead_common.tables import limits
 from flead_common.tables.exports.recognise import as_export
-from flead_common.tables.formats import archive, json_text
+from flead_common.tables.formats import archive
 from flead_common.tables.formats.conll import conll_table
-from flead_common.tables.formats.delimited import delimited_table
-from flead_common.tables.formats.encoding import decode
-from flead_common.tables.formats.records import flat_table
+from flead_common.tables.formats.records import json_table, looks_like_json
+from flead_common.tables.formats.rows import flat_table
+from flead_common.tables.formats.text_files import decode, delimited_table
+from flead_common.tables.mapping import names
 from flead_common.tables.phrases import listed
 from flead_common.tables.table import Request, Table
 
@@ -85,8 +86,8 @@ def _unpacked_table(data: bytes, request: Request) -> Table:
         if data.startswith(signature):
             raise UserError(f"this is {kind}, which FLEAD does not read. Save the table as .xlsx or as CSV.")
     text = decode(data, request)
-    if json_text.looks_like_json(text):
-        return json_text.json_table(text, request)
+    if looks_like_json(text):
+        return json_table(text, request)
     if request.options.task == "token_tagging" and (table := conll_table(text, request)):
         return table
     return as_export(delimited_table(text, request), request)

@@ -11,7 +11,7 @@ from flead_common.errors import UserError
 from flead_common.tables import limits
 from flead_common.tables.exports.recognise import records_table
 from flead_common.tables.formats.archive import DAMAGED
-from flead_common.tables.formats.records import JsonRecord
+from flead_common.tables.formats.rows import JsonRecord
 from flead_common.tables.table import Request, Table
 
 # One stored text can stand for a whole batch of them, so batches are small enough to count as they come.

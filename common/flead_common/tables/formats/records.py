@@ -1,105 +1,197 @@
-"""From records, as JSON and Parquet hold them, to rows of text cells."""
+"""Records: JSON and JSON Lines as tools and pandas write them, and a DataFrame or a list that is in memory.
+
+A frame is known by its methods, so pandas is not imported.
+"""
 
 import json
-import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
 
+from flead_common.errors import UserError
 from flead_common.tables import limits
-from flead_common.tables.table import Row, Table
+from flead_common.tables.exports.recognise import records_table
+from flead_common.tables.formats.rows import JsonRecord, cell_text, grid_table
+from flead_common.tables.formats.text_files import Text
+from flead_common.tables.mapping.names import VECTOR, WORDS, is_text_name, name_key
+from flead_common.tables.phrases import quoted
+from flead_common.tables.table import Request, Table
 
-JsonRecord = Mapping[str, Any]
-Key = TypeVar("Key", bound=Hashable)
-_MISSING_IN_PANDAS = ("NAType", "NaTType")
-
-
-class _EmptyList(str):
-    __slots__ = ()
-
-
-EMPTY_LIST = _EmptyList()
-"""A blank cell like any other, except where it stands for a set of labels."""
-
-
-def cell_text(value: object, depth: int = 0) -> str:
-    """A list of one is its value. A conversation is its turns, one a line."""
-    if isinstance(value, str):
-        # JSON can hold half an emoji, which no tokeniser accepts.
-        return value if value.isascii() else value.encode("utf-8", "replace").decode()
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else "" if math.isnan(value) else repr(value)
-    if isinstance(value, int):
-        return str(value).lower()
-    if value is None:
-        return ""
-    if isinstance(value, bytes):
-        return value.decode("utf-8", "replace")
-    if hasattr(value, "tolist"):
-        # A number or an array of NumPy.
-        limits.NESTING.check(depth + 1)
-        return cell_text(value.tolist(), depth + 1)
-    if not isinstance(value, list | tuple | dict):
-        return "" if type(value).__name__ in _MISSING_IN_PANDAS else str(value)
-    limits.NESTING.check(depth + 1)
-    if isinstance(value, dict):
-        if isinstance(turn := value.get("content", value.get("text")), str):
-            return cell_text(turn)
-        return "{" + ", ".join(f"{cell_text(key)}: {cell_text(inner, depth + 1)}" for key, inner in value.items()) + "}"
-    parts = [cell_text(inner, depth + 1) for inner in value]
-    if len(parts) == 1:
-        return parts[0]
-    if all(isinstance(inner, dict) for inner in value):
-        return "\n".join(parts) if parts else EMPTY_LIST
-    return json.dumps(parts, ensure_ascii=False)
+_START = re.compile(rb"""\s*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
+_MARKED = re.compile(rb"""\s*+\[\[[^\[\]\r\n]*+\]\][^\r\n]*+""")
+_DECODER = json.JSONDecoder(strict=False)
+_GAP = re.compile(r"\s*+", re.ASCII)
+_WHOLE_LIST = {"features": "vector", "token_tagging": "tokens"}
+_EXPECTED = "Give a path, a pandas DataFrame, or a list of records such as {'text': 'Fine', 'label': 'positive'}."
 
 
-def flatten(record: JsonRecord, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, str]]:
-    """Each value as a cell, under a name such as meta.source."""
-    for key, value in record.items():
-        if type(value) is str and value.isascii():
-            yield f"{prefix}{key}", value
-        elif isinstance(value, dict):
-            limits.NESTING.check(depth + 1)
-            yield from flatten(value, f"{prefix}{key}.", depth + 1)
-        else:
-            yield f"{prefix}{key}", cell_text(value)
+def looks_like_json(text: Text) -> bool:
+    """'[[Paris]] is a city' is a text with a marked span."""
+    if marked := _MARKED.match(text.utf8):
+        return _is_json(marked[0].decode())
+    return bool(_START.match(text.utf8))
 
 
-class RowStore(Generic[Key]):
-    """Rows whose columns become known as they come, since a record may leave any key out."""
-
-    def __init__(self, first_columns: Iterable[Key] = ()) -> None:
-        self.columns = {key: column for column, key in enumerate(first_columns)}
-        self._numbers: list[int] = []
-        self._rows: list[tuple[str, ...]] = []
-
-    def add(self, number: int, cells: Iterable[tuple[Key, str]]) -> None:
-        columns = self.columns
-        row = [""] * len(columns)
-        for key, cell in cells:
-            if len(cell) > limits.CELL_LENGTH.most:
-                raise limits.CELL_LENGTH.error(f"record {number}")
-            if (column := columns.get(key)) is not None:
-                row[column] = cell
-            else:
-                columns[key] = len(row)
-                row.append(cell)
-                limits.COLUMNS.check(len(row))
-        if any(row):
-            self._numbers.append(number)
-            self._rows.append(tuple(row))
-        if not number % 1024:
-            limits.ROWS.check(number)
-            limits.CELLS.check(len(self._rows) * len(columns))
-
-    def rows(self) -> Iterator[Row]:
-        width = len(self.columns)
-        for number, row in zip(self._numbers, self._rows, strict=True):
-            yield number, [*row] if len(row) == width else [*row, *[""] * (width - len(row))]
+def json_table(text: Text, request: Request) -> Table:
+    is_lines = _is_json_lines(text)
+    request.account.format, request.account.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
+    try:
+        found = _line_values(text) if is_lines else enumerate(_records(text, request.options.task), 1)
+        first = next(found, None)
+        if first is None:
+            return Table([], lambda: iter(()))
+        if isinstance(first[1], list):
+            rows = [(number, _cells(value)) for number, value in chain([first], found)]
+            return grid_table(lambda: iter(rows), request)
+        return records_table(((number, _record(value)) for number, value in chain([first], found)), request)
+    except RecursionError:
+        raise limits.NESTING.error() from None
+    except ValueError:
+        raise UserError("it holds a number with thousands of digits. Put that number in quotation marks.") from None
 
 
-def flat_table(records: Iterable[tuple[int, JsonRecord]]) -> Table:
-    store = RowStore[str]()
-    for number, record in records:
-        store.add(number, flatten(record))
-    return Table([cell_text(name).strip() for name in store.columns], store.rows)
+def _cells(value: object) -> list[str]:
+    return [cell_text(cell) for cell in (value if isinstance(value, list) else [value])]
+
+
+def _record(value: object) -> JsonRecord:
+    return value if isinstance(value, dict) else {"text": value}
+
+
+def _records(text: Text, task: str) -> Iterator[Any]:
+    """The records of a list, of one object, or of indented objects that follow each other."""
+    found = top_values(text)
+    top = list(islice(found, 2))
+    if len(top) == 1 and not re.match(rb"\s*+\[", text.utf8) and not _is_one_item(top[0], task):
+        return iter(_unwrapped(top[0]))
+    return chain(top, found)
+
+
+def _is_one_item(whole: dict[str, Any], task: str) -> bool:
+    """A sentence's words, or a vector's numbers, are a list that is no column."""
+    known, kind = (WORDS, str) if task == "token_tagging" else (VECTOR if task == "features" else (), int | float)
+    lists = [value for key, value in whole.items() if name_key(key) in known and isinstance(value, list)]
+    return any(isinstance(entry, kind) for value in lists for entry in value[:1])
+
+
+def _unwrapped(whole: dict[str, Any]) -> list[Any]:
+    """The records of a file that is one object."""
+    values = list(whole.values())
+    if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        return [whole["columns"], *whole["data"]]
+    texts = [value for key, value in whole.items() if is_text_name(name_key(key))]
+    if any(isinstance(value, str) for value in texts) or {"data", "annotations"} <= whole.keys() or "fields" in whole:
+        return [whole]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(lists) == 1 and not any(isinstance(value, list) and value and isinstance(value[0], str) for value in texts):
+        return lists[0]
+    if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and not lists:
+        return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    if not all(isinstance(value, dict) for value in values):
+        return [whole]
+    if texts and all(value.keys() == values[0].keys() for value in values):
+        return [{name: column[row] for name, column in whole.items()} for row in values[0]]
+    return [{"id": key} | record for key, record in whole.items()]
+
+
+def _broken(problem: str, line: int) -> UserError:
+    return UserError(
+        f"line {line} is not valid JSON ({problem.removesuffix(' at').removesuffix(' starting')}). If the file is only "
+        "half saved, save or export it again. Otherwise correct that line."
+    )
+
+
+def _is_json(line: str) -> bool:
+    try:
+        _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _is_json_lines(text: Text) -> bool:
+    """A whole value on the first line, and more after it."""
+    lines = (line for line in text.lines() if not line.isspace())
+    first = next(lines, "")
+    return next(lines, None) is not None and _is_json(first)
+
+
+def _line_values(text: Text) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text.lines(), 1):
+        if not line.isspace():
+            try:
+                # Files that were joined end to end keep their byte-order marks.
+                yield number, _DECODER.decode(line.lstrip("\ufeff"))
+            except json.JSONDecodeError as error:
+                raise _broken(error.msg, number) from None
+
+
+def top_values(text: Text) -> Iterator[Any]:
+    """The elements of a list, or the objects that follow each other. A comma after a list's last is forgiven."""
+    # As Latin-1 the text takes one byte a character, and JSON's own signs are the same.
+    signs, at = text.utf8.decode("latin-1"), 0
+
+    def passes(sign: str) -> bool:
+        nonlocal at
+        at = gap.end() if (gap := _GAP.match(signs, at)) else at
+        is_next = signs.startswith(sign, at)
+        at += len(sign) * is_next
+        return is_next
+
+    try:
+        in_list = passes("[")
+        while not passes("]") if in_list else passes("") and at < len(signs):
+            start, (value, at) = at, _DECODER.raw_decode(signs, at)
+            written = text.utf8[start:at]
+            yield value if written.isascii() else _DECODER.decode(written.decode())
+            if in_list and not passes(",") and not signs.startswith("]", at):
+                raise json.JSONDecodeError("Expecting ',' or ']'", signs, at)
+        if passes("") and at < len(signs):
+            raise json.JSONDecodeError("Extra data after the list", signs, at)
+    except json.JSONDecodeError as error:
+        raise _broken(error.msg, error.lineno) from None
+
+
+def memory_table(source: Any, request: Request) -> Table:
+    is_frame = hasattr(source, "itertuples")
+    request.account.format, request.account.unit = "DataFrame" if is_frame else "records", "record"
+    if is_frame and source.empty:
+        return Table([str(name) for name in source.columns], lambda: iter(()))
+    if isinstance(source, Mapping):
+        source = _unwrapped({str(name): value for name, value in source.items()})
+    if isinstance(source, bytes) or not (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
+        raise UserError(f"a value of type {type(source).__name__} cannot be read. {_EXPECTED}")
+    entries = _frame_records(source) if is_frame else source
+    try:
+        return records_table(((at, _memory_record(entry, at, request)) for at, entry in enumerate(entries, 1)), request)
+    except RecursionError:
+        raise limits.NESTING.error() from None
+
+
+def _frame_records(frame: Any) -> Iterable[JsonRecord]:
+    """An index that has a name, as `set_index("id")` makes it, is a column."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    names = [".".join(map(str, name)).strip(".") if isinstance(name, tuple) else str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise UserError(f"several columns are called {quoted(twice)}. Give each a name of its own.")
+    return (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False, name=None))
+
+
+def _memory_record(entry: Any, number: int, request: Request) -> JsonRecord:
+    if hasattr(entry, "_asdict"):
+        entry = entry._asdict()
+    if isinstance(entry, Mapping):
+        return {str(name): value for name, value in entry.items()}
+    if request.needs_labels:
+        raise UserError(f"record {number} is of type {type(entry).__name__}, and names no columns. {_EXPECTED}")
+    task = request.options.task
+    if isinstance(entry, str) or not isinstance(entry, Iterable):
+        return {"text": entry}
+    if task in _WHOLE_LIST:
+        return {_WHOLE_LIST[task]: list(entry)}
+    if len(texts := list(entry)) > 2:
+        raise UserError(f"record {number} has {len(texts):,} texts. An item is one text or a pair.")
+    return dict(zip(("text", "text_pair"), texts, strict=False))

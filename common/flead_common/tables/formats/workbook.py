@@ -14,9 +14,8 @@ from flead_common.errors import UserError
 from flead_common.tables import limits
 from flead_common.tables.formats import archive
 from flead_common.tables.formats.archive import DAMAGED
-from flead_common.tables.formats.grid import find_header, grid_table, top_rows
-from flead_common.tables.formats.records import cell_text
-from flead_common.tables.names import purposes
+from flead_common.tables.formats.rows import cell_text, find_header, grid_table, top_rows
+from flead_common.tables.mapping.names import purposes
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.table import Request, Row, Table

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, item_key
 from flead_common.study.labels import LabelRules, label_key
-from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.mapping.columns import first_named, item_columns, text_columns
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.columns import ItemLayout, first_named, item_columns, text_columns
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.table import Request, Row, Table

@@ -6,10 +6,9 @@ from pathlib import Path
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
-from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.mapping.columns import first_named, item_columns
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.columns import ItemLayout, first_named, item_columns
 from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import Request, Table

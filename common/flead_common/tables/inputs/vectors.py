@@ -7,10 +7,9 @@ from functools import lru_cache
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
-from flead_common.tables import names
 from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.mapping.columns import first_named, item_columns
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.columns import ItemLayout, first_named, item_columns
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.table import Request, Table
 from flead_common.tables.unsettled import Question, offer_each, unsettled

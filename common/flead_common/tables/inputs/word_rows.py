@@ -1,22 +1,57 @@
-"""One word a row. Its sentence is written beside it, or is made of the rows around it."""
+"""Sentences and their words: listed in a cell, or one word a row with its sentence beside it or around it."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
-from flead_common.tables import limits, names
-from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.word_lists import Words, entries, one_word, sentence_of
+from flead_common.tables import limits
+from flead_common.tables.cells import QUOTED, clean_text, even, list_entries
+from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping, first_named
 from flead_common.tables.phrases import counted, quoted
 from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.vocabulary import Vocabulary
 
+UNTAGGED = "_"
+_LIST = re.compile(rf"\[\s*+(?:(?:{QUOTED}|None|null|nan|-?\d+(?:\.\d+)?)(?:,\s*+|\s++|(?=\])))++\]")
 _Found = Iterator[tuple[int, list[str], Word | None]]
 _LONG_SENTENCE = 300
+
+
+class Words(NamedTuple):
+    """How a table holds its words."""
+
+    columns: list[int]
+    sentence_id: int | None
+    each: Callable[[], Iterator[tuple[int, list[str], Word | None]]]
+    """Each word, with the number of its row and its cells. A row without a word has None."""
+
+
+def entries(cell: str) -> list[str]:
+    """Parted by spaces, unless the cell is a list. '[laughs] oh [sighs]' is three words."""
+    text = clean_text(cell)
+    return list_entries(text) if _LIST.fullmatch(text) else text.split()
+
+
+def one_word(text: str) -> str:
+    """A sentence is known by its words with spaces between, so a space inside a word cannot stay one."""
+    return "_".join(even(text.encode("utf-8", "replace").decode()).split())
+
+
+def sentence_of(words: Iterable[str], place: str) -> str:
+    kept = [one_word(word) or UNTAGGED for word in words]
+    limits.SENTENCE_WORDS.check(len(kept), f"the sentence of {place}")
+    return " ".join(kept)
+
+
+def without_mark(cell: str, vocabulary: Vocabulary) -> str:
+    return "" if cell.strip() == UNTAGGED and not vocabulary.knows(UNTAGGED) else cell
 
 
 @lru_cache(maxsize=64)

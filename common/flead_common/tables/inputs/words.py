@@ -6,12 +6,18 @@ from dataclasses import replace
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
-from flead_common.tables import names
 from flead_common.tables.cells import clean_text
 from flead_common.tables.inputs import word_rows
-from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.inputs.word_lists import UNTAGGED, Words, entries, sentence_of, without_mark
-from flead_common.tables.mapping.columns import ColumnMapping, first_named, flagged_labels, item_columns, text_columns
+from flead_common.tables.inputs.word_rows import UNTAGGED, Words, entries, sentence_of, without_mark
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.columns import (
+    ColumnMapping,
+    ItemLayout,
+    first_named,
+    flagged_labels,
+    item_columns,
+    text_columns,
+)
 from flead_common.tables.phrases import counted, quoted
 from flead_common.tables.table import Request, Row, Table
 

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from flead_common.errors import UserError, did_you_mean
-from flead_common.tables import names
-from flead_common.tables.names import name_key
+from flead_common.items.annotations import Texts
+from flead_common.study.tasks import TASKS
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.names import name_key
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.table import Request, Table
 from flead_common.tables.unsettled import may_hold_labels, text_questions, unsettled
@@ -167,3 +170,34 @@ def _annotator(table: Table, free: list[int]) -> int | None:
     tiers = [names.ANNOTATOR] if is_wide else [names.ANNOTATOR, names.QUALIFIED_ANNOTATOR, names.POSSIBLE_ANNOTATOR]
     named = [column for tier in tiers for column in with_name(table, free, tier.fullmatch)]
     return next((column for column in named if not table.is_empty(column)), next(iter(named), None))
+
+
+@dataclass(frozen=True)
+class ItemLayout:
+    table: Table
+    """With one item a row, which the file itself need not have."""
+    columns: ColumnMapping
+    build: Callable[[list[str]], Texts] | None = None
+    """From a row whose text cells are not all blank. None where the item is simply those cells."""
+
+    def item(self, cells: list[str], unit: str, number: int) -> Texts:
+        assert self.build
+        try:
+            return self.build(cells)
+        except UserError as error:
+            raise UserError(f"{unit} {number}: {error}") from None
+
+
+def of_texts(table: Table, request: Request) -> ItemLayout:
+    return ItemLayout(table, item_columns(table, request))
+
+
+def layout_of(table: Table, request: Request) -> ItemLayout:
+    """The one place where reading depends on the task."""
+    layout: ItemLayout = resolve_name(TASKS[request.options.task].layout)(table, request)
+    return layout
+
+
+def require_text_or_pair(layout: ItemLayout) -> None:
+    if not layout.build and len(layout.columns.texts) > 2:
+        raise UserError("an item is one text or a pair. Give --text-column once or twice.")

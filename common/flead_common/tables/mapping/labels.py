@@ -10,8 +10,7 @@ from operator import itemgetter
 
 from flead_common.errors import UserError
 from flead_common.study.labels import label_key
-from flead_common.tables import names
-from flead_common.tables.mapping import vetoes
+from flead_common.tables.mapping import names, vetoes
 from flead_common.tables.mapping.columns import ColumnMapping, LabelSource, flagged_labels, with_name
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import ITEMS_TAB

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations, islice
 
 from flead_common.study.labels import label_key
-from flead_common.tables import names
+from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import ITEMS_TAB

@@ -1,4 +1,4 @@
-"""Step 4: long or wide rows become (item, annotator, label). Each row that gives no label is accounted for."""
+"""Long or wide rows become (item, annotator, label). Each row that gives no label is accounted for."""
 
 import random
 import re
@@ -11,17 +11,17 @@ from functools import lru_cache
 from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import Texts, item_key, shown
 from flead_common.study.labels import label_key
-from flead_common.tables import label_sets, limits, names
-from flead_common.tables.cells import clean_text
+from flead_common.tables import limits
+from flead_common.tables.annotations import label_sets
+from flead_common.tables.annotations.unknown_labels import UnknownLabels
+from flead_common.tables.cells import clean_text, joins_labels, recombined
 from flead_common.tables.exports.surveys import as_survey
-from flead_common.tables.inputs.layout import ItemLayout, layout_of
-from flead_common.tables.joined import joins_labels, recombined
-from flead_common.tables.mapping.columns import ColumnMapping, flagged
+from flead_common.tables.mapping import names
+from flead_common.tables.mapping.columns import ColumnMapping, ItemLayout, flagged, layout_of
 from flead_common.tables.mapping.labels import with_labels
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import Request, Table
-from flead_common.tables.unknown_labels import UnknownLabels
 from flead_common.tables.unsettled import may_hold_labels
 from flead_common.tables.vocabulary import NoLabel
 

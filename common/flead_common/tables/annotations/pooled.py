@@ -11,12 +11,12 @@ from typing import NamedTuple
 from flead_common.errors import UserError
 from flead_common.items.annotations import Example, item_key, shown
 from flead_common.study.labels import LabelRules
-from flead_common.tables.items import Item, item_id
-from flead_common.tables.one_annotator import LastLabels, are_copies, warn_of_repeats
+from flead_common.tables.annotations.items import Item, item_id
+from flead_common.tables.annotations.one_annotator import LastLabels, are_copies, warn_of_repeats
+from flead_common.tables.annotations.scan import Scan, require_annotator
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.report import ReadReport
-from flead_common.tables.scan import Scan, require_annotator
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import Request
 from flead_common.tables.vocabulary import NoLabel, tally

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from flead_common.errors import UserError
-from flead_common.tables.joined import joins_labels, may_join_labels
+from flead_common.tables.cells import joins_labels, may_join_labels
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.table import Request
 from flead_common.tables.vocabulary import NO_TICK

@@ -8,14 +8,19 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
 from flead_common.study.labels import LabelRules
+from flead_common.tables.annotations.scan import (
+    OTHER_ANNOTATOR,
+    narrowed,
+    person_name,
+    record_columns,
+    require_annotator,
+)
 from flead_common.tables.cells import clean_text
-from flead_common.tables.inputs.layout import ItemLayout, layout_of, require_text_or_pair
-from flead_common.tables.mapping.columns import first_named, flagged
+from flead_common.tables.mapping.columns import ItemLayout, first_named, flagged, layout_of, require_text_or_pair
 from flead_common.tables.mapping.vetoes import repeats_question
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.report import ReadReport
-from flead_common.tables.scan import OTHER_ANNOTATOR, narrowed, person_name, record_columns, require_annotator
 from flead_common.tables.sources import Source, paths_of, reading
 from flead_common.tables.table import Request
 from flead_common.tables.unsettled import unsettled

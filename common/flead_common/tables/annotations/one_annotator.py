@@ -8,11 +8,11 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.study.label_sets import NONE
 from flead_common.study.labels import LabelRules
-from flead_common.tables.inputs.layout import require_text_or_pair
+from flead_common.tables.annotations.scan import Scan, require_annotator
+from flead_common.tables.mapping.columns import require_text_or_pair
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.report import ReadReport
-from flead_common.tables.scan import Scan, require_annotator
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import Request
 from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled

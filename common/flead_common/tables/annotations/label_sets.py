@@ -7,9 +7,8 @@ from operator import itemgetter
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
-from flead_common.tables.formats.records import EMPTY_LIST
-from flead_common.tables.inputs.layout import ItemLayout
-from flead_common.tables.mapping.columns import LabelSource
+from flead_common.tables.formats.rows import EMPTY_LIST
+from flead_common.tables.mapping.columns import ItemLayout, LabelSource
 from flead_common.tables.phrases import counted, flag
 from flead_common.tables.table import Request, Row, Table
 
