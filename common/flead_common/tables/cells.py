@@ -17,7 +17,7 @@ _POSSIBLE = re.compile(r"[#;|\n,+/&]| and | or ")
 _DECIMAL = re.compile(r"-?\d+,(0|5|25|75)0*")
 _DIVIDER = re.compile(r"([;|,\n]|(?<=\S)#(?=[^\s;|,]))")
 _BARE = r"""(?:None|nan|-?[\d.]++)(?=\s++(?:None|nan|[-\d'"]))|[^\s,][^,]*+"""
-_ENTRY = re.compile(rf"{QUOTED}|\[[^\]]*+\]|{_BARE}")
+_ENTRY = re.compile(rf"{QUOTED}|\[[^\[\]]*+\]|{_BARE}")
 _LONGEST_CELL = 10_000
 _DIVIDERS_IN_A_LABEL = 5
 
@@ -47,11 +47,10 @@ def list_entries(cell: str) -> list[str]:
 
 
 def _unquoted(entry: str) -> str:
-    if not re.fullmatch(QUOTED, entry):
-        return "" if entry in ("None", "nan") else entry
-    with suppress(ValueError, SyntaxError):
-        return str(ast.literal_eval(entry)) if "\\" in entry else entry[1:-1]
-    return entry[1:-1]
+    if re.fullmatch(QUOTED, entry):
+        with suppress(ValueError, SyntaxError):
+            return str(ast.literal_eval(entry)) if "\\" in entry else entry[1:-1]
+    return "" if entry in ("None", "nan") else entry
 
 
 def is_list(cell: str) -> bool:

@@ -142,7 +142,9 @@ FILES = {
     "an id beside a label": (long("id,label", lambda _, who: who, answer), ["'id' says who"], (12, 3, 36)),
     "people beside their agreed label": (wide("label,label_ana,label_bo"), ["are annotators"], (12, 3, 36)),
     "people who change columns": (
-        saved(["text", "rater1", "label1", "rater2", "label2"], ["a", "ana", 1, "bo", 0], ["b", "cy", 0, "ana", 0]),
+        saved(
+            ["text", "rater1_id", "label1", "rater2_id", "label2"], ["a", "ana", 1, "bo", 0], ["b", "cy", 0, "ana", 0]
+        ),
         ["each column"],
         (2, 2, 4),
     ),
@@ -208,6 +210,10 @@ def test_a_file_without_a_column_of_labels_is_refused(files, name):
 def test_naming_an_annotator_settles_a_wide_file(files):
     reading = files.read(wide("label_1,label_2,label_3"), "01", annotator="label_1")
     assert (reading.counts, reading.warnings) == ({"0": 6, "1": 6}, [])
+
+
+def test_an_unread_column_of_labels_is_pointed_out_without_a_study(files):
+    assert "'corrected_label'" in files.pooled(wide("label,corrected_label")).warnings[0]
 
 
 def test_the_response_beside_gold_is_the_label(capsys):

@@ -1,5 +1,6 @@
 """Text files: their encoding as chardet names it, and then their rows as CSV, TSV or one item a line."""
 
+import codecs
 import csv
 import io
 import re
@@ -46,7 +47,7 @@ def decode(data: bytes, request: Request) -> Text:
         raise UserError("it ends in empty bytes, so it is only half saved, or not a table. Save it again.")
     given, account = request.options.encoding, request.account
     account.encoding = encoding = given or _detected(data)
-    utf8 = _decoded(data, encoding).removeprefix("\ufeff").encode("utf-8", "replace")
+    utf8 = _as_utf8(data, encoding).removeprefix(codecs.BOM_UTF8)
     account.encoding_sample = _foreign_words(utf8)
     if not given and not encoding.startswith("utf") and account.encoding_sample:
         account.warn(
@@ -75,9 +76,11 @@ def _detected(data: bytes) -> str:
     return "utf-8" if found == "ascii" else found
 
 
-def _decoded(data: bytes, encoding: str) -> str:
+def _as_utf8(data: bytes, encoding: str) -> bytes:
     try:
-        return data.decode(encoding)
+        text = data.decode(encoding)
+        # Encoding it again would be the peak of a reading's memory.
+        return data if encoding == "utf-8" else text.encode("utf-8", "replace")
     except UnicodeError:
         line = data.decode(encoding, "replace").partition("\ufffd")[0].count("\n") + 1
         raise UserError(

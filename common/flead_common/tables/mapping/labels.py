@@ -202,7 +202,7 @@ def _numbered(table: Table, free: list[int], request: Request) -> list[int]:
     """One column for each annotator, such as label_1 and label_2."""
     columns = with_name(table, free, lambda key: names.NUMBERED_LABEL.fullmatch(key) and not names.ASIDE.search(key))
     # Beside label_1, annotator_1 says who gave that label.
-    people = with_name(table, columns, names.NUMBERED_PERSON.fullmatch)
+    people = with_name(table, free, names.NUMBERED_PERSON.fullmatch)
     columns = [at for at in columns if at not in people] or columns
     if len(people) == len(columns) > 1 and people != columns and any(len(set(table.values(at))) > 1 for at in people):
         problem = f"the people in {listed(table.names(people))} change from row to row. Give each label a row."

@@ -52,7 +52,7 @@ LIKELY_LABEL = _names(
     "decision emotion stance polarity intent target code clase categoría sentimiento classe catégorie klasse kategorie "
     "bewertung класс категория оценка 类别 分類"
 )
-_WHO = "annotator|rater|coder|worker|judge|labell?er|anotador|annotateur|bewerter|evaluador|evaluateur"
+_WHO = "annotator|rater|coder|worker|judge|labell?er|anotador|annotateur|avaliador|bewerter|evaluador|evaluateur"
 _NUMBER = r"(_?\d+|_[a-z])"
 NUMBERED_PERSON = re.compile(rf"({_WHO}){_NUMBER}(_(id|name))?")
 PLAIN_NUMBERED_LABEL = re.compile(rf"(label|annotation|rating|etiqueta|ann|{_WHO}){_NUMBER}(_label)?")

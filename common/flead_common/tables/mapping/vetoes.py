@@ -132,7 +132,9 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
             table, label_question(table, sorted([column, *others]), request, problem, is_long=who is not None)
         )
     # Any column of counts looks like labels that are numbers.
-    if vocabulary.is_fixed and not all(map(is_number, vocabulary.labels)):
+    if not vocabulary.is_fixed or all(map(is_number, vocabulary.labels)):
+        others = [at for at in others if table.keys[at].endswith("_label")]
+    if others:
         request.account.warn(
             f"Labels also stand in {listed(table.names(others))}, and are not read. --label-column chooses."
         )
