@@ -4,13 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key, shown
 from flead_common.study.label_sets import NONE, SEPARATOR
 from flead_common.study.labels import LabelRules
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.annotations.items import Item
 from flead_common.tables.mapping import names
-from flead_common.tables.sheets import text_header, write_label_sheet
+from flead_common.tables.phrases import counted
+from flead_common.tables.sheets import XLSX_CELL, fits_a_cell, fits_a_sheet, text_header, write_label_sheet
 
 
 def _relative(path: str, folder: Path) -> str:
@@ -55,17 +57,23 @@ def write_annotator_sheet(
     *,
     labels: Mapping[bytes, str] | None = None,
     guidelines: str = "",
-) -> None:
+) -> list[Item]:
     """The items, a drop-down for each label, and the guidelines in a tab of their own.
 
     `labels` fills in those that were already given, by the `item_key` of their items.
+
+    Returns the items that are left out, since they are too long for a cell. The sheet says how many they are.
     """
+    if too_long := [item for item in items if not fits_a_sheet(item.texts)]:
+        if not (items := [item for item in items if fits_a_sheet(item.texts)]):
+            raise UserError(f"No text fits the {XLSX_CELL:,} characters of a cell. Label them with 'flead join'.")
+        guidelines = f"This sheet leaves out {counted(len(too_long), 'item')}, too long for a cell.\n{guidelines}"
     has_ids = any(item.id for item in items)
     own, cells = item_table([item.texts for item in items], task, path.parent)
     extras = list(dict.fromkeys(name for item in items for name, _ in item.extras))
     rows = []
     for item, row in zip(items, cells, strict=True):
-        beside = dict(item.extras)
+        beside = {name: cell if fits_a_cell(cell) else f"{cell[: XLSX_CELL // 3]}…" for name, cell in item.extras}
         label = labels.get(item_key(item.texts), "") if labels else ""
         rows.append([*[item.id or ""] * has_ids, *row, *(beside.get(name, "") for name in extras), label])
     header = ["id"] * has_ids + own + [_without_a_role(name, task) for name in extras]
@@ -73,6 +81,7 @@ def write_annotator_sheet(
     write_label_sheet(
         path, header, rows, offered(rules, task), guidelines=guidelines, several=hint * (task == MULTI_LABEL)
     )
+    return too_long
 
 
 def offered(rules: LabelRules, task: str) -> list[str]:
