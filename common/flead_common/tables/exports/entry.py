@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from flead_common.tables.formats.records import JsonRecord
+from flead_common.tables.formats.rows import JsonRecord
 
 Numbered = tuple[int, JsonRecord]
 
@@ -30,6 +30,16 @@ class Tool(NamedTuple):
     main_question: str | None = None
     in_order: Callable[[Iterable[Numbered]], Iterable[Numbered]] = iter
     """The records in the order in which they were labelled."""
+
+
+def having(*keys: str) -> Callable[[JsonRecord], bool]:
+    """The signature of records that have all these keys."""
+    return lambda record: record.keys() >= set(keys)
+
+
+def prefixed(record: JsonRecord, prefix: str) -> dict[str, Any]:
+    """The values whose names start with a prefix in any case, under the rest of their names."""
+    return {name[len(prefix) :]: value for name, value in record.items() if name.lower().startswith(prefix)}
 
 
 def mapping(value: object) -> dict[str, Any]:

@@ -1,22 +1,20 @@
 """Opens a file once, and hands its bytes to the format that they show."""
 
-import gc
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from flead_common.errors import UserError
 from flead_common.install import require_full
-from flead_common.tables import limits, names
-from flead_common.tables.account import Account
+from flead_common.tables import limits
 from flead_common.tables.exports.recognise import as_export
-from flead_common.tables.formats import archive, json_text
+from flead_common.tables.formats import archive
 from flead_common.tables.formats.conll import conll_table
-from flead_common.tables.formats.delimited import delimited_table
-from flead_common.tables.formats.encoding import decode
-from flead_common.tables.formats.records import flat_table
+from flead_common.tables.formats.records import json_table, looks_like_json
+from flead_common.tables.formats.rows import flat_table
+from flead_common.tables.formats.text_files import decode, delimited_table
+from flead_common.tables.mapping import names
 from flead_common.tables.phrases import listed
 from flead_common.tables.table import Request, Table
 
@@ -31,35 +29,6 @@ _UNREAD = {
 }
 
 
-@contextmanager
-def blaming(current: Callable[[], Account]) -> Iterator[None]:
-    """Rows are parsed as they are used, so the file's name is put on any error that the block raises."""
-    # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    except UserError as error:
-        # What was noted on the way, such as the encoding, is often the cause.
-        notes = "".join(f"\nNote: {warning}" for warning in current().warnings)
-        error.args = (f"{current().source}: {error}{notes}",)
-        raise
-    except MemoryError:
-        problem = "it does not fit in memory. Close other programs, or split the file."
-        raise UserError(f"{current().source}: {problem}") from None
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-@contextmanager
-def opened(path: Path, request: Request) -> Iterator[Table]:
-    """The one table of a file."""
-    request.account.source = str(path)
-    with blaming(lambda: request.account):
-        yield _table(_read(path), request)
-
-
 def file_tables(path: Path, request: Request) -> list[tuple[Table, Request]]:
     """More than one where several tabs of a workbook hold labels."""
     return _tables(_read(path), request)
@@ -69,8 +38,7 @@ def _read(path: Path) -> bytes:
     try:
         before = path.stat()
         if not stat.S_ISREG(before.st_mode):
-            kind = "a folder" if stat.S_ISDIR(before.st_mode) else "a device or a pipe"
-            raise UserError(f"this is {kind}. Give the path of a file.")
+            raise UserError("this is a device or a pipe. Give the path of a file.")
         limits.FILE_BYTES.check(before.st_size)
         data = path.read_bytes()
         after = path.stat()
@@ -100,8 +68,8 @@ def _tables(data: bytes, request: Request, *, in_archive: bool = False) -> list[
     return [(_archive_table(archive.data_files(data, members), request), request)]
 
 
-def _table(data: bytes, request: Request, *, in_archive: bool = False) -> Table:
-    tables = _tables(data, request, in_archive=in_archive)
+def _member_table(name: str, data: bytes, request: Request) -> Table:
+    tables = _tables(data, replace(request, name=name), in_archive=True)
     if len(tables) > 1:
         sheets = [of_tab.account.sheet or "" for _, of_tab in tables]
         raise UserError(f"the sheets {listed(sheets)} could each hold the table. Choose one with --sheet.")
@@ -118,8 +86,8 @@ def _unpacked_table(data: bytes, request: Request) -> Table:
         if data.startswith(signature):
             raise UserError(f"this is {kind}, which FLEAD does not read. Save the table as .xlsx or as CSV.")
     text = decode(data, request)
-    if json_text.looks_like_json(text):
-        return json_text.json_table(text, request)
+    if looks_like_json(text):
+        return json_table(text, request)
     if request.options.task == "token_tagging" and (table := conll_table(text, request)):
         return table
     return as_export(delimited_table(text, request), request)
@@ -129,7 +97,7 @@ def _archive_table(files: dict[str, bytes], request: Request) -> Table:
     """doccano exports a zip that holds one file for each annotator, named after them."""
     if len(files) == 1:
         [(name, data)] = files.items()
-        table = _table(data, replace(request, name=name), in_archive=True)
+        table = _member_table(name, data, request)
     else:
         table = flat_table(_labelled_by_file(files, request))
     request.account.format += " in a zip"
@@ -142,7 +110,7 @@ def _labelled_by_file(files: dict[str, bytes], request: Request) -> Iterator[tup
     records: dict[str, list[tuple[int, dict[str, str]]]] = {}
     for name, data in files.items():
         try:
-            table = _table(data, replace(request, name=name), in_archive=True)
+            table = _member_table(name, data, request)
             if table.export:
                 raise UserError("it is a whole export, beside other files. Unpack the archive, and give one file.")
             records[name] = [(number, dict(zip(table.header, cells, strict=False))) for number, cells in table.rows()]
