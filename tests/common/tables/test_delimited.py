@@ -30,6 +30,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(files, content):
     [
         ("text;label\ngood, very;pos\nbad;neg\nTotal;2\n", "totals"),
         ("text;label\ngood, very;pos\nbad;neg\n;pos\n", "no text"),
+        ("text;label\ngood, very;pos\nbad;neg\ncut sho", "stops short"),
         ("text;label;bob\ngood, very;pos;neg\nbad;neg;neg\n", "'bob'"),
     ],
 )

@@ -121,6 +121,8 @@ def delimited_table(text: Text, request: Request) -> Table:
     limits.CELLS.check(len(best.header) * text.line_count)
     request.account.format = "TSV" if best.separator == "\t" else "CSV"
     request.account.separator = best.separator
+    if _ends_inside_a_row(text, best):
+        request.account.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
     if best.separator == "\t" and _is_unquoted(text) and _quoting_swallows_rows(text, request):
         return grid_table(lambda: _split_lines(text), request)
     return grid_table(lambda: _rows(text.lines(), best.separator), request)
@@ -144,6 +146,11 @@ def _trial(text: Text, separator: str, request: Request) -> _Trial:
     regular = widths.count(len(header)) / len(widths)
     fitting = sum(1 < width <= len(header) for width in widths) / len(widths)
     return _Trial(separator, score, tuple(header), at == 0, regular, fitting)
+
+
+def _ends_inside_a_row(text: Text, best: _Trial) -> bool:
+    last = text.utf8[max(text.utf8.rfind(b"\n"), text.utf8.rfind(b"\r")) + 1 :].decode().strip(" ")
+    return bool(last) and '"' not in last and last.count(best.separator) + 1 < len(best.header)
 
 
 def _is_plain_text(best: _Trial, request: Request) -> bool:
