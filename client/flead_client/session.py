@@ -114,6 +114,9 @@ class Session:
         # In one visit, someone who is late can still send when the study is finished.
         if not (notice.one_visit and notice.asked and not notice.in_model):
             self._state.note_standing(notice, is_done=notice.place == Place.DONE and not notice.must_open)
+        if notice.one_visit and notice.is_provisional:
+            # It may ask for the items of an earlier batch than the one that this client has just labelled.
+            return False
         if self._duties:
             self._duties.tell_holders(notice.holders.splitlines())
         try:

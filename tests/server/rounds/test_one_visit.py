@@ -4,6 +4,8 @@ import os
 import random
 import signal
 import subprocess
+import threading
+import time
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from types import SimpleNamespace
@@ -23,6 +25,7 @@ from flead_common.errors import OutsideTerms
 from flead_common.protocol.words import State
 from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
+from flead_server.rounds.network import GLANCE, NetworkTransport
 from flead_server.storage import stored
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
@@ -205,6 +208,26 @@ def test_revoking_and_then_adding_keeps_the_revoked_annotators_work(one_visit):
     served.settle(2)
     answers = served.study.store.newest_record().answers
     assert answers["di"] == before["di"] == 30 and sum(answers.values()) == 180
+
+
+def test_a_batch_that_is_labelled_before_the_coordinator_has_seen_it_is_sent(one_visit, monkeypatch):
+    rows, served = texts(60), one_visit(*FOUR[:3], overlap=3)
+    served.add(rows[:40])
+    served.serve()
+    served.send(rows[:40], *FOUR[:3])
+    served.settle(1)
+    noticed, take_events = threading.Event(), NetworkTransport._take_events
+
+    def late(transport):
+        noticed.wait()
+        return take_events(transport)
+
+    monkeypatch.setattr(NetworkTransport, "_take_events", late)
+    time.sleep(2 * GLANCE)
+    served.add(rows[40:])
+    threading.Timer(1, noticed.set).start()
+    served.send(rows, *FOUR[:3])
+    assert set(served.settle(2).values()) == {60}
 
 
 def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
