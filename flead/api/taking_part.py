@@ -12,7 +12,7 @@ from flead_client import participation, wording
 from flead_client.events import Listener, Need, NextStep, Problem, Progress, Said
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
-from flead_client.texts.sheet import OwnAnswers, SheetAssignment, sheet_rules
+from flead_client.texts.sheet import OwnAnswers, SheetAssignment
 from flead_client.transport.calls import Unanswered
 from flead_common.errors import UserError
 from flead_common.install import is_full, require_full
@@ -23,6 +23,7 @@ from flead_common.study.schema import duration
 from flead_common.tables import ReadOptions, Source
 from flead_common.tables.phrases import counted
 from flead_common.tables.sources import paths_of
+from flead_common.texts.share import sheet_rules
 
 _MODEL_WITHIN = 300.0
 

@@ -9,18 +9,10 @@ from flead_client.texts.assignment import Assignment
 from flead_common.items.annotations import Example, Texts
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit, Terms
-from flead_common.study.labels import LabelRules, label_key
 from flead_common.tables import ReadOptions, Source, read_labels
 from flead_common.tables.sheets import fits_a_sheet
-from flead_common.texts.share import Votes, key_of, unsure_mark
+from flead_common.texts.share import Votes, key_of, sheet_rules
 from flead_common.texts.tally import labels_in
-
-
-def sheet_rules(terms: Terms) -> LabelRules:
-    """The reader takes "unsure" for one more label. A discard mark means the same: it is an answer, and no label."""
-    unsure = unsure_mark(terms.rules)
-    marks = {mark: unsure for mark in terms.discard if label_key(mark) != label_key(unsure)}
-    return LabelRules((*terms.labels, unsure), {**terms.aliases, **marks})
 
 
 def _is_label(example: Example, terms: Terms) -> bool:

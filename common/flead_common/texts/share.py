@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key
+from flead_common.study.kit import Terms
 from flead_common.study.labels import LabelRules, label_key
 
 VERSION = 1
@@ -31,6 +32,13 @@ def unsure_mark(rules: LabelRules) -> str:
     taken = {key for key, label in rules.meanings().items() if label is not None}
     marks = ("?" * length or "unsure" for length in count())
     return next(mark for mark in marks if label_key(mark) not in taken)
+
+
+def sheet_rules(terms: Terms) -> LabelRules:
+    """The reader takes "unsure" for one more label. A discard mark means the same: it is an answer, and no label."""
+    unsure = unsure_mark(terms.rules)
+    marks = {mark: unsure for mark in terms.discard if label_key(mark) != label_key(unsure)}
+    return LabelRules((*terms.labels, unsure), {**terms.aliases, **marks})
 
 
 def as_parts(texts: Texts) -> list[str]:

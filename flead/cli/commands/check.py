@@ -11,6 +11,7 @@ from flead_common.study.long_texts import CutTexts, count_cut
 from flead_common.study.model_pin import tokenizer_folder
 from flead_common.study.recipe import Recipe
 from flead_common.tables import Reading, read_labels
+from flead_common.texts.share import sheet_rules
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +40,6 @@ def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
     """Prints what was read, unless JSON is wanted. Returns that JSON."""
     if not args.file:
         raise UserError(f"Name your label file after the kit, as in: flead check {quoted(args.kit)} labels.xlsx")
-    from flead_client.texts.sheet import sheet_rules
-
     rules = sheet_rules(kit.terms) if kit.terms.one_visit else kit.terms.rules
     reading = read_labels(args.file, rules, file_flags.read_options(args, kit.terms))
     if cut := _cut_texts(kit, reading, args):
