@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.defaults import development_data
 from benchmarks.public_sets import ONE_THREAD
-from flead_common.scoring.best_round import best_round
 from flead_common.scoring.calibration import calibration
+from flead_common.scoring.quality import best_round
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.metrics import Reference, scores, soft_targets
 from flead_lab.evaluation.results import Corpus

@@ -18,10 +18,9 @@ from benchmarks.defaults import development_data
 from benchmarks.public_sets import ONE_THREAD, RUNS
 from benchmarks.round_choice import SETTINGS
 from flead_common.learning.objectives import objective_of
-from flead_common.scoring.best_round import best_round
 from flead_common.scoring.calibration import calibration
 from flead_common.scoring.noised import estimate_sums, loss_bounds
-from flead_common.scoring.quality import Quality
+from flead_common.scoring.quality import Quality, best_round
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.metrics import Reference, soft_targets

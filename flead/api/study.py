@@ -13,7 +13,6 @@ from flead.api.serving import RunningServer
 from flead_common.errors import FleadError, UserError
 from flead_common.protocol.words import State
 from flead_common.study.addresses import Address
-from flead_common.study.language import is_english
 from flead_common.study.long_texts import count_cut
 from flead_common.study.model_pin import tokenizer_folder, vector_size
 from flead_common.study.presets import (
@@ -21,6 +20,7 @@ from flead_common.study.presets import (
     LARGE_MODEL,
     MULTILINGUAL_MODEL,
     for_new_study,
+    is_english,
     settings_from,
     with_defaults,
 )

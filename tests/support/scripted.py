@@ -7,8 +7,7 @@ from unittest import mock
 import numpy as np
 
 from flead_client.transport import link
-from flead_common.protocol.assembly import Assembly
-from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol.envelope import Assembly, Envelope, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.words import WIRE_VERSION, Outcome, Refused

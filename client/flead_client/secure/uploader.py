@@ -36,9 +36,9 @@ from flead_common.secure.masking import (
     is_public_key,
     seal,
     to_words,
+    update_summand,
 )
 from flead_common.secure.messages import Masked, Purpose, slots_of, upload_content
-from flead_common.secure.summands import update_summand
 from flead_common.study import records
 from flead_common.study.kit import Terms
 from flead_common.study.settings import MOST_HOLDERS

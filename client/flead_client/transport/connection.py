@@ -16,8 +16,7 @@ from flead_client.transport.link import GLANCE, Dropped, Link, ShutOut, hello
 from flead_client.transport.probe import probe
 from flead_client.witness import Witness
 from flead_common.errors import FleadError, UserError
-from flead_common.protocol.assembly import Assembly, MemoryAssembly
-from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
 from flead_common.protocol.marks import WITHDRAWN, mark
 from flead_common.protocol.words import Malformed, Outcome, Refusal, Refused

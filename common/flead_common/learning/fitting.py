@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
@@ -15,8 +15,37 @@ from flead_common.learning.batches import passes, shuffled_batches
 from flead_common.learning.fedprox import proximal_term
 from flead_common.learning.network import Network, Prepared
 from flead_common.learning.sharpness import uphill
-from flead_common.learning.standardise import standardised
 from flead_common.study.recipe import Recipe
+
+_SMALLEST_SPREAD = 1e-3
+"""As a share of the inputs' size. Items that are all alike have no spread to divide by."""
+
+
+@contextmanager
+def standardised(layer: nn.Linear, inputs: Tensor) -> Iterator[None]:
+    """Training a dense layer as if its inputs were standardised.
+
+    An encoder's pooled vectors differ little from text to text, around a large common part, and how little depends
+    on the encoder: no one learning rate suits them all. With z = (x - mean) / spread, the layer W x + b equals (W *
+    spread) z + (b + W mean). Training runs in those terms, and the result is folded back, so the model stays stock.
+    """
+    bias: Tensor | None = layer.bias
+    mean = inputs.mean(0) if bias is not None else torch.zeros_like(inputs[0])
+    size = inputs.square().mean().sqrt().item() or 1.0
+    spread = max((inputs - mean).square().mean().sqrt().item(), _SMALLEST_SPREAD * size)
+    with torch.no_grad():
+        if bias is not None:
+            bias += layer.weight @ mean
+        layer.weight.mul_(spread)
+    try:
+        with layer.register_forward_pre_hook(lambda _, args: ((args[0] - mean) / spread,)):
+            yield
+    finally:
+        with torch.no_grad():
+            layer.weight.div_(spread)
+            if bias is not None:
+                bias -= layer.weight @ mean
+
 
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, how much of it is done and how much there is. It may raise to stop the work."""

@@ -16,8 +16,7 @@ from flead_common.learning.speedups.first_token import first_token_only, read_at
 from flead_common.learning.speedups.mapped_pages import release_mapped_weights
 from flead_common.learning.speedups.precision import lower_precision, pack_in_float32
 from flead_common.learning.speedups.relative_positions import skip_far_positions
-from flead_common.learning.speedups.replay import Replay, find_replay, run_until
-from flead_common.learning.speedups.tail import fold_temperature, last_dense
+from flead_common.learning.speedups.replay import Replay, find_replay, fold_temperature, last_dense, run_until
 from flead_common.learning.tasks.task import Tokens, open_task
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
 from flead_common.seeds import derive_seed, digest

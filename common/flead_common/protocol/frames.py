@@ -7,6 +7,7 @@ from typing import cast
 
 from flwr.common import serde
 from flwr.proto.transport_pb2 import ClientMessage, Parameters, Scalar, ServerMessage
+from google.protobuf.message import DecodeError
 
 from flead_common.protocol.words import Malformed, Outcome, Place, State
 
@@ -173,3 +174,28 @@ def from_server(message: ServerMessage) -> ServerFrame:
     if message.HasField("fit_ins"):
         return cast(Piece, _frame((Piece,), message.fit_ins.config, message.fit_ins.parameters))
     return cast(ServerFrame, _frame((Welcome, Farewell, Ping, Notice, Receipt), message.get_properties_ins.config))
+
+
+SERVICE, METHOD = "flwr.proto.FlowerService", "Join"
+
+
+def encode_for_server(frame: ClientFrame) -> bytes:
+    return to_server(frame).SerializeToString()
+
+
+def encode_for_client(frame: ServerFrame) -> bytes:
+    return to_client(frame).SerializeToString()
+
+
+def decode_from_client(raw: bytes) -> ClientFrame:
+    try:
+        return from_client(ClientMessage.FromString(raw))
+    except DecodeError:
+        raise Malformed("a frame is not a protobuf") from None
+
+
+def decode_from_server(raw: bytes) -> ServerFrame:
+    try:
+        return from_server(ServerMessage.FromString(raw))
+    except DecodeError:
+        raise Malformed("a frame is not a protobuf") from None

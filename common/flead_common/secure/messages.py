@@ -13,8 +13,7 @@ from flead_common.protocol.messages import OPENED, UPLOAD, Instruction, bytes_re
 from flead_common.protocol.words import Malformed
 from flead_common.scoring.noised import score_noise
 from flead_common.scoring.sums import Sums
-from flead_common.secure.masking import RESOLUTION, Slot
-from flead_common.secure.summands import update_length
+from flead_common.secure.masking import RESOLUTION, Slot, update_length
 from flead_common.seeds import digest
 from flead_common.study import records
 from flead_common.study.kit import Terms

@@ -1,6 +1,8 @@
 """Settings that go together: those that a task starts from, and the named presets."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from flead_common.errors import UserError, did_you_mean
 from flead_common.study.label_sets import require_combinable
@@ -9,6 +11,25 @@ from flead_common.study.scale import require_scale
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
+
+_FUNCTION_WORDS = re.compile(
+    "the|and|of|to|is|it|you|that|this|for|with|are|was|be|have|not|they|we|he|she|my|your|our|what|but|at|from|i|in|on"
+)
+_WORD = re.compile(r"(?<![@#/.\w])[^\W\d_]+")
+_LEAST_SHARE = 0.12
+_MOST_TEXTS = 5000
+
+
+def is_english(texts: Iterable[str]) -> bool:
+    """Whether texts are in English, which decides the model that a new study starts from.
+
+    About a quarter of English prose is the words above, and little of its script is outside ASCII.
+    """
+    words = [word for text in islice(texts, _MOST_TEXTS) for word in _WORD.findall(text.lower())]
+    # A script without spaces has few and long words, so such a word counts by its letters.
+    size = sum(1 if word.isascii() else len(word) for word in words)
+    return sum(bool(_FUNCTION_WORDS.fullmatch(word)) for word in words) >= _LEAST_SHARE * size
+
 
 Values = Mapping[str, object]
 """Keys of `study.yaml`, and `preset`."""

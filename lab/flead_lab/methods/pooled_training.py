@@ -17,8 +17,8 @@ from flead_common.learning.objectives import Objective, objective_of
 from flead_common.learning.starts import start_pooled
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import exact_head
-from flead_common.scoring.best_round import best_round
 from flead_common.scoring.calibration import calibration
+from flead_common.scoring.quality import best_round
 from flead_common.scoring.sums import TEMPERATURES, Sums
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import Settings

@@ -13,7 +13,7 @@ from flead_common.protocol.messages import Answer, Instruction, ItemSum, Summing
 from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
 from flead_common.protocol.words import Outcome, opening_group
 from flead_common.scoring.noised import estimate_sums
-from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, upload_id
+from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, mean_of, upload_id
 from flead_common.secure.messages import (
     ListEntry,
     Masked,
@@ -26,7 +26,6 @@ from flead_common.secure.messages import (
     removal_content,
     slots_of,
 )
-from flead_common.secure.summands import mean_of
 from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_common.weights import Source

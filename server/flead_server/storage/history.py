@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from flead_common.averaging.rounds import rounds_to_average, with_averaged
-from flead_common.scoring.best_round import BestRound, best_round, best_scored
 from flead_common.scoring.calibration import calibration
-from flead_common.scoring.quality import Quality
+from flead_common.scoring.quality import BestRound, Quality, best_round, best_scored
 from flead_common.scoring.sums import Sums
 from flead_common.seeds import digest
 from flead_common.study import records

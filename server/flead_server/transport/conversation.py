@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
-from flead_common.protocol.assembly import Assembly
+from flead_common.protocol.envelope import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
 from flead_common.protocol.words import REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_server.events import Events, Kind

@@ -15,8 +15,18 @@ import grpc
 
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.protocol.frames import Call, ClientFrame, Farewell, Hello, Leave, ServerFrame
-from flead_common.protocol.wire import METHOD, SERVICE, decode_from_client, encode_for_client
+from flead_common.protocol.frames import (
+    METHOD,
+    SERVICE,
+    Call,
+    ClientFrame,
+    Farewell,
+    Hello,
+    Leave,
+    ServerFrame,
+    decode_from_client,
+    encode_for_client,
+)
 from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
 from flead_common.study.addresses import Address
 from flead_server.membership.authority import pem, read_certificates

@@ -10,12 +10,12 @@ import torch
 from flead_common.items.annotations import Example
 from flead_common.learning.batches import passes, shuffled_batches
 from flead_common.learning.fedprox import proximal_term
+from flead_common.learning.fitting import standardised
 from flead_common.learning.learner import score, train
 from flead_common.learning.network import Base, Network
 from flead_common.learning.objectives.single_class import SingleClass
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
-from flead_common.learning.standardise import standardised
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study.recipe import Recipe
 from tests.support.tiny import ARCHITECTURES, LABELS, labelled, save_encoder

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from flwr.proto.transport_pb2 import ClientMessage, Parameters
 
-from flead_common.protocol import frames, wire
-from flead_common.protocol.assembly import Assembly, MemoryAssembly
-from flead_common.protocol.envelope import Envelope, open_envelope
+from flead_common.protocol import frames
+from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.messages import Instruction
 from flead_common.protocol.words import PIECE, Malformed
 from flead_common.study.recipe import Recipe
 from flead_common.weights import Weights
 
-WAYS = [(wire.encode_for_server, wire.decode_from_client), (wire.encode_for_client, wire.decode_from_server)]
+WAYS = [(frames.encode_for_server, frames.decode_from_client), (frames.encode_for_client, frames.decode_from_server)]
 
 
 def piece(size):
@@ -30,7 +29,7 @@ def test_a_piece_arrives_as_it_was_sent(encode, decode, size):
 def test_a_piece_in_several_tensors_is_joined():
     message = frames.to_server(piece(5))
     more = ClientMessage(fit_res=ClientMessage.FitRes(parameters=Parameters(tensors=[b"more"])))
-    assert wire.decode_from_client(message.SerializeToString() + more.SerializeToString()).data.endswith(b"more")
+    assert frames.decode_from_client(message.SerializeToString() + more.SerializeToString()).data.endswith(b"more")
 
 
 @pytest.mark.parametrize(("encode", "decode"), WAYS)

@@ -1,6 +1,6 @@
 import pytest
 
-from flead_common.scoring.best_round import best_round, best_scored
+from flead_common.scoring.quality import best_round, best_scored
 from flead_common.scoring.sums import Sums
 
 

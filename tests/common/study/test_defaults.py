@@ -4,8 +4,7 @@ import pytest
 
 from flead import Study
 from flead.cli.provision import provision
-from flead_common.study.language import is_english
-from flead_common.study.presets import ENGLISH_MODEL, MULTILINGUAL_MODEL, for_new_study, settings_from
+from flead_common.study.presets import ENGLISH_MODEL, MULTILINGUAL_MODEL, for_new_study, is_english, settings_from
 from flead_server.storage.folder import StudyFolder
 
 ENGLISH = ["The bus was late again, and nobody told us.", "@council thanks for fixing the lights! https://t.co/x"]

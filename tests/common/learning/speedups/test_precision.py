@@ -13,7 +13,7 @@ from flead_common.learning.predictor import Predictor
 from flead_common.learning.sharpness import uphill
 from flead_common.learning.speedups import precision
 from flead_common.learning.speedups.activation_cache import ActivationCache
-from flead_common.learning.speedups.packed_linear import PackedLinear
+from flead_common.learning.speedups.precision import PackedLinear
 from flead_common.study.recipe import Recipe
 from tests.support.tiny import LABELS, labelled, save_encoder
 
