@@ -6,8 +6,7 @@ from pathlib import Path
 
 from flead_client.events import Listener, NextStep, Said
 from flead_client.labelling import Labels, RememberedLabels
-from flead_client.secure.holder import KeyHolder
-from flead_client.secure.opening import KeyDuties, help_study
+from flead_client.secure.holder import KeyDuties, KeyHolder, help_study
 from flead_client.session import Session
 from flead_client.state import PATIENCE, LastHeard, StateFolder
 from flead_client.training.annotator import Machine

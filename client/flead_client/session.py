@@ -12,7 +12,7 @@ from flead_client import wording
 from flead_client.events import Delivered, Listener, Need, NextStep, Problem, Progress, Said, Working
 from flead_client.labelling import Labels, assigned, finishing
 from flead_client.labels.noise_secret import label_secret
-from flead_client.secure.opening import KeyDuties
+from flead_client.secure.holder import KeyDuties
 from flead_client.secure.uploader import Uploader
 from flead_client.state import LastHeard, StateFolder
 from flead_client.training.annotator import Annotator, Machine

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flead_client.secure.holder import KeyHolder
-from flead_client.secure.opening import KeyDuties, help_study
+from flead_client.secure.holder import KeyDuties, KeyHolder, help_study
 from flead_client.session import Session
 from flead_client.state import StateFolder
 from flead_client.training.annotator import Machine

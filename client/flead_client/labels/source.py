@@ -7,13 +7,50 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from flead_client.labels.earlier_items import EarlierItems
 from flead_common.errors import UserError
-from flead_common.files import signature
-from flead_common.items.annotations import Example
+from flead_common.files import signature, write_file
+from flead_common.items.annotations import Example, item_key
 from flead_common.study.labels import LabelRules
 from flead_common.tables import ReadOptions, Source, read_labels
 from flead_common.tables.sources import folder_entries, paths_of, source_name
+
+_HEAD = b"flead-items 1\n"
+_HASH_BYTES = 8
+
+
+def _hashes(examples: Sequence[Example]) -> bytes:
+    return b"".join(item_key(example.texts)[:_HASH_BYTES] for example in examples)
+
+
+def _as_set(hashes: bytes) -> set[bytes]:
+    return {hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)}
+
+
+class EarlierItems:
+    """Which items an annotator had labelled at the last reading, as short hashes. No text and no label is kept."""
+
+    def __init__(self, examples: Sequence[Example] = ()) -> None:
+        self._hashes = _hashes(examples)
+        self._file: Path | None = None
+
+    @classmethod
+    def kept_in(cls, folder: Path) -> "EarlierItems":
+        earlier = cls()
+        earlier._file = folder / "items.seen"
+        with suppress(OSError):
+            content = earlier._file.read_bytes()
+            earlier._hashes = content.removeprefix(_HEAD) if content.startswith(_HEAD) else b""
+        return earlier
+
+    def replace_with(self, examples: Sequence[Example]) -> tuple[int, int]:
+        """How many of the earlier items are gone, and how many there were."""
+        earlier, self._hashes = _as_set(self._hashes), _hashes(examples)
+        if self._file:
+            # It serves only a warning, which is no reason to stop a client whose disk is full.
+            with suppress(OSError):
+                write_file(self._file, _HEAD + self._hashes, private=True)
+        return len(earlier - _as_set(self._hashes)), len(earlier)
+
 
 SHRUNK_FOR = 300.0
 """A file that is cut off at the end of a row still reads well. So a smaller one counts only once it is this old."""

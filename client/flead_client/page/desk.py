@@ -1,19 +1,99 @@
 """What the page may ask about items and answers. Each method gives the content of one reply."""
 
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from flead_client.page import display, guidelines, spreadsheet
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from flead_client.page import desk, spreadsheet
 from flead_client.page.journal import Journal, Judgement, JudgementKind
 from flead_client.page.labelling import LEFT, Labelling
 from flead_client.page.values import Values
 from flead_common.errors import UserError
-from flead_common.items.annotations import Picture
+from flead_common.items.annotations import Choice, Picture, Span, Texts, Word
+from flead_common.items.image_files import pixels
 from flead_common.study.kit import Terms
 from flead_common.tables.phrases import counted
 from flead_common.texts.calls import Guesses
 from flead_common.texts.share import Share, Votes
+
+_EXCERPT = 240
+_SHOWN_BY_BROWSERS = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG": "image/png", b"GIF8": "image/gif"}
+_LONGEST_SIDE = 2048
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
+
+
+def parts(texts: Texts, *, briefly: bool = False) -> list[dict[str, object]]:
+    """Each has a name, and its text in three pieces, of which the middle one is marked."""
+    if isinstance(texts, Word):
+        texts = texts.as_span
+    if isinstance(texts, Picture):
+        return []
+    if isinstance(texts, Span):
+        before, words, after = texts
+        if briefly:
+            before, after = _cut(before[::-1])[::-1], _cut(after)
+        return [{"name": "", "text": [before, words, after]}]
+    present = [text for text in texts if text]
+    names = ("First", "Second") if isinstance(texts, Choice) else ("Text", "Second text")
+    return [
+        {"name": name if len(present) > 1 else "", "text": [_cut(text) if briefly else text, "", ""]}
+        for name, text in zip(names, present, strict=False)
+    ]
+
+
+def image(picture: Picture) -> tuple[bytes, str]:
+    """Its bytes and their media type, which is never one that can hold a script, as SVG can."""
+    data = Path(picture.path).read_bytes()
+    for start, media_type in _SHOWN_BY_BROWSERS.items():
+        if data.startswith(start):
+            return data, media_type
+    converted, file = pixels(picture), io.BytesIO()
+    converted.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    converted.save(file, "JPEG", quality=95)
+    return file.getvalue(), "image/jpeg"
+
+
+def _text(content: str) -> Token:
+    return Token("text", "", 0, content=content)
+
+
+def _inert(tokens: list[Token]) -> list[Token]:
+    """A link becomes its words and its address, and an image its description. A click could tell a site who reads."""
+    inert, address = [], ""
+    for token in tokens:
+        if token.type == "link_open":
+            address = "" if token.markup == "autolink" else f" ({token.attrs['href']})"
+        elif token.type == "link_close":
+            inert.append(_text(address))
+        elif token.type == "image":
+            inert.append(_text(f"[{token.content or 'image'}]"))
+        else:
+            inert.append(token)
+    return inert
+
+
+def as_html(markdown: str) -> str:
+    """The operator's guidelines as HTML that can run no script and fetch nothing."""
+    reader = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    tokens = reader.parse(markdown)
+    for token in tokens:
+        token.attrs.pop("style", None)
+        if token.children:
+            token.children = _inert(token.children)
+        if token.type in ("heading_open", "heading_close"):
+            # The page has its own first heading.
+            token.tag = f"h{min(int(token.tag[1]) + 1, 6)}"
+        if token.nesting == 1 and token.level == 0:
+            token.attrs["dir"] = "auto"
+    return str(reader.renderer.render(tokens, reader.options, {}))
+
 
 Reply = dict[str, Any]
 _LISTED_AT_ONCE = 50
@@ -44,7 +124,7 @@ class Desk:
         return {
             "id": item.key,
             "position": place + 1,
-            "parts": display.parts(item.texts, briefly=briefly),
+            "parts": desk.parts(item.texts, briefly=briefly),
             "image": f"image?item={item.key}" if isinstance(item.texts, Picture) else None,
             "extras": [] if briefly else item.extras,
             "is_open": item.is_open,
@@ -78,10 +158,10 @@ class Desk:
     def image(self, key: str) -> tuple[bytes, str]:
         if not isinstance(picture := self.share.items[self._place(key)].texts, Picture):
             raise UserError("This item is not an image.")
-        return display.image(picture)
+        return desk.image(picture)
 
     def guidelines(self) -> Reply:
-        return {"html": guidelines.as_html(self.share.guidelines)}
+        return {"html": desk.as_html(self.share.guidelines)}
 
     def _listing(self, places: Sequence[int], start: int) -> Reply:
         items = [self._described(place, briefly=True) for place in places[start : start + _LISTED_AT_ONCE]]

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 from flead_client.events import Listener
 from flead_client.page.folder import LabelFolder
-from flead_client.page.guard import HOST, PageAddress
-from flead_client.page.routes import application
+from flead_client.page.routes import HOST, PageAddress, application
 from flead_client.page.visit import Visit
 from flead_client.participation import Options
 from flead_client.state import StateFolder

@@ -17,7 +17,7 @@ from flwr.app import Message
 
 from flead_client.events import Problem
 from flead_client.labelling import Labels, assigned
-from flead_client.secure.opening import KeyDuties
+from flead_client.secure.holder import KeyDuties
 from flead_client.training.annotator import Annotator
 from flead_common.averaging.mean import share_of
 from flead_common.errors import OutsideTerms, UserError

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from flead_client.secure.opening import KeyDuties
+from flead_client.secure.holder import KeyDuties
 from flead_client.state import StateFolder
 from flead_common.items.annotations import Picture, Span
 from tests.support.page import chromium, give_share, press, tab
