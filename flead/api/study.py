@@ -27,17 +27,15 @@ from flead_common.study.presets import (
 from flead_common.study.settings import Settings
 from flead_server.membership import administration
 from flead_server.membership.administration import KIT_DAYS, Pair
-from flead_server.membership.authority import Authority
+from flead_server.membership.authority import SERVER_DAYS, Authority, expiry_warnings
 from flead_server.membership.roster import Roster
-from flead_server.membership.server_certificate import SERVER_DAYS, expiry_warnings
 from flead_server.monitoring.cautions import of_too_few
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
-from flead_server.texts.batches import guidelines_in, write_guidelines
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, guidelines_in, write_guidelines
+from flead_server.texts.progress import share_warnings
 from flead_server.texts.shares import current_deal, require_texts
-from flead_server.texts.sizing import share_warnings
 
 if TYPE_CHECKING:
     from flead_common.tables import Item, ReadOptions, Source

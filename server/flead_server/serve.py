@@ -13,8 +13,8 @@ from flead_common.study.certificates import REMIND_EVERY
 from flead_common.study.kit import Terms
 from flead_common.tables.phrases import some_of
 from flead_server.events import Event, Events, Kind
+from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.roster import Roster
-from flead_server.membership.server_certificate import expiry_warnings
 from flead_server.monitoring.monitor import monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
 from flead_server.rounds.startup import prepare_folder

@@ -8,8 +8,7 @@ import pytest
 
 from flead_common.learning import fitting
 from flead_common.study.kit import Kit
-from flead_server.membership.authority import pem
-from flead_server.membership.server_certificate import read_server_certificate
+from flead_server.membership.authority import pem, read_server_certificate
 from tests.support.summing import Summer
 from tests.support.tiny import labelled, write_labels
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from flead.cli import main
 from flead.demo import ANNOTATORS, HELPER, SAMPLE, SETTINGS
 from flead_server.membership.roster import Roster
-from flead_server.monitoring.access import write_token
+from flead_server.monitoring.routes import write_token
 from flead_server.storage.folder import StudyFolder
 
 

@@ -4,7 +4,7 @@ from flead.api.study import Study
 from flead.cli import flags
 from flead.terminal.text import say
 from flead_common.study.certificates import hosts
-from flead_server.membership.server_certificate import SERVER_DAYS, read_server_certificate
+from flead_server.membership.authority import SERVER_DAYS, read_server_certificate
 from flead_server.storage.folder import StudyFolder
 
 

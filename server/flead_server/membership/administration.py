@@ -16,10 +16,17 @@ from flead_common.study.certificates import common_name, fingerprint
 from flead_common.study.kit import Kit
 from flead_common.study.settings import MOST_HOLDERS, Settings
 from flead_server.events import Kind, timestamp
-from flead_server.membership.authority import Authority, Credentials, pem
+from flead_server.membership.authority import (
+    SERVER_DAYS,
+    Authority,
+    Credentials,
+    follow_address,
+    install,
+    next_server_certificate,
+    pem,
+)
 from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster, RosterEntry
-from flead_server.membership.server_certificate import SERVER_DAYS, follow_address, install, next_server_certificate
 from flead_server.membership.undone import require_none_pending
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder

@@ -1,6 +1,7 @@
 """Puts monitoring together for a running server."""
 
 import math
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -11,21 +12,57 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 
 from flead_common.errors import UserError
 from flead_common.protocol.words import State
+from flead_common.study.addresses import Address
 from flead_common.study.settings import Settings
 from flead_common.web import serving
 from flead_server.events import Events
-from flead_server.monitoring.access import required_token
-from flead_server.monitoring.gauges import Gauges
 from flead_server.monitoring.live import Live, published
-from flead_server.monitoring.overview import overview
-from flead_server.monitoring.port import open_port, url_of
+from flead_server.monitoring.metrics import Gauges, Tallies
 from flead_server.monitoring.recent import recent_events
-from flead_server.monitoring.routes import application
+from flead_server.monitoring.routes import application, overview, required_token
 from flead_server.monitoring.status import Status, read_status
-from flead_server.monitoring.tallies import Tallies
 from flead_server.stage import Stage
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
+
+USUAL = Address("127.0.0.1", 9093)
+
+
+def _bind(address: Address) -> socket.socket:
+    if address.ip and address.ip.version == 6:
+        if not address.ip.is_unspecified:
+            return socket.create_server((address.host, address.port), family=socket.AF_INET6)
+        if socket.has_dualstack_ipv6():
+            return socket.create_server(("::", address.port), family=socket.AF_INET6, dualstack_ipv6=True)
+        return socket.create_server(("0.0.0.0", address.port))
+    return socket.create_server((address.host, address.port))
+
+
+def open_port(address: Address | None, annotators_port: int) -> socket.socket:
+    """With no address it always finds a port, and never the one that the annotators' listener is about to take."""
+    if address is None:
+        if USUAL.port != annotators_port:
+            with suppress(OSError):
+                return _bind(USUAL)
+        while (spare := _bind(Address(USUAL.host, 0))).getsockname()[1] == annotators_port:
+            spare.close()
+        return spare
+    remedy = "Change monitor in study.yaml, or pass --monitor."
+    if address.port == annotators_port:
+        raise UserError(f"monitor: {address} has the port on which annotators connect. {remedy}")
+    try:
+        return _bind(address)
+    except OSError as error:
+        raise UserError(
+            f"monitor: cannot listen on {address}: {str(error.strerror).partition(' (')[0]}. {remedy}"
+        ) from None
+
+
+def url_of(port: socket.socket) -> str:
+    """As this machine reaches it."""
+    address = Address(*port.getsockname()[:2])
+    return f"http://{Address(USUAL.host, address.port) if address.ip and address.ip.is_unspecified else address}/"
+
 
 _FRESH_FOR = 0.5
 _EVENTS_SHOWN = 40

@@ -1,8 +1,16 @@
-"""What the monitoring port answers."""
+"""What the monitoring port answers, and who may read it."""
 
+import base64
+import os
+import secrets
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
@@ -11,8 +19,114 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from flead_common.errors import FleadError
-from flead_server.monitoring.access import Token, names_loopback
+from flead_common.errors import FleadError, UserError
+from flead_common.files import write_file
+from flead_common.study.addresses import Address
+from flead_common.study.settings import Settings
+from flead_server.monitoring.recent import Recent
+from flead_server.monitoring.standings import Standing
+from flead_server.monitoring.status import Status
+from flead_server.monitoring.wording import (
+    advice,
+    bound_line,
+    headline,
+    holders_line,
+    in_model_line,
+    part,
+    part_in_model,
+    silence,
+)
+from flead_server.storage.folder import StudyFolder
+
+TOKEN_VARIABLE = "FLEAD_MONITOR_TOKEN"
+TOKEN_FILE_VARIABLE = "FLEAD_MONITOR_TOKEN_FILE"
+SHORTEST_TOKEN = 16
+
+
+@dataclass(frozen=True)
+class Token:
+    secret: str
+    source: str
+    """Where the operator finds it."""
+
+    def __post_init__(self) -> None:
+        if len(self.secret) < SHORTEST_TOKEN or not all("!" <= sign <= "~" for sign in self.secret):
+            raise UserError(
+                f"{self.source}: a token needs at least {SHORTEST_TOKEN} ASCII characters and no spaces. Make one with "
+                "'openssl rand -hex 24'."
+            )
+
+    @classmethod
+    def read(cls, path: Path) -> "Token":
+        return cls(path.read_text(encoding="utf-8-sig", errors="replace").strip(), str(path))
+
+    def admits(self, authorization: str) -> bool:
+        """Prometheus sends it as a bearer token. A browser sends it as a password, so that it is in no URL."""
+        scheme, _, value = authorization.partition(" ")
+        offered = b""
+        with suppress(ValueError):
+            if scheme.lower() == "bearer":
+                offered = value.strip().encode()
+            elif scheme.lower() == "basic":
+                offered = base64.b64decode(value).partition(b":")[2]
+        return secrets.compare_digest(offered, self.secret.encode())
+
+
+def write_token(path: Path, *, private: bool = True) -> None:
+    write_file(path, secrets.token_urlsafe(24).encode() + b"\n", private=private)
+
+
+def required_token(folder: StudyFolder, address: Address | None) -> Token | None:
+    """One that the operator gives counts on loopback too, as a shared machine or a reverse proxy needs."""
+    if given := os.environ.get(TOKEN_VARIABLE):
+        return Token(given.strip(), TOKEN_VARIABLE)
+    if named := os.environ.get(TOKEN_FILE_VARIABLE):
+        return Token.read(Path(named))
+    if address is None or address.is_loopback:
+        return None
+    path = folder.certs / "monitor.token"
+    if not path.exists():
+        write_token(path)
+    return Token.read(path)
+
+
+def names_loopback(host_header: str) -> bool:
+    """A web site can point its own name at 127.0.0.1 and have the operator's browser read the page. Its name shows."""
+    try:
+        return Address(urlsplit(f"//{host_header}").hostname or "", 0).is_loopback
+    except ValueError:
+        return False
+
+
+def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[str, Any]:
+    now, model = time.time(), Path(settings.model)
+    return {
+        **asdict(status),
+        "now": now,
+        "headline": headline(status, now),
+        "advice": " ".join(advice(status, now)),
+        "holders_line": holders_line(status) if status.privacy == "secure" else "",
+        "in_model_line": in_model_line(status),
+        "bound_line": bound_line(status),
+        "quality_notes": status.quality.notes if status.quality else [],
+        "address": str(settings.address),
+        "model": model.name if model.is_absolute() else settings.model,
+        "labels": settings.labels,
+        "groups": {
+            standing: [
+                vars(each)
+                | {
+                    "part": part(each, status.one_visit),
+                    "in_model_words": part_in_model(each, status),
+                    "silence": silence(each, now),
+                }
+                for each in status.having(standing)
+            ]
+            for standing in Standing
+        },
+        "events": [asdict(event) for event in events],
+    }
+
 
 Handler = Callable[[Request], Response]
 _HEADERS = {

@@ -10,7 +10,7 @@ from flead_common.files import signature
 from flead_common.study.settings import Settings
 from flead_server.events import Kind
 from flead_server.membership.ledger import Ledger
-from flead_server.monitoring.audit_tail import logged_round, members_by_round
+from flead_server.monitoring.recent import logged_round, members_by_round
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Export, Record

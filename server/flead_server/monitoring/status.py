@@ -12,14 +12,14 @@ from flead_common.protocol.words import Outcome, State
 from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
 from flead_common.study.settings import Settings
 from flead_server.coordination.state import RoundState
+from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.leave_requests import open_requests
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
-from flead_server.membership.server_certificate import expiry_warnings
 from flead_server.membership.undone import Undone
 from flead_server.monitoring import cautions
-from flead_server.monitoring.audit_tail import last_connected
 from flead_server.monitoring.live import Live
+from flead_server.monitoring.recent import last_connected
 from flead_server.monitoring.saved import RoundSize, read_saved
 from flead_server.monitoring.standings import (
     HolderStatus,
@@ -34,11 +34,9 @@ from flead_server.monitoring.visit import VisitStatus, of_lost_answers, of_unuse
 from flead_server.stage import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.texts.batches import shown_columns
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreement
-from flead_server.texts.progress import read_progress
-from flead_server.texts.sizing import share_warnings
+from flead_server.texts.progress import read_progress, share_warnings
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,7 @@ from flead_server.rounds.coordinator import Collected, RoundPlan
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.spool import Holder, OpenRound, Spool
-from flead_server.storage.sum_log import note_list, read_runs
+from flead_server.storage.spool import Holder, OpenRound, Spool, note_list, read_runs
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 
 GLANCE = 0.2

@@ -32,9 +32,8 @@ from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint
 from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, fingerprint, read_sums
-from flead_server.texts.batches import all_items
 from flead_server.texts.demand import demand_of, leavers
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items
 from flead_server.texts.shares import Deal, current_deal
 from flead_server.texts.vectors import Reader, TextVectors
 

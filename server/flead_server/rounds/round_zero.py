@@ -20,8 +20,7 @@ from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.identity import frozen_settings
-from flead_server.texts.batches import all_items
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items
 
 
 def commit_round_zero(folder: StudyFolder, settings: Settings, terms: Terms) -> Checkpoint:

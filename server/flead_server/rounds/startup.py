@@ -8,7 +8,7 @@ from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_server.events import Events, Kind
 from flead_server.membership.administration import editing
-from flead_server.membership.server_certificate import expiry_dates, follow_address
+from flead_server.membership.authority import expiry_dates, follow_address
 from flead_server.rounds.loop import report_closed
 from flead_server.rounds.round_zero import commit_round_zero
 from flead_server.storage.audit_log import AuditLog

@@ -17,8 +17,7 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.opened_sums import read_sums
-from flead_server.texts.batches import all_items, write_batch
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items, write_batch
 from flead_server.texts.progress import read_progress
 
 MOST_ITEMS = 1_000_000

@@ -1,11 +1,22 @@
-"""Where everything lies in a study's `texts` folder."""
+"""A study's `texts` folder: where everything lies, the guidelines, and the batches of items, which never change."""
 
+import json
+import shutil
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+from flead_common.errors import UserError
+from flead_common.files import replacing, signature, write_file
+from flead_common.items.annotations import Picture
 from flead_common.locks import exclusive
+from flead_common.tables import Item
+from flead_common.texts.share import as_parts, from_parts
+from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
+from flead_server.storage.stored import cached
 
 
 @dataclass(frozen=True)
@@ -55,3 +66,71 @@ class TextFiles:
     @property
     def predictions(self) -> Path:
         return self.study.texts / "open-sample-predictions.json"
+
+
+LONGEST_GUIDELINES = 200_000
+
+
+def read_batch(files: TextFiles, number: int) -> list[Item]:
+    def read(path: Path) -> list[Item]:
+        return stored.load(
+            path,
+            lambda raw: [
+                Item(name, from_parts(parts, raw["task"], files.images), extras=tuple(map(tuple, extras)))
+                for parts, name, extras in raw["items"]
+            ],
+        )
+
+    return cached(files.batch(number), read)
+
+
+def all_items(files: TextFiles) -> list[Item]:
+    return [item for number in range(1, files.batch_count + 1) for item in read_batch(files, number)]
+
+
+@lru_cache(maxsize=16)
+def _shown_columns(files: TextFiles, _signatures: tuple[tuple[int, ...], ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for item in all_items(files) for name, _ in item.extras))
+
+
+def shown_columns(files: TextFiles) -> list[str]:
+    """What annotators see beside any item. The live page asks twice a second, so items are gone through only once."""
+    return list(_shown_columns(files, tuple(signature(files.batch(at + 1)) for at in range(files.batch_count))))
+
+
+def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
+    """Images are copied in, so that the study's folder stands alone. The caller holds the lock."""
+    for item in items:
+        if isinstance(item.texts, Picture):
+            files.images.mkdir(exist_ok=True)
+            with Path(item.texts.path).open("rb") as image, replacing(files.images / as_parts(item.texts)[0]) as copy:
+                shutil.copyfileobj(image, copy)
+    rows = [[as_parts(item.texts), item.id, item.extras] for item in items]
+    content = {"version": stored.VERSION, "task": task, "items": rows}
+    write_file(files.batch(files.batch_count + 1), json.dumps(content).encode())
+
+
+def guidelines_in(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LONGEST_GUIDELINES + 1)
+    except OSError as error:
+        raise UserError(f"guidelines: {path!s:.200}: {error.strerror}. Name a .md or .txt file.") from None
+    if len(data) > LONGEST_GUIDELINES:
+        raise UserError(f"{path}: guidelines may have {LONGEST_GUIDELINES:,} bytes at most. Give shorter ones.")
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text or text.startswith(("%PDF", "{\\rtf")):
+        raise UserError(f"{path}: guidelines are plain text or Markdown. Save them as a .md or .txt file, in UTF-8.")
+    return text.replace("\r\n", "\n")
+
+
+def read_guidelines(files: TextFiles) -> str:
+    return cached(files.guidelines, guidelines_in) if files.guidelines.exists() else ""
+
+
+def write_guidelines(files: TextFiles, text: str) -> None:
+    with files.locked():
+        write_file(files.guidelines, text.encode())

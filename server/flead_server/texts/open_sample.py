@@ -23,8 +23,7 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
-from flead_server.texts.batches import read_batch
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, read_batch
 
 _CONTESTED = 10
 _Number = TypeVar("_Number", np.int64, np.float64)

@@ -28,8 +28,7 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import settle_terms
-from flead_server.texts.batches import read_batch
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, read_batch
 from flead_server.texts.open_sample import OpenPredictions, valid_predictions
 from flead_server.texts.shares import current_deal
 from flead_server.texts.vectors import TextVectors

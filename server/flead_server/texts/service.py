@@ -20,8 +20,7 @@ from flead_server.events import Events
 from flead_server.export.model_folder import packed_model
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.texts.batches import all_items, read_guidelines
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items, read_guidelines
 from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_predictions, write_totals
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
 from flead_server.texts.reports import read_reports, write_reports

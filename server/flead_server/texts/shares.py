@@ -18,9 +18,8 @@ from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.storage.stored import cached
-from flead_server.texts.batches import all_items, read_batch, read_guidelines
 from flead_server.texts.dealing import deal
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items, read_batch, read_guidelines
 from flead_server.texts.reports import read_reports, write_reports
 
 

@@ -24,8 +24,7 @@ from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
-from flead_server.texts.batches import read_batch
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, read_batch
 
 _CHUNK = 128
 _RETRY_AFTER = 300.0

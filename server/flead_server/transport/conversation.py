@@ -2,20 +2,72 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
+from flead_common.errors import UserError
 from flead_common.protocol.envelope import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
-from flead_common.protocol.words import REJECTIONS, Malformed, Outcome, Refusal, Refused
+from flead_common.protocol.words import PIECE, REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_server.events import Events, Kind
 from flead_server.stage import Stage
 from flead_server.transport.admission import Caller, Gate
-from flead_server.transport.calls import Handler, Send
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
-from flead_server.transport.transfer_slots import TransferSlots
 from flead_server.withdrawal.queue import WithdrawalQueue
+
+AT_ONCE = 16
+LONGEST_TURN = 5.0
+
+
+class TransferSlots:
+    """Only a few pieces move at once, so that the server's memory does not grow with a crowd's transfers."""
+
+    def __init__(self, at_once: int = AT_ONCE, longest: float = LONGEST_TURN) -> None:
+        self._free, self._longest = asyncio.Semaphore(at_once), longest
+
+    @asynccontextmanager
+    async def one(self) -> AsyncIterator[None]:
+        """A piece on a slow or dead link carries on without its turn, so that it holds nobody else up."""
+        await self._free.acquire()
+        is_held = True
+
+        def release() -> None:
+            nonlocal is_held
+            if is_held:
+                is_held = False
+                self._free.release()
+
+        timer = asyncio.get_running_loop().call_later(self._longest, release)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            release()
+
+
+Handler = Callable[[str, bytes], bytes]
+"""From the annotator's name and their request to the reply. It runs on any thread, and may raise `UserError`."""
+Send = Callable[[ServerFrame], Awaitable[None]]
+_REQUEST_WITHIN = 120.0
+
+
+async def answer_call(
+    handler: Handler | None, name: str, frames: AsyncIterator[ClientFrame], send: Send, events: Events
+) -> None:
+    """A request and its reply, outside the rounds: an annotator's share of the texts, say."""
+    async with asyncio.timeout(_REQUEST_WITHIN):
+        request = await anext(frames, None)
+    if handler is None or not isinstance(request, Piece):
+        raise Malformed("an unknown call")
+    try:
+        reply = await asyncio.to_thread(handler, name, bytes(request.data))
+    except (OSError, UserError) as error:
+        events.warn(f"A request of {name} could not be answered: {error}")
+        raise Refused(Refusal.CANNOT_STORE if isinstance(error, OSError) else Refusal.BAD_FRAME) from None
+    for offset in range(0, len(reply) or 1, PIECE):
+        await send(Piece("", len(reply), offset, reply[offset : offset + PIECE]))
+
 
 _CHECK_EXPIRY_EVERY = 60.0
 """Besides at the time itself, since the clock may be set."""

@@ -29,12 +29,10 @@ from flead_common.protocol.frames import (
 )
 from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
 from flead_common.study.addresses import Address
-from flead_server.membership.authority import pem, read_certificates
-from flead_server.membership.server_certificate import read_server_certificate
+from flead_server.membership.authority import pem, read_certificates, read_server_certificate
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Caller
-from flead_server.transport.calls import Send, answer_call
-from flead_server.transport.conversation import Conversation, Services
+from flead_server.transport.conversation import Conversation, Send, Services, answer_call
 
 _CHECK_ROSTER_EVERY = 1.0
 _HELLO_WITHIN = 30.0

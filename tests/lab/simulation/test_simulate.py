@@ -13,8 +13,7 @@ from flead_lab.simulation.one_visit import Answers, SimulatedVisit
 from flead_server.export.model_folder import export
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.opened_sums import read_sums
-from flead_server.texts.batches import all_items
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items
 from flead_server.texts.vectors import TextVectors
 from tests.support.pools import LINEAR, NAMES, QUICK, flags, write_pool
 from tests.support.processes import free_port

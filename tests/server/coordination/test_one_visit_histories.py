@@ -30,8 +30,7 @@ from flead_server.monitoring.closing import close_round
 from flead_server.rounds import one_visit
 from flead_server.storage.identity import settle_terms
 from flead_server.storage.opened_sums import read_sums
-from flead_server.texts.batches import all_items, write_batch
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, all_items, write_batch
 from flead_server.texts.reports import read_reports, write_reports
 from flead_server.texts.shares import current_deal
 from flead_server.texts.vectors import TextVectors

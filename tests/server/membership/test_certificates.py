@@ -11,7 +11,7 @@ from flead_common.protocol.words import Outcome, Refusal
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import hosts
 from flead_common.study.kit import Kit
-from flead_server.membership.server_certificate import read_server_certificate
+from flead_server.membership.authority import read_server_certificate
 from tests.support.processes import free_port
 
 

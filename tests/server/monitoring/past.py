@@ -11,8 +11,7 @@ from flead_server.membership.roster import Roster
 from flead_server.storage import stored
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.history import CurvePoint
-from flead_server.texts.batches import write_batch
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, write_batch
 from flead_server.texts.open_sample import OpenPredictions, OpenTotals, write_totals
 from flead_server.texts.reports import write_reports
 from flead_server.texts.shares import current_deal

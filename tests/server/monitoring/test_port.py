@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from flead_server.membership.administration import editing
-from flead_server.monitoring.port import USUAL
+from flead_server.monitoring.monitor import USUAL
 from tests.server.monitoring.network import own_network
 from tests.server.monitoring.watching import page_url, request, run
 from tests.support.processes import free_port, wait_until

@@ -1,17 +1,21 @@
-"""The metrics that describe the study now. They are read from its folder, so they are right after a restart."""
+"""Prometheus metrics. Gauges are read from the study's folder, and counters follow its events."""
 
+import collections
 import platform
 import shutil
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from importlib.metadata import version
+from typing import Any
 
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from flead_common.install import distribution
-from flead_common.protocol.words import State
-from flead_server.membership.server_certificate import expiry_dates
+from flead_common.protocol.words import REJECTIONS, Outcome, Refusal, State
+from flead_server.events import Event, Kind
+from flead_server.membership.authority import expiry_dates
 from flead_server.monitoring.standings import Standing
 from flead_server.monitoring.status import Status
 from flead_server.storage.folder import StudyFolder
@@ -36,7 +40,9 @@ def _rounds(status: Status) -> Iterator[GaugeValue]:
 
 
 def _annotators(status: Status) -> Iterator[GaugeValue]:
-    awaited = Counter(each.online for each in status.having(Standing.WORKING, Standing.ABSENT, Standing.LABELLING))
+    awaited = collections.Counter(
+        each.online for each in status.having(Standing.WORKING, Standing.ABSENT, Standing.LABELLING)
+    )
     yield "annotators_invited", "Annotators whose kit is not revoked.", len(status.annotators)
     yield "annotators_connected", "Annotators who are online.", sum(each.online for each in status.annotators)
     answered = len(status.having(Standing.STUCK, Standing.DONE))
@@ -94,3 +100,50 @@ class Gauges(Collector):
             dates["kit"] = min(annotator.kit_expires for annotator in status.annotators)
         meaning = "When the CA, the server's certificate and the first of the kits expire."
         yield _labelled("certificate_expiry_timestamp_seconds", meaning, "certificate", dates)
+
+
+# A round takes seconds on a head alone, and days if it waits for a laptop to be opened.
+_BUCKETS = (1, 2, 5, 10, 20, 40, 60, 120, 300, 600, 1200, 1800, 3600, 3 * 3600, 12 * 3600, 86400, 7 * 86400)
+
+
+class Tallies:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def by(label: str, values: Iterable[str], name: str, meaning: str) -> dict[str, Counter]:
+            """Each series exists from the start: `increase` misses the first event of one that is born at 1."""
+            counter = Counter(name, meaning, [label], registry=registry)
+            return {value: counter.labels(value) for value in values}
+
+        def durations(name: str, meaning: str) -> Histogram:
+            return Histogram(name, meaning, buckets=_BUCKETS, registry=registry)
+
+        reasons = [*REJECTIONS, Outcome.LATE, Outcome.DUPLICATE]
+        self._rejections = by("reason", reasons, "flead_rejections_total", "Answers that the server dropped.")
+        self._refusals = by("reason", Refusal, "flead_refusals_total", "Connections that the server refused.")
+        self._bytes = by("direction", [Kind.SENT, Kind.RECEIVED], "flead_transfer_bytes_total", "Models and updates.")
+        self._warnings = Counter("flead_warnings_total", "Warnings in the server's log.", registry=registry)
+        self._rounds = durations("flead_round_duration_seconds", "From a round's opening to its close.")
+        self._training = durations("flead_training_duration_seconds", "From fetching the model to sending an update.")
+
+    def catch_up(self, audit_entries: Iterable[Mapping[str, Any]]) -> None:
+        """Count what earlier runs of the server logged. What the log does not hold starts again from 0."""
+        for entry in audit_entries:
+            with suppress(KeyError, TypeError):
+                self._count(entry["event"], entry)
+
+    def count(self, event: Event) -> None:
+        self._count(event.kind, event.facts)
+
+    def _count(self, kind: str, facts: Mapping[str, Any]) -> None:
+        match kind:
+            case Kind.SENT | Kind.RECEIVED:
+                self._bytes[kind].inc(facts["bytes"])
+            case Kind.REJECTED if facts["reason"] in self._rejections:
+                self._rejections[facts["reason"]].inc()
+            case Kind.REFUSED:
+                self._refusals[facts["reason"]].inc()
+            case Kind.WARNING:
+                self._warnings.inc()
+            case Kind.ROUND_CLOSED if facts["round"]:
+                self._rounds.observe(facts["seconds"])
+            case Kind.ANSWERED if facts["outcome"] == Outcome.UPDATE and facts["seconds"] is not None:
+                self._training.observe(facts["seconds"])
