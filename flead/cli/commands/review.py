@@ -12,8 +12,7 @@ from flead_common.tables.phrases import counted
 from flead_lab.evaluation.text_table import aligned
 from flead_lab.evaluation.verdict import figure, title
 from flead_lab.review.mistakes import read_mistakes
-from flead_lab.review.ratings import score_review
-from flead_lab.review.sheet import RATINGS, write_sheet
+from flead_lab.review.ratings import RATINGS, score_review, write_sheet
 
 _INSTRUCTIONS = """Send each rater a copy, without the report, and ask them to rate every proposed label:
   agree         it is the label that I would give

@@ -1,9 +1,10 @@
 """One simulated study of rounds, and every attack on it."""
 
+import random
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -11,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from flead_common.items.annotations import item_key
-from flead_common.seeds import is_held_out
+from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_lab.auditing.attacks import (
     Attack,
@@ -24,15 +25,49 @@ from flead_lab.auditing.attacks import (
     recovered,
     strongest,
 )
-from flead_lab.auditing.differences import with_batch, without_each
-from flead_lab.auditing.evidence import Evidence
+from flead_lab.auditing.evidence import Evidence, SeenModel, SeenRound
 from flead_lab.auditing.findings import Finding, Search, TwoSums
 from flead_lab.evaluation.metrics import Reference, scores
 from flead_lab.evaluation.results import Floats
 from flead_lab.methods.flead import outcome_of
 from flead_lab.methods.trial import Fitted, Trial
 from flead_lab.simulation.federation import Clients, Federation
+from flead_lab.simulation.runtime import quietly
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
+
+
+def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:
+    """The round is done again without one annotator, by clients who know that it is a repeat.
+
+    This is what the two sums say of that annotator's items. It is empty if the second would be too small to open.
+    """
+    if len(first.shares) <= FEWEST_IN_A_SUM:
+        return {}
+    federation, again, updates = first.federation, SeenRound(first.federation, first.asked), dict[str, SeenModel]()
+    for name in first.shares:
+        fresh = random.Random(derive_seed("repeat", federation.settings.seed, name))
+        again.add(name, answer := federation.annotator(name).answer(first.asked, fresh))
+        if name in seen.rows and answer.weights is not None:
+            updates[name] = answer.weights
+
+    def left(name: str) -> SeenModel:
+        # The second sum lacks this annotator, so their repeated update is put back.
+        gaps = {key: (first.total[key] - again.total[key]) / first.shares[name] for key in first.total}
+        return {key: (gap + updates[name][key]).astype(np.float32) for key, gap in gaps.items()}
+
+    return {name: seen.run(left(name), seen.items_of(name)) for name in updates}
+
+
+def with_batch(seen: Evidence, last: Checkpoint, batch: Clients) -> None:
+    """A finished study gets more labels, and one more round. `seen` is shown both models."""
+    before, number = seen.federation, last.record.round + 1
+    clients = {name: [*examples, *batch.get(name, ())] for name, examples in before.clients.items()}
+
+    after = replace(before, clients=clients, settings=replace(before.settings, rounds=number), observer=quietly)
+    with tempfile.TemporaryDirectory(prefix="flead-") as folder:
+        model = dict(after.run(Checkpoints(Path(folder)), start=last).weights)
+    seen.see_model(number - 1, last.weights)
+    seen.see_model(number, model)
 
 
 def _watched(federation: Federation, attacked: Clients) -> Evidence:

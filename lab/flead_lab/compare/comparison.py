@@ -12,10 +12,9 @@ from flead_common.errors import UserError, did_you_mean
 from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import counted
-from flead_lab.compare.jobs import Job, fingerprint
+from flead_lab.compare.jobs import NOTE, Job, fingerprint
 from flead_lab.compare.plan import Plan, values_of
 from flead_lab.compare.ray_cluster import on_ray
-from flead_lab.compare.softmax_target import NOTE
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.results import FLEAD, Corpus, Results, Run
 from flead_lab.files import Labels, read_for

@@ -4,9 +4,9 @@ import hashlib
 import json
 import time
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +17,34 @@ from flead_common.items.annotations import item_key
 from flead_common.seeds import digest
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.settings import Settings
-from flead_lab.compare.softmax_target import for_softmax
+from flead_lab.evaluation.metrics import cross_entropy, soft_targets
 from flead_lab.evaluation.results import Corpus, Point, Run, SoftTarget
 from flead_lab.evaluation.splits import Split
 from flead_lab.methods import METHODS
+from flead_lab.methods.pooled_training import tempered
 from flead_lab.methods.trial import Fitted, Trial
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
+
+NOTE = (
+    "For the softmax target, every method's temperature is fitted again, on the held-out items' pooled votes. A real "
+    "study does not have those, so its export is calibrated to the share of the votes."
+)
+_TEMPERATURES = np.geomspace(0.25, 16, 121)
+
+
+def for_softmax(run: Callable[[Trial], Fitted], trial: Trial) -> Fitted:
+    """Scoring against the softmax of the votes, which for a few votes is far flatter than their share.
+
+    A model that is calibrated to the share would be judged mostly by how flat its unlikely labels happen to be.
+    """
+    if not trial.held_out.texts:
+        return run(trial)
+    fitted = run(replace(trial, test=[*trial.test, *trial.held_out.texts]))
+    test, held_out = np.split(fitted.probabilities, [len(trial.test)])
+    targets = soft_targets(trial.held_out_counts, "softmax")
+    best = min(_TEMPERATURES, key=lambda temperature: cross_entropy(tempered(held_out, temperature), targets).mean())
+    return fitted._replace(probabilities=tempered(test, float(best)))
+
 
 _VERSION = 2
 

@@ -14,7 +14,7 @@ from urllib.request import urlopen
 
 from flead_common.errors import FleadError, UserError
 from flead_common.files import new_folder, write_file
-from flead_lab.datasets import cifar
+from flead_lab.datasets import conversions
 from flead_lab.datasets.catalogue import NO_LICENCE, POOLED, Dataset, RemoteFile, named
 from flead_lab.datasets.conversions import CONVERSIONS
 
@@ -23,7 +23,10 @@ PAUSES = (1.0, 4.0)
 """Seconds before each new try, after a failure that may pass."""
 _FILES, _ARCHIVES = "https://raw.githubusercontent.com", "https://codeload.github.com"
 _PATIENCE = 30
-_REBUILT = {"cifar10h/cifar10_test_jpeg.tar": cifar.pack_images, "cifar10h/index_derived.csv": cifar.index_images}
+_REBUILT = {
+    "cifar10h/cifar10_test_jpeg.tar": conversions.pack_images,
+    "cifar10h/index_derived.csv": conversions.index_images,
+}
 _KEPT = "Files that are already here are kept, so running this again goes on from this one."
 
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from flead_lab.datasets import DATASETS, Dataset, cifar, download
+from flead_lab.datasets import DATASETS, Dataset, conversions, download
 from flead_lab.datasets.catalogue import RemoteFile
 
 FILES = {"a.csv": b"text,label\nfine,1\n", "b c.csv": b"text,label\npoor,0\n"}
@@ -116,8 +116,8 @@ def repository(images):
 
 def test_only_test_images_are_packed_and_their_order_is_no_matter():
     images = [("test/dog/0000.jpg", b"d"), ("train/cat/0000.jpg", b"t"), ("test/cat/0000.jpg", b"c")]
-    packed = cifar.pack_images(repository(images))
-    assert packed == cifar.pack_images(repository(images[::-1]))
+    packed = conversions.pack_images(repository(images))
+    assert packed == conversions.pack_images(repository(images[::-1]))
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         assert archive.getnames() == ["cat/0000.jpg", "dog/0000.jpg"]
 

@@ -9,7 +9,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from flead_common.scoring.alpha import krippendorff_alpha
 from flead_lab.evaluation.agreement import Pairs, fleiss_kappa
-from flead_lab.evaluation.diversity import mtld, words
+from flead_lab.evaluation.stats import mtld, words
 from tests.support import made_up
 
 WIDE = "text,label_1,label_2,label_3\none two,a,a,a\nthree,a,b,\nfour five six,b,b,a\nseven,,,b\neight,,,\n"
