@@ -24,7 +24,7 @@ from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.direct import DirectTransport
 from flead_server.rounds.startup import prepare_folder, starting_point
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -92,7 +92,9 @@ def _serve(grid: Grid, folder: StudyFolder) -> None:
         terms, nodes = prepare_folder(folder, settings), _Nodes(grid, settings, events)
         list(finish_pending(folder, settings))
         nodes.meet(list(Roster(folder.roster).invited()), terms.fingerprint)
-        coordinator = RoundCoordinator(DirectTransport(settings, list(nodes.by_name), nodes.ask), Stage(events), events)
+        coordinator = RoundCoordinator(
+            DirectTransport(settings, list(nodes.by_name), nodes.ask), ServerState(events), events
+        )
         rounds = algorithm_of(settings)(
             settings, terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
         )

@@ -18,8 +18,8 @@ from flead_server.membership.roster import Roster
 from flead_server.monitoring.monitor import monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
 from flead_server.rounds.startup import prepare_folder
-from flead_server.sitting import Sitting
-from flead_server.stage import Stage
+from flead_server.server_run import ServerRun
+from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
 
@@ -76,7 +76,7 @@ def serve(
     stop: threading.Event | None = None,
 ) -> None:
     """Returns once `stop` is set or, unless it is to `stay`, the study is finished. Addresses override the settings."""
-    written, stage = folder.settings(), Stage(events)
+    written, server_state = folder.settings(), ServerState(events)
     settings = replace(written, bind=bind or written.bind, monitor=monitor or written.monitor)
     with ExitStack() as parts:
         parts.enter_context(
@@ -84,7 +84,7 @@ def serve(
         )
         require_logged_checkpoints(folder)
         # Monitoring comes first, so that a liveness probe is answered while the model downloads.
-        watched = parts.enter_context(monitoring(folder, settings, stage, events))
+        watched = parts.enter_context(monitoring(folder, settings, server_state, events))
         terms, roster = prepare_folder(folder, settings), Roster(folder.roster)
         _keep_audit_log(folder, events)
         farewell = parts.enter_context(ExitStack())
@@ -97,6 +97,8 @@ def serve(
             farewell.callback(events.emit, Kind.STOPPED)
             farewell.enter_context(_reminders(folder, roster, terms, events))
 
-        sitting: Sitting | None = Sitting(folder, settings, terms, roster, stage, events, stop or threading.Event())
-        while sitting:
-            sitting = sitting.hold(greet, stay)
+        server_run: ServerRun | None = ServerRun(
+            folder, settings, terms, roster, server_state, events, stop or threading.Event()
+        )
+        while server_run:
+            server_run = server_run.hold(greet, stay)

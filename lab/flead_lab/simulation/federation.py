@@ -26,7 +26,7 @@ from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.direct import DirectTransport
 from flead_server.rounds.loop import FederatedAveraging
 from flead_server.rounds.one_visit import commit_head
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.history import Record
 from flead_server.storage.identity import frozen_settings
@@ -128,7 +128,7 @@ class Federation:
         if settings.one_visit:
             return self._one_visit(store, start, events or Events())
         coordinator = RoundCoordinator(
-            DirectTransport(settings, list(self.clients), self._ask), Stage(Events()), Events()
+            DirectTransport(settings, list(self.clients), self._ask), ServerState(Events()), Events()
         )
         rounds = FederatedAveraging(settings, terms.fingerprint, store, coordinator, events or Events())
         return rounds.run(start)

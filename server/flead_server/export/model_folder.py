@@ -20,7 +20,7 @@ from flead_common.study.settings import Settings
 from flead_common.study.trained import Finish, pack
 from flead_common.weights import Float32s
 from flead_server.export.model_card import BYLINE, model_card
-from flead_server.membership.undone import require_none_pending
+from flead_server.membership.rollback import require_none_pending
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint, Record

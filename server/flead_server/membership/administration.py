@@ -26,8 +26,8 @@ from flead_server.membership.authority import (
     pem,
 )
 from flead_server.membership.holders import KeyRing
+from flead_server.membership.rollback import require_none_pending
 from flead_server.membership.roster import Roster, RosterEntry
-from flead_server.membership.undone import require_none_pending
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity, settle_terms

@@ -1,4 +1,4 @@
-"""`live.json`: the running server's `Stage`, written out so that other processes can read the study's status."""
+"""`live.json`: the running server's `ServerState`, written out so that other processes can read the study's status."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from flead_common.locks import is_held
 from flead_common.protocol.words import State
-from flead_server.stage import Scoring, Stage
+from flead_server.server_state import Scoring, ServerState
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 
@@ -37,10 +37,10 @@ class Live:
     scoring: Scoring | None = None
 
     @classmethod
-    def of(cls, stage: Stage, monitor: str) -> "Live":
-        state, online = stage.position[0], tuple(sorted(stage.online))
-        scoring = stage.scoring if state == State.SCORING else None
-        return cls(state, online, monitor, stage.warnings, stage.last_heard.copy(), scoring)
+    def of(cls, server_state: ServerState, monitor: str) -> "Live":
+        state, online = server_state.position[0], tuple(sorted(server_state.online))
+        scoring = server_state.scoring if state == State.SCORING else None
+        return cls(state, online, monitor, server_state.warnings, server_state.last_heard.copy(), scoring)
 
     @classmethod
     def read(cls, folder: StudyFolder) -> "Live | None":
@@ -54,15 +54,15 @@ class Live:
 
 
 @contextmanager
-def published(folder: StudyFolder, stage: Stage, monitor: str) -> Iterator[None]:
+def published(folder: StudyFolder, server_state: ServerState, monitor: str) -> Iterator[None]:
     stop = threading.Event()
 
     def publish() -> None:
         written, due = None, 0.0
         while not stop.wait(_EVERY):
-            live = Live.of(stage, monitor)
+            live = Live.of(server_state, monitor)
             is_news = written is None or replace(live, last_heard=written.last_heard) != written
-            if stage.is_listening and (is_news or (live != written and time.monotonic() > due)):
+            if server_state.is_listening and (is_news or (live != written and time.monotonic() > due)):
                 with suppress(OSError):
                     stored.store(folder.live, asdict(live))
                     written, due = live, time.monotonic() + _LAST_HEARD_EVERY

@@ -21,7 +21,7 @@ from flead_server.monitoring.metrics import Gauges, Tallies
 from flead_server.monitoring.recent import recent_events
 from flead_server.monitoring.routes import application, overview, required_token
 from flead_server.monitoring.status import Status, read_status
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
 
@@ -79,18 +79,18 @@ class Monitor(NamedTuple):
 class _Watched:
     """The running server's status. However many are watching, the folder is seldom read twice in a moment."""
 
-    def __init__(self, folder: StudyFolder, settings: Settings, stage: Stage, url: str) -> None:
-        self._folder, self._settings, self._stage, self._url = folder, settings, stage, url
+    def __init__(self, folder: StudyFolder, settings: Settings, server_state: ServerState, url: str) -> None:
+        self._folder, self._settings, self._server_state, self._url = folder, settings, server_state, url
         self._lock = threading.Lock()
         self._kept: tuple[object, Status] | None = None
         self._page_asked_at = -math.inf
         self._is_closing = False
 
     def _live(self) -> Live | None:
-        return None if self._is_closing else Live.of(self._stage, self._url)
+        return None if self._is_closing else Live.of(self._server_state, self._url)
 
     def is_ready(self) -> bool:
-        return self._stage.is_listening and self._stage.position[0] != State.STARTING
+        return self._server_state.is_listening and self._server_state.position[0] != State.STARTING
 
     def status(self) -> Status:
         with self._lock:
@@ -115,7 +115,7 @@ class _Watched:
 
 
 @contextmanager
-def monitoring(folder: StudyFolder, settings: Settings, stage: Stage, events: Events) -> Iterator[Monitor]:
+def monitoring(folder: StudyFolder, settings: Settings, server_state: ServerState, events: Events) -> Iterator[Monitor]:
     """Serves the page, the metrics and the health routes, and keeps `live.json`. The caller holds the server's lock."""
     token, registry = required_token(folder, settings.monitor), CollectorRegistry()
     # The counters go on from the audit log, so the time at which this process made them would mislead.
@@ -126,8 +126,8 @@ def monitoring(folder: StudyFolder, settings: Settings, stage: Stage, events: Ev
     events.listen(tallies.count)
     with open_port(settings.monitor, settings.listen_on.port) as port:
         url, needs = url_of(port), f" and need the token in {token.source}" if token else ""
-        watched = _Watched(folder, settings, stage, url)
+        watched = _Watched(folder, settings, server_state, url)
         registry.register(Gauges(folder, watched.status))
         app = application(registry, watched.page, watched.is_ready, token)
-        with serving(port, app), published(folder, stage, url), closing(watched):
+        with serving(port, app), published(folder, server_state, url), closing(watched):
             yield Monitor(url, f"The live page and /metrics are at {url}{needs}")

@@ -15,8 +15,8 @@ from flead_server.coordination.state import RoundState
 from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.leave_requests import open_requests
 from flead_server.membership.ledger import Ledger
+from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster
-from flead_server.membership.undone import Undone
 from flead_server.monitoring import cautions
 from flead_server.monitoring.live import Live
 from flead_server.monitoring.recent import last_connected
@@ -31,7 +31,7 @@ from flead_server.monitoring.standings import (
     sum_step,
 )
 from flead_server.monitoring.visit import VisitStatus, of_lost_answers, of_unused_labels, read_visit
-from flead_server.stage import Scoring
+from flead_server.server_state import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.texts.files import TextFiles, shown_columns
@@ -231,7 +231,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
     leaving = [request.name for request in open_requests(folder, everyone, ledger)]
     withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
-    undone, agreement = Undone(folder).advice, read_agreement(folder, settings)
+    rollback, agreement = RollbackDetector(folder).advice, read_agreement(folder, settings)
     quality = record.quality(export.rounds[-1], is_last=is_over) if record and export else None
     return Status(
         state=state,
@@ -251,7 +251,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         best_round=export.rounds[-1] if export else None,
         best_because=export.reason if export else None,
         warnings=[
-            *filter(None, [undone]),
+            *filter(None, [rollback]),
             *cautions.of_withdrawals(ledger, leaving),
             *saved.warnings,
             *cautions.of_settings(settings, completed, len(annotators), has_sums=folder.sums.exists()),
@@ -274,7 +274,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         privacy=settings.privacy,
         holders=holders,
         is_loopback=settings.address.is_loopback,
-        held=bool(undone),
+        held=bool(rollback),
         one_visit=visit,
         shown_columns=shown_columns(TextFiles(folder)) if settings.has_texts else None,
     )

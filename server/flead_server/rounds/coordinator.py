@@ -17,7 +17,7 @@ from flead_common.weights import BlockRange
 from flead_server.coordination.state import Demand, Phase, RoundState
 from flead_server.coordination.transitions import RoundEvent, apply, restart, settle
 from flead_server.events import Events, Kind
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.history import CurvePoint, Record
 
 _QUIET_BEFORE_TELLING = 5.0
@@ -99,7 +99,7 @@ class Transport(Protocol):
 @dataclass
 class RoundCoordinator:
     transport: Transport
-    stage: Stage
+    server_state: ServerState
     events: Events
     _quiet: tuple[object, float] = field(default=(None, 0.0), init=False)
     """How the round last stood, and when the operator is to be told whom it waits for."""
@@ -130,14 +130,14 @@ class RoundCoordinator:
     def finish(self, record: Record) -> None:
         self.transport.finish(record)
         text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
-        self.stage.enter(State.FINISHED, record.round, text)
+        self.server_state.enter(State.FINISHED, record.round, text)
 
     def _report(self, before: RoundState, state: RoundState) -> None:
         if state.is_final:
-            self.stage.await_scores(state.awaited_holders or state.expected, state.due)
+            self.server_state.await_scores(state.awaited_holders or state.expected, state.due)
         elif state.round is not before.round:
             self._report_changes(before, state)
-        self.stage.enter(state.state, state.completed, _why_in(state))
+        self.server_state.enter(state.state, state.completed, _why_in(state))
         standing = (state.group, state.phase, len(state.expected), len(state.counted), state.awaited_holders)
         if standing != self._quiet[0]:
             self._quiet = standing, time.monotonic() + _QUIET_BEFORE_TELLING

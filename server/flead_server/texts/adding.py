@@ -12,7 +12,7 @@ from flead_common.tables import Item
 from flead_common.tables.phrases import listed, quoted
 from flead_common.texts.share import key_of
 from flead_server.membership.administration import editing
-from flead_server.membership.undone import require_none_pending
+from flead_server.membership.rollback import require_none_pending
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder

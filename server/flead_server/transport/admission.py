@@ -16,9 +16,9 @@ from flead_common.secure.masking import is_public_key
 from flead_common.study.certificates import common_name, fingerprint
 from flead_common.study.kit import Terms
 from flead_server.events import Events, Kind
+from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster, RosterEntry
-from flead_server.membership.undone import Undone
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 
 MOST_CONNECTIONS = 4
 BURST = 30
@@ -50,12 +50,14 @@ class Caller:
         return host.is_loopback or str(host) in own
 
 
-class Gate:
+class Authenticator:
     """For one thread's use."""
 
-    def __init__(self, terms: Terms, roster: Roster, stage: Stage, events: Events, undone: Undone) -> None:
-        self._study, self._terms, self.undone = terms.study, terms.fingerprint, undone
-        self.roster, self._stage, self._events = roster, stage, events
+    def __init__(
+        self, terms: Terms, roster: Roster, server_state: ServerState, events: Events, rollback: RollbackDetector
+    ) -> None:
+        self._study, self._terms, self.rollback = terms.study, terms.fingerprint, rollback
+        self.roster, self._server_state, self._events = roster, server_state, events
         self._busy_until: dict[tuple[str, str], float] = {}
         self._open: Counter[tuple[str, str]] = Counter()
         self._keys: dict[str, str] = {}
@@ -122,9 +124,9 @@ class Gate:
 
     @contextmanager
     def admitted(self, caller: Caller, hello: Hello) -> Iterator[RosterEntry]:
-        annotator, name, connections = self.member(caller, hello), caller.name, self._stage.connections
-        if self.undone.hear(hello.shut_out):
-            self._events.warn(self.undone.advice)
+        annotator, name, connections = self.member(caller, hello), caller.name, self._server_state.connections
+        if self.rollback.hear(hello.shut_out):
+            self._events.warn(self.rollback.advice)
         if hello.key and name in connections and self._keys[name] not in ("", hello.key):
             raise Refused(Refusal.IN_USE)
         if hello.key and not is_public_key(hello.key):
@@ -133,7 +135,7 @@ class Gate:
             raise Refused(Refusal.MOVED)
         self._keys[name] = hello.key
         connections[name] += 1
-        self._stage.heard(name)
+        self._server_state.heard(name)
         try:
             self._events.emit(Kind.CONNECTED, f"{name} is connected.", annotator=name, peer=caller.peer)
             yield annotator

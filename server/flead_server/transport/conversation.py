@@ -11,8 +11,8 @@ from flead_common.protocol.envelope import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
 from flead_common.protocol.words import PIECE, REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_server.events import Events, Kind
-from flead_server.stage import Stage
-from flead_server.transport.admission import Caller, Gate
+from flead_server.server_state import ServerState
+from flead_server.transport.admission import Authenticator, Caller
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 from flead_server.withdrawal.queue import WithdrawalQueue
 
@@ -79,8 +79,8 @@ class Services:
     """What every conversation shares."""
 
     mailbox: Mailbox
-    gate: Gate
-    stage: Stage
+    authenticator: Authenticator
+    server_state: ServerState
     events: Events
     withdrawals: WithdrawalQueue | None = None
     """Without one, no request to leave is taken."""
@@ -100,7 +100,7 @@ class Conversation:
         self._upload: Assembly | None = None
         self.news = asyncio.Event()
         """Set when the client may need a new notice."""
-        self.doubt = asyncio.Event()
+        self.roster_changed = asyncio.Event()
         """Set when the roster has changed."""
 
     async def hold(self, key: str, frames: AsyncIterator[ClientFrame]) -> None:
@@ -126,11 +126,11 @@ class Conversation:
     async def _guard(self) -> None:
         """A task of its own that never writes, so that a client cannot outlast its revocation by ceasing to read."""
         while True:
-            self.doubt.clear()
-            expires = self._study.gate.annotator(self._caller).certificates[self._caller.certificate]
+            self.roster_changed.clear()
+            expires = self._study.authenticator.annotator(self._caller).certificates[self._caller.certificate]
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(expires - time.time(), _CHECK_EXPIRY_EVERY)):
-                    await self.doubt.wait()
+                    await self.roster_changed.wait()
 
     async def _ping(self, arrival: Presence) -> None:
         await asyncio.wrap_future(arrival.done)
@@ -143,7 +143,9 @@ class Conversation:
     async def _inform(self) -> None:
         async with self._sending:
             notice = self._study.mailbox.board.notice(self.name, self._node)
-            notice = replace(notice, is_provisional=not self._is_seen, shut_out=self._study.gate.undone.marks)
+            notice = replace(
+                notice, is_provisional=not self._is_seen, shut_out=self._study.authenticator.rollback.marks
+            )
             if notice != self._told:
                 self._told = notice
                 await self._send(notice)
@@ -165,7 +167,7 @@ class Conversation:
                     frame = await anext(frames, None)
                 if frame is None:
                     return
-                self._study.stage.heard(self._caller.name)
+                self._study.server_state.heard(self._caller.name)
                 if isinstance(frame, Fetch):
                     await self._hand_over(frame.message_id)
                 elif isinstance(frame, Piece):
@@ -185,9 +187,9 @@ class Conversation:
 
     async def _hand_over(self, key: str) -> None:
         study = self._study
-        study.gate.annotator(self._caller)
+        study.authenticator.annotator(self._caller)
         if self._fetched[0] == key:
-            study.gate.charge(self._caller)
+            study.authenticator.charge(self._caller)
         if isinstance(request := self._request(key), Request):
             envelope = request.envelope(self._node)
             pieces = envelope.pieces()
@@ -198,7 +200,7 @@ class Conversation:
                     return
         await self._say(Receipt(key, request))
         self.news.set()
-        study.gate.charge(self._caller)
+        study.authenticator.charge(self._caller)
 
     async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes | memoryview]]) -> bool:
         """Whether it was the last."""
@@ -217,7 +219,7 @@ class Conversation:
         if piece.offset == 0:
             if self._upload:
                 self._drop_upload()
-                self._study.gate.charge(self._caller)
+                self._study.authenticator.charge(self._caller)
             if isinstance(request := self._request(key), Outcome):
                 await self._acknowledge(key, request)
             elif piece.size > request.largest_answer:
@@ -234,7 +236,7 @@ class Conversation:
 
     async def _deliver(self, key: str, upload: Assembly | None) -> None:
         """Judge an answer, and wait until the coordinator has stored it. With no `upload`, it was too large."""
-        self._study.gate.annotator(self._caller)
+        self._study.authenticator.annotator(self._caller)
         seconds = time.monotonic() - self._fetched[1] if self._fetched[0] == key else None
 
         def judged(request: Request) -> Delivery:
@@ -263,4 +265,4 @@ class Conversation:
         await self._say(Receipt(key, outcome))
         is_repeat, self._answered = self._answered == key, key
         if was_unasked or (is_repeat and not outcome.is_final):
-            self._study.gate.charge(self._caller)
+            self._study.authenticator.charge(self._caller)

@@ -130,15 +130,15 @@ class _Service:
     async def watch_roster(self) -> None:
         seen = None
         while True:
-            if (everyone := self._study.gate.roster.everyone()) is not seen:
+            if (everyone := self._study.authenticator.roster.everyone()) is not seen:
                 seen = everyone
                 for conversation in self._conversations:
-                    conversation.doubt.set()
+                    conversation.roster_changed.set()
                 self.announce()
             await asyncio.sleep(_CHECK_ROSTER_EVERY)
 
     async def Join(self, _: object, context: Any) -> None:
-        gate = self._study.gate
+        authenticator = self._study.authenticator
         caller = Caller.of(context.auth_context()["x509_pem_cert"][0], unquote(context.peer()))
         try:
             return await self._converse(caller, _Frames(context), context)
@@ -148,7 +148,7 @@ class _Service:
             refusal = refused.refusal
         except grpc.aio.BaseError:
             return None
-        gate.note_refusal(caller, refusal)
+        authenticator.note_refusal(caller, refusal)
         code = grpc.StatusCode.RESOURCE_EXHAUSTED if refusal.can_heal else grpc.StatusCode.PERMISSION_DENIED
         context.set_code(code)
         context.set_details(REFUSAL_MARK + refusal)
@@ -158,27 +158,31 @@ class _Service:
         async def send(frame: ServerFrame) -> None:
             await context.write(encode_for_client(frame))
 
-        study, gate = self._study, self._study.gate
-        with gate.slot(caller, "opening"):
+        study, authenticator = self._study, self._study.authenticator
+        with authenticator.slot(caller, "opening"):
             async with asyncio.timeout(_HELLO_WITHIN):
                 opening = await anext(frames, None)
         if isinstance(opening, Call):
-            with gate.slot(caller, "call"):
-                name = gate.member(caller, opening).name
+            with authenticator.slot(caller, "call"):
+                name = authenticator.member(caller, opening).name
                 await answer_call(study.handlers.get(opening.name), name, frames, send, study.events)
         elif opening:
-            with gate.slot(caller):
+            with authenticator.slot(caller):
                 if isinstance(opening, Hello):
                     await self._hold(caller, opening, frames, send)
                 elif isinstance(opening, Leave) and study.withdrawals:
                     await send(
-                        Farewell(await asyncio.to_thread(study.withdrawals.take_request, gate.leaver(caller, opening)))
+                        Farewell(
+                            await asyncio.to_thread(
+                                study.withdrawals.take_request, authenticator.leaver(caller, opening)
+                            )
+                        )
                     )
                 else:
                     raise Malformed("a conversation starts with hello")
 
     async def _hold(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
-        with self._study.gate.admitted(caller, hello) as annotator:
+        with self._study.authenticator.admitted(caller, hello) as annotator:
             conversation = Conversation(self._study, caller, annotator.node, send)
             self._conversations.add(conversation)
             try:

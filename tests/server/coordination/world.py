@@ -37,7 +37,7 @@ from flead_server.rounds import loop
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.network import NetworkTransport, Surroundings
 from flead_server.rounds.startup import starting_point
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -159,12 +159,12 @@ class World:
         folder.spool.mkdir(exist_ok=True)
         erasure.finish_pending(folder, settings)
         events = Events(self._hear, AuditLog(folder.audit).record)
-        self.stage, self._withdrawals = Stage(events), WithdrawalQueue(folder, events)
+        self.server_state, self._withdrawals = ServerState(events), WithdrawalQueue(folder, events)
         around = Surroundings(self._turn, lambda: "Paused." * folder.pause_mark.exists(), votes=self)
         policy = RoundPolicy(settings, Ledger.read(folder).sampling)
         self.network = NetworkTransport(folder, policy, events, replace(around, clock=lambda: self.now))
         self.network.mailbox.events = _NoWait()
-        coordinator = RoundCoordinator(self.network, self.stage, events)
+        coordinator = RoundCoordinator(self.network, self.server_state, events)
         algorithm = self.algorithm(settings, self.terms.fingerprint, self.store, coordinator, events)
         while True:
             algorithm.run(starting_point(folder, settings, self.terms, events))
@@ -204,8 +204,8 @@ class World:
         return Roster(self.folder.roster).with_kits()
 
     def status(self):
-        live = Live(self.stage.position[0], tuple(self.online))
-        return read_status(self.folder, self.settings, replace(live, scoring=Live.of(self.stage, "").scoring))
+        live = Live(self.server_state.position[0], tuple(self.online))
+        return read_status(self.folder, self.settings, replace(live, scoring=Live.of(self.server_state, "").scoring))
 
     def invite(self, *names, helper=False):
         for name in names:

@@ -14,7 +14,7 @@ import pytest
 from flead_common.protocol.messages import Answer
 from flead_common.protocol.words import Outcome
 from flead_server.membership.administration import revoke, set_paused
-from flead_server.membership.undone import Undone
+from flead_server.membership.rollback import RollbackDetector
 from flead_server.storage import stored
 from flead_server.storage.spool import OpenRound
 from tests.server.monitoring.past import scored, with_rounds, with_texts
@@ -312,9 +312,9 @@ def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, v
     study = scripted_study("ana", "ben", "cy", rounds=2)
     roster = shutil.copy(study.folder.roster, tmp_path / "backup")
     revoke(study.folder, "ben")
-    remembered = Undone(study.folder).marks
+    remembered = RollbackDetector(study.folder).marks
     shutil.copy(roster, study.folder.roster)
-    Undone(study.folder).hear(remembered)
+    RollbackDetector(study.folder).hear(remembered)
     command, text = f"flead revoke {study.folder.path} ben", flead("status", study.folder.path)
     assert ("rounds done; held" in text, command in text) == (True, True)
 

@@ -19,7 +19,7 @@ from flead_server.monitoring.live import Live
 from flead_server.monitoring.saved import require_logged_checkpoints
 from flead_server.monitoring.status import read_status
 from flead_server.monitoring.wording import advice, headline, silence
-from flead_server.stage import Scoring
+from flead_server.server_state import Scoring
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.spool import OpenRound, Spool
 from tests.server.monitoring.past import scored, with_rounds, with_texts

@@ -9,7 +9,7 @@ from flead_common.weights import Weights, spans
 from flead_server.events import Events
 from flead_server.rounds.coordinator import RoundCoordinator, RoundPlan
 from flead_server.rounds.direct import DirectTransport
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 
 
 def test_topping_a_round_up_trains_nobody_twice():
@@ -23,7 +23,7 @@ def test_topping_a_round_up_trains_nobody_twice():
 
     start = Weights.of({"w": np.zeros(2, np.float32)})
     transport, events = DirectTransport(settings, list(map(str, range(100))), ask), Events()
-    coordinator = RoundCoordinator(transport, Stage(events), events)
+    coordinator = RoundCoordinator(transport, ServerState(events), events)
     _, collected = coordinator.run(RoundPlan(Instruction(1, "0" * 64, "", settings, start), None))
     assert len(collected.members) == 20 < len(trained)
     assert set(trained.values()) == {1}

@@ -18,7 +18,7 @@ from flead_server.membership.roster import Roster
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.loop import FederatedAveraging
 from flead_server.rounds.network import NetworkTransport, Surroundings
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.transport.mailbox import Delivery, Presence
 
@@ -44,11 +44,11 @@ def play(study, during=None, answer=trained):
     folder, settings, during = study.folder, study.settings, dict(during or {})
     roster, events = Roster(folder.roster), Events(AuditLog(folder.audit).record)
     folder.spool.mkdir(exist_ok=True)
-    stage, idle, seen = Stage(events), [0], set()
+    server_state, idle, seen = ServerState(events), [0], set()
 
     def answer_one():
         """It is called before each look at the queue, and puts something there, so that no look has to wait."""
-        during.pop(stage.position[1] + 1, lambda: None)()
+        during.pop(server_state.position[1] + 1, lambda: None)()
         mailbox = network.mailbox
         for name, annotator in roster.invited().items():
             if (key := mailbox.board.notice(name, node := annotator.node).asked) and key not in seen:
@@ -64,12 +64,12 @@ def play(study, during=None, answer=trained):
                 return
         mailbox.events.put(Presence("", 0, is_online=False))
         idle[0] += 1
-        assert idle[0] < 5, f"the study is stuck at {stage.position}"
+        assert idle[0] < 5, f"the study is stuck at {server_state.position}"
 
     policy = RoundPolicy(settings, Ledger.read(folder).sampling)
     network = NetworkTransport(folder, policy, events, Surroundings(answer_one, hold=str))
     with suppress(Stop):
-        rounds = FederatedAveraging(settings, "", study.store, RoundCoordinator(network, stage, events), events)
+        rounds = FederatedAveraging(settings, "", study.store, RoundCoordinator(network, server_state, events), events)
         rounds.run(study.store.resume(events.warn))
     return study
 

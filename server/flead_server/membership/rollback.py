@@ -1,4 +1,4 @@
-"""`undone.json`: withdrawals and revocations that clients have heard of, and that this folder lacks.
+"""`rollback.json`: withdrawals and revocations that clients have heard of, and that this folder lacks.
 
 That happens when the folder is restored from a backup. The study is held until the operator has repeated them.
 """
@@ -18,7 +18,7 @@ from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 
 
-class Undone:
+class RollbackDetector:
     def __init__(self, folder: StudyFolder) -> None:
         self._folder, self._path = folder, folder.path / "undone.json"
         self._heard: set[str] = set()
@@ -92,5 +92,5 @@ def require_none_pending(folder: StudyFolder) -> None:
         raise UserError(
             f"The withdrawal of {pending[0].name} is not finished. Run 'flead withdraw' for them again, and then this."
         )
-    if advice := Undone(folder).advice:
+    if advice := RollbackDetector(folder).advice:
         raise UserError(advice)

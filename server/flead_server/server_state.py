@@ -20,7 +20,7 @@ class Scoring:
     """When the study finishes without them."""
 
 
-class Stage:
+class ServerState:
     def __init__(self, events: Events) -> None:
         self.position = (State.STARTING, 0)
         """The state and the last completed round, which change together."""

@@ -19,17 +19,17 @@ from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.ledger import Ledger
+from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster
 from flead_server.membership.sampling import Sampling
-from flead_server.membership.undone import Undone
 from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.network import NetworkTransport, Surroundings
 from flead_server.rounds.startup import starting_point
-from flead_server.stage import Stage
+from flead_server.server_state import ServerState
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.transport.admission import Gate
+from flead_server.transport.admission import Authenticator
 from flead_server.transport.conversation import Services
 from flead_server.transport.listener import listening
 from flead_server.withdrawal.erasure import finish_pending
@@ -51,18 +51,18 @@ def _why_paused(folder: StudyFolder) -> str:
 
 
 @dataclass
-class Sitting:
+class ServerRun:
     folder: StudyFolder
     settings: Settings
     terms: Terms
     roster: Roster
-    stage: Stage
+    server_state: ServerState
     events: Events
     stop: threading.Event
     _seen: tuple[int, ...] = field(default=(), init=False)
     """The signature of study.yaml."""
 
-    def hold(self, greet: Callable[[], None], stay: bool) -> "Sitting | None":
+    def hold(self, greet: Callable[[], None], stay: bool) -> "ServerRun | None":
         """Returns the next sitting, if there is to be one."""
         for withdrawal in finish_pending(self.folder, self.settings):
             text = f"{withdrawal.name} is withdrawn. The receipt is {receipt_path(self.folder, withdrawal)}"
@@ -72,7 +72,7 @@ class Sitting:
             return None
         if self.stop.is_set():
             return None
-        self.stage.enter(State.STARTING, 0)
+        self.server_state.enter(State.STARTING, 0)
         return replace(self)
 
     def _check(self) -> None:
@@ -86,14 +86,14 @@ class Sitting:
                 raise _Adjourned
 
     def _run(self, greet: Callable[[], None], stay: bool) -> None:
-        folder, settings, stage, events = self.folder, self.settings, self.stage, self.events
-        withdrawals, texts, undone = WithdrawalQueue(folder, events), self._texts(), Undone(folder)
+        folder, settings, server_state, events = self.folder, self.settings, self.server_state, self.events
+        withdrawals, texts, rollback = WithdrawalQueue(folder, events), self._texts(), RollbackDetector(folder)
 
         def check() -> None:
             withdrawals.check()
             self._check()
 
-        around = Surroundings(check, lambda: undone.advice or _why_paused(folder))
+        around = Surroundings(check, lambda: rollback.advice or _why_paused(folder))
         if texts:
             around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
         network = NetworkTransport(
@@ -102,12 +102,17 @@ class Sitting:
             events,
             around,
         )
-        gate = Gate(self.terms, self.roster, stage, events, undone)
-        gate.is_withdrawn, gate.is_retired = withdrawals.covers, lambda key: key in network.keys.retired
-        services = Services(network.mailbox, gate, stage, events, withdrawals, texts.handlers if texts else {})
+        authenticator = Authenticator(self.terms, self.roster, server_state, events, rollback)
+        authenticator.is_withdrawn, authenticator.is_retired = (
+            withdrawals.covers,
+            lambda key: key in network.keys.retired,
+        )
+        services = Services(
+            network.mailbox, authenticator, server_state, events, withdrawals, texts.handlers if texts else {}
+        )
         with listening(folder, settings.listen_on, services):
             greet()
-            coordinator = RoundCoordinator(network, stage, events)
+            coordinator = RoundCoordinator(network, server_state, events)
             algorithm = algorithm_of(settings)(
                 settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
             )
@@ -121,7 +126,7 @@ class Sitting:
                     if texts:
                         texts.reopen()
             end = time.monotonic() + _GOODBYE_WITHIN
-            network.wait_until(lambda: not stage.online or time.monotonic() > end)
+            network.wait_until(lambda: not server_state.online or time.monotonic() > end)
             check()
 
     def _texts(self) -> "TextService | None":
