@@ -6,12 +6,12 @@ from pathlib import Path
 
 from flead_client.events import Listener, NextStep, Said
 from flead_client.labelling import Labels, RememberedLabels
+from flead_client.revocation_cache import RevocationCache
 from flead_client.secure.holder import KeyDuties, KeyHolder, help_study
 from flead_client.session import Session
 from flead_client.state import PATIENCE, LastHeard, StateFolder
 from flead_client.training.annotator import Machine
 from flead_client.transport.connection import Connection
-from flead_client.witness import Witness
 from flead_common.install import require_full
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
@@ -54,7 +54,7 @@ def _connection(
         return min(options.patience, PATIENCE[state.standing])
 
     key = duties.holder.public_key if duties else ""
-    return Connection(kit, options.address or kit.address, listen, patience, Witness(state), key)
+    return Connection(kit, options.address or kit.address, listen, patience, RevocationCache(state), key)
 
 
 def hold_key(kit: Kit, options: Options, listen: Listener, stop: threading.Event | None = None) -> NextStep | None:

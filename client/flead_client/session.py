@@ -108,9 +108,9 @@ class Session:
             return self._tell_next(wording.WAS_COMPLETE)
         if (line := self._connection.line) is None or line.notice.state == State.STARTING:
             return False
-        return self._heed(line, line.notice, once)
+        return self._handle_notice(line, line.notice, once)
 
-    def _heed(self, line: Line, notice: Notice, once: bool) -> bool:
+    def _handle_notice(self, line: Line, notice: Notice, once: bool) -> bool:
         # In one visit, someone who is late can still send when the study is finished.
         if not (notice.one_visit and notice.asked and not notice.in_model):
             self._state.note_standing(notice, is_done=notice.place == Place.DONE and not notice.must_open)

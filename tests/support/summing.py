@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from flead_client.revocation_cache import RevocationCache
 from flead_client.secure.holder import KeyDuties, KeyHolder, help_study
 from flead_client.session import Session
 from flead_client.state import StateFolder
 from flead_client.training.annotator import Machine
 from flead_client.transport.connection import Connection
-from flead_client.witness import Witness
 from flead_common.errors import FleadError
 from flead_common.items.annotations import Example
 from flead_common.protocol.messages import Answer
@@ -89,7 +89,7 @@ class Summer(threading.Thread):
             address or kit.address,
             self.listen,
             lambda: PATIENCE,
-            Witness(self.state),
+            RevocationCache(self.state),
             holder.public_key if holder else "",
         )
         if not kit.is_helper:

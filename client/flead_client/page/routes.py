@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from flead_client.page.consent import consent_form
 from flead_client.page.folder import Preferences
 from flead_client.page.journal import JudgementKind
-from flead_client.page.visit import Visit
+from flead_client.page.session import PageSession
 from flead_common.errors import FleadError, UserError
 from flead_common.study import records
 
@@ -86,60 +86,62 @@ class _Asked(NamedTuple):
         return json.loads(self.body)
 
 
-_Handler = Callable[[Visit, _Asked], object]
+_Handler = Callable[[PageSession, _Asked], object]
 """Returns a response, or what is to be its JSON. None stands for the visit's state."""
 
 
-def _item(visit: Visit, asked: _Asked) -> object:
-    return visit.desk.item(asked.query.get("id", ""), asked.number("position"), skipped="skipped" in asked.query)
+def _item(session: PageSession, asked: _Asked) -> object:
+    return session.service.item(asked.query.get("id", ""), asked.number("position"), skipped="skipped" in asked.query)
 
 
-def _answer(visit: Visit, asked: _Asked) -> object:
+def _answer(session: PageSession, asked: _Asked) -> object:
     content = asked.content()
-    return visit.desk.answer(content["item"], JudgementKind(content["kind"]), content["labels"])
+    return session.service.answer(content["item"], JudgementKind(content["kind"]), content["labels"])
 
 
-def _image(visit: Visit, asked: _Asked) -> Response:
-    data, media_type = visit.desk.image(asked.query["item"])
+def _image(session: PageSession, asked: _Asked) -> Response:
+    data, media_type = session.service.image(asked.query["item"])
     return Response(data, media_type=media_type)
 
 
-def _model(visit: Visit, _: _Asked) -> Response:
-    if not visit.model.is_ready:
+def _model(session: PageSession, _: _Asked) -> Response:
+    if not session.model.is_ready:
         raise UserError("The study has no final model at the moment.")
-    return StreamingResponse(visit.model.zipped(), media_type="application/zip")
+    return StreamingResponse(session.model.zipped(), media_type="application/zip")
 
 
 _HANDLERS: dict[str, _Handler] = {
-    "GET state": lambda visit, _: None,
-    "GET terms": lambda visit, _: consent_form(visit.kit),
-    "GET sent": lambda visit, _: visit.sent(),
-    "GET guidelines": lambda visit, _: visit.desk.guidelines(),
+    "GET state": lambda session, _: None,
+    "GET terms": lambda session, _: consent_form(session.kit),
+    "GET sent": lambda session, _: session.sent(),
+    "GET guidelines": lambda session, _: session.service.guidelines(),
     "GET item": _item,
     "GET image": _image,
-    "GET search": lambda visit, asked: visit.desk.search(
+    "GET search": lambda session, asked: session.service.search(
         asked.query["words"], asked.query["show"], asked.number("start")
     ),
-    "GET differences": lambda visit, asked: visit.desk.differences(visit.model.guesses(), asked.number("start")),
-    "GET labels.xlsx": lambda visit, _: Response(visit.desk.sheet(), media_type="application/octet-stream"),
+    "GET differences": lambda session, asked: session.service.differences(
+        session.model.guesses(), asked.number("start")
+    ),
+    "GET labels.xlsx": lambda session, _: Response(session.service.sheet(), media_type="application/octet-stream"),
     "GET model.zip": _model,
     "POST answer": _answer,
-    "POST undo": lambda visit, _: visit.desk.undo(),
-    "POST sheet": lambda visit, asked: visit.desk.bring_in(asked.body, asked.query["name"]),
-    "POST preferences": lambda visit, asked: visit.remember(preferences=records.load(Preferences, asked.content())),
-    "POST consent": lambda visit, _: visit.consent(),
-    "POST finish": lambda visit, _: visit.finish(),
-    "POST build": lambda visit, _: visit.build_model(),
-    "POST shortcut": lambda visit, _: visit.make_shortcut(),
-    "POST leave": lambda visit, _: visit.leave(),
-    "POST quit": lambda visit, _: visit.is_closing.set(),
+    "POST undo": lambda session, _: session.service.undo(),
+    "POST sheet": lambda session, asked: session.service.bring_in(asked.body, asked.query["name"]),
+    "POST preferences": lambda session, asked: session.remember(preferences=records.load(Preferences, asked.content())),
+    "POST consent": lambda session, _: session.consent(),
+    "POST finish": lambda session, _: session.finish(),
+    "POST build": lambda session, _: session.build_model(),
+    "POST shortcut": lambda session, _: session.make_shortcut(),
+    "POST leave": lambda session, _: session.leave(),
+    "POST quit": lambda session, _: session.is_closing.set(),
 }
 
 
-def _reply(handler: _Handler, visit: Visit, asked: _Asked) -> Response:
+def _reply(handler: _Handler, session: PageSession, asked: _Asked) -> Response:
     try:
-        with visit.lock:
-            reply = handler(visit, asked) or visit.state()
+        with session.lock:
+            reply = handler(session, asked) or session.state()
     except FleadError as error:
         return PlainTextResponse(str(error).encode("utf-8", "replace"), 400)
     except OSError as error:
@@ -150,14 +152,14 @@ def _reply(handler: _Handler, visit: Visit, asked: _Asked) -> Response:
     return reply if isinstance(reply, Response) else Response(json.dumps(reply), media_type="application/json")
 
 
-def _route(name: str, handler: _Handler, visit: Visit) -> Route:
+def _route(name: str, handler: _Handler, session: PageSession) -> Route:
     async def endpoint(request: Request) -> Response:
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > LARGEST_UPLOAD:
                 return PlainTextResponse(f"The file is over the limit of {LARGEST_UPLOAD // 10**6} MB.", 413)
-        return await run_in_threadpool(_reply, handler, visit, _Asked(request.query_params, bytes(body)))
+        return await run_in_threadpool(_reply, handler, session, _Asked(request.query_params, bytes(body)))
 
     method, path = name.split()
     return Route(f"/{path}", endpoint, methods=[method])
@@ -168,8 +170,8 @@ def _asset(name: str, content: bytes) -> Route:
     return Route("/" + name.removeprefix("index.html"), lambda _: Response(content, media_type=media_type))
 
 
-def application(visit: Visit, address: PageAddress) -> ASGIApp:
+def application(session: PageSession, address: PageAddress) -> ASGIApp:
     static = (file for file in (files(__package__) / "static").iterdir() if PurePath(file.name).suffix in _MEDIA_TYPES)
     routes = [_asset(file.name, file.read_bytes()) for file in static]
-    routes += [_route(name, handler, visit) for name, handler in _HANDLERS.items()]
+    routes += [_route(name, handler, session) for name, handler in _HANDLERS.items()]
     return guarded(Starlette(routes=[Mount(f"/{address.secret}", routes=routes)]), address)

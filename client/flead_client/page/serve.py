@@ -9,7 +9,7 @@ from dataclasses import replace
 from flead_client.events import Listener
 from flead_client.page.folder import LabelFolder
 from flead_client.page.routes import HOST, PageAddress, application
-from flead_client.page.visit import Visit
+from flead_client.page.session import PageSession
 from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_common.errors import UserError
@@ -35,7 +35,7 @@ def _listen_on(port: int) -> socket.socket:
 @contextmanager
 def open_page(
     kit: Kit, options: Options, listen: Listener, port: int = 0, flags: dict[str, str] | None = None
-) -> Iterator[tuple[PageAddress, Visit]]:
+) -> Iterator[tuple[PageAddress, PageSession]]:
     """`flags` are kept for the next run."""
     folder = LabelFolder.beside(StateFolder(kit, options.state_dir).path)
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -46,13 +46,13 @@ def open_page(
         remove_partials(folder.path)
         kit.write(folder.kit)
         folder.keep(replace(folder.enrolment(), flags=flags or {}))
-        visit = Visit(kit, options, listen)
+        session = PageSession(kit, options, listen)
         try:
-            visit.begin()
-            with serving(listening, application(visit, address)):
-                yield address, visit
+            session.begin()
+            with serving(listening, application(session, address)):
+                yield address, session
         finally:
-            visit.end()
+            session.end()
             folder.address.unlink()
-    if visit.has_gone:
+    if session.has_gone:
         shutil.rmtree(folder.path, ignore_errors=True)

@@ -12,9 +12,9 @@ from pathlib import Path
 from flwr.app import Message
 
 from flead_client.events import Connected, Listener, Offline, Progress
+from flead_client.revocation_cache import RevocationCache
 from flead_client.transport.link import GLANCE, Dropped, Link, ShutOut, hello
 from flead_client.transport.probe import probe
-from flead_client.witness import Witness
 from flead_common.errors import FleadError, UserError
 from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
@@ -119,10 +119,16 @@ class Line:
 
 class Connection:
     def __init__(
-        self, kit: Kit, address: Address, listen: Listener, patience: Callable[[], float], witness: Witness, key: str
+        self,
+        kit: Kit,
+        address: Address,
+        listen: Listener,
+        patience: Callable[[], float],
+        revocations: RevocationCache,
+        key: str,
     ) -> None:
         self._kit, self._address, self._listen, self._patience = kit, address, listen, patience
-        self._witness, self._key = witness, key
+        self._revocations, self._key = revocations, key
         self.line: Line | None = None
         self.lost_at = time.monotonic()
         self.trouble = ""
@@ -163,12 +169,12 @@ class Connection:
 
     def _attempt(self) -> tuple[bool, Refused | None]:
         """Hold one link until it ends. Returns whether the server accepted it, and the refusal that ended it."""
-        link = self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._witness.marks))
+        link = self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._revocations.marks))
         line, refused = None, None
         try:
             for frame in link.frames():
                 if isinstance(frame, Notice):
-                    self._witness.hear(frame.shut_out)
+                    self._revocations.hear(frame.shut_out)
                     if line is None:
                         self._listen(Connected(f"Connected to {self._address}."))
                         self.line, self.trouble = (line := Line(link, frame)), ""
@@ -178,7 +184,7 @@ class Connection:
                     line.pass_on(frame)
         except Refused as error:
             if error.refusal == Refusal.WITHDRAWN:
-                self._witness.hear(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
+                self._revocations.hear(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
             if not error.refusal.can_heal:
                 raise ShutOut(error.refusal) from None
             refused = error

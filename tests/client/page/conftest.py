@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from flead_client.page import visit
+from flead_client.page import session
 from flead_client.page.serve import open_page
 from flead_client.participation import Options
 from flead_common.study.kit import Kit
@@ -44,7 +44,7 @@ def tell():
 @pytest.fixture
 def page(kit, tmp_path, monkeypatch):
     """Opens the page on a share, in this process. Opening it again closes it first."""
-    monkeypatch.setattr(visit, "Background", Idle)
+    monkeypatch.setattr(session, "Background", Idle)
     for name in ("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     with ExitStack() as running:

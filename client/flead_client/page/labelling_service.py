@@ -8,7 +8,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from flead_client.page import desk, spreadsheet
+from flead_client.page import labelling_service, spreadsheet
 from flead_client.page.journal import Journal, Judgement, JudgementKind
 from flead_client.page.labelling import LEFT, Labelling
 from flead_client.page.values import Values
@@ -100,7 +100,7 @@ _LISTED_AT_ONCE = 50
 _NO_SHARE = Share(-1, "", ())
 
 
-class Desk:
+class LabellingService:
     """The page counts positions from 1. Not safe for threads."""
 
     def __init__(self, terms: Terms, answers: Path, share: Callable[[], Share | None]) -> None:
@@ -124,7 +124,7 @@ class Desk:
         return {
             "id": item.key,
             "position": place + 1,
-            "parts": desk.parts(item.texts, briefly=briefly),
+            "parts": labelling_service.parts(item.texts, briefly=briefly),
             "image": f"image?item={item.key}" if isinstance(item.texts, Picture) else None,
             "extras": [] if briefly else item.extras,
             "is_open": item.is_open,
@@ -158,10 +158,10 @@ class Desk:
     def image(self, key: str) -> tuple[bytes, str]:
         if not isinstance(picture := self.share.items[self._place(key)].texts, Picture):
             raise UserError("This item is not an image.")
-        return desk.image(picture)
+        return labelling_service.image(picture)
 
     def guidelines(self) -> Reply:
-        return {"html": desk.as_html(self.share.guidelines)}
+        return {"html": labelling_service.as_html(self.share.guidelines)}
 
     def _listing(self, places: Sequence[int], start: int) -> Reply:
         items = [self._described(place, briefly=True) for place in places[start : start + _LISTED_AT_ONCE]]

@@ -15,9 +15,9 @@ from flead_client import wording
 from flead_client.events import Listener, Need, Said
 from flead_client.leaving import clear_state, holders_warning
 from flead_client.page.background import Background, NotBuilt, Stopped
-from flead_client.page.desk import Desk, Reply
 from flead_client.page.final_model import FinalModel
 from flead_client.page.folder import LabelFolder
+from flead_client.page.labelling_service import LabellingService, Reply
 from flead_client.page.situation import Banner, Departure, Situation
 from flead_client.participation import Options
 from flead_client.state import StateFolder
@@ -68,7 +68,7 @@ def make_shortcut(title: str, command: Sequence[str], platform: str = sys.platfo
 _ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
 
 
-class Visit:
+class PageSession:
     """Whoever calls a method holds `lock`."""
 
     def __init__(self, kit: Kit, options: Options, listen: Listener) -> None:
@@ -77,8 +77,8 @@ class Visit:
         self._folder = LabelFolder.beside(self._state.path)
         self._enrolment = self._folder.enrolment()
         # Only the background process reports votes. This one reads what it has fetched.
-        self._fetched: Assignment = Assignment(kit, self._state, lambda: self._desk.votes())
-        self._desk: Desk = Desk(kit.terms, self._folder.answers, lambda: self._fetched.share)
+        self._fetched: Assignment = Assignment(kit, self._state, lambda: self._service.votes())
+        self._service: LabellingService = LabellingService(kit.terms, self._folder.answers, lambda: self._fetched.share)
         self.model = FinalModel(self._state, self._fetched)
         self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)
         self._background: Background | None = None
@@ -114,11 +114,11 @@ class Visit:
         return self._departure is not None and self._departure.is_delivered
 
     @property
-    def desk(self) -> Desk:
+    def service(self) -> LabellingService:
         if self.phase != "joined":
             raise UserError("You are not taking part in this study. Reload the page.")
-        self._desk.catch_up()
-        return self._desk
+        self._service.catch_up()
+        return self._service
 
     def remember(self, **changes: Any) -> None:
         if (changed := replace(self._enrolment, **changes)) != self._enrolment:
@@ -127,7 +127,7 @@ class Visit:
 
     def _remember_step(self) -> None:
         step = self._situation.step
-        if step and step.need != Need.LABELS and self._desk.labelling.is_finished:
+        if step and step.need != Need.LABELS and self._service.labelling.is_finished:
             self.remember(last_step=step.text)
 
     def consent(self) -> None:
@@ -142,7 +142,7 @@ class Visit:
         self._listen(event)
 
     def finish(self) -> None:
-        self.desk.labelling.finish()
+        self.service.labelling.finish()
         self._situation.note_finishing()
         self.remember(last_step="")
         if self._background:
@@ -204,7 +204,7 @@ class Visit:
             return self._has_model
         step, endings = self._situation.step, (wording.OVER, wording.WAS_COMPLETE.text)
         has_ended = step.need == Need.ENDED if step else self._enrolment.last_step.startswith(endings)
-        return self._has_model and self._desk.labelling.is_finished and has_ended
+        return self._has_model and self._service.labelling.is_finished and has_ended
 
     @property
     def _model_file(self) -> str:
@@ -216,7 +216,7 @@ class Visit:
         return "building" if self._building and self._building == self._fetched.model_id else "on_request"
 
     def _banner(self) -> Banner:
-        situation, labelling = self._situation, self._desk.labelling
+        situation, labelling = self._situation, self._service.labelling
         if self._departure:
             return self._departure.banner
         if self._is_over:
@@ -234,18 +234,18 @@ class Visit:
 
     def state(self) -> Reply:
         if self.phase == "joined":
-            self._desk.catch_up()
-        situation, labelling, banner = self._situation, self._desk.labelling, self._banner()
+            self._service.catch_up()
+        situation, labelling, banner = self._situation, self._service.labelling, self._banner()
         failure = [situation.failure.text] if situation.failure and situation.failure.text != banner.detail else []
         progress = situation.progress
         return {
             "phase": self.phase,
             "name": self.kit.name,
             "labels": self.kit.terms.labels,
-            "takes_several": self._desk.values.takes_several,
+            "takes_several": self._service.values.takes_several,
             "folder": str(self._folder.path),
             "preferences": asdict(self._enrolment.preferences),
-            "share": self._desk.changes,
+            "share": self._service.changes,
             "counts": labelling.counts,
             "open_left": labelling.open_left,
             "is_finished": labelling.is_finished,

@@ -7,7 +7,7 @@ from flead_common.files import write_file
 from flead_common.protocol.marks import spelled
 
 
-class Witness:
+class RevocationCache:
     def __init__(self, state: StateFolder) -> None:
         self._path, self.marks = state.path / "shut-out-v1.txt", ""
         with suppress(OSError, ValueError):
