@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.usage import PeakMemory, machine
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from tests.support.study import Study
 
 

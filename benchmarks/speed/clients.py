@@ -11,8 +11,8 @@ from flead_client import participation
 from flead_client.events import Problem, Said
 from flead_client.labels.source import LabelSource
 from flead_client.training.annotator import Annotator
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Kit
 from flead_common.tables import ReadOptions

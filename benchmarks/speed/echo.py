@@ -15,7 +15,7 @@ from queue import SimpleQueue
 import grpc
 
 from flead_common.files import replacing
-from flead_common.protocol.words import PIECE
+from flead_common.protocol.codes import PIECE
 from flead_common.study.kit import Kit
 
 

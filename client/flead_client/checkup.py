@@ -11,14 +11,14 @@ from flead_client.training.model_cache import Machine, ModelCache
 from flead_client.transport.link import Dropped, Link
 from flead_client.transport.probe import Diagnosis, probe
 from flead_common.errors import FleadError, UserError
+from flead_common.protocol.codes import Refused
 from flead_common.protocol.frames import Welcome
-from flead_common.protocol.words import Refused
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.model_pin import fetch_model
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import spell_duration
 from flead_common.study.tasks import TASKS
+from flead_common.study.training_config import TrainingConfig
 
 _HARMLESS_DRIFT = 3600.0
 _BASE_MEMORY = 0.8e9
@@ -48,7 +48,7 @@ def _admission(kit: Kit, address: Address) -> Iterator[Diagnosis]:
 
 def _training_step(terms: Terms, folder: Path) -> Diagnosis:
     """On made-up inputs, with the task's usual tuning. A kit does not say which one the study uses."""
-    recipe = Recipe(tuning=str(TASKS[terms.task].defaults.get("tuning", Recipe.tuning)))
+    recipe = TrainingConfig(tuning=str(TASKS[terms.task].defaults.get("tuning", TrainingConfig.tuning)))
     try:
         with closing(ModelCache(terms, Machine(folder))) as models:
             network = models.network(recipe)

@@ -7,8 +7,8 @@ from contextlib import closing
 from flead_client.state import LastHeard, StateFolder
 from flead_client.transport.link import Dropped, Link
 from flead_client.transport.probe import probe
+from flead_common.protocol.codes import WIRE_VERSION, Refused
 from flead_common.protocol.frames import Farewell, Leave
-from flead_common.protocol.words import WIRE_VERSION, Refused
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 

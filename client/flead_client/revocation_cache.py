@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from flead_client.state import StateFolder
 from flead_common.files import write_file
-from flead_common.protocol.marks import spelled
+from flead_common.protocol.revocation_digests import spelled
 
 
 class RevocationCache:

@@ -22,10 +22,10 @@ from flead_client.transport.link import Dropped
 from flead_client.work import FAILURES, KeptMessages, Work, work_key
 from flead_common.errors import FleadError, UserError
 from flead_common.items.annotations import Example
+from flead_common.protocol.codes import Outcome, Place, State
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome, Place, State
 from flead_common.study.certificates import REMIND_EVERY
 from flead_common.study.kit import Kit
 from flead_common.weights import SMALL

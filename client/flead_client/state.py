@@ -16,7 +16,7 @@ from platformdirs import user_state_path
 from flead_client.migration import upgrade
 from flead_common.files import append_line, remove_partials
 from flead_common.locks import exclusive
-from flead_common.protocol.words import Place
+from flead_common.protocol.codes import Place
 from flead_common.seeds import digest
 from flead_common.study.kit import Kit
 

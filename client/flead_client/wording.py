@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from flead_client.events import Need, NextStep
-from flead_common.protocol.words import REJECTIONS, Outcome, Place, State
+from flead_common.protocol.codes import REJECTIONS, Outcome, Place, State
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.settings import PRIVACY

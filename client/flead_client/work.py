@@ -12,9 +12,9 @@ from flwr.app import Message
 from flead_client.transport.connection import Line
 from flead_common.files import replacing
 from flead_common.items.annotations import Example
+from flead_common.protocol.codes import Malformed, Outcome
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.frames import Notice
-from flead_common.protocol.words import Malformed, Outcome
 from flead_common.seeds import digest
 
 FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from flead.api.arguments import AnyPath, as_address, as_path, as_setting, local_folder, log, optional_path
 from flead.api.serving import RunningServer
 from flead_common.errors import FleadError, UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.study.addresses import Address
 from flead_common.study.long_texts import count_cut
 from flead_common.study.model_pin import tokenizer_folder, vector_size

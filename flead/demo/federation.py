@@ -12,7 +12,7 @@ from flead.api.study import Study
 from flead.demo import ANNOTATORS, HELPER
 from flead.terminal.text import quoted, say
 from flead_common.errors import FleadError, UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_server.monitoring.status import Status
 
 _STOPS_WITHIN = 10.0

@@ -19,8 +19,8 @@ from flead_client.state import StateFolder
 from flead_client.training.annotator import Annotator, Machine
 from flead_client.training.one_visit import SentAnswers
 from flead_common.errors import UserError
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import fetch_model
 from flead_common.tables import read_labels

@@ -13,8 +13,8 @@ from flead.terminal.server_log import TextLog
 from flead.terminal.text import warn
 from flead_common.errors import FleadError, UserError
 from flead_common.locks import exclusive
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_server.coordination.policy import RoundPolicy

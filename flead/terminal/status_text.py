@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.scoring.quality import Quality
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import counted, quoted

@@ -16,7 +16,7 @@ from flead.terminal.signals import stopping_on_sigterm
 from flead.terminal.status_text import MOST_ROWS, status_lines
 from flead.terminal.text import printable, say
 from flead_common.errors import UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_server.monitoring.live import Live
 from flead_server.monitoring.recent import Recent, recent_events
 from flead_server.monitoring.status import Status, read_status

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_server.events import Event, Events, Kind
 
 _WARNINGS_KEPT = 10

@@ -19,7 +19,7 @@ from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study import long_texts, model_pin
 from flead_common.study.kit import Kit
 from flead_common.study.long_texts import count_cut
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.tables import Item
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.adding import add_batch
@@ -48,7 +48,9 @@ def init(flead, tiny_model, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def exported(tiny_model, tmp_path_factory):
-    TextClassification(tiny_model, ["good", "bad"], Recipe()).save(folder := tmp_path_factory.mktemp("exported"))
+    TextClassification(tiny_model, ["good", "bad"], TrainingConfig()).save(
+        folder := tmp_path_factory.mktemp("exported")
+    )
     return folder
 
 
@@ -159,7 +161,7 @@ def test_init_estimates_if_the_tokenizer_cannot_be_downloaded(flead, tmp_path, m
 @pytest.mark.parametrize("question", [None, "the film was great"])
 @pytest.mark.parametrize("second", [(), ("the trip",)])
 def test_the_count_is_that_of_the_texts_that_training_cuts(tiny_model, question, second):
-    task = TextClassification(tiny_model, ["good", "bad"], Recipe(max_length=20, question=question))
+    task = TextClassification(tiny_model, ["good", "bad"], TrainingConfig(max_length=20, question=question))
     items = [("a " * words, *second) for words in (*range(1, 30), 500)]
     cut = sum(task.encode(texts, 20) != task.encode(texts) for texts in items)
     assert count_cut(items, task.name, lambda _: tiny_model, 20, question).count == cut

@@ -7,8 +7,8 @@ import pytest
 
 from flead_client import wording
 from flead_client.events import Need
+from flead_common.protocol.codes import Place, State
 from flead_common.protocol.frames import Notice
-from flead_common.protocol.words import Place, State
 from tests.support.processes import wait_until
 from tests.support.summing import Summer
 

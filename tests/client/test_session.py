@@ -20,8 +20,8 @@ from flead_client.training.annotator import Annotator, Machine
 from flead_client.transport import connection
 from flead_common.items.annotations import Example
 from flead_common.learning import learner
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from flead_common.study.kit import Kit
 from flead_server.membership.administration import revoke
 from tests.support.processes import free_port, wait_until

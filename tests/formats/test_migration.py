@@ -15,9 +15,9 @@ from flead_common.errors import UserError
 from flead_common.seeds import digest
 from flead_common.study.kit import Kit
 from flead_common.study.migration import SETTINGS_STEPS
-from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
 from flead_common.study.trained import unpack
+from flead_common.study.training_config import TrainingConfig
 from flead_server.monitoring.status import read_status
 from flead_server.storage import migration
 from flead_server.storage.checkpoints import Checkpoints
@@ -54,7 +54,7 @@ def test_every_value_is_written_out_and_the_old_settings_are_kept(tmp_path):
     assert (folder.path / "study.v1.yaml").read_bytes() == (STORED / "study.yaml").read_bytes()
     record = json.loads((folder.checkpoints / "round-000001" / "record.json").read_text())
     assert record["frozen"] == frozen_settings(settings)
-    assert record["training"].keys() >= {entry.name for entry in fields(Recipe)}
+    assert record["training"].keys() >= {entry.name for entry in fields(TrainingConfig)}
     assert Checkpoints(folder.checkpoints).open(1).record.sizes == {"1": 2}
     opened = Spool(folder.spool).open_round(GROUP)
     assert (opened.members, opened.labelled_at) == (("ana", "bo"), opened.opened_at)
@@ -149,7 +149,7 @@ def test_an_old_settings_file_keeps_its_study_and_makes_no_new_one_unmended(tmp_
 def test_a_model_that_was_packed_without_its_defaults_unpacks():
     facts = {"version": 1, "recipe": {"tuning": "head"}, "temperature": 1.5, "preferences": [], "card": "A card"}
     _, finish, card = unpack(save({"bias": np.zeros(2, np.float32)}, {"flead": json.dumps(facts)}), 2)
-    assert (finish.recipe, finish.temperature, card) == (Recipe(tuning="head", order_weight=0), 1.5, "A card")
+    assert (finish.recipe, finish.temperature, card) == (TrainingConfig(tuning="head", order_weight=0), 1.5, "A card")
 
 
 def entry(mark, **facts):

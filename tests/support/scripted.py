@@ -7,10 +7,10 @@ from unittest import mock
 import numpy as np
 
 from flead_client.transport import link
+from flead_common.protocol.codes import WIRE_VERSION, Outcome, Refused
 from flead_common.protocol.envelope import Assembly, Envelope, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import WIRE_VERSION, Outcome, Refused
 from flead_common.scoring.sums import Sums
 from flead_common.weights import Weights
 from tests.support.processes import PATIENCE, wait_until

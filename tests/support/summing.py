@@ -15,8 +15,8 @@ from flead_client.training.annotator import Machine
 from flead_client.transport.connection import Connection
 from flead_common.errors import FleadError
 from flead_common.items.annotations import Example
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome
 from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Kit
 from flead_common.weights import Weights

@@ -21,10 +21,10 @@ from flead_client.transport.link import Dropped
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import new_folder, write_file
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
+from flead_common.protocol.codes import Malformed, Outcome, Place, State
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import reply_with
-from flead_common.protocol.words import Malformed, Outcome, Place, State
 from flead_common.secure.masking import WORD, Slot, add_mask, unseal
 from flead_common.secure.messages import (
     Opening,

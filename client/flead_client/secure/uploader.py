@@ -23,9 +23,9 @@ from flead_common.averaging.mean import share_of
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import write_file
 from flead_common.one_visit.accounting import epsilon_after
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, Summing, reply_with
 from flead_common.protocol.screening import screen_answer
-from flead_common.protocol.words import Outcome
 from flead_common.secure.masking import (
     SEED_SIZE,
     WORD,

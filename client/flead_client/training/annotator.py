@@ -13,14 +13,14 @@ from flead_client.training.one_visit import SentAnswers
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.items.annotations import Example, Texts
 from flead_common.one_visit.sums import Reals
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction, Visit
-from flead_common.protocol.words import Outcome
 from flead_common.scoring.noised import loss_bounds
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.decision import preferences
 from flead_common.study.kit import Terms
 from flead_common.study.label_noise import LabelNoise
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s, Weights
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ class Annotator:
         learner.train(network, training, objective, recipe.in_round(asked.round), seed, self.progress, fresh)
         return network.weights(copy=False)
 
-    def _objective(self, recipe: Recipe) -> "Objective":
+    def _objective(self, recipe: TrainingConfig) -> "Objective":
         from flead_common.learning.objectives import objective_of
 
         return objective_of(self.terms.task, self.terms.labels, recipe, self._noise)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from flead_common.study.kit import Terms
 from flead_common.study.model_pin import fetch_model
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 if TYPE_CHECKING:
     from flead_common.learning.network import Network
@@ -33,7 +33,7 @@ class ModelCache:
     _network: "tuple[object, Network] | None" = field(default=None, init=False)
     _cache: "ActivationCache | None" = field(default=None, init=False)
 
-    def network(self, recipe: Recipe, progress: Callable[[str, int, int], None] = lambda *_: None) -> "Network":
+    def network(self, recipe: TrainingConfig, progress: Callable[[str, int, int], None] = lambda *_: None) -> "Network":
         """Its weights are whatever its last user left."""
         from flead_common.learning.devices import choose_device, limit_threads
         from flead_common.learning.network import Base, Network

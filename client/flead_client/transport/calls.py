@@ -6,8 +6,8 @@ from contextlib import closing
 from flead_client.transport.link import Dropped, Link, ShutOut
 from flead_client.transport.probe import probe
 from flead_common.errors import FleadError
+from flead_common.protocol.codes import WIRE_VERSION, Refused
 from flead_common.protocol.frames import Call, Piece
-from flead_common.protocol.words import WIRE_VERSION, Refused
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 

@@ -16,10 +16,10 @@ from flead_client.revocation_cache import RevocationCache
 from flead_client.transport.link import GLANCE, Dropped, Link, ShutOut, hello
 from flead_client.transport.probe import probe
 from flead_common.errors import FleadError, UserError
+from flead_common.protocol.codes import Malformed, Outcome, Refusal, Refused
 from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
-from flead_common.protocol.marks import WITHDRAWN, mark
-from flead_common.protocol.words import Malformed, Outcome, Refusal, Refused
+from flead_common.protocol.revocation_digests import WITHDRAWN, mark
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import fingerprint
 from flead_common.study.kit import Kit

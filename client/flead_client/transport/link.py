@@ -10,6 +10,7 @@ import grpc
 
 from flead_client.transport.proxy import proxy_for
 from flead_common.errors import UserError
+from flead_common.protocol.codes import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malformed, Refusal, Refused
 from flead_common.protocol.frames import (
     METHOD,
     SERVICE,
@@ -22,7 +23,6 @@ from flead_common.protocol.frames import (
     decode_from_server,
     encode_for_server,
 )
-from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malformed, Refusal, Refused
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 

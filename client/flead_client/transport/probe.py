@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from cryptography import x509
 
 from flead_client.transport.proxy import Proxy, proxy_for
-from flead_common.protocol.words import Refusal
+from flead_common.protocol.codes import Refusal
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import covers, hosts, study_of
 from flead_common.study.kit import Kit

@@ -15,7 +15,7 @@ from flead_common.learning.batches import passes, shuffled_batches
 from flead_common.learning.fedprox import proximal_term
 from flead_common.learning.network import Network, Prepared
 from flead_common.learning.sharpness import uphill
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 _SMALLEST_SPREAD = 1e-3
 """As a share of the inputs' size. Items that are all alike have no spread to divide by."""
@@ -143,7 +143,7 @@ def fit(
     network: Network,
     items: Sequence[Texts],
     loss: Loss,
-    recipe: Recipe,
+    recipe: TrainingConfig,
     seed: int,
     progress: Progress = quietly,
     extra: Iterable[nn.Parameter] = (),

@@ -14,7 +14,7 @@ from flead_common.learning.objectives.objective import Objective
 from flead_common.learning.starts import fit_head, start_at_frequencies
 from flead_common.one_visit.fit import LabelModel
 from flead_common.scoring.sums import Sums
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 __all__ = ["Progress", "score", "start", "start_linear", "train"]
 
@@ -77,7 +77,7 @@ def train(
     network: Network,
     examples: Sequence[Example],
     objective: Objective,
-    recipe: Recipe,
+    recipe: TrainingConfig,
     seed: int,
     progress: Progress = quietly,
     fresh: random.Random | None = None,

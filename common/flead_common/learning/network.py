@@ -20,7 +20,7 @@ from flead_common.learning.speedups.replay import Replay, find_replay, fold_temp
 from flead_common.learning.tasks.task import Tokens, open_task
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
 from flead_common.seeds import derive_seed, digest
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s, Layout
 
 _ITEMS_REMEMBERED = 2**14
@@ -62,7 +62,11 @@ class Network:
     """With no `cache`, every pass runs the whole model, in float32."""
 
     def __init__(
-        self, base: Base, recipe: Recipe, device: torch.device | str = "cpu", cache: ActivationCache | None = None
+        self,
+        base: Base,
+        recipe: TrainingConfig,
+        device: torch.device | str = "cpu",
+        cache: ActivationCache | None = None,
     ) -> None:
         torch.manual_seed(derive_seed("initial weights", recipe.seed))
         self.task = open_task(base.task, base.folder, base.labels, recipe)

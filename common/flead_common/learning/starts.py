@@ -12,7 +12,7 @@ from flead_common.learning.objectives import objective_of
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import exact_head
 from flead_common.one_visit.sums import Reals
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s
 
 _ITEMS_TO_CENTRE_BY = 64
@@ -22,7 +22,7 @@ _FEWEST_TO_PROJECT_BY = 4
 
 
 def suited_to(
-    texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, recipe: Recipe
+    texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, recipe: TrainingConfig
 ) -> Mapping[str, Float32s]:
     """`start`, for a study that has these texts: a linear head keeps the directions in which they differ most."""
     items = (
@@ -65,7 +65,7 @@ def fit_head(
     network.load({**network.weights(), **head.tensors(with_projection=False)})
 
 
-def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, recipe: Recipe) -> None:
+def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, recipe: TrainingConfig) -> None:
     """What `recipe` starts from, or with `tuning: linear` ends at, when each item's row of `shares` is in one place."""
     task, labels = network.base.task, network.base.labels
     if recipe.has_linear_head:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 
 def encoder_stack(model: Any) -> nn.ModuleList:
@@ -28,7 +28,7 @@ def head_weights(model: Any) -> list[nn.Parameter]:
     return [weight for weight in model.parameters() if weight not in encoder]
 
 
-def apply_tuning(model: Any, recipe: Recipe, new_weights: Collection[str]) -> None:
+def apply_tuning(model: Any, recipe: TrainingConfig, new_weights: Collection[str]) -> None:
     """Leave `requires_grad` set on exactly the weights that are trained and shared."""
     if recipe.tuning == "full":
         model.requires_grad_(True)
@@ -40,7 +40,7 @@ def apply_tuning(model: Any, recipe: Recipe, new_weights: Collection[str]) -> No
         weight.requires_grad_(weight in trained or ".lora_" in name)
 
 
-def _add_adapters(model: Any, recipe: Recipe, trained: set[nn.Parameter]) -> None:
+def _add_adapters(model: Any, recipe: TrainingConfig, trained: set[nn.Parameter]) -> None:
     from peft import LoraConfig, inject_adapter_in_model
 
     layers = encoder_layers(model)

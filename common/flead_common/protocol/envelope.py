@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from zlib_ng.zlib_ng import crc32
 
 from flead_common.files import partial_path, sync_file
-from flead_common.protocol.words import PIECE, Malformed
+from flead_common.protocol.codes import PIECE, Malformed
 from flead_common.weights import SMALL, Extent, Source
 
 _RESIDUE = 0x2144DF1C

@@ -9,7 +9,7 @@ from flwr.common import serde
 from flwr.proto.transport_pb2 import ClientMessage, Parameters, Scalar, ServerMessage
 from google.protobuf.message import DecodeError
 
-from flead_common.protocol.words import Malformed, Outcome, Place, State
+from flead_common.protocol.codes import Malformed, Outcome, Place, State
 
 _LONGEST_TEXT = 200
 

@@ -9,13 +9,13 @@ from flwr.app.message.message import make_message
 
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.one_visit.sums import SumLayout
+from flead_common.protocol.codes import Outcome, attempt_group, group_id, message_id, sum_group
 from flead_common.protocol.envelope import SourcedArray, source_of
-from flead_common.protocol.words import Outcome, attempt_group, group_id, message_id, sum_group
 from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Terms
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, texts, whole
 from flead_common.study.settings import Settings
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Source, Weights, byte_size
 
 T = TypeVar("T")
@@ -139,7 +139,7 @@ class Instruction:
     """The hash of `weights`."""
     terms: str
     """The fingerprint of the study's terms."""
-    recipe: Recipe
+    recipe: TrainingConfig
     weights: Weights
     is_final: bool = False
     """The study is over, and these weights are only to be scored."""
@@ -193,7 +193,7 @@ class Instruction:
         try:
             head = message.content.config_records["round"]
             number, checkpoint, terms = head["number"], head["checkpoint"], head["terms"]
-            recipe = allowed(Recipe, message.content.config_records["recipe"])
+            recipe = allowed(TrainingConfig, message.content.config_records["recipe"])
             weights = _weights(message.content.array_records["weights"])
             is_final = {MessageType.TRAIN: False, MessageType.EVALUATE: True}[message.metadata.message_type]
             counts, items = message.content.config_records.get("visit"), message.content.array_records.get("items")

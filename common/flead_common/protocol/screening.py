@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction, ItemSum
-from flead_common.protocol.words import Outcome
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from flwr.app import Message, RecordDict
 
+from flead_common.protocol.codes import Malformed
 from flead_common.protocol.envelope import source_of
 from flead_common.protocol.messages import OPENED, UPLOAD, Instruction, bytes_record
-from flead_common.protocol.words import Malformed
 from flead_common.scoring.noised import score_noise
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import RESOLUTION, Slot, update_length

@@ -19,10 +19,10 @@ from flead_common.study.agreed import Agreed
 from flead_common.study.certificates import common_name, expiry_warning
 from flead_common.study.migration import KIT_STEPS, newest, upgraded
 from flead_common.study.model_pin import ModelPin
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
 from flead_common.study.settings import DELTA, EPSILON, LARGEST_OPEN_SAMPLE, PRIVACY, Settings
 from flead_common.study.tasks import TASKS
+from flead_common.study.training_config import TrainingConfig
 
 KIT_VERSION = newest(KIT_STEPS)
 LARGEST_KIT = 2**20
@@ -83,7 +83,7 @@ class Kit:
     holders: tuple[str, ...] = setting(texts, "The key holders, as far as they were known when it was made.", ())
     may_be_one_visit: bool = setting(flag, "Whether it is too old to say if the study takes one visit.", False)
     max_length: int = setting(
-        whole(8, 8192), "The study's when the kit was made, for 'flead check'.", Recipe.max_length
+        whole(8, 8192), "The study's when the kit was made, for 'flead check'.", TrainingConfig.max_length
     )
     question: str | None = setting(optional(text), "Likewise.", None)
 

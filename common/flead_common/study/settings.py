@@ -9,7 +9,6 @@ from flead_common.errors import UserError
 from flead_common.study.addresses import Address
 from flead_common.study.agreed import Agreed
 from flead_common.study.migration import SETTINGS_STEPS, newest
-from flead_common.study.recipe import START_HELP, STARTS, Recipe
 from flead_common.study.schema import (
     Seconds,
     choice,
@@ -24,6 +23,7 @@ from flead_common.study.schema import (
     whole,
 )
 from flead_common.study.tasks import DEFAULT_TASK, TASKS
+from flead_common.study.training_config import START_HELP, STARTS, TrainingConfig
 
 PRIVACY = {
     "plain": "The server sees each annotator's own update and totals. An operator who knows the texts can "
@@ -56,7 +56,7 @@ def _dialled(value: object) -> Address:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Recipe, Agreed):
+class Settings(TrainingConfig, Agreed):
     """Everything in `study.yaml`."""
 
     version: int = setting(_version, "The version of this file's format.", newest(SETTINGS_STEPS))

@@ -10,8 +10,8 @@ from safetensors.numpy import load, save
 
 from flead_common.errors import UserError
 from flead_common.study.migration import PACKED_MODEL_STEPS, newest, upgraded
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build, number
+from flead_common.study.training_config import TrainingConfig
 
 _VERSION = newest(PACKED_MODEL_STEPS)
 _KEY = "flead"
@@ -20,7 +20,7 @@ _KEY = "flead"
 class Finish(NamedTuple):
     """What turns a checkpoint's weights into an export."""
 
-    recipe: Recipe
+    recipe: TrainingConfig
     temperature: float
     preferences: tuple[float, ...]
     """Empty where the likeliest label is chosen."""
@@ -38,7 +38,7 @@ def unpack(data: bytes, classes: int) -> tuple[dict[str, np.ndarray], Finish, st
         facts = json.loads(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"][_KEY])
         facts = upgraded(facts, facts["version"], PACKED_MODEL_STEPS)
         preferences = tuple(map(number(0, 1e9), facts["preferences"]))
-        finish = Finish(build(Recipe, facts["recipe"]), number(0.01, 100)(facts["temperature"]), preferences)
+        finish = Finish(build(TrainingConfig, facts["recipe"]), number(0.01, 100)(facts["temperature"]), preferences)
         are_numbers = all(each.dtype == np.float32 and np.isfinite(each).all() for each in weights.values())
         if facts["version"] <= _VERSION and are_numbers and len(preferences) in (0, classes):
             return weights, finish, str(facts["card"])

@@ -9,7 +9,7 @@ from flead_common.errors import UserError
 from flead_common.study.kit import Kit
 from flead_common.study.long_texts import CutTexts, count_cut
 from flead_common.study.model_pin import tokenizer_folder
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.tables import Reading, read_labels
 from flead_common.texts.share import sheet_rules
 
@@ -47,8 +47,8 @@ def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
     if not args.json:
         say(f"This is the kit of {kit.name}, for the study at {kit.address}.")
         say("\n".join(file_report.describe(reading)))
-        if not kit.terms.one_visit and len(reading.examples) < Recipe().min_labels:
-            say(f"That is too few labels to train on yet: most studies ask for {Recipe().min_labels} or more.")
+        if not kit.terms.one_visit and len(reading.examples) < TrainingConfig().min_labels:
+            say(f"That is too few labels to train on yet: most studies ask for {TrainingConfig().min_labels} or more.")
     return {**file_report.as_json(reading), "annotator": kit.name, "cut_texts": cut.count if cut else 0}
 
 

@@ -13,7 +13,7 @@ from flead.demo.federation import Shell, federate
 from flead.terminal.signals import stopping_on_sigterm
 from flead.terminal.text import program, quoted, say
 from flead_common.errors import FleadError, UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.tables.sheets import write_csv
 
 

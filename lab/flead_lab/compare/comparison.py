@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from flead_common.errors import UserError, did_you_mean
-from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
+from flead_common.study.training_config import TrainingConfig
 from flead_common.tables.phrases import counted
 from flead_lab.compare.jobs import NOTE, Job, fingerprint
 from flead_lab.compare.plan import Plan, values_of
@@ -95,7 +95,7 @@ def _notes(corpus: Corpus, split: splits.Split, settings: Settings, is_anonymous
 def _described(plan: Plan, settings: Settings, is_given: bool) -> dict[str, object]:
     shown = {key: getattr(settings, key) for key in _SHOWN}
     shown |= {key: value for key in _SHOWN_IF_SET if (value := getattr(settings, key))}
-    bare = {key: ("none", getattr(Recipe, key)) for key in _SHOWN_IF_CHOSEN}
+    bare = {key: ("none", getattr(TrainingConfig, key)) for key in _SHOWN_IF_CHOSEN}
     shown |= {key: value for key, value in settings.resolved().items() if key in bare and value not in bare[key]}
     shown |= {key: str(value) for key, value in plan.settings.items() if key not in shown}
     return shown | {"folds": "a given test file" if is_given else plan.folds, "seeds": plan.seeds}

@@ -12,8 +12,8 @@ from flead_common.averaging.optimizer import MODEL
 from flead_common.errors import FleadError, UserError
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.one_visit.features import Vectors
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from flead_common.seeds import digest, is_held_out
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.settings import Settings

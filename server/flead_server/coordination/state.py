@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from flead_common.protocol.words import Outcome, State, attempt_group
+from flead_common.protocol.codes import Outcome, State, attempt_group
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.storage.opened_sums import Spent

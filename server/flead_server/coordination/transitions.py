@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from flead_common.one_visit.accounting import epsilon_after
-from flead_common.protocol.words import Outcome
+from flead_common.protocol.codes import Outcome
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.tables.phrases import some_of
 from flead_server.coordination.state import Conditions, Coverage, Lists, Phase, RoundState

@@ -14,10 +14,10 @@ from flead_common.study.decision import preferences
 from flead_common.study.exported import is_timm, read_config, write_card
 from flead_common.study.label_noise import noise_of
 from flead_common.study.model_pin import ModelPin, fetch_model
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_common.study.trained import Finish, pack
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s
 from flead_server.export.model_card import BYLINE, model_card
 from flead_server.membership.rollback import require_none_pending
@@ -94,7 +94,7 @@ def check_target(out: Path, force: bool) -> bool:
     return is_taken
 
 
-def _preferences(record: Record, recipe: Recipe, warn: Callable[[str], None]) -> tuple[float, ...]:
+def _preferences(record: Record, recipe: TrainingConfig, warn: Callable[[str], None]) -> tuple[float, ...]:
     if recipe.decision == "accuracy":
         return ()
     counted = [point.sums for point in record.curve if point.sums.given]
@@ -130,8 +130,8 @@ class _Trained:
         record, pin = checkpoints[-1].record, Identity.read(folder).pin
         # The study's pin follows a model folder that has moved, where an old record still has its former place.
         pin = pin if pin and pin.fingerprint == record.model.fingerprint else record.model
-        known = {entry.name for entry in fields(Recipe)}
-        recipe = build(Recipe, {key: value for key, value in record.training.items() if key in known})
+        known = {entry.name for entry in fields(TrainingConfig)}
+        recipe = build(TrainingConfig, {key: value for key, value in record.training.items() if key in known})
         # In an export these shape no weight, so the operator may still change them.
         recipe = replace(recipe, decision=(settings or recipe).decision, ordered=(settings or recipe).ordered)
         temperature = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.protocol.marks import REVOKED, WITHDRAWN, mark, spelled
+from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, mark, spelled
 from flead_common.study import records
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster

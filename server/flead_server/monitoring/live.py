@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from flead_common.locks import is_held
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_server.server_state import Scoring, ServerState
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder

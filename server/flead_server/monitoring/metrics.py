@@ -13,7 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from flead_common.install import distribution
-from flead_common.protocol.words import REJECTIONS, Outcome, Refusal, State
+from flead_common.protocol.codes import REJECTIONS, Outcome, Refusal, State
 from flead_server.events import Event, Kind
 from flead_server.membership.authority import expiry_dates
 from flead_server.monitoring.standings import Standing

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
 from flead_common.errors import UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.study.addresses import Address
 from flead_common.study.settings import Settings
 from flead_common.web import serving

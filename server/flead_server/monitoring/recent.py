@@ -10,7 +10,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from flead_common.protocol.words import Outcome, Refusal
+from flead_common.protocol.codes import Outcome, Refusal
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import counted
 from flead_server.events import Kind

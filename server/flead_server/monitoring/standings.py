@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.words import Outcome, group_id, message_id, opening_group, sum_group
+from flead_common.protocol.codes import Outcome, group_id, message_id, opening_group, sum_group
 from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.words import Outcome, State
+from flead_common.protocol.codes import Outcome, State
 from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
 from flead_common.study.settings import Settings
 from flead_server.coordination.state import RoundState

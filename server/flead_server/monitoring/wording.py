@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flead_common.protocol.words import REJECTIONS, Outcome, State
+from flead_common.protocol.codes import REJECTIONS, Outcome, State
 from flead_common.study.schema import spell_duration
 from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_HOLDERS
 from flead_common.tables.phrases import counted

@@ -9,9 +9,9 @@ import numpy as np
 from flwr.app import Message, MessageType, RecordDict
 
 from flead_common.averaging.mean import mean_block, share_of
+from flead_common.protocol.codes import Outcome, opening_group
 from flead_common.protocol.messages import Answer, Instruction, ItemSum, Summing
 from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
-from flead_common.protocol.words import Outcome, opening_group
 from flead_common.scoring.noised import estimate_sums
 from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, mean_of, upload_id
 from flead_common.secure.messages import (

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from flead_common.protocol.codes import Outcome, Place, message_id, opening_group
 from flead_common.protocol.frames import Notice
-from flead_common.protocol.words import Outcome, Place, message_id, opening_group
 from flead_common.seeds import digest
 from flead_server.coordination.state import Phase, RoundState
 from flead_server.transport.mailbox import Request

@@ -8,8 +8,8 @@ from typing import Protocol
 
 from flead_common.averaging.mean import Block
 from flead_common.one_visit.sums import Integers
+from flead_common.protocol.codes import State
 from flead_common.protocol.messages import Instruction, ItemSum
-from flead_common.protocol.words import State
 from flead_common.secure.messages import RemovalRequest
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import some_of

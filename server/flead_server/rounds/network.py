@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from flead_common.protocol.codes import Outcome, State, message_id
 from flead_common.protocol.envelope import moved
 from flead_common.protocol.frames import Notice
-from flead_common.protocol.words import Outcome, State, message_id
 from flead_common.secure.messages import Purpose, read_openings
 from flead_common.seeds import digest
 from flead_server.coordination.policy import RoundPolicy

@@ -12,9 +12,9 @@ from flead_common.errors import FleadError, UserError
 from flead_common.files import partial_path
 from flead_common.study.kit import Terms
 from flead_common.study.model_pin import fetch_model
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Weights, spans, write_weights
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -52,7 +52,7 @@ def _build() -> None:
     order = json.load(sys.stdin)
     terms = build(Terms, order["terms"])
     base = Base(terms.task, fetch_model(terms.model), terms.model.fingerprint, terms.labels)
-    recipe, files = build(Recipe, order["recipe"]), TextFiles(StudyFolder(Path(order["study"])))
+    recipe, files = build(TrainingConfig, order["recipe"]), TextFiles(StudyFolder(Path(order["study"])))
     # Only a linear head starts from passes over texts, which are quicker with a cache.
     network = Network(base, recipe, cache=ActivationCache() if recipe.has_linear_head else None)
     texts = (item.texts for item in all_items(files))

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from flead_common.files import sync_folder, write_file
 from flead_common.locks import exclusive
-from flead_common.protocol.words import sum_group
+from flead_common.protocol.codes import sum_group
 from flead_common.seeds import digest
 from flead_common.study.kit import Terms
 from flead_common.study.migration import (

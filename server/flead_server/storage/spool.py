@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from flead_common.files import PARTIAL, sync_folder
-from flead_common.protocol.words import Outcome
+from flead_common.protocol.codes import Outcome
 from flead_common.study import records
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder

@@ -13,8 +13,8 @@ import yaml
 
 from flead_common.errors import UserError
 from flead_common.study.presets import for_new_study, settings_from
-from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
+from flead_common.study.training_config import TrainingConfig
 
 _LARGEST = 2**20
 _SECTIONS = {
@@ -121,7 +121,7 @@ def _quote(value: str) -> str:
 
 def sections() -> dict[str, list[Field[Any]]]:
     """The settings under each heading of the file, in its order."""
-    training = [entry.name for entry in fields(Recipe)]
+    training = [entry.name for entry in fields(TrainingConfig)]
     found: dict[str, list[Field[Any]]] = {"": []}
     heading = ""
     for entry in sorted(fields(Settings), key=lambda entry: entry.name in training):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from flead_common.protocol.words import Outcome
+from flead_common.protocol.codes import Outcome
 from flead_common.texts.calls import ProgressReport
 from flead_server.coordination.state import Coverage, Demand, RoundState
 from flead_server.membership.ledger import Ledger

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import psutil
 from cryptography import x509
 
+from flead_common.protocol.codes import WIRE_VERSION, Refusal, Refused
 from flead_common.protocol.frames import Call, Hello, Leave
-from flead_common.protocol.words import WIRE_VERSION, Refusal, Refused
 from flead_common.secure.masking import is_public_key
 from flead_common.study.certificates import common_name, fingerprint
 from flead_common.study.kit import Terms

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 from flead_common.errors import UserError
+from flead_common.protocol.codes import PIECE, REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_common.protocol.envelope import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
-from flead_common.protocol.words import PIECE, REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_server.events import Events, Kind
 from flead_server.server_state import ServerState
 from flead_server.transport.admission import Authenticator, Caller

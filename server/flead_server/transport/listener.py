@@ -15,6 +15,7 @@ import grpc
 
 from flead_common.errors import UserError
 from flead_common.files import signature
+from flead_common.protocol.codes import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
 from flead_common.protocol.frames import (
     METHOD,
     SERVICE,
@@ -27,7 +28,6 @@ from flead_common.protocol.frames import (
     decode_from_client,
     encode_for_client,
 )
-from flead_common.protocol.words import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
 from flead_common.study.addresses import Address
 from flead_server.membership.authority import pem, read_certificates, read_server_certificate
 from flead_server.storage.folder import StudyFolder

@@ -13,10 +13,10 @@ from typing import Protocol
 
 from flwr.app import Message, RecordDict
 
+from flead_common.protocol.codes import Malformed, Outcome, message_id
 from flead_common.protocol.envelope import LARGEST_HEADER, Contents, Envelope, open_envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import message_to
-from flead_common.protocol.words import Malformed, Outcome, message_id
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.protocol.words import Refusal, Refused
+from flead_common.protocol.codes import Refusal, Refused
 from flead_server.events import Events, Kind
 from flead_server.membership.leave_requests import note_request
 from flead_server.membership.ledger import Ledger

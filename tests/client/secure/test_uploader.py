@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from flead_client.secure.uploader import Uploader
 from flead_common.errors import OutsideTerms, UserError
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction, Summing
-from flead_common.protocol.words import Outcome
 from flead_common.secure.messages import read_upload
 from flead_common.weights import Weights
 from flead_server.storage.identity import settle_terms

@@ -9,19 +9,19 @@ from flead_client.training.annotator import Annotator, Machine
 from flead_common.items.annotations import Example
 from flead_common.items.image_files import picture_at
 from flead_common.learning.network import Base, Network
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from flead_common.scoring.noised import loss_bounds
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.model_pin import pin_model
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Weights
 from tests.support.tiny import LABELS, labelled
 from tests.support.tiny_tasks import save_backbone, save_image
 
 
 def test_a_moved_image_is_a_failure_of_this_machine_and_not_of_the_servers_request(tmp_path):
-    model, recipe = save_backbone(tmp_path / "model"), Recipe(tuning="head", min_labels=1, holdout=0)
+    model, recipe = save_backbone(tmp_path / "model"), TrainingConfig(tuning="head", min_labels=1, holdout=0)
     terms = Terms("study", "images", LABELS, {}, (), pin_model(str(model), None, tmp_path), "plain")
     examples = [Example(picture_at(photo := save_image(tmp_path / "photo.png")), "good")]
     annotator = Annotator("ana", terms, Machine(model, threads=1), lambda: examples, lambda *_: None)

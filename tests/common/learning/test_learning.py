@@ -17,7 +17,7 @@ from flead_common.learning.objectives.single_class import SingleClass
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.tasks.text_classification import TextClassification
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from tests.support.tiny import ARCHITECTURES, LABELS, labelled, save_encoder
 
 EXAMPLES = [Example((text,), label) for text, label in labelled(64)]
@@ -56,7 +56,7 @@ def same_bits(first, second):
 def test_it_learns_and_a_stock_pipeline_gives_the_same_probabilities(bases, architecture, tuning, tmp_path):
     from transformers import pipeline
 
-    recipe = Recipe(tuning=tuning, learning_rate=RATES[tuning], local_epochs=3)
+    recipe = TrainingConfig(tuning=tuning, learning_rate=RATES[tuning], local_epochs=3)
     network = Network(bases[architecture], recipe, cache=ActivationCache())
     before = score(network, EXAMPLES, SingleClass(LABELS))
     train(network, EXAMPLES, SingleClass(LABELS), recipe, seed=1)
@@ -77,7 +77,7 @@ def test_it_learns_and_a_stock_pipeline_gives_the_same_probabilities(bases, arch
 @pytest.mark.parametrize("tuning", ["lora", "head"])
 @pytest.mark.parametrize("architecture", STACKED)
 def test_cached_and_uncached_training_agree(bases, architecture, tuning):
-    recipe = Recipe(tuning=tuning, learning_rate=1e-3, local_epochs=2)
+    recipe = TrainingConfig(tuning=tuning, learning_rate=1e-3, local_epochs=2)
     cached, uncached = (trained(bases[architecture], recipe, cache) for cache in (ActivationCache(), None))
     assert cached.replay.depth == {"lora": 2, "head": 3}[tuning]
     assert uncached.replay is None
@@ -87,12 +87,12 @@ def test_cached_and_uncached_training_agree(bases, architecture, tuning):
 
 
 def test_a_model_with_no_stack_of_layers_trains_uncached(bases):
-    assert Network(bases["albert"], Recipe(), cache=ActivationCache()).replay is None
+    assert Network(bases["albert"], TrainingConfig(), cache=ActivationCache()).replay is None
 
 
 @pytest.mark.parametrize("tuning", RATES)
 def test_the_update_depends_on_the_seed_and_not_on_the_order_of_rows(bases, tuning):
-    recipe = Recipe(tuning=tuning)
+    recipe = TrainingConfig(tuning=tuning)
     first = trained(bases["bert"], recipe, ActivationCache()).weights()
     assert same_bits(first, trained(bases["bert"], recipe, ActivationCache(), EXAMPLES[::-1]).weights())
     assert not same_bits(first, trained(bases["bert"], recipe, ActivationCache(), seed=2).weights())
@@ -103,7 +103,7 @@ def test_an_empty_warm_full_or_damaged_cache_gives_the_same_bits(bases, tmp_path
 
     def update(**options):
         cache = ActivationCache(path, **options)
-        weights = trained(bases["roberta"], Recipe(), cache).weights()
+        weights = trained(bases["roberta"], TrainingConfig(), cache).weights()
         cache.close()
         return weights
 
@@ -120,18 +120,24 @@ def test_an_empty_warm_full_or_damaged_cache_gives_the_same_bits(bases, tmp_path
 
 
 def test_a_warm_cache_spares_the_frozen_layers(bases):
-    network, calls = trained(bases["bert"], Recipe(), ActivationCache()), []
+    network, calls = trained(bases["bert"], TrainingConfig(), ActivationCache()), []
     network.model.bert.encoder.layer[0].attention.register_forward_hook(lambda *_: calls.append(1))
-    train(network, EXAMPLES, SingleClass(LABELS), Recipe(), seed=2)
+    train(network, EXAMPLES, SingleClass(LABELS), TrainingConfig(), seed=2)
     assert not calls
-    train(network, [*EXAMPLES, Example(("a very very great book",), "good")], SingleClass(LABELS), Recipe(), seed=2)
+    train(
+        network,
+        [*EXAMPLES, Example(("a very very great book",), "good")],
+        SingleClass(LABELS),
+        TrainingConfig(),
+        seed=2,
+    )
     assert len(calls) == 1
 
 
 def test_pairs_empty_texts_and_texts_past_the_encoders_limit_train(bases):
     examples = [Example(("the film " * 200, "was great"), "good"), Example(("", "awful"), "bad")]
     for architecture in ("bert", "roberta"):
-        network = trained(bases[architecture], Recipe(max_length=8192), ActivationCache(), examples)
+        network = trained(bases[architecture], TrainingConfig(max_length=8192), ActivationCache(), examples)
         assert logits(network, examples).isfinite().all()
 
 
@@ -144,7 +150,7 @@ def test_an_encoder_with_only_a_sentencepiece_vocabulary_opens(tmp_path):
     with (tmp_path / "spm.model").open("wb") as file:
         texts = (example.texts[0] for example in EXAMPLES)
         sentencepiece.SentencePieceTrainer.train(sentence_iterator=texts, model_writer=file, vocab_size=30)
-    task = TextClassification(tmp_path, LABELS, Recipe())
+    task = TextClassification(tmp_path, LABELS, TrainingConfig())
     assert task.tokenizer.decode(task.encode(("great film",))["input_ids"], skip_special_tokens=True) == "great film"
 
 
@@ -167,10 +173,10 @@ def test_the_proximal_term_is_the_papers():
 
 
 def test_fedprox_keeps_an_update_nearer_to_the_shared_model(bases):
-    start = Network(bases["bert"], Recipe()).weights()
+    start = Network(bases["bert"], TrainingConfig()).weights()
 
     def distance(mu):
-        update = trained(bases["bert"], Recipe(proximal_mu=mu, local_epochs=3), ActivationCache()).weights()
+        update = trained(bases["bert"], TrainingConfig(proximal_mu=mu, local_epochs=3), ActivationCache()).weights()
         return sum(np.square(update[name] - start[name]).sum() for name in start)
 
     assert distance(100.0) < distance(1.0) < distance(0.0)

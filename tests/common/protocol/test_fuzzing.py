@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 
 from flead_common.errors import UserError
 from flead_common.protocol import frames
+from flead_common.protocol.codes import Malformed, Outcome, State
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.protocol.screening import screen_answer
-from flead_common.protocol.words import Malformed, Outcome, State
 from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Kit
-from flead_common.study.recipe import Recipe
 from flead_common.study.settings import Settings
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Weights
 from flead_server.storage.study_file import read_settings
 from tests.support.study import Study
@@ -36,7 +36,7 @@ JSON = st.recursive(
     max_leaves=5,
 )
 WEIGHTS = Weights.of({"a": np.ones((2, 2), np.float32), "b": np.zeros(3, np.float32)})
-ASKED = Instruction(3, "c" * 64, "terms", Recipe(), WEIGHTS)
+ASKED = Instruction(3, "c" * 64, "terms", TrainingConfig(), WEIGHTS)
 MESSAGES = [ASKED.message(5)]
 MESSAGES += [
     each.reply_to(MESSAGES[0]) for each in (Answer(Outcome.UPDATE, Sums(3, 2, 1.5), 9, WEIGHTS), Answer(Outcome.FAILED))
@@ -77,7 +77,11 @@ def test_frames_and_messages_come_back_as_they_went(scratch):
     assert [frames.from_server(frames.to_client(frame)) for frame in TO_CLIENT] == TO_CLIENT
     scratch.write_bytes(packed(MESSAGES[0]))
     asked = Instruction.read(open_envelope(scratch))
-    assert (asked.round, asked.checkpoint, asked.recipe.resolved()) == (3, ASKED.checkpoint, Recipe().resolved())
+    assert (asked.round, asked.checkpoint, asked.recipe.resolved()) == (
+        3,
+        ASKED.checkpoint,
+        TrainingConfig().resolved(),
+    )
     np.testing.assert_equal(dict(asked.weights), dict(WEIGHTS))
 
 

@@ -7,10 +7,10 @@ import pytest
 from flwr.proto.transport_pb2 import ClientMessage, Parameters
 
 from flead_common.protocol import frames
+from flead_common.protocol.codes import PIECE, Malformed
 from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.messages import Instruction
-from flead_common.protocol.words import PIECE, Malformed
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Weights
 
 WAYS = [(frames.encode_for_server, frames.decode_from_client), (frames.encode_for_client, frames.decode_from_server)]
@@ -41,7 +41,9 @@ def test_a_truncated_frame_is_malformed(encode, decode):
 def test_an_envelope_survives_a_piece_that_ends_anywhere_near_its_checksum(tmp_path):
     def envelope(name):
         values = np.arange(PIECE // 4 - 300, dtype=np.float32)
-        return Envelope(Instruction(1, name, "", Recipe(), Weights.of({"a": values, "b": values[:3]})).message(2))
+        return Envelope(
+            Instruction(1, name, "", TrainingConfig(), Weights.of({"a": values, "b": values[:3]})).message(2)
+        )
 
     spare = PIECE - envelope("x" * 200).size
     sizes = set()

@@ -10,7 +10,7 @@ from flead_common.learning.network import Base, Network
 from flead_common.learning.predictor import Predictor
 from flead_common.scoring.calibration import calibration
 from flead_common.scoring.sums import TEMPERATURES, Sums
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from tests.support.tiny import LABELS, save_encoder
 
 
@@ -47,7 +47,7 @@ def test_a_total_is_calibrated_only_if_every_scorer_sent_the_sums_for_it():
 
 @pytest.mark.parametrize("architecture", ["bert", "roberta", "modernbert"])
 def test_the_temperature_is_folded_into_the_stock_model(architecture, tmp_path):
-    network = Network(Base("text_classification", save_encoder(tmp_path, architecture), "", LABELS), Recipe())
+    network = Network(Base("text_classification", save_encoder(tmp_path, architecture), "", LABELS), TrainingConfig())
     expected = (network.logits([network.encode(("a great film",))]) / 1.5).softmax(-1).detach()
     assert network.save_merged(tmp_path / "out", 1.5) == 1.5
     found = Predictor(tmp_path / "out", torch.device("cpu")).probabilities([("a great film",)], lambda *_: None)

@@ -13,8 +13,8 @@ from flead_common.errors import FleadError, UserError
 from flead_common.learning.fitting import logits_of
 from flead_common.learning.network import Base, Network
 from flead_common.study.model_pin import ModelPin, fetch_model, pin_model
-from flead_common.study.recipe import Recipe
 from flead_common.study.schema import build
+from flead_common.study.training_config import TrainingConfig
 from tests.support.tiny import LABELS
 
 
@@ -37,7 +37,8 @@ def test_a_model_with_only_a_pickle_is_pinned_by_its_hash_and_gives_the_same_log
     pin = pin_model(str(folder := pickled_copy(tiny_model, tmp_path / "model")), None, tmp_path)
     assert "pytorch_model.bin" in build(ModelPin, asdict(pin)).files
     networks = (
-        Network(Base("text_classification", each, "", LABELS), Recipe()) for each in (fetch_model(pin), tiny_model)
+        Network(Base("text_classification", each, "", LABELS), TrainingConfig())
+        for each in (fetch_model(pin), tiny_model)
     )
     assert torch.equal(*(logits_of(network, [("a great film",)]) for network in networks))
     (folder / "pytorch_model.bin").write_bytes(b"other")
@@ -48,7 +49,7 @@ def test_a_model_with_only_a_pickle_is_pinned_by_its_hash_and_gives_the_same_log
 def test_a_pickle_that_holds_more_than_tensors_is_refused(tiny_model, tmp_path):
     folder = pickled_copy(tiny_model, tmp_path / "model", extra=Fraction(1, 2))
     with pytest.raises(UserError, match="does not open"):
-        Network(Base("text_classification", folder, "", LABELS), Recipe())
+        Network(Base("text_classification", folder, "", LABELS), TrainingConfig())
 
 
 def test_a_pickle_beside_safetensors_is_no_part_of_the_model(unloadable_model, tmp_path):

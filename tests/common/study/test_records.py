@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 import pytest
 
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.study.records import load
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flead_common.errors import OutsideTerms, UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.secure.masking import from_words
 from flead_common.secure.messages import ListEntry, SumList
 from flead_server.membership import administration

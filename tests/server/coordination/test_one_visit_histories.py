@@ -20,8 +20,8 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Example
 from flead_common.one_visit import fit
 from flead_common.one_visit.sums import BOUND, QUERY_SIZE, SumLayout
+from flead_common.protocol.codes import Outcome, State
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome, State
 from flead_common.tables import Item
 from flead_common.texts.calls import ProgressReport
 from flead_server.membership import administration

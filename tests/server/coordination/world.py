@@ -18,9 +18,9 @@ import numpy as np
 from flead_client.secure.holder import KeyHolder
 from flead_client.secure.uploader import Uploader
 from flead_client.work import work_key
+from flead_common.protocol.codes import Outcome, Place
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.messages import UPLOAD, Answer, Instruction
-from flead_common.protocol.words import Outcome, Place
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import WORD, to_words, upload_id
 from flead_common.secure.messages import read_openings, read_upload, slots_of

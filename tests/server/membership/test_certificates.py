@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from flead_client.transport.probe import probe
-from flead_common.protocol.words import Outcome, Refusal
+from flead_common.protocol.codes import Outcome, Refusal
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import hosts
 from flead_common.study.kit import Kit

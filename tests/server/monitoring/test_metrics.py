@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from flead_common.protocol.words import Outcome, Refusal
+from flead_common.protocol.codes import Outcome, Refusal
 from flead_common.study.kit import Kit
 from flead_server.membership.administration import revoke
 from flead_server.membership.roster import Roster, RosterEntry

@@ -5,7 +5,7 @@ import io
 import pytest
 
 from flead_common.errors import UserError
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.vectors import Reading, TextVectors
 from tests.server.monitoring.test_page import browser, visit  # noqa: F401

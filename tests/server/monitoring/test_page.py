@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.membership.rollback import RollbackDetector
 from flead_server.storage import stored

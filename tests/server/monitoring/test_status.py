@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from flead_common.errors import UserError
-from flead_common.protocol.words import Outcome, State, group_id, message_id
+from flead_common.protocol.codes import Outcome, State, group_id, message_id
 from flead_common.scoring.sums import Sums
 from flead_server.events import Kind
 from flead_server.export.model_card import model_card

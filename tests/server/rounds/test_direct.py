@@ -2,8 +2,8 @@ from collections import Counter
 
 import numpy as np
 
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.protocol.words import Outcome
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
 from flead_server.events import Events

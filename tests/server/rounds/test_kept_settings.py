@@ -1,4 +1,4 @@
-from flead_common.study import recipe, settings
+from flead_common.study import settings, training_config
 from tests.server.withdrawal.playing import play, trained
 
 
@@ -10,7 +10,7 @@ def test_a_study_keeps_what_its_empty_settings_meant_when_the_defaults_change(sc
         return trained(name, asked)
 
     study = play(scripted_study("ana", "bo", rounds=1, server_optimizer="fedadam"), answer=answer)
-    monkeypatch.setitem(recipe.TUNING_DEFAULTS, "lora", {"learning_rate": 0.5, "local_epochs": 9})
+    monkeypatch.setitem(training_config.TUNING_DEFAULTS, "lora", {"learning_rate": 0.5, "local_epochs": 9})
     monkeypatch.setitem(settings.SERVER_RATES, "fedadam", 7.0)
     study.set(rounds=2)
     play(study, answer=answer).set(rounds=3, learning_rate=0.01)

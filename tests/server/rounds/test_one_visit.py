@@ -22,7 +22,7 @@ from flead_client.events import Need
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
 from flead_common.errors import OutsideTerms
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
 from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
 from flead_server.rounds.network import GLANCE, NetworkTransport

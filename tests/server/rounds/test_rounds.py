@@ -5,8 +5,8 @@ import signal
 import numpy as np
 import pytest
 
+from flead_common.protocol.codes import Outcome, State
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome, State
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.membership.sampling import drawn
 from tests.support.scripted import moved

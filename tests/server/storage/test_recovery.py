@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from flead_common.protocol.words import Outcome, Refusal, Refused
+from flead_common.protocol.codes import Outcome, Refusal, Refused
 from flead_server.storage.stored import Damaged
 
 NAMES = ("ana", "bo")

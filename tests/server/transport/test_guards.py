@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
+from flead_common.protocol.codes import Outcome, Refusal, Refused
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Fetch, Piece
 from flead_common.protocol.messages import Answer
-from flead_common.protocol.words import Outcome, Refusal, Refused
 from flead_common.scoring.sums import Sums
 from flead_common.study.kit import Kit
 from flead_common.weights import Weights

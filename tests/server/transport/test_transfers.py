@@ -4,9 +4,9 @@ import asyncio
 
 import numpy as np
 
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Piece
-from flead_common.protocol.words import Outcome
 from flead_server.transport.conversation import AT_ONCE, TransferSlots
 from tests.support.scripted import moved
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from flead_common.protocol.codes import Outcome
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.messages import Answer, Instruction, message_to
-from flead_common.protocol.words import Outcome
 from flead_common.scoring.sums import Sums
 from flead_common.seeds import derive_seed
 from flead_common.weights import Weights

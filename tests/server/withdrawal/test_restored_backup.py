@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from flead_common.protocol.marks import REVOKED, WITHDRAWN, mark, spelled
-from flead_common.protocol.words import State
+from flead_common.protocol.codes import State
+from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, mark, spelled
 from tests.support.processes import wait_until
 from tests.support.summing import Summer
 

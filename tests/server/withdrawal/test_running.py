@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from flead_client.state import StateFolder
-from flead_common.protocol.words import Refusal, State
+from flead_common.protocol.codes import Refusal, State
 from flead_common.study.kit import Kit
 from flead_server.membership.administration import find_annotator, revoke
 from flead_server.withdrawal.erasure import begin

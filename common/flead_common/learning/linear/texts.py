@@ -17,7 +17,7 @@ from flead_common.learning.tasks.multi_label import MultiLabel
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.learning.tuning import encoder_stack
 from flead_common.study.exported import MARK, linear_mark, write_config
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 _SHARE_OF_LAYERS = 5 / 6
 """The top layers have narrowed down to what the model was pretrained for, and say less about anything else."""
@@ -70,7 +70,7 @@ def _exported_head(folder: Path) -> nn.Module:
 
 
 class LinearTexts(TextClassification):
-    def open_model(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> tuple[Any, set[str]]:
+    def open_model(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> tuple[Any, set[str]]:
         # Only `full` trains the table of tokens.
         kind = torch.float32 if recipe.tuning == "full" else "auto"
         encoder, lacking = load_stock("AutoModel", folder, self.head(labels), kind)
@@ -85,7 +85,7 @@ class LinearTexts(TextClassification):
         return model.eval(), {f"base_model.{name}" for name in lacking} & set(model.state_dict())
 
     @torch.no_grad()
-    def begin(self, recipe: Recipe) -> None:
+    def begin(self, recipe: TrainingConfig) -> None:
         encoded = [self.encode(item, recipe.max_length) for item in reference_items(with_pairs=not recipe.question)]
         groups = passes(range(len(encoded)), list(map(self.length, encoded)), TOKENS_IN_A_PASS["cpu"])
         vectors = [self.model.pooled(self.collate([encoded[at] for at in group])) for group in groups]

@@ -13,7 +13,7 @@ from flead_common.learning.pretrained import Output
 from flead_common.learning.tasks.features import Features, Perceptron
 from flead_common.seeds import derive_seed
 from flead_common.study.exported import MARK, linear_mark, write_config
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 
 class Projected(nn.Module):
@@ -32,13 +32,13 @@ class Projected(nn.Module):
 
 
 class LinearVectors(Features):
-    def new_model(self, size: int, labels: Sequence[str], recipe: Recipe) -> nn.Module:
+    def new_model(self, size: int, labels: Sequence[str], recipe: TrainingConfig) -> nn.Module:
         return Projected(size, labels, recipe.dimensions)
 
     def exported_model(self, size: int, labels: Sequence[str]) -> nn.Module:
         return Perceptron(size, labels, len(labels), torch.tanh)
 
-    def begin(self, recipe: Recipe) -> None:
+    def begin(self, recipe: TrainingConfig) -> None:
         """The server knows nothing of the vectors, so it can only keep them whole, or choose directions at random."""
         directions = torch.eye(self.size, min(self.size, recipe.dimensions))
         if recipe.dimensions < self.size:

@@ -7,14 +7,14 @@ from flead_common.learning.objectives.objective import Objective
 from flead_common.learning.objectives.rating import Rating
 from flead_common.learning.objectives.single_class import SingleClass
 from flead_common.study.label_noise import LabelNoise
-from flead_common.study.recipe import Recipe
 from flead_common.study.tasks import MULTI_LABEL
+from flead_common.study.training_config import TrainingConfig
 
 __all__ = ["Objective", "objective_of"]
 
 
 def objective_of(
-    task: str, labels: Sequence[str], recipe: Recipe | None = None, noise: LabelNoise | None = None
+    task: str, labels: Sequence[str], recipe: TrainingConfig | None = None, noise: LabelNoise | None = None
 ) -> Objective:
     if task == MULTI_LABEL:
         return LabelSet(labels, noise)

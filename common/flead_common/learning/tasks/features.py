@@ -15,7 +15,7 @@ from flead_common.learning.pretrained import Output, opening
 from flead_common.learning.tasks.task import Task, Tokens
 from flead_common.study.exported import MARK, mark, read_config, write_config
 from flead_common.study.model_pin import MLP, vector_size
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 _HIDDEN_UNITS = 128
 _DROPOUT = 0.2
@@ -43,7 +43,7 @@ class Perceptron(nn.Module):
 class Features(Task):
     name = "features"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
         """With `labels`, `folder` is only the model's name, such as mlp-512."""
         if labels is None:
             with opening(folder, "a classifier of vectors"):
@@ -58,7 +58,7 @@ class Features(Task):
         else:
             raise UserError(f"model: the task features takes no pretrained model. For 512 numbers, set {MLP}-512.")
 
-    def new_model(self, size: int, labels: Sequence[str], recipe: Recipe) -> nn.Module:
+    def new_model(self, size: int, labels: Sequence[str], recipe: TrainingConfig) -> nn.Module:
         return self.exported_model(size, labels)
 
     def exported_model(self, size: int, labels: Sequence[str]) -> nn.Module:

@@ -14,7 +14,7 @@ from flead_common.learning.pretrained import LOCAL, head_for, load_stock, openin
 from flead_common.learning.tasks.task import Task, Tokens
 from flead_common.learning.tasks.timm_backbone import TimmClassifier
 from flead_common.study.exported import MARK, is_timm, mark, read_config
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -33,7 +33,7 @@ def _processor(folder: Path) -> Any:
 class Images(Task):
     name = "images"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
         require_pillow()
         config, self._processor = read_config(folder), None
         with opening(folder, "an image classifier"):

@@ -16,13 +16,13 @@ from flead_common.learning.pretrained import head_for
 from flead_common.learning.tasks.task import Located
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study.exported import MARK
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 
 class Preference(TextClassification):
     name = "preference"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
         super().__init__(folder, labels, recipe)
         self._labels = list(labels or getattr(self.model.config, MARK, {}).get("labels", ()))
         if len(self._labels) != 2:

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from flead_common.items.annotations import Texts
 from flead_common.study.exported import is_linear, read_config
-from flead_common.study.recipe import Recipe
 from flead_common.study.tasks import variant
+from flead_common.study.training_config import TrainingConfig
 
 Tokens = Mapping[str, Any]
 """One input, ready to be collated. Where the cache is used, it is hashed as JSON."""
@@ -34,7 +34,7 @@ class Task(ABC):
     """What the checkpoint lacked and is random on each machine, so it has to be trained and shared."""
 
     @abstractmethod
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
         """With `labels`, a pretrained model gets a head for them. Without, `folder` is an export."""
 
     @property
@@ -64,15 +64,17 @@ class Task(ABC):
         """Each item's logits. `rows[i]` has the row of `outputs` for each input of item i."""
         return outputs[rows[:, 0]]
 
-    def begin(self, recipe: Recipe) -> None:  # noqa: B027
+    def begin(self, recipe: TrainingConfig) -> None:  # noqa: B027
         """Set whatever weights the server chooses for everyone before round 1, beyond those that the seed gives."""
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 
 
-def open_task(name: str, folder: Path, labels: Sequence[str] | None = None, recipe: Recipe | None = None) -> Task:
-    (recipe := recipe or Recipe()).require_fit_for(name)
+def open_task(
+    name: str, folder: Path, labels: Sequence[str] | None = None, recipe: TrainingConfig | None = None
+) -> Task:
+    (recipe := recipe or TrainingConfig()).require_fit_for(name)
     kind = variant(name, is_linear=recipe.has_linear_head if labels else is_linear(read_config(folder)))
     task: Task = resolve_name(kind.model)(folder, labels, recipe)
     return task

@@ -15,7 +15,7 @@ from flead_common.items.annotations import Texts
 from flead_common.learning.pretrained import LOCAL, head_for, load_stock, opening
 from flead_common.learning.tasks.task import Task, Tokens
 from flead_common.study.exported import MARK, mark
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 _FEWEST_TOKENS_OF_TEXT = 4
 
@@ -60,7 +60,7 @@ class TextClassification(Task):
     name = "text_classification"
     auto_class = "AutoModelForSequenceClassification"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
         with opening(folder, "a text classifier"):
             self.model, self.new_weights = self.open_model(folder, labels, recipe)
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, padding_side="right", **LOCAL)
@@ -72,7 +72,7 @@ class TextClassification(Task):
         if recipe.question:
             self.tokenizer = with_question(self.tokenizer, recipe.question, self.limit(recipe.max_length))
 
-    def open_model(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> tuple[Any, set[str]]:
+    def open_model(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> tuple[Any, set[str]]:
         return load_stock(self.auto_class, folder, self.head(labels))
 
     def head(self, labels: Sequence[str] | None) -> dict[str, Any]:

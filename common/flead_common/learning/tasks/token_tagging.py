@@ -12,7 +12,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, Word
 from flead_common.learning.tasks.task import Located
 from flead_common.learning.tasks.text_classification import TextClassification
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 
 _SENTENCES_REMEMBERED = 2**15
 
@@ -21,7 +21,7 @@ class TokenTagging(TextClassification):
     name = "token_tagging"
     auto_class = "AutoModelForTokenClassification"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: Recipe) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
         super().__init__(folder, labels, recipe)
         if not self.tokenizer.is_fast:
             raise UserError(f"model: the tokenizer of {folder} cannot say where a word's pieces are. Use another.")

@@ -23,8 +23,8 @@ from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.starts import start_pooled
 from flead_common.study.kit import Kit
 from flead_common.study.presets import settings_from
-from flead_common.study.recipe import Recipe
 from flead_common.study.tasks import TASKS
+from flead_common.study.training_config import TrainingConfig
 from flead_lab.simulation.runtime import Runtime
 from flead_server.export.model_folder import packed_model
 from flead_server.rounds.round_zero import commit_round_zero
@@ -84,7 +84,7 @@ def test_each_annotator_comes_once_and_the_server_ends_with_a_model(new_study, t
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_an_export_gives_the_trained_logits_from_a_bare_text_or_pair(architecture, tmp_path):
-    network = solved(save_encoder(tmp_path / "base", architecture), Recipe(tuning="linear", question=QUESTION))
+    network = solved(save_encoder(tmp_path / "base", architecture), TrainingConfig(tuning="linear", question=QUESTION))
     items = [*TEXTS[:5], ("a great meal", "the trip was dire")]
     own, predictor = logits_of(network, items), exported(network, tmp_path / "model")
     assert own.std(0).min() > 0.05 and torch.allclose(predictor.logits(items, print).float(), own, atol=1e-3)
@@ -92,7 +92,7 @@ def test_an_export_gives_the_trained_logits_from_a_bare_text_or_pair(architectur
 
 @pytest.mark.slow
 def test_sentence_transformers_opens_an_export_with_no_flead(tiny_model, tmp_path):
-    predictor = exported(solved(tiny_model, Recipe(tuning="linear", question=QUESTION)), tmp_path / "model")
+    predictor = exported(solved(tiny_model, TrainingConfig(tuning="linear", question=QUESTION)), tmp_path / "model")
     code = TASKS[TASK].linear.usage.code.replace("path/to/this/folder", (tmp_path / "model").as_posix())
     code = f"import sys; sys.modules['flead_common'] = None\n{code.replace('A text to label', TEXTS[0][0])}"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
@@ -103,7 +103,7 @@ def test_sentence_transformers_opens_an_export_with_no_flead(tiny_model, tmp_pat
 def test_vectors_are_solved_and_the_cards_code_gives_the_same(dimensions, tmp_path, capsys):
     rows = np.random.default_rng(0).normal(size=(60, 6)) + 4 * np.tile(SHARES, 2)
     items = [(" ".join(map(str, row)),) for row in rows]
-    network = solved("mlp-6", Recipe(tuning="linear", dimensions=dimensions), items, "features")
+    network = solved("mlp-6", TrainingConfig(tuning="linear", dimensions=dimensions), items, "features")
     predictor = exported(network, tmp_path / "model")
     assert (predictor.logits(items, lambda *_: None).argmax(1).numpy() == SHARES.argmax(1)).mean() > 0.9
     exec(TASKS["features"].linear.usage.code.replace("path/to/this/folder", (tmp_path / "model").as_posix()), {})
@@ -114,7 +114,7 @@ def test_vectors_are_solved_and_the_cards_code_gives_the_same(dimensions, tmp_pa
 def test_a_stock_pipeline_reads_the_question_beside_a_bare_text(tiny_model, tmp_path):
     from transformers import AutoTokenizer, pipeline
 
-    network = Network(Base(TASK, tiny_model, "", LABELS), Recipe(tuning="head", question=QUESTION))
+    network = Network(Base(TASK, tiny_model, "", LABELS), TrainingConfig(tuning="head", question=QUESTION))
     own = logits_of(network, TEXTS[:1]).softmax(-1)[0].tolist()
     exported(network, tmp_path / "model")
     classify = pipeline("text-classification", model=str(tmp_path / "model"), top_k=None)
@@ -151,7 +151,7 @@ def test_a_task_that_cannot_use_a_setting_is_refused_at_once(values, message):
 
 def test_a_question_that_leaves_no_room_for_a_text_is_refused(tiny_model):
     with pytest.raises(UserError, match="question: it leaves no room"):
-        Network(Base(TASK, tiny_model, "", LABELS), Recipe(question="great " * 70))
+        Network(Base(TASK, tiny_model, "", LABELS), TrainingConfig(question="great " * 70))
 
 
 def test_a_study_with_texts_projects_on_the_directions_in_which_they_differ(tiny_model, tmp_path):

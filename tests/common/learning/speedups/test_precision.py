@@ -14,7 +14,7 @@ from flead_common.learning.sharpness import uphill
 from flead_common.learning.speedups import precision
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.speedups.precision import PackedLinear
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from tests.support.tiny import LABELS, labelled, save_encoder
 
 EXAMPLES = [Example((text,), label) for text, label in labelled(24)]
@@ -41,7 +41,7 @@ def backward_from_one_start(*networks):
 @needs_bfloat16
 @pytest.mark.parametrize("base", ["roberta", "distilbert", "deberta-v2", "modernbert"], indirect=True)
 def test_rounded_gradients_are_near_the_exact_ones(base):
-    rounded, exact = Network(base, Recipe(), cache=ActivationCache()), Network(base, Recipe())
+    rounded, exact = Network(base, TrainingConfig(), cache=ActivationCache()), Network(base, TrainingConfig())
     assert (rounded.is_rounded, exact.is_rounded) == (True, False)
     for name in backward_from_one_start(rounded, exact):
         ours, theirs = rounded.trained[name].grad, exact.trained[name].grad
@@ -51,7 +51,7 @@ def test_rounded_gradients_are_near_the_exact_ones(base):
 @needs_bfloat16
 @pytest.mark.parametrize("tuning", ["lora", "head", "full"])
 def test_an_export_is_exact_though_training_was_rounded(base, tuning, tmp_path):
-    recipe = Recipe(tuning=tuning, local_epochs=2)
+    recipe = TrainingConfig(tuning=tuning, local_epochs=2)
     network, exact = Network(base, recipe, cache=ActivationCache()), Network(base, recipe)
     assert network.is_rounded
     train(network, EXAMPLES, SingleClass(LABELS), recipe, 0)
@@ -65,16 +65,16 @@ def test_an_export_is_exact_though_training_was_rounded(base, tuning, tmp_path):
 @needs_bfloat16
 def test_a_model_that_rounding_would_change_is_left_whole(base, monkeypatch):
     monkeypatch.setattr(precision, "_TOLERANCE", 1e-9)
-    network = Network(base, Recipe(), cache=ActivationCache())
+    network = Network(base, TrainingConfig(), cache=ActivationCache())
     assert not network.is_rounded
-    torch.testing.assert_close(logits_of(network, ITEMS), logits_of(Network(base, Recipe()), ITEMS))
+    torch.testing.assert_close(logits_of(network, ITEMS), logits_of(Network(base, TrainingConfig()), ITEMS))
 
 
 @pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="packing needs x86")
 @pytest.mark.parametrize("base", ["roberta", "distilbert", "deberta-v2", "modernbert"], indirect=True)
 def test_packing_in_float32_changes_neither_the_gradients_nor_the_export(base, monkeypatch, tmp_path):
     monkeypatch.setenv("FLEAD_FLOAT32", "1")
-    packed, plain = Network(base, Recipe(), cache=ActivationCache()), Network(base, Recipe())
+    packed, plain = Network(base, TrainingConfig(), cache=ActivationCache()), Network(base, TrainingConfig())
     assert any(isinstance(part.forward, PackedLinear) for part in packed.model.modules())
     for name in backward_from_one_start(packed, plain):
         ours, theirs = packed.trained[name].grad, plain.trained[name].grad
@@ -87,7 +87,7 @@ def test_packing_in_float32_changes_neither_the_gradients_nor_the_export(base, m
 
 def test_float32_can_be_asked_for(base, monkeypatch):
     monkeypatch.setenv("FLEAD_FLOAT32", "1")
-    assert not Network(base, Recipe(), cache=ActivationCache()).is_rounded
+    assert not Network(base, TrainingConfig(), cache=ActivationCache()).is_rounded
 
 
 def test_sharpness_aware_minimisation_takes_the_gradient_further_up():

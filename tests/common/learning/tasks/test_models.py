@@ -18,7 +18,7 @@ from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.tasks.task import open_task
 from flead_common.study.labels import LabelRules
-from flead_common.study.recipe import Recipe
+from flead_common.study.training_config import TrainingConfig
 from flead_common.tables import ReadOptions, read_labels
 from tests.support.tiny import LABELS
 from tests.support.tiny_tasks import NEW_TASKS, labels_of, save_backbone, save_image, write_task_file
@@ -35,7 +35,7 @@ def one_thread():
 
 def trained(task, model, folder, **settings):
     """The network after some training, and its items. The export has to give the same probabilities."""
-    labels, recipe = labels_of(task), Recipe(**{"learning_rate": 3e-3, "local_epochs": 2, **settings})
+    labels, recipe = labels_of(task), TrainingConfig(**{"learning_rate": 3e-3, "local_epochs": 2, **settings})
     file = write_task_file(folder / "labels.csv", task, 24)
     examples = read_labels(file, LabelRules(labels), ReadOptions(task=task)).examples
     network = Network(Base(task, Path(model), "", labels), recipe, cache=ActivationCache(None))
@@ -130,14 +130,14 @@ def test_a_span_far_into_a_text_keeps_context_on_both_sides(tiny_model):
 
 
 def test_a_preference_does_not_depend_on_the_order(tiny_model):
-    network = Network(Base("preference", tiny_model, "", ("first", "second")), Recipe())
+    network = Network(Base("preference", tiny_model, "", ("first", "second")), TrainingConfig())
     logits = logits_of(network, [Choice("a great film", "the meal"), Choice("the meal", "a great film")])
     assert torch.allclose(logits[0], logits[1].flip(0), atol=1e-6) and logits[0, 0] != logits[0, 1]
 
 
 def test_a_sentence_stays_one_unit_among_more_sentences_than_are_remembered(tiny_model, monkeypatch):
     monkeypatch.setattr("flead_common.learning.network._ITEMS_REMEMBERED", 2)
-    recipe, steps = Recipe(tuning="head", batch_size=1, local_epochs=1), []
+    recipe, steps = TrainingConfig(tuning="head", batch_size=1, local_epochs=1), []
     network = Network(Base("token_tagging", tiny_model, "", LABELS), recipe)
     words = [Word(f"the {noun} was fine", position) for position in "1234" for noun in ("film", "meal", "trip")]
     fit(network, words, lambda logits, rows: steps.append(rows.tolist()) or logits.sum(1), recipe, seed=0)

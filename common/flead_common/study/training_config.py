@@ -25,7 +25,7 @@ def _by_tuning(key: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TrainingConfig:
     """How to train. The server sends it with each round, and the client checks it by the same rules."""
 
     tuning: str = setting(
@@ -135,7 +135,7 @@ class Recipe:
 
     def resolved(self) -> dict[str, str | int | float]:
         """Every value, with the empty settings written out, so that no reader needs a default of its own."""
-        values = {entry.name: getattr(self, entry.name) for entry in fields(Recipe)}
+        values = {entry.name: getattr(self, entry.name) for entry in fields(TrainingConfig)}
         if self.tuning != "linear":
             values |= {"local_epochs": self.epochs, "learning_rate": self.rate}
         return {key: "none" if value is None else value for key, value in values.items()}
