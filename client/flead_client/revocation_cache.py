@@ -1,4 +1,4 @@
-"""The marks of the kits that the study has shut out, as this client last heard. It tells the server at each visit."""
+"""Cached hashes of revoked certificates. The client sends them when it connects, so a server can detect a rollback."""
 
 from contextlib import suppress
 

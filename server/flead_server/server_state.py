@@ -13,7 +13,7 @@ _WARNINGS_KEPT = 10
 
 @dataclass(frozen=True)
 class Scoring:
-    """The last exchange."""
+    """The scoring of the final model, while the server waits for it."""
 
     awaited: tuple[str, ...]
     until: float | None

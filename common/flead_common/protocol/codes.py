@@ -1,4 +1,4 @@
-"""The fixed words that a client and the server exchange. docs/architecture.md#formats describes the conversation."""
+"""The codes that a client and the server exchange. docs/architecture.md#formats describes the conversation."""
 
 from collections.abc import Sequence
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""How clients remember which kits a study has shut out, so that a server that is restored from a backup finds out.
+"""Digests of revoked certificates. Clients keep them, so that a server that is restored from a backup finds out.
 
 A mark is a short hash of a kit's certificate. Only the operator, who has the certificates, can tell whose it is.
 """
