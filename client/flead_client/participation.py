@@ -90,5 +90,5 @@ def take_part(
         with _connection(kit, state, options, listen, duties) as link:
             folder = fetch_model(kit.terms.model, options.model_dir) if kit.needs_model else None
             machine = Machine(folder, options.device, options.threads, state.cache)
-            session = Session(kit, labels, machine, state, link, listen, duties)
-            return session.run(once=options.once, stop=stop)
+            session = Session(kit, labels, machine, state, link, listen, duties, stop or threading.Event())
+            return session.run(once=options.once)

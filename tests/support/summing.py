@@ -94,11 +94,12 @@ class Summer(threading.Thread):
         )
         if not kit.is_helper:
             machine = Machine(Path(kit.terms.model.name))
-            session = self._session = Session(
-                kit, share or self, machine, self.state, self._connection, self.listen, self.duties
+            self._session = Session(
+                kit, share or self, machine, self.state, self._connection, self.listen, self.duties, threading.Event()
             )
-            self.trainings, app = steer(session._annotator, **behaviour), session._app
-            session._app = lambda message, context: meddle(message, app(message, context))
+            responder = self._session._responder
+            self.trainings, app = steer(responder._annotator, **behaviour), responder._app
+            responder._app = lambda message, context: meddle(message, app(message, context))
         self.start()
 
     def run(self):
