@@ -3,11 +3,10 @@
 After one visit they follow from the vectors that the server has read. After rounds, a child process runs the model.
 """
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import cast
@@ -24,6 +23,7 @@ from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.study.trained import unpack
+from flead_server.child_process import ChildProcess
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -73,11 +73,12 @@ def predict_open_sample(files: TextFiles, settings: Settings, model: bytes, head
     if head:
         _store(files, number, {each: head.guess(each) for each in current_deal(files, settings).open_items})
         return
-    command = [sys.executable, "-P", "-m", __name__, str(files.study.path), str(number)]
-    child = subprocess.run(command, input=model, capture_output=True)
-    if child.returncode:
-        last_line = (child.stderr.decode(errors="replace").strip().splitlines() or ["it was killed"])[-1]
-        raise FleadError(f"The model could not be scored on the open sample ({last_line}). A restart tries again.")
+    try:
+        ChildProcess(partial(_predict, files.study, number, model)).wait()
+    except FleadError as error:
+        raise FleadError(
+            f"The model could not be scored on the open sample ({error}). A restart tries again."
+        ) from None
 
 
 def _predict(folder: StudyFolder, number: int, model: bytes) -> None:
@@ -101,7 +102,3 @@ def _store(files: TextFiles, number: int, guesses: Mapping[int, tuple[str, list[
     probabilities = {each: row for each, (_, row) in guesses.items()}
     checkpoint = Checkpoints(files.study.checkpoints).record(number).hashes[MODEL]
     stored.store(files.predictions, asdict(OpenPredictions(number, checkpoint, probabilities, chosen)))
-
-
-if __name__ == "__main__":
-    _predict(StudyFolder(Path(sys.argv[1])), int(sys.argv[2]), sys.stdin.buffer.read())

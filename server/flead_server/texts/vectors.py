@@ -4,13 +4,10 @@ A child process runs the encoder, so that the server holds no torch. It stores a
 """
 
 import io
-import os
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +19,7 @@ from flead_common.one_visit.features import Vectors, queries_of
 from flead_common.seeds import digest
 from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
+from flead_server.child_process import ChildProcess
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.files import TextFiles, read_batch
@@ -115,25 +113,21 @@ class Reader:
 
     def __init__(self, vectors: TextVectors, tell: Callable[[str], None], warn: Callable[[str], None]) -> None:
         self._vectors, self._tell, self._warn = vectors, tell, warn
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: ChildProcess | None = None
         self._start_at = self._tell_at = 0.0
 
     def is_done(self) -> bool:
         """Call it at every look."""
         reading, now = self._vectors.progress(), time.monotonic()
-        if self._child and self._child.poll() is not None:
-            if self._child.returncode:
-                said = self._child.communicate()[0].decode(errors="replace").strip()
-                self._warn(
-                    f"The server could not read the texts ({said or 'it was killed'}). It tries again in 5 minutes."
-                )
+        if self._child and not self._child.is_running:
+            try:
+                self._child.wait()
+            except FleadError as error:
+                self._warn(f"The server could not read the texts ({error}). It tries again in 5 minutes.")
                 self._start_at = now + _RETRY_AFTER
-            self.close()
+            self._child = None
         if reading and self._child is None and now >= self._start_at:
-            command = [sys.executable, "-P", "-m", __name__, str(self._vectors.files.study.path)]
-            self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-            )
+            self._child = ChildProcess(partial(_read_texts, self._vectors.files.study))
         if reading and self._child and now >= self._tell_at:
             self._tell(f"Reading the texts: {reading.done:,} of {reading.total:,}. Annotators can label meanwhile.")
             self._tell_at = now + _TELL_EVERY
@@ -141,21 +135,9 @@ class Reader:
 
     def close(self) -> None:
         if self._child:
-            with self._child:
-                self._child.kill()
+            self._child.kill()
             self._child = None
 
 
-def _end_with_the_server() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
-    study = StudyFolder(Path(sys.argv[1]))
-    try:
-        TextVectors(TextFiles(study), study.settings()).read_texts()
-    except Exception as error:
-        print(error if isinstance(error, FleadError) else f"{type(error).__name__}: {error}"[:500])
-        sys.exit(1)
+def _read_texts(study: StudyFolder) -> None:
+    TextVectors(TextFiles(study), study.settings()).read_texts()
