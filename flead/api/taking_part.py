@@ -149,12 +149,12 @@ def _with_a_share(
         step = participation.take_part(kit, assignment, flags, listen)
     if step and step.need == Need.ENDED:
         _fetch_model(assignment, _MODEL_WITHIN if out or not flags.once else 0)
-    if out and assignment.has_model:
-        assignment.write_model(out, flags.model_dir)
+    if out and assignment.downloads.has_model:
+        assignment.downloads.write_model(out, flags.model_dir)
         listen(Said(f"The study's model is in {out}. 'flead predict' labels new texts with it."))
     elif out:
         listen(Problem("The study has no final model yet, so none was saved. Run this again once it is finished."))
-    elif assignment.has_model:
+    elif assignment.downloads.has_model:
         needs = "" if is_full() else " That needs the full FLEAD, and tells you how to get it."
         listen(Said(f"To get the study's model, run this again with --save-model and the name of a new folder.{needs}"))
     return step
@@ -174,6 +174,6 @@ def _fetch_model(assignment: SheetAssignment, patience: float) -> None:
     end = time.monotonic() + patience
     with suppress(Unanswered):
         assignment.sync()
-        while not assignment.has_model and assignment.is_done and time.monotonic() < end:
+        while not assignment.downloads.has_model and assignment.is_done and time.monotonic() < end:
             time.sleep(1)
             assignment.sync()

@@ -100,7 +100,7 @@ class _Participant:
         self._journal = Journal(answers, Values(kit.terms).is_known, one_visit=kit.terms.one_visit)
         self._state = state = StateFolder(kit, options.state_dir)
         self._assignment = Assignment(kit, state, self._votes, options.address)
-        self._model = FinalModel(state, self._assignment)
+        self._model = FinalModel(state, self._assignment.downloads)
         self._reading, self._telling, self._building = threading.Lock(), threading.Lock(), threading.Lock()
         self._has_model, self._news = threading.Event(), threading.Event()
         self._may_have_more = threading.Event()
@@ -194,7 +194,7 @@ class _Participant:
         self._note_model()
 
     def _note_model(self) -> None:
-        if (has_model := self._assignment.has_model) != self._has_model.is_set():
+        if (has_model := self._assignment.downloads.has_model) != self._has_model.is_set():
             (self._has_model.set if has_model else self._has_model.clear)()
             self._news.set()
 

@@ -12,7 +12,7 @@ from typing import cast
 from flead_client.events import Listener, Progress
 from flead_client.participation import Options
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.downloads import Downloads
 from flead_common.files import new_folder, write_file
 from flead_common.texts.calls import Guesses
 from flead_common.texts.share import ShareItem
@@ -21,12 +21,12 @@ from flead_common.texts.share import ShareItem
 class FinalModel:
     """It is in the state folder, under the id of the study's present model, since all of it can be made again."""
 
-    def __init__(self, state: StateFolder, assignment: Assignment) -> None:
-        self._models, self._assignment = state.path / "final", assignment
+    def __init__(self, state: StateFolder, downloads: Downloads) -> None:
+        self._models, self._downloads = state.path / "final", downloads
 
     @property
     def _folder(self) -> Path:
-        return self._models / str(self._assignment.model_id)[:16]
+        return self._models / str(self._downloads.model_id)[:16]
 
     @property
     def is_ready(self) -> bool:
@@ -35,14 +35,14 @@ class FinalModel:
     def guesses(self) -> Guesses | None:
         with suppress(FileNotFoundError, ValueError):
             return dict(json.loads((self._folder / "guesses.json").read_bytes()))
-        return self._assignment.guesses()
+        return self._downloads.guesses()
 
     def build(self, options: Options) -> None:
         """It needs the pretrained model, and downloads it unless it is here."""
         if not self.is_ready:
             shutil.rmtree(self._models, ignore_errors=True)
             with new_folder(self._folder) as building:
-                self._assignment.write_model(building / "model", options.model_dir)
+                self._downloads.write_model(building / "model", options.model_dir)
 
     def prepare(self, items: Sequence[ShareItem], options: Options, listen: Listener) -> None:
         """Build the model and run it on the items. Does only what has not been done."""

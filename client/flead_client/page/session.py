@@ -79,7 +79,7 @@ class PageSession:
         # Only the background process reports votes. This one reads what it has fetched.
         self._fetched: Assignment = Assignment(kit, self._state, lambda: self._service.votes())
         self._service: LabellingService = LabellingService(kit.terms, self._folder.answers, lambda: self._fetched.share)
-        self.model = FinalModel(self._state, self._fetched)
+        self.model = FinalModel(self._state, self._fetched.downloads)
         self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)
         self._background: Background | None = None
         self._departure: Departure | None = None
@@ -151,7 +151,7 @@ class PageSession:
     def build_model(self) -> None:
         require_full("Saving the model")
         if self._background:
-            self._building, self._not_built = self._fetched.model_id, ""
+            self._building, self._not_built = self._fetched.downloads.model_id, ""
             self._background.build_model()
 
     def leave(self) -> None:
@@ -184,18 +184,18 @@ class PageSession:
             return ""
         if not (names := self._situation.holders):
             return wording.expected_holders(self.kit)
-        if self._situation.holds_key and self._fetched.has_model and not self.kit.terms.one_visit:
+        if self._situation.holds_key and self._fetched.downloads.has_model and not self.kit.terms.one_visit:
             return f"The keys were held by {' and '.join(names)}. The study is finished, and yours is not needed now."
         return wording.key_holders(self.kit.name, names)
 
     @property
     def _in_model(self) -> str:
-        offer = self._fetched.model_offer
+        offer = self._fetched.downloads.model_offer
         return wording.in_the_model(offer).strip() if offer else ""
 
     @property
     def _has_model(self) -> bool:
-        return self._fetched.has_model if self.kit.terms.one_visit else self.model.is_ready
+        return self._fetched.downloads.has_model if self.kit.terms.one_visit else self.model.is_ready
 
     @property
     def _is_over(self) -> bool:
@@ -213,7 +213,7 @@ class PageSession:
             return "ready"
         if self._upgrade:
             return "needs_upgrade"
-        return "building" if self._building and self._building == self._fetched.model_id else "on_request"
+        return "building" if self._building and self._building == self._fetched.downloads.model_id else "on_request"
 
     def _banner(self) -> Banner:
         situation, labelling = self._situation, self._service.labelling
@@ -226,7 +226,7 @@ class PageSession:
             return Banner("FLEAD is cut off from the study", situation.failure.text, "attention")
         if not labelling.items:
             return situation.before_items
-        if self._fetched.has_model and not (situation.failure or self.kit.terms.one_visit):
+        if self._fetched.downloads.has_model and not (situation.failure or self.kit.terms.one_visit):
             return Banner("The study is finished", "Your computer is unpacking the model.", "busy")
         if labelling.is_finished:
             return situation.after_finishing(self._enrolment.last_step)

@@ -1,13 +1,12 @@
-"""An annotator's share and the final model, kept on their machine, and the counts that they report.
+"""The items that an annotator is assigned, kept on their machine, and the counts that they report.
 
 All of it is on disk and is replaced whole, so one process may read it while another is in touch with the server.
 """
 
-import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,33 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_client.state import StateFolder
-from flead_client.texts.downloads import download
+from flead_client.texts.downloads import Downloads, download
 from flead_client.transport.calls import call
 from flead_common.errors import FleadError, OutsideTerms, UserError
 from flead_common.files import signature, write_file
 from flead_common.items.annotations import Example, Picture, Texts, group_key
-from flead_common.study import records
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
-from flead_common.study.model_pin import fetch_model
 from flead_common.texts import calls
-from flead_common.texts.calls import Guesses, Offer, ProgressReport
+from flead_common.texts.calls import Offer, ProgressReport
 from flead_common.texts.share import Share, ShareItem, Votes
 from flead_common.texts.tally import Ballot
 
 SYNC_EVERY = 20.0
-_VERSION = 1
-
-
-@dataclass(frozen=True)
-class _Held:
-    share: str | None = None
-    """The hash of the share as the server offered it."""
-    model: str | None = None
-    reported: ProgressReport | None = None
-    offer: Offer | None = None
-    """The latest, which says whose labels are in `model`."""
-    guesses: str | None = None
 
 
 class Assignment:
@@ -53,8 +38,8 @@ class Assignment:
         self._terms, self._state, self._votes = kit.terms, state, votes
         self._call = partial(call, kit, address or kit.address)
         self._folder = state.path / "texts"
-        self._share_file, self._model_file = self._folder / "share.json", self._folder / "final-model"
-        self._guesses_file = self._folder / "guesses.json"
+        self._share_file = self._folder / "share.json"
+        self.downloads = Downloads(kit.terms, self._folder, self._call)
         self._read: tuple[tuple[int, ...], Share | None] = ((), None)
         self._examples: Sequence[Example] = []
         self._syncing, self._wake = threading.Lock(), threading.Event()
@@ -128,56 +113,17 @@ class Assignment:
         ballot, most_blanks = self._ballot(), self.share.most_blanks if self.share and self.is_done else 0
         return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == tally else None
 
-    @property
-    def model_id(self) -> str | None:
-        return self._held().model
-
-    @property
-    def has_model(self) -> bool:
-        return self.model_id is not None
-
-    @property
-    def model_offer(self) -> Offer | None:
-        """What the server said of the model that is here."""
-        held = self._held()
-        return held.offer if held.offer and held.offer.model == held.model else None
-
-    def guesses(self) -> Guesses | None:
-        """The final model's, if the server has sent them."""
-        with suppress(FileNotFoundError, ValueError, TypeError):
-            if (offer := self.model_offer) and offer.guesses and offer.guesses == self._held().guesses:
-                return dict(json.loads(self._guesses_file.read_bytes()))
-        return None
-
-    def write_model(self, out: Path, model_dir: Path | None = None) -> None:
-        """The final model, as 'flead export' would write it. `model_dir` is a copy of the pretrained one."""
-        if not self.has_model:
-            raise UserError("The study has no final model yet. Come back once it is finished.")
-        from flead_common.learning.packed import unpack_model
-
-        unpack_model(self._model_file.read_bytes(), self._terms, fetch_model(self._terms.model, model_dir), out)
-
     def sync(self) -> None:
         """Report the count, and fetch what has changed. Raises FleadError if the server is away, or refuses."""
         with self._syncing:
             self._state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
-            if (offer := self._report()) != self._held().offer:
-                self._keep(offer=offer)
-            if offer.share != self._held().share or self.share is None:
+            if (offer := self._report()) != self.downloads.held.offer:
+                self.downloads.note(offer=offer)
+            if offer.share != self.downloads.held.share or self.share is None:
                 self._fetch_share(offer.share)
-            if offer.guesses != self._held().guesses:
-                # Before the model, since the server may exit once everyone has that.
-                if offer.guesses:
-                    download(self._call, offer.guesses, self._guesses_file)
-                self._keep(guesses=offer.guesses)
-            if offer.model != self.model_id:
-                self._keep(model=None)
-                self._model_file.unlink(missing_ok=True)
-                if offer.model:
-                    download(self._call, offer.model, self._model_file)
-                    self._keep(model=offer.model)
-            if self._progress() != self._held().reported:
+            self.downloads.fetch_model(offer)
+            if self._progress() != self.downloads.held.reported:
                 self._report()
 
     def nudge(self) -> None:
@@ -208,7 +154,7 @@ class Assignment:
             stop.set()
             self.nudge()
             thread.join()
-        if self._progress() != self._held().reported:
+        if self._progress() != self.downloads.held.reported:
             with suppress(FleadError):
                 self._report()
 
@@ -223,29 +169,17 @@ class Assignment:
         votes = self._votes()
         return sum(item.key in votes and counts(item) for item in self.share.items) if self.share else 0
 
-    def _held(self) -> _Held:
-        """Nothing is lost with this file, since all that it names can be fetched again."""
-        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
-            content = json.loads((self._folder / "held.json").read_bytes())
-            if content["version"] == _VERSION:
-                return records.load(_Held, content["held"])
-        return _Held()
-
-    def _keep(self, **changes: object) -> None:
-        held = asdict(replace(self._held(), **changes))  # type: ignore[arg-type]
-        write_file(self._folder / "held.json", json.dumps({"version": _VERSION, "held": held}).encode())
-
     def _progress(self) -> ProgressReport:
-        held, share = self._held(), self.share
+        held, share = self.downloads.held, self.share
         labelled = self._count(lambda item: not item.is_former)
         return ProgressReport(labelled, share.edition if share and self.is_done else None, held.model)
 
     def _report(self) -> Offer:
         report = self._progress()
         offer = calls.decode(Offer, self._call(calls.REPORT, calls.encode(report)))
-        before = self._held().reported
+        before = self.downloads.held.reported
         if report != before:
-            self._keep(reported=report)
+            self.downloads.note(reported=report)
             if before is None or replace(report, model=before.model) != before:
                 done = "done" if report.done_with is not None else "not yet done"
                 self._state.note(f"Told the server that you have labelled {report.labelled} items, and are {done}.")
@@ -271,4 +205,4 @@ class Assignment:
             if not Path(picture.path).exists():
                 download(self._call, picture.sha256, Path(picture.path))
         write_file(self._share_file, new.to_bytes(), private=True)
-        self._keep(share=sha256)
+        self.downloads.note(share=sha256)

@@ -1,17 +1,24 @@
-"""Fetching a share, an image or the final model, a part at a time."""
+"""What a client fetches from the server, a part at a time: its items, their images and the final model."""
 
 import hashlib
+import json
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from flead_common.errors import FleadError
-from flead_common.files import replacing
+from flead_common.errors import FleadError, UserError
+from flead_common.files import replacing, write_file
+from flead_common.study import records
+from flead_common.study.kit import Terms
+from flead_common.study.model_pin import fetch_model
 from flead_common.texts import calls
-from flead_common.texts.calls import PartRequest
+from flead_common.texts.calls import Guesses, Offer, PartRequest, ProgressReport
 
 Caller = Callable[[str, bytes], bytes]
 """Makes the named call on the study's server."""
 _LARGEST = 2**34
+_VERSION = 1
 
 
 def download(call: Caller, sha256: str, path: Path) -> None:
@@ -27,3 +34,80 @@ def download(call: Caller, sha256: str, path: Path) -> None:
                 break
         if state.hexdigest() != sha256:
             raise FleadError("A download from the study's server arrived damaged. It will be fetched again.")
+
+
+@dataclass(frozen=True)
+class Held:
+    """`held.json`: the hash of each download that is here, and the last exchange with the server."""
+
+    share: str | None = None
+    """The hash of the share as the server offered it."""
+    model: str | None = None
+    reported: ProgressReport | None = None
+    offer: Offer | None = None
+    """The latest, which says whose labels are in `model`."""
+    guesses: str | None = None
+
+
+class Downloads:
+    """The record of what has been fetched, and the final model with its predictions."""
+
+    def __init__(self, terms: Terms, folder: Path, call: Caller) -> None:
+        self._terms, self._folder, self._call = terms, folder, call
+        self._model_file, self._guesses_file = folder / "final-model", folder / "guesses.json"
+
+    @property
+    def held(self) -> Held:
+        """Nothing is lost with this file, since all that it names can be fetched again."""
+        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+            content = json.loads((self._folder / "held.json").read_bytes())
+            if content["version"] == _VERSION:
+                return records.load(Held, content["held"])
+        return Held()
+
+    def note(self, **changes: object) -> None:
+        held = asdict(replace(self.held, **changes))  # type: ignore[arg-type]
+        write_file(self._folder / "held.json", json.dumps({"version": _VERSION, "held": held}).encode())
+
+    @property
+    def model_id(self) -> str | None:
+        return self.held.model
+
+    @property
+    def has_model(self) -> bool:
+        return self.model_id is not None
+
+    @property
+    def model_offer(self) -> Offer | None:
+        """What the server said of the model that is here."""
+        held = self.held
+        return held.offer if held.offer and held.offer.model == held.model else None
+
+    def guesses(self) -> Guesses | None:
+        """The final model's, if the server has sent them."""
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            if (offer := self.model_offer) and offer.guesses and offer.guesses == self.held.guesses:
+                return dict(json.loads(self._guesses_file.read_bytes()))
+        return None
+
+    def write_model(self, out: Path, model_dir: Path | None = None) -> None:
+        """The final model, as 'flead export' would write it. `model_dir` is a copy of the pretrained one."""
+        if not self.has_model:
+            raise UserError("The study has no final model yet. Come back once it is finished.")
+        from flead_common.learning.packed import unpack_model
+
+        unpack_model(self._model_file.read_bytes(), self._terms, fetch_model(self._terms.model, model_dir), out)
+
+    def fetch_model(self, offer: Offer) -> None:
+        """Bring the model and its predictions up to the offer."""
+        if offer.guesses != self.held.guesses:
+            # Before the model, since the server may exit once everyone has that.
+            if offer.guesses:
+                download(self._call, offer.guesses, self._guesses_file)
+            self.note(guesses=offer.guesses)
+        if offer.model != self.model_id:
+            self.note(model=None)
+            self._model_file.unlink(missing_ok=True)
+            if offer.model:
+                download(self._call, offer.model, self._model_file)
+                self.note(model=offer.model)
