@@ -9,8 +9,8 @@ from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.vectors import Reading, TextVectors
 from tests.server.monitoring.test_page import browser, visit  # noqa: F401
-from tests.server.rounds.test_one_visit import FOUR, one_visit, texts  # noqa: F401
 from tests.support.processes import PATIENCE, wait_until
+from tests.support.served import FOUR, texts
 from tests.support.tiny import labelled, write_labels
 
 pytestmark = pytest.mark.slow
@@ -24,7 +24,7 @@ def said(flead):
 
 
 @pytest.fixture
-def sent(one_visit):  # noqa: F811
+def sent(one_visit):
     """Makes a study in which these have sent the answers to 40 texts, and the model is fitted."""
 
     def make(*names, **settings):

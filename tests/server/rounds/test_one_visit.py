@@ -6,7 +6,6 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from types import SimpleNamespace
 
@@ -15,33 +14,26 @@ import pytest
 from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 
-import flead
 from flead.flower.client import app as client_app
 from flead.flower.server import app as server_app
 from flead_client.events import Need
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import Assignment
 from flead_common.errors import OutsideTerms
-from flead_common.protocol.codes import State
 from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
 from flead_server.rounds.network import GLANCE, NetworkTransport
 from flead_server.storage import stored
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
-from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
 from flead_server.texts.shares import current_deal
 from tests.support.processes import wait_until
+from tests.support.served import FOUR, Served, texts
 from tests.support.tiny import CUES, FILLER, LABELS, labelled, write_labels
 from tests.support.tiny_tasks import VECTOR_SIZE
 
-FOUR = ("ana", "bo", "cy", "di")
 RATINGS = {"bad": "1", "so-so": "2", "good": "3"}
-
-
-def texts(count):
-    return [{"text": text, "label": label} for text, label in labelled(count)]
 
 
 def pairs(count):
@@ -66,61 +58,6 @@ def features(count):
     return [
         {**{f"f{at}": x for at, x in enumerate(row)}, "label": LABELS[n % 3]} for n, row in enumerate(rows.tolist())
     ]
-
-
-def unlabelled(rows):
-    return [{key: value for key, value in row.items() if key != "label"} for row in rows]
-
-
-class Served:
-    """The helper is invited, and comes whenever `settle` is called."""
-
-    def __init__(self, study, servers):
-        self.study, self.operator, self._servers = study, flead.Study(study.folder.path), servers
-        self.files, self._options = TextFiles(study.folder), {"state_dir": study.path / "state", "on_event": bool}
-
-    def add(self, rows, *, is_read=True):
-        """Reading in this process spares a child the seconds that it takes to import torch."""
-        self.operator.add(unlabelled(rows))
-        if is_read:
-            vectors.TextVectors(self.files, self.study.settings).read_texts()
-
-    def serve(self):
-        self.server = self._servers.enter_context(self.operator.serve())
-        self.help()
-
-    def help(self):
-        flead.helper(self.study.kit("hal"), once=True, **self._options)
-
-    def send(self, rows, *names, done=True):
-        return [flead.take_part(self.study.kit(name), rows, once=True, done=done, **self._options) for name in names]
-
-    def settle(self, sums):
-        """Each annotator's `in_model`, once the model rests on so many sums."""
-        wait_until(lambda: self.help() or len(read_sums(self.study.folder)) == sums, self.study.status)
-        self.study.wait_for_round(sums)
-        wait_until(lambda: self.study.status().state == State.FINISHED, self.study.status)
-        return {each.name: each.in_model for each in self.study.status().annotators}
-
-    def shares(self):
-        return {name: len(hand.items) for name, hand in current_deal(self.files, self.study.settings).hands.items()}
-
-    def right_share(self, rows):
-        self.operator.export(model := self.study.path / "model")
-        given = flead.predict(model, unlabelled(rows))
-        return np.mean([each["label"] == row["label"] for each, row in zip(given, rows, strict=True)])
-
-
-@pytest.fixture
-def one_visit(new_study, tiny_model, monkeypatch):
-    def make(*names, model=tiny_model, has_child=False, **settings):
-        if not has_child:
-            monkeypatch.setattr(vectors.Reader, "is_done", lambda self: self._vectors.progress() is None)
-        study = new_study(model, **{"tuning": "linear", "rounds": 1, "has_texts": True, **settings})
-        return Served(study.start_from_model().invite("hal", helper=True).invite(*names or FOUR), servers)
-
-    with ExitStack() as servers:
-        yield make
 
 
 KINDS = {
