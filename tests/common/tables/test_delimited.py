@@ -14,6 +14,7 @@ SAVED = {
     "empty and short rows": "text;label;note\n\ngood, very;pos\n;;\n  \nlater\nbad;neg;;;\n",
     "unnamed index": ";text;label\n0;good, very;pos\n1;bad;neg\n",
     "joined files": "text;label\ngood, very;pos\ntext;label\nbad;neg\n",
+    "code fence": "```csv\ntext;label\ngood, very;pos\nbad;neg\n```\n",
     "other language": "Étiquette;Texte\npos;good, very\nneg;bad\n",
     "no-break space": "text;label\ngood,\xa0very;pos\nbad\x00;neg\n",
 }

@@ -21,6 +21,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "euc_jp", "mac-roman", "koi8-r", "iso8859-2"),
 )
+_FENCED = re.compile(rb"\s*```\w*[ \t]*(\r\n|\r|\n)")
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]{0,40}")
 _SEPARATORS = (",", ";", "\t", "|")
 _SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
@@ -54,6 +55,8 @@ def decode(data: bytes, request: Request) -> Text:
             f"The file does not say how its letters are encoded. It was read as {encoding}, which gives words such as "
             f"{listed(account.encoding_sample)}. If they look wrong, save it as CSV UTF-8, or pass --encoding."
         )
+    if (fence := _FENCED.match(utf8)) and utf8.rstrip().endswith(b"```"):
+        utf8 = b"\n" + utf8[fence.end() :].rstrip().removesuffix(b"```")
     if not utf8 or utf8.isspace():
         raise UserError("it is empty. If it is being saved, try again; a file with no labels yet still has a header.")
     text = Text(utf8)
