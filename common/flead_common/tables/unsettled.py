@@ -104,6 +104,8 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], requ
     if len(found) == 2 and request.options.task != "token_tagging":
         offers.append(Offer("an item is the pair of both", column_flags(table, "--text-column", sorted(found))))
     problem = f"the text could be in {listed(table.names(named))}." if named else "no column is called 'text'."
+    if not named and (blank := [at for at in free if names.is_text_name(table.keys[at]) and table.is_empty(at)]):
+        problem = f"{listed(table.names(blank))} is empty. Fill in the texts. If another column has them,"
     problem += " --text-column names it."
     if table.export:
         return [Question(problem, offers)]

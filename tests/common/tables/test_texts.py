@@ -85,3 +85,8 @@ def test_init_add_and_sheet_take_the_flag(tmp_path, capsys):
     assert main(["add", study, str(CONTEXTS), "--show=Setting"]) == 0
     assert main(["sheet", study, personal, "--show=_city", "--out", str(tmp_path / "a.xlsx")]) == 0
     assert next(openpyxl.load_workbook(tmp_path / "a.xlsx")["Items"].values) == ("text", "_city", "label")
+
+
+def test_an_empty_column_of_texts_is_named():
+    with pytest.raises(UserError, match="'text' is empty"):
+        texts([{"id": "1", "text": ""}, {"id": "2", "text": ""}])
