@@ -32,7 +32,7 @@ NEEDS_LABELS = (Outcome.NO_LABELS, Outcome.LABELLING)
 
 
 class Overtaken(BaseException):
-    """Ends work that is no longer wanted. It is no `Exception`, so that the `ClientApp` does not report it."""
+    """Aborts work that the round no longer needs. Not an `Exception`, so that the `ClientApp` does not report it."""
 
 
 class Responder:
@@ -47,7 +47,7 @@ class Responder:
         duties: KeyDuties | None,
         stop: threading.Event,
     ) -> None:
-        """`duties` are those of a secure study's client."""
+        """`duties` is the client's key-holder role. It is None unless the study uses secure aggregation."""
         self._labels, self._state, self._connection, self._listen = labels, state, link, listen
         self._is_one_visit = kit.terms.one_visit
         self._examples: Sequence[Example] = ()
@@ -85,7 +85,7 @@ class Responder:
         self._annotator.close()
 
     def is_outdated(self, notice: Notice) -> bool:
-        """Whether a new answer may get a better verdict than the last."""
+        """Whether answering again may get a better outcome, as when the labels have changed since a rejection."""
         if self._work and self._work.outcome == Outcome.LABELLING:
             return not self.is_labelling(notice)
         return self._work is not None and self._work.is_outdated(self._labels.examples)
@@ -133,10 +133,10 @@ class Responder:
         self._examples = self._labels.examples()
         self._listen(Working(wording.headed(notice, f"working with your {len(self._examples)} labels.")))
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
-        # One visit's record gives the same bytes again, or new ones if there are new answers.
+        # A one-visit upload needs no saving: `SentAnswers` rebuilds the same bytes, or new ones for new answers.
         is_update = not (reply.has_error() or notice.one_visit)
         work = Work(key, Envelope(reply), self._examples, time.monotonic(), needs_saving=is_update)
-        # A masked upload cannot be made again: other seeds would make it another upload.
+        # Save a masked upload at once: masking again would draw new seeds, and so make a different upload.
         if work.needs_saving and (self._duties or work.reply.size > SMALL):
             self._save(work)
         return work

@@ -32,17 +32,17 @@ class Session:
         duties: KeyDuties | None,
         stop: threading.Event,
     ) -> None:
-        """`duties` are those of a secure study's client."""
+        """`duties` is the client's key-holder role. It is None unless the study uses secure aggregation."""
         self._kit, self._labels, self._state, self._connection, self._listen = kit, labels, state, link, listen
         self._duties, self._stop = duties, stop
         self._responder = Responder(kit, labels, machine, state, link, self._pass_on, duties, stop)
         self._told: NextStep | None = None
         self._remind_at = 0.0
         self._sent_after: int | None = None
-        """The last completed round, as it was when this client last delivered its work."""
+        """The number of the last completed round at the time when this client last delivered an answer."""
 
     def run(self, *, once: bool) -> NextStep | None:
-        """Until the study ends or, with `once`, until the open round is answered. Returns what is needed next."""
+        """Run until the study ends or, with `once`, until the open round is answered. Returns the next step."""
         try:
             while not (self._stop.is_set() or self._step(once)):
                 self._connection.wait_for_news()
@@ -56,7 +56,7 @@ class Session:
         return self._told
 
     def _step(self, once: bool) -> bool:
-        """Whether the session is over."""
+        """Act on the server's latest notice. Returns whether the session is over."""
         self._remind()
         try:
             self._connection.check()
@@ -71,11 +71,11 @@ class Session:
         return self._handle_notice(line, line.notice, once)
 
     def _handle_notice(self, line: Line, notice: Notice, once: bool) -> bool:
-        # In one visit, someone who is late can still send when the study is finished.
+        # In a one-visit study, a late annotator can still upload after the study has finished.
         if not (notice.one_visit and notice.asked and not notice.in_model):
             self._state.note_standing(notice, is_done=notice.place == Place.DONE and not notice.must_open)
         if notice.one_visit and notice.is_provisional:
-            # It may ask for the items of an earlier batch than the one that this client has just labelled.
+            # A provisional notice may ask for an earlier batch of items than the one that was just labelled.
             return False
         if self._duties:
             self._duties.tell_holders(notice.holders.splitlines())
@@ -86,7 +86,7 @@ class Session:
             if once and not notice.one_visit and self._sent_after not in (None, notice.round):
                 return self._tell_next(wording.after_the_round(notice))
             if notice.is_labelling and notice.asked and not self._responder.is_labelling(notice):
-                # The server is about to hear that they are done, and will then ask anew.
+                # The server has yet to hear that the annotator is done. It will then send a new instruction.
                 return False
             outcome = self._responder.respond(line, notice) if notice.asked else None
         except (Dropped, Overtaken):
@@ -110,7 +110,10 @@ class Session:
         return step is not None and self._tell_next(step) and once and not notice.stay
 
     def _has_sent_all(self, notice: Notice, outcome: Outcome) -> bool:
-        """One visit asks everyone, in case they have labelled more. Usually they have not."""
+        """Whether a one-visit annotator is already in the model and has nothing new to send.
+
+        The server asks everyone again in case they have labelled more. Usually they have not.
+        """
         is_nothing_new = outcome == Outcome.NO_LABELS or (
             outcome == Outcome.LABELLING and notice.state == State.FINISHED
         )
@@ -137,7 +140,7 @@ class Session:
         return True
 
     def _pass_on(self, event: Said) -> None:
-        """New work outdates the next step that the annotator was last told."""
+        """Forward an event to the listener. New work makes the last announced next step out of date."""
         if isinstance(event, Working):
             self._told = None
         self._listen(event)

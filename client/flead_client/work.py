@@ -1,4 +1,4 @@
-"""A piece of work that the client has done, and whether it is worth saving, or doing again."""
+"""The client's computed answer to one instruction: when to save it to disk, and when to compute it again."""
 
 import threading
 import time
@@ -23,18 +23,18 @@ SAVE_AFTER = 5.0
 
 
 def work_key(notice: Notice) -> str:
-    """Names a piece of work by its round, base checkpoint and settings. The state folder is the study's own."""
+    """Identify work by its round, base checkpoint and settings. Not by study, since each has its own state folder."""
     return digest(notice.asked, notice.recipe)[:24]
 
 
 @dataclass(frozen=True)
 class KeptMessages:
-    """The instruction and the answer of the work in hand, where they are large or cannot be delivered."""
+    """On-disk copies of the current instruction and its answer, kept if they are large or must be sent again."""
 
     folder: Path
 
     def make_way(self, key: str) -> None:
-        """Remove the messages of other work."""
+        """Delete the stored messages of all work other than `key`."""
         for path in self.folder.iterdir():
             if path.suffix in (".instruction", ".answer") and path.stem != key:
                 path.unlink()
@@ -49,7 +49,7 @@ class KeptMessages:
             return None
 
     def keep_answer(self, key: str, envelope: Envelope) -> Envelope:
-        """The same, read from disk, so that it takes no memory."""
+        """Write the answer to disk, and return an envelope that reads from that file and so takes no memory."""
         path = self.folder / f"{key}.answer"
         with replacing(path, private=True) as file:
             file.writelines(envelope.chunks())
@@ -61,14 +61,14 @@ class Work:
     key: str
     reply: Envelope
     examples: Sequence[Example] | None
-    """What it was made from. None if an earlier run of the client made it."""
+    """The examples that the reply was computed from. None if an earlier run of the client left it on disk."""
     made_at: float
     needs_saving: bool = False
     sent_on: Line | None = None
     outcome: Outcome | None = None
 
     def is_outdated(self, examples: Callable[[], Sequence[Example]]) -> bool:
-        """Whether doing it again may get a better verdict than the last."""
+        """Whether to recompute an answer that did not count: the labels have changed, or a failure is due a retry."""
         if not self.outcome or self.outcome.is_final or self.outcome in (Outcome.LATE, Outcome.DUPLICATE):
             return False
         is_due = self.outcome in FAILURES and time.monotonic() - self.made_at > _RETRY_FAILURE_AFTER
@@ -76,7 +76,10 @@ class Work:
 
     @contextmanager
     def guarded(self, save: Callable[["Work"], None]) -> Iterator[None]:
-        """For sending. With a receipt the work is on the server's disk, so only a slow or failed try saves it."""
+        """Wrap an upload, and `save` the work only if the upload fails or takes longer than `SAVE_AFTER` seconds.
+
+        After a quick upload no copy is needed, since a receipt means that the server has the work on disk.
+        """
         if not self.needs_saving:
             yield
             return

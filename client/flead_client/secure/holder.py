@@ -1,4 +1,7 @@
-"""A key holder's part of a secure sum: its key, the lists that it has opened, and its answers to the server."""
+"""The key holder's side of secure aggregation: its key, its record of opened sums, and its replies to the server.
+
+To open a sum is to send the total of its uploads' masks, less noise, which lets the server unmask the sum.
+"""
 
 import json
 import random
@@ -49,22 +52,24 @@ _LONGEST_SLOT = 2**31
 class _Opened:
     list: SumList
     noise: tuple[int, ...]
-    """It is drawn once. A second answer with other noise would let the server average it away."""
+    """The noise on this sum, drawn once. A second answer with other noise would let the server average it away."""
     removed: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    """Likewise, the noise on each upload that has been opened alone."""
+    """By sender, the noise on each upload that was opened alone for a withdrawal. It too is drawn once."""
 
 
 class KeyHolder:
-    """Every client of a secure study has a key, since any may be chosen. The operator has seen only the kit's key.
+    """A private key, and the record of the sums that it has opened.
 
-    The key and the record share a folder, so that nobody deletes the record and keeps the key.
+    Every client of a secure study has a key, since any may be chosen as a holder. It is generated here, because the
+    operator has seen the key in the kit. The key and the record share a folder, so that nobody deletes the record and
+    keeps the key.
     """
 
     def __init__(self, study: str, state: StateFolder, *, renew: bool = False) -> None:
         self._study, self._folder = study, state.path / "holder"
         path = self._folder / "private.key"
         if renew or not path.exists() or path.stat().st_size != 32:
-            # The key goes first, so that no kill leaves it without its record.
+            # Delete the key first, so that a crash cannot leave a key without its record.
             path.unlink(missing_ok=True)
             shutil.rmtree(self._folder, ignore_errors=True)
             with new_folder(self._folder) as folder:
@@ -104,7 +109,10 @@ class KeyHolder:
         return self._total(opened, seeds)
 
     def open_alone(self, asked: RemovalRequest) -> Opening | None:
-        """One upload's mask, less more noise than its sum had. None unless this holder has opened that sum."""
+        """One upload's mask, less more noise than its sum had, so that the server can subtract a withdrawn upload.
+
+        None unless this holder has opened the sum that the upload is in.
+        """
         earlier = self._read(asked.slot)
         entries = (each.list.entries.get(asked.name) for each in earlier)
         place = next((at for at, entry in enumerate(entries) if entry and entry.number == asked.number), None)
@@ -141,7 +149,7 @@ class KeyHolder:
             ) from None
 
     def _seeds(self, listed: SumList) -> dict[str, bytes]:
-        """One that cannot be read is left out, so that a faulty upload costs only its sender."""
+        """Decrypt each sender's seed. Unreadable ones are left out, so that a faulty upload costs only its sender."""
         seeds = (
             (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name, entry.parts)))
             for name, entry in listed.entries.items()
@@ -157,7 +165,7 @@ class KeyHolder:
 
 
 def _draw_noise(slot: Slot, factor: int = 1) -> tuple[int, ...]:
-    """Each holder adds all of it, so that one honest holder is enough."""
+    """Draw a slot's discrete Gaussian noise. Each holder adds the full amount, so one honest holder is enough."""
     rng = random.SystemRandom()
     return tuple(discrete_gaussian((factor * sigma) ** 2, rng) for count, sigma in slot.noise for _ in range(count))
 
@@ -175,7 +183,7 @@ class KeyDuties:
     _answered: tuple[Line, str] | None = field(default=None, init=False)
 
     def tell_holders(self, names: Sequence[str]) -> None:
-        """Name the key holders once a visit, and warn if they are not those that this client last knew."""
+        """Tell the user who the key holders are, once a session, and warn if they differ from those last known."""
         if not names or sorted(names) == self._told:
             return
         path, self._told = self.state.holders, sorted(names)
@@ -189,7 +197,7 @@ class KeyDuties:
                 write_file(path, "\n".join(self._told).encode())
 
     def open(self, line: Line, notice: Notice) -> None:
-        """Answer the request that `notice` names, once on each connection. It may raise `Dropped`."""
+        """Answer the opening request that `notice` names, at most once a connection. May raise `Dropped`."""
         if self._answered == (line, notice.asked):
             return
         if message := line.fetch(notice.asked, self.state.work / "lists", _LARGEST_REQUEST, self.listen):
@@ -211,7 +219,7 @@ class KeyDuties:
 
 
 def help_study(duties: KeyDuties, connection: Connection, *, once: bool, stop: threading.Event) -> NextStep | None:
-    """A helper's whole session: until the study ends or, with `once`, until nothing is ready to be opened."""
+    """Run a helper (a key holder with no labels) until the study ends or, with `once`, until no sum is ready."""
     told = None
     while not stop.is_set():
         try:

@@ -53,30 +53,36 @@ _VOTES_LOST = (
 
 @dataclass(frozen=True)
 class Sealing:
-    """How scores or a ballot were last sent. They have no randomness to renew, so they may enter one sum only."""
+    """How scores, a ballot or one-visit answers were last masked and sent.
+
+    Unlike training, these values have no randomness to renew, so they may enter one sum only.
+    """
 
     slot: str
     holders: list[list[str]]
-    """The keys of every set of holders that they have ever been sealed to."""
+    """The public keys of every set of holders to which these values' seeds have ever been sealed."""
     values: str = ""
-    """A hash of them. The same values for the same holders go as the same bytes."""
+    """A hash of the values. The same values for the same holders reuse the seeds, and so go as the same bytes."""
     seeds: list[str] = field(default_factory=list)
     sealed: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Sent:
-    """`sent.json`. It is written before anything leaves. A mark names what values came from, such as a round."""
+    """The record of this client's uploads, `sent.json`. It is written before an upload leaves.
+
+    `updates` and `sealings` are keyed by a "mark", which names the values' origin: `round-3`, `scores-of-<model hash>`.
+    """
 
     updates: dict[str, list[str]] = field(default_factory=dict)
     """The slots of the updates that were sent under each mark."""
     sealings: dict[str, Sealing] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
-    """The last that each holder had."""
+    """The last known public key of each holder, by name."""
 
 
 def _model_hash(weights: Weights) -> str:
-    """It is worked out here, since the server could give the same weights any name."""
+    """Hash the weights locally, since the server could send the same weights under any checkpoint name."""
     hashed = hashlib.sha256()
     for span in spans(weights.layout):
         hashed.update(weights.block(span).data)
@@ -155,7 +161,7 @@ class Uploader:
         return reply_with(content, message)
 
     def _note_keys(self, secure: Summing) -> None:
-        """A holder's name says little, since the operator can invite anyone under it."""
+        """Warn if a holder's key has changed. A name proves little, since the operator can invite anyone under it."""
         self._duties.tell_holders(secure.holders)
         for name, key in zip(secure.holders, secure.keys, strict=True):
             if self._sent.keys.setdefault(name, key) != key:
@@ -166,9 +172,12 @@ class Uploader:
                 self._sent.keys[name] = key
 
     def _masked_answers(self, item_sum: ItemSum, number: int, slot: Slot, secure: Summing) -> Masked:
-        """Other key holders mean another slot, and so a further release of the same answers."""
+        """Mask a one-visit upload, and warn if its answers have already been sent to other key holders.
+
+        Other holders mean another slot, and so a further release of the same answers, which raises their epsilon.
+        """
         terms, parts = self._annotator.terms, range(number, number + item_sum.parts)
-        # An upload's slots are noted under its parts, so those of any that overlaps this one count.
+        # Slots are recorded by range of parts, so collect those of every earlier upload that overlaps this one.
         slots = {
             each
             for mark, names in self._sent.updates.items()
@@ -190,7 +199,7 @@ class Uploader:
         return masked
 
     def _draw_seeds(self, slot: Slot, secure: Summing, parts: range = range(1)) -> tuple[list[bytes], list[bytes]]:
-        """A fresh seed for each holder, and the same sealed."""
+        """Draw a fresh mask seed for each holder. Returns the seeds, and each one encrypted to its holder's key."""
         seeds = [secrets.token_bytes(SEED_SIZE) for _ in secure.keys]
         context = slot.context(self._annotator.terms.study, self._annotator.name, parts)
         return seeds, [seal(seed, key, context) for seed, key in zip(seeds, secure.keys, strict=True)]
@@ -198,10 +207,13 @@ class Uploader:
     def _for_one_sum(
         self, mark: str, slot: Slot, words: Words, secure: Summing, parts: range = range(1), basis: str = ""
     ) -> Masked | None:
-        """None unless, for each time that these were sent before, a present holder would know of their opening.
+        """Mask values that may enter one sum only. Returns None if sending them could let a second sum be opened.
 
-        The bytes are the same only if `basis` is too. Otherwise a server could ask twice with two items' vectors
-        swapped, and see whether their answers are equal.
+        They are sent again only in the same slot, and only if every earlier set of holders shares a key with the
+        present set, since that holder would know of an earlier opening.
+
+        The same bytes are sent again only if `basis` is the same too. Otherwise a server could ask twice with two
+        items' vectors swapped, and see whether their answers are equal.
         """
         keys, values = list(secure.keys), hashlib.sha256(words.tobytes() + basis.encode()).hexdigest()
         last = self._sent.sealings.get(mark, Sealing(slot.name, []))

@@ -40,16 +40,16 @@ class Annotator:
     examples: Callable[[], Sequence[Example]]
     progress: Callable[[str, int, int], None]
     shared: ModelCache | None = field(default=None, kw_only=True)
-    """In place of a model cache of its own. Whoever made it closes it."""
+    """A model cache to share with other annotators, in place of a private one. Whoever made it closes it."""
     label_secret: bytes | None = field(default=None, kw_only=True, repr=False)
-    """The source of the noise under `label_epsilon`. It must be the same in every round, and known to nobody else."""
+    """The seed of the label noise under `label_epsilon`. It must be the same in every round, and stay private."""
     unsure: Callable[[], Sequence[Texts]] = field(default=tuple, kw_only=True)
-    """The items that were answered with "unsure". Only one visit counts them."""
+    """The items that were answered with "unsure". Only a one-visit study counts them."""
     sent: SentAnswers = field(default_factory=SentAnswers, kw_only=True)
     problem: str = field(default="", init=False)
-    """Why the last answer was no update. It is for the annotator's eyes, and is never sent."""
+    """Why the last answer had no update. Shown to the annotator, and never sent to the server."""
     is_fixable: bool = field(default=False, init=False)
-    """Whether that is something on this machine, such as a moved image, and `problem` says what to do about it."""
+    """Whether `problem` is a local fault, such as a moved image, and says how to fix it."""
 
     def __post_init__(self) -> None:
         self._models = self.shared or ModelCache(self.terms, self.machine)
@@ -58,7 +58,10 @@ class Annotator:
             raise ValueError("label_epsilon needs a label_secret")
 
     def app(self, respond: Respond | None = None) -> ClientApp:
-        """`respond` takes the place of an answer in clear, and may call `answer`. Its errors become fixed codes too."""
+        """Build the `ClientApp`. `respond` replaces the default, unmasked reply, and may call `answer`.
+
+        Its exceptions become fixed outcome codes, as those of the default do.
+        """
 
         def reply(message: Message, _: Context) -> Message:
             return self._reply(respond or self._respond, message)
@@ -73,7 +76,10 @@ class Annotator:
             self._models.close()
 
     def _reply(self, respond: Respond, message: Message) -> Message:
-        """Flower would send an exception's text to the server, and that may quote a label file. So none escapes."""
+        """Call `respond`, and turn any exception into a fixed outcome code.
+
+        Flower would send the exception's text to the server, and that text may quote a label file.
+        """
         self.is_fixable = False
         try:
             return respond(message)
@@ -98,7 +104,10 @@ class Annotator:
         return self.answer(asked).reply_to(message)
 
     def answer(self, asked: Instruction, fresh: random.Random | None = None) -> Answer:
-        """In clear. The update follows from the study's seed, unless `fresh` is given to draw on."""
+        """Score the shared model on held-out labels and train it on the rest, or sum the answers for one visit.
+
+        The result is not masked. Training is reproducible from the study's seed, unless `fresh` gives other randomness.
+        """
         if asked.terms != self.terms.fingerprint:
             raise OutsideTerms("its labels, model or privacy level are not the kit's.")
         recipe, examples = asked.recipe, self.examples()
@@ -138,7 +147,7 @@ class Annotator:
         return network
 
     def _one_visit(self, asked: Instruction, visit: Visit, examples: Sequence[Example]) -> Answer:
-        """With the server's texts, this needs no model."""
+        """Sum the unsent answers of a one-visit study. No model is loaded if the server hands out the texts."""
         if self.terms.has_texts == (visit.keys is None):
             raise OutsideTerms("it asks for a sum over other items than the kit's.")
 

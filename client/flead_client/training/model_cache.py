@@ -1,4 +1,4 @@
-"""A machine's one network and its cache. In a simulation, every annotator takes a turn at the same one."""
+"""The one neural network that a machine loads, and its activation cache. A simulation's annotators share them."""
 
 import gc
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Machine:
 
 @dataclass
 class ModelCache:
-    """torch is loaded only once there is something to train, so a client that waits stays small."""
+    """Loads the network, and torch, only once there is something to train, so that a waiting client stays small."""
 
     terms: Terms
     machine: Machine
@@ -34,14 +34,14 @@ class ModelCache:
     _cache: "ActivationCache | None" = field(default=None, init=False)
 
     def network(self, recipe: TrainingConfig, progress: Callable[[str, int, int], None] = lambda *_: None) -> "Network":
-        """Its weights are whatever its last user left."""
+        """The network, rebuilt if the architecture has changed. Its weights are whatever its last user left."""
         from flead_common.learning.devices import choose_device, limit_threads
         from flead_common.learning.network import Base, Network
         from flead_common.learning.speedups.activation_cache import ActivationCache
 
         if self._network is None or self._network[0] != recipe.architecture:
             self._network, terms = None, self.terms
-            # Its parts refer to each other, so the old network would stay in memory beside the new one.
+            # The old network has reference cycles, so it would otherwise stay in memory beside the new one.
             gc.collect()
             progress("Loading the model", 0, 1)
             limit_threads(self.machine.threads)
@@ -53,7 +53,7 @@ class ModelCache:
         return self._network[1]
 
     def drop_network(self) -> None:
-        """After a failure, which may have left it in any state."""
+        """Discard the network after a failure, which may have left it in any state."""
         self._network = None
 
     def close(self) -> None:

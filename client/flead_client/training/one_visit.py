@@ -1,4 +1,4 @@
-"""An annotator's part in one visit: the sum of their answers, and the record that lets each answer leave once.
+"""The client's side of a one-visit study: the sum of its answers, and the record that releases each answer once.
 
 Each answer belongs for good to one numbered part. An upload holds all parts from the one that the server asks for, and
 its seeds say which those are. Key holders open no part twice, so whatever the server asks, an answer is in one sum.
@@ -36,7 +36,7 @@ class _Upload:
     covered: int
     basis: str
     is_opened: bool = False
-    """The server has asked for the part after its last. If it asks for this upload again, it needs the same bytes."""
+    """Whether the server has asked for the part after this upload's last. If so, a resend must be the same bytes."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ class _Record:
     uploads: list[_Upload] = field(default_factory=list)
 
     def opened_before(self, part: int) -> "_Record":
-        """Fuller uploads from the same first part came too late for that sum, so their further parts are still free."""
+        """The record, with the upload that ends just before `part` noted as opened.
+
+        Longer uploads from the same first part came too late for that sum, so they are dropped and their further parts
+        are still free.
+        """
         opened = next((each for each in reversed(self.uploads) if each.first + each.parts == part), None)
         if opened is None or opened.is_opened:
             return self
@@ -56,7 +60,7 @@ class _Record:
 
 @dataclass
 class SentAnswers:
-    """`answers.json`. It is written before anything leaves."""
+    """The record of which answers each upload held, `answers.json`. It is written before an upload leaves."""
 
     path: Path | None = None
     warn: Callable[[str], object] = len
@@ -139,7 +143,10 @@ class SentAnswers:
 
 
 def _keys(visit: Visit) -> list[str]:
-    """An item that was listed twice would move the sum twice as far as the noise allows for."""
+    """The instruction's item keys.
+
+    Refuses a repeated item, which would move the sum twice as far as the noise covers.
+    """
     data = visit.keys or b""
     keys = [data[start : start + KEY_SIZE].hex() for start in range(0, len(data), KEY_SIZE)]
     if len(set(keys)) < len(keys) or len(visit.queries) != 2 * QUERY_SIZE * len(keys):

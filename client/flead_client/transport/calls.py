@@ -16,11 +16,11 @@ _ANSWER_WITHIN = 300.0
 
 
 class Unanswered(FleadError):
-    """It may work later. The message says why it did not now."""
+    """A call failed, and may work later. The message says why it failed."""
 
 
 def call(kit: Kit, address: Address, name: str, request: bytes) -> bytes:
-    """The request is one piece at most. Raises `Unanswered`, or `ShutOut`."""
+    """Send `request`, which must fit in one piece, and return the reply. Raises `Unanswered` or `ShutOut`."""
     reply = bytearray()
     with closing(Link(kit, address, Call(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, name))) as link:
         timer = threading.Timer(_ANSWER_WITHIN, link.close)

@@ -30,7 +30,7 @@ _LOOK_FOR_CTRL_C = 1.0
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 15.0
 _FIRST_PIECE = 2**12
-"""Small, since the server takes it in at once. For the rest, an upload waits its turn."""
+"""Bytes in an upload's first piece. Small, since the server reads it at once; the rest waits for a transfer slot."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Line:
             self._expected = None
 
     def end(self) -> None:
-        """Wakes a request that waits for a reply. With a full queue, none does."""
+        """Wake a request that is waiting for a reply. If the queue is full, none is waiting."""
         with suppress(queue.Full):
             self._replies.put_nowait(None)
 
@@ -132,7 +132,7 @@ class Connection:
         self.line: Line | None = None
         self.lost_at = time.monotonic()
         self.trouble = ""
-        """Why there is no line, as last told to the annotator."""
+        """Why the client is not connected, as last told to the annotator."""
         self.failure: Exception | None = None
         """Set when trying again cannot help."""
         self.news = threading.Event()
@@ -211,12 +211,12 @@ class Connection:
             self._listen(Offline(f"{trouble} FLEAD keeps trying for up to {patience}; none of your work is lost."))
 
     def wait_for_news(self) -> None:
-        """Or for a second, after which the label file and the clock deserve a look."""
+        """Wait for a notice or a failure, but a second at most, so that the caller rechecks its labels and clock."""
         self.news.wait(1.0)
         self.news.clear()
 
     def check(self) -> None:
-        """Raise the failure, if there is one, or if the server has been away for longer than its patience."""
+        """Raise the connection's `failure`, or `GaveUp` if the server has been unreachable beyond `patience`."""
         if self.failure:
             raise self.failure
         if self.line is None and time.monotonic() - self.lost_at > self._patience():

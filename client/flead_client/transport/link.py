@@ -27,7 +27,7 @@ from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 
 GLANCE = 0.2
-"""How often a wait for room in a queue looks whether the link has closed. On Windows, that also lets Ctrl-C in."""
+"""Seconds between checks for a closed link while a queue is full. On Windows, waking up also lets Ctrl-C in."""
 
 
 class Dropped(Exception):
@@ -91,7 +91,7 @@ class Link:
         raise Dropped
 
     def frames(self) -> Iterator[ServerFrame]:
-        """Ends only by raising `Refused` or `Dropped`."""
+        """Yield the server's frames, and answer its pings. Ends only by raising `Refused` or `Dropped`."""
         try:
             for message in self._call:
                 if not isinstance(frame := decode_from_server(message), Ping):

@@ -1,4 +1,4 @@
-"""Why the server cannot be reached. gRPC only says that it cannot, so each step is tried again by hand."""
+"""Diagnoses why the server is unreachable. gRPC gives no cause, so DNS, TCP and TLS are tried one by one."""
 
 import socket
 import ssl
@@ -33,7 +33,7 @@ def _dial(address: Address, proxy: Proxy | None) -> socket.socket:
 
 
 def _handshake(connection: socket.socket, address: Address, authority: str | None) -> x509.Certificate:
-    """The server's certificate. With no `authority` it is only looked at: nothing is sent over this connection."""
+    """The server's certificate, unverified if `authority` is None. No data is sent over this connection."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2"])
     context.check_hostname = False
@@ -116,7 +116,7 @@ def _tls(kit: Kit, address: Address, proxy: Proxy | None, connection: socket.soc
 
 
 def probe(kit: Kit, address: Address) -> Iterator[Diagnosis]:
-    """The kit's date, the name, the port and TLS, up to the first that fails."""
+    """Check the kit's expiry, DNS, the TCP port and TLS in turn, and stop at the first that fails."""
     if kit.expires < datetime.now(UTC):
         text = f"{Refusal.EXPIRED.meaning} If today is not after {kit.expires:%Y-%m-%d}, correct this computer's date."
         yield Diagnosis("kit", False, text, can_heal=False)
