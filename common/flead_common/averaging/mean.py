@@ -11,7 +11,7 @@ Block = NDArray[np.float64]
 
 
 def share_of(examples: int, weighting: str) -> int:
-    """What an update of so many training items weighs."""
+    """The aggregation weight of an update that was trained on `examples` items."""
     return 1 if weighting == "equal" else examples
 
 

@@ -14,7 +14,7 @@ MODEL = "weights"
 
 class ServerOptimizer(ABC):
     slots: ClassVar[tuple[str, ...]] = ()
-    """The names of the tensors, each as large as the model, that it carries from round to round."""
+    """The names of the optimiser's state tensors, each as large as the model, which persist between rounds."""
 
     @property
     def is_plain_mean(self) -> bool:

@@ -12,7 +12,7 @@ from flead_common.weights import Float32s
 
 
 def rounds_to_average(chosen: int, most: int, stored: Container[int]) -> list[int]:
-    """`chosen` and those just before it. None is from the first half of the way, where much was still to learn."""
+    """Up to `most` stored rounds, ending at `chosen`. The first half is left out, where much was still to learn."""
     return [*(number for number in range(max(chosen - most, chosen // 2) + 1, chosen) if number in stored), chosen]
 
 
@@ -28,6 +28,6 @@ def mean_temperature(temperatures: Iterable[float]) -> float:
 
 
 def with_averaged(reason: str, rounds: Sequence[int]) -> str:
-    """Why the last of `rounds` is exported, and with which others."""
+    """Extend `reason`, which says why the last of `rounds` is exported, with the rounds averaged into it."""
     *others, _ = rounds
     return f"{reason}; averaged with round{'s' * (len(others) > 1)} {', '.join(map(str, others))}" if others else reason

@@ -9,11 +9,11 @@ WIRE_VERSION = 2
 PIECE = 2**20
 """Messages travel in pieces of at most this many bytes."""
 REFUSAL_MARK = "flead:"
-"""With the code of a `Refusal`, the details of the status that ends a call."""
+"""The prefix of a `Refusal` code in the details of the gRPC status that ends a call."""
 
 GRPC_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", PIECE + 4096),
-    # A closed laptop sends no goodbye, so each side asks, and hangs up on silence.
+    # A laptop that is shut does not close its connections, so each side pings, and disconnects on silence.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 30_000),
     # On a slow link, the answer to a ping queues behind an upload that is going well.
@@ -27,22 +27,22 @@ def group_id(number: int, checkpoint: str, is_final: bool) -> str:
 
 
 def sum_group(number: int) -> str:
-    """One visit's uploads depend on no model, so they outlast a new one."""
+    """The group id of a one-visit sum. It names no checkpoint, since its uploads stay valid when the model changes."""
     return f"sum{number}"
 
 
 def attempt_group(group: str, run: int, keys: Sequence[str]) -> str:
-    """A secure round needs new uploads when it runs again, and when its key holders change."""
+    """The group id of one attempt at a secure round. A rerun or new key holders change it, and need new uploads."""
     return f"{group}_{digest(run, keys)[:16]}"
 
 
 def opening_group(group: str, run: int) -> str:
-    """That of the request to a key holder."""
+    """The group id of the request that asks the key holders to open a sum."""
     return f"{group}-open-{run}"
 
 
 def message_id(group: str, node: int) -> str:
-    """The same after a restart, so that an answer prepared for one run of the server suits the next."""
+    """The id of a group's message to one client. It is stable, so an answer stays valid across a server restart."""
     return f"{group}-{node}"
 
 
@@ -65,16 +65,16 @@ class Place(StrEnum):
     ASKED = "asked"
     DONE = "done"
     EARLY = "early"
-    """They are in the round, but nothing can be masked until the key holders have connected."""
+    """The annotator is in the round, but cannot mask an upload until the key holders have connected."""
     READING = "reading"
-    """The server has yet to read the texts, and can take a one-visit upload only then."""
+    """The server is still encoding the texts, and cannot take a one-visit upload until it has finished."""
     OPENING = "opening"
-    """They hold a key, and are asked to open the round's sum."""
+    """The client is a key holder, and is asked to open the round's sum."""
     LEFT_OUT = "left_out"
 
 
 class Outcome(StrEnum):
-    """What an annotator's answer came to."""
+    """The result of a client's answer: what it delivered, why it has no update, or why the server rejected it."""
 
     UPDATE = "update"
     SCORES = "scores"
@@ -98,7 +98,7 @@ class Outcome(StrEnum):
 
     @property
     def is_final(self) -> bool:
-        """A final answer stands. After any other, the annotator may answer the same round again."""
+        """Whether the answer is accepted for good. After any other outcome, the client may answer the round again."""
         return self in (Outcome.UPDATE, Outcome.SCORES, Outcome.OPENED)
 
     @property
@@ -106,11 +106,11 @@ class Outcome(StrEnum):
         return {**_ANSWERS, **REJECTIONS}[self]
 
     def said(self, *, one_visit: bool) -> str:
-        """One visit needs no least number of labels, and someone who has sent all of theirs has none left."""
+        """The outcome in words. A one-visit study has no minimum of labels, so there `NO_LABELS` means none is new."""
         return "has no new answers to send" if one_visit and self == Outcome.NO_LABELS else self.meaning
 
     def rejection(self, answer: str, sender: str) -> str:
-        """For the operator. `answer` names what was not used, so that nobody takes it for an update that counted."""
+        """The operator's log line for a rejection. `answer` names what was dropped, so nobody thinks it counted."""
         return f"Did not use {'a second' if self == Outcome.DUPLICATE else 'the'} {answer} of {sender}: {self.meaning}."
 
 

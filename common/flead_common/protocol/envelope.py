@@ -31,7 +31,7 @@ class _Pieces(ABC):
     def _keep(self, piece: memoryview) -> None: ...
 
     def add(self, offset: int, piece: bytes | memoryview) -> bool:
-        """Whether the envelope is now whole."""
+        """Append a piece, and return whether the envelope is now complete."""
         if offset != self._filled or not piece or offset + len(piece) > self._size:
             raise Malformed("a piece is out of place")
         self._keep(memoryview(piece))
@@ -40,7 +40,7 @@ class _Pieces(ABC):
 
     @property
     def is_intact(self) -> bool:
-        """Whether the whole envelope has its checksum, which spares reading it back."""
+        """Whether the complete envelope passes its CRC-32. That is computed as pieces arrive, to spare a read-back."""
         return self._checksum == _RESIDUE
 
 
@@ -57,7 +57,7 @@ class MemoryAssembly(_Pieces):
 
 
 class Assembly(_Pieces):
-    """Putting an envelope back together from the pieces in which it travels, on disk or in memory."""
+    """Reassembles an envelope from its pieces in a temporary file. `MemoryAssembly` does the same in memory."""
 
     def __init__(self, folder: Path, size: int) -> None:
         super().__init__(size)
@@ -100,7 +100,7 @@ def source_of(array: Array) -> Source:
 
 
 class Contents:
-    """All of an envelope that does not name its sender or receiver, so that many can share it."""
+    """The serialised part of an envelope that names no sender or receiver, so that many envelopes can share it."""
 
     def __init__(self, message: Message) -> None:
         proto, sources = MessageProto(), []
@@ -125,7 +125,7 @@ class Contents:
 
 
 def _runs(sources: list[Source]) -> list[Source]:
-    """Arrays that lie side by side in a file become one, to be read at one go."""
+    """Merge arrays that are adjacent in a file into one extent, so that they are read together."""
     runs: list[Source] = []
     for source in sources:
         last = runs[-1] if runs else None
@@ -139,7 +139,7 @@ def _runs(sources: list[Source]) -> list[Source]:
 class Envelope:
     def __init__(self, message: Message, contents: Contents | None = None) -> None:
         self.message, contents = message, contents or Contents(message)
-        # Protobufs that are joined are one protobuf.
+        # Concatenated protobufs parse as one merged message.
         header = MessageProto(metadata=serde_utils.metadata_to_proto(message.metadata)).SerializeToString()
         header += contents.header
         self._parts = [len(header).to_bytes(4, "little") + header, *contents.runs]
@@ -158,7 +158,7 @@ class Envelope:
             yield offset, _drained(pending)
 
     def chunks(self) -> Iterator[bytes | memoryview]:
-        """The same bytes, with no copy made of those in memory. None crosses the end of a piece."""
+        """The envelope's bytes, without copying data that is in memory. No chunk crosses a piece boundary."""
         checksum = offset = 0
 
         def summed(chunk: bytes | memoryview) -> bytes | memoryview:
@@ -173,7 +173,7 @@ class Envelope:
 
 
 def _drained(chunks: list[bytes | memoryview]) -> bytes | memoryview:
-    """A transfer that waits for its turn must hold none of its data."""
+    """Join the chunks and empty the list, so that a transfer that waits for a slot keeps no data in memory."""
     joined = chunks[0] if len(chunks) == 1 else b"".join(chunks)
     chunks.clear()
     return joined
@@ -193,7 +193,10 @@ def _is_intact(whole: Extent | memoryview) -> bool:
 
 
 def open_envelope(envelope: Path | bytes, *, check: bool = True) -> Message:
-    """The message, whose arrays stay where they are. Only an envelope that has just passed may skip the `check`."""
+    """Parse an envelope into a message whose arrays are read lazily from the file or bytes.
+
+    Pass `check=False` only if the checksum has just been verified.
+    """
     whole = Extent(envelope, 0, envelope.stat().st_size) if isinstance(envelope, Path) else memoryview(envelope)
     end = len(whole) - 4
     header_size = int.from_bytes(whole[:4], "little")
@@ -215,7 +218,10 @@ def open_envelope(envelope: Path | bytes, *, check: bool = True) -> Message:
 def _take_arrays(
     content: RecordDictProto, whole: Extent | memoryview, offset: int
 ) -> tuple[dict[str, ArrayRecord], int]:
-    """They leave `content`, since Flower would take longer to build their stubs than the rest takes in all."""
+    """Move the arrays out of `content` into lazy records. Returns those, and the offset at which their data ends.
+
+    Flower would take longer to deserialise the array stubs than all the rest of the message.
+    """
     records: dict[str, ArrayRecord] = {}
     for item in content.items:
         if item.HasField("array_record"):

@@ -24,7 +24,7 @@ class Hello:
     key: str = ""
     """Under `secure`, the public key of this copy of the client, in hexadecimal."""
     shut_out: str = ""
-    """The `marks` that it remembers."""
+    """The revocation digests that the client has cached, by which the server detects a rollback."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Ping:
-    """A client sends it back. gRPC's own pings do not tell the server when a client was last heard."""
+    """A liveness check, which the client echoes. gRPC's own pings do not tell the server when a client was heard."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Leave:
 
 @dataclass(frozen=True)
 class Farewell:
-    """The server has stored the request, and ends the call."""
+    """The reply to `Leave`: the server has stored the withdrawal request, and ends the call."""
 
     is_withdrawn: bool
 
@@ -80,18 +80,21 @@ class Notice:
     is_last_call: bool = False
     """The deadline is near, so an annotator who is still labelling should send what they have."""
     stay: bool = False
-    """The sum may be ready in a moment, so a key holder who came for one visit should not leave yet."""
+    """The sum may be ready in a moment, so a key holder that runs with `--once` should not disconnect yet.
+
+    In a one-visit study it also keeps an annotator whose upload can soon be taken.
+    """
     is_provisional: bool = False
-    """The coordinator has yet to take note of this connection, and may then ask something of it."""
+    """The coordinator has not yet registered this connection, so a later notice may still ask something of it."""
     shut_out: str = ""
-    """The `marks` of the kits that are withdrawn or revoked."""
+    """The revocation digests of the kits that are withdrawn or revoked."""
     one_visit: bool = False
     is_labelling: bool = False
-    """In one visit with texts: the server has not heard that this annotator is done."""
+    """In a one-visit study that hands out texts: the server has not heard that this annotator is done."""
     holders: str = ""
     """The names of the round's key holders, one a line. Empty until all of them have connected."""
     must_open: bool = False
-    """This client holds a key, and the round has yet to have its opening."""
+    """This client is a key holder, and has yet to open the round's sum."""
     contributors: int = 0
     """How many annotators' labels are in the model that the study would export now."""
     in_model: bool = False
@@ -132,7 +135,7 @@ def _scalars(frame: ClientFrame | ServerFrame) -> dict[str, Scalar]:
 
 
 def _frame(kinds: tuple[type, ...], scalars: Mapping[str, Scalar], parameters: Parameters | None = None) -> object:
-    """Keys that a frame does not know are passed over, which lets a later release add some."""
+    """Decode a frame of one of `kinds`. Unknown keys are ignored, which lets a later release add fields."""
     given = {key: getattr(scalar, scalar.WhichOneof("scalar") or "bool") for key, scalar in scalars.items()}
     kind = next((kind for kind in kinds if kind.__name__.lower() == given.get("frame")), None)
     if kind is None:

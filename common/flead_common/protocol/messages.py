@@ -20,13 +20,13 @@ from flead_common.weights import Source, Weights, byte_size
 
 T = TypeVar("T")
 RAW = "flead.raw"
-"""Little-endian values and nothing else, so that reading them parses nothing."""
+"""The arrays' serialisation type: bare little-endian values, so that reading them parses nothing."""
 UPLOAD, OPENED = "upload", "opened"
-"""The records that make an answer a masked upload, and a key holder's."""
+"""The names of the records that identify a reply as a masked upload, or as a key holder's opening."""
 ITEM_SUM = "item_sum"
 """The record with the counts of a one-visit upload, which travel in clear."""
 KEY_SIZE = 16
-"""So many bytes of an item's hash name it in a one-visit instruction."""
+"""How many bytes of an item's hash identify it in a one-visit instruction."""
 _ERROR_CODE = 1000
 _NEVER_EXPIRES = 1e10
 
@@ -40,7 +40,7 @@ class Unusable(Exception):
 
 
 def allowed(kind: type[T], record: ConfigRecord) -> T:
-    """The settings in a record of the server's."""
+    """Validate a config record from the server against the schema `kind`. Raises `OutsideTerms` if it fails."""
     try:
         return build(kind, dict(record))
     except UserError as error:
@@ -90,13 +90,16 @@ class Visit:
     upload: int = 0
     """The first part of the annotator's answers that no opened sum has. Parts are numbered from 0."""
     sent_before: int = 0
-    """How many of the items their earlier uploads covered."""
+    """How many of the listed items this annotator's earlier uploads covered."""
     labelled: int = 0
-    """Stands for their reported progress. The upload repeats it, so that the server can tell when it is out of date."""
+    """0 until the annotator reports being done, then one more than their count of answers.
+
+    The upload echoes it, so that the server can tell when the upload is out of date.
+    """
     keys: bytes | None = None
     """The items to sum over. None where annotators bring their own."""
     queries: bytes = b""
-    """A vector of 16-bit numbers for each."""
+    """The query vector of each item in `keys`, as 16-bit integers."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,9 @@ class ItemSum:
     """How many items it is a sum over."""
     labelled: int
     listed: int = 0
-    """How many the instruction listed. That can be more if it asked again for an upload that was opened before."""
+    """How many items the instruction listed. It can exceed `covered` if an opened upload was asked for again."""
     parts: int = 1
-    """How many parts of its sender's answers it holds, from the one that was asked for."""
+    """How many parts of the sender's answers the upload holds, counted from `Visit.upload`."""
     basis: str = ""
     """A hash of the items, query vectors and answers. It is never sent."""
 
@@ -154,7 +157,7 @@ class Instruction:
         return attempt_group(group, run, self.secure.keys) if self.secure else group
 
     def layout(self, study: Settings | Terms) -> SumLayout:
-        """That of a one-visit upload."""
+        """The layout of a one-visit upload's vector."""
         if study.has_texts:
             return SumLayout(study.labels, study.task)
         if len(shape := self.weights.layout.get("head.projection.weight", ())) != 2 or shape[0] > 1024:
@@ -232,7 +235,7 @@ class Answer:
 
     @classmethod
     def read(cls, reply: Message) -> "Answer":
-        """The answer as sent, or the reason why it is none. Its values are not checked here."""
+        """Parse a reply. An unusable one gives an outcome that says why. `screen_answer` checks the values."""
         try:
             if reply.has_error():
                 outcome = Outcome(reply.error.reason or "")

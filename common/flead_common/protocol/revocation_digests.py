@@ -9,7 +9,7 @@ from flead_common.seeds import digest
 
 WITHDRAWN, REVOKED = "w", "r"
 _MOST = 20
-"""So many fit in a frame."""
+"""The most digests that are sent, so that they fit in a frame's text field."""
 
 
 def mark(kind: str, certificate: str) -> str:
@@ -17,5 +17,5 @@ def mark(kind: str, certificate: str) -> str:
 
 
 def spelled(marks: Iterable[str]) -> str:
-    """If there are too many, withdrawals go before revocations, and later ones before earlier ones."""
+    """Join digests into one string. If there are too many, withdrawals are kept first, and then the latest."""
     return " ".join(sorted(dict.fromkeys(marks), key=lambda each: each.startswith(WITHDRAWN))[-_MOST:])

@@ -1,4 +1,4 @@
-"""Whether an answer may enter the mean. A distance from the consensus is a viewpoint, and is no fault."""
+"""Validates an answer before aggregation. An update far from the others is a viewpoint, and is not rejected."""
 
 import math
 
@@ -21,7 +21,7 @@ def are_counts_possible(upload: ItemSum, study: Settings | Terms) -> bool:
 
 
 def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:
-    """The verdict on an answer in clear. Under `secure` the server cannot see one, so its sender calls this."""
+    """Validate an unmasked answer. Under `secure` the server cannot see one, so the client calls this itself."""
     if answer.outcome not in (Outcome.UPDATE, Outcome.SCORES):
         return Outcome.MALFORMED if answer.outcome.is_final else answer.outcome
     if asked.visit:

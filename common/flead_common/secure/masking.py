@@ -29,7 +29,7 @@ Reals = NDArray[np.float64]
 Words = NDArray[np.uint64]
 WORD = np.dtype("<u8")
 RESOLUTION = 2.0**-28
-"""Values travel as whole multiples of this."""
+"""The fixed-point step: values are encoded as integer multiples of it, in 64-bit words."""
 SEED_SIZE = 32
 SEALED_SIZE = 32 + SEED_SIZE + 16
 """HPKE's encapsulated key, the seed and its tag."""
@@ -39,7 +39,7 @@ _ZEROS = memoryview(bytes(2**17))
 
 
 class OutOfRange(ValueError):
-    """A value that is not finite, or so large that a sum of its like could wrap around."""
+    """A value is not finite, or is so large that a sum of such values could wrap around."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Slot:
     name: str
     length: int
     noise: tuple[tuple[int, int], ...] = ()
-    """Runs of values from the first on: how many, and the standard deviation that each holder adds, in words."""
+    """Consecutive runs of values, from index 0, as (count, standard deviation in words that each holder adds)."""
 
     def context(self, study: str, sender: str, parts: range = range(1)) -> bytes:
         """HPKE's `info`. A seed opens only for the study, sender, slot and noise that its sender meant.
@@ -61,7 +61,7 @@ class Slot:
 
 
 def to_words(values: Reals) -> Words:
-    """Nothing is clipped: a value that is out of range raises `OutOfRange`."""
+    """Encode values in fixed point. Nothing is clipped: a value that is out of range raises `OutOfRange`."""
     if not np.abs(values).max(initial=0) < 2**62 * RESOLUTION / MOST_IN_A_SUM:
         raise OutOfRange
     return np.rint(values / RESOLUTION).astype("<i8").view(WORD)
@@ -80,7 +80,7 @@ def add_mask(words: Words, seed: bytes) -> None:
 
 
 def seal(seed: bytes, key: str, context: bytes) -> bytes:
-    """`key` is a holder's public key, in hexadecimal."""
+    """Encrypt a seed with HPKE to `key`, a holder's public key in hexadecimal."""
     return _SUITE.encrypt(seed, X25519PublicKey.from_public_bytes(bytes.fromhex(key)), info=context)
 
 
@@ -99,7 +99,7 @@ def upload_id(sealed: Sequence[bytes]) -> str:
 
 
 def is_public_key(key: str) -> bool:
-    """Whether seeds can be sealed to it. A point of small order would give every sender the same secret."""
+    """Whether `key` is a usable X25519 public key. A point of small order would give every sender the same secret."""
     try:
         X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(key)))
     except ValueError:

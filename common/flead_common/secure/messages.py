@@ -27,7 +27,10 @@ _LARGEST_INDEX = 2**24
 
 
 class Purpose(StrEnum):
-    """The parts of an upload. Each has a slot and a sum of its own, so that one can stay shut."""
+    """The parts of an upload.
+
+    Each has its own slot and sum, so that one can stay masked while the others are opened.
+    """
 
     UPDATE = "update"
     SCORES = "scores"
@@ -35,12 +38,12 @@ class Purpose(StrEnum):
 
 
 def answers_slot(keys: Sequence[str]) -> str:
-    """The name of one visit's slot. It stays the same from sum to sum, for as long as the key holders do."""
+    """The slot name for one-visit answers. It stays the same from sum to sum for as long as the key holders do."""
     return f"answers-{digest(sorted(keys))[:16]}"
 
 
 def slots_of(asked: Instruction, study: Settings | Terms) -> dict[Purpose, Slot]:
-    """What an answer to `asked` may hold. The client and the server each work it out."""
+    """The slot of each part that an answer to `asked` may hold. Client and server derive them independently."""
     assert asked.secure
     slots = {}
     if asked.secure.ballot:
@@ -60,22 +63,22 @@ class Masked(NamedTuple):
     """One part of an upload."""
 
     sealed: list[bytes]
-    """A seed for each holder, in the instruction's order."""
+    """The mask seeds, one encrypted to each holder, in the instruction's order of holders."""
     words: Source
 
 
 @dataclass(frozen=True)
 class ListEntry:
     upload: str
-    """Its `upload_id`."""
+    """The `upload_id` of the sender's upload."""
     sealed: str
-    """This holder's seed, in hexadecimal."""
+    """The sender's mask seed, encrypted to this holder, in hexadecimal."""
     number: int = 0
     count: int = 1
 
     @property
     def parts(self) -> range:
-        """Those of its sender's answers that a one-visit upload holds."""
+        """The numbers of the parts of the sender's answers that a one-visit upload holds."""
         return range(self.number, self.number + self.count)
 
 
@@ -87,7 +90,7 @@ class SumList:
     entries: Mapping[str, ListEntry]
 
     def overlaps(self, other: "SumList") -> bool:
-        """Whether a part of somebody's is in both. No two lists that a holder opens for a slot may overlap."""
+        """Whether some sender has the same part in both lists. No two lists that a holder opens for a slot may."""
         shared = self.entries.keys() & other.entries.keys()
         pairs = ((self.entries[name].parts, other.entries[name].parts) for name in shared)
         return any(own.start < theirs.stop and theirs.start < own.stop for own, theirs in pairs)
@@ -101,20 +104,20 @@ class RemovalRequest:
     name: str
     number: int
     leanings: list[list[int]]
-    """The holder adds a standard normal multiple of each row, besides the noise that the bound needs."""
+    """Directions of extra noise. The holder adds a standard normal multiple of each row to the privacy noise."""
 
 
 class Opening(NamedTuple):
     """A holder's answer for one sum."""
 
     uploads: Mapping[str, str]
-    """The `upload_id` of each sender that it is for. That may be another list than the one that was asked for."""
+    """The `upload_id` of each sender in the opened sum. This may differ from the list that the server asked for."""
     total: Source
-    """The total of their masks, less the noise."""
+    """The total of those uploads' masks, less the noise."""
 
 
 def _content(name: str, index: object, vectors: Mapping[Purpose, Source]) -> RecordDict:
-    """The index is JSON, and travels as an array, since a crowd's list would not fit an envelope's header."""
+    """Pack vectors with a JSON index. The index goes as an array, since a long list would not fit the header."""
     return RecordDict(
         {name: bytes_record({_INDEX: json.dumps(index).encode(), **{str(key): each for key, each in vectors.items()}})}
     )
