@@ -109,7 +109,7 @@ class ItemSum:
     words: Source
     answers: int
     covered: int
-    """How many items it is a sum over."""
+    """How many items the upload sums over."""
     labelled: int
     listed: int = 0
     """How many items the instruction listed. It can exceed `covered` if an opened upload was asked for again."""
