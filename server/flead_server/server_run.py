@@ -1,7 +1,7 @@
-"""One run of the listener and the rounds.
+"""One run of the server: the gRPC listener and the round loop, from start until stop or an internal restart.
 
-A withdrawal ends it, and with it every connection and all that is in memory, so that nothing of the annotator lingers.
-So does a change of `rounds` in study.yaml, which is how a new batch of texts reopens a study, or of `holders`.
+A withdrawal ends the run, with every connection and all that is in memory, so that nothing of the annotator lingers. So
+does a change in study.yaml of `holders`, or of `rounds`, which is how a new batch of texts reopens a study.
 """
 
 import threading
@@ -43,7 +43,7 @@ _GOODBYE_WITHIN = 5.0
 
 
 class _Adjourned(BaseException):
-    """It is no `Exception`, so that nothing between a wait and the sitting takes it for a failure."""
+    """Ends the run on a stop or a change of settings. Not an `Exception`, so that no handler takes it for a failure."""
 
 
 def _why_paused(folder: StudyFolder) -> str:
@@ -60,10 +60,13 @@ class ServerRun:
     events: Events
     stop: threading.Event
     _seen: tuple[int, ...] = field(default=(), init=False)
-    """The signature of study.yaml."""
+    """The file signature of study.yaml when it was last checked, used to detect edits."""
 
     def hold(self, greet: Callable[[], None], stay: bool) -> "ServerRun | None":
-        """Returns the next sitting, if there is to be one."""
+        """Finish pending withdrawals, then serve.
+
+        Returns the next `ServerRun` if the server must restart, else None.
+        """
         for withdrawal in finish_pending(self.folder, self.settings):
             text = f"{withdrawal.name} is withdrawn. The receipt is {receipt_path(self.folder, withdrawal)}"
             self.events.emit(Kind.WITHDRAWN, text, annotator=withdrawal.name, withdrawal=withdrawal.number)
@@ -79,7 +82,7 @@ class ServerRun:
         if self.stop.is_set():
             raise _Adjourned
         former, self._seen = self._seen, signature(self.folder.study_yaml)
-        # A file that is half edited changes nothing until it reads well.
+        # A half-edited study.yaml is ignored until it parses.
         with suppress(UserError, OSError):
             if former != self._seen and (following := self.settings.following(self.folder.settings())) != self.settings:
                 self.settings = following

@@ -17,7 +17,7 @@ class Scoring:
 
     awaited: tuple[str, ...]
     until: float | None
-    """When the study finishes without them."""
+    """When the study finishes even if those in `awaited` have not answered."""
 
 
 class ServerState:
@@ -28,7 +28,7 @@ class ServerState:
         self.last_heard: dict[str, int] = {}
         self.scoring: Scoring | None = None
         self.warnings: tuple[tuple[float, str], ...] = ()
-        """The latest, each with its time."""
+        """The latest warnings, each with its time."""
         self.is_listening = False
         self._events = events
         events.listen(self._notice)

@@ -7,7 +7,7 @@ from flead_common.study.settings import Settings
 from flead_server.membership.sampling import Absences, Sampling, drawn
 
 Invited = Mapping[str, int]
-"""Each annotator's node. A later invitation has a higher one."""
+"""Each invited annotator's node id. A later invitation has a higher id."""
 _LONGEST_LAST_CALL = 3600.0
 
 
@@ -20,7 +20,10 @@ class RoundPolicy:
         return self.settings.quorum_of(len(invited))
 
     def opens_at(self, number: int, last_closed: float) -> float:
-        """The interval gives people time to label, which they have had if the round has opened before."""
+        """When round `number` may open, or 0 for at once.
+
+        `round_interval` gives people time to label, so it does not apply to a round that a withdrawal makes run again.
+        """
         interval = self.settings.round_interval
         return (
             last_closed + interval
@@ -40,7 +43,7 @@ class RoundPolicy:
         return self.settings.privacy == "secure" or self.settings.has_texts or self.settings.one_visit
 
     def newcomers(self, invited: Invited, number: int, members: Collection[str], online: Set[str]) -> list[str]:
-        """Who joins the open round. One who missed it before a withdrawal is not waited for again, unless they come."""
+        """Who joins the open round. In a rerun after a withdrawal, those absent the first time join only if online."""
         room = self.settings.most_in_a_round - len(invited.keys() & members)
         if not (self.takes_newcomers and room > 0 and (others := invited.keys() - members)):
             return []
@@ -48,7 +51,7 @@ class RoundPolicy:
         return sorted(others - ((absent.uninvited | absent.missed) - online))[:room]
 
     def reserves(self, invited: Invited, number: int, members: Collection[str], expected: int) -> list[str]:
-        """Who is asked too, if only `expected` of the members can still give an update."""
+        """The further annotators to ask so as to reach the quorum, if only `expected` members can give an update."""
         if (lacking := self.quorum(invited) - expected) <= 0:
             return []
         others = invited.keys() - members

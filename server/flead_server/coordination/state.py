@@ -22,7 +22,7 @@ HOLDER_PATIENCE = 3 * 86400.0
 
 class Phase(StrEnum):
     PENDING = "pending"
-    """It waits for enough invitations, or for `round_interval`."""
+    """The round has yet to open: it waits for enough invitations, for `round_interval`, or for a pause to end."""
     COLLECTING = "collecting"
     OPENING = "opening"
     """The list of uploads is fixed, and the key holders are asked to open their sum."""
@@ -30,30 +30,30 @@ class Phase(StrEnum):
 
 
 class Coverage(NamedTuple):
-    """What a one-visit upload was made from: how many items, and how far its sender had said that they were."""
+    """What a one-visit upload was made from: how many items, and its sender's reported progress."""
 
     items: int
     labelled: int
-    """0 until they are done, and then one more than their count of answers."""
+    """0 until the sender reports being done, then one more than their count of answers."""
 
 
 @dataclass(frozen=True)
 class Demand:
-    """What a one-visit study needs. In rounds of training every member is asked, and awaited, until they answer."""
+    """Whom a one-visit study asks and awaits. Training rounds have none: they ask every member until they answer."""
 
     has_model: bool
     earlier: Mapping[str, Spent]
-    """The next upload of those who have sent before."""
+    """For each annotator who has sent before, the part at which their next upload starts."""
     removing: Names
     """The key holders who are asked to open a leaver's upload."""
     asked: Names = frozenset()
-    """They have no upload in this sum, or an outdated one."""
+    """The annotators who have no upload in this sum, or an outdated one."""
     awaited: Names = frozenset()
-    """Those of them who are not late."""
+    """The annotators in `asked` whom the sum waits for, because they are not late."""
     wanted: Mapping[str, Coverage] = field(default_factory=dict)
     has_labels: bool = False
     is_ready: bool = True
-    """The server has read all the texts."""
+    """Whether the server has encoded all the texts."""
 
     def next_upload(self, name: str) -> Spent:
         return self.earlier.get(name, Spent(0, 0))
@@ -65,12 +65,12 @@ class Conditions:
 
     now: float
     invited: Mapping[str, int]
-    """Each annotator's node."""
+    """Each invited annotator's node id."""
     holders: tuple[Holder, ...] = ()
-    """Empty until all of them have registered a key."""
+    """The key holders. Empty until all of them have registered a key."""
     online: Names = frozenset()
     arrived: Names = frozenset()
-    """They have connected, and have not answered since."""
+    """The clients that are connected, and have not answered since they connected."""
     hold: str = ""
     """Why no round may open or close. Usually empty."""
     has_labels: bool = True
@@ -85,10 +85,10 @@ class RoundState:
     policy: RoundPolicy
     number: int
     round: OpenRound
-    """The part that is stored."""
+    """The part of the state that is saved in the spool, and survives a restart."""
     conditions: Conditions
     is_final: bool = False
-    """The last exchange, in which the model of round `number` is only scored."""
+    """Whether this is the final evaluation, in which the model of round `number` is scored and not trained."""
     phase: Phase = Phase.PENDING
     not_before: float = 0.0
     answers: Mapping[str, Outcome] = field(default_factory=dict)
@@ -98,9 +98,9 @@ class RoundState:
     openings: Mapping[str, Lists] = field(default_factory=dict)
     """By key holder: the lists that they have answered for."""
     faults: int = 0
-    """How often, since the server started, it has had to start again because its sum was spoilt."""
+    """How often, since the server started, this round has restarted because its sum was unusable."""
     refused: Lists = field(default_factory=dict)
-    """One-visit lists that the holders would not open. The same are not offered again."""
+    """The one-visit lists that the holders would not open. The same lists are not offered again."""
     setback: str = ""
     """Why the round last had to start again."""
 
@@ -115,14 +115,14 @@ class RoundState:
 
     @cached_property
     def group(self) -> str:
-        """That of the present instruction."""
+        """The group id of the current instruction, which changes with each secure attempt."""
         keys = [holder.key for holder in self.round.holders]
         run = 0 if self.policy.settings.one_visit else self.round.run
         return attempt_group(self.round.group, run, keys) if self.is_secure else self.round.group
 
     @property
     def state(self) -> State:
-        """As annotators and the operator are told it."""
+        """The study's state, as shown to annotators and the operator."""
         if self.phase == Phase.COMPLETE:
             return State.SCORING if self.is_final else State.AVERAGING
         if self.is_idle:
@@ -135,7 +135,7 @@ class RoundState:
 
     @property
     def lacks_senders(self) -> bool:
-        """A one-visit study has a model, and too few have sent, or are awaited, for one more sum."""
+        """Whether a one-visit study has a model, and too few senders, counted or awaited, for one more sum."""
         demand = self.conditions.demand
         if not (demand and demand.has_model) or self.phase not in (Phase.PENDING, Phase.COLLECTING):
             return False
@@ -165,7 +165,7 @@ class RoundState:
 
     @cached_property
     def members(self) -> Names:
-        """Without those who have been revoked since they were asked."""
+        """The round's members, less those who have been revoked since they were asked."""
         return frozenset(self.conditions.invited.keys() & self.round.members)
 
     @property
@@ -176,7 +176,7 @@ class RoundState:
 
     @cached_property
     def counted(self) -> Names:
-        """Those whose answer stands."""
+        """The members whose answer has been accepted."""
         return frozenset(name for name, outcome in self.answers.items() if outcome.is_final)
 
     @cached_property
@@ -188,7 +188,7 @@ class RoundState:
 
     @property
     def is_closed(self) -> bool:
-        """By 'flead close'."""
+        """Whether the operator has run 'flead close' since the round opened."""
         return self.conditions.closed_at >= self.round.opened_at > 0
 
     @property
@@ -197,9 +197,9 @@ class RoundState:
         return self.policy.settings.fewest_in_a_sum if is_lowest else self.policy.quorum(self.conditions.invited)
 
     def _final_due(self, awaited: Names) -> float:
-        """The last exchange waits briefly for those who are offline, and longer for those who are at work.
+        """The final evaluation's deadline: `final_wait`, extended while someone in `awaited` is connected.
 
-        A key holder's work begins when the list is fixed.
+        For a key holder, the extension counts from when the list is fixed.
         """
         asked_at = max(self.round.opened_at, self.round.ready_at or 0)
         at_work = asked_at + FINAL_WAIT_WHILE_CONNECTED if awaited & self.conditions.online else 0
@@ -258,7 +258,7 @@ class RoundState:
 
     @property
     def vanished(self) -> Names:
-        """Key holders who have kept a round with a deadline waiting for so long that others should take over."""
+        """Offline key holders who have blocked a round with a deadline for so long that others should take over."""
         deadline, since = self.policy.settings.deadline, self.round.ready_at
         if deadline is None or since is None or self.conditions.now < since + max(deadline, HOLDER_PATIENCE):
             return frozenset()
@@ -266,7 +266,7 @@ class RoundState:
 
     @cached_property
     def lists(self) -> Lists:
-        """What the holders are, or would be, asked to open. A part that fewer than three have sent stays shut."""
+        """The uploads that the holders are, or would be, asked to open. A part with under three senders is left out."""
         lists: dict[str, dict[str, str]] = {}
         for name in self.round.listed or sorted(self.counted):
             for part, upload in self.uploads.get(name, {}).items():

@@ -31,7 +31,7 @@ RoundEvent = Answered | Opened | Conditions
 
 
 def apply(state: RoundState, event: RoundEvent) -> RoundState:
-    """Take note of an event. `settle` then acts on it."""
+    """Record an event in the state. `settle` then takes the transitions that follow from it."""
     match event:
         case Answered(name, outcome, uploads, coverage):
             state = replace(state, coverage={**state.coverage, name: coverage}) if coverage else state
@@ -40,7 +40,7 @@ def apply(state: RoundState, event: RoundEvent) -> RoundState:
         case Opened(holder, lists):
             return replace(state, openings={**state.openings, holder: lists})
     if (former := state.conditions.demand) and event.demand and (wanted := event.demand.wanted) != former.wanted:
-        # An excuse lapses when its sender is asked for something else.
+        # An answer with no upload, such as "still labelling", lapses when its sender is asked for something else.
         changed = {name for name in state.answers.keys() - state.counted if wanted.get(name) != former.wanted.get(name)}
         state = replace(state, answers={name: each for name, each in state.answers.items() if name not in changed})
     state, before = replace(state, conditions=event), state.conditions.invited
@@ -72,8 +72,8 @@ def _open(state: RoundState) -> RoundState:
 def restart(state: RoundState, why: str, *, is_fault: bool = True) -> RoundState:
     """Void the uploads and ask for new ones. The round keeps its members and its deadline.
 
-    A list that holders may have seen spends its slot, so the next uploads are for a new run. After a fault each run
-    waits longer, since a faulty client would spoil the next one too.
+    Holders open a slot only once, so if they may have seen a list, the next uploads are for a new run, with a new slot.
+    After a fault each run waits longer, since a faulty client would spoil the next one too.
     """
     old, now = state.round, state.conditions.now
     run = old.run + bool(old.listed)
@@ -136,7 +136,7 @@ def _has_idle_deadline(state: RoundState) -> bool:
 
 
 def _stop_deadline(state: RoundState) -> RoundState:
-    """A one-visit round stays open for late uploads, and the next batch deserves a whole deadline."""
+    """Reset the deadline: a one-visit round stays open for late uploads, and the next batch gets a full one."""
     return _stored(state, labelled_at=None)
 
 
@@ -171,7 +171,10 @@ def _replace_lost_list(state: RoundState) -> RoundState:
 
 
 def _is_opened(state: RoundState) -> bool:
-    """The last exchange is not worth a second try, or a long wait: a study can end without those scores."""
+    """Whether the opening phase is over.
+
+    The final evaluation gets no second try and no long wait, since a study can end without those scores.
+    """
     if state.conditions.hold or not state.is_final:
         return not state.conditions.hold and bool(state.opened("update"))
     # 'flead close' ends the wait for a key holder who is offline, and not for one who is about to answer.
@@ -184,7 +187,10 @@ def _cannot_be_opened(state: RoundState) -> bool:
 
 
 def _replace_spent_list(state: RoundState) -> RoundState:
-    """One visit's answers are sent once, so there the round waits for the uploads of the list that was opened."""
+    """Restart a round whose list the holders could not open.
+
+    One-visit answers are released only once, so that round instead waits for the uploads of the list that was opened.
+    """
     if state.policy.settings.one_visit:
         reopened = replace(state, phase=Phase.COLLECTING, openings={}, refused=state.lists)
         return _stored(reopened, run=state.round.run + 1, listed={}, ready_at=None)

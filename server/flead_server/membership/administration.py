@@ -51,7 +51,7 @@ def create_study(
     server: Pair | None = None,
     complete: Callable[[StudyFolder], None] = lambda _: None,
 ) -> None:
-    """The study appears whole or not at all, together with what `complete` adds to the folder that it is given."""
+    """Create a study's folder atomically. `complete` is given the draft folder, and may add files to it."""
     if any(path.exists() for path in (folder.study_yaml, folder.checkpoints, folder.certs, folder.roster)):
         raise UserError(f"{folder.path} already holds a study, or part of one. Name a new folder.")
     identity = Identity(secrets.token_hex(8))
@@ -100,7 +100,7 @@ def _brought(authority: Authority, files: Pair, name: str, known: RosterEntry | 
 
 
 def _is_for_a_helper(helper: bool, known: RosterEntry | None, roster: Roster, settings: Settings) -> bool:
-    """A name keeps its role for life, so that a withdrawal always finds an annotator's work."""
+    """Whether the new kit is a helper's. A name keeps its role for life, so that a withdrawal finds its work."""
     if known and known.is_helper != helper and not (known.is_helper and known.is_invited):
         role = "a helper" if known.is_helper else "an annotator"
         raise UserError(f"'{known.name}' is the name of {role} in this study. Choose another name.")
@@ -122,7 +122,10 @@ def invite(
     own: Pair | None = None,
     helper: bool = False,
 ) -> Kit:
-    """A renewed kit joins the earlier ones, which work until they expire, so that a running client is not cut off."""
+    """Write a kit for `name` to `out`, and add its certificate to the roster.
+
+    After `renew`, the earlier kits work until they expire, so that a running client is not cut off.
+    """
     name, settings = _checked_name(name), folder.settings()
     with editing(folder):
         require_none_pending(folder)
@@ -152,7 +155,7 @@ def invite(
         kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
         if not helper:
             kit = replace(kit, max_length=settings.max_length, question=settings.question)
-        # The kit first: rounds would wait for ever for someone on the roster whose kit was never written.
+        # Write the kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)
         certificate, expires = fingerprint(credentials.certificate), kit.expires.timestamp()
@@ -175,7 +178,7 @@ def find_annotator(folder: StudyFolder, name: str) -> RosterEntry:
 
 
 def shut_out(folder: StudyFolder, known: RosterEntry) -> None:
-    """The caller holds the edit lock."""
+    """Revoke all of a member's certificates. The caller holds the edit lock."""
     if known.is_invited:
         Roster(folder.roster).put(replace(known, certificates={}, revoked=(*known.revoked, *known.certificates)))
         AuditLog(folder.audit).note(Kind.REVOKED, annotator=known.name)
@@ -189,7 +192,7 @@ def revoke(folder: StudyFolder, name: str) -> None:
 def renew_server(
     folder: StudyFolder, *, days: float = SERVER_DAYS, authority: Authority | None = None, own: Pair | None = None
 ) -> Credentials:
-    """With `authority`, the study changes its CA too, and the former one's files are kept beside the new."""
+    """Install a new server certificate. With `authority`, replace the CA too, and keep a copy of the old one."""
     host = folder.settings().address.host
     with editing(folder):
         issuer = authority or Authority.of(folder.certs)

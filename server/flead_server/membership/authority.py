@@ -24,7 +24,7 @@ from flead_server.storage.folder import StudyFolder
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 AUTHORITY_DAYS = 3650
 BACKDATED = timedelta(days=1)
-"""A machine whose clock or time zone is wrong must not find a new certificate to be from the future."""
+"""How far certificates are backdated, so that a machine with a wrong clock or time zone accepts a new one."""
 
 
 def pem(certificates: Sequence[x509.Certificate]) -> str:
@@ -43,7 +43,7 @@ def read_certificates(path: Path) -> list[x509.Certificate]:
 @dataclass(frozen=True)
 class Credentials:
     chain: Sequence[x509.Certificate]
-    """A certificate, and then those that vouch for it."""
+    """The certificate, followed by the certificates of its issuers."""
     key: PrivateKey
 
     @classmethod
@@ -108,7 +108,7 @@ class Authority:
     chain: Sequence[x509.Certificate]
     """The issuing certificate first, and the root last."""
     key: PrivateKey | None
-    """None where the operator keeps it elsewhere and brings each certificate."""
+    """The CA's private key. None if the operator keeps it elsewhere, and supplies each certificate."""
 
     @classmethod
     def create(cls, study: str) -> "Authority":
@@ -150,7 +150,7 @@ class Authority:
         return False
 
     def accept(self, certificate: Path, key: Path, purpose: x509.ObjectIdentifier) -> Credentials:
-        """A certificate that was issued elsewhere, once it is seen to be fit for use."""
+        """Read a certificate that was issued elsewhere, and check its issuer, expiry and purpose."""
         credentials = Credentials.read(certificate, key)
         own = credentials.certificate
         if not self.vouches_for(credentials):
@@ -163,7 +163,10 @@ class Authority:
         return credentials
 
     def issue(self, name: str, study: str, days: float, hosts: Sequence[str] = ()) -> Credentials:
-        """With `hosts`, a server's certificate. Without, an annotator's, which can never pass for a server's."""
+        """Issue a certificate.
+
+        With `hosts` it is for a server. Without, it is for a client, and can never pass for a server's.
+        """
         if self.key is None:
             raise UserError(
                 "The study has no CA key (certs/ca.key), so it cannot issue a certificate. Have your CA issue one, and "
@@ -199,7 +202,7 @@ def next_server_certificate(
     days: float = SERVER_DAYS,
     brought: tuple[Path, Path] | None = None,
 ) -> Credentials:
-    """One that is issued here keeps the server's former names, which older kits still dial."""
+    """Accept the `brought` certificate, or issue one. An issued one keeps the former host names, for older kits."""
     if brought:
         credentials = authority.accept(*brought, ExtendedKeyUsageOID.SERVER_AUTH)
         if not covers(credentials.certificate, host):
@@ -219,7 +222,7 @@ def install(folder: StudyFolder, credentials: Credentials) -> None:
 
 
 def follow_address(folder: StudyFolder, study: str, host: str) -> None:
-    """Make sure that annotators who dial `host` will accept the server."""
+    """Make sure that the server's certificate is valid for `host`, and issue a new one if it is not."""
     authority, credentials = Authority.of(folder.certs), read_server_certificate(folder)
     if not authority.vouches_for(credentials):
         raise UserError(f"{folder.server_pem} was not issued by the study's CA. Issue a new one with 'flead renew'.")
@@ -233,7 +236,7 @@ def follow_address(folder: StudyFolder, study: str, host: str) -> None:
 
 
 def expiry_dates(folder: StudyFolder) -> dict[str, datetime]:
-    """For "authority" and "server"."""
+    """When the CA and the server's certificate expire, under the keys "authority" and "server"."""
     server = read_server_certificate(folder).certificate
     return {"authority": Authority.of(folder.certs).expires, "server": server.not_valid_after_utc}
 

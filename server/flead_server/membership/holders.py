@@ -13,7 +13,7 @@ from flead_server.storage.spool import Holder
 Kits = Mapping[str, RosterEntry]
 """Annotators and helpers who are not revoked."""
 _CANDIDATES_STORED = 10
-"""A crowd's keys are not all worth a write each. The others are known until the server stops."""
+"""How many candidates' keys are saved, to spare a write for each of a crowd. The rest are kept in memory only."""
 _RETIRED_STORED = 20
 
 
@@ -30,9 +30,9 @@ def _are_helpers(names: Collection[str], kits: Kits) -> bool:
 @dataclass(frozen=True)
 class KeyRing:
     keys: Mapping[str, Holder] = field(default_factory=dict)
-    """In the order in which their owners first connected."""
+    """Each client's public key, in the order in which the clients first connected."""
     local: tuple[str, ...] = ()
-    """Those who last connected from the server's own machine."""
+    """The clients that last connected from the server's own machine."""
     retired: tuple[str, ...] = ()
     """Keys of holders who have since connected with another."""
 
@@ -44,7 +44,10 @@ class KeyRing:
         stored.store(folder.holders, asdict(self))
 
     def registered(self, holder: Holder, *, is_local: bool, holders: Collection[Holder]) -> "KeyRing":
-        """With a client's key. If it replaces that of one of the `holders`, the old copy is refused from now on."""
+        """The ring with a client's key added. If it replaces the key of one of `holders`, the old key is retired.
+
+        The copy of the kit that has a retired key is refused from then on.
+        """
         if (former := self.keys.get(holder.name)) == holder and is_local == (holder.name in self.local):
             return self
         retired = (*self.retired, former.key) if former and former.key != holder.key and former in holders else None
@@ -56,7 +59,7 @@ class KeyRing:
         return KeyRing(keys, tuple(other for other in self.local if other != name), self.retired)
 
     def passing_over(self, names: Collection[str]) -> "KeyRing":
-        """They go to the end of the queue, so the next who have connected take over."""
+        """Move `names` to the end of the order, so that the next clients to have connected become the holders."""
         return replace(self, keys=dict(sorted(self.keys.items(), key=lambda pair: pair[0] in names)))
 
     def key_of(self, name: str, kits: Kits) -> Holder | None:
@@ -64,12 +67,15 @@ class KeyRing:
         return holder if holder and name in kits and kits[name].node == holder.node else None
 
     def _volunteers(self, kits: Kits, settings: Settings, most: int) -> list[str]:
-        """A client on a public server's own machine is most likely the operator's test kit."""
+        """The first `most` clients that registered a key, as candidates for key holder.
+
+        A client on a public server's own machine is left out, since it is most likely the operator's test kit.
+        """
         excluded = () if settings.address.is_loopback else self.local
         return list(islice((name for name in self.keys if name not in excluded and self.key_of(name, kits)), most))
 
     def nominees(self, kits: Kits, everyone: Kits, settings: Settings) -> list[str]:
-        """Who is to hold a key, as far as that is known. A place that a revoked one leaves goes to the next to come."""
+        """The key holders known so far: those appointed, then volunteers, who also replace a revoked holder."""
         names = [name for name in appointed(kits, settings) if name in kits or name not in everyone]
         if _are_helpers(names, kits):
             return names
@@ -83,9 +89,9 @@ class KeyRing:
     def holders(
         self, kits: Kits, everyone: Kits, settings: Settings, sealed_to: Sequence[Holder]
     ) -> tuple[Holder, ...]:
-        """Empty until all of them have registered.
+        """The round's key holders, with their keys. Empty until all of them have registered.
 
-        Those whom uploads are `sealed_to` stay for that round if they can, so a new helper begins with the next one.
+        The holders whom uploads are already `sealed_to` stay if they can, so a new helper begins with the next round.
         """
         former = [each.name for each in sealed_to]
         if sealed_to and all(self.key_of(each.name, kits) == each for each in sealed_to):

@@ -25,7 +25,7 @@ def _read(folder: StudyFolder) -> list[LeaveRequest]:
 
 
 def note_request(folder: StudyFolder, annotator: RosterEntry) -> bool:
-    """Whether it is new."""
+    """Store an annotator's request to be withdrawn. Returns False if it was stored already."""
     requests = _read(folder)
     if any((each.name, each.node) == (annotator.name, annotator.node) for each in requests):
         return False
@@ -35,7 +35,7 @@ def note_request(folder: StudyFolder, annotator: RosterEntry) -> bool:
 
 
 def open_requests(folder: StudyFolder, everyone: Mapping[str, RosterEntry], ledger: Ledger) -> list[LeaveRequest]:
-    """A request ends with a withdrawal, or when its annotator is revoked and then joins anew."""
+    """The requests still to be acted on. One ends with a withdrawal, or if its annotator is revoked and rejoins."""
     nodes = {name: annotator.node for name, annotator in everyone.items()}
     current = [each for each in _read(folder) if nodes.get(each.name) == each.node]
     return [each for each in current if not ledger.covering(each.name, each.node)]

@@ -15,17 +15,17 @@ class Deletion:
     """What a withdrawal deletes."""
 
     completed: int
-    """The last completed round before it."""
+    """The last round that was completed before the withdrawal."""
     back_to: int
-    """The last that stands."""
+    """The last round that is kept."""
     checkpoints: list[str]
-    """The names of their folders."""
+    """The names of the checkpoint folders to delete."""
     final_scores: list[int]
-    """Rounds that stand, but whose scores from a last exchange do not."""
+    """The rounds that are kept, but whose scores from a final evaluation are deleted."""
     answers: list[str]
-    """The names of files in the spool."""
+    """The names of the spool files to delete."""
     sums: int | None = None
-    """How many of a one-visit study's opened sums had their answers. None where a model is not made of such sums."""
+    """How many opened one-visit sums held the annotator's answers. None if the model is not fitted to such sums."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Withdrawal:
     number: int
     name: str
     node: int
-    """Someone who is invited again afterwards has a higher one."""
+    """The annotator's node id. Someone who is invited again afterwards gets a higher one."""
     begun_at: float
     loss: Deletion | None = None
-    """Fixed before anything is deleted, since the deleting destroys what it is worked out from."""
+    """What to delete. Recorded first, since deleting destroys the evidence from which it is worked out."""
     is_done: bool = False
 
 

@@ -1,4 +1,4 @@
-"""`rollback.json`: withdrawals and revocations that clients have heard of, and that this folder lacks.
+"""`undone.json`: withdrawals and revocations that clients have heard of, and that this folder lacks.
 
 That happens when the folder is restored from a backup. The study is held until the operator has repeated them.
 """
@@ -27,7 +27,7 @@ class RollbackDetector:
         self._seen: object = None
         self._marks = ""
         self._impossible: Mapping[str, str] = {}
-        """The marks that no client could have heard from this folder, each with its annotator."""
+        """Digests that contradict this folder, each with its annotator. A client that has one reveals a rollback."""
 
     @cached_property
     def _roster(self) -> Roster:
@@ -55,12 +55,12 @@ class RollbackDetector:
 
     @property
     def marks(self) -> str:
-        """For clients to remember."""
+        """The digests of this folder's revocations and withdrawals, which clients are sent to cache."""
         self._look()
         return self._marks
 
     def hear(self, marks: str) -> bool:
-        """What a client remembers. Whether it is news."""
+        """Check the digests that a client has cached. Returns whether they are new evidence of a rollback."""
         self._look()
         if news := (self._impossible.keys() & marks.split()) - self._heard:
             self._heard = self._heard | news
@@ -70,7 +70,7 @@ class RollbackDetector:
 
     @property
     def advice(self) -> str:
-        """Empty unless the study is held."""
+        """Why the study is held after a rollback, and the commands that release it. Empty if it is not held."""
         if not self._heard:
             return ""
         self._look()
@@ -87,7 +87,10 @@ class RollbackDetector:
 
 
 def require_none_pending(folder: StudyFolder) -> None:
-    """Until a withdrawal is done, the checkpoints may still hold the annotator's work."""
+    """Raise `UserError` during an unfinished withdrawal, or after a rollback.
+
+    Until a withdrawal is done, the checkpoints may still hold the annotator's work.
+    """
     if pending := Ledger.read(folder).pending:
         raise UserError(
             f"The withdrawal of {pending[0].name} is not finished. Run 'flead withdraw' for them again, and then this."

@@ -23,7 +23,7 @@ class RosterEntry:
     terms: str
     """The fingerprint of the terms in the newest kit."""
     revoked: tuple[str, ...] = ()
-    """The fingerprints of certificates that no longer do."""
+    """The fingerprints of this annotator's revoked certificates."""
     is_helper: bool = False
     """A helper holds a key for secure sums, and labels nothing."""
 
@@ -51,7 +51,7 @@ class Roster:
         stored.store(path, {"annotators": []})
 
     def everyone(self) -> Mapping[str, RosterEntry]:
-        """As the file stands now. If it has become unreadable, as it last stood."""
+        """Every entry, revoked ones too. Rereads a changed file, and keeps the last good copy if it is unreadable."""
         now = signature(self._path)
         if now != self._seen:
             with suppress(stored.Damaged, OSError):
@@ -63,7 +63,7 @@ class Roster:
         return {name: entry for name, entry in sorted(self.everyone().items()) if entry.is_invited}
 
     def invited(self) -> dict[str, RosterEntry]:
-        """The annotators among them."""
+        """The annotators who are not revoked, without the helpers."""
         return {name: entry for name, entry in self.with_kits().items() if not entry.is_helper}
 
     def next_node(self) -> int:

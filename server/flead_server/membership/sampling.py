@@ -1,4 +1,4 @@
-"""Who is asked in a round. One that runs again after a withdrawal asks those who would have been in it at the time."""
+"""Client sampling. A round that runs again after a withdrawal asks those who would have been in it at the time."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,23 +8,23 @@ from flead_common.study.settings import Settings
 
 
 def drawn(names: Iterable[str], seed: int, number: int) -> list[str]:
-    """In the order in which a round's sample takes them."""
+    """Shuffle `names` reproducibly for round `number`. The round's sample is taken from the front."""
     return sorted(names, key=lambda name: derive_seed("sample", seed, number, name))
 
 
 @dataclass(frozen=True)
 class Absences:
-    """From one round, when it last ran."""
+    """Who was absent from one round when it last ran."""
 
     uninvited: frozenset[str] = frozenset()
     missed: frozenset[str] = frozenset()
-    """They were asked, and gave no update."""
+    """The annotators who were asked, and gave no update."""
 
 
 @dataclass(frozen=True)
 class Sampling:
     repeats: Mapping[int, Absences] = field(default_factory=dict)
-    """By round, for those that had opened before the last withdrawal."""
+    """The absences, by round number, of each round that had opened before the last withdrawal."""
 
     def members(self, invited: Mapping[str, int], settings: Settings, number: int) -> list[str]:
         absent = self.repeats.get(number, Absences())
@@ -43,5 +43,5 @@ class Sampling:
 
 
 def _latecomers(invited: Mapping[str, int], absent: Absences) -> list[str]:
-    """In the order of their invitations."""
+    """The annotators who were invited only after the round first opened, in the order of their invitations."""
     return sorted(invited.keys() & absent.uninvited, key=invited.__getitem__)

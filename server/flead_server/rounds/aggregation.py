@@ -39,14 +39,14 @@ from flead_server.transport.mailbox import Request
 
 _READ_AHEAD = 2**16
 _INDEX_ROOM = 1024
-"""For each sender, in a holder's answer."""
+"""The bytes allowed for each sender in the index of a holder's answer."""
 
 
 class OpenVotes(Protocol):
     """The votes on an open sample, which travel beside the updates."""
 
     def ballot(self) -> tuple[str, int] | None:
-        """Its id and length."""
+        """The ballot's id and its number of values, or None if there is no ballot."""
 
     def is_wanted(self) -> bool: ...
 
@@ -152,7 +152,7 @@ class SecureAggregation(_Aggregation):
         return purpose in self._slots and len(words) == WORD.itemsize * self._slots[purpose].length
 
     def _screen_upload(self, reply: Message) -> Outcome:
-        """Only its form can be judged. Its sender has screened the values."""
+        """Check a masked upload's form. The server cannot see the values, so its sender has screened those."""
         assert self.asked.secure
         if not (answer := Answer.read(reply)).outcome.is_final:
             return answer.outcome
@@ -233,12 +233,12 @@ class SecureAggregation(_Aggregation):
         (shares,), most = total.values(0, 1), len(members) * share_of(MOST_ITEMS, self.settings.weighting)
         if not (shares.is_integer() and len(members) <= shares <= most):
             raise ImpossibleSum
-        # A withdrawal goes by a round's members, and would miss the scores of anyone else.
+        # A withdrawal finds a person's data by the round's members, so it would miss a non-member's scores.
         point = self._scores(state) if set(state.opened(Purpose.SCORES)) <= set(members) else None
         return Collected(members, mean_of(total.values, self.asked.weights), point)
 
     def _scores(self, state: RoundState) -> CurvePoint | None:
-        """A study goes on without them, if it must."""
+        """The unmasked sum of held-out scores, or None if there is no usable one. The study goes on without it."""
         if scorers := state.opened(Purpose.SCORES):
             total = self._total(Purpose.SCORES, scorers).values()
             if total[0].is_integer() and len(scorers) <= total[0] <= len(scorers) * MOST_ITEMS:
@@ -271,7 +271,10 @@ class _Total:
         return words
 
     def values(self, start: int = 0, stop: int | None = None) -> Reals:
-        """It reads a whole block ahead, since a model has many small tensors and each read opens every upload."""
+        """Decode a range of the sum.
+
+        Reads ahead, since a model has many small tensors and a read opens every upload.
+        """
         stop = self._length if stop is None else stop
         if not self._start <= start <= stop <= self._start + len(self._block):
             end = min(max(stop, start + _READ_AHEAD), self._length)

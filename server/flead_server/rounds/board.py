@@ -14,17 +14,17 @@ from flead_server.transport.mailbox import Request
 @dataclass(frozen=True)
 class RoundBoard:
     common: Notice
-    """What everyone is told alike."""
+    """The fields of the notice that are the same for every client."""
     contributors: frozenset[str] = frozenset()
     state: RoundState | None = None
     """None before the first round, and after the last."""
     instruction: Callable[[str, RoundState], Request] | None = None
     lists: Mapping[str, Request] = field(default_factory=dict)
-    """By key holder."""
+    """The opening request for each key holder, by name."""
 
     @cached_property
     def outline(self) -> object:
-        """While this stays the same, only those who have answered and the key holders have news."""
+        """A summary of the board. While it is unchanged, only key holders and those who answered need a new notice."""
         if (state := self.state) is None:
             return self.common
         demand = state.conditions.demand
@@ -65,11 +65,11 @@ class RoundBoard:
         must_open = name in state.unopened and state.phase != Phase.COMPLETE and not state.lacks_senders
         stay = must_open and _is_near(state)
         if demand := state.conditions.demand:
-            # The work is done again when the items or the answers have changed.
+            # `recipe` is in the client's work key, so new items or answers make the client compute again.
             wanted = demand.wanted.get(name)
             recipe = digest(wanted, demand.next_upload(name).upload)[:16]
             notice = replace(notice, recipe=recipe, is_labelling=bool(wanted and not wanted.labelled))
-            # An upload is taken as soon as the texts are read, or the sum before it is opened.
+            # Stay connected if an upload can be taken soon: once the texts are encoded, or the earlier sum is opened.
             is_next = (
                 place == Place.LEFT_OUT and state.phase == Phase.OPENING and state.unopened <= state.conditions.online
             )
@@ -79,7 +79,7 @@ class RoundBoard:
 
 
 def _is_near(state: RoundState) -> bool:
-    """Whether all whom the round waits for are at work, so that a key holder who stays is spared another visit."""
+    """Whether everyone whom the round awaits is online and working, so that a key holder should stay connected."""
     at_work = (state.expected & state.conditions.online) - state.answers.keys()
     has_quorum = len(state.counted | at_work) >= state.quorum
     return not state.conditions.hold and has_quorum and (state.is_final or state.awaited <= at_work)

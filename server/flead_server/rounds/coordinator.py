@@ -34,13 +34,13 @@ class Collected:
 
     members: tuple[str, ...]
     mean: Callable[[BlockRange], Block] | None
-    """Only a round of training has one."""
+    """The weighted mean of the updates, a block at a time. Only a training round has one."""
     point: CurvePoint | None
     """The scores of the model that the round started from."""
     total: Integers | None = None
-    """Under one visit, the sum of the uploads, with the key holders' noise."""
+    """In a one-visit study, the sum of the uploads, with the key holders' noise."""
     item_sums: Mapping[str, ItemSum] = field(default_factory=dict)
-    """Likewise, each member's upload. Under `secure` its words are masked."""
+    """In a one-visit study, each member's upload. Under `secure` its words are masked."""
 
 
 class RoundPlan:
@@ -50,20 +50,20 @@ class RoundPlan:
         """`record` is that of the checkpoint that the round starts from."""
         self.asked, self.record = asked, record
         self.removal: tuple[str, RemovalRequest] | None = None
-        """A request to key holders that is no part of the round's sum, with its group."""
+        """A request that the key holders open a withdrawn upload, with its group id. It is outside the round's sum."""
 
     def demand(self, state: RoundState) -> Demand | None:
         return None
 
     def instruction_for(self, name: str, demand: Demand | None) -> Instruction:
-        """It may be called on any thread."""
+        """The instruction for one annotator. May be called on any thread."""
         return self.asked
 
     def take_removal(self, holder: str, mask: bytes | None) -> None:
         """A key holder's answer to `removal`."""
 
     def is_over(self, state: RoundState) -> bool:
-        """Whether to leave the round as it is, with no sum."""
+        """Whether the coordinator should return now, leaving the round open and with no sum."""
         return False
 
 
@@ -75,19 +75,19 @@ class Transport(Protocol):
     """Carries a round's messages and keeps its answers: over the network, through Flower's runtime, or in a process."""
 
     def begin(self, plan: RoundPlan) -> RoundState:
-        """The round as it was left, or a new one."""
+        """Restore the round's saved state, or start a new round."""
 
     def publish(self, state: RoundState) -> None:
-        """Store a snapshot, and ask whomever it asks."""
+        """Save a snapshot, and notify the clients that it asks for an answer."""
 
     def receive(self, state: RoundState) -> Iterable[RoundEvent]:
-        """What has happened since the last call. It waits a moment if nothing has."""
+        """The events since the last call. Blocks briefly if there are none."""
 
     def collected(self, state: RoundState) -> Collected:
         """The sum of a complete round. Raises `ImpossibleSum`."""
 
     def clear(self) -> None:
-        """What was collected is stored, and may go."""
+        """Discard the round's answers, once their result has been stored."""
 
     def finish(self, record: Record) -> None:
         """Tell everyone that the rounds are over."""
@@ -102,10 +102,10 @@ class RoundCoordinator:
     server_state: ServerState
     events: Events
     _quiet: tuple[object, float] = field(default=(None, 0.0), init=False)
-    """How the round last stood, and when the operator is to be told whom it waits for."""
+    """A summary of the round's last state, and when to tell the operator whom it awaits if that does not change."""
 
     def run(self, plan: RoundPlan) -> tuple[RoundState, Collected | None]:
-        """The last snapshot, and the round's sum unless the plan ended it. It waits for as long as that takes."""
+        """Drive one round, with no time limit. Returns its last state, and its sum unless the plan ended it early."""
         state = before = self.transport.begin(plan)
         while True:
             state = settle(state)

@@ -28,7 +28,7 @@ from flead_server.storage.history import CurvePoint, Record
 from flead_server.storage.spool import OpenRound
 
 Ask = Callable[[Instruction, Sequence[str]], Iterable[Answer]]
-"""The answer of each of these annotators, in their order."""
+"""Sends an instruction to the named annotators, and returns their answers in the same order."""
 
 
 @dataclass
@@ -91,7 +91,7 @@ class DirectTransport:
         yield replace(state.conditions, demand=self._plan.demand(state))
 
     def _answers(self, names: Sequence[str], state: RoundState) -> Iterator[tuple[str, Answer]]:
-        """Those who get the same instruction are asked together."""
+        """Yield each annotator's answer. Neighbours in `names` who get the same instruction are asked in one call."""
         instructions = {name: self._plan.instruction_for(name, state.conditions.demand) for name in names}
         for _, alike in groupby(names, lambda name: instructions[name].visit):
             together = list(alike)
@@ -107,7 +107,7 @@ class DirectTransport:
         self._total = _Total()
 
     def finish(self, record: Record) -> None:
-        """Nobody is connected."""
+        """Does nothing: no client is connected, so there is nobody to tell."""
 
     def wait_until(self, is_over: Callable[[], bool]) -> None:
-        """Nor does anybody connect."""
+        """Returns at once: no client can connect."""

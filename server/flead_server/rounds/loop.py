@@ -39,10 +39,10 @@ class Algorithm(ABC):
 
     @abstractmethod
     def run(self, current: Checkpoint) -> Checkpoint:
-        """From this checkpoint until the study is finished."""
+        """Run rounds from the checkpoint `current` until the study is finished, and return the last checkpoint."""
 
     def linger(self, is_over: Callable[[], bool]) -> bool:
-        """Serve a finished study until `is_over`. Returns True, and earlier, if it needs to `run` again."""
+        """Serve a finished study until `is_over`. Returns True, without waiting for that, if it must `run` again."""
         self.coordinator.transport.wait_until(is_over)
         return False
 
@@ -82,9 +82,9 @@ class FederatedAveraging(Algorithm):
 
     def _advance(self, current: Checkpoint, collected: Collected, opened_at: float) -> Checkpoint:
         assert collected.mean
-        # The last exchange's score stays in its own record, where a withdrawal finds it.
+        # The final evaluation's score stays in the record of the round that it scored, where a withdrawal finds it.
         old, now = without_final_score(current.record), time.time()
-        # A model's scores enter one secure sum only, so there that score stands when the study goes on.
+        # A model's scores enter only one secure sum, so a secure study that continues keeps that final score.
         scored = current.record if self.settings.privacy == "secure" else old
         record = replace(
             old,

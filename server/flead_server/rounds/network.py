@@ -34,10 +34,13 @@ from flead_server.storage.spool import Holder, OpenRound, Spool, note_list, read
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 
 GLANCE = 0.2
-"""How often the roster, the pause mark and the clock are looked at. An event wakes the loop at once."""
+"""Seconds between polls of the roster, the pause file and the clock. An event wakes the loop at once."""
 _AFTER_AN_OUTAGE = 86400.0
 _MOST_FAULTS = 3
-"""Each run opens another sum of the same annotators, and many would let their secret randomness be averaged away."""
+"""The faulty runs of a round after which the study pauses.
+
+Each run opens another sum of the same annotators, and many would let their secret randomness be averaged away.
+"""
 _TOO_MANY_FAULTS = "A client keeps spoiling the round's sum, so the study is paused. Revoke it, and use 'flead resume'."
 
 
@@ -46,7 +49,7 @@ class Surroundings:
     """What the transport asks of the rest of the server."""
 
     check: Callable[[], None]
-    """Is called at every look, and may raise to end the rounds."""
+    """Called at every poll. It may raise to end the rounds."""
     hold: Callable[[], str]
     """Why no round may open or close. Usually empty."""
     has_labels: Callable[[], bool] = lambda: False
@@ -73,7 +76,7 @@ class NetworkTransport:
         self._online: Counter[str] = Counter()
         self._arrived: set[str] = set()
         self._verdicts: list[tuple[Future[Outcome | None], Outcome | None]] = []
-        """Senders hear these only once the board takes account of their events."""
+        """Results for waiting connections, held back until the board reflects their events."""
         self._everyone: Mapping[str, RosterEntry] | None = None
 
     def begin(self, plan: RoundPlan) -> RoundState:
@@ -106,7 +109,7 @@ class NetworkTransport:
         )
 
     def _with_spooled(self, state: RoundState, asked: Callable[[str], Request], nodes: Mapping[str, int]) -> RoundState:
-        """With the answers that came before the server last stopped."""
+        """Replay into `state` the spooled answers that arrived before the server last stopped."""
         spooled = self._spool.outcomes()
         for name, node in nodes.items() if spooled else ():
             if outcome := spooled.get(key := message_id(asked(name).group, node)):
@@ -194,7 +197,7 @@ class NetworkTransport:
             self.keys = self.keys.registered(own, is_local=event.is_local, holders=holders)
 
     def _keep(self, event: Delivery, answered: dict[str, Outcome]) -> Generator[RoundEvent, None, Outcome]:
-        """Put an answer in the spool, and return its verdict. `answered` has those that the board does not show yet."""
+        """Spool an answer, and return its outcome. `answered` has this batch's, which the board does not show yet."""
         name, state = event.name, self._board.state
         if isinstance(request := self._board.request(name, event.node, event.key), Outcome):
             return request
@@ -206,7 +209,7 @@ class NetworkTransport:
             return event.outcome
         if (former := answered.get(name)) and former.is_final:
             return Outcome.DUPLICATE
-        # Neither a failed opening nor an excuse takes the place of an upload.
+        # An accepted upload is not replaced by a failed opening, or by a later answer that has no update.
         if not event.reply and (state.phase == Phase.OPENING or name in state.counted):
             return event.outcome
         former = former or (state.answers.get(name) if state.phase == Phase.COLLECTING else None)

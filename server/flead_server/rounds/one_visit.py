@@ -46,7 +46,7 @@ def commit_head(
     answers: dict[str, int],
     sums: str = "",
 ) -> Checkpoint:
-    """The next checkpoint: a fitted head, the scores that it expects, and how many answers of each it rests on."""
+    """Commit a checkpoint with a fitted head, its estimated scores, and each annotator's count of `answers`."""
     (head, expected), old = solved, current.record
     weights = Weights.of({**current.weights, **head.tensors(with_projection=settings.has_texts)})
     point = CurvePoint(old.round + 1, expected, len(answers), f"sums-{old.round + 1}", is_estimate=True)
@@ -67,7 +67,10 @@ def commit_head(
 
 
 def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
-    """The server knows how many answers an upload has, but not which items have them, so it spreads them evenly."""
+    """An opened sum as the solver takes it.
+
+    The server knows how many answers an upload has, but not which items have them, so it spreads them evenly.
+    """
     items, answered, count = [], [], 0
     for own in senders:
         beyond = max(0, own.answers - len(own.expected)) / max(1, len(own.others))
@@ -81,7 +84,10 @@ def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
 
 
 def _edition_covered(deal: Deal, uploads: Mapping[str, ItemSum]) -> int:
-    """A batch that came after the uploads were made is not in their sum, so nobody is late with it."""
+    """The edition of the text assignment that the uploads cover.
+
+    A batch that came after the uploads were made is not in their sum, so nobody is late with it.
+    """
     behind = (name for name, own in uploads.items() if name in deal.hands and own.covered < len(deal.offered(name)))
     return min((deal.hands[name].edition - 1 for name in behind), default=deal.edition)
 
@@ -118,7 +124,7 @@ class OneVisit(Algorithm):
             self.reader.close()
 
     def _round(self, current: Checkpoint, until: Callable[[RoundState], bool]) -> RoundState | None:
-        """The state in which `until` ended the round. None if the sums have changed."""
+        """Run the open round, and store any sum. Returns the state in which `until` held, or None if sums changed."""
         self._begin_removal()
         plan = _Plan(self, current, sums := read_sums(self.folder), until)
         if fingerprint(sums) != current.record.sums and not any(leavers(self.folder, sums)):
@@ -163,12 +169,12 @@ class OneVisit(Algorithm):
         return Solver(model, layout, *arrays)
 
     def instruction(self, number: int, weights: Weights, visit: Visit | None = None) -> Instruction:
-        """Only annotators who project their own items need any weights."""
+        """A one-visit instruction. It carries weights only if annotators bring, and so project, their own items."""
         needed = Weights.of({}) if self.settings.has_texts else weights
         return Instruction(number, "", self.terms, self.settings, needed, visit=visit or Visit(0))
 
     def _refitted(self, current: Checkpoint) -> Checkpoint:
-        """No model is made of a sum that still holds a leaver's upload."""
+        """Refit the head if the opened sums have changed, but never while one still holds a withdrawn upload."""
         sums = read_sums(self.folder)
         live = [each for each in sums if each.senders]
         if fingerprint(sums) == current.record.sums or any(leavers(self.folder, sums)):
@@ -266,7 +272,7 @@ class _Plan(RoundPlan):
         return replace(self.asked, visit=visit)
 
     def take_removal(self, holder: str, mask: bytes | None) -> None:
-        """None from a holder who has lost the key, or the record, of that sum."""
+        """Store a holder's mask for a withdrawn upload. `mask` is None if they have lost that sum's key or record."""
         opened, self.has_changed = (
             next(each for each in read_sums(self._study.folder) if each.number == self._number),
             True,

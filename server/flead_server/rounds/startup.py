@@ -18,7 +18,7 @@ from flead_server.storage.identity import changes, settle_terms
 
 
 def prepare_folder(folder: StudyFolder, settings: Settings) -> Terms:
-    """The caller holds the server's lock."""
+    """Ready the folder for serving, and return the study's terms. The caller holds the server's lock."""
     with editing(folder):
         terms = settle_terms(folder, settings)
         follow_address(folder, terms.study, settings.address.host)

@@ -78,7 +78,7 @@ class Checkpoints:
         return record
 
     def newest_record(self) -> Record | None:
-        """Quick: it does not read the weights."""
+        """The newest undamaged record. It is quick, since the weights are not read or verified."""
         for number in reversed(self.rounds()):
             with suppress(stored.Damaged):
                 return self.record(number)
@@ -112,7 +112,7 @@ class Checkpoints:
     def commit(
         self, record: Record, layout: Layout, blocks: Iterable[Mapping[str, NDArray[np.floating]]]
     ) -> Checkpoint:
-        """`blocks` gives each part's values in the order of `spans`."""
+        """Write a checkpoint atomically. `blocks` gives each part's values in the order of `spans`."""
         with new_folder(self.folder(record.round)) as folder, ExitStack() as closing:
             files, hashes = {}, {}
             for block in blocks:
@@ -153,6 +153,6 @@ class Checkpoints:
 
     def prune(self, keep: set[int]) -> None:
         for number in set(self.rounds()) - keep:
-            # Renamed first, so that a crash leaves no half of a checkpoint. What cannot go now goes later.
+            # Rename first, so that a crash leaves no partial checkpoint. A folder that cannot go now goes later.
             with suppress(OSError):
                 shutil.rmtree(self.folder(number).rename(partial_path(self.folder(number))))

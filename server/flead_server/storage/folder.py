@@ -21,7 +21,7 @@ class StudyFolder:
         return read_study_yaml(self.study_yaml)
 
     def require(self) -> None:
-        """That it holds a study. One that an earlier version wrote is upgraded."""
+        """Raise `UserError` unless the folder holds a study. Upgrades a study that an earlier version wrote."""
         if not self.study_yaml.is_file():
             raise UserError(f"{self.path} is not a study: it has no study.yaml. Create one with 'flead init'.")
         upgrade(self.path)

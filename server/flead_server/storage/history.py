@@ -28,9 +28,9 @@ class CurvePoint:
     scored: str
     """A hash of who scored and how many labels. Points compare fairly only if it is the same."""
     is_estimate: bool = False
-    """What a one-visit model expects of itself, and not counted label by label."""
+    """Whether the scores are a one-visit model's own estimate, and were not counted on held-out labels."""
     predates_noise: bool = False
-    """A secure sum from before key holders added noise to scores."""
+    """Whether the scores come from a secure sum made before key holders added noise to scores."""
 
     @classmethod
     def of(cls, number: int, sums: Mapping[str, Sums]) -> "CurvePoint | None":
@@ -43,20 +43,20 @@ class CurvePoint:
 
 class Export(NamedTuple):
     rounds: list[int]
-    """Those that are averaged. The best one comes last."""
+    """The rounds whose models are averaged. The best one comes last."""
     reason: str
 
 
 @dataclass(frozen=True)
 class Record:
-    """Stands alone, so that the study can resume or be exported from any checkpoint."""
+    """A checkpoint's metadata. It is self-contained, so that a study can resume or export from any checkpoint."""
 
     round: int
     time: float
     model: ModelPin
     frozen: Mapping[str, Any]
     training: Mapping[str, Any]
-    """The other settings that made this round."""
+    """The settings, other than the frozen ones, with which this round was trained."""
     members: tuple[str, ...] = ()
     """Whose updates this round averaged."""
     seconds: float = 0.0
@@ -64,14 +64,14 @@ class Record:
     first_rounds: Mapping[str, int] = field(default_factory=dict)
     curve: tuple[CurvePoint, ...] = ()
     finished: bool = False
-    """The last exchange has been held on this round's model."""
+    """Whether the final evaluation of this round's model has been held."""
     hashes: Mapping[str, str] = field(default_factory=dict)
     earlier_sizes: Mapping[str, int] = field(default_factory=dict)
-    """The `sizes` of the record before. The rounds are text, so that the checksum sorts them as they are read back."""
+    """The previous record's `sizes`. Keys are strings, so that the checksum sorts them as JSON reads them back."""
     answers: Mapping[str, int] = field(default_factory=dict)
-    """Under one visit, how many of each annotator's answers the model rests on."""
+    """In a one-visit study, how many of each annotator's answers the model was fitted to."""
     sums: str = ""
-    """Under one visit, the fingerprint of the opened sums that it was fitted to."""
+    """In a one-visit study, the fingerprint of the opened sums that the model was fitted to."""
 
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> "Record":
@@ -116,14 +116,17 @@ class Record:
         return None
 
     def contributors(self, number: int | None = None) -> frozenset[str]:
-        """Those whose labels are in a round's model: by default, the best. One visit's members are all of them."""
+        """The annotators whose labels are in a round's model, by default the best. In one visit: all of `members`."""
         if self.frozen["tuning"] == "linear":
             return frozenset(self.members)
         number = self.best_round(range(1, self.round + 1)).round if number is None else number
         return frozenset(name for name, first in self.first_rounds.items() if first <= number)
 
     def quality(self, number: int, *, is_last: bool = True) -> Quality | None:
-        """That round's, or else the last scored one's before it. While rounds are to come, improving is no concern."""
+        """The quality of round `number` or, if it has no scores, of the last scored round before it.
+
+        `is_last` is False while rounds are still to come, when a model that is still improving is no concern.
+        """
         if not (points := [each for each in self.curve if each.round <= number]):
             return None
         *before, point = points
@@ -138,7 +141,7 @@ class Record:
         return replace(quality, is_noised=self.frozen.get("label_epsilon") is not None, is_estimate=point.is_estimate)
 
     def temperature(self, number: int) -> float:
-        """What the logits of that round's model are best divided by. One with no score takes the last that has one."""
+        """The calibration temperature for a round's logits. An unscored round takes that of the last scored one."""
         scored = [point for point in self.curve if 0 < point.round <= number]
         return calibration(scored[-1].sums).temperature if scored else 1.0
 

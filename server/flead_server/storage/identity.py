@@ -21,8 +21,11 @@ FROZEN = (
     *("tuning", "question", "start", "dimensions", "encoder_layers", "lora_rank", "lora_layers"),
     *("max_length", "seed", "holdout", "server_optimizer"),
 )
-"""Annotators agreed to the first row. With the model, the others shape the weights, the optimiser's state, or the
-held-out items that judge the rounds."""
+"""The settings that cannot change once annotators have trained.
+
+The first row is what annotators agreed to. The others, with the model, shape the weights, the optimiser's state, or the
+held-out items that judge the rounds.
+"""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Identity:
 
 
 def frozen_settings(settings: Settings) -> dict[str, Any]:
-    """As JSON would give them back."""
+    """The `FROZEN` settings, passed through JSON so that they compare equal to a stored record's."""
     values = {key: getattr(settings, key) for key in FROZEN}
     if not settings.has_linear_head:
         values |= {"dimensions": None, "encoder_layers": None}

@@ -46,7 +46,7 @@ class Draft:
 
     path: Path
     settings: Settings
-    """Already in today's form."""
+    """The study's settings, already upgraded to the current version."""
     changes: dict[str, str | None]
     """The new text of each file, or None to delete it."""
 
@@ -64,7 +64,7 @@ class Draft:
         self.changes[name] = None
 
     def names(self, pattern: str) -> list[str]:
-        """Of the files on disk."""
+        """The paths that match `pattern` on disk, regardless of the draft's changes."""
         return sorted(path.relative_to(self.path).as_posix() for path in self.path.glob(pattern))
 
 
@@ -85,7 +85,11 @@ def _record_4(record: Content) -> Content:
 
 
 def _add_history(draft: Draft) -> None:
-    """Annotators used to remember the items that were dealt on from their share. Those can only be with a latecomer."""
+    """Add to shares.json the items that each annotator may ever have been assigned.
+
+    In version 1, clients remembered the items that were reassigned from them. Those can only have gone to someone who
+    was invited after they connected.
+    """
     if not (deal := draft.read(_SHARES)):
         return
     later: dict[str, list[str]] = {}
@@ -102,7 +106,7 @@ def _add_history(draft: Draft) -> None:
 
 
 def _folder_2(draft: Draft) -> Draft:
-    """Key holders take the place of pairwise masks."""
+    """Upgrade a folder to version 2, in which key holders replace pairwise masks."""
     _add_history(draft)
     draft.delete("keys.json")
     runs = {}
@@ -132,14 +136,14 @@ def _folder_2(draft: Draft) -> Draft:
 
 
 RECORD_STEPS: Steps[Content] = {1: unchanged, 2: unchanged, 3: _record_4}
-"""Also applied on reading, so that a study on a read-only disk opens, and a checkpoint from an older backup."""
+"""Upgrades of a checkpoint's record. Also applied on reading, for a read-only study or an older backup."""
 FOLDER_STEPS: Steps[Draft] = {1: _folder_2}
-"""It has a step for each of `SETTINGS_STEPS`."""
+"""Upgrades of the folder. There must be one for each of `SETTINGS_STEPS`."""
 FOLDER_VERSION = newest(FOLDER_STEPS)
 
 
 def _rewrite_records(draft: Draft) -> None:
-    """Early records lack the sizes of the rounds before theirs, which the audit log has."""
+    """Upgrade each checkpoint's record. Early ones lack the sizes of earlier rounds, which the audit log has."""
     closed = (each for each in AuditLog(draft.path / "audit.jsonl").entries() if each.get("event") == "round_closed")
     sizes = {each["round"]: len(each["members"]) for each in closed if each.get("round") and "members" in each}
     for name in draft.names("checkpoints/round-*/record.json"):
@@ -153,7 +157,7 @@ def _rewrite_records(draft: Draft) -> None:
 
 
 def _renew_fingerprints(draft: Draft, identity: Content) -> None:
-    """A kit that had the study's terms still has them, under their new fingerprint."""
+    """Update the roster's fingerprints of the terms, so that a kit that matched the study still does."""
     if identity["pin"] and (roster := draft.read(_ROSTER)):
         terms = Terms.of(identity["id"], draft.settings, build(ModelPin, identity["pin"]))
         earlier = earlier_fingerprints(terms)
@@ -163,7 +167,7 @@ def _renew_fingerprints(draft: Draft, identity: Content) -> None:
 
 
 def folder_version(path: Path) -> int:
-    """Today's if study.json is damaged, which its reader then reports."""
+    """The folder's format version. A damaged study.json counts as current, and its own reader reports it."""
     try:
         return stored.load_versioned(path / _IDENTITY, lambda _, version: version, FOLDER_VERSION)
     except stored.Damaged:
@@ -177,12 +181,15 @@ def upgraded_settings(path: Path, version: int) -> Settings:
 
 
 def _changes(path: Path, version: int) -> Iterator[tuple[str, str | None]]:
-    """study.json comes first: from then on, an earlier FLEAD refuses the study, and the journal counts."""
+    """Yield each file's new text, or None to delete it.
+
+    study.json comes first: once it is written, an earlier FLEAD refuses the study, and the journal must be finished.
+    """
     identity = stored.load(path / _IDENTITY, lambda raw: {key: raw[key] for key in ("id", "asked", "pin")}, version)
     draft = Draft(path, upgraded_settings(path, version), {})
     draft.write(_IDENTITY, {"version": FOLDER_VERSION, **identity})
     yield from draft.changes.items()
-    # The operator's own comments are in this copy.
+    # Keep the old study.yaml, which has the operator's own comments.
     yield f"study.v{version}.yaml", (path / _SETTINGS).read_text(encoding="utf-8", errors="replace")
     yield _SETTINGS, render(draft.settings)
     draft = upgraded(draft, version, FOLDER_STEPS)
@@ -225,6 +232,9 @@ def upgrade(path: Path) -> None:
 
 
 def _is_begun(path: Path) -> bool:
-    """A journal that has changed no file yet may be out of date: an earlier FLEAD could still run the study."""
+    """Whether an interrupted upgrade has changed any file.
+
+    If not, its journal may be out of date, since an earlier FLEAD could still have run the study.
+    """
     journal = path / _JOURNAL
     return journal.exists() and stored.load(journal, lambda raw: int(raw["from"])) != folder_version(path)

@@ -18,19 +18,19 @@ class Sender:
     node: int
     answers: int
     words: str
-    """Their upload, in hexadecimal. Under `secure` it is masked. A withdrawal needs it."""
+    """The sender's upload, in hexadecimal, and masked under `secure`. Kept so that a withdrawal can subtract it."""
     expected: list[int]
-    """The items that were theirs to answer in this upload."""
+    """The items that the sender was assigned to answer in this upload."""
     others: list[int]
-    """Items that it also covered: those of earlier uploads, and those that had been dealt on to someone else."""
+    """The other items that the upload covered: those of earlier uploads, and those reassigned to someone else."""
 
 
 @dataclass(frozen=True)
 class Spent:
-    """Key holders will not open this upload of an annotator's again. It stays when the annotator is withdrawn."""
+    """The parts of an upload that the key holders have opened, and will not open again. Kept after a withdrawal."""
 
     upload: int
-    """The first part of their answers that it holds."""
+    """The number of the first part of the annotator's answers that the upload holds."""
     covered: int
     parts: int = 1
 
@@ -49,7 +49,10 @@ class Removal:
 class OpenedSum:
     number: int
     edition: int
-    """That of the deal which its uploads covered. Whoever has gained no items since, and has yet to send, is late."""
+    """The edition of the text assignment that the uploads covered.
+
+    An annotator who has gained no items since that edition, and has yet to send, is late.
+    """
     holders: tuple[Holder, ...]
     spent: Mapping[str, Spent]
     senders: Mapping[str, Sender]
@@ -57,11 +60,11 @@ class OpenedSum:
     total: list[int]
     variance: float
     leanings: list[list[int]] = field(default_factory=list)
-    """One row for each multiple of it that a key holder has added, in a withdrawal."""
+    """The directions of the extra noise that withdrawals have added: a row for each holder and direction."""
     removal: Removal | None = None
 
     def why_lost(self, leaving: Set[str], nodes: Mapping[str, int], fewest: int) -> str:
-        """Why the whole sum must go if these senders leave it. Empty if it need not. `nodes` are the valid kits'."""
+        """Why the whole sum must be deleted if `leaving` withdraw, or "". `nodes` has each valid kit's node id."""
         if len(self.senders.keys() - leaving) < fewest:
             return "too few senders are left in it"
         if gone := [each.name for each in self.holders if nodes.get(each.name) != each.node]:
@@ -78,13 +81,13 @@ def read_sums(folder: StudyFolder) -> list[OpenedSum]:
 
 
 def fingerprint(sums: Iterable[OpenedSum]) -> str:
-    """Of what a model is fitted to. Empty if that is nothing."""
+    """A hash of the sums that a model is fitted to, and of their senders. Empty if there is no such sum."""
     live = [(each.number, sorted(each.senders)) for each in sums if each.senders]
     return digest(live)[:16] if live else ""
 
 
 def epsilon_spent(sums: Iterable[OpenedSum], settings: Settings) -> float:
-    """The bound on any one answer. It is above `epsilon` if a deleted sum's answers went to other key holders."""
+    """The privacy bound on any one answer. It exceeds `epsilon` if a deleted sum's answers went to other holders."""
     parts = (
         (name, own.upload + part) for each in sums for name, own in each.spent.items() for part in range(own.parts)
     )

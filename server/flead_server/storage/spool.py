@@ -13,12 +13,10 @@ from flead_server.storage.folder import StudyFolder
 
 
 def read_runs(folder: StudyFolder) -> dict[int, int]:
-    """`sums.json`: how many lists of each round have been fixed for the key holders. It outlives a withdrawal.
+    """Read `sums.json`: by round number, how many lists have been fixed for the key holders.
 
-    Holders open a person's slot once, so a round that runs again must ask for a new slot. Its number comes from
-    here.
-
-    By the round's number.
+    Holders open a person's slot only once, so a round that runs again needs a new slot, whose run number comes from
+    here. The file outlives a withdrawal.
     """
     if not folder.sum_log.exists():
         return {}
@@ -46,18 +44,18 @@ class OpenRound:
     labelled_at: float | None = None
     """The deadline counts from here: the round's opening or, if nobody had labelled then, the first sign of a label."""
     holders: tuple[Holder, ...] = ()
-    """Under `secure`, those to whom its uploads are sealed."""
+    """Under `secure`, the key holders to whom the uploads' seeds are encrypted."""
     run: int = 0
     """How many earlier lists of this round were fixed for the holders."""
     listed: Mapping[str, int] = field(default_factory=dict)
     """The node of each sender, once the list is fixed."""
     ready_at: float | None = None
-    """Since when it has waited for key holders alone."""
+    """Since when the round has waited only for key holders."""
     restarted_at: float = 0.0
     resenders: tuple[str, ...] = ()
     """Those whose uploads a restart has voided."""
     outdated: tuple[str, ...] = ()
-    """In one visit, those who have an upload here, and of whom a fuller one is awaited."""
+    """In a one-visit study, the annotators who have an upload in this round, and from whom a fuller one is awaited."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ class Spool:
         stored.store(self._closing, asdict(_Closing(group, time)))
 
     def closed_at(self, group: str) -> float:
-        """0 unless the operator has closed the round."""
+        """When the operator ran 'flead close' on this round, or 0."""
         try:
             found = stored.read(self._closing, _Closing)
         except stored.Damaged:
@@ -121,7 +119,10 @@ class Spool:
         return path
 
     def clear(self, but: str | None = None) -> None:
-        """Remove all, or all but the open round and the answers of one group. Connections remove uploads under way."""
+        """Delete the spool's files. With `but`, keep the round's state and the answers of that group.
+
+        Uploads in progress are left for their connections to remove.
+        """
         for path in self.path.glob("*"):
             is_kept = but is not None and (path.name.startswith(f"{but}-") or path in (self._round, self._closing))
             if path.suffix != PARTIAL and not is_kept:

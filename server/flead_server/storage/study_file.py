@@ -55,7 +55,7 @@ def _load(source: bytes | str) -> object:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Errors say which file is at fault."""
+    """Prefix any `UserError` raised inside with the file's path."""
     try:
         yield
     except UserError as error:
@@ -73,13 +73,13 @@ def read_values(path: Path) -> dict[str, Any]:
 
 
 def read_settings(path: Path) -> Settings:
-    """A file that a new study is made from. A setting that it lacks has its default."""
+    """Read a settings file for a new study. A setting that it lacks gets its default."""
     with naming(path):
         return settings_from(for_new_study(read_values(path)))
 
 
 def read_study_yaml(path: Path) -> Settings:
-    """It must state every setting, so that neither a lost line nor a new default can change a study unnoticed."""
+    """Read study.yaml, which must state every setting, so that no lost line or new default changes a study unseen."""
     with naming(path):
         settings = settings_from(values := read_values(path))
         if lacking := [entry.name for entry in fields(Settings) if entry.name not in values]:

@@ -28,12 +28,12 @@ _ROUNDS = re.compile(rb"""^(["']?rounds["']?[ \t]*:\s*)["']?\+?[0-9]+["']?""", r
 class AddedBatch:
     added: int
     left_out: int
-    """They were in the study already."""
+    """How many of the given items were in the study already, and were not added again."""
     total: int
     more_rounds: int
     """By how much `rounds` was raised, so that the new labels are trained on."""
     shown_otherwise: int = 0
-    """Those of the left out that came with other values to show beside them. The study keeps the earlier ones."""
+    """How many left-out items came with different extra columns to show. The study keeps the earlier values."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def rounds_for_batches(folder: StudyFolder) -> int:
 
 
 def _plan_rounds(files: TextFiles, settings: Settings) -> None:
-    """Each batch gets as many rounds as the first. A round that someone may have answered is not one of them."""
+    """Plan as many rounds for a new batch as the first had, not counting a round that someone may have answered."""
     newest = Checkpoints(files.study.checkpoints).newest_record()
     spent = newest.round if newest else 0
     if spent < settings.rounds and any(each.is_done for each in read_progress(files.study, settings).values()):
@@ -94,19 +94,22 @@ def _plan_rounds(files: TextFiles, settings: Settings) -> None:
 
 
 def _has_model_without_sums(folder: StudyFolder) -> bool:
-    """One that an earlier version fitted. It stands until `rounds` asks for more, which a model of sums never needs."""
+    """Whether an earlier version fitted the one-visit model, so that it has no stored sums.
+
+    Such a model stands until `rounds` is raised, which a model that is fitted to sums never needs.
+    """
     return any(Checkpoints(folder.checkpoints).rounds()) and not read_sums(folder)
 
 
 def _set_rounds(folder: StudyFolder, rounds: int) -> None:
-    """One line changes, so the operator's comments stay."""
+    """Rewrite only the `rounds` line of study.yaml, so that the operator's comments stay."""
     before = folder.study_yaml.read_bytes()
     after, found = _ROUNDS.subn(rb"\g<1>%d" % rounds, before)
     write_file(folder.study_yaml, after if found else before + b"\nrounds: %d\n" % rounds)
 
 
 def plan_after_withdrawal(folder: StudyFolder) -> None:
-    """Rounds that are trained anew take every batch at once, so those that were added for a batch are not needed."""
+    """Drop the rounds that were added for later batches, since retrained rounds take every batch at once."""
     files = TextFiles(folder)
     if not files.reopening.exists():
         return
@@ -119,7 +122,7 @@ def plan_after_withdrawal(folder: StudyFolder) -> None:
 
 
 def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
-    """The items are distinct. If this is interrupted, running it again completes it."""
+    """Add those `items`, which must be distinct, that the study lacks. If interrupted, a rerun completes it."""
     files = TextFiles(folder)
     with editing(folder):
         require_none_pending(folder)
@@ -144,7 +147,7 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
                 _plan_rounds(files, settings)
             with files.locked():
                 write_batch(files, settings.task, new)
-        # The batch comes first: a round that opened before it would take the old labels for the new.
+        # Raise `rounds` only after the batch is written, or a new round would take the old labels for the new.
         if (rounds := max(settings.rounds, rounds_for_batches(folder))) > settings.rounds:
             _set_rounds(folder, rounds)
     return AddedBatch(len(new), len(items) - len(new), len(known) + len(new), rounds - settings.rounds, otherwise)

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 Hands = dict[str, list[int]]
-"""Each annotator's items, in their own order."""
+"""Each annotator's assignment ("hand"): the numbers of their items, in the order in which they get them."""
 
 
 def deal(
@@ -25,7 +25,7 @@ def deal(
     rng: random.Random,
     returning: Collection[str] = (),
 ) -> Hands:
-    """The hands, once each item is with `overlap` annotators, and the `common` ones are with everyone.
+    """Update the assignments, so that each item has `overlap` annotators and the `common` items have everyone.
 
     An empty hand is a newcomer's. The first `fixed[name]` items of a hand stay in it, and what a hand gains comes after
     what it keeps. `left_behind` has an item once for each annotator who labelled it and then left. Those who
@@ -52,7 +52,7 @@ def _holders(held: Mapping[str, set[int]]) -> Counter[int]:
 
 
 def _cover(held: dict[str, set[int]], items: int, overlap: int, earlier: Counter[int], rng: random.Random) -> None:
-    """Each missing copy goes to the smallest hand that lacks the item. Ties fall at random, which mixes the groups."""
+    """Give each item that lacks annotators to the smallest assignments without it. Random ties mix the groups."""
     holders = _holders(held)
     smallest = [(len(own), rng.random(), name) for name, own in held.items()]
     heapq.heapify(smallest)
@@ -69,7 +69,7 @@ def _cover(held: dict[str, set[int]], items: int, overlap: int, earlier: Counter
 
 
 def _give_back(held: dict[str, set[int]], loose: Hands, regained: set[int], overlap: int) -> None:
-    """The copies furthest from the start of a hand go first, since what a hand gains comes last in it."""
+    """Take surplus copies of `regained` items from the others, last in an assignment first, as gains come last."""
     holders = _holders(held)
     copies = ((len(own) - place, name, item) for name, own in loose.items() for place, item in enumerate(own))
     for _, name, item in sorted(copies):
@@ -79,7 +79,7 @@ def _give_back(held: dict[str, set[int]], loose: Hands, regained: set[int], over
 
 
 def _even_out(held: dict[str, set[int]], newcomers: Sequence[str], loose: dict[str, list[int]]) -> None:
-    """Move items from the far ends of the largest hands, which their holders are least likely to have reached."""
+    """Move items to newcomers from the ends of the largest assignments, which are least likely to be labelled."""
     givers = [(-len(held[name]), name) for name, own in loose.items() if own]
     takers = [(len(held[name]), name) for name in newcomers]
     heapq.heapify(givers)
@@ -95,7 +95,10 @@ def _even_out(held: dict[str, set[int]], newcomers: Sequence[str], loose: dict[s
 
 
 def _top_up(held: dict[str, set[int]], newcomers: Sequence[str], items: int, even: int, rng: random.Random) -> None:
-    """Where the others have labelled too much to spare an even share, a newcomer adds a vote to the least voted."""
+    """Fill each newcomer's assignment up to `even` with the items that have the fewest annotators.
+
+    This is needed where the others have labelled too much to spare an even share.
+    """
     for name in newcomers:
         if (missing := min(max(even, 1), items) - len(held[name])) > 0:
             holders = _holders(held)

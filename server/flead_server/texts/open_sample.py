@@ -36,7 +36,7 @@ _Counts = NDArray[np.int64]
 class OpenTotals:
     annotators: int
     items: list[int]
-    """Their numbers, in the order of the ballot. An item that someone left blank has no totals."""
+    """The items' numbers, in ballot order. An item that someone left blank has no totals, and is not listed."""
     votes: list[list[int]]
     """For each item, the votes for each label, and then for "unsure"."""
 
@@ -45,9 +45,9 @@ class OpenTotals:
 class OpenPredictions:
     round: int
     checkpoint: str
-    """The hash of that round's weights. A withdrawal trains the round again, and these no longer hold."""
+    """The hash of that round's weights. If a withdrawal retrains the round, these predictions no longer hold."""
     probabilities: dict[int, list[float]]
-    """By the item's number."""
+    """The model's probability for each label, by item number."""
     chosen: dict[int, str]
 
 
@@ -61,7 +61,7 @@ class ContestedItem:
 
 @dataclass(frozen=True)
 class OpenSampleScores:
-    """Against each vote that is not "unsure". The baseline always gives the labels' shares of those votes.
+    """The model's scores against each vote that is not "unsure". The baseline predicts those votes' label frequencies.
 
     Under multi_label, a vote is a yes or a no to each label, and the cross-entropy and accuracy are means over those.
     """
@@ -84,11 +84,11 @@ class OpenSampleReport:
     model: OpenSampleScores | None
     alpha_by_label: dict[str, float | None] | None = None
     left_blank: int = 0
-    """So many more items have no totals, because someone did not answer them."""
+    """How many further items have no totals, because someone did not answer them."""
 
 
 def in_ballot_order(files: TextFiles, numbers: Sequence[int]) -> dict[str, int]:
-    """The key and the number of each item."""
+    """Map each item's key to its number, sorted by key, which is the ballot's order."""
     items = read_batch(files, 1) if numbers else []
     return dict(sorted((key_of(items[number].texts), number) for number in numbers))
 
@@ -120,12 +120,12 @@ def valid_predictions(files: TextFiles) -> OpenPredictions | None:
 
 
 def _by_question(by_label: NDArray[_Number], whole: NDArray[_Number], task: str) -> NDArray[_Number]:
-    """`whole` is what a yes and a no add up to, for each item."""
+    """Reshape to (item, question, answer). Under multi_label, `whole` is each item's total of yes and no."""
     return np.stack([by_label, whole[:, None] - by_label], axis=2) if task == MULTI_LABEL else by_label[:, None]
 
 
 def _contested(votes: _Counts, unsure: NDArray[np.int64]) -> list[int]:
-    """Those on which two annotators are likeliest to differ come first. Ties go to the item with more "unsure"."""
+    """The rows on which two annotators are likeliest to differ, in that order. Ties go to more "unsure" votes."""
     voters = votes.sum(axis=2)
     differing = ((voters**2 - (votes**2).sum(axis=2)) / np.maximum(voters * (voters - 1), 1)).mean(axis=1)
     return [int(row) for row in np.lexsort((-unsure, -differing))[:_CONTESTED] if differing[row]]

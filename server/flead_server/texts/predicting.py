@@ -40,7 +40,7 @@ class HeadPredictions:
 
     model: LabelModel
     logits: Reals
-    """A row for each item that had been read."""
+    """The logits of each item that the server had encoded, a row each."""
     preferences: tuple[float, ...]
 
     @classmethod

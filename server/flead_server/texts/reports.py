@@ -20,5 +20,5 @@ def read_reports(files: TextFiles) -> Mapping[str, ProgressReport]:
 
 
 def write_reports(files: TextFiles, reports: Mapping[str, ProgressReport]) -> None:
-    """The caller holds the lock."""
+    """Replace all progress reports. The caller holds `files.locked()`."""
     stored.store(files.progress, {"annotators": {name: asdict(report) for name, report in reports.items()}})

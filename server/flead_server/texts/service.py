@@ -1,4 +1,4 @@
-"""What a running server does for a study with texts. A service lasts for one sitting of rounds."""
+"""What a running server does for a study with texts. A service lasts for one `ServerRun`."""
 
 import json
 import math
@@ -33,11 +33,11 @@ class _Download(NamedTuple):
     sha256: str
     data: bytes
     images: Mapping[str, str] = {}
-    """The files that it names, by their hashes."""
+    """The paths of the image files that the download refers to, by their hashes."""
 
 
 class OpenSampleTally:
-    """The key holders open each person's ballot once, since two totals would differ by somebody's votes."""
+    """Receives the open sample's vote totals, once only, since two totals would differ by somebody's votes."""
 
     def __init__(self, files: TextFiles, settings: Settings) -> None:
         self._files, self._settings = files, settings
@@ -92,7 +92,7 @@ class TextService:
             self._events.warn(str(error))
 
     def reopen(self) -> None:
-        """The model that was offered is no longer the final one."""
+        """Stop offering the final model, since the study has reopened."""
         self._model = None
 
     def has_labels(self) -> bool:
@@ -118,7 +118,7 @@ class TextService:
         return _Download(calls.sha256(data), data, {picture.sha256: picture.path for picture in pictures})
 
     def _guess(self, name: str, _edition: int, _model: str) -> _Download | None:
-        """For each item that may have reached them, and no other."""
+        """The one-visit model's predictions for the items that `name` may have been sent, and for no others."""
         if (head := self._head) is None:
             return None
         dealt, items = current_deal(self._files, self._settings), all_items(self._files)

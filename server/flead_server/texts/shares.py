@@ -1,4 +1,4 @@
-"""`shares.json`: each annotator's share. Whoever reads it first after a change of annotators or batches deals again."""
+"""`shares.json`: the items assigned to each annotator. After a change of annotators or batches, a read reassigns."""
 
 import random
 from collections import Counter
@@ -28,9 +28,9 @@ class Hand:
     edition: int = 0
     items: list[int] = field(default_factory=list)
     fixed: int = 0
-    """So many of the first items are in a spreadsheet, or were there when the annotator said that they were done."""
+    """How many leading items cannot be reassigned: they are in a spreadsheet, or the annotator had reached them."""
     labelled_before: int = 0
-    """How many they had labelled when the hand last gained items."""
+    """How many items the annotator had labelled when the assignment last gained items."""
 
     def is_done(self, report: ProgressReport) -> bool:
         return report.done_with == self.edition
@@ -41,7 +41,7 @@ class Hand:
 
 @dataclass(frozen=True)
 class Departed:
-    """Where a revoked annotator stood. If they are invited again, as after a lost kit, they go on from there."""
+    """A revoked annotator's assignment and progress. If invited again, as after a lost kit, they resume from it."""
 
     hand: Hand
     report: ProgressReport
@@ -61,11 +61,11 @@ class Deal:
     hands: Mapping[str, Hand] = field(default_factory=dict)
     left_behind: list[int] = field(default_factory=list)
     history: Mapping[str, list[int]] = field(default_factory=dict)
-    """By name, all items outside the open sample that may have reached them, in the order of their dealing."""
+    """By annotator, all items outside the open sample that they may have been sent, in the order of assignment."""
     departed: Mapping[str, Departed] = field(default_factory=dict)
 
     def offered(self, name: str) -> list[int]:
-        """A one-visit upload covers the first so many of these. Once they have connected, the list only grows."""
+        """The `history` of `name`, of which a one-visit upload covers a prefix. It only grows once they connect."""
         return self.history.get(name, [])
 
 
@@ -153,7 +153,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
 
 
 def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
-    """Of an annotator who is being withdrawn. Which items were dealt to them stays."""
+    """Delete the progress of an annotator who is being withdrawn. The record of their assigned items stays."""
     with files.locked():
         dealt = _brought_up_to_date(files, settings)
         departed = {other: each for other, each in dealt.departed.items() if other != name}
@@ -176,7 +176,10 @@ def share_of(files: TextFiles, dealt: Deal, name: str) -> Share:
 
 
 def share_for_sheet(folder: StudyFolder, name: str, write: Callable[[Share], None] = lambda _: None) -> Share:
-    """A spreadsheet cannot be recalled, so once `write` has succeeded, none of these items is moved to a newcomer."""
+    """Pass an annotator's assignment to `write`, and then fix its items, since a spreadsheet cannot be recalled.
+
+    Once `write` has succeeded, none of these items is moved to a newcomer.
+    """
     settings, files = folder.settings(), TextFiles(folder)
     require_texts(folder, settings)
     name = find_annotator(folder, name).name

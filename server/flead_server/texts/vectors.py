@@ -1,4 +1,4 @@
-"""The server's reading of a one-visit study's texts: each item's vector, and the query vector that annotators get.
+"""Encodes ("reads") a one-visit study's texts: each item's embedding, and the query vector that annotators get.
 
 A child process runs the encoder, so that the server holds no torch. It stores a chunk at a time, and can resume.
 """
@@ -44,7 +44,7 @@ class TextVectors:
 
     @property
     def folder(self) -> Path:
-        """It is named after all that the vectors depend on, which may change until someone has sent."""
+        """The vectors' folder, named by a hash of the model and its settings, which may change until someone sends."""
         settings, pin = self.settings, Identity.read(self.files.study).pin
         basis = (pin and pin.fingerprint, settings.question, settings.max_length, settings.encoder_layers)
         return self.files.study.texts / f"vectors-{digest(basis)[:12]}"
@@ -57,7 +57,7 @@ class TextVectors:
         return [each for each in range(1, self.files.batch_count + 1) if not _queries(folder, each).exists()]
 
     def progress(self) -> Reading | None:
-        """None once all are read."""
+        """How far the encoding of the unfinished batches has come. None once all texts are encoded."""
         if not (unread := self._unread(folder := self.folder)):
             return None
         total = sum(len(read_batch(self.files, batch)) for batch in unread)
@@ -69,7 +69,7 @@ class TextVectors:
         return folder, range(1, min(self._unread(folder), default=self.files.batch_count + 1))
 
     def vectors(self) -> Vectors:
-        """Of the batches that have been read, by the items' numbers."""
+        """The embeddings of the batches that are fully encoded, indexed by item number."""
         folder, batches = self._read()
         return np.concatenate([np.load(path) for batch in batches for _, path in self._chunks(folder, batch)])
 
@@ -78,7 +78,7 @@ class TextVectors:
         return np.concatenate([np.load(_queries(folder, batch)) for batch in batches])
 
     def read_texts(self) -> None:
-        """The child's work. It uses a GPU if there is one."""
+        """Encode the remaining texts, on a GPU if there is one. This runs in the child process."""
         from flead_common.learning.devices import choose_device, limit_threads
         from flead_common.learning.fitting import vectors_of
         from flead_common.learning.network import Base, Network
@@ -109,7 +109,7 @@ def _save(path: Path, values: NDArray[np.generic]) -> None:
 
 
 class Reader:
-    """Keeps a child at work for as long as there are texts to read."""
+    """Keeps a child process encoding for as long as there are texts left to encode."""
 
     def __init__(self, vectors: TextVectors, tell: Callable[[str], None], warn: Callable[[str], None]) -> None:
         self._vectors, self._tell, self._warn = vectors, tell, warn
@@ -117,7 +117,7 @@ class Reader:
         self._start_at = self._tell_at = 0.0
 
     def is_done(self) -> bool:
-        """Call it at every look."""
+        """Whether all texts are encoded. Call it at every poll, since it also starts and restarts the child."""
         reading, now = self._vectors.progress(), time.monotonic()
         if self._child and not self._child.is_running:
             try:

@@ -24,7 +24,7 @@ MOST_CONNECTIONS = 4
 BURST = 30
 SECONDS_PER_ATTEMPT = 5.0
 _SECONDS_PER_CALL = 0.05
-"""A share of texts or a model is fetched in many calls."""
+"""What a `Call` costs against the rate limit. It is low, since texts or a model are fetched in many calls."""
 _REPEAT_REFUSAL_AFTER = 60.0
 
 
@@ -43,7 +43,7 @@ class Caller:
 
     @property
     def is_local(self) -> bool:
-        """Whether it calls from this machine. `peer` is gRPC's, such as `ipv6:[::1]:50312`."""
+        """Whether the caller is on this machine. `peer` is in gRPC's format, such as `ipv6:[::1]:50312`."""
         host = ipaddress.ip_address(self.peer.partition(":")[2].rpartition(":")[0].strip("[]").partition("%")[0])
         host = getattr(host, "ipv4_mapped", None) or host
         own = (each.address.partition("%")[0] for addresses in psutil.net_if_addrs().values() for each in addresses)
@@ -51,7 +51,7 @@ class Caller:
 
 
 class Authenticator:
-    """For one thread's use."""
+    """Checks callers against the roster, and limits their rate. Not thread-safe."""
 
     def __init__(
         self, terms: Terms, roster: Roster, server_state: ServerState, events: Events, rollback: RollbackDetector
@@ -61,16 +61,16 @@ class Authenticator:
         self._busy_until: dict[tuple[str, str], float] = {}
         self._open: Counter[tuple[str, str]] = Counter()
         self._keys: dict[str, str] = {}
-        """The key that each annotator last connected with."""
+        """The key-holder public key that each annotator last connected with."""
         self.is_retired: Callable[[str], bool] = lambda key: False
-        """Whether a key is that of a key holder's copy that another has replaced."""
+        """Whether a holder's public key has been replaced by that of another copy of the same kit."""
         self.is_withdrawn: Callable[[RosterEntry], bool] = lambda annotator: False
         self._last_refused: dict[tuple[str, Refusal], float] = {}
 
     def charge(self, caller: Caller, purpose: str = "rounds") -> None:
-        """Count a connection, or work that brought the round no further. Each kit has an allowance that refills.
+        """Charge a connection, or a request that made no progress, to the kit's refilling rate limit.
 
-        It is by certificate and not by name, so that a revoked kit cannot use up that of its replacement.
+        The limit is by certificate and not by name, so that a revoked kit cannot use up that of its replacement.
         """
         now, account = time.monotonic(), (caller.certificate, purpose)
         price = SECONDS_PER_ATTEMPT if purpose == "rounds" else _SECONDS_PER_CALL
@@ -81,7 +81,10 @@ class Authenticator:
 
     @contextmanager
     def slot(self, caller: Caller, purpose: str = "rounds") -> Iterator[None]:
-        """Each purpose has its own allowance, so that fetching texts cannot lock an annotator out of a round."""
+        """Hold one of the kit's concurrent connections.
+
+        Each purpose has its own limits, so that fetching texts cannot lock an annotator out of a round.
+        """
         self.charge(caller, purpose)
         if self._open[account := (caller.certificate, purpose)] >= MOST_CONNECTIONS:
             raise Refused(Refusal.TOO_MANY)
@@ -108,7 +111,10 @@ class Authenticator:
             raise Refused(Refusal.WRONG_STUDY)
 
     def leaver(self, caller: Caller, leave: Leave) -> RosterEntry:
-        """A revoked annotator's work is still in the model, so they may ask too, unless they have a newer kit."""
+        """Authenticate a request to withdraw.
+
+        A revoked annotator's work is still in the model, so a revoked kit may ask too, unless a newer kit replaces it.
+        """
         self._check_opening(leave)
         known = self.roster.everyone().get(caller.name)
         if known and not known.is_invited and caller.certificate in known.revoked:
@@ -147,7 +153,7 @@ class Authenticator:
             self._events.emit(Kind.DISCONNECTED, f"{name} has disconnected.", annotator=name)
 
     def note_refusal(self, caller: Caller, refusal: Refusal) -> None:
-        """Repeats are left out, so that a caller cannot fill the disk through the audit log."""
+        """Log a refusal, but a repeat only once a minute, so that a caller cannot fill the disk through the log."""
         key, now = (caller.certificate, refusal), time.monotonic()
         if key not in self._last_refused or now - self._last_refused[key] > _REPEAT_REFUSAL_AFTER:
             self._last_refused[key] = now

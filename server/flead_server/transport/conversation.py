@@ -28,7 +28,7 @@ class TransferSlots:
 
     @asynccontextmanager
     async def one(self) -> AsyncIterator[None]:
-        """A piece on a slow or dead link carries on without its turn, so that it holds nobody else up."""
+        """Hold a slot for one piece. It expires after `longest` seconds, so that a slow link blocks nobody else."""
         await self._free.acquire()
         is_held = True
 
@@ -47,7 +47,7 @@ class TransferSlots:
 
 
 Handler = Callable[[str, bytes], bytes]
-"""From the annotator's name and their request to the reply. It runs on any thread, and may raise `UserError`."""
+"""Maps an annotator's name and request to the reply. It may run on any thread, and may raise `UserError`."""
 Send = Callable[[ServerFrame], Awaitable[None]]
 _REQUEST_WITHIN = 120.0
 
@@ -70,7 +70,7 @@ async def answer_call(
 
 
 _CHECK_EXPIRY_EVERY = 60.0
-"""Besides at the time itself, since the clock may be set."""
+"""Seconds between checks of a certificate's expiry, besides at the expiry itself, since the clock may be reset."""
 _PING_EVERY = 20.0
 
 
@@ -83,7 +83,7 @@ class Services:
     server_state: ServerState
     events: Events
     withdrawals: WithdrawalQueue | None = None
-    """Without one, no request to leave is taken."""
+    """If None, requests to withdraw are refused."""
     handlers: Mapping[str, Handler] = field(default_factory=dict)
     slots: TransferSlots = field(default_factory=TransferSlots)
 
@@ -104,7 +104,7 @@ class Conversation:
         """Set when the roster has changed."""
 
     async def hold(self, key: str, frames: AsyncIterator[ClientFrame]) -> None:
-        """Returns when the client hangs up. Raises `Refused` or `Malformed` where the server must."""
+        """Serve the client until it disconnects. Raises `Refused` or `Malformed` if the server must end the call."""
         await self._say(Welcome(time.time()))
         events = self._study.mailbox.events
         events.put(arrival := Presence(self.name, self._node, True, key, bool(key) and self._caller.is_local))
@@ -124,7 +124,10 @@ class Conversation:
             await self._send(frame)
 
     async def _guard(self) -> None:
-        """A task of its own that never writes, so that a client cannot outlast its revocation by ceasing to read."""
+        """End the connection when its certificate is revoked or expires.
+
+        This task never writes, so that a client cannot outlast its revocation by ceasing to read.
+        """
         while True:
             self.roster_changed.clear()
             expires = self._study.authenticator.annotator(self._caller).certificates[self._caller.certificate]
@@ -162,7 +165,7 @@ class Conversation:
     async def _listen(self, frames: AsyncIterator[ClientFrame]) -> None:
         try:
             while True:
-                # Until the server asks for the next piece, the client's side has to hold it.
+                # Back-pressure: until the server reads the next piece, the client's side has to buffer it.
                 async with self._study.slots.one() if self._upload else nullcontext():
                     frame = await anext(frames, None)
                 if frame is None:
@@ -172,7 +175,7 @@ class Conversation:
                     await self._hand_over(frame.message_id)
                 elif isinstance(frame, Piece):
                     key, is_whole = frame.message_id, await self._take(frame)
-                    # It would stay in memory while the answer waits for the disk, and for as long as the client idles.
+                    # Otherwise the piece stays in memory while the answer is stored, and while the client idles.
                     del frame
                     if is_whole and self._upload:
                         await self._deliver(key, self._upload)
@@ -203,7 +206,7 @@ class Conversation:
         study.authenticator.charge(self._caller)
 
     async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes | memoryview]]) -> bool:
-        """Whether it was the last."""
+        """Send the next piece, unless the request has lapsed. Returns whether the last piece has been sent."""
         async with self._study.slots.one():
             if isinstance(self._request(key), Outcome):
                 return False
@@ -213,7 +216,7 @@ class Conversation:
         return offset + len(data) == size
 
     async def _take(self, piece: Piece) -> bool:
-        """Whether the upload is now whole."""
+        """Add a piece to the upload, or begin a new one. Returns whether the upload is now complete."""
         key = piece.message_id
         self._study.events.emit(Kind.RECEIVED, bytes=len(piece.data))
         if piece.offset == 0:
@@ -235,7 +238,7 @@ class Conversation:
             self._upload = None
 
     async def _deliver(self, key: str, upload: Assembly | None) -> None:
-        """Judge an answer, and wait until the coordinator has stored it. With no `upload`, it was too large."""
+        """Screen an answer, and wait until the coordinator has stored it. `upload` is None if it was too large."""
         self._study.authenticator.annotator(self._caller)
         seconds = time.monotonic() - self._fetched[1] if self._fetched[0] == key else None
 
@@ -251,7 +254,7 @@ class Conversation:
         await self._acknowledge(key, verdict, seconds)
 
     async def _acknowledge(self, key: str, outcome: Outcome, seconds: float | None = None) -> None:
-        """Tell the operator and the client what an answer came to."""
+        """Log an answer's outcome for the operator, and send the client its receipt."""
         events, name = self._study.events, self._caller.name
         was_unasked = outcome in (Outcome.LATE, Outcome.DUPLICATE)
         if was_unasked or outcome in REJECTIONS:

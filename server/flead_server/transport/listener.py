@@ -53,7 +53,7 @@ _OPTIONS = [
 
 
 def _credentials(folder: StudyFolder) -> grpc.ServerCredentials:
-    """They follow the files, so a renewed certificate is in use from the next connection on."""
+    """TLS credentials that reload when server.pem changes, so a renewal applies from the next connection on."""
 
     def read() -> grpc.ServerCertificateConfiguration:
         own, roots = read_server_certificate(folder), read_certificates(folder.certs / "ca.crt")
@@ -74,7 +74,10 @@ def _credentials(folder: StudyFolder) -> grpc.ServerCredentials:
 
 
 def _check_free(address: Address) -> None:
-    """gRPC gives no reason when it cannot bind, and is content with any one of a name's addresses."""
+    """Raise `UserError` with the cause if the address cannot be bound.
+
+    gRPC gives no reason when it cannot bind, and is content with any one of a name's addresses.
+    """
     host = "0.0.0.0" if address.ip and address.ip.is_unspecified else address.host
     faults: list[OSError] = []
     try:
@@ -93,7 +96,7 @@ def _check_free(address: Address) -> None:
 
 
 def _allow_many_files() -> None:
-    """Each connection and each upload is one, and many systems start a process with room for 256 or 1,024."""
+    """Raise the limit on open files, often 256 or 1,024, since each connection and each upload takes one."""
     if sys.platform != "win32":
         import resource
 
@@ -106,7 +109,7 @@ def _allow_many_files() -> None:
 
 
 class _Frames(AsyncIterator[ClientFrame]):
-    """A generator would hold on to its last piece while it waits for the next frame, for every idle client."""
+    """A client's decoded frames. Not a generator, which would keep every idle client's last piece in memory."""
 
     def __init__(self, context: Any) -> None:
         self._context = context

@@ -1,6 +1,6 @@
-"""Between the connections and the round coordinator, which run on two threads.
+"""The hand-over between the connections' thread and the round coordinator's thread.
 
-Connections put what happens on one queue. The coordinator replaces one immutable `Board`, from which they read.
+Connections put their events on one queue, and read from an immutable `Board`, which the coordinator replaces.
 """
 
 import queue
@@ -26,7 +26,7 @@ class Request:
     group: str
     kind: str
     content: Callable[[], RecordDict]
-    """It is called when the message is first fetched, on the connections' thread."""
+    """Builds the message's content. Called when the message is first fetched, on the connections' thread."""
     screen: Callable[[Message], Outcome]
     """Judges an answer as it arrives, so that its sender can be told the verdict."""
     room: int
@@ -45,7 +45,7 @@ class Request:
         return LARGEST_HEADER + self.room
 
     def judge(self, node: int, path: Path, *, check: bool) -> tuple[Outcome, Message | None]:
-        """The verdict on an envelope, and its reply if that stands. `check` verifies the checksum."""
+        """Screen a stored answer. Returns its outcome and, if accepted, the reply. `check` verifies the checksum."""
         try:
             reply = open_envelope(path, check=check)
             is_ours = reply.metadata.reply_to_message_id == message_id(self.group, node)
@@ -56,7 +56,7 @@ class Request:
 
 
 class Board(Protocol):
-    """How the study stands for each client."""
+    """The connections' read-only view of the round: what each client is told, and may answer."""
 
     def notice(self, name: str, node: int) -> Notice: ...
 
@@ -73,9 +73,9 @@ class Presence:
     is_online: bool
     key: str = ""
     is_local: bool = False
-    """It is on the server's own machine."""
+    """Whether the client runs on the server's own machine."""
     done: Future[Outcome | None] = field(default_factory=Future)
-    """Is set once the board takes account of it."""
+    """Resolved once the board reflects this event."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Delivery:
 class Mailbox:
     board: Board
     folder: Path
-    """Where uploads are put together."""
+    """The folder in which uploads are reassembled."""
     events: queue.SimpleQueue[Presence | Delivery] = field(default_factory=queue.SimpleQueue)
     announce: Callable[[frozenset[str] | None], None] = lambda names: None
-    """Has these clients, or with None all, told again where they stand. The listener sets it."""
+    """Sends a fresh notice to the named clients, or to all if given None. The listener sets it."""

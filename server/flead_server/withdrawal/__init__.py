@@ -1,5 +1,5 @@
 """Taking an annotator's work back out of a study. docs/privacy.md#withdrawal states the rules.
 
-`membership.ledger` records the decision, `attendance` reads who was in each round, `loss` works out what must go, and
-`erasure` deletes it and writes the `receipt`.
+`membership.ledger` records the decision, `loss` reads who was in each round and works out what must go, and `erasure`
+deletes it and writes the `receipt`.
 """

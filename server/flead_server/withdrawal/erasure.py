@@ -27,7 +27,7 @@ _TELL_AFTER = 5.0
 
 
 def begin(folder: StudyFolder, annotator: RosterEntry) -> Withdrawal:
-    """The point of no return."""
+    """Record the withdrawal in the ledger, and revoke the annotator's kits. This cannot be undone."""
     with editing(folder):
         ledger, known = Ledger.read(folder), Roster(folder.roster).everyone()[annotator.name]
         withdrawal = ledger.covering(known.name, known.node)
@@ -39,7 +39,7 @@ def begin(folder: StudyFolder, annotator: RosterEntry) -> Withdrawal:
 
 
 def see_through(folder: StudyFolder, settings: Settings, number: int, tell: Callable[[str], None]) -> Withdrawal:
-    """Whoever holds the server's lock does the deleting: a running server, or else this process."""
+    """Wait until withdrawal `number` is done. A running server does the deleting; with none, this process does."""
     start, is_told = time.monotonic(), False
     while not (withdrawal := Ledger.read(folder).withdrawals[number]).is_done:
         if not is_held(folder.server_lock):
@@ -54,7 +54,7 @@ def see_through(folder: StudyFolder, settings: Settings, number: int, tell: Call
 
 
 def finish_pending(folder: StudyFolder, settings: Settings) -> list[Withdrawal]:
-    """The caller holds the server's lock, and runs neither rounds nor a listener."""
+    """Carry out all pending withdrawals. The caller holds the server's lock, and runs no rounds or listener."""
     with editing(folder):
         return [_finish(folder, settings, withdrawal) for withdrawal in Ledger.read(folder).pending]
 

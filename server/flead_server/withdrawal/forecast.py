@@ -17,13 +17,13 @@ from flead_server.withdrawal.receipt import NO_RECALL, about_texts, deletions, l
 
 @dataclass(frozen=True)
 class SumFate:
-    """Of a sum that has the leaver's answers."""
+    """What a withdrawal does to one opened sum that holds the withdrawn annotator's answers."""
 
     others: dict[str, int]
-    """How many answers everyone else has in it."""
+    """How many answers each other annotator has in the sum."""
     holders: list[str]
     why_lost: str
-    """Empty if the leaver can be taken out, and the others stay."""
+    """Why the whole sum must be deleted. Empty if the one upload can be subtracted, and the others kept."""
 
 
 def fates(folder: StudyFolder, settings: Settings, name: str) -> list[SumFate]:
@@ -83,7 +83,7 @@ def _about_sums(sums: list[SumFate]) -> Iterator[str]:
 
 
 def _caveats(influence: Influence, settings: Settings, loss: Deletion) -> Iterator[str]:
-    """Why the result may differ from a study that they never joined."""
+    """Why the retrained study may differ from one that the annotator never joined."""
     if gone := influence.gone_for_good(loss.back_to):
         yield f"The work of {few_of(gone, 8)} in those rounds is lost too, unless you invite them again."
     now = settings.recorded()

@@ -25,26 +25,27 @@ from flead_server.storage.stored import Damaged
 @dataclass
 class RoundAttendance:
     pool: set[str]
-    """Those who were invited when it opened."""
+    """The annotators who were invited to the study when the round opened."""
     asked: set[str] = field(default_factory=set)
-    """In any run of it."""
+    """The annotators who were asked in any run of the round."""
     missed: set[str] = field(default_factory=set)
-    """They gave no update when they were last asked."""
+    """The annotators who gave no update when they were last asked in this round."""
     averaged: set[str] = field(default_factory=set)
-    """In its last run."""
+    """The annotators whose updates were averaged in the round's last run."""
 
 
 class Attendance:
-    """Who could have been in each round and who was, from the audit log. A withdrawn annotator counts as never
-    invited.
+    """Who could have been in each round, and who was, as read from the audit log.
+
+    A withdrawn annotator counts as never invited.
     """
 
     def __init__(self, entries: Iterable[Mapping[str, Any]], everyone: Iterable[str]) -> None:
         self.rounds: dict[int, RoundAttendance] = {}
         self.strangers: dict[int, set[str]] = {}
-        """By round with a last exchange: those who had never connected by its end."""
+        """For each round with a final evaluation, the annotators who had never connected by its end."""
         self.outsiders: dict[int, set[str]] = {}
-        """Likewise: those who had never been invited."""
+        """For each round with a final evaluation, the annotators who had not been invited by its end."""
         log, self._everyone = list(entries), set(everyone)
         # Whoever has no invitation in the log was invited before it begins.
         self._invited = self._everyone - {each.get("annotator") for each in log if each.get("event") == Kind.INVITED}
@@ -103,7 +104,7 @@ class Attendance:
 
 
 class Influence:
-    """One annotator's, on the study as it stands."""
+    """Works out which rounds, scores and spooled answers depend on one annotator."""
 
     def __init__(self, folder: StudyFolder, settings: Settings, name: str) -> None:
         self._folder, self._settings, self._name = folder, settings, name
@@ -113,7 +114,7 @@ class Influence:
         self._stored = self._store.rounds()
         self._completed = max(self._stored, default=0)
         self.records: dict[int, Record] = {}
-        """Those that can be read, oldest first."""
+        """The checkpoint records that can be read, by round, oldest first."""
         for number in self._stored:
             with suppress(Damaged):
                 self.records[number] = self._store.record(number)
@@ -125,7 +126,11 @@ class Influence:
         return [number for number in range(1, self._completed + 1) if number not in self._attendance.rounds]
 
     def _shaped_rounds(self) -> Iterator[int]:
-        """By an update, or with none: by a place in a sample, or by making up the number that opened the round."""
+        """The rounds that the annotator influenced.
+
+        They did so by an update, by taking someone's place in a sample, or by making up the number that opened the
+        round.
+        """
         name = self._name
         if name in self._first_rounds:
             yield self._first_rounds[name]
@@ -140,7 +145,7 @@ class Influence:
     def _back_to(self) -> int:
         first = min(self._shaped_rounds(), default=self._completed + 1)
         for number, record in reversed(self.records.items()):
-            # A later round may have been the best and pushed this record's best out, which export would then lack.
+            # This record's best round may have been pruned for a later, better one. Export would then lack it.
             exported = record.rounds_to_keep(0, self._settings.averaged_rounds) - {0}
             has_its_best = first > self._completed or exported <= self.records.keys()
             if number < first and has_its_best:
@@ -148,12 +153,12 @@ class Influence:
         return 0
 
     def _may_have_scored(self, number: int) -> bool:
-        """The last exchange stores only a sum, so nothing says for certain who is in it."""
+        """Whether the annotator may be in a round's final evaluation. It stores only a sum, so this is not certain."""
         ruled_out = self._attendance.outsiders if self._settings.sample else self._attendance.strangers
         return self._name not in ruled_out.get(number, ()) and not self._everyone[self._name].is_helper
 
     def _answers(self, kept: Record | None) -> list[str]:
-        """All of the spool but the others' own updates to the round after `kept`, if that is the open round."""
+        """The spool files to delete: all but the others' updates to the round after `kept`, if that round is open."""
         if self._settings.one_visit:
             return self._own_uploads()
         if kept is None:
@@ -161,7 +166,8 @@ class Influence:
         group = group_id(kept.round + 1, kept.hashes[MODEL], False)
         others = {str(each.node) for each in self._everyone.values() if each.is_invited and each.name != self._name}
         opened = self._spool.open_round(group)
-        # A plain round opens anew, as it would have without them. Masked uploads need the round that they are for.
+        # A plain round that they were in opens anew, as it would have without them. A secure round is kept, since
+        # masked uploads are valid only for their own round.
         stands = opened is not None and (self._name not in opened.members or self._settings.privacy == "secure")
 
         def is_spared(key: str) -> bool:
@@ -170,7 +176,10 @@ class Influence:
         return sorted(path.name for path in self._spool.path.glob("*") if not is_spared(path.stem))
 
     def _own_uploads(self) -> list[str]:
-        """One visit's uploads depend on no model. One that the key holders may have opened is taken out afterwards."""
+        """The spool files to delete in a one-visit study: only the annotator's own, as uploads depend on no model.
+
+        An upload that the key holders may have opened stays for now, and is subtracted from its sum afterwards.
+        """
         opened, own = self._spool.open_round(sum_group(len(read_sums(self._folder)) + 1)), self._everyone[self._name]
         if opened and self._name in opened.listed:
             return []
@@ -184,14 +193,17 @@ class Influence:
         doomed += self._store.set_aside()
         finished = {number for number, record in kept.items() if record.finished}
         if self._settings.privacy == "secure" and kept:
-            # Later records carry the score of a last exchange, also once its own record is pruned.
+            # Later records carry a final evaluation's score, even after its own record is pruned.
             finished |= self._attendance.strangers.keys() & kept[max(kept)].scores.keys()
         scored = [] if self._settings.one_visit else sorted(filter(self._may_have_scored, finished))
         answers = self._answers(kept.get(self._completed))
         return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers, self._sums(back_to))
 
     def _sums(self, back_to: int) -> int | None:
-        """A one-visit model of an earlier version has no sums, so it is made anew as rounds are."""
+        """How many one-visit sums hold the annotator's answers, or None if the study is to be retrained instead.
+
+        A one-visit model from an earlier version has no sums, so it is made anew as rounds are.
+        """
         deleted = (record for number, record in self.records.items() if number > back_to)
         if not self._settings.one_visit or not all(record.answers for record in deleted):
             return None
@@ -200,7 +212,7 @@ class Influence:
         return sum(self._name in each.senders for each in sums) + bool(opening and self._name in opening.listed)
 
     def _always_asked(self) -> set[str]:
-        """Where the rounds do not run again as they did, whoever has sent an update is in all of them.
+        """The annotators to ask in every rerun round: all who have sent an update, unless reruns are exact repeats.
 
         A study with texts may run fewer rounds than before, so the one that a latecomer was in may never come.
         """

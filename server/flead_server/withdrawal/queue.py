@@ -14,7 +14,7 @@ from flead_server.storage.folder import StudyFolder
 
 
 class WithdrawalBegun(BaseException):
-    """Ends the rounds. It is no `Exception`, so that nothing between a wait and the server takes it for a failure."""
+    """Ends the rounds for a withdrawal. Not an `Exception`, so that no handler takes it for a failure."""
 
 
 class WithdrawalQueue:
@@ -24,7 +24,7 @@ class WithdrawalQueue:
         self._writing = threading.Lock()
 
     def check(self) -> None:
-        """For the round loop to call whenever it waits."""
+        """Raise `WithdrawalBegun` if a withdrawal is pending. The round loop calls this whenever it waits."""
         if (now := signature(self._folder.withdrawals)) != self._seen:
             if Ledger.read(self._folder).pending:
                 raise WithdrawalBegun
@@ -36,7 +36,7 @@ class WithdrawalQueue:
         return False
 
     def take_request(self, annotator: RosterEntry) -> bool:
-        """Whether they have been withdrawn already. Otherwise their request is on disk once this returns."""
+        """Store a request to withdraw, unless the ledger covers it already. Returns whether the withdrawal is done."""
         name = annotator.name
         try:
             if withdrawal := Ledger.read(self._folder).covering(name, annotator.node):
