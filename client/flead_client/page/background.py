@@ -30,15 +30,15 @@ from flead_common.texts.share import Votes
 _LOOK, _BUILD = b"look", b"build"
 _LAST_REPORT_WITHIN = 3.0
 _MODEL_PACKED_WITHIN = 2.0
-"""The server says that the study is over a moment before it offers the model."""
+"""Seconds to wait for the final model, which the server offers a moment after it says that the study is over."""
 
 
 class Failed(Problem):
-    """Taking part is held up, and is tried again."""
+    """Participation has failed, and will be retried."""
 
 
 class Stopped(Problem):
-    """Nothing more is tried until FLEAD is started again."""
+    """Participation has stopped, and is not retried until FLEAD is started again."""
 
 
 class NotBuilt(Said):
@@ -70,7 +70,7 @@ class Background:
             )
 
     def nudge(self) -> None:
-        """Have it look at the labels now."""
+        """Have the background process reread the labels now."""
         with suppress(OSError):
             self._pipe.send_bytes(_LOOK)
 
@@ -79,7 +79,10 @@ class Background:
             self._pipe.send_bytes(_BUILD)
 
     def stop(self, *, at_once: bool = False) -> None:
-        """Unless `at_once`, it first reports the count of labels. Its writes are atomic, so any moment will do."""
+        """End the background process. Unless `at_once`, it first gets a moment to report the count of labels.
+
+        Its writes are atomic, so it can be killed at any moment.
+        """
         self._is_wanted = False
         with suppress(OSError):
             self._pipe.send_bytes(b"")
@@ -104,7 +107,7 @@ class _Participant:
         self._reading, self._telling, self._building = threading.Lock(), threading.Lock(), threading.Lock()
         self._has_model, self._news = threading.Event(), threading.Event()
         self._may_have_more = threading.Event()
-        """Answers, that is, which one visit has not been offered. It takes them even when it has a model."""
+        """Set when there may be unsent answers. A one-visit study takes them even after it has a model."""
 
     def run(self) -> None:
         threading.Thread(target=self._obey, name="page", daemon=True).start()
@@ -158,7 +161,7 @@ class _Participant:
             self._tell(Failed(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."))
 
     def _obey(self) -> None:
-        """Ends this process when the page asks, or is gone."""
+        """Carry out the page's commands, and exit this process when the page asks for that or is gone."""
         try:
             while order := self._pipe.recv_bytes():
                 if order == _BUILD:

@@ -19,7 +19,7 @@ from flead_common.texts.share import ShareItem
 
 
 class FinalModel:
-    """It is in the state folder, under the id of the study's present model, since all of it can be made again."""
+    """The unpacked final model. It can be rebuilt, so it lives in the state folder, under the current model's id."""
 
     def __init__(self, state: StateFolder, downloads: Downloads) -> None:
         self._models, self._downloads = state.path / "final", downloads
@@ -38,7 +38,7 @@ class FinalModel:
         return self._downloads.guesses()
 
     def build(self, options: Options) -> None:
-        """It needs the pretrained model, and downloads it unless it is here."""
+        """Unpack the final model, unless that is done. Downloads the pretrained model if it is not on this machine."""
         if not self.is_ready:
             shutil.rmtree(self._models, ignore_errors=True)
             with new_folder(self._folder) as building:

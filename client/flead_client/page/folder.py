@@ -1,4 +1,4 @@
-"""What the page keeps of one study. It lies beside the state folder, so that losing that one loses no label."""
+"""The page's files for one study. They lie beside the state folder, so that losing that folder loses no label."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -23,12 +23,12 @@ class Preferences:
 @dataclass(frozen=True)
 class Enrolment:
     agreed_to: str = ""
-    """The fingerprint of the terms that they consented to."""
+    """The fingerprint of the terms that the annotator consented to."""
     has_left: bool = False
     last_step: str = ""
-    """What the study last needed of them, to show while offline."""
+    """The last next step that the annotator was told, to show while offline."""
     flags: dict[str, str] = field(default_factory=dict)
-    """Those of earlier runs, which `flead join` alone goes on with."""
+    """The command-line flags of earlier runs, which a bare `flead join` reuses."""
     preferences: Preferences = field(default_factory=Preferences)
 
     def has_agreed_to(self, terms: Terms) -> bool:
@@ -48,7 +48,7 @@ class LabelFolder:
 
     @classmethod
     def all_in(cls, root: Path) -> list["LabelFolder"]:
-        """The one that was opened last comes first."""
+        """The label folders under `root`, the most recently opened first."""
         kits = sorted(root.glob(f"*{_SUFFIX}/annotator.kit"), key=lambda kit: kit.stat().st_mtime, reverse=True)
         return [cls(kit.parent) for kit in kits]
 

@@ -26,11 +26,14 @@ class Judgement:
 
 
 Changes = Mapping[str, Judgement | None]
-"""By item key. None takes an answer back."""
+"""New answers, by item key. None takes an answer back."""
 
 
 class Journal:
-    """One process writes. Another may follow it, with `catch_up`. A label that the study has dropped is no answer."""
+    """An append-only log of answers. One process writes it, and another may follow it with `catch_up`.
+
+    An answer with a label that the study has dropped counts as no answer.
+    """
 
     def __init__(
         self, path: Path, is_known: Callable[[str], bool] = lambda _: True, *, one_visit: bool = False
@@ -39,7 +42,7 @@ class Journal:
         self._path, self._is_known, self._one_visit = path, is_known, one_visit
         self.answers: dict[str, Judgement] = {}
         self.has_said_finished = False
-        """Since they last answered a new item."""
+        """Whether the annotator has said "finished" since they last answered a new item, or took an answer back."""
         if not path.exists():
             write_file(path, json.dumps(_HEADER).encode() + b"\n", private=True)
         with path.open("rb") as file:
@@ -52,7 +55,7 @@ class Journal:
         self.catch_up()
 
     def record(self, changes: Changes, *, finishing: bool = False) -> None:
-        """All or nothing, and on disk when it returns."""
+        """Append the changes atomically. They are on disk when this returns."""
         answers = {key: answer and [answer.kind, answer.label] for key, answer in changes.items()}
         append_line(self._path, json.dumps({"answers": answers, "finished": finishing}, ensure_ascii=False))
         self.catch_up()
@@ -85,7 +88,7 @@ class Journal:
         self.has_said_finished |= entry["finished"]
 
     def votes(self) -> dict[str, str | None]:
-        """As the study counts them: None is unsure, and a skipped item has no vote."""
+        """The answers by item key, as the study counts them: None is "unsure", and a skipped item has no vote."""
         return {
             key: answer.label or None for key, answer in self.answers.items() if answer.kind != JudgementKind.SKIPPED
         }

@@ -18,7 +18,7 @@ def _folded(text: str) -> str:
 
 
 class Labelling:
-    """A place is an index into `items`. Not safe for threads."""
+    """Navigation, counts and undo over an annotator's items. A "place" is an index into `items`. Not thread-safe."""
 
     def __init__(self, journal: Journal, values: Values) -> None:
         self._journal, self._values = journal, values
@@ -26,7 +26,7 @@ class Labelling:
         self.follow(())
 
     def follow(self, items: Sequence[ShareItem]) -> None:
-        """Take the share as it is now."""
+        """Switch to the annotator's current list of items."""
         self.items = items
         self.places = {item.key: place for place, item in enumerate(items)}
         self._open = [place for place, item in enumerate(items) if item.is_open]
@@ -52,7 +52,7 @@ class Labelling:
 
     @property
     def open_left(self) -> int:
-        """The items of the open sample that have no vote."""
+        """How many items of the open sample have no vote."""
         return sum(self._kinds[place] in (LEFT, JudgementKind.SKIPPED) for place in self._open)
 
     @property
@@ -67,7 +67,7 @@ class Labelling:
             return None
 
     def answer(self, place: int, answer: Judgement) -> int | None:
-        """Returns the place to show next. One who goes through what they skipped stays among the skipped."""
+        """Record an answer, and return the place to show next. Someone who revisits skipped items stays among them."""
         key, was_skipped = self.items[place].key, self._kinds[place] == JudgementKind.SKIPPED
         former = self.answer_at(place)
         self._record({key: answer})
@@ -93,7 +93,7 @@ class Labelling:
         self._undo.clear()
 
     def finish(self) -> None:
-        """What they have not seen counts as skipped, so that only new items can call them back."""
+        """Record "finished". Unseen items count as skipped, so that only new items can call the annotator back."""
         unseen = [item.key for item, kind in zip(self.items, self._kinds, strict=True) if kind == LEFT]
         self._record(dict.fromkeys(unseen, Judgement(JudgementKind.SKIPPED)), finishing=True)
         self._undo.clear()

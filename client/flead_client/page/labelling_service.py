@@ -30,7 +30,7 @@ def _cut(text: str) -> str:
 
 
 def parts(texts: Texts, *, briefly: bool = False) -> list[dict[str, object]]:
-    """Each has a name, and its text in three pieces, of which the middle one is marked."""
+    """An item's texts for display. Each has a name and three pieces of text, of which the middle one is highlighted."""
     if isinstance(texts, Word):
         texts = texts.as_span
     if isinstance(texts, Picture):
@@ -49,7 +49,7 @@ def parts(texts: Texts, *, briefly: bool = False) -> list[dict[str, object]]:
 
 
 def image(picture: Picture) -> tuple[bytes, str]:
-    """Its bytes and their media type, which is never one that can hold a script, as SVG can."""
+    """An image's bytes and media type. The type is never one that can hold a script, as SVG can."""
     data = Path(picture.path).read_bytes()
     for start, media_type in _SHOWN_BY_BROWSERS.items():
         if data.startswith(start):
@@ -65,7 +65,10 @@ def _text(content: str) -> Token:
 
 
 def _inert(tokens: list[Token]) -> list[Token]:
-    """A link becomes its words and its address, and an image its description. A click could tell a site who reads."""
+    """Turn links and images into plain text, since a click or a load could tell a site who is reading.
+
+    A link becomes its words and its address, and an image its description.
+    """
     inert, address = [], ""
     for token in tokens:
         if token.type == "link_open":
@@ -101,7 +104,7 @@ _NO_SHARE = Share(-1, "", ())
 
 
 class LabellingService:
-    """The page counts positions from 1. Not safe for threads."""
+    """Answers the page's requests about items. The page counts positions from 1. Not thread-safe."""
 
     def __init__(self, terms: Terms, answers: Path, share: Callable[[], Share | None]) -> None:
         self._terms, self._folder, self._latest_share = terms, answers.parent, share
@@ -109,7 +112,7 @@ class LabellingService:
         self._journal = Journal(answers, self.values.is_known, one_visit=terms.one_visit)
         self.labelling = Labelling(self._journal, self.values)
         self.share, self.changes = _NO_SHARE, 0
-        """The latter counts the shares that it has had."""
+        """`changes` increments when the assignment changes."""
 
     def votes(self) -> Votes:
         return self._journal.votes()
@@ -141,7 +144,10 @@ class LabellingService:
         return self.labelling.places[key]
 
     def item(self, key: str, position: int, *, skipped: bool) -> Reply:
-        """With neither a key nor a position that exists, the first that is left, or the first that was skipped."""
+        """The item with `key`, or else the one at `position`.
+
+        If neither exists, the first unanswered item or, with `skipped`, the first skipped one.
+        """
         if key in self.labelling.places:
             return self._showing(self.labelling.places[key])
         if 1 <= position <= len(self.share.items):
@@ -189,7 +195,7 @@ class LabellingService:
         return spreadsheet.as_sheet(self.share, self._journal.votes(), self._terms, self._folder)
 
     def bring_in(self, data: bytes, name: str) -> Reply:
-        """An empty cell changes nothing."""
+        """Import the answers in an uploaded spreadsheet. An empty cell changes nothing."""
         read, given = spreadsheet.from_sheet(data, name, self._terms, self._folder), self._journal.answers
         own = {key: answer for key, answer in read.items() if key in self.labelling.places}
         if not own:

@@ -1,4 +1,4 @@
-"""What the page's port answers."""
+"""The HTTP routes of the local labelling page, and the check that admits only its annotator."""
 
 import json
 import secrets
@@ -39,11 +39,11 @@ _REFUSAL = "This is not the address of your page, which changes each time. Type 
 
 @dataclass(frozen=True)
 class PageAddress:
-    """Keeps the page to its annotator: from web sites that they visit, and from other users of their computer."""
+    """The page's secret URL, which keeps out web sites that the annotator visits and other users of the computer."""
 
     port: int
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(24))
-    """In the path and not in a cookie, which a browser would also send to every other port of this host."""
+    """Carried in the path and not in a cookie, which a browser would also send to every other port of this host."""
 
     def __str__(self) -> str:
         return f"http://{HOST}:{self.port}/{self.secret}/"
@@ -87,7 +87,7 @@ class _Asked(NamedTuple):
 
 
 _Handler = Callable[[PageSession, _Asked], object]
-"""Returns a response, or what is to be its JSON. None stands for the visit's state."""
+"""Returns a response, or a value to send as JSON. None stands for `PageSession.state()`."""
 
 
 def _item(session: PageSession, asked: _Asked) -> object:

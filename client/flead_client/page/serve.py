@@ -1,4 +1,4 @@
-"""Opening an annotator's page: their folder, its lock, the port and the visit."""
+"""Starts an annotator's labelling page: its folder, lock, port and `PageSession`."""
 
 import shutil
 import socket
@@ -20,7 +20,7 @@ from flead_common.web import serving
 
 
 def running_page(folder: LabelFolder) -> str | None:
-    """The address, if another process serves the page."""
+    """The page's URL if another process is serving it, else None."""
     return folder.address.read_text() if folder.address.exists() and is_held(folder.lock) else None
 
 
@@ -36,7 +36,7 @@ def _listen_on(port: int) -> socket.socket:
 def open_page(
     kit: Kit, options: Options, listen: Listener, port: int = 0, flags: dict[str, str] | None = None
 ) -> Iterator[tuple[PageAddress, PageSession]]:
-    """`flags` are kept for the next run."""
+    """Serve the page for the duration of the block. The command-line `flags` are saved for the next run."""
     folder = LabelFolder.beside(StateFolder(kit, options.state_dir).path)
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     refusal = "Your page is just starting in another window. Use that one."

@@ -69,14 +69,14 @@ _ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
 
 
 class PageSession:
-    """Whoever calls a method holds `lock`."""
+    """The state behind the labelling page. The caller of any method must hold `lock`."""
 
     def __init__(self, kit: Kit, options: Options, listen: Listener) -> None:
         self.kit, self._options, self._listen = kit, options, listen
         self._state = StateFolder(kit, options.state_dir)
         self._folder = LabelFolder.beside(self._state.path)
         self._enrolment = self._folder.enrolment()
-        # Only the background process reports votes. This one reads what it has fetched.
+        # Only the background process talks to the server. This process reads what that one has fetched.
         self._fetched: Assignment = Assignment(kit, self._state, lambda: self._service.votes())
         self._service: LabellingService = LabellingService(kit.terms, self._folder.answers, lambda: self._fetched.share)
         self.model = FinalModel(self._state, self._fetched.downloads)
@@ -84,7 +84,7 @@ class PageSession:
         self._background: Background | None = None
         self._departure: Departure | None = None
         self._building: str | None = None
-        """The id of the model that they have asked to have put together."""
+        """The id of the final model that the annotator has asked to have built."""
         self._not_built, self._upgrade = "", "" if is_full() else upgrade_line()
         self.lock, self.is_closing = threading.Lock(), threading.Event()
 
@@ -110,7 +110,7 @@ class PageSession:
 
     @property
     def has_gone(self) -> bool:
-        """They have left, and the server knows."""
+        """Whether the annotator has left, and the server has received their request."""
         return self._departure is not None and self._departure.is_delivered
 
     @property
@@ -199,7 +199,10 @@ class PageSession:
 
     @property
     def _is_over(self) -> bool:
-        """One visit takes late answers when it has a model, so it is over only for someone who has none to send."""
+        """Whether the study is over for this annotator.
+
+        A one-visit study takes late answers when it has a model, so it is over only for someone who has none to send.
+        """
         if not self.kit.terms.one_visit:
             return self._has_model
         step, endings = self._situation.step, (wording.OVER, wording.WAS_COMPLETE.text)
@@ -208,7 +211,10 @@ class PageSession:
 
     @property
     def _model_file(self) -> str:
-        """After one visit, the whole model is put together only on request, since that takes a download."""
+        """The state of the model's download.
+
+        A one-visit model is built only on request, since that needs a download.
+        """
         if self.model.is_ready:
             return "ready"
         if self._upgrade:

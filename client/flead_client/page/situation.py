@@ -36,7 +36,7 @@ class Banner(NamedTuple):
 @dataclass
 class Situation:
     name: str
-    """The annotator's."""
+    """The annotator's name."""
     holders: Sequence[str]
     one_visit: bool = False
     step: NextStep | None = None
@@ -97,7 +97,10 @@ class Situation:
         )
 
     def while_labelling(self, left: int) -> Banner:
-        """It says that a round waits only on the client's word, since rounds also close without people."""
+        """The banner while labelling. It says that a round is waiting only if the client has reported that.
+
+        Rounds can also close without this annotator.
+        """
         step = self.step
         if self.one_visit:
             return self._before_sending(left)
@@ -114,7 +117,7 @@ class Situation:
         return Banner("Say when you have finished", f"You have seen every item{waits}.{by}{key}", "attention")
 
     def _before_sending(self, left: int) -> Banner:
-        """The client's own words have the deadline, and say whether the answers would be late."""
+        """The banner before a one-visit upload. It quotes the client's message, which has any deadline or lateness."""
         unsent = self.step.text if self.step and self.step.need == Need.LABELS else unsent_until(is_assigned=True)
         if left:
             saved = "Each label is saved as you give it, so you can stop and come back at any time."

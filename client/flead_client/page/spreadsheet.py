@@ -18,7 +18,7 @@ from flead_common.texts.share import Share, unsure_mark
 
 @contextmanager
 def _passing_file(folder: Path, name: str) -> Iterator[Path]:
-    """Always at the same depth in `folder`, since a sheet names images by their paths from its own folder."""
+    """A temporary file in `folder`, always at the same depth, since a sheet names images by relative paths."""
     with TemporaryDirectory(PARTIAL, ".", folder) as passing:
         yield Path(passing, name)
 
@@ -34,7 +34,7 @@ def as_sheet(share: Share, votes: Mapping[str, str | None], terms: Terms, folder
 
 
 def from_sheet(data: bytes, name: str, terms: Terms, folder: Path) -> dict[str, Judgement]:
-    """By item key. `name` is the file's, as the browser gave it."""
+    """The answers in an uploaded spreadsheet, by item key. `name` is the file name that the browser gave."""
     with _passing_file(folder, "sheet" + re.sub(r"[^.\w]", "", Path(name).suffix, flags=re.ASCII)[:10]) as path:
         path.write_bytes(data)
         try:

@@ -1,4 +1,4 @@
-"""Between the labels that an annotator chooses in the page, and the one value that is stored and trained on."""
+"""Converts between the labels that an annotator chooses in the page and the one value that is stored."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Values:
         return label_set(chosen) if self.takes_several else chosen[0]
 
     def labels_in(self, value: str) -> list[str]:
-        """In the study's order."""
+        """The labels in a stored value, in the study's order."""
         chosen = members(value) if self.takes_several else (value,)
         return [label for label in self._labels if label in chosen]
 
@@ -28,7 +28,7 @@ class Values:
         return set(members(value) if self.takes_several else [value]) <= set(self._labels)
 
     def probability(self, value: str, probabilities: Sequence[float]) -> float:
-        """Of just this answer, by a model that gives these probabilities to the labels."""
+        """The probability of exactly the answer `value`, given the model's probability for each label."""
         chosen, pairs = self.labels_in(value), zip(self._labels, probabilities, strict=True)
         if self.takes_several:
             return math.prod(p if label in chosen else 1 - p for label, p in pairs)

@@ -30,7 +30,7 @@ SYNC_EVERY = 20.0
 
 
 class Assignment:
-    """`votes` gives the annotator's answers as they are now."""
+    """An annotator's assigned items, synced with the server. `votes` returns the annotator's current answers."""
 
     def __init__(
         self, kit: Kit, state: StateFolder, votes: Callable[[], Votes], address: Address | None = None
@@ -46,9 +46,9 @@ class Assignment:
 
     @property
     def share(self) -> Share | None:
-        """None until it has been fetched. The same object for as long as it is unchanged.
+        """The assigned items, or None until they are fetched. The same object is returned while they are unchanged.
 
-        Its `items` begin with the former ones that have an answer, and its `former` are the others.
+        Items that were reassigned to others but have an answer here come first in `items`. The rest are in `former`.
         """
         if (now := signature(self._share_file)) != self._read[0]:
             try:
@@ -73,7 +73,7 @@ class Assignment:
 
     @property
     def is_done(self) -> bool:
-        """It lapses when the share gains items."""
+        """Whether the annotator has said that they are done. This lapses when the assignment gains items."""
         with suppress(FileNotFoundError):
             return self.share is not None and (self._folder / "done").read_text() == str(self.share.edition)
         return False
@@ -85,7 +85,10 @@ class Assignment:
 
     @property
     def is_complete(self) -> bool:
-        """Done, by the server's latest share: a round that a new batch has opened must not get the old labels."""
+        """Whether the annotator is done with the server's latest assignment. False if the server is unreachable.
+
+        It syncs first, since a round that a new batch has opened must not get the old labels.
+        """
         if self.is_done or self.share is None:
             with suppress(FleadError):
                 self.sync()
@@ -93,7 +96,10 @@ class Assignment:
         return False
 
     def examples(self) -> Sequence[Example]:
-        """What is trained on, which is never the open sample. The same object for as long as they are the same."""
+        """The training examples, which exclude the open sample.
+
+        The same object is returned while they are unchanged.
+        """
         examples = [Example(texts, label) for texts, label in self._answers() if label is not None]
         if examples != self._examples:
             self._examples = examples
@@ -109,7 +115,7 @@ class Assignment:
         return ((item.texts, votes[item.key]) for item in answered if not (opened and group_key(item.texts) in opened))
 
     def tally(self, tally: str) -> NDArray[np.int64] | None:
-        """The votes on the open sample, for a masked sum. They go once, so none may be blank before "done"."""
+        """The votes on the open sample, for a masked sum. They are sent once, so none may be blank before "done"."""
         ballot, most_blanks = self._ballot(), self.share.most_blanks if self.share and self.is_done else 0
         return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == tally else None
 

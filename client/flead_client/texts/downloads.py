@@ -22,7 +22,7 @@ _VERSION = 1
 
 
 def download(call: Caller, sha256: str, path: Path) -> None:
-    """The file appears only if it is whole, and has that hash."""
+    """Download a file in parts. It appears at `path` only if it is complete and has the hash `sha256`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     state = hashlib.sha256()
     with replacing(path, private=True) as file:
@@ -45,7 +45,7 @@ class Held:
     model: str | None = None
     reported: ProgressReport | None = None
     offer: Offer | None = None
-    """The latest, which says whose labels are in `model`."""
+    """The server's latest offer, which says how many annotators' labels are in `model`, and whether this one's."""
     guesses: str | None = None
 
 
@@ -58,7 +58,7 @@ class Downloads:
 
     @property
     def held(self) -> Held:
-        """Nothing is lost with this file, since all that it names can be fetched again."""
+        """The contents of `held.json`. A lost or damaged file counts as empty, since all can be fetched again."""
         with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
             content = json.loads((self._folder / "held.json").read_bytes())
             if content["version"] == _VERSION:
@@ -84,7 +84,7 @@ class Downloads:
         return held.offer if held.offer and held.offer.model == held.model else None
 
     def guesses(self) -> Guesses | None:
-        """The final model's, if the server has sent them."""
+        """The final model's predictions, if the server has sent them."""
         with suppress(FileNotFoundError, ValueError, TypeError):
             if (offer := self.model_offer) and offer.guesses and offer.guesses == self.held.guesses:
                 return dict(json.loads(self._guesses_file.read_bytes()))
@@ -99,9 +99,9 @@ class Downloads:
         unpack_model(self._model_file.read_bytes(), self._terms, fetch_model(self._terms.model, model_dir), out)
 
     def fetch_model(self, offer: Offer) -> None:
-        """Bring the model and its predictions up to the offer."""
+        """Download the model and predictions that `offer` names, or drop those that are no longer offered."""
         if offer.guesses != self.held.guesses:
-            # Before the model, since the server may exit once everyone has that.
+            # Fetch the predictions first, since the server may exit once everyone has the model.
             if offer.guesses:
                 download(self._call, offer.guesses, self._guesses_file)
             self.note(guesses=offer.guesses)

@@ -48,7 +48,10 @@ class OwnAnswers:
 
 
 class SheetAssignment(Assignment):
-    """`sheet` reads by `sheet_rules`. Its annotator is done once every item has an answer, or if they say so."""
+    """An assignment answered in `sheet`, which reads by `sheet_rules`.
+
+    Its annotator is done once every item has an answer, or if they say so.
+    """
 
     def __init__(
         self, kit: Kit, state: StateFolder, sheet: LabelSource, address: Address | None, *, says_done: bool
@@ -67,7 +70,7 @@ class SheetAssignment(Assignment):
 
     @property
     def is_done(self) -> bool:
-        """An item that is too long for a cell is in no sheet, so it is not waited for."""
+        """Whether the annotator said so, or has answered every item. Items too long for a cell are not waited for."""
         if super().is_done:
             return True
         votes, items = self._sheet_votes(), self.share.items if self.share else ()
