@@ -36,7 +36,7 @@ def local_folder(model: str) -> Path | None:
 
 
 def as_setting(value: object) -> object:
-    """As study.yaml would give it. Labels are always text, so the list [0, 1] means "0" and "1"."""
+    """Convert a Python value to the form that study.yaml gives. Labels are text, so [0, 1] means "0" and "1"."""
     if isinstance(value, PathLike):
         return fspath(value)
     if isinstance(value, timedelta):

@@ -68,9 +68,16 @@ def predict(
     device: str = "auto",
     threads: int | None = None,
 ) -> PredictedRecords:
-    """A record for each item, with the columns of 'flead predict': the item, `label`, and `p_<label>` for each label.
+    """Label `items`, and return a record for each: the item, `label`, and `p_<label>` for each label.
 
-    `items` is a list of texts or of pairs, a path, a DataFrame or a list of records.
+    These are the columns of 'flead predict'.
+
+    Args:
+        model: The folder of an exported model.
+        items: A list of texts or of pairs, a path, a DataFrame or a list of records.
+        options: How to read `items`, such as which columns hold the text.
+        device: The torch device to compute on, or "auto".
+        threads: How many CPU threads to use. By default, half of the cores.
     """
     read = items_for(folder := as_path(model), items, options)
     header, rows = prediction_table(folder, read, Path.cwd(), device, threads, lambda *_: None)

@@ -15,7 +15,7 @@ _PROBLEMS = (Kind.WARNING, Kind.REFUSED, Kind.REJECTED)
 
 
 class RunningServer:
-    """It listens from the moment that it is made until `stop`, or until its `with` block ends."""
+    """A server on a background thread. It listens from its creation until `stop`, or the end of its `with` block."""
 
     def __init__(self, path: Path, bind: Address | None, monitor: Address | None) -> None:
         self._path = path
@@ -51,13 +51,13 @@ class RunningServer:
             self._settled.set()
 
     def check(self) -> None:
-        """Raise what has ended the server, if anything has."""
+        """Raise the exception that ended the server, if there is one."""
         if failure := self._failure:
             self._failure = None
             raise failure
 
     def stop(self) -> None:
-        """Nothing is lost: the study goes on from here when it is served again."""
+        """Stop the server and wait for it. Nothing is lost: the study resumes when it is served again."""
         self._stop.set()
         self._thread.join()
         self.check()

@@ -134,10 +134,20 @@ class Study:
         authority: OwnAuthority | None = None,
         **settings: object,
     ) -> Self:
-        """A new study, as by 'flead init'. `settings` are the keys of study.yaml, and `preset`.
+        """Create a study, as 'flead init' does.
 
-        With `texts`, the study hands them out, with the Markdown file `guidelines`. It then takes one visit from each
-        annotator, with a model that suits the texts' language, unless the task or a setting calls for rounds.
+        With `texts`, the study hands them out. It then takes one visit from each annotator, with a model that suits the
+        texts' language, unless the task or a setting calls for rounds.
+
+        Args:
+            path: The new study's folder.
+            labels: The labels that annotators choose from. Numbers become text.
+            texts: The texts to hand out: a path, several, a DataFrame, or a list of records, strings or pairs.
+            guidelines: A Markdown file to hand out with the texts.
+            options: How to read `texts`, such as which columns hold the text.
+            certificate: The files of a server certificate from your own CA, and of its key.
+            authority: The files of your own CA's certificates and, if FLEAD is to issue with it, of its key.
+            **settings: The keys of study.yaml, and `preset`. A duration is a string such as "14d", or a `timedelta`.
         """
         from flead_server.texts.adding import add_batch, check_first_batch
 
@@ -176,7 +186,13 @@ class Study:
         guidelines: AnyPath | None = None,
         options: "ReadOptions | None" = None,
     ) -> "AddedBatch":
-        """Hand out another batch of texts, or replace the guidelines. New texts reopen a finished study."""
+        """Hand out another batch of texts, or replace the guidelines. New texts reopen a finished study.
+
+        Args:
+            texts: The new texts, in any form that `create` takes.
+            guidelines: A Markdown file that replaces the study's guidelines.
+            options: How to read `texts`, such as which columns hold the text.
+        """
         from flead_server.texts.adding import add_batch
 
         require_texts(self._folder, settings := self.settings)
@@ -199,9 +215,15 @@ class Study:
         certificate: Certificate | None = None,
         helper: bool = False,
     ) -> Path:
-        """Write the kit of `name`, and return its path. It holds their private key.
+        """Write a kit, and return its path. The kit holds its owner's private key.
 
-        A `helper` is someone other than you, who holds the key to the study's sums and labels nothing.
+        Args:
+            name: The name of the annotator or helper.
+            out: The kit file to write.
+            renew: Issue a new kit to someone who is already invited.
+            days: How long the kit's certificate is valid.
+            certificate: The files of a certificate from your own CA, and of its key, to use in the kit.
+            helper: Invite a helper: someone other than you, who holds the key to the study's sums and labels nothing.
         """
         administration.invite(
             self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper
@@ -217,18 +239,23 @@ class Study:
         return as_path(out)
 
     def serve(self, *, bind: str | Address | None = None, monitor: str | Address | None = None) -> RunningServer:
-        """Run the server in the background. It stops at the end of a `with` block, or at `.stop()`."""
+        """Run the server in the background. It stops at the end of a `with` block, or at `.stop()`.
+
+        Args:
+            bind: The HOST:PORT to listen on, in place of the one in study.yaml.
+            monitor: The HOST:PORT on which to serve the monitoring page and metrics.
+        """
         self._server = RunningServer(self.path.absolute(), as_address(bind), as_address(monitor))
         return self._server
 
     def status(self) -> "Status":
-        """Its fields are the keys of 'flead status --json'."""
+        """The study's status, whose fields are the keys of 'flead status --json'."""
         from flead_server.monitoring.status import study_status
 
         return study_status(self._folder)
 
     def wait(self, timeout: float | None = None) -> "Status":
-        """The status, once the study is finished. After `timeout` seconds it raises TimeoutError."""
+        """Wait until the study is finished, and return its status. Raises TimeoutError after `timeout` seconds."""
         from flead_server.monitoring.live import is_running
 
         end = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -251,19 +278,22 @@ class Study:
         return close_round(self._folder)
 
     def pause(self) -> None:
-        """No round opens or closes until `resume`."""
+        """Pause the study: no round opens or closes until `resume`."""
         administration.set_paused(self._folder, True)
 
     def resume(self) -> None:
         administration.set_paused(self._folder, False)
 
     def revoke(self, name: str) -> None:
-        """Shut an annotator out. What they gave to completed rounds stays in the model."""
+        """Revoke the kit of `name`. What they contributed to completed rounds stays in the model."""
         administration.revoke(self._folder, name)
         self._deal_again()
 
     def withdraw(self, name: str) -> Path:
-        """Delete all that an annotator has shaped, to train it again without them. Returns their receipt's path."""
+        """Withdraw the annotator `name`, and return the path of their receipt. This cannot be undone.
+
+        Everything that their labels have shaped is deleted, to be trained again without them.
+        """
         from flead_server.texts.adding import plan_after_withdrawal
         from flead_server.withdrawal.erasure import begin, see_through
         from flead_server.withdrawal.receipt import receipt_path
@@ -276,7 +306,7 @@ class Study:
         return receipt_path(self._folder, done)
 
     def _deal_again(self) -> None:
-        """At once, so that a leaver's count is deleted even if no server runs."""
+        """Reassign the texts now, so that a departed annotator leaves progress.json even if no server runs."""
         if self._folder.texts.exists():
             current_deal(TextFiles(self._folder), self.settings)
 
@@ -288,7 +318,14 @@ class Study:
         new_ca: bool = False,
         authority: OwnAuthority | None = None,
     ) -> datetime:
-        """Issue a new server certificate, and return when it expires. After `new_ca`, every kit must be renewed."""
+        """Issue a new server certificate, and return when it expires.
+
+        Args:
+            days: How long the certificate is valid.
+            certificate: The files of a server certificate from your own CA, and of its key, to install instead.
+            new_ca: Replace the study's CA too. Every kit must then be renewed.
+            authority: With `new_ca`, the files of your own CA's certificates and key. By default FLEAD makes a CA.
+        """
         if authority and not new_ca:
             raise UserError(
                 "--ca-cert replaces the study's CA, and every kit then stops working. Add --new-ca to do that."
@@ -306,7 +343,15 @@ class Study:
         calibrate: bool = True,
         model_dir: AnyPath | None = None,
     ) -> "Exported":
-        """Write the model of a round, which is "best", "last" or a number, to the new folder `out`."""
+        """Write a round's model, and return which round that is, why, and its temperature.
+
+        Args:
+            out: The folder to write, which must be new unless `force` is given.
+            round: "best", "last" or the number of a round.
+            force: Replace an earlier export in `out`. Nothing else is ever replaced.
+            calibrate: Scale the probabilities by the temperature that fits the held-out labels best.
+            model_dir: A local copy of the pretrained model, in place of a download.
+        """
         from flead_server.export.model_folder import export
 
         if isinstance(round, str) and round not in ("best", "last"):

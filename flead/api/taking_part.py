@@ -59,10 +59,23 @@ def take_part(
     take_over: bool = False,
     on_event: Callable[[Said], None] = _print,
 ) -> NextStep | None:
-    """Take part with `labels` until the study ends or, with `once`, until what is asked now has been sent.
+    """Take part as 'flead client' does, and return what the study needs of this annotator next.
 
-    `labels` is a path, several, a DataFrame or a list of records. The other arguments are the flags of 'flead client'.
-    `on_event` is told what happens, in place of `print`. Returns what the study needs of this annotator next.
+    Args:
+        kit: The annotator's kit file.
+        labels: A path, several, a DataFrame or a list of records. Files are read again in each round.
+        once: Return when what is asked now has been sent, and not when the study ends.
+        done: Declare the labelling finished. A one-visit study sends nothing until it is.
+        options: How to read `labels`, such as which columns hold the text and the label.
+        save_model: A new folder for the final model, in a study that hands out its texts.
+        address: The server's HOST:PORT, in place of the one in the kit.
+        give_up_after: How long to keep trying an unreachable server: seconds, a `timedelta`, or a string like "2h".
+        state_dir: Where the client keeps its state: its key, its cache, and the log of what it has sent.
+        model_dir: A local copy of the pretrained model, in place of a download.
+        device: The torch device to train on, or "auto".
+        threads: How many CPU threads to use. By default, half of the cores.
+        take_over: Move the kit to this computer from another. This makes a new key for secure sums.
+        on_event: Called with each event, in place of printing it.
     """
     own = Kit.read(as_path(kit)).for_an_annotator()
     terms = own.terms
@@ -112,9 +125,16 @@ def helper(
     take_over: bool = False,
     on_event: Callable[[Said], None] = _print,
 ) -> NextStep | None:
-    """Hold a key for a study, and open its sums until it ends or, with `once`, those that are ready.
+    """Hold a key for a study and open its sums, as 'flead helper' does. Returns what the study needs next.
 
-    The other arguments are the flags of 'flead helper', and `on_event` and the result are those of `take_part`.
+    Args:
+        kit: The helper's kit file.
+        once: Register the key, open the sums that are ready and return, without waiting for the study to end.
+        address: The server's HOST:PORT, in place of the one in the kit.
+        give_up_after: How long to keep trying an unreachable server: seconds, a `timedelta`, or a string like "2h".
+        state_dir: Where the helper keeps its key and its record of opened sums.
+        take_over: Move the kit to this computer from another. This makes a new key.
+        on_event: Called with each event, in place of printing it.
     """
     if not (own := Kit.read(as_path(kit))).is_helper:
         raise UserError(f"{kit} is an annotator's kit. Use it with 'flead client' or 'flead join'.")
@@ -170,7 +190,7 @@ def _progress(assignment: SheetAssignment, labelled: int, items: int) -> str:
 
 
 def _fetch_model(assignment: SheetAssignment, patience: float) -> None:
-    """The last round may be over while the server still waits for the others' scores."""
+    """Poll for the final model for `patience` seconds, since the server may still await the others' scores."""
     end = time.monotonic() + patience
     with suppress(Unanswered):
         assignment.sync()
