@@ -8,7 +8,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from flead_client.page import labelling_service, spreadsheet
+from flead_client.page import spreadsheet
 from flead_client.page.journal import Journal, Judgement, JudgementKind
 from flead_client.page.labelling import LEFT, Labelling
 from flead_client.page.values import Values
@@ -29,7 +29,7 @@ def _cut(text: str) -> str:
     return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
 
 
-def parts(texts: Texts, *, briefly: bool = False) -> list[dict[str, object]]:
+def displayed_parts(texts: Texts, *, briefly: bool = False) -> list[dict[str, object]]:
     """An item's texts for display. Each has a name and three pieces of text, of which the middle one is highlighted."""
     if isinstance(texts, Word):
         texts = texts.as_span
@@ -48,7 +48,7 @@ def parts(texts: Texts, *, briefly: bool = False) -> list[dict[str, object]]:
     ]
 
 
-def image(picture: Picture) -> tuple[bytes, str]:
+def image_of(picture: Picture) -> tuple[bytes, str]:
     """An image's bytes and media type. The type is never one that can hold a script, as SVG can."""
     data = Path(picture.path).read_bytes()
     for start, media_type in _SHOWN_BY_BROWSERS.items():
@@ -127,7 +127,7 @@ class LabellingService:
         return {
             "id": item.key,
             "position": place + 1,
-            "parts": labelling_service.parts(item.texts, briefly=briefly),
+            "parts": displayed_parts(item.texts, briefly=briefly),
             "image": f"image?item={item.key}" if isinstance(item.texts, Picture) else None,
             "extras": [] if briefly else item.extras,
             "is_open": item.is_open,
@@ -164,10 +164,10 @@ class LabellingService:
     def image(self, key: str) -> tuple[bytes, str]:
         if not isinstance(picture := self.share.items[self._place(key)].texts, Picture):
             raise UserError("This item is not an image.")
-        return labelling_service.image(picture)
+        return image_of(picture)
 
     def guidelines(self) -> Reply:
-        return {"html": labelling_service.as_html(self.share.guidelines)}
+        return {"html": as_html(self.share.guidelines)}
 
     def _listing(self, places: Sequence[int], start: int) -> Reply:
         items = [self._described(place, briefly=True) for place in places[start : start + _LISTED_AT_ONCE]]
