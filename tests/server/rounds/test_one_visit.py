@@ -22,6 +22,7 @@ from flead_client.texts.assignment import Assignment
 from flead_common.errors import OutsideTerms
 from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
+from flead_server import child_process
 from flead_server.rounds.network import GLANCE, NetworkTransport
 from flead_server.storage import stored
 from flead_server.storage.opened_sums import read_sums
@@ -204,7 +205,7 @@ def test_the_flower_app_runs_a_plain_one_visit(tiny_study, monkeypatch):
 def test_the_reading_of_texts_resumes_after_a_kill_and_labelling_goes_on_meanwhile(one_visit, monkeypatch):
     children, popen = [], subprocess.Popen
     monkeypatch.setattr(vectors, "_RETRY_AFTER", 0.0)
-    monkeypatch.setattr(vectors, "subprocess", spy := SimpleNamespace(**vars(subprocess)))
+    monkeypatch.setattr(child_process, "subprocess", spy := SimpleNamespace(**vars(subprocess)))
     spy.Popen = lambda *command, **pipes: children.append(popen(*command, **pipes)) or children[-1]
     rows, served = texts(200), one_visit(*FOUR[:3], has_child=True)
     served.add(rows, is_read=False)
