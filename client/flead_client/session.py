@@ -124,6 +124,8 @@ class Session:
             return False
         if notice.state == State.SCORING and (once or not notice.must_open):
             return self._tell_next(wording.over(notice))
+        if outcome == Outcome.NO_LABELS and notice.is_blocked:
+            return self._tell_next(wording.ANSWERS_DELETED) and once
         if outcome in NEEDS_LABELS:
             why = f"{self._responder.problem} Go on labelling and save your labels; a running client will notice."
             if outcome == Outcome.LABELLING:

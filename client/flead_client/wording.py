@@ -205,6 +205,14 @@ def moment(due: float) -> str:
     return f"{datetime.fromtimestamp(min(due, 2**33)).astimezone():%a %d %b at %H:%M}"
 
 
+ANSWERS_DELETED = NextStep(
+    "Another annotator has withdrawn, and the sum with your answers had to be deleted, so they are not in the model. "
+    "Your labels are still on this computer. If the operator appoints other key holders, your answers are sent again "
+    "when you connect, under a weaker privacy bound. If you do not want that, leave the study.",
+    Need.RETURN,
+)
+
+
 def go_on_labelling(notice: "Notice", why: str) -> NextStep:
     by = f" The deadline is {moment(notice.due)}." if notice.due else ""
     key = " You hold a key, so you must also connect once the others have sent." * notice.must_open

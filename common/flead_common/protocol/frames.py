@@ -84,6 +84,8 @@ class Notice:
 
     In a one-visit study it also keeps an annotator whose upload can soon be taken.
     """
+    is_blocked: bool = False
+    """A withdrawal deleted a sum with this annotator's answers, which only other key holders can open again."""
     is_provisional: bool = False
     """The coordinator has not yet registered this connection, so a later notice may still ask something of it."""
     shut_out: str = ""

@@ -51,6 +51,8 @@ class Demand:
     awaited: Names = frozenset()
     """The annotators in `asked` whom the sum waits for, because they are not late."""
     wanted: Mapping[str, Coverage] = field(default_factory=dict)
+    blocked: Names = frozenset()
+    """Those whose answers went with a deleted sum, and can be sent again only to other key holders."""
     has_labels: bool = False
     is_ready: bool = True
     """Whether the server has encoded all the texts."""

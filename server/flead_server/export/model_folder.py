@@ -56,7 +56,7 @@ def _best(store: Checkpoints, newest: Record, most: int, warn: Callable[[str], N
         return number in opened
 
     if not (found := newest.export(store.rounds(), most, is_whole)):
-        raise UserError("No round has a whole checkpoint yet, so there is nothing to export. See 'flead status'.")
+        raise UserError("The study has no trained model, so there is nothing to export. 'flead status' says why.")
     return [opened[number] for number in found.rounds], found.reason
 
 

@@ -11,7 +11,7 @@ from flead_server.membership.roster import Roster
 from flead_server.monitoring.cautions import few_of
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.opened_sums import epsilon_spent, fingerprint, read_sums
+from flead_server.storage.opened_sums import blocked_senders, epsilon_spent, fingerprint, read_sums
 from flead_server.texts.demand import leavers
 from flead_server.texts.files import TextFiles
 from flead_server.texts.vectors import Reading, TextVectors
@@ -41,6 +41,8 @@ class VisitStatus:
     """The key holders who must connect to take them out."""
     lost: list[str]
     """Annotators whose answers went with a sum that a withdrawal deleted, and have not been sent again."""
+    needs_other_holders: bool
+    """The present key holders will not open those answers a second time."""
     sum_holders: list[str]
     """Those whose keys any withdrawal from the opened sums would need."""
     is_fitted: bool
@@ -60,6 +62,7 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
     }
     kept = {(name, own.upload) for each in sums if each.senders for name, own in each.spent.items()}
     lost = {name for each in sums for name, own in each.spent.items() if (name, own.upload) not in kept}
+    holders = (state.round.holders or state.conditions.holders) if state else ()
     is_uncounted = bool(record and record.round and not record.answers)
     has_bound = settings.privacy == "secure" and not is_uncounted
     waiting = sorted(state.counted) if state and state.lacks_senders else []
@@ -74,6 +77,7 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
         leaving=sorted(names),
         removers=sorted(removers),
         lost=sorted((lost & nodes.keys()).difference(state.counted if state else ())),
+        needs_other_holders=bool(blocked_senders(sums, holders)) or not holders,
         sum_holders=sorted({holder.name for each in sums if each.senders for holder in each.holders}),
         is_fitted=not leaving and fingerprint(sums) == (record.sums if record else ""),
     )
@@ -81,11 +85,13 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
 
 def of_lost_answers(visit: VisitStatus | None) -> Iterator[str]:
     if visit and visit.lost and visit.epsilon:
-        yield (
-            f"A withdrawal deleted a sum with answers of {few_of(visit.lost, 9)}. They can send those again only to "
-            "other key holders than that sum's, which raises their epsilon. To change the holders, invite a new helper "
-            "and revoke the old one."
+        remedy = (
+            "They can send those again only to other key holders than that sum's, which raises their epsilon. To "
+            "change the holders, invite a new helper and revoke the old one."
+            if visit.needs_other_holders
+            else "Ask them to connect, which sends those again and raises their epsilon."
         )
+        yield f"A withdrawal deleted a sum with answers of {few_of(visit.lost, 9)}. {remedy}"
 
 
 def of_unused_labels(visit: VisitStatus, annotators: Sequence["AnnotatorStatus"], settings: Settings) -> Iterator[str]:

@@ -23,6 +23,8 @@ def _part_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
         return "has sent"
     if annotator.standing == Standing.EARLY and visit.reading:
         return "can send once the server has read the texts"
+    if annotator.name in visit.lost:
+        return "had answers in a sum that was deleted"
     if annotator.answer == Outcome.NO_LABELS and annotator.standing != Standing.LABELLING:
         return "has nothing new to send" if annotator.in_model else "has no answers to send"
     return ""

@@ -68,7 +68,12 @@ class RoundBoard:
             # `recipe` is in the client's work key, so new items or answers make the client compute again.
             wanted = demand.wanted.get(name)
             recipe = digest(wanted, demand.next_upload(name).upload)[:16]
-            notice = replace(notice, recipe=recipe, is_labelling=bool(wanted and not wanted.labelled))
+            notice = replace(
+                notice,
+                recipe=recipe,
+                is_labelling=bool(wanted and not wanted.labelled),
+                is_blocked=name in demand.blocked,
+            )
             # Stay connected if an upload can be taken soon: once the texts are encoded, or the earlier sum is opened.
             is_next = (
                 place == Place.LEFT_OUT and state.phase == Phase.OPENING and state.unopened <= state.conditions.online

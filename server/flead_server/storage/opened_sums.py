@@ -108,6 +108,12 @@ def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[s
     return {name: _first_free(own) for name, own in spent.items()}
 
 
+def blocked_senders(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> frozenset[str]:
+    """Those who had answers in a deleted sum of these key holders, who will not open them a second time."""
+    deleted = (each for each in sums if not each.senders and each.holders and set(each.holders) == set(holders))
+    return frozenset(name for each in deleted for name in each.spent)
+
+
 def _first_free(spent: Mapping[int, Spent]) -> Spent:
     free = Spent(0, 0)
     while last := spent.get(free.upload):

@@ -10,7 +10,7 @@ from flead_server.membership.ledger import Ledger
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.opened_sums import OpenedSum, next_uploads
+from flead_server.storage.opened_sums import OpenedSum, blocked_senders, next_uploads
 from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
 from flead_server.texts.shares import current_deal
@@ -30,7 +30,8 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
     leaving = next((each for each, _ in leavers(folder, sums)), None)
     answered = leaving.removal.masks.keys() if leaving and leaving.removal else set()
     removing = frozenset(each.name for each in leaving.holders) - answered if leaving else frozenset()
-    demand = Demand(has_model, next_uploads(sums, state.round.holders), removing)
+    holders = state.round.holders
+    demand = Demand(has_model, next_uploads(sums, holders), removing, blocked=blocked_senders(sums, holders))
     # A model that an earlier version fitted has no sums to add to, so it stands until more is asked for.
     is_closed = has_model and max(record.round, len(sums)) >= settings.rounds
     if is_closed and not sums:

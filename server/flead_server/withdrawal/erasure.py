@@ -19,6 +19,7 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.files import TextFiles
 from flead_server.texts.shares import forget_progress
+from flead_server.withdrawal.forecast import fates
 from flead_server.withdrawal.loss import Influence
 from flead_server.withdrawal.receipt import receipt, receipt_path
 
@@ -76,7 +77,8 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
         log.note(Kind.WITHDRAWN, annotator=withdrawal.name, withdrawal=number, round=loss.back_to)
     folder.receipts.mkdir(exist_ok=True)
     remove_partials(folder.receipts)
-    text = receipt(Identity.read(folder).id, settings, withdrawal, loss, time.time())
+    lost_sums = sum(bool(each.why_lost) for each in fates(folder, settings, withdrawal.name))
+    text = receipt(Identity.read(folder).id, settings, withdrawal, loss, time.time(), lost_sums)
     write_file(receipt_path(folder, withdrawal), text.encode())
     ledger.put(withdrawal := replace(withdrawal, is_done=True)).write(folder)
     return withdrawal

@@ -49,12 +49,21 @@ def about_texts(settings: Settings) -> Iterator[str]:
         )
 
 
-def _what_is_left(settings: Settings, loss: Deletion) -> str:
+def _what_is_left(settings: Settings, loss: Deletion, lost_sums: int) -> str:
     if not loss.sums:
         start = f"the model of round {loss.back_to}" if loss.back_to else "its starting model"
         return (
             "The study's folder holds none of their updates or held-out scores, and no model that they influenced."
             + f" Training goes on from {start}, which owes nothing to them." * (loss.sums is None)
+        )
+    found = (
+        "The study's folder holds no model that they influenced. When this was written, their answers were still in "
+        f"{counted(loss.sums, 'stored sum')}."
+    )
+    if lost_sums >= loss.sums:
+        return (
+            f"{found} The server deletes every such sum whole as soon as it runs, and their upload is never opened "
+            "alone. The operator can tell when it has been done."
         )
     how = (
         "as soon as the key holders have connected. For that they open this annotator's upload alone, under twice the "
@@ -64,20 +73,22 @@ def _what_is_left(settings: Settings, loss: Deletion) -> str:
         else "as soon as it runs"
     )
     return (
-        "The study's folder holds no model that they influenced. When this was written, their answers were still in "
-        f"{counted(loss.sums, 'stored sum')}. The server takes them out and deletes their upload {how}. No model is "
-        "made of such a sum before that. The operator can tell when it has been done."
+        f"{found} The server takes them out and deletes their upload {how}. No model is made of such a sum before "
+        "that. The operator can tell when it has been done."
     )
 
 
-def receipt(study: str, settings: Settings, withdrawal: Withdrawal, loss: Deletion, done_at: float) -> str:
+def receipt(
+    study: str, settings: Settings, withdrawal: Withdrawal, loss: Deletion, done_at: float, lost_sums: int
+) -> str:
+    """`lost_sums` is how many of the sums with their answers must be deleted whole."""
     paragraphs = [
-        f"Every kit of theirs is revoked. {_what_is_left(settings, loss)}",
+        f"Every kit of theirs is revoked. {_what_is_left(settings, loss, lost_sums)}",
         f"{NO_RECALL} They may hold this annotator's work. Neither does a withdrawal reach backups of the study's "
         "folder, or the scores of the whole study that logs and monitoring have recorded.",
         *about_texts(settings),
-        "The study keeps their name, the fingerprints of their kits, and the audit log, which says when and from which "
-        "address they connected, and in which rounds they took part.",
+        "The study keeps their name, the fingerprints of their kits, the time of any request to leave, and the audit "
+        "log, which says when and from which address they connected, and in which rounds they took part.",
     ]
     deleted = [f"- {line}" for line in deletions(loss)] or ["- nothing, since nothing stored depended on them"]
     folders = [textwrap.fill(f"Checkpoints deleted: {', '.join(loss.checkpoints)}", 100, break_on_hyphens=False)]

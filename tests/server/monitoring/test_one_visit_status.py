@@ -4,6 +4,8 @@ import io
 
 import pytest
 
+import flead
+from flead_client import wording
 from flead_common.errors import UserError
 from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
@@ -114,6 +116,15 @@ def test_the_loss_of_a_whole_sum_is_foretold(sent, said, monkeypatch, names, rev
     assert served.study.status().one_visit.answers == 0
     status = said("status", path)
     assert "A withdrawal deleted a sum with answers of ana" in status and "privacy: plain" not in status
+    receipt = " ".join(next(served.study.folder.receipts.iterdir()).read_text().split())
+    assert "never opened alone" in receipt and "twice the noise" not in receipt
+    if not revoked:
+        assert served.send(ROWS[:40], "ana") == [wording.ANSWERS_DELETED]
+        assert served.study.status().one_visit.needs_other_holders
+        said("revoke", path, "hal")
+        served.study.invite("hu", helper=True)
+        flead.helper(served.study.kit("hu"), once=True, state_dir=served.study.path / "state")
+        wait_until(lambda: not served.study.status().one_visit.needs_other_holders)
     served.study.set(epsilon=50)
     with pytest.raises(UserError, match="epsilon cannot change"):
         settle_terms(served.study.folder, served.study.settings)
