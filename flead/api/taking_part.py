@@ -185,7 +185,10 @@ def _progress(assignment: SheetAssignment, labelled: int, items: int) -> str:
     if assignment.is_done and assignment.open_left:
         return f"{text} A blank in a row marked 'open sample' keeps votes from counting towards agreement."
     if not assignment.is_done:
-        return f"{text} If your sheet lacks the rest, ask the operator for a new one. To leave them blank, add --done."
+        return (
+            f"{text} Fill in the rest, or add --done to leave them blank. If your sheet lacks them, ask the operator "
+            "for a new one."
+        )
     return text
 
 
