@@ -16,7 +16,7 @@ from tests.support.tiny import LABELS, labelled
 
 ROOT = Path(__file__).resolve().parents[2]
 SENTIMENTS = dict(zip(LABELS, ("positive", "negative", "neutral"), strict=True))
-NAMES = ("ana", "bo", "cy")
+NAMES = ("ana", "bo", "cy", "di")
 VOTES = {name: [(text, SENTIMENTS[label]) for text, label in labelled(120, name, dissent=0.1)] for name in NAMES}
 GUIDES = ("README.md", *(f"docs/{name}.md" for name in ("annotators", "operators", "deploying", "lab", "privacy")))
 
