@@ -34,6 +34,9 @@ class FinishedLabels(Labels, Protocol):
 class AssignedLabels(FinishedLabels, Protocol):
     """Those of a study that hands out its texts."""
 
+    finishings: int
+    """How often the annotator has pressed "finished" in the page since this client started."""
+
     def tally(self, id: str) -> NDArray[np.int64] | None:
         """Their votes on the open sample. None if too many are blank."""
 

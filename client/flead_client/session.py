@@ -37,7 +37,7 @@ class Session:
         self._duties, self._stop = duties, stop
         self._responder = Responder(kit, labels, machine, state, link, self._pass_on, duties, stop)
         self._told: NextStep | None = None
-        self._remind_at = 0.0
+        self._remind_at, self._finishings = 0.0, 0
         self._sent_after: int | None = None
         """The number of the last completed round at the time when this client last delivered an answer."""
 
@@ -68,6 +68,9 @@ class Session:
             return self._tell_next(wording.WAS_COMPLETE)
         if (line := self._connection.line) is None or line.notice.state == State.STARTING:
             return False
+        if (share := assigned(self._labels)) and share.finishings != self._finishings:
+            # The page drops the last step when the annotator finishes, so it must hear it again if it still holds.
+            self._told, self._finishings = None, share.finishings
         return self._handle_notice(line, line.notice, once)
 
     def _handle_notice(self, line: Line, notice: Notice, once: bool) -> bool:

@@ -158,6 +158,19 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
     assert "Traceback" not in server.output
 
 
+def test_the_first_to_finish_is_told_to_come_back_when_the_key_holders_have_connected(tmp_path, tiny_model):
+    settings = {"model": tiny_model, "address": f"127.0.0.1:{free_port()}"}
+    study = Study.create(tmp_path / "study", LABELS, texts=FIRST[:10], **settings)
+    for name in NAMES:
+        study.invite(name, tmp_path / f"{name}.kit")
+    with study.serve(), chromium() as browser, (laptops := Laptops(tmp_path, browser)).visit("ana") as (page, _):
+        wait_until(lambda: study.status().state == "training" and not study.status().one_visit.reading)
+        # The client hears that it is too early before the annotator finishes, and nothing changes after that.
+        page.wait_for_timeout(1500)
+        laptops.label("ana", page)
+        expect(page.locator("#end-text")).to_contain_text("key holders must connect first", timeout=20_000)
+
+
 @pytest.mark.parametrize("tuning", ["lora", "linear"])
 def test_someone_who_missed_the_deadline_is_not_told_that_the_model_learned_from_them(tmp_path, tiny_model, tuning):
     settings = {"tuning": tuning, "rounds": 1}

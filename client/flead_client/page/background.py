@@ -168,6 +168,7 @@ class _Participant:
                     threading.Thread(target=self._build_model, name="model", daemon=True).start()
                     continue
                 self._note_finishing()
+                self._assignment.finishings += 1
                 self._may_have_more.set()
                 self._news.set()
             self._note_finishing()

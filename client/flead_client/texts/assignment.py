@@ -42,6 +42,7 @@ class Assignment:
         self.downloads = Downloads(kit.terms, self._folder, self._call)
         self._read: tuple[tuple[int, ...], Share | None] = ((), None)
         self._examples: Sequence[Example] = []
+        self.finishings = 0
         self._syncing, self._wake = threading.Lock(), threading.Event()
 
     @property
