@@ -14,7 +14,7 @@ import psutil
 import pytest
 from flwr.app import Context, RecordDict
 
-from flead_client import session, work
+from flead_client import responder, work
 from flead_client.state import PATIENCE, LastHeard
 from flead_client.training.annotator import Annotator, Machine
 from flead_client.transport import connection
@@ -91,7 +91,7 @@ def test_a_small_update_that_gets_its_receipt_is_never_written_to_disk(tiny_stud
 
 
 def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, flead, monkeypatch):
-    for module in (connection, session):
+    for module in (connection, responder):
         monkeypatch.setattr(module, "SMALL", 100)
     study = tiny_study("ana", min_annotators=1, rounds=3)
     study.server()

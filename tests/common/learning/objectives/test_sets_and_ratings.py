@@ -88,7 +88,10 @@ def test_a_study_ends_in_predictions(kind, settings, tiny_model, new_study, flea
         if max(study.store.rounds()) < 1:
             flead(*study.client_command(name, "--once", *["--done"] * study.settings.one_visit))
     server.wait_for("The study is finished")
-    assert study.status().quality.macro_f1 is not None
+    quality = study.status().quality
+    assert quality.cross_entropy < quality.baseline_cross_entropy
+    # One visit holds nothing out, and its sums give no count of right answers.
+    assert (quality.macro_f1 is None) == study.settings.one_visit
 
     flead("export", study.folder.path, model := tmp_path / "model")
     unseen = [("A text to label", ""), *rows(400, "unseen")[340:]]
