@@ -130,6 +130,7 @@ def test_a_kept_update_is_not_sent_under_other_settings(tiny_study, flead, train
     assert trainings.count == 2
 
 
+@pytest.mark.slow
 def test_a_client_with_too_few_labels_answers_again_when_its_file_grows(tiny_study):
     study = tiny_study("ana", min_annotators=1, rounds=1)
     file = study.labels("ana", count=4)

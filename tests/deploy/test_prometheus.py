@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode, urlsplit
 
+import pytest
 import yaml
 
 from flead_server.membership.administration import revoke
@@ -46,6 +47,7 @@ def test_the_rules_pass_their_own_tests():
     run("promtool", "test", "rules", ALERTS.with_name("alerts.test.yml"))
 
 
+@pytest.mark.slow
 def test_every_query_of_the_dashboard_has_data_and_the_alerts_see_real_trouble(scripted_study, tmp_path):
     study = scripted_study("ana", "bo", deadline="0.1s", quorum=3).invite("cy", days=3)
     server = study.server()

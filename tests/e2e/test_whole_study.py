@@ -20,6 +20,7 @@ print(json.dumps(pipeline("text-classification", model=sys.argv[1], top_k=None)(
 """
 
 
+@pytest.mark.slow
 def test_three_annotators_train_a_model_that_plain_transformers_opens(flead, tiny_model, tmp_path, request):
     def start(name, *arguments):
         process = Process(tmp_path / f"{name}.log", *arguments, env={"FLEAD_STATE_DIR": str(tmp_path / "state")})

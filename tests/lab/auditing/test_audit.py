@@ -13,6 +13,7 @@ from tests.support.pools import LINEAR, QUICK, flags, write_pool
 MEMORISING = {"tuning": "full", "learning_rate": 0.005, "local_epochs": 15, "rounds": 2, "holdout": 0}
 
 
+@pytest.mark.slow
 def test_a_plain_update_gives_dissent_away_and_a_sum_or_noise_hides_it(tiny_model, tmp_path, capsys):
     pool = write_pool(tmp_path / "pool.csv", 60, list("abcde"), dissent=0.3)
     assert main(["audit", str(pool), "--epsilons=0.5", "--json", *flags(tiny_model, **MEMORISING)]) == 0
@@ -91,6 +92,7 @@ def test_a_withdrawal_with_too_little_noise_gains_on_its_control(tiny_model, tmp
     assert withdrawal.recovered.above(withdrawal.control) > 0.3
 
 
+@pytest.mark.slow
 def test_an_audit_of_one_visit_is_of_the_study_that_compare_runs(flead, tiny_model, tmp_path):
     pool, settings = write_pool(tmp_path / "pool.csv", names=list("abcd")), {**LINEAR, "model": str(tiny_model)}
     found = api.audit(pool, settings, epsilons=[]).findings

@@ -43,6 +43,7 @@ def test_the_command_prints_only_json_writes_a_report_and_resumes(tiny_model, tm
     assert json.loads(printed.out)["methods"] == first["methods"]
 
 
+@pytest.mark.slow
 def test_every_method_learns_and_no_two_are_the_same(tiny_model, tmp_path):
     results = compared(write_pool(tmp_path / "pool.csv", 150, dissent=0.35), tiny_model, methods=["all"])
     accuracy = {name: scores["accuracy"]["mean"] for name, scores in api.summary(results)["methods"].items()}
@@ -53,6 +54,7 @@ def test_every_method_learns_and_no_two_are_the_same(tiny_model, tmp_path):
     assert len({run.probabilities.tobytes() for run in results.runs}) == len(results.runs)
 
 
+@pytest.mark.slow
 def test_one_visit_with_no_noise_is_level_with_pooled_labels(tiny_model, tmp_path):
     """There are enough texts for a query direction in each of the tiny model's dimensions. With fewer it is behind."""
     settings = {**LINEAR, "privacy": "plain"}

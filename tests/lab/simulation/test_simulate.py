@@ -35,6 +35,7 @@ from tests.support.tiny import LABELS, labelled, write_labels
     ],
     ids=["default", "sampled"],
 )
+@pytest.mark.slow
 def test_a_simulation_gives_the_networked_studys_model_bit_for_bit(tiny_study, tiny_model, tmp_path, settings):
     # The last has too few labels, so a round that draws them has to draw another.
     counts = dict(zip(NAMES, (60, 45, 60 if "sample" not in settings else 4), strict=True))

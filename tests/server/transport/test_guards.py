@@ -157,6 +157,7 @@ def test_an_upload_that_breaks_its_word_ends_the_connection_and_leaves_nothing(s
     assert study.scripted("ana").answer(1) == Outcome.UPDATE
 
 
+@pytest.mark.slow
 def test_an_annotator_with_no_labels_is_not_slowed_down_by_quick_rounds(scripted_study):
     study = scripted_study("ana", "bo", quorum=1, rounds=2 * BURST)
     study.server()

@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+import pytest
 
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.envelope import Envelope
@@ -29,6 +30,7 @@ def test_only_so_many_turns_run_at_once():
     assert (len(seen), max(seen)) == (20, 3)
 
 
+@pytest.mark.slow
 def test_stalled_uploads_hold_nobody_up_and_a_damaged_one_is_dropped(new_study, unloadable_model):
     names = [f"slow-{number}" for number in range(AT_ONCE + 1)]
     study = (

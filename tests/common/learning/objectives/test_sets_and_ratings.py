@@ -77,6 +77,7 @@ def test_every_tuning_learns_and_exports(kind, tuning, tiny_model, tmp_path):
         ("ratings", {"tuning": "linear", "holdout": 0, "label_epsilon": 4}),
     ],
 )
+@pytest.mark.slow
 def test_a_study_ends_in_predictions(kind, settings, tiny_model, new_study, flead, tmp_path, capsys):
     (rows, values), names = KINDS[kind], ("ana", "bo", "cy")
     study = new_study(tiny_model, rounds=1, final_wait="0.01s", **values, **settings)

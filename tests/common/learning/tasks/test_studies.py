@@ -54,6 +54,7 @@ def assert_card_agrees(task, stock, rows):
 
 
 @pytest.mark.parametrize("task", NEW_TASKS)
+@pytest.mark.slow
 def test_two_annotators_train_a_model(task, model_for, new_study, flead, tmp_path, capsys, monkeypatch):
     settings = {"rounds": ROUNDS, "local_epochs": 4, "learning_rate": 1e-2, **SETTINGS.get(task, {})}
     study = new_study(model_for(task), task=task, labels=labels_of(task), privacy="plain", **settings)
