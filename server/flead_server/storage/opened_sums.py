@@ -71,6 +71,10 @@ class OpenedSum:
             return f"no upload can be taken out of it without the key of {' and '.join(gone)}"
         return ""
 
+    def was_opened_by(self, holders: Sequence[Holder]) -> bool:
+        """Whether exactly these key holders opened it. A plain sum has none."""
+        return bool(self.holders) and set(self.holders) == set(holders)
+
     def write(self, folder: StudyFolder) -> None:
         folder.sums.mkdir(mode=0o700, exist_ok=True)
         stored.store(folder.sums / f"{self.number:06d}.json", asdict(self), indent=None)
@@ -102,7 +106,7 @@ def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[s
     """
     spent: dict[str, dict[int, Spent]] = {}
     for each in sums:
-        if each.senders or (each.holders and set(each.holders) == set(holders)):
+        if each.senders or each.was_opened_by(holders):
             for name, own in each.spent.items():
                 spent.setdefault(name, {})[own.upload] = own
     return {name: _first_free(own) for name, own in spent.items()}
@@ -110,7 +114,7 @@ def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[s
 
 def blocked_senders(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> frozenset[str]:
     """Those who had answers in a deleted sum of these key holders, who will not open them a second time."""
-    deleted = (each for each in sums if not each.senders and each.holders and set(each.holders) == set(holders))
+    deleted = (each for each in sums if not each.senders and each.was_opened_by(holders))
     return frozenset(name for each in deleted for name in each.spent)
 
 
