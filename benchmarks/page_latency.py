@@ -24,7 +24,7 @@ from flead_client.page.folder import LabelFolder
 from flead_client.page.journal import Journal, Judgement, JudgementKind
 from flead_client.state import StateFolder
 from flead_common.study.kit import Kit
-from flead_common.texts.share import key_of
+from flead_common.texts.assignment import key_of
 from tests.support.page import Requests, address_of, chromium, give_share, tab
 from tests.support.study import Study
 from tests.support.tiny import FILLER, LABELS

@@ -48,10 +48,10 @@ def _admission(kit: Kit, address: Address) -> Iterator[Diagnosis]:
 
 def _training_step(terms: Terms, folder: Path) -> Diagnosis:
     """On made-up inputs, with the task's usual tuning. A kit does not say which one the study uses."""
-    recipe = TrainingConfig(tuning=str(TASKS[terms.task].defaults.get("tuning", TrainingConfig.tuning)))
+    training_config = TrainingConfig(tuning=str(TASKS[terms.task].defaults.get("tuning", TrainingConfig.tuning)))
     try:
         with closing(ModelCache(terms, Machine(folder))) as models:
-            network = models.network(recipe)
+            network = models.network(training_config)
 
             import torch
 

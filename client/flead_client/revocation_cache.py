@@ -9,16 +9,16 @@ from flead_common.protocol.revocation_digests import spelled
 
 class RevocationCache:
     def __init__(self, state: StateFolder) -> None:
-        self._path, self.marks = state.path / "shut-out-v1.txt", ""
+        self._path, self.digests = state.path / "shut-out-v1.txt", ""
         with suppress(OSError, ValueError):
-            self.marks = _well_formed(self._path.read_text(encoding="ascii"))
+            self.digests = _well_formed(self._path.read_text(encoding="ascii"))
 
-    def hear(self, marks: str) -> None:
-        if (known := _well_formed(f"{self.marks} {marks}")) != self.marks:
-            self.marks = known
+    def hear(self, digests: str) -> None:
+        if (known := _well_formed(f"{self.digests} {digests}")) != self.digests:
+            self.digests = known
             with suppress(OSError):
                 write_file(self._path, known.encode())
 
 
-def _well_formed(marks: str) -> str:
-    return spelled(each for each in marks.split() if len(each) == 9 and each.isascii())
+def _well_formed(digests: str) -> str:
+    return spelled(each for each in digests.split() if len(each) == 9 and each.isascii())

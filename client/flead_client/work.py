@@ -24,7 +24,7 @@ SAVE_AFTER = 5.0
 
 def work_key(notice: Notice) -> str:
     """Identify work by its round, base checkpoint and settings. Not by study, since each has its own state folder."""
-    return digest(notice.asked, notice.recipe)[:24]
+    return digest(notice.asked, notice.training_config)[:24]
 
 
 @dataclass(frozen=True)

@@ -33,9 +33,9 @@ from flead_server.monitoring.cautions import of_too_few
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
+from flead_server.texts.assignments import current_plan, require_texts
 from flead_server.texts.files import TextFiles, guidelines_in, write_guidelines
 from flead_server.texts.progress import share_warnings
-from flead_server.texts.shares import current_deal, require_texts
 
 if TYPE_CHECKING:
     from flead_common.tables import Item, ReadOptions, Source
@@ -77,7 +77,7 @@ def _items(texts: "Source", options: "ReadOptions | None", settings: Settings) -
 
     options = replace(options or ReadOptions(), task=settings.task, vector_size=vector_size(settings.model))
     items = read_texts(texts, settings.rules, options)
-    log.info("%s", items.account)
+    log.info("%s", items.report)
     for warning in items.warnings:
         log.warning("%s", warning)
     return items
@@ -308,7 +308,7 @@ class Study:
     def _deal_again(self) -> None:
         """Reassign the texts now, so that a departed annotator leaves progress.json even if no server runs."""
         if self._folder.texts.exists():
-            current_deal(TextFiles(self._folder), self.settings)
+            current_plan(TextFiles(self._folder), self.settings)
 
     def renew(
         self,

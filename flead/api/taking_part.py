@@ -12,7 +12,7 @@ from flead_client import participation, wording
 from flead_client.events import Listener, Need, NextStep, Problem, Progress, Said
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
-from flead_client.texts.sheet import OwnAnswers, SheetAssignment
+from flead_client.texts.sheet import OwnAnswers, SheetClient
 from flead_client.transport.calls import Unanswered
 from flead_common.errors import UserError
 from flead_common.install import is_full, require_full
@@ -23,7 +23,7 @@ from flead_common.study.schema import duration
 from flead_common.tables import ReadOptions, Source
 from flead_common.tables.phrases import counted
 from flead_common.tables.sources import paths_of
-from flead_common.texts.share import sheet_rules
+from flead_common.texts.assignment import sheet_rules
 
 _MODEL_WITHIN = 300.0
 
@@ -111,7 +111,7 @@ def take_part(
         # A file may still grow. A DataFrame or a list is read once, so it is all that there is.
         answers = OwnAnswers(source, terms, is_complete=done or not paths_of(labels))
         return participation.take_part(own, answers, flags, on_event)
-    assignment = SheetAssignment(own, state, source, flags.address, says_done=done)
+    assignment = SheetClient(own, state, source, flags.address, says_done=done)
     return _with_a_share(own, assignment, flags, on_event, optional_path(save_model))
 
 
@@ -149,7 +149,7 @@ def helper(
 
 
 def _with_a_share(
-    kit: Kit, assignment: SheetAssignment, flags: participation.Options, listen: Listener, out: Path | None
+    kit: Kit, assignment: SheetClient, flags: participation.Options, listen: Listener, out: Path | None
 ) -> NextStep | None:
     if out and out.exists():
         raise UserError(f"--save-model: {out} already exists. Name a new folder.")
@@ -180,7 +180,7 @@ def _with_a_share(
     return step
 
 
-def _progress(assignment: SheetAssignment, labelled: int, items: int) -> str:
+def _progress(assignment: SheetClient, labelled: int, items: int) -> str:
     text = f"You have answered {labelled} of the {items} items in your share."
     if assignment.is_done and assignment.open_left:
         return f"{text} A blank in a row marked 'open sample' keeps votes from counting towards agreement."
@@ -192,7 +192,7 @@ def _progress(assignment: SheetAssignment, labelled: int, items: int) -> str:
     return text
 
 
-def _fetch_model(assignment: SheetAssignment, patience: float) -> None:
+def _fetch_model(assignment: SheetClient, patience: float) -> None:
     """Poll for the final model for `patience` seconds, since the server may still await the others' scores."""
     end = time.monotonic() + patience
     with suppress(Unanswered):

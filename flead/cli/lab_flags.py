@@ -38,7 +38,7 @@ def setting_values(args: argparse.Namespace) -> dict[str, object]:
 def show_reading(pooled: Pooled, args: argparse.Namespace) -> None:
     """What `flead check` says of a file. With --json, it is in the result instead."""
     if not args.json:
-        say(f"{pooled.account}\n")
+        say(f"{pooled.report}\n")
 
 
 def read(path: Path, args: argparse.Namespace) -> Pooled:

@@ -10,7 +10,7 @@ def describe(reading: Reading) -> list[str]:
     width = max(map(len, reading.counts))
     counts = [f"  {label:<{width}}  {count:>7,}" for label, count in reading.counts.items()]
     is_tagged = any(isinstance(example.texts, Word) for example in reading.examples[:1])
-    before = ", counted before repeats are merged as" if reading.account.merged else ""
+    before = ", counted before repeats are merged as" if reading.report.merged else ""
     facts = {
         "Annotator": [reading.annotator] if reading.annotator else [],
         "Labelled": [counted(len(reading.examples), "word" if is_tagged else "item") + before, *counts],
@@ -19,9 +19,9 @@ def describe(reading: Reading) -> list[str]:
         ],
         "Warning": list(reading.warnings),
     }
-    return headed(reading.account.facts() | facts)
+    return headed(reading.report.facts() | facts)
 
 
 def as_json(reading: Reading) -> dict[str, object]:
     totals = {"labelled": reading.labelled, "counts": reading.counts, "items": len(reading.examples)}
-    return {**totals, "annotator": reading.annotator, **reading.account.as_json()}
+    return {**totals, "annotator": reading.annotator, **reading.report.as_json()}

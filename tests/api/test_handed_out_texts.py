@@ -13,7 +13,7 @@ import pytest
 from flead import Study, predict
 from flead_client.page.spreadsheet import as_sheet
 from flead_client.state import StateFolder
-from flead_client.texts.sheet import SheetAssignment
+from flead_client.texts.sheet import SheetClient
 from flead_common.items.annotations import Span
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study import long_texts, model_pin
@@ -23,8 +23,8 @@ from flead_common.study.training_config import TrainingConfig
 from flead_common.tables import Item
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.adding import add_batch
+from flead_server.texts.assignments import assignment_of, current_plan
 from flead_server.texts.files import TextFiles
-from flead_server.texts.shares import current_deal, share_of
 from tests.support.tiny import write_labels
 
 CASES = Path(__file__).parents[1] / "common" / "tables" / "cases"
@@ -55,11 +55,11 @@ def exported(tiny_model, tmp_path_factory):
 
 
 def deal():
-    return current_deal(TextFiles(FOLDER), FOLDER.settings())
+    return current_plan(TextFiles(FOLDER), FOLDER.settings())
 
 
 def share():
-    return share_of(TextFiles(FOLDER), deal(), "ana")
+    return assignment_of(TextFiles(FOLDER), deal(), "ana")
 
 
 def sheets(flead):
@@ -98,9 +98,9 @@ def test_a_text_too_long_for_a_cell_is_named_and_left_out_of_sheets(flead, init)
     votes = {item.key: "good" for item in share().items if item.id in others}
     kit = Kit.read(Path("ana.kit"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(SheetAssignment, "_sheet_votes", lambda _: votes)
-        assignment = SheetAssignment(kit, StateFolder(kit, Path("state")), None, None, says_done=False)
-        patch.setattr(SheetAssignment, "share", share())
+        patch.setattr(SheetClient, "_sheet_votes", lambda _: votes)
+        assignment = SheetClient(kit, StateFolder(kit, Path("state")), None, None, says_done=False)
+        patch.setattr(SheetClient, "share", share())
         assert assignment.is_done
         votes.popitem()
         assert not assignment.is_done

@@ -149,7 +149,11 @@ def test_an_old_settings_file_keeps_its_study_and_makes_no_new_one_unmended(tmp_
 def test_a_model_that_was_packed_without_its_defaults_unpacks():
     facts = {"version": 1, "recipe": {"tuning": "head"}, "temperature": 1.5, "preferences": [], "card": "A card"}
     _, finish, card = unpack(save({"bias": np.zeros(2, np.float32)}, {"flead": json.dumps(facts)}), 2)
-    assert (finish.recipe, finish.temperature, card) == (TrainingConfig(tuning="head", order_weight=0), 1.5, "A card")
+    assert (finish.training_config, finish.temperature, card) == (
+        TrainingConfig(tuning="head", order_weight=0),
+        1.5,
+        "A card",
+    )
 
 
 def entry(mark, **facts):

@@ -47,7 +47,7 @@ def test_labels_are_read_by_the_studys_aliases(pool, tiny_model):
 
 
 def test_a_command_says_how_it_read_the_file(flead, pool, tiny_model, tmp_path):
-    account = api.read(pool).account
+    report = api.read(pool).report
     command = ("compare", pool, "--methods=majority-class", "--out", tmp_path / "out", *flags(tiny_model))
-    assert flead(*command).startswith(f"{account}\n")
-    assert json.loads((tmp_path / "out/results.json").read_text())["reading"] == account.as_json()
+    assert flead(*command).startswith(f"{report}\n")
+    assert json.loads((tmp_path / "out/results.json").read_text())["reading"] == report.as_json()

@@ -12,8 +12,8 @@ from flead_client.page.consent import consent_form
 from flead_client.page.folder import Enrolment
 from flead_common.study.kit import Kit
 from flead_server.storage.folder import StudyFolder
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles
-from flead_server.texts.shares import current_deal
 from flead_server.texts.vectors import TextVectors
 from tests.support.processes import PATIENCE, free_port, wait_until
 from tests.support.tiny import LABELS, labelled, write_labels
@@ -145,7 +145,7 @@ def test_items_that_went_to_a_latecomer_still_count_for_whoever_had_them(folder,
     shares["hands"]["ana"]["items"] = [each for each in range(60) if each not in shares["hands"]["di"]["items"]]
     Path("half/texts/shares.json").write_text(json.dumps(shares))
     study = flead.Study("half")
-    deal = current_deal(TextFiles(StudyFolder(study.path)), study.settings)
+    deal = current_plan(TextFiles(StudyFolder(study.path)), study.settings)
     assert len(deal.hands["ana"].items) < 60 == len(deal.offered("ana"))
     assert deal.offered("bo") == deal.hands["bo"].items
 

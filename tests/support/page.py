@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 
 from flead_client.state import StateFolder
-from flead_common.texts.share import Share, ShareItem, key_of
+from flead_common.texts.assignment import AssignedItem, Assignment, key_of
 from tests.support.processes import PATIENCE, wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -22,10 +22,10 @@ _FIRST_VIEW = "#consent-view .terms h2, #desk[aria-busy=false], #left-view"
 def give_share(kit, root, items, *, guidelines="", opened=(), edition=1):
     """As if it had been fetched. An item is a text, or its parts."""
     parts = [(item,) if isinstance(item, str) else item for item in items]
-    share = [ShareItem(key_of(each), each, place in opened) for place, each in enumerate(parts)]
+    share = [AssignedItem(key_of(each), each, place in opened) for place, each in enumerate(parts)]
     path = StateFolder(kit, root).path / "texts" / "share.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".new").write_bytes(Share(edition, guidelines, tuple(share)).to_bytes())
+    path.with_suffix(".new").write_bytes(Assignment(edition, guidelines, tuple(share)).to_bytes())
     path.with_suffix(".new").replace(path)
     return path.parent
 

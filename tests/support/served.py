@@ -6,8 +6,8 @@ import flead
 from flead_common.protocol.codes import State
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles
-from flead_server.texts.shares import current_deal
 from tests.support.processes import wait_until
 from tests.support.tiny import labelled
 
@@ -53,7 +53,7 @@ class Served:
         return {each.name: each.in_model for each in self.study.status().annotators}
 
     def shares(self):
-        return {name: len(hand.items) for name, hand in current_deal(self.files, self.study.settings).hands.items()}
+        return {name: len(hand.items) for name, hand in current_plan(self.files, self.study.settings).hands.items()}
 
     def right_share(self, rows):
         self.operator.export(model := self.study.path / "model")

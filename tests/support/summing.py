@@ -61,7 +61,7 @@ class Summer(threading.Thread):
     """A real session, an annotator's or a helper's, over a real connection.
 
     `meddle(message, reply)` may replace an annotator's reply to an instruction, or raise `Vanishes`.
-    In a study with texts, `share` is the annotator's `Assignment`.
+    In a study with texts, `share` is the annotator's `AssignmentClient`.
     """
 
     def __init__(

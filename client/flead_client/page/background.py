@@ -20,12 +20,12 @@ from flead_client.page.journal import Journal
 from flead_client.page.values import Values
 from flead_client.participation import Options, take_part
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import SYNC_EVERY, Assignment
+from flead_client.texts.assignment import SYNC_EVERY, AssignmentClient
 from flead_client.transport.calls import Unanswered
 from flead_client.transport.link import ShutOut
 from flead_common.errors import FleadError
 from flead_common.study.kit import Kit
-from flead_common.texts.share import Votes
+from flead_common.texts.assignment import Votes
 
 _LOOK, _BUILD = b"look", b"build"
 _LAST_REPORT_WITHIN = 3.0
@@ -102,7 +102,7 @@ class _Participant:
         self._kit, self._options, self._pipe = kit, options, pipe
         self._journal = Journal(answers, Values(kit.terms).is_known, one_visit=kit.terms.one_visit)
         self._state = state = StateFolder(kit, options.state_dir)
-        self._assignment = Assignment(kit, state, self._votes, options.address)
+        self._assignment = AssignmentClient(kit, state, self._votes, options.address)
         self._model = FinalModel(state, self._assignment.downloads)
         self._reading, self._telling, self._building = threading.Lock(), threading.Lock(), threading.Lock()
         self._has_model, self._news = threading.Event(), threading.Event()

@@ -14,8 +14,8 @@ from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_client.texts.downloads import Downloads
 from flead_common.files import new_folder, write_file
+from flead_common.texts.assignment import AssignedItem
 from flead_common.texts.calls import Guesses
-from flead_common.texts.share import ShareItem
 
 
 class FinalModel:
@@ -44,7 +44,7 @@ class FinalModel:
             with new_folder(self._folder) as building:
                 self._downloads.write_model(building / "model", options.model_dir)
 
-    def prepare(self, items: Sequence[ShareItem], options: Options, listen: Listener) -> None:
+    def prepare(self, items: Sequence[AssignedItem], options: Options, listen: Listener) -> None:
         """Build the model and run it on the items. Does only what has not been done."""
         self.build(options)
         folder, known = self._folder, self.guesses()
@@ -63,7 +63,7 @@ class FinalModel:
             yield from iter(lambda: file.read(2**20), b"")
 
 
-def _guess(model: Path, items: Sequence[ShareItem], options: Options, listen: Listener) -> Guesses:
+def _guess(model: Path, items: Sequence[AssignedItem], options: Options, listen: Listener) -> Guesses:
     from flead_common.learning.devices import choose_device, limit_threads
     from flead_common.learning.predictor import Predictor
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from flead_client.page.journal import Changes, Journal, Judgement, JudgementKind
 from flead_client.page.values import Values
 from flead_common.items.annotations import Picture, shown
-from flead_common.texts.share import ShareItem
+from flead_common.texts.assignment import AssignedItem
 
 LEFT = "left"
 """The kind of an item that has no answer yet."""
@@ -25,7 +25,7 @@ class Labelling:
         self._undo: list[tuple[str, Judgement | None]] = []
         self.follow(())
 
-    def follow(self, items: Sequence[ShareItem]) -> None:
+    def follow(self, items: Sequence[AssignedItem]) -> None:
         """Switch to the annotator's current list of items."""
         self.items = items
         self.places = {item.key: place for place, item in enumerate(items)}

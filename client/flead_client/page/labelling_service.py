@@ -17,8 +17,8 @@ from flead_common.items.annotations import Choice, Picture, Span, Texts, Word
 from flead_common.items.image_files import pixels
 from flead_common.study.kit import Terms
 from flead_common.tables.phrases import counted
+from flead_common.texts.assignment import Assignment, Votes
 from flead_common.texts.calls import Guesses
-from flead_common.texts.share import Share, Votes
 
 _EXCERPT = 240
 _SHOWN_BY_BROWSERS = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG": "image/png", b"GIF8": "image/gif"}
@@ -100,13 +100,13 @@ def as_html(markdown: str) -> str:
 
 Reply = dict[str, Any]
 _LISTED_AT_ONCE = 50
-_NO_SHARE = Share(-1, "", ())
+_NO_SHARE = Assignment(-1, "", ())
 
 
 class LabellingService:
     """Answers the page's requests about items. The page counts positions from 1. Not thread-safe."""
 
-    def __init__(self, terms: Terms, answers: Path, share: Callable[[], Share | None]) -> None:
+    def __init__(self, terms: Terms, answers: Path, share: Callable[[], Assignment | None]) -> None:
         self._terms, self._folder, self._latest_share = terms, answers.parent, share
         self.values = Values(terms)
         self._journal = Journal(answers, self.values.is_known, one_visit=terms.one_visit)

@@ -21,7 +21,7 @@ from flead_client.page.labelling_service import LabellingService, Reply
 from flead_client.page.situation import Banner, Departure, Situation
 from flead_client.participation import Options
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.install import is_full, require_full, upgrade_line
@@ -77,7 +77,7 @@ class PageSession:
         self._folder = LabelFolder.beside(self._state.path)
         self._enrolment = self._folder.enrolment()
         # Only the background process talks to the server. This process reads what that one has fetched.
-        self._fetched: Assignment = Assignment(kit, self._state, lambda: self._service.votes())
+        self._fetched: AssignmentClient = AssignmentClient(kit, self._state, lambda: self._service.votes())
         self._service: LabellingService = LabellingService(kit.terms, self._folder.answers, lambda: self._fetched.share)
         self.model = FinalModel(self._state, self._fetched.downloads)
         self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)

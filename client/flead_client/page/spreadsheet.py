@@ -13,7 +13,7 @@ from flead_common.files import PARTIAL
 from flead_common.study.kit import Terms
 from flead_common.study.labels import LabelRules
 from flead_common.tables import Item, ReadOptions, write_annotator_sheet
-from flead_common.texts.share import Share, unsure_mark
+from flead_common.texts.assignment import Assignment, unsure_mark
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def _passing_file(folder: Path, name: str) -> Iterator[Path]:
         yield Path(passing, name)
 
 
-def as_sheet(share: Share, votes: Mapping[str, str | None], terms: Terms, folder: Path) -> bytes:
+def as_sheet(share: Assignment, votes: Mapping[str, str | None], terms: Terms, folder: Path) -> bytes:
     unsure = unsure_mark(terms.rules)
     items = [Item(item.id, item.texts, extras=item.extras) for item in share.items]
     labels = {bytes.fromhex(key): label or unsure for key, label in votes.items()}

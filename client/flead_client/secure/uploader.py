@@ -19,7 +19,7 @@ from flead_client.events import Problem
 from flead_client.labelling import Labels, assigned
 from flead_client.secure.holder import KeyDuties
 from flead_client.training.annotator import Annotator
-from flead_common.averaging.mean import share_of
+from flead_common.averaging.mean import weight_of
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import write_file
 from flead_common.one_visit.accounting import epsilon_after
@@ -136,7 +136,7 @@ class Uploader:
         if answer.weights is not None:
             try:
                 words = to_words(
-                    update_summand(answer.weights, asked.weights, share_of(answer.examples, secure.weighting))
+                    update_summand(answer.weights, asked.weights, weight_of(answer.examples, secure.weighting))
                 )
             except OutOfRange:
                 return Answer(Outcome.OUT_OF_RANGE).reply_to(message)

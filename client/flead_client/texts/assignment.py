@@ -22,14 +22,14 @@ from flead_common.items.annotations import Example, Picture, Texts, group_key
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 from flead_common.texts import calls
+from flead_common.texts.assignment import AssignedItem, Assignment, Votes
 from flead_common.texts.calls import Offer, ProgressReport
-from flead_common.texts.share import Share, ShareItem, Votes
 from flead_common.texts.tally import Ballot
 
 SYNC_EVERY = 20.0
 
 
-class Assignment:
+class AssignmentClient:
     """An annotator's assigned items, synced with the server. `votes` returns the annotator's current answers."""
 
     def __init__(
@@ -40,13 +40,13 @@ class Assignment:
         self._folder = state.path / "texts"
         self._share_file = self._folder / "share.json"
         self.downloads = Downloads(kit.terms, self._folder, self._call)
-        self._read: tuple[tuple[int, ...], Share | None] = ((), None)
+        self._read: tuple[tuple[int, ...], Assignment | None] = ((), None)
         self._examples: Sequence[Example] = []
         self.finishings = 0
         self._syncing, self._wake = threading.Lock(), threading.Event()
 
     @property
-    def share(self) -> Share | None:
+    def share(self) -> Assignment | None:
         """The assigned items, or None until they are fetched. The same object is returned while they are unchanged.
 
         Items that were reassigned to others but have an answer here come first in `items`. The rest are in `former`.
@@ -165,14 +165,14 @@ class Assignment:
             with suppress(FleadError):
                 self._report()
 
-    def _parse(self, path: Path) -> Share:
-        return Share.from_bytes(path.read_bytes(), self._terms.task, self._folder / "images")
+    def _parse(self, path: Path) -> Assignment:
+        return Assignment.from_bytes(path.read_bytes(), self._terms.task, self._folder / "images")
 
     def _ballot(self) -> Ballot:
         items = self.share.items if self.share else ()
         return Ballot.of((item.key for item in items if item.is_open), self._terms.labels, self._terms.task)
 
-    def _count(self, counts: Callable[[ShareItem], bool]) -> int:
+    def _count(self, counts: Callable[[AssignedItem], bool]) -> int:
         votes = self._votes()
         return sum(item.key in votes and counts(item) for item in self.share.items) if self.share else 0
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.items.annotations import Example, Texts
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit, Terms
 from flead_common.tables import ReadOptions, Source, read_labels
 from flead_common.tables.sheets import fits_a_sheet
-from flead_common.texts.share import Votes, key_of, sheet_rules
+from flead_common.texts.assignment import Votes, key_of, sheet_rules
 from flead_common.texts.tally import labels_in
 
 
@@ -47,7 +47,7 @@ class OwnAnswers:
         self._source.remember_in(folder)
 
 
-class SheetAssignment(Assignment):
+class SheetClient(AssignmentClient):
     """An assignment answered in `sheet`, which reads by `sheet_rules`.
 
     Its annotator is done once every item has an answer, or if they say so.

@@ -110,7 +110,7 @@ class Annotator:
         """
         if asked.terms != self.terms.fingerprint:
             raise OutsideTerms("its labels, model or privacy level are not the kit's.")
-        recipe, examples = asked.recipe, self.examples()
+        training_config, examples = asked.training_config, self.examples()
         if self._noise and self.label_secret:
             examples = self._noise.apply(examples, self.label_secret)
         if asked.visit:
@@ -120,18 +120,20 @@ class Annotator:
         held_out: list[Example] = []
         training: list[Example] = []
         for example in examples:
-            (held_out if is_held_out(example.texts, recipe.seed, recipe.holdout) else training).append(example)
-        if len(examples) < recipe.min_labels or not training:
-            needed = max(recipe.min_labels, len(examples) + 1)
+            (
+                held_out if is_held_out(example.texts, training_config.seed, training_config.holdout) else training
+            ).append(example)
+        if len(examples) < training_config.min_labels or not training:
+            needed = max(training_config.min_labels, len(examples) + 1)
             self.problem = f"You have given {len(examples)} labels, and this study needs at least {needed}."
             return Answer(Outcome.NO_LABELS)
 
         from flead_common.learning import learner
 
-        network, objective = self._network(asked), self._objective(recipe)
+        network, objective = self._network(asked), self._objective(training_config)
         # The group's frequencies are not known here, so this annotator's own stand in for them.
         shares = objective.shares(objective.targets([example.label for example in training]))
-        favour = preferences(recipe.decision, objective.frequencies(shares).numpy(), self.terms.task).tolist()
+        favour = preferences(training_config.decision, objective.frequencies(shares).numpy(), self.terms.task).tolist()
         bounds = loss_bounds(self.terms) if self.terms.privacy == "secure" else ()
         sums = learner.score(network, held_out, objective, self.progress, favour, bounds)
         sums = sums if self.terms.class_counts else sums.without_classes()
@@ -140,7 +142,7 @@ class Annotator:
         return Answer(Outcome.UPDATE, sums, len(training), Weights.of(self._update(network, training, asked, fresh)))
 
     def _network(self, asked: Instruction) -> "Network":
-        network = self._models.network(asked.recipe, self.progress)
+        network = self._models.network(asked.training_config, self.progress)
         if asked.weights.layout != network.layout:
             raise OutsideTerms("its weights are not those of the kit's model.")
         network.load(asked.weights)
@@ -167,20 +169,20 @@ class Annotator:
     ) -> Mapping[str, Float32s]:
         from flead_common.learning import learner
 
-        recipe, objective = asked.recipe, self._objective(asked.recipe)
-        if recipe.start == "linear" and asked.round == 1:
+        training_config, objective = asked.training_config, self._objective(asked.training_config)
+        if training_config.start == "linear" and asked.round == 1:
             from flead_common.one_visit.fit import LabelModel
 
-            model = LabelModel(self.terms.task, self.terms.labels, recipe.is_scale, self._noise)
+            model = LabelModel(self.terms.task, self.terms.labels, training_config.is_scale, self._noise)
             learner.start_linear(network, training, objective, model, self.progress, fresh)
             return network.weights(copy=False)
-        if recipe.start == "frequencies" and asked.round == 1:
+        if training_config.start == "frequencies" and asked.round == 1:
             learner.start(network, training, objective, self.progress, fresh)
-        seed = derive_seed("training", recipe.seed, asked.round, self.name)
-        learner.train(network, training, objective, recipe.in_round(asked.round), seed, self.progress, fresh)
+        seed = derive_seed("training", training_config.seed, asked.round, self.name)
+        learner.train(network, training, objective, training_config.in_round(asked.round), seed, self.progress, fresh)
         return network.weights(copy=False)
 
-    def _objective(self, recipe: TrainingConfig) -> "Objective":
+    def _objective(self, training_config: TrainingConfig) -> "Objective":
         from flead_common.learning.objectives import objective_of
 
-        return objective_of(self.terms.task, self.terms.labels, recipe, self._noise)
+        return objective_of(self.terms.task, self.terms.labels, training_config, self._noise)

@@ -33,13 +33,15 @@ class ModelCache:
     _network: "tuple[object, Network] | None" = field(default=None, init=False)
     _cache: "ActivationCache | None" = field(default=None, init=False)
 
-    def network(self, recipe: TrainingConfig, progress: Callable[[str, int, int], None] = lambda *_: None) -> "Network":
+    def network(
+        self, training_config: TrainingConfig, progress: Callable[[str, int, int], None] = lambda *_: None
+    ) -> "Network":
         """The network, rebuilt if the architecture has changed. Its weights are whatever its last user left."""
         from flead_common.learning.devices import choose_device, limit_threads
         from flead_common.learning.network import Base, Network
         from flead_common.learning.speedups.activation_cache import ActivationCache
 
-        if self._network is None or self._network[0] != recipe.architecture:
+        if self._network is None or self._network[0] != training_config.architecture:
             self._network, terms = None, self.terms
             # The old network has reference cycles, so it would otherwise stay in memory beside the new one.
             gc.collect()
@@ -49,7 +51,10 @@ class ModelCache:
             base = Base(
                 terms.task, self.machine.model_folder or fetch_model(terms.model), terms.model.fingerprint, terms.labels
             )
-            self._network = recipe.architecture, Network(base, recipe, choose_device(self.machine.device), self._cache)
+            self._network = (
+                training_config.architecture,
+                Network(base, training_config, choose_device(self.machine.device), self._cache),
+            )
         return self._network[1]
 
     def drop_network(self) -> None:

@@ -169,7 +169,7 @@ class Connection:
 
     def _attempt(self) -> tuple[bool, Refused | None]:
         """Hold one link until it ends. Returns whether the server accepted it, and the refusal that ended it."""
-        link = self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._revocations.marks))
+        link = self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._revocations.digests))
         line, refused = None, None
         try:
             for frame in link.frames():

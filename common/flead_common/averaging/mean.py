@@ -10,7 +10,7 @@ from flead_common.weights import BlockRange, Weights
 Block = NDArray[np.float64]
 
 
-def share_of(examples: int, weighting: str) -> int:
+def weight_of(examples: int, weighting: str) -> int:
     """The aggregation weight of an update that was trained on `examples` items."""
     return 1 if weighting == "equal" else examples
 

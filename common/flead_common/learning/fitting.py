@@ -143,7 +143,7 @@ def fit(
     network: Network,
     items: Sequence[Texts],
     loss: Loss,
-    recipe: TrainingConfig,
+    training_config: TrainingConfig,
     seed: int,
     progress: Progress = quietly,
     extra: Iterable[nn.Parameter] = (),
@@ -152,7 +152,11 @@ def fit(
     data = _Set.of(network, items, progress)
     rng = random.Random(seed)
     torch.manual_seed(seed)
-    batches = [batch for _ in range(recipe.epochs) for batch in shuffled_batches(data.lengths, recipe.batch_size, rng)]
+    batches = [
+        batch
+        for _ in range(training_config.epochs)
+        for batch in shuffled_batches(data.lengths, training_config.batch_size, rng)
+    ]
     weights = [*network.trained.values(), *extra]
 
     def add_gradient(step: int, batch: Sequence[int]) -> None:
@@ -162,27 +166,27 @@ def fit(
             (loss(network.item_logits(group), rows).sum() / size).backward()
 
     with ExitStack() as undo:
-        if recipe.tuning == "head" and not recipe.has_linear_head:
+        if training_config.tuning == "head" and not training_config.has_linear_head:
             undo.enter_context(standardised(network.first_dense, _head_inputs(network, data)))
         # Only full tuning uses dropout: frozen layers must run without it, and a head on fixed inputs needs none.
-        if recipe.tuning == "full":
+        if training_config.tuning == "full":
             network.model.train()
             # Batch statistics are not weights and are never shared, so they stay as they were pretrained.
             for part in network.model.modules():
                 if getattr(part, "track_running_stats", False):
                     part.eval()
             undo.callback(network.model.eval)
-        shared = [weight.detach().clone() for weight in weights] if recipe.proximal_mu else []
+        shared = [weight.detach().clone() for weight in weights] if training_config.proximal_mu else []
         optimizer = torch.optim.AdamW(weights, weight_decay=0.0, fused=data.device.type != "mps")
         undo.callback(optimizer.zero_grad)
         for step, batch in enumerate(batches):
             add_gradient(step, batch)
-            if recipe.sam_radius:
-                with uphill(weights, recipe.sam_radius):
+            if training_config.sam_radius:
+                with uphill(weights, training_config.sam_radius):
                     add_gradient(step, batch)
             if shared:
-                proximal_term(weights, shared, recipe.proximal_mu).backward()
+                proximal_term(weights, shared, training_config.proximal_mu).backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
-            optimizer.param_groups[0]["lr"] = recipe.rate * _rate(step, len(batches))
+            optimizer.param_groups[0]["lr"] = training_config.rate * _rate(step, len(batches))
             optimizer.step()
             optimizer.zero_grad()

@@ -77,7 +77,7 @@ def train(
     network: Network,
     examples: Sequence[Example],
     objective: Objective,
-    recipe: TrainingConfig,
+    training_config: TrainingConfig,
     seed: int,
     progress: Progress = quietly,
     fresh: random.Random | None = None,
@@ -91,10 +91,13 @@ def train(
     targets = targets.to(network.model.device)
     if fresh:
         # Adam undoes the weight of a lone item, and the rate then keeps its update from repeating.
-        seed, recipe = fresh.getrandbits(63), replace(recipe, learning_rate=recipe.rate * fresh.uniform(0.75, 1.25))
+        seed, training_config = (
+            fresh.getrandbits(63),
+            replace(training_config, learning_rate=training_config.rate * fresh.uniform(0.75, 1.25)),
+        )
 
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
         each = objective.training_losses(logits, targets[rows])
         return each * each.new_tensor([fresh.uniform(0, 2) for _ in range(len(each))]) if fresh else each
 
-    fit(network, items, loss, recipe, seed, progress)
+    fit(network, items, loss, training_config, seed, progress)

@@ -64,32 +64,32 @@ class Network:
     def __init__(
         self,
         base: Base,
-        recipe: TrainingConfig,
+        training_config: TrainingConfig,
         device: torch.device | str = "cpu",
         cache: ActivationCache | None = None,
     ) -> None:
-        torch.manual_seed(derive_seed("initial weights", recipe.seed))
-        self.task = open_task(base.task, base.folder, base.labels, recipe)
+        torch.manual_seed(derive_seed("initial weights", training_config.seed))
+        self.task = open_task(base.task, base.folder, base.labels, training_config)
         self.model = self.task.model
-        apply_tuning(self.model, recipe, self.task.new_weights)
+        apply_tuning(self.model, training_config, self.task.new_weights)
         self.model.to(device).eval()
         self.trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        for weight in self.trained.values() if recipe.tuning != "full" else ():
+        for weight in self.trained.values() if training_config.tuning != "full" else ():
             # Out of the file's mapping, which can be released only while nothing in it is written.
             weight.data = weight.data.clone()
-        self.base, self._recipe, self._cache = base, recipe, cache
+        self.base, self._training_config, self._cache = base, training_config, cache
         self._encode = lru_cache(_ITEMS_REMEMBERED)(self._encode_anew)
         probe = self.task.probe()
         singles, batch = [self.task.collate([tokens]) for tokens in probe], self.task.collate(probe)
         self.replay: Replay | None = None
-        if cache is not None and recipe.tuning != "full":
+        if cache is not None and training_config.tuning != "full":
             skip_far_positions(self.model)
             self.replay = find_replay(self.model, singles, batch)
         self._narrowed = read_at_first_token(self.model, batch) if self.replay and "input_ids" in batch else []
         self._any_inputs, self._room = batch, _BYTES_AT_HAND
         self.is_rounded = cache is not None and lower_precision(self.model, batch)
-        if self.replay and recipe.tuning in ("lora", "linear") and not self.is_rounded:
-            pack_in_float32(self.model, with_frozen=recipe.tuning == "linear")
+        if self.replay and training_config.tuning in ("lora", "linear") and not self.is_rounded:
+            pack_in_float32(self.model, with_frozen=training_config.tuning == "linear")
         # All that can change a cached value's bits.
         machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
         self._scope = digest(base.fingerprint, sorted(self.trained), machine)
@@ -110,7 +110,7 @@ class Network:
     @property
     def tokens_in_a_pass(self) -> int:
         """What `lora` holds for the gradient is most of a client's memory, and twice as large in float32."""
-        is_dear = self._recipe.tuning == "lora" and not self.is_rounded
+        is_dear = self._training_config.tuning == "lora" and not self.is_rounded
         return TOKENS_IN_A_PASS[self.model.device.type] // (2 if is_dear else 1)
 
     @property
@@ -123,8 +123,8 @@ class Network:
 
     def starting_weights(self, *, copy: bool = True) -> dict[str, Float32s]:
         """Those of round 0, from a network that is as it was made."""
-        self.task.begin(self._recipe)
-        if self._recipe.question and self.last_dense:
+        self.task.begin(self._training_config)
+        if self._training_config.question and self.last_dense:
             # An entailment model's own classes would otherwise stand for the study's labels, in no fitting order.
             for weight in self.last_dense.parameters():
                 nn.init.zeros_(weight)
@@ -139,12 +139,12 @@ class Network:
         return self._encode(texts)
 
     def _encode_anew(self, texts: Texts) -> Encoded:
-        tokens = self.task.encode(texts, self._recipe.max_length)
+        tokens = self.task.encode(texts, self._training_config.max_length)
         return Encoded(tokens, digest(self._scope, tokens) if self.replay else "", self.task.length(tokens))
 
     def prepare(self, items: Sequence[Texts]) -> list[Prepared]:
         """Items that have an input in common get the same `Encoded`, however many others come between them."""
-        located = (self.task.locate(item, self._recipe.max_length) for item in items)
+        located = (self.task.locate(item, self._training_config.max_length) for item in items)
         encode = lru_cache(None)(self._encode)
         return [Prepared(tuple(map(encode, inputs)), place) for inputs, place in located]
 
@@ -172,7 +172,7 @@ class Network:
         replay = self.replay
         assert replay and self._cache
         # The layers above round what they multiply to bfloat16 anyway. A head reads finer differences.
-        is_halved = self.is_rounded and self._recipe.tuning == "lora"
+        is_halved = self.is_rounded and self._training_config.tuning == "lora"
         kind = torch.bfloat16 if is_halved else torch.float32
         value = self._cache.get(item.key, lambda: replay.record(self.task.collate([item.tokens])).to(kind))
         value = value.to(self.model.device)
@@ -217,7 +217,7 @@ class Network:
         """
         exact = self
         if self.is_rounded:
-            exact = Network(self.base, self._recipe)
+            exact = Network(self.base, self._training_config)
             exact.load(self.weights(copy=False))
         merge_adapters(exact.model)
         is_folded = temperature != 1 and fold_temperature(exact.model, exact._any_inputs, temperature)

@@ -15,14 +15,14 @@ from flead_common.weights import Float32s
 
 def write_model(base: Base, weights: Mapping[str, Float32s], finish: Finish, folder: Path) -> float:
     """Returns the temperature that its logits are divided by."""
-    network = Network(base, finish.recipe)
+    network = Network(base, finish.training_config)
     if network.layout != {name: values.shape for name, values in weights.items()}:
         raise UserError("The checkpoint does not fit the model. Install the transformers and peft that trained it.")
     network.load(weights)
     temperature = network.save_merged(folder, finish.temperature)
     if finish.preferences:
         store_numbers(folder, "preferences", finish.preferences)
-    if finish.recipe.ordered and not off_scale(base.labels):
+    if finish.training_config.ordered and not off_scale(base.labels):
         store_numbers(folder, "scale", positions(base.labels))
     return temperature
 

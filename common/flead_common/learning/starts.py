@@ -22,15 +22,17 @@ _FEWEST_TO_PROJECT_BY = 4
 
 
 def suited_to(
-    texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, recipe: TrainingConfig
+    texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, training_config: TrainingConfig
 ) -> Mapping[str, Float32s]:
     """`start`, for a study that has these texts: a linear head keeps the directions in which they differ most."""
     items = (
         sorted(set(texts), key=item_key)[:_ITEMS_TO_PROJECT_BY]
-        if recipe.start == "linear" and not recipe.one_visit
+        if training_config.start == "linear" and not training_config.one_visit
         else []
     )
-    if len(items) < _FEWEST_TO_PROJECT_BY * min(recipe.dimensions, _ITEMS_TO_PROJECT_BY // _FEWEST_TO_PROJECT_BY):
+    if len(items) < _FEWEST_TO_PROJECT_BY * min(
+        training_config.dimensions, _ITEMS_TO_PROJECT_BY // _FEWEST_TO_PROJECT_BY
+    ):
         return start
     network.load(start)
     network.model.head.begin_at_principal_components(vectors_of(network, items))
@@ -65,11 +67,11 @@ def fit_head(
     network.load({**network.weights(), **head.tensors(with_projection=False)})
 
 
-def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, recipe: TrainingConfig) -> None:
-    """What `recipe` starts from, or with `tuning: linear` ends at, when each item's row of `shares` is in one place."""
+def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, training_config: TrainingConfig) -> None:
+    """Set the weights that training starts from, or with `tuning: linear` ends at, from the pooled vote `shares`."""
     task, labels = network.base.task, network.base.labels
-    if recipe.has_linear_head:
-        fit_head(network, items, shares, LabelModel(task, labels, recipe.is_scale))
-    elif recipe.start == "frequencies":
+    if training_config.has_linear_head:
+        fit_head(network, items, shares, LabelModel(task, labels, training_config.is_scale))
+    elif training_config.start == "frequencies":
         objective = objective_of(task, labels)
         start_at_frequencies(network, items, objective.logits(objective.frequencies(torch.tensor(shares))))

@@ -28,31 +28,33 @@ def head_weights(model: Any) -> list[nn.Parameter]:
     return [weight for weight in model.parameters() if weight not in encoder]
 
 
-def apply_tuning(model: Any, recipe: TrainingConfig, new_weights: Collection[str]) -> None:
+def apply_tuning(model: Any, training_config: TrainingConfig, new_weights: Collection[str]) -> None:
     """Leave `requires_grad` set on exactly the weights that are trained and shared."""
-    if recipe.tuning == "full":
+    if training_config.tuning == "full":
         model.requires_grad_(True)
         return
     trained = {*head_weights(model), *(weight for name, weight in model.named_parameters() if name in new_weights)}
-    if recipe.tuning == "lora":
-        _add_adapters(model, recipe, trained)
+    if training_config.tuning == "lora":
+        _add_adapters(model, training_config, trained)
     for name, weight in model.named_parameters():
         weight.requires_grad_(weight in trained or ".lora_" in name)
 
 
-def _add_adapters(model: Any, recipe: TrainingConfig, trained: set[nn.Parameter]) -> None:
+def _add_adapters(model: Any, training_config: TrainingConfig, trained: set[nn.Parameter]) -> None:
     from peft import LoraConfig, inject_adapter_in_model
 
     layers = encoder_layers(model)
-    top = layers[-(recipe.lora_layers or max(1, round(len(layers) / 3))) :] or [model.base_model]
+    top = layers[-(training_config.lora_layers or max(1, round(len(layers) / 3))) :] or [model.base_model]
     linear = {part for layer in top for part in layer.modules() if isinstance(part, nn.Linear)}
     targets = [name for name, part in model.named_modules() if part in linear and part.weight not in trained]
     if not targets:
         # A convolutional network has no stack of like layers, so its convolutions stand for them.
         found = [name for name, part in model.named_modules() if isinstance(part, nn.Conv2d) and part.groups == 1]
-        targets = found[-(recipe.lora_layers or max(1, round(len(found) / 3))) :]
+        targets = found[-(training_config.lora_layers or max(1, round(len(found) / 3))) :]
     if targets:
-        config = LoraConfig(r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=targets)
+        config = LoraConfig(
+            r=training_config.lora_rank, lora_alpha=2 * training_config.lora_rank, target_modules=targets
+        )
         inject_adapter_in_model(config, model)
 
 

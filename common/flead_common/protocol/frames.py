@@ -72,7 +72,7 @@ class Notice:
     rounds: int
     asked: str = ""
     """The id of the message that awaits this annotator's answer, if there is one."""
-    recipe: str = ""
+    training_config: str = ""
     """A hash of the training settings."""
     place: Place = Place.UNKNOWN
     due: float = 0.0

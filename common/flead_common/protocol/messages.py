@@ -142,7 +142,7 @@ class Instruction:
     """The hash of `weights`."""
     terms: str
     """The fingerprint of the study's terms."""
-    recipe: TrainingConfig
+    training_config: TrainingConfig
     weights: Weights
     is_final: bool = False
     """The study is over, and these weights are only to be scored."""
@@ -175,7 +175,7 @@ class Instruction:
         content = RecordDict(
             {
                 "round": ConfigRecord({"number": self.round, "checkpoint": self.checkpoint, "terms": self.terms}),
-                "recipe": ConfigRecord(dict(self.recipe.resolved())),
+                "recipe": ConfigRecord(dict(self.training_config.resolved())),
                 "weights": _record(self.weights),
             }
         )
@@ -196,7 +196,7 @@ class Instruction:
         try:
             head = message.content.config_records["round"]
             number, checkpoint, terms = head["number"], head["checkpoint"], head["terms"]
-            recipe = allowed(TrainingConfig, message.content.config_records["recipe"])
+            training_config = allowed(TrainingConfig, message.content.config_records["recipe"])
             weights = _weights(message.content.array_records["weights"])
             is_final = {MessageType.TRAIN: False, MessageType.EVALUATE: True}[message.metadata.message_type]
             counts, items = message.content.config_records.get("visit"), message.content.array_records.get("items")
@@ -209,7 +209,7 @@ class Instruction:
             raise OutsideTerms("the server's message does not name its round.")
         secure = message.content.config_records.get("secure")
         summing = None if secure is None else allowed(Summing, secure)
-        return cls(number, checkpoint, terms, recipe, weights, is_final, summing, visit)
+        return cls(number, checkpoint, terms, training_config, weights, is_final, summing, visit)
 
 
 @dataclass(frozen=True)

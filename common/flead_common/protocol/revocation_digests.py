@@ -16,6 +16,6 @@ def mark(kind: str, certificate: str) -> str:
     return kind + digest("shut out", certificate)[:8]
 
 
-def spelled(marks: Iterable[str]) -> str:
+def spelled(digests: Iterable[str]) -> str:
     """Join digests into one string. If there are too many, withdrawals are kept first, and then the latest."""
-    return " ".join(sorted(dict.fromkeys(marks), key=lambda each: each.startswith(WITHDRAWN))[-_MOST:])
+    return " ".join(sorted(dict.fromkeys(digests), key=lambda each: each.startswith(WITHDRAWN))[-_MOST:])

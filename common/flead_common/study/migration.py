@@ -74,15 +74,15 @@ def _kit_3(kit: Content) -> Content:
     return added | kit | {"terms": terms}
 
 
-def whole_recipe(recipe: Content) -> Content:
+def whole_config(training_config: Content) -> Content:
     """Recipes in checkpoints and packed models used to leave these values out."""
     linear = {"question": "none", "dimensions": 24, "encoder_layers": "none"}
     loss = {"ordered": False, "order_weight": 0.0, "sam_radius": 0.0, "rate_decay": 0.0}
-    return {"start": "random", "decision": "accuracy"} | linear | loss | without_removed(recipe)
+    return {"start": "random", "decision": "accuracy"} | linear | loss | without_removed(training_config)
 
 
 def _packed_model_2(facts: Content) -> Content:
-    return facts | {"recipe": whole_recipe(facts["recipe"])}
+    return facts | {"recipe": whole_config(facts["recipe"])}
 
 
 SETTINGS_STEPS: Steps[Content] = {1: _settings_2}

@@ -20,14 +20,15 @@ _KEY = "flead"
 class Finish(NamedTuple):
     """What turns a checkpoint's weights into an export."""
 
-    recipe: TrainingConfig
+    training_config: TrainingConfig
     temperature: float
     preferences: tuple[float, ...]
     """Empty where the likeliest label is chosen."""
 
 
 def pack(weights: Mapping[str, np.ndarray], finish: Finish, card: str) -> bytes:
-    facts = {**finish._asdict(), "recipe": finish.recipe.resolved(), "card": card, "version": _VERSION}
+    facts = {"recipe": finish.training_config.resolved(), "temperature": finish.temperature}
+    facts |= {"preferences": finish.preferences, "card": card, "version": _VERSION}
     return bytes(save(dict(weights), {_KEY: json.dumps(facts, sort_keys=True)}))
 
 

@@ -1,4 +1,4 @@
-"""The account of one reading: what was read, merged and left out. Every command shows this one summary."""
+"""The report of one reading: what was read, merged and left out. Every command shows this one summary."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field

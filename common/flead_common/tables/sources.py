@@ -59,36 +59,36 @@ def folder_entries(folder: Path) -> list[Path]:
 
 @dataclass
 class Parts:
-    """The tables of a source, opened in turn. `account` is complete once the last has been gone through."""
+    """The tables of a source, opened in turn. `report` is complete once the last has been gone through."""
 
     source: Source
     request: Request
     """That of the table in hand, or of the whole once all have been read."""
 
     def __post_init__(self) -> None:
-        self.account = self.request.account
+        self.report = self.request.report
 
     def __iter__(self) -> Iterator[tuple[Table, Request]]:
-        whole, accounts = self.request, []
+        whole, reports = self.request, []
         for table, request in self._tables(whole):
             self.request = request
             yield table, request
-            accounts.append(request.account)
-        self.account = total(whole.account.source, accounts)
-        self.account.passed_over = [*whole.account.passed_over, *(name for at in accounts for name in at.passed_over)]
-        self.account.warnings += whole.account.warnings
-        self.request = replace(whole, account=self.account)
+            reports.append(request.report)
+        self.report = total(whole.report.source, reports)
+        self.report.passed_over = [*whole.report.passed_over, *(name for at in reports for name in at.passed_over)]
+        self.report.warnings += whole.report.warnings
+        self.request = replace(whole, report=self.report)
 
     def _tables(self, whole: Request) -> Iterator[tuple[Table, Request]]:
         paths = paths_of(self.source, strings_are_paths=whole.needs_labels)
         if not paths:
-            request = replace(whole, account=ReadReport(whole.account.source))
+            request = replace(whole, report=ReadReport(whole.report.source))
             yield memory_table(self.source, request), request
         files = {file.absolute(): file for path in paths for file in _files(path, whole)}
         for file, options in _chosen({file: file.stem for file in files.values()}, whole.options):
-            self.request = replace(whole, name=file.name, folder=file.parent, account=ReadReport(str(file)))
+            self.request = replace(whole, name=file.name, folder=file.parent, report=ReadReport(str(file)))
             tabs = file_tables(file, replace(self.request, options=options))
-            named = {at: request.account.sheet or "" for at, (_, request) in enumerate(tabs)}
+            named = {at: request.report.sheet or "" for at, (_, request) in enumerate(tabs)}
             for at, of_tab in _chosen(named, options):
                 yield tabs[at][0], replace(tabs[at][1], options=of_tab)
 
@@ -110,9 +110,9 @@ def _files(path: Path, whole: Request) -> list[Path]:
         (files if entry.suffix.lower() in suffixes and not entry.is_dir() else others).append(entry)
     if not files:
         raise UserError("this folder holds no CSV, xlsx, JSON or Parquet file. Give the path of a file.")
-    whole.account.passed_over += [entry.name for entry in others]
+    whole.report.passed_over += [entry.name for entry in others]
     if doubtful := [entry.name for entry in others if _may_hold_labels(entry)]:
-        whole.account.warn(f"In {path}, {listed(doubtful)} is not read. If it holds labels, give its path too.")
+        whole.report.warn(f"In {path}, {listed(doubtful)} is not read. If it holds labels, give its path too.")
     return files
 
 
@@ -132,7 +132,7 @@ def reading(
     if options.task == "preference":
         rules = choices.rules(rules, options)
     request = Request("labels", options, Vocabulary(rules, options), needs_labels)
-    request.account.source = source_name(source, strings_are_paths=needs_labels)
+    request.report.source = source_name(source, strings_are_paths=needs_labels)
     parts = Parts(source, request)
     # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
     was_collecting = gc.isenabled()
@@ -141,12 +141,12 @@ def reading(
         yield parts
     except UserError as error:
         # What was noted on the way, such as the encoding, is often the cause.
-        notes = "".join(f"\nNote: {warning}" for warning in parts.request.account.warnings)
-        error.args = (f"{parts.request.account.source}: {error}{notes}",)
+        notes = "".join(f"\nNote: {warning}" for warning in parts.request.report.warnings)
+        error.args = (f"{parts.request.report.source}: {error}{notes}",)
         raise
     except MemoryError:
         problem = "it does not fit in memory. Close other programs, or split the file."
-        raise UserError(f"{parts.request.account.source}: {problem}") from None
+        raise UserError(f"{parts.request.report.source}: {problem}") from None
     finally:
         if was_collecting:
             gc.enable()

@@ -31,7 +31,7 @@ class Request:
     options: ReadOptions
     vocabulary: Vocabulary
     needs_labels: bool = True
-    account: ReadReport = field(default_factory=ReadReport)
+    report: ReadReport = field(default_factory=ReadReport)
     folder: Path = Path()
     """Where the file's relative paths start."""
 

@@ -116,10 +116,10 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], requ
         who = [at for at in table.columns if at not in worded][:1]
         flags = column_flags(table, "--annotator-column", who) or ("--no-annotator-column",)
         return [Question(problem, [Offer("rows are people, and columns are items", (*flags, *range_flags(worded)))])]
-    if found and not purposes and request.account.header_row and not request.options.no_header:
+    if found and not purposes and request.report.header_row and not request.options.no_header:
         labels = [at for at in rest if request.needs_labels and may_hold_labels(table, at, request)]
         flags = ("--no-header", f"--text-column={found[0] + 1}", *(range_flags(labels) if len(labels) == 1 else ()))
-        headless = Offer(f"row {request.account.header_row} is an item, and not a header", flags)
+        headless = Offer(f"row {request.report.header_row} is an item, and not a header", flags)
         if any(table.header[at] in table.values(at) or request.vocabulary.knows(table.header[at]) for at in labels):
             return [Question("it seems to have no header.", [headless])]
         if table.header[found[0]].count(" ") > 1:

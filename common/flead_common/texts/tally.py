@@ -16,7 +16,7 @@ from flead_common.seeds import digest
 from flead_common.study.label_sets import members
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.study.tasks import MULTI_LABEL
-from flead_common.texts.share import Votes
+from flead_common.texts.assignment import Votes
 
 _DROWNING = range(2**15, 2**20)
 """Above any count, and within what a masked sum can hold."""

@@ -11,7 +11,7 @@ from flead_common.study.long_texts import CutTexts, count_cut
 from flead_common.study.model_pin import tokenizer_folder
 from flead_common.study.training_config import TrainingConfig
 from flead_common.tables import Reading, read_labels
-from flead_common.texts.share import sheet_rules
+from flead_common.texts.assignment import sheet_rules
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def _check_file(kit: Kit, args: argparse.Namespace) -> dict[str, object]:
     rules = sheet_rules(kit.terms) if kit.terms.one_visit else kit.terms.rules
     reading = read_labels(args.file, rules, file_flags.read_options(args, kit.terms))
     if cut := _cut_texts(kit, reading, args):
-        reading.account.warn(cut.with_remedy("the operator"))
+        reading.report.warn(cut.with_remedy("the operator"))
     if not args.json:
         say(f"This is the kit of {kit.name}, for the study at {kit.address}.")
         say("\n".join(file_report.describe(reading)))

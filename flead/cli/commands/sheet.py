@@ -17,7 +17,7 @@ from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables import Item, read_texts, write_annotator_sheet
 from flead_common.tables.item_cells import offered
 from flead_common.tables.phrases import counted, listed
-from flead_common.texts.share import Share, ShareItem, unsure_mark
+from flead_common.texts.assignment import AssignedItem, Assignment, unsure_mark
 from flead_server.storage.folder import StudyFolder
 
 _OPEN_SAMPLE = "open sample"
@@ -67,7 +67,7 @@ def _write(out: Path, items: Sequence[Item], settings: Settings, marks: Sequence
 def _of_file(args: argparse.Namespace, settings: Settings) -> None:
     options = replace(read_options(args), task=settings.task, vector_size=vector_size(settings.model))
     items = read_texts(args.file, settings.rules, options)
-    say(f"{items.account}\n")
+    say(f"{items.report}\n")
     for warning in items.warnings:
         warn(f"Warning: {warning}")
     _write(args.out, items, settings, settings.rules.discard)
@@ -76,7 +76,7 @@ def _of_file(args: argparse.Namespace, settings: Settings) -> None:
     say(f"{whom}, together with their kit.{images * (settings.task == 'images')}")
 
 
-def _handed_out(item: ShareItem, images: Path) -> Item:
+def _handed_out(item: AssignedItem, images: Path) -> Item:
     """An image is copied, since the annotator cannot reach the study's folder."""
     texts = item.texts
     if isinstance(texts, Picture):
@@ -86,7 +86,7 @@ def _handed_out(item: ShareItem, images: Path) -> Item:
 
 
 def _of_share(args: argparse.Namespace, folder: StudyFolder, settings: Settings) -> None:
-    from flead_server.texts.shares import share_for_sheet
+    from flead_server.texts.assignments import assignment_for_sheet
 
     if args.annotator is None:
         whose = "name an annotator with --annotator, to get their share" if settings.has_texts else "give it as FILE"
@@ -95,10 +95,10 @@ def _of_share(args: argparse.Namespace, folder: StudyFolder, settings: Settings)
         raise UserError(
             "--show: a share has the columns that 'flead init' or 'flead add' was told to show. Leave it out."
         )
-    share_for_sheet(folder, args.annotator, lambda share: _write_share(share, args, settings))
+    assignment_for_sheet(folder, args.annotator, lambda share: _write_share(share, args, settings))
 
 
-def _write_share(share: Share, args: argparse.Namespace, settings: Settings) -> None:
+def _write_share(share: Assignment, args: argparse.Namespace, settings: Settings) -> None:
     if not share.items:
         raise UserError(f"{args.annotator} has no texts yet: the others hold them all. Add some with 'flead add'.")
     images = args.out.resolve().with_name(f"{args.out.stem}-images")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flead_common.averaging.mean import share_of
+from flead_common.averaging.mean import weight_of
 from flead_common.items.annotations import Texts
 from flead_common.learning.fitting import logits_of
 from flead_common.learning.network import Network
@@ -32,7 +32,7 @@ class SeenRound:
 
     def add(self, name: str, answer: Answer) -> None:
         assert answer.weights is not None
-        self.shares[name] = share_of(answer.examples, self.federation.settings.weighting)
+        self.shares[name] = weight_of(answer.examples, self.federation.settings.weighting)
         for key, values in answer.weights.items():
             self.total[key] = np.multiply(values, self.shares[name], dtype=np.float64) + self.total.get(key, 0.0)
 

@@ -150,6 +150,6 @@ def compare(
         settings=_described(plan, settings, test is not None),
         descriptions={method: METHODS[method].description for method in methods},
         notes=[*_notes(corpus, next(iter(parts.values())), settings, pooled.is_anonymous, repeated), *softened],
-        reading=pooled.account,
-        test_reading=test.account if test else None,
+        reading=pooled.report,
+        test_reading=test.report if test else None,
     )

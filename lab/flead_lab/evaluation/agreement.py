@@ -92,9 +92,9 @@ def answers_by_item(corpus: Corpus) -> tuple[Ints, Ints]:
     return counts, answers
 
 
-def masi(marks: Ints) -> Floats:
+def masi(multi_hot: Ints) -> Floats:
     """Passonneau (2006): 1 - Jaccard's index times 2/3 if one set holds the other, or 1/3 if they only overlap."""
-    both, sizes = marks.astype(np.float64) @ marks.T, marks.sum(axis=1)
+    both, sizes = multi_hot.astype(np.float64) @ multi_hot.T, multi_hot.sum(axis=1)
     is_nested = both == np.minimum.outer(sizes, sizes)
     distance = 1 - ratio(both, np.add.outer(sizes, sizes) - both, 0.0) * (1 + is_nested) / 3
     np.fill_diagonal(distance, 0)
@@ -106,7 +106,7 @@ def alpha_of(corpus: Corpus, *, by_overlap: bool = False) -> float | None:
     if not corpus.sets:
         return krippendorff_alpha(corpus.counts())
     counts, answers = (each[corpus.voters > 1] for each in answers_by_item(corpus))
-    distance = masi(corpus.marks) if by_overlap else 1 - np.eye(len(corpus.sets))
+    distance = masi(corpus.multi_hot) if by_overlap else 1 - np.eye(len(corpus.sets))
     weights = counts / (counts.sum(axis=1, keepdims=True) - 1)
     columns = zip(weights.T, answers.T, strict=True)
     observed = sum(weight @ (distance[one[:, None], answers] * counts).sum(axis=1) for weight, one in columns)

@@ -122,7 +122,7 @@ def read_predictions(
         for number, cells in layout.table.rows():
             if not any(cells[at].strip() for at in answers):
                 continue
-            place, unit = f"{request.account.unit} {number}", request.account.unit
+            place, unit = f"{request.report.unit} {number}", request.report.unit
             texts: Texts = tuple(clean_text(cells[at]) for at in layout.columns.texts)
             texts = layout.item(cells, unit, number) if layout.build and any(texts) else texts
             values = tuple(_number(table, cells, at, place) for at in (shares if score is None else [score]))
@@ -133,7 +133,7 @@ def read_predictions(
             rows.append(Prediction(item_id(cells, layout.columns.id), texts, labels if label else None, values))
         if not rows:
             raise UserError("it has no row with a prediction. Check the file.")
-    return Predictions(tuple(shares.values()), rows, score is not None, request.account.warnings)
+    return Predictions(tuple(shares.values()), rows, score is not None, request.report.warnings)
 
 
 def distributions(predictions: Predictions, rows: Sequence[Prediction], labels: Sequence[str]) -> Floats:

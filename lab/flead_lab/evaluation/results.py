@@ -77,16 +77,16 @@ class Corpus:
         return self.sets or self.labels
 
     @property
-    def marks(self) -> Ints:
+    def multi_hot(self) -> Ints:
         """A row for each answer, with 1 for each label that it has."""
         return (indicators(self.sets, self.labels) if self.sets else np.eye(len(self.labels))).astype(np.int64)
 
-    def named(self, marks: Floats) -> str:
-        return label_set(compress(self.labels, marks)) if self.sets else self.labels[marks.argmax()]
+    def named(self, multi_hot: Floats) -> str:
+        return label_set(compress(self.labels, multi_hot)) if self.sets else self.labels[multi_hot.argmax()]
 
     def questions(self) -> list[Self]:
         """A corpus for each label of the sets, as if that alone had been asked."""
-        return list(map(self._question, self.labels, self.marks.T)) if self.sets else []
+        return list(map(self._question, self.labels, self.multi_hot.T)) if self.sets else []
 
     def _question(self, label: str, has: Ints) -> Self:
         votes = np.column_stack([self.votes[:, :2], has[self.votes[:, 2]]])

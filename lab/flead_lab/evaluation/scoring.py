@@ -236,7 +236,7 @@ def score(
     if not pooled.labels or not pooled.items:
         raise UserError("The annotations hold no labels. Check the file, or name the column with --label-column.")
     task = MULTI_LABEL if pooled.are_sets else task or _TASKS.get(type(pooled.items[0].texts), "text_classification")
-    read = read_predictions(predictions, task, pooled.account.columns.get("text", ()), prediction_column)
+    read = read_predictions(predictions, task, pooled.report.columns.get("text", ()), prediction_column)
     joined = join_scores(read, pooled) if read.are_scores else join(read, pooled, join_on)
     read = replace(read, labels=pooled.labels) if read.are_scores else read
     labelled = Reference.of(Corpus.of(pooled)).known
@@ -274,6 +274,6 @@ def score(
         unmatched=joined.unmatched,
         joined_on=joined.on,
         soft_target=soft_target,
-        reading=pooled.account,
+        reading=pooled.report,
         warnings=tuple(warnings),
     )

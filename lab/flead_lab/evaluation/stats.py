@@ -157,7 +157,7 @@ def _named(labels: Iterable[str], counts: Ints) -> dict[str, int]:
 def _by_annotator(corpus: Corpus, pairs: Pairs) -> dict[str, AnnotatorStats]:
     given = np.zeros((len(corpus.annotators), len(corpus.answers)), np.int64)
     np.add.at(given, (corpus.votes[:, 1], corpus.votes[:, 2]), 1)
-    by_label, kappas = given @ corpus.marks if corpus.sets else given, pairs.kappa_by_annotator(len(given))
+    by_label, kappas = given @ corpus.multi_hot if corpus.sets else given, pairs.kappa_by_annotator(len(given))
     return {
         name: AnnotatorStats(int(given[at].sum()), _named(corpus.labels, by_label[at]), defined(kappas[at]))
         for at, name in enumerate(corpus.annotators)
@@ -226,6 +226,6 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         },
         by_annotator={} if corpus.anonymous else _by_annotator(corpus, between),
         pairs=_each_pair(corpus.annotators, between) if pairs else None,
-        reading=pooled.account,
+        reading=pooled.report,
         warnings=(*pooled.warnings, *kappa_caveats(corpus, between)),
     )

@@ -16,7 +16,7 @@ def own_head(logits: Tensor, who: Tensor, heads: int) -> Tensor:
 
 
 def multi_task_loss(model: Model) -> Loss:
-    to_answer = model.towards(model.trial.training.marks.astype(float))
+    to_answer = model.towards(model.trial.training.multi_hot.astype(float))
 
     def each(logits: Tensor, who: Tensor, label: Tensor) -> Tensor:
         return to_answer(own_head(logits, who, model.heads), label)

@@ -166,7 +166,7 @@ def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
     for who, name in enumerate(corpus.annotators):
         trial.progress("Training", who, len(corpus.annotators))
         own = corpus.votes[corpus.votes[:, 1] == who]
-        items, shares = [corpus.texts[item] for item in own[:, 0]], corpus.marks[own[:, 2]] * 1.0
+        items, shares = [corpus.texts[item] for item in own[:, 0]], corpus.multi_hot[own[:, 2]] * 1.0
         loss, rounds = model.towards(shares), []
         model.restart(items, shares)
         for number in range(1, trial.rounds + 1):

@@ -101,7 +101,7 @@ def page(results: Results, found: Summary) -> str:
     main = [method for method in (subject_of(methods), VOTE) if method and method in methods] or list(methods)[:2]
     return _TEMPLATES.get_template("report.html").render(
         found=found,
-        readings=[account for account in (results.reading, results.test_reading) if account],
+        readings=[report for report in (results.reading, results.test_reading) if report],
         swept={f"{title(method)}: {heading(metric)}": (method, metric) for metric in HEADLINE for method in main},
         loss=charts.curves(runs, "cross_entropy"),
         accuracy=charts.curves(runs, "accuracy"),

@@ -94,8 +94,8 @@ def check_target(out: Path, force: bool) -> bool:
     return is_taken
 
 
-def _preferences(record: Record, recipe: TrainingConfig, warn: Callable[[str], None]) -> tuple[float, ...]:
-    if recipe.decision == "accuracy":
+def _preferences(record: Record, training_config: TrainingConfig, warn: Callable[[str], None]) -> tuple[float, ...]:
+    if training_config.decision == "accuracy":
         return ()
     counted = [point.sums for point in record.curve if point.sums.given]
     if not counted:
@@ -104,7 +104,7 @@ def _preferences(record: Record, recipe: TrainingConfig, warn: Callable[[str], N
     shares, task = np.divide(counted[-1].given, counted[-1].labels), record.frozen["task"]
     if noise := noise_of(task, record.frozen["labels"], record.frozen.get("label_epsilon")):
         shares = noise.before(shares)
-    return tuple(preferences(recipe.decision, shares.clip(0.5 / counted[-1].labels), task).round(4).tolist())
+    return tuple(preferences(training_config.decision, shares.clip(0.5 / counted[-1].labels), task).round(4).tolist())
 
 
 @dataclass(frozen=True)
@@ -131,13 +131,19 @@ class _Trained:
         # The study's pin follows a model folder that has moved, where an old record still has its former place.
         pin = pin if pin and pin.fingerprint == record.model.fingerprint else record.model
         known = {entry.name for entry in fields(TrainingConfig)}
-        recipe = build(TrainingConfig, {key: value for key, value in record.training.items() if key in known})
+        training_config = build(TrainingConfig, {key: value for key, value in record.training.items() if key in known})
         # In an export these shape no weight, so the operator may still change them.
-        recipe = replace(recipe, decision=(settings or recipe).decision, ordered=(settings or recipe).ordered)
+        training_config = replace(
+            training_config,
+            decision=(settings or training_config).decision,
+            ordered=(settings or training_config).ordered,
+        )
         temperature = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)
-        finish = Finish(recipe, temperature, _preferences(newest, recipe, warn))
+        finish = Finish(training_config, temperature, _preferences(newest, training_config, warn))
         record = (
-            replace(record, training={**record.training, "decision": recipe.decision}) if finish.preferences else record
+            replace(record, training={**record.training, "decision": training_config.decision})
+            if finish.preferences
+            else record
         )
         if record.answers and settings:
             record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})

@@ -37,10 +37,10 @@ class RollbackDetector:
         if (now := (signature(self._folder.roster), signature(self._folder.withdrawals))) != self._seen:
             with suppress(UserError, OSError):
                 ledger = Ledger.read(self._folder)
-                self._marks, self._impossible = spelled(self._shut_out(ledger)), dict(self._in_force(ledger))
+                self._marks, self._impossible = spelled(self._revoked(ledger)), dict(self._in_force(ledger))
                 self._seen = now
 
-    def _shut_out(self, ledger: Ledger) -> Iterator[str]:
+    def _revoked(self, ledger: Ledger) -> Iterator[str]:
         everyone = self._roster.everyone()
         yield from (mark(REVOKED, certificate) for each in everyone.values() for certificate in each.revoked)
         for withdrawal in ledger.withdrawals.values():
@@ -54,15 +54,15 @@ class RollbackDetector:
                 yield from ((mark(WITHDRAWN, each), name) for each in known.certificates or known.revoked[-1:])
 
     @property
-    def marks(self) -> str:
+    def digests(self) -> str:
         """The digests of this folder's revocations and withdrawals, which clients are sent to cache."""
         self._look()
         return self._marks
 
-    def hear(self, marks: str) -> bool:
+    def hear(self, digests: str) -> bool:
         """Check the digests that a client has cached. Returns whether they are new evidence of a rollback."""
         self._look()
-        if news := (self._impossible.keys() & marks.split()) - self._heard:
+        if news := (self._impossible.keys() & digests.split()) - self._heard:
             self._heard = self._heard | news
             with suppress(OSError):
                 stored.store(self._path, {"marks": sorted(self._heard)})

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from flwr.app import Message, MessageType, RecordDict
 
-from flead_common.averaging.mean import mean_block, share_of
+from flead_common.averaging.mean import mean_block, weight_of
 from flead_common.protocol.codes import Outcome, opening_group
 from flead_common.protocol.messages import Answer, Instruction, ItemSum, Summing
 from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
@@ -110,7 +110,7 @@ class PlainAggregation(_Aggregation):
         if self.asked.visit:
             return collected_in_clear({name: answer.item_sum for name, answer in answers.items() if answer.item_sum})
         updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
-        shares = {name: share_of(answers[name].examples, self._settings.weighting) for name in updates}
+        shares = {name: weight_of(answers[name].examples, self._settings.weighting) for name in updates}
         point = CurvePoint.of(state.completed, {name: answer.sums for name, answer in answers.items()})
         return Collected(tuple(updates), partial(mean_block, updates, shares), point)
 
@@ -230,7 +230,7 @@ class SecureAggregation(_Aggregation):
             return Collected(
                 members, None, None, total.words().view("<i8"), {name: self._item_sums[name] for name in members}
             )
-        (shares,), most = total.values(0, 1), len(members) * share_of(MOST_ITEMS, self.settings.weighting)
+        (shares,), most = total.values(0, 1), len(members) * weight_of(MOST_ITEMS, self.settings.weighting)
         if not (shares.is_integer() and len(members) <= shares <= most):
             raise ImpossibleSum
         # A withdrawal finds a person's data by the round's members, so it would miss a non-member's scores.

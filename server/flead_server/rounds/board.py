@@ -65,12 +65,12 @@ class RoundBoard:
         must_open = name in state.unopened and state.phase != Phase.COMPLETE and not state.lacks_senders
         stay = must_open and _is_near(state)
         if demand := state.conditions.demand:
-            # `recipe` is in the client's work key, so new items or answers make the client compute again.
+            # `training_config` is in the client's work key, so new items or answers make the client compute again.
             wanted = demand.wanted.get(name)
-            recipe = digest(wanted, demand.next_upload(name).upload)[:16]
+            training_config = digest(wanted, demand.next_upload(name).upload)[:16]
             notice = replace(
                 notice,
-                recipe=recipe,
+                training_config=training_config,
                 is_labelling=bool(wanted and not wanted.labelled),
                 is_blocked=name in demand.blocked,
             )

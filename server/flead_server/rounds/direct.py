@@ -11,7 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
-from flead_common.averaging.mean import Block, share_of
+from flead_common.averaging.mean import Block, weight_of
 from flead_common.errors import UserError
 from flead_common.protocol.messages import Answer, Instruction, ItemSum
 from flead_common.protocol.screening import screen_answer
@@ -83,7 +83,7 @@ class DirectTransport:
                 if answer.item_sum:
                     total.item_sums[name] = answer.item_sum
                 if answer.weights is not None:
-                    total.held[name] = answer.weights, share_of(answer.examples, settings.weighting)
+                    total.held[name] = answer.weights, weight_of(answer.examples, settings.weighting)
                 if len(total.sums) >= quorum:
                     total.add_held()
             yield (event := Answered(name, outcome))

@@ -66,7 +66,7 @@ class NetworkTransport:
             State.STARTING,
             0,
             policy.settings.rounds,
-            recipe=digest(policy.settings.resolved())[:16],
+            training_config=digest(policy.settings.resolved())[:16],
             one_visit=policy.settings.one_visit,
         )
         self._board = RoundBoard(self._notice)

@@ -32,9 +32,9 @@ from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint
 from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, fingerprint, read_sums
+from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles, all_items
-from flead_server.texts.shares import Deal, current_deal
 from flead_server.texts.vectors import Reader, TextVectors
 
 
@@ -83,7 +83,7 @@ def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
     return NoisedSum(total, opened.variance, count, numbers, covered, answers, np.array(opened.leanings, np.float64))
 
 
-def _edition_covered(deal: Deal, uploads: Mapping[str, ItemSum]) -> int:
+def _edition_covered(deal: AssignmentPlan, uploads: Mapping[str, ItemSum]) -> int:
     """The edition of the text assignment that the uploads cover.
 
     A batch that came after the uploads were made is not in their sum, so nobody is late with it.
@@ -138,7 +138,7 @@ class OneVisit(Algorithm):
 
     def _store_sum(self, plan: "_Plan", state: RoundState, collected: Collected) -> None:
         assert collected.total is not None and state.conditions.demand
-        deal = current_deal(self._files, self.settings) if self.settings.has_texts else None
+        deal = current_plan(self._files, self.settings) if self.settings.has_texts else None
         earlier = {name: state.conditions.demand.next_upload(name) for name in collected.members}
 
         def sender(name: str, own: ItemSum) -> Sender:
@@ -265,7 +265,7 @@ class _Plan(RoundPlan):
         visit = replace(self.asked.visit, upload=earlier.upload, sent_before=earlier.covered)
         if wanted := demand.wanted.get(name):
             files = TextFiles(study.folder)
-            numbers, items = current_deal(files, study.settings).offered(name)[: wanted.items], all_items(files)
+            numbers, items = current_plan(files, study.settings).offered(name)[: wanted.items], all_items(files)
             keys = b"".join(item_key(items[number].texts)[:KEY_SIZE] for number in numbers)
             queries = TextVectors(files, study.settings).queries()[numbers].astype("<i2").tobytes()
             visit = replace(visit, labelled=wanted.labelled, keys=keys, queries=queries)

@@ -36,15 +36,15 @@ def commit_round_zero(folder: StudyFolder, settings: Settings, terms: Terms) -> 
         path.unlink(missing_ok=True)
 
 
-def _build(folder: StudyFolder, terms: Terms, recipe: TrainingConfig, path: Path) -> None:
+def _build(folder: StudyFolder, terms: Terms, training_config: TrainingConfig, path: Path) -> None:
     from flead_common.learning.network import Base, Network
     from flead_common.learning.speedups.activation_cache import ActivationCache
     from flead_common.learning.starts import suited_to
 
     base = Base(terms.task, fetch_model(terms.model), terms.model.fingerprint, terms.labels)
     # Only a linear head starts from passes over texts, which are quicker with a cache.
-    network = Network(base, recipe, cache=ActivationCache() if recipe.has_linear_head else None)
+    network = Network(base, training_config, cache=ActivationCache() if training_config.has_linear_head else None)
     texts = (item.texts for item in all_items(TextFiles(folder)))
-    start = suited_to(texts, network.starting_weights(copy=False), network, recipe)
+    start = suited_to(texts, network.starting_weights(copy=False), network, training_config)
     with path.open("xb") as file:
         write_weights(file, start)

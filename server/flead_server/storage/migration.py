@@ -26,7 +26,7 @@ from flead_common.study.migration import (
     newest,
     unchanged,
     upgraded,
-    whole_recipe,
+    whole_config,
 )
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.presets import settings_from, with_defaults
@@ -80,7 +80,7 @@ def _record_4(record: Content) -> Content:
         {"is_estimate": False, "predates_noise": is_secure} | point | {"sums": no_counts | point["sums"]}
         for point in record["curve"]
     ]
-    changed = {"frozen": frozen, "training": whole_recipe(record["training"]), "curve": curve}
+    changed = {"frozen": frozen, "training": whole_config(record["training"]), "curve": curve}
     return {"earlier_sizes": {}, "answers": {}, "sums": ""} | record | changed
 
 

@@ -10,7 +10,7 @@ from flead_common.items.annotations import group_key, shown
 from flead_common.study.settings import Settings
 from flead_common.tables import Item
 from flead_common.tables.phrases import listed, quoted
-from flead_common.texts.share import key_of
+from flead_common.texts.assignment import key_of
 from flead_server.membership.administration import editing
 from flead_server.membership.rollback import require_none_pending
 from flead_server.storage import stored

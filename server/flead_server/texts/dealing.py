@@ -10,8 +10,8 @@ import random
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-Hands = dict[str, list[int]]
-"""Each annotator's assignment ("hand"): the numbers of their items, in the order in which they get them."""
+ItemNumbers = dict[str, list[int]]
+"""Each annotator's assignment: the numbers of their items, in the order in which they get them."""
 
 
 def deal(
@@ -24,14 +24,14 @@ def deal(
     left_behind: Sequence[int],
     rng: random.Random,
     returning: Collection[str] = (),
-) -> Hands:
+) -> ItemNumbers:
     """Update the assignments, so that each item has `overlap` annotators and the `common` items have everyone.
 
     An empty hand is a newcomer's. The first `fixed[name]` items of a hand stay in it, and what a hand gains comes after
     what it keeps. `left_behind` has an item once for each annotator who labelled it and then left. Those who
     are `returning` have their old hands back, and the others give up what they had taken over from them.
     """
-    held = {name: set(hand) | set(common) for name, hand in sorted(hands.items())}
+    held = {name: set(assigned) | set(common) for name, assigned in sorted(hands.items())}
     _cover(held, items, overlap, Counter(left_behind), rng)
     loose = {name: [item for item in hands[name][fixed.get(name, 0) :] if item not in common] for name in held}
     if regained := {item for name in returning for item in hands[name]}:
@@ -68,7 +68,7 @@ def _cover(held: dict[str, set[int]], items: int, overlap: int, earlier: Counter
             heapq.heappush(smallest, (len(held[name]), rng.random(), name))
 
 
-def _give_back(held: dict[str, set[int]], loose: Hands, regained: set[int], overlap: int) -> None:
+def _give_back(held: dict[str, set[int]], loose: ItemNumbers, regained: set[int], overlap: int) -> None:
     """Take surplus copies of `regained` items from the others, last in an assignment first, as gains come last."""
     holders = _holders(held)
     copies = ((len(own) - place, name, item) for name, own in loose.items() for place, item in enumerate(own))

@@ -11,9 +11,9 @@ from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.opened_sums import OpenedSum, blocked_senders, next_uploads
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
-from flead_server.texts.shares import current_deal
 
 
 def leavers(folder: StudyFolder, sums: Sequence[OpenedSum]) -> Iterator[tuple[OpenedSum, str]]:
@@ -44,12 +44,12 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
             demand, asked=unsent | state.conditions.arrived, awaited=frozenset() if is_closed else unsent - unable
         )
     files, closed = TextFiles(folder), max((each.edition for each in sums if each.senders), default=0)
-    deal, reports = current_deal(files, settings), read_reports(files)
+    deal, reports = current_plan(files, settings), read_reports(files)
     former = state.conditions.demand.wanted if state.conditions.demand else {}
     wanted, asked, awaited, has_labels = {}, set(), set(), False
     for name in invited.keys() & deal.hands.keys():
-        hand, report = deal.hands[name], reports.get(name, ProgressReport())
-        is_done, is_new = hand.is_done(report), hand.edition > closed
+        assigned, report = deal.hands[name], reports.get(name, ProgressReport())
+        is_done, is_new = assigned.is_done(report), assigned.edition > closed
         wanted[name] = Coverage(len(deal.offered(name)), report.labelled + 1 if is_done else 0)
         # 'flead status' does not read the uploads, and goes by what the server has noted of them.
         noted = wanted[name] if is_done and name not in state.round.outdated else Coverage(0, 0)
@@ -59,5 +59,5 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
         has_nothing = is_done and name in unable and former.get(name, wanted[name]) == wanted[name]
         if is_new and (sent is None or sent.items < wanted[name].items) and not has_nothing:
             awaited.add(name)
-        has_labels |= is_new and (name in state.counted or report.labelled > hand.labelled_before)
+        has_labels |= is_new and (name in state.counted or report.labelled > assigned.labelled_before)
     return replace(demand, asked=frozenset(asked), awaited=frozenset(awaited), wanted=wanted, has_labels=has_labels)

@@ -13,7 +13,7 @@ from flead_common.files import replacing, signature, write_file
 from flead_common.items.annotations import Picture
 from flead_common.locks import exclusive
 from flead_common.tables import Item
-from flead_common.texts.share import as_parts, from_parts
+from flead_common.texts.assignment import as_parts, from_parts
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached

@@ -17,7 +17,7 @@ from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.item_cells import item_table
 from flead_common.tables.sheets import write_csv
-from flead_common.texts.share import key_of
+from flead_common.texts.assignment import key_of
 from flead_common.texts.tally import labels_in
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints

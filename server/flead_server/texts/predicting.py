@@ -28,9 +28,9 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import settle_terms
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles, read_batch
 from flead_server.texts.open_sample import OpenPredictions, valid_predictions
-from flead_server.texts.shares import current_deal
 from flead_server.texts.vectors import TextVectors
 
 
@@ -71,7 +71,7 @@ def predict_open_sample(files: TextFiles, settings: Settings, model: bytes, head
     if not settings.open_sample or (known and known.round == number):
         return
     if head:
-        _store(files, number, {each: head.guess(each) for each in current_deal(files, settings).open_items})
+        _store(files, number, {each: head.guess(each) for each in current_plan(files, settings).open_items})
         return
     try:
         ChildProcess(partial(_predict, files.study, number, model)).wait()
@@ -88,7 +88,7 @@ def _predict(folder: StudyFolder, number: int, model: bytes) -> None:
 
     files, settings = TextFiles(folder), folder.settings()
     terms, batch = settle_terms(folder, settings), read_batch(files, 1)
-    numbers = current_deal(files, settings).open_items
+    numbers = current_plan(files, settings).open_items
     with tempfile.TemporaryDirectory(prefix="flead-") as scratch:
         unpack_model(model, terms, fetch_model(terms.model), Path(scratch) / "model")
         predictor = Predictor(Path(scratch) / "model", choose_device("cpu"))

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from flead_common.study.settings import Settings
 from flead_common.texts.calls import ProgressReport
 from flead_server.storage.folder import StudyFolder
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
-from flead_server.texts.shares import current_deal
 
 
 def share_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
     if not settings.has_texts or settings.one_visit:
         return []
-    dealt, needed = current_deal(TextFiles(folder), settings), settings.min_labels
-    smallest = min((len(hand.items) - len(dealt.open_items) for hand in dealt.hands.values()), default=needed)
+    dealt, needed = current_plan(TextFiles(folder), settings), settings.min_labels
+    smallest = min((len(assigned.items) - len(dealt.open_items) for assigned in dealt.hands.values()), default=needed)
     if not dealt.batches or smallest >= needed:
         return []
     remedies = ["add texts", *["raise overlap"] * (settings.copies < len(dealt.hands))]
@@ -37,9 +37,11 @@ def read_progress(folder: StudyFolder, settings: Settings) -> Mapping[str, Share
     if not settings.has_texts:
         return {}
     files = TextFiles(folder)
-    hands, reports = current_deal(files, settings).hands, read_reports(files)
+    hands, reports = current_plan(files, settings).hands, read_reports(files)
     progress = {}
-    for name, hand in sorted(hands.items()):
+    for name, assigned in sorted(hands.items()):
         report = reports.get(name, ProgressReport())
-        progress[name] = ShareProgress(len(hand.items), min(report.labelled, len(hand.items)), hand.is_done(report))
+        progress[name] = ShareProgress(
+            len(assigned.items), min(report.labelled, len(assigned.items)), assigned.is_done(report)
+        )
     return progress

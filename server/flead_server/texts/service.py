@@ -13,18 +13,18 @@ from flead_common.errors import FleadError, UserError
 from flead_common.items.annotations import Picture
 from flead_common.study.settings import Settings
 from flead_common.texts import calls
+from flead_common.texts.assignment import key_of
 from flead_common.texts.calls import Offer, PartRequest, ProgressReport
-from flead_common.texts.share import key_of
 from flead_common.texts.tally import Ballot
 from flead_server.events import Events
 from flead_server.export.model_folder import packed_model
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
+from flead_server.texts.assignments import assignment_of, current_plan
 from flead_server.texts.files import TextFiles, all_items, read_guidelines
 from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_predictions, write_totals
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
 from flead_server.texts.reports import read_reports, write_reports
-from flead_server.texts.shares import current_deal, share_of
 
 _SHARES_IN_MEMORY = 8
 
@@ -59,7 +59,7 @@ class OpenSampleTally:
         return Ballot.of(self._items(), self._settings.labels, self._settings.task)
 
     def _items(self) -> dict[str, int]:
-        return in_ballot_order(self._files, current_deal(self._files, self._settings).open_items)
+        return in_ballot_order(self._files, current_plan(self._files, self._settings).open_items)
 
 
 class TextService:
@@ -100,19 +100,19 @@ class TextService:
 
     def is_needed(self) -> bool:
         """Whether someone who has labelled is yet to fetch the final model."""
-        hands, reports = current_deal(self._files, self._settings).hands, read_reports(self._files)
+        hands, reports = current_plan(self._files, self._settings).hands, read_reports(self._files)
         return self._model is not None and any(
             report.labelled and report.model != self._model.sha256 for name, report in reports.items() if name in hands
         )
 
     def _version(self, name: str) -> tuple[int, str]:
-        dealt = current_deal(self._files, self._settings)
+        dealt = current_plan(self._files, self._settings)
         if name not in dealt.hands:
             raise UserError("You are no longer in this study.")
         return dealt.edition, read_guidelines(self._files)
 
     def _pack(self, name: str, _: tuple[int, str]) -> _Download:
-        share = share_of(self._files, current_deal(self._files, self._settings), name)
+        share = assignment_of(self._files, current_plan(self._files, self._settings), name)
         pictures = (item.texts for item in (*share.items, *share.former) if isinstance(item.texts, Picture))
         data = share.to_bytes()
         return _Download(calls.sha256(data), data, {picture.sha256: picture.path for picture in pictures})
@@ -121,7 +121,7 @@ class TextService:
         """The one-visit model's predictions for the items that `name` may have been sent, and for no others."""
         if (head := self._head) is None:
             return None
-        dealt, items = current_deal(self._files, self._settings), all_items(self._files)
+        dealt, items = current_plan(self._files, self._settings), all_items(self._files)
         numbers = (each for each in (*dealt.open_items, *dealt.offered(name)) if each < len(head.logits))
         data = json.dumps({key_of(items[each].texts): head.guess(each) for each in numbers}).encode()
         return _Download(calls.sha256(data), data)

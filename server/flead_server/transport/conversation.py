@@ -147,7 +147,7 @@ class Conversation:
         async with self._sending:
             notice = self._study.mailbox.board.notice(self.name, self._node)
             notice = replace(
-                notice, is_provisional=not self._is_seen, shut_out=self._study.authenticator.rollback.marks
+                notice, is_provisional=not self._is_seen, shut_out=self._study.authenticator.rollback.digests
             )
             if notice != self._told:
                 self._told = notice

@@ -17,8 +17,8 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints, without_final_score
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
+from flead_server.texts.assignments import forget_progress
 from flead_server.texts.files import TextFiles
-from flead_server.texts.shares import forget_progress
 from flead_server.withdrawal.forecast import fates
 from flead_server.withdrawal.loss import Influence
 from flead_server.withdrawal.receipt import receipt, receipt_path

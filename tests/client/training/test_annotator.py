@@ -21,14 +21,14 @@ from tests.support.tiny_tasks import save_backbone, save_image
 
 
 def test_a_moved_image_is_a_failure_of_this_machine_and_not_of_the_servers_request(tmp_path):
-    model, recipe = save_backbone(tmp_path / "model"), TrainingConfig(tuning="head", min_labels=1, holdout=0)
+    model, training_config = save_backbone(tmp_path / "model"), TrainingConfig(tuning="head", min_labels=1, holdout=0)
     terms = Terms("study", "images", LABELS, {}, (), pin_model(str(model), None, tmp_path), "plain")
     examples = [Example(picture_at(photo := save_image(tmp_path / "photo.png")), "good")]
     annotator = Annotator("ana", terms, Machine(model, threads=1), lambda: examples, lambda *_: None)
-    weights = Weights.of(Network(Base("images", model, "", LABELS), recipe).weights())
+    weights = Weights.of(Network(Base("images", model, "", LABELS), training_config).weights())
 
     def outcome(fingerprint):
-        message = Instruction(1, "", fingerprint, recipe, weights).message(2)
+        message = Instruction(1, "", fingerprint, training_config, weights).message(2)
         return Answer.read(annotator.app()(message, Context(0, 2, {}, RecordDict(), {}))).outcome
 
     photo.rename(tmp_path / "moved.png")
@@ -46,8 +46,8 @@ def test_with_rate_decay_a_round_trains_as_with_that_much_lower_a_rate(tiny_stud
     ana = Annotator("ana", terms, Machine(Path(tiny_model)), lambda: examples, lambda *_: None)
 
     def update(**settings):
-        recipe = replace(study.settings, **settings)
-        weights = ana.answer(Instruction(3, start.hash, terms.fingerprint, recipe, start.weights)).weights
+        training_config = replace(study.settings, **settings)
+        weights = ana.answer(Instruction(3, start.hash, terms.fingerprint, training_config, start.weights)).weights
         return np.concatenate([values.ravel() for values in weights.values()])
 
     decayed, lowered, kept = update(rate_decay=1), update(learning_rate=0.001), update()

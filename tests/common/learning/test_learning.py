@@ -36,9 +36,9 @@ def bases(tmp_path_factory):
     return {name: Base("text_classification", folder, name, LABELS) for name, folder in folders.items()}
 
 
-def trained(base, recipe, cache=None, examples=EXAMPLES, seed=1):
-    network = Network(base, recipe, cache=cache)
-    train(network, examples, SingleClass(LABELS), recipe, seed)
+def trained(base, training_config, cache=None, examples=EXAMPLES, seed=1):
+    network = Network(base, training_config, cache=cache)
+    train(network, examples, SingleClass(LABELS), training_config, seed)
     return network
 
 
@@ -56,14 +56,14 @@ def same_bits(first, second):
 def test_it_learns_and_a_stock_pipeline_gives_the_same_probabilities(bases, architecture, tuning, tmp_path):
     from transformers import pipeline
 
-    recipe = TrainingConfig(tuning=tuning, learning_rate=RATES[tuning], local_epochs=3)
-    network = Network(bases[architecture], recipe, cache=ActivationCache())
+    training_config = TrainingConfig(tuning=tuning, learning_rate=RATES[tuning], local_epochs=3)
+    network = Network(bases[architecture], training_config, cache=ActivationCache())
     before = score(network, EXAMPLES, SingleClass(LABELS))
-    train(network, EXAMPLES, SingleClass(LABELS), recipe, seed=1)
+    train(network, EXAMPLES, SingleClass(LABELS), training_config, seed=1)
     assert score(network, EXAMPLES, SingleClass(LABELS)).cross_entropy < 0.95 * before.cross_entropy
 
     # Another seed gives other random values to whatever the checkpoint lacks, so all of that must be shared.
-    elsewhere = Network(bases[architecture], dataclasses.replace(recipe, seed=99))
+    elsewhere = Network(bases[architecture], dataclasses.replace(training_config, seed=99))
     elsewhere.load(network.weights())
     elsewhere.save_merged(tmp_path)
     expected, texts = logits(network).softmax(-1), [example.texts for example in EXAMPLES[:12]]
@@ -77,12 +77,12 @@ def test_it_learns_and_a_stock_pipeline_gives_the_same_probabilities(bases, arch
 @pytest.mark.parametrize("tuning", ["lora", "head"])
 @pytest.mark.parametrize("architecture", STACKED)
 def test_cached_and_uncached_training_agree(bases, architecture, tuning):
-    recipe = TrainingConfig(tuning=tuning, learning_rate=1e-3, local_epochs=2)
-    cached, uncached = (trained(bases[architecture], recipe, cache) for cache in (ActivationCache(), None))
+    training_config = TrainingConfig(tuning=tuning, learning_rate=1e-3, local_epochs=2)
+    cached, uncached = (trained(bases[architecture], training_config, cache) for cache in (ActivationCache(), None))
     assert cached.replay.depth == {"lora": 2, "head": 3}[tuning]
     assert uncached.replay is None
     assert cached.replay.is_direct == (tuning == "head")
-    assert (logits(cached) - logits(Network(bases[architecture], recipe))).abs().max() > 0.02
+    assert (logits(cached) - logits(Network(bases[architecture], training_config))).abs().max() > 0.02
     torch.testing.assert_close(logits(cached), logits(uncached), atol=1e-3, rtol=0)
 
 
@@ -92,10 +92,10 @@ def test_a_model_with_no_stack_of_layers_trains_uncached(bases):
 
 @pytest.mark.parametrize("tuning", RATES)
 def test_the_update_depends_on_the_seed_and_not_on_the_order_of_rows(bases, tuning):
-    recipe = TrainingConfig(tuning=tuning)
-    first = trained(bases["bert"], recipe, ActivationCache()).weights()
-    assert same_bits(first, trained(bases["bert"], recipe, ActivationCache(), EXAMPLES[::-1]).weights())
-    assert not same_bits(first, trained(bases["bert"], recipe, ActivationCache(), seed=2).weights())
+    training_config = TrainingConfig(tuning=tuning)
+    first = trained(bases["bert"], training_config, ActivationCache()).weights()
+    assert same_bits(first, trained(bases["bert"], training_config, ActivationCache(), EXAMPLES[::-1]).weights())
+    assert not same_bits(first, trained(bases["bert"], training_config, ActivationCache(), seed=2).weights())
 
 
 def test_an_empty_warm_full_or_damaged_cache_gives_the_same_bits(bases, tmp_path):

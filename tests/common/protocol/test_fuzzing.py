@@ -77,7 +77,7 @@ def test_frames_and_messages_come_back_as_they_went(scratch):
     assert [frames.from_server(frames.to_client(frame)) for frame in TO_CLIENT] == TO_CLIENT
     scratch.write_bytes(packed(MESSAGES[0]))
     asked = Instruction.read(open_envelope(scratch))
-    assert (asked.round, asked.checkpoint, asked.recipe.resolved()) == (
+    assert (asked.round, asked.checkpoint, asked.training_config.resolved()) == (
         3,
         ASKED.checkpoint,
         TrainingConfig().resolved(),
@@ -119,7 +119,7 @@ def test_an_edited_envelope_with_a_true_checksum_gets_a_verdict(scratch, message
             assert answer.weights.layout == WEIGHTS.layout
             assert all(np.isfinite(values).all() for values in answer.weights.values())
         with suppress(UserError):
-            assert Instruction.read(opened).recipe.rate > 0
+            assert Instruction.read(opened).training_config.rate > 0
 
 
 def read_or_refused(read, path):

@@ -164,7 +164,7 @@ def test_the_columns_that_a_sheet_keeps_do_not_change_how_it_reads(files, study)
 
 def test_stats_and_split_show_the_summary_that_check_shows(files, tmp_path, capsys):
     source = files.write("text,label,source\na,pos,web\nb,,web\na,neg,web\n")
-    summary = str(files.read(source).account)
+    summary = str(files.read(source).report)
     assert all(fact in summary for fact in ("ignored: 'source'", "3 rows, with 2 labels", "1 repeat", "1: not yet"))
     for command in (["stats", source], ["split", source, tmp_path]):
         assert run(*command) == 0

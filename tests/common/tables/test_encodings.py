@@ -42,7 +42,7 @@ def test_the_first_accent_may_come_late_and_the_summary_shows_it(files, encoding
     content = "text,label\n" + f"{'plain words ' * 30},pos\n" * 1000 + "El niño está aquí,neg\n"
     reading = files.read(content.encode(encoding))
     assert reading.examples[-1].texts == ("El niño está aquí",)
-    assert f"{encoding}, as in 'niño', 'está', 'aquí'" in str(reading.account).lower()
+    assert f"{encoding}, as in 'niño', 'está', 'aquí'" in str(reading.report).lower()
 
 
 def test_a_text_that_declares_a_charset_declares_nothing_about_the_file(files):

@@ -122,7 +122,7 @@ def test_only_what_people_submitted_is_a_label(files, name):
     assert files.votes(content, ("pos", "neg")) == {"ana": {"a": "pos"}, "bob": {"a": "neg"}}
     assert "mixes the labels of 2 annotators" in files.refusal(content)
     reading = files.read(content, annotator="bob")
-    assert (reading.account.export, reading.counts) == (name.partition(",")[0], {"pos": 0, "neg": 1})
+    assert (reading.report.export, reading.counts) == (name.partition(",")[0], {"pos": 0, "neg": 1})
 
 
 def test_an_export_gives_one_item_for_each_record(files):

@@ -105,7 +105,7 @@ def test_a_column_of_texts_below_a_title(files):
 
 def test_every_sheet_of_labels_is_read_unless_one_is_chosen(files):
     content = xlsx(Ana=TABLE, Bob=[["id", "text", "label"], [1, "z", 1]])
-    assert len(files.read(content, BINARY).account.parts) == 2
+    assert len(files.read(content, BINARY).report.parts) == 2
     assert files.rows(content, BINARY, sheet="bob") == [("z", "1")]
     assert "no sheet 'Cy'" in files.refusal(content, BINARY, sheet="Cy")
 

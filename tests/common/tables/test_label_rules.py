@@ -55,14 +55,14 @@ def test_an_alias_may_repeat_its_own_label():
 def test_none_na_and_zero_are_labels_and_a_blank_is_not(files):
     reading = files.read("text,label\na,None\nb,NA\nc,0\nd,\ne, \n", ("None", "NA", "0"))
     assert reading.counts == {"None": 1, "NA": 1, "0": 1}
-    assert reading.account.skipped["not yet labelled"].first_rows == [5, 6]
+    assert reading.report.skipped["not yet labelled"].first_rows == [5, 6]
 
 
 def test_labels_come_out_as_the_study_spells_them(files):
     rules = LabelRules(("Yes", "No"), {"y": "Yes"}, ("x",))
     reading = files.read("text,label\na, YES\nb,Y\nc,X\nd,nope\ne,?\n", rules, aliases=[("nope", "no")], discard=["?"])
     assert reading.counts == {"Yes": 2, "No": 1}
-    assert reading.account.skipped["marked to be left out"].count == 2
+    assert reading.report.skipped["marked to be left out"].count == 2
 
 
 def test_each_unknown_label_is_placed_and_given_the_nearest(files):

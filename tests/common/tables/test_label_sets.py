@@ -106,7 +106,7 @@ def test_every_shape_gives_the_same_sets_with_and_without_a_study(files, shape):
     assert sorted((*example.texts, example.label) for example in reading.examples) == sorted(RIGHT)
     assert (reading.labelled, reading.counts) == (3, {"joy": 1, "anger": 1, "fear": 1, "none": 1})
     pooled = files.pooled(SHAPES[shape], **SETS)
-    assert (pooled.labels, pooled.labelled, pooled.account.merged) == (("anger", "fear", "joy"), 3, 0)
+    assert (pooled.labels, pooled.labelled, pooled.report.merged) == (("anger", "fear", "joy"), 3, 0)
     assert list(files.votes(SHAPES[shape], **SETS).values()) == [dict(RIGHT)]
 
 
@@ -123,7 +123,7 @@ def test_a_later_row_adds_a_label_unless_cells_hold_whole_answers(files):
     rows = [["text", "label"], [A, "joy"], [A, "fear"], [B, "none"], [B, "joy"]]
     reading = files.read(saved(*rows), LABELS, **SETS)
     assert [example.label for example in reading.examples] == ["fear;joy", "joy"]
-    assert reading.account.rows == 4 and "--keep-last" in reading.warnings[0]
+    assert reading.report.rows == 4 and "--keep-last" in reading.warnings[0]
     assert files.rows(saved(*rows), LABELS, keep_last=True, **SETS)[0] == (A, "fear")
     reading = files.read(saved(*rows, [C, "joy;fear"]), LABELS, **SETS)
     assert reading.examples[0].label == "fear" and "labelled again" in reading.warnings[0]
@@ -175,7 +175,7 @@ def test_a_wrong_label_in_a_set_is_named_and_each_remedy_works(files):
 
 def test_a_label_without_a_column_gets_a_warning(files):
     reading = files.read(saved(["text", "joy", "anger", "faer"], [A, 1, 1, 1]), LABELS, **SETS)
-    assert "no column for 'fear'" in reading.warnings[0] and reading.account.ignored == ["faer"]
+    assert "no column for 'fear'" in reading.warnings[0] and reading.report.ignored == ["faer"]
 
 
 def test_several_groups_of_columns_need_a_choice(files):

@@ -25,7 +25,7 @@ def refusal(files, content, **options):
 
 
 def sizes(pooled):
-    return len(pooled.items), len(pooled.annotations), pooled.account.merged
+    return len(pooled.items), len(pooled.annotations), pooled.report.merged
 
 
 @pytest.mark.parametrize("column", ["note", "topic", "batch", "question", "emotion", "date", "v2"])
@@ -95,7 +95,7 @@ def test_few_shared_items_still_show_that_a_column_names_people(files):
 def test_a_text_that_comes_twice_by_chance_stops_nothing(files, column):
     rows = [(f"t{at % 97}", f"2025-01-{at:02} 10:00", "pos") for at in range(100)]
     reading = files.read(table(f"text,{column},label", rows))
-    assert (len(reading.examples), reading.account.merged, reading.warnings) == (97, 3, [])
+    assert (len(reading.examples), reading.report.merged, reading.warnings) == (97, 3, [])
 
 
 def test_a_second_pass_with_its_dates_is_a_correction_once_one_says_so(files):
@@ -107,8 +107,8 @@ def test_where_names_the_values_that_there_are(files):
     content = crossed("question", ["food", "price", "view"])
     assert "Did you mean 'food'?" in files.refusal(content, where=[("question", "fod")])
     reading = files.read(content, where=[("question", "food"), ("question", "VIEW")], text_columns=["1", "2"])
-    assert (len(reading.examples), reading.account.rows) == (12, 18)
-    assert "6: 'question' is not 'food' or 'VIEW' (rows 3, 6," in str(reading.account)
+    assert (len(reading.examples), reading.report.rows) == (12, 18)
+    assert "6: 'question' is not 'food' or 'VIEW' (rows 3, 6," in str(reading.report)
 
 
 def test_ids_that_one_person_uses_twice_are_no_sign_of_garbled_texts(files):

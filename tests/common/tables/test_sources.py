@@ -58,10 +58,10 @@ def test_a_folder_is_read_in_the_order_of_its_names(tmp_path):
         (tmp_path / name).write_text("x")
     expected = [("a", "pos"), ("b", "neg"), ("c", "pos")]
     assert rows(tmp_path) == rows([str(tmp_path / "batch2.csv"), tmp_path / "batch10.csv"]) == expected
-    account = read_labels(tmp_path, RULES, OPTIONS).account
-    assert (account.rows, account.merged, account.changed, len(account.parts)) == (4, 1, 1, 2)
-    assert account.passed_over == ["ana.kit", "batch3.ods"]
-    assert "'batch3.ods' is not read" in account.warnings[0]
+    report = read_labels(tmp_path, RULES, OPTIONS).report
+    assert (report.rows, report.merged, report.changed, len(report.parts)) == (4, 1, 1, 2)
+    assert report.passed_over == ["ana.kit", "batch3.ods"]
+    assert "'batch3.ods' is not read" in report.warnings[0]
     (tmp_path / "batch4.csv").write_text("text,label\nd,what\n")
     with pytest.raises(UserError, match=r"batch4\.csv: 1 cell"):
         rows(tmp_path)
@@ -76,7 +76,7 @@ def test_a_sheet_shows_extra_columns_and_guidelines_and_reads_back(tmp_path):
     ]
     items = read_texts(given, RULES, ReadOptions(show=("content_warning",)))
     assert [(*item.texts, item.extras) for item in items[:2]] == [("a", (("content_warning", "violence"),)), ("b", ())]
-    assert items.account.ignored == ["label", "predicted"]
+    assert items.report.ignored == ["label", "predicted"]
     path, labels = tmp_path / "ana.xlsx", {item_key(("a",)): "pos", item_key(("c",)): "unsure"}
     write_annotator_sheet(path, items, RULES, "text_classification", labels=labels, guidelines="# Rules\n=pos\ntext")
     book = openpyxl.load_workbook(path)
@@ -124,9 +124,9 @@ def test_every_tab_of_labels_is_read_and_the_others_are_named(tmp_path):
         July=[["e", "pos"], ["f", "neg"], ["g", "neg"]],
     )
     assert rows(path) == [("a", "pos"), ("b", "pos"), ("c", "neg"), ("d", "neg")]
-    for account in (read_labels(path, RULES, OPTIONS).account, read_pooled(path, RULES, OPTIONS).account):
-        assert (account.labels, account.merged, account.passed_over) == (5, 1, ["Codebook", "Source", "July"])
-        assert "Labels also stand in the sheet 'July'" in account.warnings[0]
+    for report in (read_labels(path, RULES, OPTIONS).report, read_pooled(path, RULES, OPTIONS).report):
+        assert (report.labels, report.merged, report.passed_over) == (5, 1, ["Codebook", "Source", "July"])
+        assert "Labels also stand in the sheet 'July'" in report.warnings[0]
     assert list(read_pooled(path, None, OPTIONS).annotations) == ["mine"]
 
 

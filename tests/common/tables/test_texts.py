@@ -26,16 +26,16 @@ def test_no_other_column_is_shown_unless_it_is_named(name):
     path = CASES / f"texts-{name}.csv"
     _, first, *others = path.read_text().splitlines()[0].split(",")
     items = texts(path)
-    assert (len(items), {item.extras for item in items}, items.account.ignored) == (12, {()}, [first, *others])
-    assert all(f'"--show={column}"' in str(items.account) for column in (first, *others))
+    assert (len(items), {item.extras for item in items}, items.report.ignored) == (12, {()}, [first, *others])
+    assert all(f'"--show={column}"' in str(items.report) for column in (first, *others))
     items = texts(path, show=(first,))
-    assert ({name for item in items for name, _ in item.extras}, items.account.ignored) == ({first}, others)
+    assert ({name for item in items for name, _ in item.extras}, items.report.ignored) == ({first}, others)
 
 
 def test_every_column_that_is_not_shown_is_listed_in_full():
     names = [f"A rather long name for a column, which has the number {at}" for at in range(40)]
-    account = str(texts([dict.fromkeys(["text", "label", "annotator", "gold", *names], "good")]).account)
-    assert all(f"'{name}'" in account for name in ("label", "annotator", "gold", *names))
+    report = str(texts([dict.fromkeys(["text", "label", "annotator", "gold", *names], "good")]).report)
+    assert all(f"'{name}'" in report for name in ("label", "annotator", "gold", *names))
 
 
 def test_a_misspelt_column_is_refused():

@@ -15,7 +15,7 @@ def column(cells, header="text,label"):
 @pytest.mark.parametrize(("name", "rows"), [("user", 6), ("username", 40)])
 def test_a_user_with_a_new_value_on_nearly_every_row_is_not_the_annotator(files, name, rows):
     reading = files.read(f"text,{name},label\n" + "".join(f"t{at},u{max(at, 1)},pos\n" for at in range(rows)))
-    assert (reading.labelled, reading.annotator, reading.account.ignored) == (rows, None, [name])
+    assert (reading.labelled, reading.annotator, reading.report.ignored) == (rows, None, [name])
 
 
 def test_a_crowd_in_which_each_worker_labels_one_item_is_still_a_crowd(files):

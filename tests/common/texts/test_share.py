@@ -7,7 +7,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, Picture, Span, Word
 from flead_common.study.labels import LabelRules
 from flead_common.texts import calls
-from flead_common.texts.share import Share, ShareItem, key_of, unsure_mark
+from flead_common.texts.assignment import AssignedItem, Assignment, key_of, unsure_mark
 
 IMAGES = Path("images")
 ITEMS = {
@@ -21,9 +21,9 @@ ITEMS = {
 
 @pytest.mark.parametrize(("task", "texts"), ITEMS.items())
 def test_a_share_reads_back_as_it_was(task, texts):
-    item = ShareItem(key_of(texts), texts, True, "7", (("warning", "slurs"),))
-    share = Share(3, "# Guidelines", (item,), (ShareItem(key_of(texts), texts, is_former=True),), most_blanks=2)
-    back = Share.from_bytes(share.to_bytes(), task, IMAGES)
+    item = AssignedItem(key_of(texts), texts, True, "7", (("warning", "slurs"),))
+    share = Assignment(3, "# Guidelines", (item,), (AssignedItem(key_of(texts), texts, is_former=True),), most_blanks=2)
+    back = Assignment.from_bytes(share.to_bytes(), task, IMAGES)
     assert back == share and type(back.items[0].texts) is type(texts)
 
 
@@ -32,9 +32,9 @@ def test_a_share_reads_back_as_it_was(task, texts):
     [{"version": 2}, {"edition": "1"}, {"items": [1]}, {"items": [[["../../kit"], False, None, []]]}, {"items": None}],
 )
 def test_a_damaged_share_is_refused(change):
-    content = json.loads(Share(1, "", ()).to_bytes()) | change
+    content = json.loads(Assignment(1, "", ()).to_bytes()) | change
     with pytest.raises(ValueError):
-        Share.from_bytes(json.dumps(content).encode(), "images", IMAGES)
+        Assignment.from_bytes(json.dumps(content).encode(), "images", IMAGES)
 
 
 @pytest.mark.parametrize("data", [b"", b"[]", b'{"version": 2}', b'{"version": 1, "labelled": "many"}'])

@@ -137,7 +137,7 @@ def test_whoever_seals_garbage_to_one_of_two_holders_is_named(helped, monkeypatc
 
 
 def test_a_client_that_keeps_spoiling_the_sum_pauses_the_study(helped, monkeypatch):
-    monkeypatch.setattr("flead_client.secure.uploader.share_of", lambda *_: 0.1)
+    monkeypatch.setattr("flead_client.secure.uploader.weight_of", lambda *_: 0.1)
     world = helped()
 
     def script():

@@ -30,9 +30,9 @@ from flead_server.monitoring.closing import close_round
 from flead_server.rounds import one_visit
 from flead_server.storage.identity import settle_terms
 from flead_server.storage.opened_sums import read_sums
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles, all_items, write_batch
 from flead_server.texts.reports import read_reports, write_reports
-from flead_server.texts.shares import current_deal
 from flead_server.texts.vectors import TextVectors
 from flead_server.withdrawal import erasure
 from tests.server.coordination.world import NAMES, Client, World
@@ -75,7 +75,7 @@ class Labeller(Client):
 
     def label(self, share=1.0):
         files, world = TextFiles(self.world.folder), self.world
-        hand = current_deal(files, world.settings).hands[self.name]
+        hand = current_plan(files, world.settings).hands[self.name]
         for item in hand.items[: round(share * len(hand.items))]:
             self.votes.setdefault(item, world.draw.choice([*LABELS, None]))
         report = ProgressReport(len(self.votes.keys() & hand.items), hand.edition)
@@ -83,7 +83,7 @@ class Labeller(Client):
 
     def reply(self, message):
         files, votes = TextFiles(self.world.folder), self.votes.items()
-        hand = current_deal(files, self.world.settings).hands[self.name]
+        hand = current_plan(files, self.world.settings).hands[self.name]
         if not hand.is_done(read_reports(files).get(self.name, ProgressReport())):
             return Answer(Outcome.LABELLING).reply_to(message)
         self._annotator = Annotator(
@@ -303,7 +303,7 @@ class History:
         world, in_sums = self.world, self.world.in_sums()
         if any("deleted a whole sum" in each for each in world.warnings):
             return
-        deal, demand = current_deal(TextFiles(world.folder), world.settings), world.state.conditions.demand
+        deal, demand = current_plan(TextFiles(world.folder), world.settings), world.state.conditions.demand
         for name in self.present():
             client = world.clients[name]
             if f"withdraw {name}" in self.told or any("is lost" in each for each in client.told):

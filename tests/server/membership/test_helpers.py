@@ -4,7 +4,7 @@ import pytest
 
 from flead import Study
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import FleadError
 from flead_common.study.kit import Kit
 from tests.server.monitoring.watching import visits, words
@@ -83,7 +83,7 @@ def test_a_helper_gets_no_texts(scripted_study):
     (operator := Study(study.folder.path)).add([f"text {number}" for number in range(30)])
     assert [each.assigned for each in study.status().annotators] == [10] * 3
     kit = Kit.read(study.kit("hal"))
-    assignment = Assignment(kit, StateFolder(kit, study.path / "state"), dict)
+    assignment = AssignmentClient(kit, StateFolder(kit, study.path / "state"), dict)
     with operator.serve(), pytest.raises(FleadError, match="could not follow"):
         assignment.sync()
     assert assignment.share is None

@@ -11,10 +11,10 @@ from flead_server.membership.roster import Roster
 from flead_server.storage import stored
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.history import CurvePoint
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles, write_batch
 from flead_server.texts.open_sample import OpenPredictions, OpenTotals, write_totals
 from flead_server.texts.reports import write_reports
-from flead_server.texts.shares import current_deal
 
 GIVEN = (60, 30, 10)
 """Always guessing these frequencies has a cross-entropy of 0.898."""
@@ -47,7 +47,7 @@ def with_texts(study, *texts):
     files = TextFiles(study.folder)
     with files.locked():
         write_batch(files, study.settings.task, [Item(None, (text,)) for text in texts])
-    deal = current_deal(files, study.settings)
+    deal = current_plan(files, study.settings)
     done = ProgressReport(labelled=len(texts), done_with=deal.hands["bo"].edition)
     write_reports(files, {"ana": ProgressReport(labelled=2), "bo": done})
     write_totals(files, study.settings, OpenTotals(3, [0, 1, 2], [[3, 0, 0], [1, 1, 1], [0, 3, 0]]))

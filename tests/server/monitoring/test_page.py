@@ -312,7 +312,7 @@ def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, v
     study = scripted_study("ana", "ben", "cy", rounds=2)
     roster = shutil.copy(study.folder.roster, tmp_path / "backup")
     revoke(study.folder, "ben")
-    remembered = RollbackDetector(study.folder).marks
+    remembered = RollbackDetector(study.folder).digests
     shutil.copy(roster, study.folder.roster)
     RollbackDetector(study.folder).hear(remembered)
     command, text = f"flead revoke {study.folder.path} ben", flead("status", study.folder.path)

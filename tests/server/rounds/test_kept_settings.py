@@ -6,7 +6,7 @@ def test_a_study_keeps_what_its_empty_settings_meant_when_the_defaults_change(sc
     rates = {}
 
     def answer(name, asked):
-        rates[asked.round] = asked.recipe.rate, asked.recipe.epochs
+        rates[asked.round] = asked.training_config.rate, asked.training_config.epochs
         return trained(name, asked)
 
     study = play(scripted_study("ana", "bo", rounds=1, server_optimizer="fedadam"), answer=answer)

@@ -18,7 +18,7 @@ from flead.flower.client import app as client_app
 from flead.flower.server import app as server_app
 from flead_client.events import Need
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import OutsideTerms
 from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
@@ -27,8 +27,8 @@ from flead_server.rounds.network import GLANCE, NetworkTransport
 from flead_server.storage import stored
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.reports import read_reports
-from flead_server.texts.shares import current_deal
 from tests.support.processes import wait_until
 from tests.support.served import FOUR, Served, texts
 from tests.support.tiny import CUES, FILLER, LABELS, labelled, write_labels
@@ -173,10 +173,10 @@ def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
     served.add(texts(10))
     served.serve()
     kit = Kit.read(served.study.kit("ana"))
-    own = Assignment(kit, StateFolder(kit, served.study.path / "state"), lambda: votes)
+    own = AssignmentClient(kit, StateFolder(kit, served.study.path / "state"), lambda: votes)
     own.sync()
     votes.update({item.key: LABELS[0] for item in own.share.items})
-    before, deal = own.share, current_deal(served.files, served.study.settings)
+    before, deal = own.share, current_plan(served.files, served.study.settings)
     others = sorted(set(range(10)).difference(deal.open_items))[:2]
     stored.store(served.files.shares, asdict(replace(deal, edition=deal.edition + 1, open_items=others)))
     with pytest.raises(OutsideTerms, match="answered in private"):

@@ -4,7 +4,7 @@ import pytest
 
 import flead
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.study.kit import Kit
 
 
@@ -19,7 +19,7 @@ def texts_study(scripted_study):
 
         def annotator(name):
             kit, votes = Kit.read(made.kit(name)), {}
-            assignment = Assignment(kit, StateFolder(kit, made.path / "state"), lambda: dict(votes))
+            assignment = AssignmentClient(kit, StateFolder(kit, made.path / "state"), lambda: dict(votes))
             assignment.votes = votes
             assignment.sync()
             return assignment

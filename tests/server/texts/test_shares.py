@@ -10,9 +10,9 @@ from PIL import Image
 
 from flead_common.errors import FleadError
 from flead_common.texts import calls
+from flead_server.texts.assignments import assignment_for_sheet, assignment_of, current_plan
 from flead_server.texts.files import TextFiles
 from flead_server.texts.progress import read_progress
-from flead_server.texts.shares import current_deal, share_for_sheet, share_of
 
 FOUR = ("ana", "bo", "cy", "di")
 
@@ -31,11 +31,11 @@ def progress(study):
 
 
 def deal_now(study):
-    return current_deal(TextFiles(study.folder), study.operator.settings)
+    return current_plan(TextFiles(study.folder), study.operator.settings)
 
 
 def share_now(study, name):
-    return [item.key for item in share_of(TextFiles(study.folder), deal_now(study), name).items]
+    return [item.key for item in assignment_of(TextFiles(study.folder), deal_now(study), name).items]
 
 
 def test_without_an_overlap_every_text_goes_to_everyone(texts_study):
@@ -137,9 +137,9 @@ def test_someone_who_is_revoked_and_invited_again_has_their_share_back(texts_stu
 
 def test_nothing_is_taken_out_of_a_spreadsheet(texts_study):
     study = texts_study(*FOUR)
-    sheet = share_for_sheet(study.folder, "ana")
+    sheet = assignment_for_sheet(study.folder, "ana")
     study.made.invite("late")
-    assert share_for_sheet(study.folder, "ana") == sheet and progress(study)["late"][0] >= 24
+    assert assignment_for_sheet(study.folder, "ana") == sheet and progress(study)["late"][0] >= 24
 
 
 @pytest.mark.parametrize("verb", ["revoke", "withdraw"])
@@ -151,7 +151,7 @@ def test_what_a_leaver_had_not_labelled_goes_to_the_others(texts_study, verb):
     getattr(study.operator, verb)("ana")
     counts = [b'"labelled": 10' in path.read_bytes() for path in study.folder.texts.iterdir()]
     assert any(counts) == (verb == "revoke")
-    copies = Counter(item.key for name in FOUR[1:] for item in share_for_sheet(study.folder, name).items)
+    copies = Counter(item.key for name in FOUR[1:] for item in assignment_for_sheet(study.folder, name).items)
     assert [copies[key] for key in keys(ana)] == [2] * 10 + [3] * 20
 
 

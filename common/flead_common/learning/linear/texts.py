@@ -70,23 +70,28 @@ def _exported_head(folder: Path) -> nn.Module:
 
 
 class LinearTexts(TextClassification):
-    def open_model(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> tuple[Any, set[str]]:
+    def open_model(
+        self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig
+    ) -> tuple[Any, set[str]]:
         # Only `full` trains the table of tokens.
-        kind = torch.float32 if recipe.tuning == "full" else "auto"
+        kind = torch.float32 if training_config.tuning == "full" else "auto"
         encoder, lacking = load_stock("AutoModel", folder, self.head(labels), kind)
         if getattr(encoder, "pooler", None) is not None:
             encoder.pooler = None
         if labels is None:
             model = MeanPooled(encoder, _exported_head(folder))
         else:
-            model = MeanPooled(encoder, LinearHead(encoder.config.hidden_size, recipe.dimensions, len(labels)))
-            _keep_layers(model, recipe.encoder_layers)
+            model = MeanPooled(encoder, LinearHead(encoder.config.hidden_size, training_config.dimensions, len(labels)))
+            _keep_layers(model, training_config.encoder_layers)
         _to_float32(encoder)
         return model.eval(), {f"base_model.{name}" for name in lacking} & set(model.state_dict())
 
     @torch.no_grad()
-    def begin(self, recipe: TrainingConfig) -> None:
-        encoded = [self.encode(item, recipe.max_length) for item in reference_items(with_pairs=not recipe.question)]
+    def begin(self, training_config: TrainingConfig) -> None:
+        encoded = [
+            self.encode(item, training_config.max_length)
+            for item in reference_items(with_pairs=not training_config.question)
+        ]
         groups = passes(range(len(encoded)), list(map(self.length, encoded)), TOKENS_IN_A_PASS["cpu"])
         vectors = [self.model.pooled(self.collate([encoded[at] for at in group])) for group in groups]
         self.model.head.begin_at_principal_components(torch.cat(vectors))

@@ -32,17 +32,17 @@ class Projected(nn.Module):
 
 
 class LinearVectors(Features):
-    def new_model(self, size: int, labels: Sequence[str], recipe: TrainingConfig) -> nn.Module:
-        return Projected(size, labels, recipe.dimensions)
+    def new_model(self, size: int, labels: Sequence[str], training_config: TrainingConfig) -> nn.Module:
+        return Projected(size, labels, training_config.dimensions)
 
     def exported_model(self, size: int, labels: Sequence[str]) -> nn.Module:
         return Perceptron(size, labels, len(labels), torch.tanh)
 
-    def begin(self, recipe: TrainingConfig) -> None:
+    def begin(self, training_config: TrainingConfig) -> None:
         """The server knows nothing of the vectors, so it can only keep them whole, or choose directions at random."""
-        directions = torch.eye(self.size, min(self.size, recipe.dimensions))
-        if recipe.dimensions < self.size:
-            draw = torch.Generator().manual_seed(derive_seed("projection", recipe.seed))
+        directions = torch.eye(self.size, min(self.size, training_config.dimensions))
+        if training_config.dimensions < self.size:
+            draw = torch.Generator().manual_seed(derive_seed("projection", training_config.seed))
             directions = torch.linalg.qr(torch.randn(directions.shape, generator=draw)).Q
         self.model.head.begin(directions.T, torch.zeros(self.size))
 

@@ -14,8 +14,12 @@ __all__ = ["Objective", "objective_of"]
 
 
 def objective_of(
-    task: str, labels: Sequence[str], recipe: TrainingConfig | None = None, noise: LabelNoise | None = None
+    task: str, labels: Sequence[str], training_config: TrainingConfig | None = None, noise: LabelNoise | None = None
 ) -> Objective:
     if task == MULTI_LABEL:
         return LabelSet(labels, noise)
-    return Rating(labels, recipe.order_weight, noise) if recipe and recipe.is_scale else SingleClass(labels, noise)
+    return (
+        Rating(labels, training_config.order_weight, noise)
+        if training_config and training_config.is_scale
+        else SingleClass(labels, noise)
+    )

@@ -43,7 +43,7 @@ class Perceptron(nn.Module):
 class Features(Task):
     name = "features"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig) -> None:
         """With `labels`, `folder` is only the model's name, such as mlp-512."""
         if labels is None:
             with opening(folder, "a classifier of vectors"):
@@ -53,12 +53,12 @@ class Features(Task):
                 self.model.load_state_dict(weights)
             self.new_weights = set()
         elif size := vector_size(folder.name):
-            self.size, self.model = size, self.new_model(size, labels, recipe).eval()
+            self.size, self.model = size, self.new_model(size, labels, training_config).eval()
             self.new_weights = set(self.model.state_dict())
         else:
             raise UserError(f"model: the task features takes no pretrained model. For 512 numbers, set {MLP}-512.")
 
-    def new_model(self, size: int, labels: Sequence[str], recipe: TrainingConfig) -> nn.Module:
+    def new_model(self, size: int, labels: Sequence[str], training_config: TrainingConfig) -> nn.Module:
         return self.exported_model(size, labels)
 
     def exported_model(self, size: int, labels: Sequence[str]) -> nn.Module:

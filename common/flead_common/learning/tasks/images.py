@@ -33,7 +33,7 @@ def _processor(folder: Path) -> Any:
 class Images(Task):
     name = "images"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig) -> None:
         require_pillow()
         config, self._processor = read_config(folder), None
         with opening(folder, "an image classifier"):

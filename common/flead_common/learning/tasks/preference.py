@@ -22,8 +22,8 @@ from flead_common.study.training_config import TrainingConfig
 class Preference(TextClassification):
     name = "preference"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
-        super().__init__(folder, labels, recipe)
+    def __init__(self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig) -> None:
+        super().__init__(folder, labels, training_config)
         self._labels = list(labels or getattr(self.model.config, MARK, {}).get("labels", ()))
         if len(self._labels) != 2:
             raise UserError("labels: a preference has two labels, one for each text. Set them to first,second.")

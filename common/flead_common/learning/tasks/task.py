@@ -34,7 +34,7 @@ class Task(ABC):
     """What the checkpoint lacked and is random on each machine, so it has to be trained and shared."""
 
     @abstractmethod
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig) -> None:
         """With `labels`, a pretrained model gets a head for them. Without, `folder` is an export."""
 
     @property
@@ -64,7 +64,7 @@ class Task(ABC):
         """Each item's logits. `rows[i]` has the row of `outputs` for each input of item i."""
         return outputs[rows[:, 0]]
 
-    def begin(self, recipe: TrainingConfig) -> None:  # noqa: B027
+    def begin(self, training_config: TrainingConfig) -> None:  # noqa: B027
         """Set whatever weights the server chooses for everyone before round 1, beyond those that the seed gives."""
 
     @abstractmethod
@@ -72,9 +72,9 @@ class Task(ABC):
 
 
 def open_task(
-    name: str, folder: Path, labels: Sequence[str] | None = None, recipe: TrainingConfig | None = None
+    name: str, folder: Path, labels: Sequence[str] | None = None, training_config: TrainingConfig | None = None
 ) -> Task:
-    (recipe := recipe or TrainingConfig()).require_fit_for(name)
-    kind = variant(name, is_linear=recipe.has_linear_head if labels else is_linear(read_config(folder)))
-    task: Task = resolve_name(kind.model)(folder, labels, recipe)
+    (training_config := training_config or TrainingConfig()).require_fit_for(name)
+    kind = variant(name, is_linear=training_config.has_linear_head if labels else is_linear(read_config(folder)))
+    task: Task = resolve_name(kind.model)(folder, labels, training_config)
     return task

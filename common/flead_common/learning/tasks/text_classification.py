@@ -60,19 +60,23 @@ class TextClassification(Task):
     name = "text_classification"
     auto_class = "AutoModelForSequenceClassification"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
+    def __init__(self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig) -> None:
         with opening(folder, "a text classifier"):
-            self.model, self.new_weights = self.open_model(folder, labels, recipe)
+            self.model, self.new_weights = self.open_model(folder, labels, training_config)
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, padding_side="right", **LOCAL)
         if self.tokenizer.pad_token is None or self.model.config.is_encoder_decoder:
             raise UserError(f"model: {folder} is not an encoder. Use one such as BERT, RoBERTa or ModernBERT.")
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise UserError(f"model: {folder} has no tokenizer files. Save the tokenizer beside the model.")
         self.tokenizer.model_max_length = min(self.tokenizer.model_max_length, self._positions())
-        if recipe.question:
-            self.tokenizer = with_question(self.tokenizer, recipe.question, self.limit(recipe.max_length))
+        if training_config.question:
+            self.tokenizer = with_question(
+                self.tokenizer, training_config.question, self.limit(training_config.max_length)
+            )
 
-    def open_model(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> tuple[Any, set[str]]:
+    def open_model(
+        self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig
+    ) -> tuple[Any, set[str]]:
         return load_stock(self.auto_class, folder, self.head(labels))
 
     def head(self, labels: Sequence[str] | None) -> dict[str, Any]:

@@ -21,8 +21,8 @@ class TokenTagging(TextClassification):
     name = "token_tagging"
     auto_class = "AutoModelForTokenClassification"
 
-    def __init__(self, folder: Path, labels: Sequence[str] | None, recipe: TrainingConfig) -> None:
-        super().__init__(folder, labels, recipe)
+    def __init__(self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig) -> None:
+        super().__init__(folder, labels, training_config)
         if not self.tokenizer.is_fast:
             raise UserError(f"model: the tokenizer of {folder} cannot say where a word's pieces are. Use another.")
         self._places = lru_cache(_SENTENCES_REMEMBERED)(self._place_words)

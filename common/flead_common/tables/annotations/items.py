@@ -40,18 +40,18 @@ class Item:
 
 
 class Items(list[Item]):
-    """The items, and the account of how they were read."""
+    """The items, and the report of how they were read."""
 
-    def __init__(self, items: Iterable[Item], account: ReadReport) -> None:
+    def __init__(self, items: Iterable[Item], report: ReadReport) -> None:
         super().__init__(items)
-        self.account = account
+        self.report = report
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self.account.warnings
+        return self.report.warnings
 
     def __repr__(self) -> str:
-        return f"<{counted(len(self), 'item')} from {self.account.source}>"
+        return f"<{counted(len(self), 'item')} from {self.report.source}>"
 
 
 def item_id(cells: list[str], column: int | None) -> str | None:
@@ -71,27 +71,27 @@ def read_items(source: Source, options: ReadOptions) -> Items:
             layout = layout_of(narrowed(table, request), request)
             record_columns(layout.table, layout.columns, request)
             items += (item for _, _, item in _row_items(layout, request))
-    return Items(items, parts.account)
+    return Items(items, parts.report)
 
 
 def _row_items(
     layout: ItemLayout, request: Request, is_wanted: Callable[[list[str]], bool] | None = None
 ) -> Iterator[tuple[int, list[str], Item]]:
-    table, columns, account = layout.table, layout.columns, request.account
+    table, columns, report = layout.table, layout.columns, request.report
     require_text_or_pair(layout)
     previous, seen = None, set[Texts]()
     for number, cells in table.rows():
         if number != previous:
             previous, seen = number, set()
-            account.rows += 1
+            report.rows += 1
         if is_wanted and not is_wanted(cells):
-            account.skip(OTHER_ANNOTATOR, number)
+            report.skip(OTHER_ANNOTATOR, number)
             continue
         texts: Texts = tuple(clean_text(cells[column]) for column in columns.texts)
         if layout.build:
             if not any(texts):
                 continue
-            texts = layout.item(cells, account.unit, number)
+            texts = layout.item(cells, report.unit, number)
         # An export's record became one row for each of its annotations.
         if table.export:
             if texts in seen:
@@ -119,10 +119,10 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
             problem = (
                 "a folder has no columns. Leave --show out." if images else "this folder holds no images. Check it."
             )
-            raise UserError(f"{images.account.source}: {problem}")
+            raise UserError(f"{images.report.source}: {problem}")
         for image in images:
             distinct.setdefault(item_key(image.texts), image)
-        return Items(distinct.values(), images.account)
+        return Items(distinct.values(), images.report)
     with reading(source, rules, options, needs_labels=False) as parts:
         for table, request in parts:
             _gather(layout_of(narrowed(table, request), request), request, distinct)
@@ -130,12 +130,12 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
             raise UserError("it holds no texts. Check the file, or name the column with --text-column.")
         if options.task == "preference" and any(len(item.texts) != 2 for item in distinct.values()):
             raise UserError("a preference is between two texts. Call their columns 'first' and 'second'.")
-    parts.account.is_for_annotators = True
-    return Items(distinct.values(), parts.account)
+    parts.report.is_for_annotators = True
+    return Items(distinct.values(), parts.report)
 
 
 def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -> None:
-    table, mapping, account = layout.table, layout.columns, request.account
+    table, mapping, report = layout.table, layout.columns, request.report
     asked = [flagged(table, "--show", name, table.fields) for name in request.options.show]
     shown = {at: table.name(at) for at in asked if at not in mapping.texts}
     is_theirs, assigned = _assigned(layout, request)
@@ -152,10 +152,10 @@ def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -
             item, contexts = _with_context(item, request), contexts + 1
             earlier = distinct.get(item_key(item.texts))
         if not any(item.texts):
-            account.skip("no text", number)
+            report.skip("no text", number)
             continue
         if earlier:
-            account.skip(_REPEAT, number)
+            report.skip(_REPEAT, number)
             other_ids += item.id != earlier.id and mapping.annotator is None
         if not earlier or request.options.keep_last:
             distinct[item_key(item.texts)] = item
@@ -163,22 +163,22 @@ def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -
                 too_long[number] = None
     if too_long:
         rows = ", ".join(map(str, list(too_long)[:20])) + ", ..." * (len(too_long) > 20)
-        account.warn(
+        report.warn(
             f"{counted(len(too_long), 'text')} will not fit the {XLSX_CELL:,} characters of a spreadsheet's cell "
-            f"({account.unit}{'s' * (len(too_long) > 1)} {rows}). The page of 'flead join' shows such a text, but "
+            f"({report.unit}{'s' * (len(too_long) > 1)} {rows}). The page of 'flead join' shows such a text, but "
             "sheets leave it out."
         )
     if contexts:
-        account.warn(
+        report.warn(
             f"A text comes again with other values of {listed(shown.values())}, {counted(contexts, 'time')}. So that "
             "each can have a label of its own, the later row's values are added to its text, in brackets."
         )
     if other_ids:
-        account.warn(f"Left out {counted(other_ids, account.unit)} with an earlier text under a different id.")
+        report.warn(f"Left out {counted(other_ids, report.unit)} with an earlier text under a different id.")
     record_columns(table, replace(known, annotator=None, gold=None), request)
-    account.columns["shown beside it"] = list(shown.values())
+    report.columns["shown beside it"] = list(shown.values())
     hidden = [at for at in table.fields if at not in (*mapping.texts, *mapping.parts, *shown, mapping.id)]
-    account.ignored = list(dict.fromkeys(table.names(at for at in hidden if table.header[at] or table.values(at))))
+    report.ignored = list(dict.fromkeys(table.names(at for at in hidden if table.header[at] or table.values(at))))
 
 
 def _with_context(item: Item, request: Request) -> Item:

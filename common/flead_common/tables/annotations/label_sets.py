@@ -21,7 +21,7 @@ def whole_answers(layout: ItemLayout, request: Request) -> ItemLayout:
     layout = replace(layout, columns=replace(layout.columns, labels=sources))
     if sources and sources[0].asked:
         return _folded(layout, request)
-    if request.options.keep_last or request.account.export not in (None, "doccano"):
+    if request.options.keep_last or request.report.export not in (None, "doccano"):
         return layout
     # Where a cell can hold a whole answer, as any that joins labels shows, a later row corrects an earlier one.
     given = {source.cell(cells).strip() for _, cells in table.rows() for source in sources} - {""}
@@ -30,14 +30,14 @@ def whole_answers(layout: ItemLayout, request: Request) -> ItemLayout:
 
 def _with_empty_sets(table: Table, source: LabelSource, request: Request) -> LabelSource:
     """JSON's [] says that no label fits, and so does an annotation that a tool saved with nothing ticked."""
-    account = request.account
-    is_doccano = "Comments" in table.header or account.export == "doccano" or account.format.endswith("zip")
-    who = table.export.annotator if table.export and account.export in ("Label Studio", "MTurk") else None
+    report = request.report
+    is_doccano = "Comments" in table.header or report.export == "doccano" or report.format.endswith("zip")
+    who = table.export.annotator if table.export and report.export in ("Label Studio", "MTurk") else None
 
     def cell(cells: list[str]) -> str:
         given = source.cell(cells)
         if given is EMPTY_LIST and is_doccano and not request.vocabulary.has("[]"):
-            account.warn(
+            report.warn(
                 "doccano writes [] also for an item that nobody has looked at, so those are read as not yet labelled. "
                 f"If they all mean that no label fits, pass {flag('--alias', '[]', 'none')}."
             )
@@ -74,9 +74,9 @@ def _folded(layout: ItemLayout, request: Request) -> ItemLayout:
             given = (list(answer.values()) for answer in answers)
             yield number, [*cells, *(json.dumps(each) if each[1:] else "".join(each) for each in given)]
 
-    request.account.rows += further
-    request.account.warn(
-        f"An item's labels stand in several rows, so {counted(further, request.account.unit)} add to an earlier one. A "
+    request.report.rows += further
+    request.report.warn(
+        f"An item's labels stand in several rows, so {counted(further, request.report.unit)} add to an earlier one. A "
         "label with no row counts as not chosen."
         + " If later rows correct earlier ones, pass --keep-last."
         * (not sources[0].asked)

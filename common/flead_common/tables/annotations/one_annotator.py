@@ -26,18 +26,18 @@ class Reading:
     counts: dict[str, int]
     """For each of the study's labels, and under multi_label for 'none', the rows that have it before merging."""
     annotator: str | None
-    account: ReadReport
+    report: ReadReport
 
     @property
     def labelled(self) -> int:
-        return self.account.labels
+        return self.report.labels
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self.account.warnings
+        return self.report.warnings
 
     def __repr__(self) -> str:
-        return f"<Reading of {self.account.source}: {counted(len(self.examples), 'labelled item')}>"
+        return f"<Reading of {self.report.source}: {counted(len(self.examples), 'labelled item')}>"
 
 
 @dataclass
@@ -58,17 +58,17 @@ class LastLabels:
 
 def warn_of_repeats(request: Request, changed: int, *, is_named: bool) -> None:
     """Says how many labels gave way to later ones, where a flag caused it or where they differ from the later ones."""
-    account, options = request.account, request.options
-    if account.merged and (options.keep_last or options.no_annotator_column):
-        account.warn(
-            f"{'--keep-last' if options.keep_last else '--no-annotator-column'} drops {account.merged:,} of "
-            f"{counted(account.labels, 'label')}, since a later row has the same text. {account.changed:,} of them "
+    report, options = request.report, request.options
+    if report.merged and (options.keep_last or options.no_annotator_column):
+        report.warn(
+            f"{'--keep-last' if options.keep_last else '--no-annotator-column'} drops {report.merged:,} of "
+            f"{counted(report.labels, 'label')}, since a later row has the same text. {report.changed:,} of them "
             "differ from the later label."
         )
     elif changed:
-        order = " Files and tabs are read in order, and a folder by name." if account.parts else ""
+        order = " Files and tabs are read in order, and a folder by name." if report.parts else ""
         whose = "" if is_named else " If the labels are by several people, add a column called 'annotator'."
-        account.warn(
+        report.warn(
             f"An item was labelled again, and differently, {counted(changed, 'time')}. The last label counts."
             + order
             + whose
@@ -103,19 +103,19 @@ def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Read
         named = list(dict.fromkeys(name for names in annotators for name in names if name))
         if options.annotator is None and len(named) > 1:
             raise UserError(_mixed(named))
-    parts.account.merged, parts.account.changed = merged.repeats, merged.changed
+    parts.report.merged, parts.report.changed = merged.repeats, merged.changed
     warn_of_repeats(parts.request, merged.changed, is_named=bool(named))
     counts = tally(given, [*rules.labels, *[NONE] * options.are_sets], are_sets=options.are_sets)
-    return Reading(list(merged.by_item.values()), counts, options.annotator or next(iter(named), None), parts.account)
+    return Reading(list(merged.by_item.values()), counts, options.annotator or next(iter(named), None), parts.report)
 
 
 def _refuse_copied_tab(request: Request, before: Request, shared: int, earlier: int) -> None:
     is_tab = (request.folder, request.name) == (before.folder, before.name)
     options = request.options
-    if is_tab and are_copies(shared, earlier, request.account.labels) and not options.keep_last:
-        sheet = request.account.sheet or ""
+    if is_tab and are_copies(shared, earlier, request.report.labels) and not options.keep_last:
+        sheet = request.report.sheet or ""
         raise UserError(
-            f"it holds mostly the items of the sheet {quoted(before.account.sheet or '')} again. If the sheets are by "
+            f"it holds mostly the items of the sheet {quoted(before.report.sheet or '')} again. If the sheets are by "
             f"different people, choose yours, as in {flag('--sheet', sheet)}. If the later one corrects the earlier, "
             "pass --keep-last."
         )

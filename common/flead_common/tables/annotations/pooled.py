@@ -35,7 +35,7 @@ class Pooled:
     """In the file's order, with those that nobody has labelled."""
     annotations: dict[str, list[Annotation]]
     """Each annotator's labels in the file's order, before repeats are merged."""
-    account: ReadReport
+    report: ReadReport
     is_anonymous: bool = False
     """The file only counts votes. Each item's n-th vote is under 'vote n', which is no one person."""
     are_sets: bool = False
@@ -52,7 +52,7 @@ class Pooled:
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self.account.warnings
+        return self.report.warnings
 
     def __repr__(self) -> str:
         sizes = [(len(self.items), "item"), (len(self.annotations), "annotator"), (self.labelled, "label")]
@@ -84,13 +84,13 @@ def read_pooled(source: Source, rules: LabelRules | None, options: ReadOptions) 
         used = {label for value in values if value for label in request.vocabulary.members(value)}
         labels = tuple(label for label in labels if label in used)
     is_anonymous = any(part.is_anonymous for part in parts)
-    pooled = Pooled(labels, items, annotations, request.account, is_anonymous, options.are_sets)
+    pooled = Pooled(labels, items, annotations, request.report, is_anonymous, options.are_sets)
     _count_repeats(pooled, request, is_named=not any("" in part.annotations for part in parts))
     _compare_ids(pooled)
-    request.account.warnings += request.vocabulary.doubts(pooled.counts)
+    request.report.warnings += request.vocabulary.doubts(pooled.counts)
     spellings = Counter(name.casefold().strip(".") for name in annotations)
     if alike := [name for name in annotations if spellings[name.casefold().strip(".")] > 1]:
-        request.account.warn(f"{listed(alike)} are read as different annotators. Spell one person's name one way.")
+        request.report.warn(f"{listed(alike)} are read as different annotators. Spell one person's name one way.")
     return pooled
 
 
@@ -123,7 +123,7 @@ def _gathered(scan: Scan) -> _Part:
             first_unnamed = first_unnamed or (None if annotator else number)
     if "" in annotations and len(annotations) > 1:
         raise UserError(
-            f"{scan.request.account.unit} {first_unnamed} has a label but does not say whose. Name the annotator on "
+            f"{scan.request.report.unit} {first_unnamed} has a label but does not say whose. Name the annotator on "
             "every row."
         )
     _set_gold(items, golds, {label for given in annotations.values() for _, label in given}, scan)
@@ -137,13 +137,13 @@ def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[st
     """A column that is only named like the gold label is left unread if it holds none of the labels."""
     if scan.mapping.gold is None or not golds:
         return
-    name, account, vocabulary = scan.table.name(scan.mapping.gold), scan.request.account, scan.request.vocabulary
+    name, report, vocabulary = scan.table.name(scan.mapping.gold), scan.request.report, scan.request.vocabulary
     meanings = {place: scan.meaning(cell) for place, (_, cell) in golds.items()}
     expected = vocabulary.labels if vocabulary.is_fixed else [one for own in used for one in vocabulary.members(own)]
     found = {label for value in set(meanings.values()) if isinstance(value, str) for label in vocabulary.members(value)}
     if scan.request.options.gold_column is None and expected and found.isdisjoint(expected):
-        account.warn(f"{quoted(name)} holds none of the labels, so it is not read as the gold label.")
-        account.ignored += account.columns.pop("gold")
+        report.warn(f"{quoted(name)} holds none of the labels, so it is not read as the gold label.")
+        report.ignored += report.columns.pop("gold")
         return
     for place, meaning in meanings.items():
         if isinstance(meaning, str):
@@ -168,10 +168,10 @@ def _owners(parts: list[_Part], whole: Request) -> list[str]:
     }
     for at, part in enumerate(parts):
         if files[at] in copied:
-            owners[at] = f"{owners[at]} " * (len(set(files)) > 1) + (part.request.account.sheet or "")
+            owners[at] = f"{owners[at]} " * (len(set(files)) > 1) + (part.request.report.sheet or "")
     named = list(dict.fromkeys(owner for owner, own in zip(owners, texts, strict=True) if own))
     if len(named) > 1 and (copied or len(set().union(*texts)) == sum(map(len, texts))):
-        whole.account.warn(
+        whole.report.warn(
             f"No column names the annotators, so {listed(named)} are read as one annotator each. If all the labels are "
             "by one person, pass --no-annotator-column."
         )
@@ -211,9 +211,9 @@ def _repeats(pooled: Pooled, keys: Sequence[Hashable]) -> tuple[int, int]:
 
 def _count_repeats(pooled: Pooled, request: Request, *, is_named: bool) -> None:
     """Training merges by text. But where named people label texts under different ids, those are different items."""
-    account = request.account
-    account.merged, account.changed = _repeats(pooled, [item_key(item.texts) for item in pooled.items])
-    changed = _repeats(pooled, range(len(pooled.items)))[1] if is_named and account.changed else account.changed
+    report = request.report
+    report.merged, report.changed = _repeats(pooled, [item_key(item.texts) for item in pooled.items])
+    changed = _repeats(pooled, range(len(pooled.items)))[1] if is_named and report.changed else report.changed
     warn_of_repeats(request, changed, is_named=is_named)
 
 
@@ -232,7 +232,7 @@ def _compare_ids(pooled: Pooled) -> None:
         identity, held = next(iter(differing.items()))
         versions = list({item: name for name, item in held.items()}.items())[:2]
         both = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in versions)
-        pooled.account.warn(
+        pooled.report.warn(
             f"{counted(len(differing), 'id')} {'has' if len(differing) == 1 else 'have'} different texts for different "
             f"annotators: {quoted(identity)} is {both}. Each text is read as an item of its own. If a file was saved "
             "in a wrong encoding, or a text was edited, restore the text."

@@ -48,7 +48,7 @@ def narrowed(table: Table, request: Request) -> Table:
         wanted.setdefault(flagged(table, "--where", name, table.fields), []).append(value)
     for column, values in wanted.items():
         table = _keeping(table, column, values, request)
-        request.account.columns.setdefault("where", []).append(table.name(column))
+        request.report.columns.setdefault("where", []).append(table.name(column))
     return table
 
 
@@ -58,8 +58,8 @@ def _keeping(table: Table, column: int, values: list[str], request: Request) -> 
     for number, cells in table.rows():
         held.setdefault(key := label_key(cells[column]), cells[column].strip())
         if key not in keys:
-            request.account.skip(reason, number)
-            request.account.rows += 1
+            request.report.skip(reason, number)
+            request.report.rows += 1
     for value in (value for value in values if held and label_key(value) not in held):
         others = list(held.values())[:100]
         raise UserError(
@@ -69,15 +69,15 @@ def _keeping(table: Table, column: int, values: list[str], request: Request) -> 
 
 
 def record_columns(table: Table, mapping: ColumnMapping, request: Request) -> None:
-    """Puts the mapping into the account. The texts are there already, under the names that the file gives them."""
-    account = request.account
+    """Puts the mapping into the report. The texts are there already, under the names that the file gives them."""
+    report = request.report
     roles = {"id": mapping.id, "annotator": mapping.annotator, "gold": mapping.gold}
-    account.columns |= {role: [table.name(column)] for role, column in roles.items() if column is not None}
+    report.columns |= {role: [table.name(column)] for role, column in roles.items() if column is not None}
     if labels := dict.fromkeys([*mapping.votes, *(at for source in mapping.labels for at in source.columns)]):
-        account.columns["label"] = table.names(labels)
+        report.columns["label"] = table.names(labels)
     unread = [at for at in mapping.unread(table) if table.header[at] or table.values(at)]
-    account.ignored += [
-        name for name in dict.fromkeys(table.names(unread)) if name not in account.columns.get("where", ())
+    report.ignored += [
+        name for name in dict.fromkeys(table.names(unread)) if name not in report.columns.get("where", ())
     ]
 
 
@@ -107,41 +107,41 @@ class Scan:
 
     def rows(self) -> Iterator[tuple[int, list[str], Texts, list[tuple[str, str]]]]:
         """Each row that has a text: its number, cells and texts, and its labels as (annotator, label)."""
-        table, mapping, account = self.table, self.mapping, self.request.account
+        table, mapping, report = self.table, self.mapping, self.request.report
         first_name = table.header[mapping.texts[0]] if mapping.texts else None
         asked_for, previous = self.request.options.annotator, None
         wanted = None if mapping.annotator is None or asked_for is None else person_name(asked_for)
         for number, cells in table.rows():
-            account.rows += number != previous
+            report.rows += number != previous
             previous = number
             texts: Texts = tuple([clean_text(cells[column]) for column in mapping.texts])
             if not any(texts):
-                account.skip(NO_TEXT if self._has_label(cells) else BLANK, number)
+                report.skip(NO_TEXT if self._has_label(cells) else BLANK, number)
                 continue
             # Files that were joined end to end repeat their header.
             if texts[0] == first_name and all(map(_is_same, cells, table.header)) and len(cells) > 1:
-                account.skip(REPEATED_HEADER, number)
+                report.skip(REPEATED_HEADER, number)
                 continue
             if self.layout.build:
-                texts = self.layout.item(cells, account.unit, number)
+                texts = self.layout.item(cells, report.unit, number)
             who = "" if mapping.annotator is None else person_name(cells[mapping.annotator])
             if wanted is not None:
                 self.annotators[who] = None
             labels = []
             if wanted is not None and who != wanted:
-                account.skip(OTHER_ANNOTATOR if who else NO_ANNOTATOR if self._has_label(cells) else BLANK, number)
+                report.skip(OTHER_ANNOTATOR if who else NO_ANNOTATOR if self._has_label(cells) else BLANK, number)
             elif table.export and (reason := cells[table.export.skip_reason]):
-                account.skip(reason, number)
+                report.skip(reason, number)
             elif mapping.votes:
                 labels = self._votes(number, cells, texts)
             else:
                 labels = self._labels(number, cells, texts, who)
-            account.labels += len(labels)
+            report.labels += len(labels)
             yield number, cells, texts, labels
         for reason in (NO_TEXT, NO_ANNOTATOR):
-            if skipped := account.skipped.get(reason):
-                account.warn(
-                    f"Left out {counted(skipped.count, account.unit)} ({reason}), first {account.unit} "
+            if skipped := report.skipped.get(reason):
+                report.warn(
+                    f"Left out {counted(skipped.count, report.unit)} ({reason}), first {report.unit} "
                     f"{skipped.first_rows[0]}. Fill in the empty cell to use the label."
                 )
 
@@ -151,7 +151,7 @@ class Scan:
     def _labels(self, number: int, cells: list[str], texts: Texts, who: str) -> list[tuple[str, str]]:
         labels, sources = [], self.mapping.labels
         if not sources:
-            self.request.account.skip(BLANK, number)
+            self.request.report.skip(BLANK, number)
         for source in sources:
             cell = source.cell(cells)
             label = self._meanings.get(cell) or self.meaning(cell)
@@ -161,14 +161,14 @@ class Scan:
             elif label is NoLabel.UNKNOWN:
                 self.unknown.add(cell, number, source.name, shown(texts)[-1])
             else:
-                self.request.account.skip(BLANK if label is NoLabel.BLANK else DISCARDED, number)
+                self.request.report.skip(BLANK if label is NoLabel.BLANK else DISCARDED, number)
                 continue
             self.annotators[annotator] = None
         return labels
 
     def _votes(self, number: int, cells: list[str], texts: Texts) -> list[tuple[str, str]]:
         """Gives an item's n-th vote the name 'vote n'. Their order is drawn, so that no name leans towards a label."""
-        place, key, votes = f"{self.request.account.unit} {number}", item_key(texts), list[str]()
+        place, key, votes = f"{self.request.report.unit} {number}", item_key(texts), list[str]()
         for column in self.mapping.votes:
             name = self.table.name(column)
             if not (count := _COUNT.fullmatch(cells[column].strip())):
@@ -211,11 +211,11 @@ class Scan:
 
     def _refuse_shifted_rows(self, first: int, last: int) -> None:
         """An unquoted separator in a text moves the row's label into a column that is otherwise mostly empty."""
-        table, account, vocabulary = self.table, self.request.account, self.request.vocabulary
+        table, report, vocabulary = self.table, self.request.report, self.request.vocabulary
         spare = [
             at for at in self.mapping.unread(table) if at > last and 2 * len(table.values(at)) <= len(table.sample)
         ]
-        if account.separator in (None, "\t") or table.export or not spare or min(self.mapping.texts) > first:
+        if report.separator in (None, "\t") or table.export or not spare or min(self.mapping.texts) > first:
             return
         counts = Counter(label_key(cells[at]) for _, cells in table.rows() for at in (first, last))
         is_label = vocabulary.knows if vocabulary.is_fixed else lambda cell: label_key(cell) in counts
@@ -225,8 +225,8 @@ class Scan:
             moved = (cells[at] for at in spare if cells[at].strip() and not _is_same(cells[at], cell))
             if is_stray and any(map(str.isalpha, cell)) and any(map(is_label, moved)):
                 raise UserError(
-                    f"{account.unit} {number} has {quoted(cell)} where its label should be, and a label further right. "
-                    f"Its text seems to hold {account.separator!r}: put quotation marks around the text. If that is a "
+                    f"{report.unit} {number} has {quoted(cell)} where its label should be, and a label further right. "
+                    f"Its text seems to hold {report.separator!r}: put quotation marks around the text. If that is a "
                     "label, list all the labels with --labels."
                 )
 

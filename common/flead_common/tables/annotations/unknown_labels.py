@@ -48,7 +48,7 @@ class UnknownLabels:
         return "is not a label" + (f"; the nearest is {quoted(meant)}" if meant else "")
 
     def _is_garbled(self, cell: str) -> bool:
-        vocabulary, encoding = self.request.vocabulary, self.request.account.encoding or ""
+        vocabulary, encoding = self.request.vocabulary, self.request.report.encoding or ""
         has_accents = not all(map(str.isascii, vocabulary.spellings))
         return bool(encoding) and not encoding.startswith("utf") and has_accents and not cell.isascii()
 
@@ -61,7 +61,7 @@ class UnknownLabels:
         """`other_columns` are unread ones that hold the study's labels."""
         lines = [f"{counted(self.count, 'cell')} cannot be read as a label."]
         for cell, number, column, text in self.first:
-            place = f"{self.request.account.unit} {number}, column {quoted(column)}"
+            place = f"{self.request.report.unit} {number}, column {quoted(column)}"
             spelt = quoted(cell.replace(NO_TICK, " under "))
             lines.append(f"  {place}: {spelt} {self._problem(cell)}. Its text: {quoted(text, 30)}")
         if self.count > _SHOWN:
@@ -88,15 +88,15 @@ class UnknownLabels:
         )
 
     def _remedy(self, cells: list[str], other_columns: Sequence[str]) -> str:
-        account = self.request.account
+        report = self.request.report
         if any(map(self._is_garbled, cells)):
             return (
-                f"The file was read as {account.encoding}. If that garbles its letters, save it as CSV UTF-8, or give "
+                f"The file was read as {report.encoding}. If that garbles its letters, save it as CSV UTF-8, or give "
                 "the right --encoding. Otherwise correct each cell."
             )
         typos = {cell: meant for cell in cells if (meant := self._meant(cell))}
         rest = [cell for cell in cells if cell not in typos]
-        if sum(self.kinds[cell] for cell in rest) > max(1, account.labels):
+        if sum(self.kinds[cell] for cell in rest) > max(1, report.labels):
             if other_columns:
                 choice = flag("--label-column", other_columns[0])
                 return f"They stand in {listed(other_columns)}, so this may be the wrong column. Pass {choice}."

@@ -37,14 +37,14 @@ def as_export(table: Table, request: Request) -> Table:
 
 
 def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], request: Request) -> Table:
-    request.account.export = export.name
+    request.report.export = export.name
     store = RowStore(_FIXED)
     has_id = has_gold = False
     for number, record in export.in_order(records):
         try:
             entry = export.entry(record)
         except UserError as error:
-            raise UserError(f"{request.account.unit} {number}: {error}") from None
+            raise UserError(f"{request.report.unit} {number}: {error}") from None
         item_id, gold = cell_text(entry.id), cell_text(entry.gold)
         has_id, has_gold = has_id or bool(item_id), has_gold or bool(gold)
         fields = [(("field", name), cell) for name, cell in flatten(entry.fields)]

@@ -43,7 +43,7 @@ _NOT_A_RESPONSE = ("survey preview", "survey test", "spam")
 
 def as_survey(table: Table, request: Request) -> tuple[Table, Request]:
     """A table with a row for each answer, or the same table if it is no survey."""
-    options, account = request.options, request.account
+    options, report = request.options, request.report
     if table.export or options.text_columns or not options.are_texts or not table.sample:
         return table, request
     responses, questions = _qualtrics(table)
@@ -55,19 +55,19 @@ def as_survey(table: Table, request: Request) -> tuple[Table, Request]:
         items = flagged_labels(table, options.label_columns)
     else:
         items = _items(table, responses, [at for at in questions if at != who], request)
-    account.export = "Qualtrics" if is_qualtrics else "survey"
-    account.ignored = table.names(at for at in table.columns if at not in items and at != who)
+    report.export = "Qualtrics" if is_qualtrics else "survey"
+    report.ignored = table.names(at for at in table.columns if at not in items and at != who)
     texts = _texts(table, responses, questions, items)
     status = first_named(table, table.columns, ["status"]) if is_qualtrics else None
 
     def rows() -> Iterator[Row]:
         for number, cells in responses.rows():
-            person = ("" if who is None else cells[who].strip()) or f"{account.unit} {number}"
+            person = ("" if who is None else cells[who].strip()) or f"{report.unit} {number}"
             is_trial = status is not None and cells[status].strip().lower() in _NOT_A_RESPONSE
             for text, column in zip(texts, items, strict=True):
                 yield number, [person, "a preview, a test or spam" * is_trial, text, cells[column]]
 
-    header = [f"each {account.unit}" if who is None else table.name(who), "", "the header", "the cells below it"]
+    header = [f"each {report.unit}" if who is None else table.name(who), "", "the header", "the cells below it"]
     roles = ExportColumns(fields=[2], questions=[3], main_question=3, id=None, annotator=0, gold=None, skip_reason=1)
     unflagged = replace(options, label_columns=(), annotator_column=None, no_annotator_column=False)
     return Table(header, rows, roles), replace(request, options=unflagged)

@@ -51,7 +51,7 @@ def conll_table(text: Text, request: Request) -> Table | None:
     if not is_named and _has_a_header([line for line in lines if line.strip()]):
         return None
     if any(len(cells) == len(_UNIVERSAL) and cells[0] == "1" for cells in top[:20]):
-        request.account.format, request.account.unit = "CoNLL-U", "line"
+        request.report.format, request.report.unit = "CoNLL-U", "line"
         return Table(["sentence_id", *_UNIVERSAL], lambda: _universal_rows(text))
     width = max(Counter(len(cells) for cells in top if len(cells) > 1).most_common(1), default=(1, 0))[0]
     regular = sum(len(cells) in (1, width) and " " not in cells[0] for cells in top) >= 0.9 * len(top)
@@ -59,7 +59,7 @@ def conll_table(text: Text, request: Request) -> Table | None:
     has_sentences = 0 < 1.2 * breaks < len(top)
     if not is_named and not (regular and (width > 1 if request.needs_labels else has_sentences)):
         return None
-    request.account.format, request.account.unit = "CoNLL", "line"
+    request.report.format, request.report.unit = "CoNLL", "line"
     has_header = not request.options.no_header and len(names.purposes(top[0], "token_tagging")) > 1
     header = top[0] if has_header else _header(top, width, request)
     return Table(header, lambda: islice(_rows(text, len(header)), has_header, None))
@@ -75,7 +75,7 @@ def _header(top: list[list[str]], width: int, request: Request) -> list[str]:
         tags = max(others, key=lambda at: (sum(request.vocabulary.knows(cells[at]) for cells in full), at))
         header[tags] = "tag"
         if len(others) > 1 and request.needs_labels and not request.vocabulary.is_fixed:
-            request.account.warn(f"The tags are read from column {tags + 1}. --label-column numbers another.")
+            request.report.warn(f"The tags are read from column {tags + 1}. --label-column numbers another.")
     return header
 
 

@@ -71,7 +71,7 @@ def _tables(data: bytes, request: Request, *, in_archive: bool = False) -> list[
 def _member_table(name: str, data: bytes, request: Request) -> Table:
     tables = _tables(data, replace(request, name=name), in_archive=True)
     if len(tables) > 1:
-        sheets = [of_tab.account.sheet or "" for _, of_tab in tables]
+        sheets = [of_tab.report.sheet or "" for _, of_tab in tables]
         raise UserError(f"the sheets {listed(sheets)} could each hold the table. Choose one with --sheet.")
     return tables[0][0]
 
@@ -100,7 +100,7 @@ def _archive_table(files: dict[str, bytes], request: Request) -> Table:
         table = _member_table(name, data, request)
     else:
         table = flat_table(_labelled_by_file(files, request))
-    request.account.format += " in a zip"
+    request.report.format += " in a zip"
     return table
 
 

@@ -19,7 +19,7 @@ _BATCH_ROWS = 256
 
 
 def parquet_table(data: bytes, request: Request) -> Table:
-    request.account.format = "Parquet"
+    request.report.format = "Parquet"
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         limits.ROWS.check(file.metadata.num_rows)

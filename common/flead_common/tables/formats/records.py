@@ -35,7 +35,7 @@ def looks_like_json(text: Text) -> bool:
 
 def json_table(text: Text, request: Request) -> Table:
     is_lines = _is_json_lines(text)
-    request.account.format, request.account.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
+    request.report.format, request.report.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
     try:
         found = _line_values(text) if is_lines else enumerate(_records(text, request.options.task), 1)
         first = next(found, None)
@@ -155,7 +155,7 @@ def top_values(text: Text) -> Iterator[Any]:
 
 def memory_table(source: Any, request: Request) -> Table:
     is_frame = hasattr(source, "itertuples")
-    request.account.format, request.account.unit = "DataFrame" if is_frame else "records", "record"
+    request.report.format, request.report.unit = "DataFrame" if is_frame else "records", "record"
     if is_frame and source.empty:
         return Table([str(name) for name in source.columns], lambda: iter(()))
     if isinstance(source, Mapping):

@@ -69,7 +69,7 @@ def grid_table(rows: Rows, request: Request) -> Table:
     else:
         last_skipped, names = top[find_header(top, request)[0]]
         header = [unguard(" ".join(name.split())) for name in names]
-        request.account.header_row = last_skipped
+        request.report.header_row = last_skipped
     return Table(header, lambda: _without_total(_body(rows(), last_skipped, header), request))
 
 
@@ -100,7 +100,7 @@ def _without_total(rows: Iterator[Row], request: Request) -> Iterator[Row]:
         yield last
         last = row
     if _TOTAL.fullmatch(" ".join(" ".join(last[1]).split())):
-        request.account.warn(f"Row {last[0]} is left out as a row of totals. If it is an item, move it higher up.")
+        request.report.warn(f"Row {last[0]} is left out as a row of totals. If it is an item, move it higher up.")
     else:
         yield last
 

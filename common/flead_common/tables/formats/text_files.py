@@ -46,14 +46,14 @@ class Text:
 def decode(data: bytes, request: Request) -> Text:
     if data.endswith(b"\x00" * 16):
         raise UserError("it ends in empty bytes, so it is only half saved, or not a table. Save it again.")
-    given, account = request.options.encoding, request.account
-    account.encoding = encoding = given or _detected(data)
+    given, report = request.options.encoding, request.report
+    report.encoding = encoding = given or _detected(data)
     utf8 = _as_utf8(data, encoding).removeprefix(codecs.BOM_UTF8)
-    account.encoding_sample = _foreign_words(utf8)
-    if not given and not encoding.startswith("utf") and account.encoding_sample:
-        account.warn(
+    report.encoding_sample = _foreign_words(utf8)
+    if not given and not encoding.startswith("utf") and report.encoding_sample:
+        report.warn(
             f"The file does not say how its letters are encoded. It was read as {encoding}, which gives words such as "
-            f"{listed(account.encoding_sample)}. If they look wrong, save it as CSV UTF-8, or pass --encoding."
+            f"{listed(report.encoding_sample)}. If they look wrong, save it as CSV UTF-8, or pass --encoding."
         )
     if (fence := _FENCED.match(utf8)) and utf8.rstrip().endswith(b"```"):
         utf8 = b"\n" + utf8[fence.end() :].rstrip().removesuffix(b"```")
@@ -119,13 +119,13 @@ def delimited_table(text: Text, request: Request) -> Table:
         separators = [_given_separator(request.options.separator)]
     best = max((_trial(text, separator, request) for separator in separators), key=lambda trial: trial.rank)
     if _is_plain_text(best, request):
-        request.account.format, request.account.unit = "plain text", "line"
+        request.report.format, request.report.unit = "plain text", "line"
         return Table(["text"], lambda: _plain_lines(text))
     limits.CELLS.check(len(best.header) * text.line_count)
-    request.account.format = "TSV" if best.separator == "\t" else "CSV"
-    request.account.separator = best.separator
+    request.report.format = "TSV" if best.separator == "\t" else "CSV"
+    request.report.separator = best.separator
     if _ends_inside_a_row(text, best):
-        request.account.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
+        request.report.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
     if best.separator == "\t" and _is_unquoted(text) and _quoting_swallows_rows(text, request):
         return grid_table(lambda: _split_lines(text), request)
     return grid_table(lambda: _rows(text.lines(), best.separator), request)

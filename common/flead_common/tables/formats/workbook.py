@@ -44,20 +44,20 @@ def _parsing() -> Iterator[None]:
 
 
 def workbook_tables(data: bytes, request: Request) -> list[tuple[Table, Request]]:
-    """Where there are several, each has an account of its own."""
-    account = request.account
-    account.format = "xlsx"
+    """Where there are several, each has a report of its own."""
+    report = request.report
+    report.format = "xlsx"
     for warning in inspect_workbook(data):
-        account.warn(warning)
+        report.warn(warning)
     with _parsing(), CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
         sheets = [_named_sheet(book, request.options.sheet)] if request.options.sheet else _likeliest(book, request)
-    tables, source = [], account.source
+    tables, source = [], report.source
     for sheet in sheets:
-        account.sheet = sheet.name
-        account.source = f"{source}, sheet {quoted(sheet.name)}" if len(sheets) > 1 else source
-        of_tab = replace(request, account=account)
+        report.sheet = sheet.name
+        report.source = f"{source}, sheet {quoted(sheet.name)}" if len(sheets) > 1 else source
+        of_tab = replace(request, report=report)
         tables.append((grid_table(partial(_rows, sheet), of_tab), of_tab))
-        account = ReadReport(format="xlsx")
+        report = ReadReport(format="xlsx")
     return tables
 
 
@@ -108,10 +108,10 @@ def _likeliest(book: CalamineWorkbook, request: Request) -> list[CalamineSheet]:
     if len(chosen) > 1 and not best[2]:
         names = [sheet.name for sheet in chosen]
         raise UserError(f"the sheets {listed(names)} could each hold the table. Choose one with --sheet.")
-    request.account.passed_over += [tab.sheet.name for tab in tabs if tab.rank != best]
+    request.report.passed_over += [tab.sheet.name for tab in tabs if tab.rank != best]
     # A tab that explains the labels has each of them once.
     if others := [tab.sheet.name for tab in tabs if tab.rank != best and tab.known > len(request.vocabulary.labels)]:
-        request.account.warn(
+        request.report.warn(
             f"Labels also stand in the sheet {listed(others)}, and are not read. To have them count, give that sheet "
             f"the header of {quoted(chosen[0].name)}."
         )

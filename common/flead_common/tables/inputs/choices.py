@@ -53,7 +53,7 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
         ]
         raise unsettled(table, Question("several pairs of columns could be the two texts.", offers))
     if pairs and (prompt := first_named(table, free, names.PROMPT)) is not None:
-        request.account.warn(f"{quoted(table.name(prompt))} is not read. To have it count, put it before both texts.")
+        request.report.warn(f"{quoted(table.name(prompt))} is not read. To have it count, put it before both texts.")
     return pairs[0] if pairs else text_columns(table, free, request)
 
 

@@ -118,5 +118,5 @@ def layout(table: Table, request: Request) -> ItemLayout:
     if start is None or (end is None and words is None):
         start = end = None
     used = [column for column in (words, start, end) if column is not None]
-    request.account.columns |= {"text": table.names([text]), "span": table.names(used)}
+    request.report.columns |= {"text": table.names([text]), "span": table.names(used)}
     return ItemLayout(table, replace(columns, texts=(text, *used)), _Columns(text, words, start, end).span)

@@ -74,7 +74,7 @@ class _Rows:
         return "" if column is None else clean_text(cells[column])
 
     def _error(self, number: int, problem: str) -> UserError:
-        return UserError(f"{self.request.account.unit} {number}: {problem}")
+        return UserError(f"{self.request.report.unit} {number}: {problem}")
 
     def _position(self, number: int, cells: list[str]) -> int:
         cell = self._cell(cells, self.position).removesuffix(".0")
@@ -142,17 +142,17 @@ class _Rows:
                 continue
             current, last, last_position = key if any(key) or not run else current, number, position
             run.append((number, cells))
-            limits.SENTENCE_ROWS.check(len(run), f"the sentence of {self.request.account.unit} {run[0][0]}")
+            limits.SENTENCE_ROWS.check(len(run), f"the sentence of {self.request.report.unit} {run[0][0]}")
         if run:
             yield run
 
     def _in_run(self, rows: list[Row], written: str) -> _Found:
         words = [one_word(self._cell(cells, self.word)) for _, cells in rows]
-        place = f"{self.request.account.unit} {rows[0][0]}"
+        place = f"{self.request.report.unit} {rows[0][0]}"
         sentence = sentence_of(words, place)
         whole, all_words = _written(written)
         if len(words) > _LONG_SENTENCE and not written and self.group is None:
-            self.request.account.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
+            self.request.report.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
         # The written sentence may only differ in its spacing, as it does before punctuation is cut off.
         is_whole = not whole or "".join(all_words) == "".join(words)
         for index, (number, cells) in enumerate(rows):

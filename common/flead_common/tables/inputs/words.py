@@ -69,7 +69,7 @@ def layout(table: Table, request: Request) -> ItemLayout:
                 cells[prefix] = f"{clean_text(cells[prefix])}:{word.position}"
             yield number, [*cells, *(word or ("", ""))]
 
-    request.account.columns["text"] = table.names(words.columns)
+    request.report.columns["text"] = table.names(words.columns)
     return ItemLayout(
         Table([*table.header, "sentence", "position"], rows, table.export),
         replace(columns, texts=(width, width + 1), id=identity, parts=frozenset(beside)),
@@ -100,7 +100,7 @@ def _tag_columns(table: Table, columns: ColumnMapping, request: Request) -> list
 
 def _in_sentences(table: Table, columns: ColumnMapping, request: Request) -> Words:
     """One sentence a row, with as many tags as it has words."""
-    text, unit = columns.texts[0], request.account.unit
+    text, unit = columns.texts[0], request.report.unit
     tagged = _tag_columns(table, columns, request)
 
     def words() -> Iterator[tuple[int, list[str], Word | None]]:

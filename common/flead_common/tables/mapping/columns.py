@@ -138,7 +138,7 @@ def item_columns(table: Table, request: Request, find: FindTexts = text_columns)
         known = {"id": _id(table, free), "annotator": _annotator(table, free), "gold": gold}
     roles = known | roles | ({"annotator": None} if options.no_annotator_column else {})
     texts = texts or find(table, [at for at in free if at not in roles.values()], request)
-    request.account.columns["text"] = table.names(texts)
+    request.report.columns["text"] = table.names(texts)
     return ColumnMapping(tuple(texts), roles["id"], roles["annotator"], roles["gold"])
 
 

@@ -66,9 +66,9 @@ def _of_ticks(table: Table, prefix: str, group: _Ticks, request: Request) -> Lab
     vocabulary = request.vocabulary
     present = set(map(vocabulary.meaning, group.values())) if vocabulary.are_sets and vocabulary.is_fixed else None
     if present and (missing := [label for label in vocabulary.labels if label not in present]):
-        request.account.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
+        request.report.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
     # Prodigy asks about one label in each record.
-    asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if request.account.export == "Prodigy" else None
+    asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if request.report.export == "Prodigy" else None
     name = prefix or " / ".join(table.names(group))
     return LabelSource(name, tuple(group), partial(_ticked, group, vocabulary.are_sets), asked)
 
@@ -145,7 +145,7 @@ def _only_group(table: Table, groups: dict[str, _Ticks], request: Request) -> li
 def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Request) -> list[LabelSource]:
     """By known names, from the surest kind to the least sure. The study's labels are known names too."""
     vocabulary, task = request.vocabulary, request.options.task
-    if request.account.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
+    if request.report.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
         # A sheet that FLEAD wrote. Whatever other columns it has were only shown.
         return _of_columns(table, free[-1:])
     exact, numbered = with_name(table, free, names.LABEL.__contains__), _numbered(table, free, request)
@@ -153,7 +153,7 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Reque
         problem = f"the labels could be in {listed(table.names(exact + numbered))}."
         raise unsettled(table, label_question(table, exact + numbered, request, problem))
     if exact and len(numbered) > 1 and re.search(r"(?<![.\d])0*[01](?!\d)|_a$", table.header[numbered[0]].lower()):
-        request.account.warn(
+        request.report.warn(
             f"{quoted(table.name(exact[0]))} is not read, since it stands beside one column for each annotator. If it "
             "is their agreed label, name it with --gold-column."
         )
@@ -175,7 +175,7 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Reque
     if gold and not has_rivals and not with_name(table, free, names.ALL_LABELS.fullmatch):
         # A column such as final_label is then all that the file's maker has to say.
         return [] if request.options.gold_column else _of_columns(table, gold)
-    if not free and request.account.header_row is None and all(table.header):
+    if not free and request.report.header_row is None and all(table.header):
         # JSON has no key for a label until the first one is given.
         return []
     # Where 'id' turns out to be a person, one message says so too.
@@ -247,7 +247,7 @@ def _refuse_text_as_label(table: Table, mapping: ColumnMapping, request: Request
         is_twin = table.export and table.name(text) == table.name(label)
         if text == label or (is_twin and all(row[text] == row[label] for row in table.sample)):
             remedy = "Name another column with --text-column or --label-column."
-            if request.account.export == "Label Studio" and len(table.fields) == 1:
+            if request.report.export == "Label Studio" and len(table.fields) == 1:
                 remedy = "Label Studio has written the labels over the texts. Export the project as JSON, not JSON-MIN."
             raise UserError(f"{quoted(table.name(text))} cannot be both the text and the label. {remedy}")
 

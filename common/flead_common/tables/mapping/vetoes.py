@@ -116,7 +116,7 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         varying = [at for at in varying if 2 * _kinds(table.sample, at) <= len(table.sample)]
         if len(groups) >= _CONFLICTS and varying and all(_kinds(rows, column) == 1 for rows in groups):
             problem = f"the annotators never differ in {name}, but do in {listed(table.names(varying))}."
-    elif who is None and request.options.are_texts and request.account.sheet != ITEMS_TAB:
+    elif who is None and request.options.are_texts and request.report.sheet != ITEMS_TAB:
         # Only columns such as label_ana and label_bo rival one that is plainly called 'label'.
         rivals = [at for at in others if table.keys[column] not in names.LABEL or table.keys[at].startswith("label_")]
         scales = {at: set(table.values(at)) for at in rivals if 1 < len(set(table.values(at))) <= 10}
@@ -135,7 +135,7 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
     if not vocabulary.is_fixed or all(map(is_number, vocabulary.labels)):
         others = [at for at in others if table.keys[at].endswith("_label")]
     if others:
-        request.account.warn(
+        request.report.warn(
             f"Labels also stand in {listed(table.names(others))}, and are not read. --label-column chooses."
         )
 
@@ -184,7 +184,7 @@ def repeats_question(table: Table, mapping: ColumnMapping, request: Request) -> 
         )
     if conflicts or not request.needs_labels:
         advice = "".join(f" {offer}." for offer in offers[:-1])
-        request.account.warn(f"Rows that differ in {differing} are merged as repeats, which drops {dropped}.{advice}")
+        request.report.warn(f"Rows that differ in {differing} are merged as repeats, which drops {dropped}.{advice}")
     return None
 
 

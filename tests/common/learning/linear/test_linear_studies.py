@@ -37,10 +37,10 @@ TEXTS = [(text,) for text, _ in labelled(60)]
 SHARES = np.eye(3)[[LABELS.index(label) for _, label in labelled(60)]]
 
 
-def solved(model, recipe, items=TEXTS, task=TASK):
-    network = Network(Base(task, Path(model), "", LABELS), recipe, cache=ActivationCache())
+def solved(model, training_config, items=TEXTS, task=TASK):
+    network = Network(Base(task, Path(model), "", LABELS), training_config, cache=ActivationCache())
     network.starting_weights()
-    start_pooled(network, items, SHARES, recipe)
+    start_pooled(network, items, SHARES, training_config)
     return network
 
 

@@ -35,12 +35,14 @@ def best_probabilities(objective, shares):
 
 @pytest.mark.parametrize("epsilon", [None, 3.0])
 @pytest.mark.parametrize(
-    ("task", "recipe", "truth"), [(SETS, None, [0.9, 0.6, 0.1, 0.3]), (ONE, ORDERED, [0.45, 0.05, 0.1, 0.4])]
+    ("task", "training_config", "truth"), [(SETS, None, [0.9, 0.6, 0.1, 0.3]), (ONE, ORDERED, [0.45, 0.05, 0.1, 0.4])]
 )
-def test_the_loss_is_lowest_at_the_annotators_own_spread(task, recipe, truth, epsilon):
+def test_the_loss_is_lowest_at_the_annotators_own_spread(task, training_config, truth, epsilon):
     noise, shares = noise_of(task, STEPS, epsilon), torch.tensor(truth)
     given = noise.swap + (noise.keep - noise.swap) * shares if noise else shares
-    assert best_probabilities(objective_of(task, STEPS, recipe, noise), given) == pytest.approx(truth, abs=0.01)
+    assert best_probabilities(objective_of(task, STEPS, training_config, noise), given) == pytest.approx(
+        truth, abs=0.01
+    )
 
 
 def test_a_near_miss_costs_less_in_training_and_the_same_in_the_score():

@@ -51,10 +51,10 @@ def test_rounded_gradients_are_near_the_exact_ones(base):
 @needs_bfloat16
 @pytest.mark.parametrize("tuning", ["lora", "head", "full"])
 def test_an_export_is_exact_though_training_was_rounded(base, tuning, tmp_path):
-    recipe = TrainingConfig(tuning=tuning, local_epochs=2)
-    network, exact = Network(base, recipe, cache=ActivationCache()), Network(base, recipe)
+    training_config = TrainingConfig(tuning=tuning, local_epochs=2)
+    network, exact = Network(base, training_config, cache=ActivationCache()), Network(base, training_config)
     assert network.is_rounded
-    train(network, EXAMPLES, SingleClass(LABELS), recipe, 0)
+    train(network, EXAMPLES, SingleClass(LABELS), training_config, 0)
     exact.load(network.weights())
     network.save_merged(tmp_path / "model")
     exported = Predictor(tmp_path / "model", torch.device("cpu")).probabilities(ITEMS, lambda *_: None)

@@ -35,12 +35,12 @@ def one_thread():
 
 def trained(task, model, folder, **settings):
     """The network after some training, and its items. The export has to give the same probabilities."""
-    labels, recipe = labels_of(task), TrainingConfig(**{"learning_rate": 3e-3, "local_epochs": 2, **settings})
+    labels, training_config = labels_of(task), TrainingConfig(**{"learning_rate": 3e-3, "local_epochs": 2, **settings})
     file = write_task_file(folder / "labels.csv", task, 24)
     examples = read_labels(file, LabelRules(labels), ReadOptions(task=task)).examples
-    network = Network(Base(task, Path(model), "", labels), recipe, cache=ActivationCache(None))
+    network = Network(Base(task, Path(model), "", labels), training_config, cache=ActivationCache(None))
     before = score(network, examples, SingleClass(labels)).cross_entropy
-    train(network, examples, SingleClass(labels), recipe, seed=0)
+    train(network, examples, SingleClass(labels), training_config, seed=0)
     assert score(network, examples, SingleClass(labels)).cross_entropy < before
     items = [example.texts for example in examples]
     own = logits_of(network, items).softmax(-1)
@@ -137,8 +137,8 @@ def test_a_preference_does_not_depend_on_the_order(tiny_model):
 
 def test_a_sentence_stays_one_unit_among_more_sentences_than_are_remembered(tiny_model, monkeypatch):
     monkeypatch.setattr("flead_common.learning.network._ITEMS_REMEMBERED", 2)
-    recipe, steps = TrainingConfig(tuning="head", batch_size=1, local_epochs=1), []
-    network = Network(Base("token_tagging", tiny_model, "", LABELS), recipe)
+    training_config, steps = TrainingConfig(tuning="head", batch_size=1, local_epochs=1), []
+    network = Network(Base("token_tagging", tiny_model, "", LABELS), training_config)
     words = [Word(f"the {noun} was fine", position) for position in "1234" for noun in ("film", "meal", "trip")]
-    fit(network, words, lambda logits, rows: steps.append(rows.tolist()) or logits.sum(1), recipe, seed=0)
+    fit(network, words, lambda logits, rows: steps.append(rows.tolist()) or logits.sum(1), training_config, seed=0)
     assert sorted(steps) == [[0, 3, 6, 9], [1, 4, 7, 10], [2, 5, 8, 11]]

@@ -7,7 +7,7 @@ import pytest
 import flead
 from flead_client.events import Need
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import Assignment
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.study.kit import Kit
 from flead_server.monitoring.standings import Standing
 from flead_server.texts.files import TextFiles
@@ -21,10 +21,10 @@ def with_texts(study):
     return study
 
 
-def share_of(study, name, *, is_done=True):
+def assignment_of(study, name, *, is_done=True):
     """With every text labelled."""
     kit, votes = Kit.read(study.kit(name)), {}
-    share = Assignment(kit, StateFolder(kit, study.path / "state"), lambda: votes)
+    share = AssignmentClient(kit, StateFolder(kit, study.path / "state"), lambda: votes)
     share.sync()
     votes.update({item.key: kit.terms.labels[name == "di"] for item in share.share.items})
     share.say_done(is_done)
@@ -34,7 +34,7 @@ def share_of(study, name, *, is_done=True):
 
 def send(study, *names):
     for name in names:
-        study.visit(name, share=None if name == "hal" else share_of(study, name))
+        study.visit(name, share=None if name == "hal" else assignment_of(study, name))
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_the_round_waits_for_a_late_joiner_who_is_still_labelling(served, texts_
     send(study, "ana", "bo")
     study.invite("di")
     wait_until(lambda: "di" in study.audit("round_opened")[-1]["members"])
-    client, said = study.visit("di", share=share_of(study, "di", is_done=False))
+    client, said = study.visit("di", share=assignment_of(study, "di", is_done=False))
     assert client.last.need == Need.LABELS and "waits until you say that you are done" in said
     send(study, "cy")
     status = study.status()
@@ -62,7 +62,7 @@ def test_the_round_waits_for_a_late_joiner_who_is_still_labelling(served, texts_
 def test_the_deadline_starts_with_the_first_reported_label(served, texts_study):
     study = served(study=texts_study(*FOUR, deadline="1h"), helper="stays")
     assert study.status().open_round.deadline_at is None
-    share_of(study, "ana", is_done=False)
+    assignment_of(study, "ana", is_done=False)
     assert wait_until(lambda: study.status().open_round.deadline_at) > study.status().open_round.opened_at + 3600
 
 

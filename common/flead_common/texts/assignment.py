@@ -58,7 +58,7 @@ def from_parts(parts: Sequence[str], task: str, images: Path) -> Texts:
 
 
 @dataclass(frozen=True, slots=True)
-class ShareItem:
+class AssignedItem:
     key: str
     texts: Texts
     is_open: bool = False
@@ -72,26 +72,26 @@ class ShareItem:
         return [as_parts(self.texts), self.is_open, self.id, self.extras]
 
     @classmethod
-    def from_row(cls, row: Sequence[Any], task: str, images: Path, *, is_former: bool) -> "ShareItem":
+    def from_row(cls, row: Sequence[Any], task: str, images: Path, *, is_former: bool) -> "AssignedItem":
         parts, is_open, name, extras = row
         texts, beside = from_parts(parts, task, images), tuple((str(a), str(b)) for a, b in extras)
         return cls(key_of(texts), texts, bool(is_open) and not is_former, name and str(name), beside, is_former)
 
 
 @dataclass(frozen=True, repr=False)
-class Share:
+class Assignment:
     edition: int
     """Rises whenever the share gains items. "Done" is said of one edition."""
     guidelines: str
-    items: tuple[ShareItem, ...]
+    items: tuple[AssignedItem, ...]
     """In the annotator's own order."""
-    former: tuple[ShareItem, ...] = ()
+    former: tuple[AssignedItem, ...] = ()
     """Items that were in the share and have been dealt to someone else. An answer to one of them still counts."""
     most_blanks: int = 0
     """So many items of the open sample may be left blank, and the votes on the others still be sent."""
 
     def __repr__(self) -> str:
-        return f"<Share of {len(self.items):,} items>"
+        return f"<Assignment of {len(self.items):,} items>"
 
     def to_bytes(self) -> bytes:
         content = {
@@ -105,7 +105,7 @@ class Share:
         return json.dumps(content, ensure_ascii=False).encode("utf-8", "surrogatepass")
 
     @classmethod
-    def from_bytes(cls, data: bytes, task: str, images: Path) -> "Share":
+    def from_bytes(cls, data: bytes, task: str, images: Path) -> "Assignment":
         """Raises ValueError if it is damaged, or of another version. `images` is where this machine keeps them."""
         try:
             content = json.loads(data)
@@ -115,7 +115,7 @@ class Share:
             if not (isinstance(edition, int) and isinstance(guidelines, str) and isinstance(most_blanks, int)):
                 raise TypeError
             items, former = (
-                tuple(ShareItem.from_row(row, task, images, is_former=is_former) for row in rows)
+                tuple(AssignedItem.from_row(row, task, images, is_former=is_former) for row in rows)
                 for rows, is_former in ((content["items"], False), (content.get("former", ()), True))
             )
         except (KeyError, TypeError, RecursionError):

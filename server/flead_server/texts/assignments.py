@@ -9,8 +9,8 @@ from pathlib import Path
 from flead_common.errors import UserError
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import Settings
+from flead_common.texts.assignment import AssignedItem, Assignment, key_of
 from flead_common.texts.calls import ProgressReport
-from flead_common.texts.share import Share, ShareItem, key_of
 from flead_common.texts.tally import most_blanks
 from flead_server.membership.administration import find_annotator
 from flead_server.membership.roster import Roster
@@ -24,7 +24,7 @@ from flead_server.texts.reports import read_reports, write_reports
 
 
 @dataclass(frozen=True)
-class Hand:
+class AssignmentRecord:
     edition: int = 0
     items: list[int] = field(default_factory=list)
     fixed: int = 0
@@ -43,7 +43,7 @@ class Hand:
 class Departed:
     """A revoked annotator's assignment and progress. If invited again, as after a lost kit, they resume from it."""
 
-    hand: Hand
+    hand: AssignmentRecord
     report: ProgressReport
 
     @property
@@ -52,13 +52,13 @@ class Departed:
 
 
 @dataclass(frozen=True)
-class Deal:
+class AssignmentPlan:
     edition: int = 0
     batches: int = 0
     overlap: int = 0
     open_sample: int = 0
     open_items: list[int] = field(default_factory=list)
-    hands: Mapping[str, Hand] = field(default_factory=dict)
+    hands: Mapping[str, AssignmentRecord] = field(default_factory=dict)
     left_behind: list[int] = field(default_factory=list)
     history: Mapping[str, list[int]] = field(default_factory=dict)
     """By annotator, all items outside the open sample that they may have been sent, in the order of assignment."""
@@ -77,15 +77,15 @@ def require_texts(folder: StudyFolder, settings: Settings) -> None:
         )
 
 
-def _read(path: Path) -> Deal:
-    return stored.read(path, Deal) if path.exists() else Deal()
+def _read(path: Path) -> AssignmentPlan:
+    return stored.read(path, AssignmentPlan) if path.exists() else AssignmentPlan()
 
 
 def _invited(folder: StudyFolder) -> frozenset[str]:
     return cached(folder.roster, lambda path: frozenset(Roster(path).invited()))
 
 
-def _is_current(known: Deal, files: TextFiles, settings: Settings) -> bool:
+def _is_current(known: AssignmentPlan, files: TextFiles, settings: Settings) -> bool:
     basis = (known.batches, known.overlap, known.open_sample, frozenset(known.hands))
     return known.history.keys() >= known.hands.keys() and basis == (
         files.batch_count,
@@ -95,32 +95,32 @@ def _is_current(known: Deal, files: TextFiles, settings: Settings) -> bool:
     )
 
 
-def current_deal(files: TextFiles, settings: Settings) -> Deal:
+def current_plan(files: TextFiles, settings: Settings) -> AssignmentPlan:
     if _is_current(known := cached(files.shares, _read), files, settings):
         return known
     with files.locked():
         return _brought_up_to_date(files, settings)
 
 
-def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
+def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
     if _is_current(known := cached(files.shares, _read), files, settings):
         return known
     names, reports, study = _invited(files.study), dict(read_reports(files)), Identity.read(files.study).id
-    hands = {name: known.hands.get(name, Hand()) for name in names}
+    hands = {name: known.hands.get(name, AssignmentRecord()) for name in names}
     departed, left_behind = dict(known.departed), Counter(known.left_behind)
     for name in known.hands.keys() - names:
         departed[name] = Departed(known.hands[name], reports.get(name, ProgressReport()))
         left_behind.update(departed[name].labelled)
     for name in (returning := (names - known.hands.keys()) & known.history.keys()):
-        before = departed.pop(name, Departed(Hand(), ProgressReport()))
+        before = departed.pop(name, Departed(AssignmentRecord(), ProgressReport()))
         hands[name], reports[name] = before.hand, before.report
         left_behind.subtract(before.labelled)
-    reached = {name: hand.reached(reports.get(name, ProgressReport())) for name, hand in hands.items()}
+    reached = {name: assigned.reached(reports.get(name, ProgressReport())) for name, assigned in hands.items()}
     first = len(read_batch(files, 1)) if files.batch_count else 0
     open_items = random.Random(derive_seed("open sample", study)).sample(range(first), first)[: settings.open_sample]
     edition = known.edition + 1
     dealt = deal(
-        {name: hand.items for name, hand in hands.items()},
+        {name: assigned.items for name, assigned in hands.items()},
         items=len(all_items(files)),
         overlap=settings.copies,
         common=frozenset(open_items),
@@ -133,10 +133,10 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> Deal:
     for name, old in hands.items():
         has_gained = not set(old.items).issuperset(dealt[name])
         labelled = reports.get(name, ProgressReport()).labelled if has_gained else old.labelled_before
-        hands[name] = Hand(edition if has_gained else old.edition, dealt[name], reached[name], labelled)
+        hands[name] = AssignmentRecord(edition if has_gained else old.edition, dealt[name], reached[name], labelled)
         seen = known.offered(name) if name in reports else []
         history[name] = [item for item in dict.fromkeys([*seen, *dealt[name]]) if item not in opened]
-    new = Deal(
+    new = AssignmentPlan(
         edition,
         files.batch_count,
         settings.copies,
@@ -160,22 +160,24 @@ def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
         stored.store(files.shares, asdict(replace(dealt, departed=departed)))
 
 
-def share_of(files: TextFiles, dealt: Deal, name: str) -> Share:
-    items, opened, hand = all_items(files), set(dealt.open_items), dealt.hands[name]
-    former = sorted(set(dealt.offered(name)).difference(hand.items))
+def assignment_of(files: TextFiles, dealt: AssignmentPlan, name: str) -> Assignment:
+    items, opened, assigned = all_items(files), set(dealt.open_items), dealt.hands[name]
+    former = sorted(set(dealt.offered(name)).difference(assigned.items))
 
-    def listed(numbers: list[int], *, is_former: bool) -> tuple[ShareItem, ...]:
+    def listed(numbers: list[int], *, is_former: bool) -> tuple[AssignedItem, ...]:
         return tuple(
-            ShareItem(key_of(item.texts), item.texts, number in opened, item.id, item.extras, is_former)
+            AssignedItem(key_of(item.texts), item.texts, number in opened, item.id, item.extras, is_former)
             for number in numbers
             for item in [items[number]]
         )
 
-    own, blanks = listed(hand.items, is_former=False), most_blanks(len(opened), len(dealt.hands))
-    return Share(hand.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
+    own, blanks = listed(assigned.items, is_former=False), most_blanks(len(opened), len(dealt.hands))
+    return Assignment(assigned.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
 
 
-def share_for_sheet(folder: StudyFolder, name: str, write: Callable[[Share], None] = lambda _: None) -> Share:
+def assignment_for_sheet(
+    folder: StudyFolder, name: str, write: Callable[[Assignment], None] = lambda _: None
+) -> Assignment:
     """Pass an annotator's assignment to `write`, and then fix its items, since a spreadsheet cannot be recalled.
 
     Once `write` has succeeded, none of these items is moved to a newcomer.
@@ -185,10 +187,11 @@ def share_for_sheet(folder: StudyFolder, name: str, write: Callable[[Share], Non
     name = find_annotator(folder, name).name
     with files.locked():
         dealt = _brought_up_to_date(files, settings)
-        if (hand := dealt.hands.get(name)) is None:
+        if (assigned := dealt.hands.get(name)) is None:
             raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
-        write(share := share_of(files, dealt, name))
+        write(share := assignment_of(files, dealt, name))
         stored.store(
-            files.shares, asdict(replace(dealt, hands={**dealt.hands, name: replace(hand, fixed=len(hand.items))}))
+            files.shares,
+            asdict(replace(dealt, hands={**dealt.hands, name: replace(assigned, fixed=len(assigned.items))})),
         )
     return share
