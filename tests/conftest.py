@@ -96,14 +96,17 @@ def tiny_study(new_study, tiny_model):
 
 @pytest.fixture
 def flead(capsys):
-    """Runs a command in this process, checks its exit status, and returns all that it printed."""
+    """Runs a command in this process, and checks its exit status.
+
+    Returns its standard output or, if it is to fail, its standard error. Both are kept, as `stdout` and `stderr`.
+    """
 
     def run(*arguments, status=0):
         capsys.readouterr()
         actual = main(list(map(str, arguments)))
-        output = "".join(capsys.readouterr())
-        assert actual == status, output
-        return output
+        run.stdout, run.stderr = capsys.readouterr()
+        assert actual == status, run.stdout + run.stderr
+        return run.stderr if status else run.stdout
 
     return run
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from flead_common.study.kit import Kit
-from flead_common.study.schema import build
-from flead_common.study.settings import Settings
+from flead_common.study.presets import for_new_study, settings_from
 from flead_common.weights import Weights, spans
 from flead_server.membership import administration
 from flead_server.monitoring.live import Live
@@ -25,14 +24,15 @@ from tests.support.tiny import LABELS, labelled, write_labels
 
 
 class Study:
-    """Settings are given as they would be typed: `deadline="2s"`."""
+    """Settings are given as they would be typed, `deadline="2s"`, and the rest are what `flead init` would choose."""
 
     def __init__(self, path, model, **settings):
         self.path, self.folder = path, StudyFolder(path / "study")
         self.store = Checkpoints(self.folder.checkpoints)
         self._values = {"labels": LABELS, "model": str(model), "address": f"127.0.0.1:{free_port()}", **settings}
         self._processes, self._scripted, self._kits = [], [], {}
-        administration.create_study(self.folder, build(Settings, self._values))
+        self._values = for_new_study(self._values)
+        administration.create_study(self.folder, settings_from(self._values))
 
     def __enter__(self):
         return self
@@ -49,7 +49,7 @@ class Study:
 
     def set(self, **settings):
         self._values |= settings
-        self.folder.study_yaml.write_text(render(build(Settings, self._values)), encoding="utf-8")
+        self.folder.study_yaml.write_text(render(settings_from(self._values)), encoding="utf-8")
 
     def start_from(self, tensors=None):
         """Commit a round 0 without loading a model, which suits scripted annotators and saves seconds."""
