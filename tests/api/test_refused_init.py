@@ -31,7 +31,9 @@ def failing_at(number, function):
 
 @pytest.mark.parametrize("step", [(os, "fsync"), (Path, "rename")], ids=["writing", "moving"])
 @pytest.mark.parametrize(("place", "from_settings"), [("new/study", False), (".", False), ("empty", True)])
-def test_a_disk_that_fills_up_at_any_write_leaves_all_as_it_was(tmp_path, monkeypatch, step, place, from_settings):
+def test_a_disk_that_fills_up_at_any_write_leaves_all_as_it_was(
+    tmp_path, monkeypatch, unloadable_model, step, place, from_settings
+):
     for name in ("empty", "texts"):
         (tmp_path / name).mkdir()
     (guidelines := tmp_path / "texts" / "guidelines.md").write_text("Be kind.")
@@ -45,7 +47,9 @@ def test_a_disk_that_fills_up_at_any_write_leaves_all_as_it_was(tmp_path, monkey
                 if from_settings:
                     provision(StudyFolder(path), settings)
                 else:
-                    Study.create(path, ["good", "bad"], texts=["one", "two"], guidelines=guidelines)
+                    Study.create(
+                        path, ["good", "bad"], texts=["one", "two"], guidelines=guidelines, model=unloadable_model
+                    )
                 break
             except OSError:
                 assert contents(tmp_path) == before
@@ -53,12 +57,12 @@ def test_a_disk_that_fills_up_at_any_write_leaves_all_as_it_was(tmp_path, monkey
     assert (tmp_path / "empty").stat().st_ino == mount and not list(tmp_path.rglob("*.partial"))
 
 
-def test_a_refusal_of_the_texts_comes_before_the_study(tmp_path, monkeypatch):
+def test_a_refusal_of_the_texts_comes_before_the_study(tmp_path, monkeypatch, unloadable_model):
     monkeypatch.setattr(adding, "MOST_ITEMS", 1)
     with pytest.raises(UserError, match="Add fewer"):
         Study.create(tmp_path / "study", ["good", "bad"], texts=["one", "two"])
     assert not contents(tmp_path)
-    assert Study.create(tmp_path / "study", ["good", "bad"], texts=["one"]).add().total == 1
+    assert Study.create(tmp_path / "study", ["good", "bad"], texts=["one"], model=unloadable_model).add().total == 1
 
 
 def test_no_file_of_the_operators_is_replaced(tmp_path):

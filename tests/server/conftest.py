@@ -1,9 +1,16 @@
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from flead_server.texts import vectors
+from tests.support.processes import Process
 from tests.support.served import FOUR, Served
+
+
+@pytest.fixture(autouse=True)
+def forked_servers(monkeypatch):
+    monkeypatch.setattr(Process, "forks_servers", sys.platform == "linux")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Running `flead` as its users do."""
 
+import multiprocessing
 import os
 import random
 import socket
@@ -11,6 +12,14 @@ from contextlib import suppress
 PATIENCE = 120
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 _OWN_PORTS = range(20_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_PRELOADED = [
+    "pytest",
+    "flead.cli.commands.server",
+    "flead.cli.provision",
+    "flead_server.serve",
+    "flead_server.texts.service",
+    __name__,
+]
 _unused_ports = iter(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
@@ -30,16 +39,58 @@ def wait_until(condition, what=lambda: "", patience=PATIENCE):
     end = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < end, f"gave up waiting: {what()}"
-        time.sleep(0.03)
+        time.sleep(0.02)
     return value
+
+
+def _run_forked(log, arguments, env):
+    from flead.cli import main
+
+    with log.open("ab") as output:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
+    os.environ.clear()
+    os.environ.update(env)
+    sys.exit(main(arguments))
+
+
+class _Forked:
+    """A `flead` process, forked from one that has imported the server already. It has the methods of a `Popen`."""
+
+    def __init__(self, log, arguments, env):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(_PRELOADED)
+        log.write_bytes(b"")
+        self._process = context.Process(target=_run_forked, args=(log, arguments, env))
+        self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+
+    def poll(self):
+        return self._process.exitcode
+
+    returncode = property(poll)
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
 
 
 class Process:
     """`flead ARGUMENTS`, with both of its streams in `log`."""
 
+    forks_servers = False
+    """Spares a server its imports, which are most of a short test's time. One with special options starts afresh."""
+
     def __init__(self, log, *arguments, env=None, prefix=(), **options):
         self.log = log
         direct = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
+        if self.forks_servers and arguments[0] == "server" and not (env or prefix or options):
+            self.popen = _Forked(log, list(map(str, arguments)), direct)
+            return
         command = [*prefix, sys.executable, "-m", "flead", *map(str, arguments)]
         with log.open("wb") as output:
             self.popen = subprocess.Popen(

@@ -45,7 +45,7 @@ MISHAPS = {
 
 class History:
     def __init__(self, world, helpers):
-        self.world, self.draw, self.gone, self.told = world, world.draw, set(), []
+        self.world, self.draw, self.told = world, world.draw, []
         world.invite(*(f"helper{number}" for number in range(helpers)), helper=True)
         world.invite(*NAMES[: self.draw.randint(2, 6)])
         world.clients[NAMES[1]].has_held_out = self.draw.random() < 0.7
@@ -54,7 +54,7 @@ class History:
     def script(self):
         for _ in range(self.draw.randint(5, 45)):
             (mishap,) = self.draw.choices(list(MISHAPS), list(MISHAPS.values()))
-            yield from self.befall(mishap, self.draw.choice(sorted(self.world.kits.keys() - self.gone) or [None]))
+            yield from self.befall(mishap, self.draw.choice(sorted(self.world.kits.keys() - self.world.gone) or [None]))
             # Otherwise the next mishap reaches the server in the same turn.
             if mishap.startswith(("kill", "restore", "withdraw", "respond")) or self.draw.random() < 0.8:
                 yield
@@ -76,9 +76,9 @@ class History:
                 yield
                 world.respond(self.draw.choice([*world.online] or [name]))
             case "join":
-                self.join()
+                world.join()
             case "revoke":
-                self.revoke(name)
+                world.revoke(name)
             case "withdraw" if name in NAMES:
                 erasure.begin(world.folder, world.kits[name])
             case "kill" | "back_up":
@@ -99,7 +99,7 @@ class History:
                 world.clients[holder].lose_key()
             case "vanish":
                 world.hang_up(holder)
-                self.gone.add(holder)
+                world.gone.add(holder)
             case "lack_labels":
                 world.clients[name].has_labels ^= True
             case "pause":
@@ -110,7 +110,7 @@ class History:
     def restore_after_opening(self):
         """Chance alone would seldom have holders open a round between a backup and its restoring."""
         world = self.world
-        present = [name for name in world.kits if name not in self.gone]
+        present = [name for name in world.kits if name not in world.gone]
         helpers, others = [name for name in present if name not in NAMES], [name for name in present if name in NAMES]
         early = others[: self.draw.choice([2, 3, 3, 4])]
         yield from world.visit(*helpers, *early, *early[:1])
@@ -120,15 +120,6 @@ class History:
             close_round(world.folder)
         yield from world.visit(*helpers, *early, *early)
         world.restore()
-
-    def join(self):
-        """A newcomer, or someone who was revoked."""
-        taken = self.world.kits.keys() | self.gone
-        self.world.invite([name for name in NAMES if name not in taken][self.draw.randrange(2)])
-
-    def revoke(self, name):
-        self.world.hang_up(name)
-        administration.revoke(self.world.folder, name)
 
     def follow_status(self):
         """An operator who does only what the status says. No time passes unless it says so."""
@@ -150,18 +141,18 @@ class History:
                 yield from self.call_in(holders or [each.name for each in status.annotators if each.is_awaited])
             elif status.open_round and status.open_round.sum_step == SumStep.REGISTERING and "connect" in headline:
                 if len(status.annotators) < 2:
-                    self.join()
+                    world.join()
                 yield from self.call_in([each.name for each in status.annotators])
             else:
                 assert "invited" in headline or "more annotators" in headline, "the status names nothing to do"
-                self.join()
+                world.join()
         raise AssertionError("the study does not end")
 
     def call_in(self, names):
         for name in names:
             self.world.clients[name].has_labels = True
-            if name in self.gone:
-                self.revoke(name)
+            if name in self.world.gone:
+                self.world.revoke(name)
             else:
                 yield from self.world.visit(name)
 

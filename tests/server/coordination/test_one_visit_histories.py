@@ -157,12 +157,12 @@ def labelled_items(clear):
 
 class History:
     def __init__(self, world, helpers):
-        self.world, self.draw, self.gone, self.told = world, world.draw, set(), []
+        self.world, self.draw, self.told = world, world.draw, []
         world.invite(*(f"helper{number}" for number in range(helpers)), helper=True)
         world.invite(*NAMES[: self.draw.randint(3, 6)])
 
     def present(self, among=NAMES):
-        return sorted((self.world.kits.keys() - self.gone).intersection(among))
+        return sorted((self.world.kits.keys() - self.world.gone).intersection(among))
 
     def holders(self):
         return self.present([each.name for each in self.world.status().holders])
@@ -201,9 +201,9 @@ class History:
             case "add" | "close" | "kill" | "back_up":
                 getattr(world, mishap)()
             case "join":
-                self.join()
+                world.join()
             case "revoke":
-                self.revoke(name)
+                world.revoke(name)
             case "withdraw":
                 erasure.begin(world.folder, world.kits[name])
             case "withdraw_while_opening" | "add_while_opening":
@@ -225,15 +225,7 @@ class History:
                     (world.path / name / file).unlink(missing_ok=True)
             case "vanish":
                 world.hang_up(holder)
-                self.gone.add(holder)
-
-    def join(self):
-        taken = self.world.kits.keys() | self.gone
-        self.world.invite([name for name in NAMES if name not in taken][self.draw.randrange(2)])
-
-    def revoke(self, name):
-        self.world.hang_up(name)
-        administration.revoke(self.world.folder, name)
+                world.gone.add(holder)
 
     def follow_status(self):
         """An operator who does only what the status and the server's warnings say."""
@@ -248,7 +240,7 @@ class History:
             awaited = [each.name for each in status.holders if each.is_awaited]
             awaited = awaited or [each.name for each in status.annotators if each.is_awaited]
             if status.state == State.WAITING_FOR_ANNOTATORS:
-                self.join()
+                world.join()
             elif world.state.refused and world.state.refused == world.state.lists:
                 assert any("--take-over" in each for each in world.warnings)
                 if (refusals := refusals + 1) % 2 == 0 and self.holders():
@@ -261,13 +253,13 @@ class History:
                 yield from self.call_in([each.name for each in status.annotators])
             else:
                 assert any(each in headline for each in ("more annotators", "hold a key")), "nothing to do"
-                self.join()
+                world.join()
         raise AssertionError("the study does not end")
 
     def call_in(self, names):
         for name in names:
-            if name in self.gone:
-                self.revoke(name)
+            if name in self.world.gone:
+                self.world.revoke(name)
             else:
                 yield from (self.world.finish if name in NAMES else self.world.visit)(name)
 

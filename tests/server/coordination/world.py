@@ -28,6 +28,7 @@ from flead_common.weights import Weights
 from flead_server.coordination import transitions
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
+from flead_server.membership import administration
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.monitoring import closing, standings
@@ -117,6 +118,8 @@ class World:
         self.folder = type("Folder", (StudyFolder,), {"settings": lambda _: self.settings})(path / "study")
         self.store = Checkpoints(self.folder.checkpoints)
         self.clients, self.online, self.uploads, self.openings, self.warnings = {}, {}, {}, [], []
+        self._roster, self.gone = Roster(self.folder.roster), set()
+        """Those in `gone` never connect again."""
         self.writes_left, self.on_checkpoint = None, lambda checkpoint: None
         self._is_script, self._then, self._answered, self._transitions = False, None, {}, 0
         for module in (loop, closing, standings):
@@ -201,7 +204,7 @@ class World:
 
     @property
     def kits(self):
-        return Roster(self.folder.roster).with_kits()
+        return self._roster.with_kits()
 
     def status(self):
         live = Live(self.server_state.position[0], tuple(self.online))
@@ -214,6 +217,15 @@ class World:
             roster.put(RosterEntry(name, node, {f"{node:064x}": 4e9}, "", is_helper=helper))
             AuditLog(self.folder.audit).note(Kind.INVITED, annotator=name, is_helper=helper)
             self.clients[name] = self.clients.get(name) or self.new_client(self, name)
+
+    def join(self):
+        """Invite a newcomer, or someone who was revoked."""
+        taken = self.kits.keys() | self.gone
+        self.invite([name for name in NAMES if name not in taken][self.draw.randrange(2)])
+
+    def revoke(self, name):
+        self.hang_up(name)
+        administration.revoke(self.folder, name)
 
     def kill(self, then=lambda: None):
         """`then` happens while the server is down."""

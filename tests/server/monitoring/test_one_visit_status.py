@@ -10,7 +10,6 @@ from flead_common.errors import UserError
 from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.vectors import Reading, TextVectors
-from tests.server.monitoring.test_page import browser, visit  # noqa: F401
 from tests.support.processes import PATIENCE, wait_until
 from tests.support.served import FOUR, texts
 from tests.support.tiny import labelled, write_labels
@@ -40,7 +39,7 @@ def sent(one_visit):
     return make
 
 
-def test_from_the_reading_to_a_late_upload(one_visit, said, visit):  # noqa: F811
+def test_from_the_reading_to_a_late_upload(one_visit, said, visit):
     served = one_visit(*FOUR, "ed", overlap=None)
     path = served.study.folder.path
     served.add(ROWS[:40], is_read=False)

@@ -18,39 +18,12 @@ from flead_server.membership.rollback import RollbackDetector
 from flead_server.storage import stored
 from flead_server.storage.spool import OpenRound
 from tests.server.monitoring.past import scored, with_rounds, with_texts
-from tests.server.monitoring.watching import metrics, page_url, visits, words
-from tests.support.page import chromium
+from tests.server.monitoring.watching import drawn, metrics, page_url, visits, words
 from tests.support.processes import free_port
 from tests.support.scripted import moved
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = ("<b>x</b>", "<img src=x onerror=alert(1)>")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-def drawn(page, url):
-    """The page is empty when it has loaded, until the server has said how the study stands."""
-    page.goto(url)
-    expect(page.locator("main")).to_be_visible()
-    return page
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a page. After the test, it must have thrown nothing and asked no other server for anything."""
-    page, faults, hosts = browser.new_page(viewport={"width": 1200, "height": 800}), [], set()
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    page.on("request", lambda request: hosts.add((urlsplit(request.url).hostname, urlsplit(request.url).port)))
-    yield lambda url: drawn(page, url)
-    page.screenshot(path=tmp_path / "page.png", full_page=True)
-    page.close()
-    assert (faults, len(hosts)) == ([], 1)
 
 
 def is_too_wide(page):

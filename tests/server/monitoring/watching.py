@@ -37,6 +37,13 @@ def page_url(server):
     return re.search(r"/metrics are at (http://[^/]+/)", server.output)[1]
 
 
+def drawn(page, url):
+    """The page is empty when it has loaded, until the server has said how the study stands."""
+    page.goto(url)
+    page.locator("main").wait_for(state="visible")
+    return page
+
+
 def series(text):
     """By the name and the values of its labels, as in `flead_state:training`."""
     samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
