@@ -1,4 +1,4 @@
-"""The mean of the updates: equation 3 of the FLEAD paper when the shares are equal."""
+"""The mean of the updates: equation 3 of the FLEAD paper when the weights are equal."""
 
 from collections.abc import Mapping
 

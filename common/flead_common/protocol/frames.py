@@ -1,17 +1,22 @@
 """The frames of a connection, and how each travels in the messages of Flower's `FlowerService.Join`."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields
-from enum import StrEnum
-from typing import cast
+from dataclasses import dataclass, replace
+from functools import cache
+from types import UnionType
+from typing import Any, cast, get_args
 
 from flwr.common import serde
 from flwr.proto.transport_pb2 import ClientMessage, Parameters, Scalar, ServerMessage
 from google.protobuf.message import DecodeError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from flead_common.protocol.codes import Malformed, Outcome, Place, State
 
-_LONGEST_TEXT = 200
+SERVICE, METHOD = "flwr.proto.FlowerService", "Join"
+_CONFIG = ConfigDict(strict=True, extra="ignore", str_max_length=200, arbitrary_types_allowed=True)
+"""Unknown keys are ignored, which lets a later release add fields."""
 
 
 @dataclass(frozen=True)
@@ -136,71 +141,60 @@ def _scalars(frame: ClientFrame | ServerFrame) -> dict[str, Scalar]:
     return {key: serde.scalar_to_proto(value) for key, value in values.items()}
 
 
-def _frame(kinds: tuple[type, ...], scalars: Mapping[str, Scalar], parameters: Parameters | None = None) -> object:
-    """Decode a frame of one of `kinds`. Unknown keys are ignored, which lets a later release add fields."""
+@cache
+def _adapters(kinds: UnionType) -> dict[str, TypeAdapter[Any]]:
+    return {kind.__name__.lower(): TypeAdapter(tuple[kind], config=_CONFIG) for kind in get_args(kinds)}  # type: ignore[valid-type]
+
+
+def _frame(kinds: UnionType, scalars: Mapping[str, Scalar], parameters: Parameters | None = None) -> Any:
+    """Decode a frame of one of `kinds`. A `Piece`, and no other frame, comes with its data in `parameters`."""
     given = {key: getattr(scalar, scalar.WhichOneof("scalar") or "bool") for key, scalar in scalars.items()}
-    kind = next((kind for kind in kinds if kind.__name__.lower() == given.get("frame")), None)
-    if kind is None:
+    adapter = _adapters(kinds).get(given.get("frame", ""))
+    if adapter is None or (given["frame"] == "piece") != (parameters is not None):
         raise Malformed("an unknown frame")
-    values: dict[str, object] = {} if parameters is None else {"data": b"".join(parameters.tensors)}
-    for entry in fields(kind):
-        if entry.name in values or (entry.name not in given and entry.default is not MISSING):
-            continue
-        value = given.get(entry.name)
-        if isinstance(entry.type, type) and issubclass(entry.type, StrEnum):
-            value = next((member for member in entry.type if member == value), None)
-        if type(value) is not entry.type or (isinstance(value, str) and len(value) > _LONGEST_TEXT):
-            raise Malformed(f"a frame's {entry.name} is missing or of the wrong kind")
-        values[entry.name] = value
-    return kind(**values)
+    try:
+        # Strict validation takes a mapping for a dataclass, and text for an enum, only from JSON.
+        (frame,) = adapter.validate_json(json.dumps([given | {"data": ""}], default=lambda _: None))
+    except ValidationError as error:
+        raise Malformed(f"a frame's {error.errors()[0]['loc'][1]} is missing or of the wrong kind") from None
+    return frame if parameters is None else replace(frame, data=b"".join(parameters.tensors))
 
 
-def to_server(frame: ClientFrame) -> ClientMessage:
-    if isinstance(frame, Piece):
-        piece = ClientMessage.FitRes(parameters=Parameters(tensors=[bytes(frame.data)]), metrics=_scalars(frame))
-        return ClientMessage(fit_res=piece)
-    return ClientMessage(get_properties_res=ClientMessage.GetPropertiesRes(properties=_scalars(frame)))
-
-
-def to_client(frame: ServerFrame) -> ServerMessage:
-    if isinstance(frame, Piece):
-        piece = ServerMessage.FitIns(parameters=Parameters(tensors=[bytes(frame.data)]), config=_scalars(frame))
-        return ServerMessage(fit_ins=piece)
-    return ServerMessage(get_properties_ins=ServerMessage.GetPropertiesIns(config=_scalars(frame)))
-
-
-def from_client(message: ClientMessage) -> ClientFrame:
-    if message.HasField("fit_res"):
-        return cast(Piece, _frame((Piece,), message.fit_res.metrics, message.fit_res.parameters))
-    return cast(ClientFrame, _frame((Hello, Call, Leave, Ping, Fetch), message.get_properties_res.properties))
-
-
-def from_server(message: ServerMessage) -> ServerFrame:
-    if message.HasField("fit_ins"):
-        return cast(Piece, _frame((Piece,), message.fit_ins.config, message.fit_ins.parameters))
-    return cast(ServerFrame, _frame((Welcome, Farewell, Ping, Notice, Receipt), message.get_properties_ins.config))
-
-
-SERVICE, METHOD = "flwr.proto.FlowerService", "Join"
+def _parsed(kind: Any, raw: bytes) -> Any:
+    try:
+        return kind.FromString(raw)
+    except DecodeError:
+        raise Malformed("a frame is not a protobuf") from None
 
 
 def encode_for_server(frame: ClientFrame) -> bytes:
-    return to_server(frame).SerializeToString()
+    """`frame` as a serialised `ClientMessage`."""
+    if isinstance(frame, Piece):
+        piece = ClientMessage.FitRes(parameters=Parameters(tensors=[bytes(frame.data)]), metrics=_scalars(frame))
+        return ClientMessage(fit_res=piece).SerializeToString()
+    other = ClientMessage.GetPropertiesRes(properties=_scalars(frame))
+    return ClientMessage(get_properties_res=other).SerializeToString()
 
 
 def encode_for_client(frame: ServerFrame) -> bytes:
-    return to_client(frame).SerializeToString()
+    """`frame` as a serialised `ServerMessage`."""
+    if isinstance(frame, Piece):
+        piece = ServerMessage.FitIns(parameters=Parameters(tensors=[bytes(frame.data)]), config=_scalars(frame))
+        return ServerMessage(fit_ins=piece).SerializeToString()
+    return ServerMessage(get_properties_ins=ServerMessage.GetPropertiesIns(config=_scalars(frame))).SerializeToString()
 
 
 def decode_from_client(raw: bytes) -> ClientFrame:
-    try:
-        return from_client(ClientMessage.FromString(raw))
-    except DecodeError:
-        raise Malformed("a frame is not a protobuf") from None
+    """The frame in `raw`, a serialised `ClientMessage`. Raises `Malformed` if it holds none."""
+    message = _parsed(ClientMessage, raw)
+    if message.HasField("fit_res"):
+        return cast(Piece, _frame(ClientFrame, message.fit_res.metrics, message.fit_res.parameters))
+    return cast(ClientFrame, _frame(ClientFrame, message.get_properties_res.properties))
 
 
 def decode_from_server(raw: bytes) -> ServerFrame:
-    try:
-        return from_server(ServerMessage.FromString(raw))
-    except DecodeError:
-        raise Malformed("a frame is not a protobuf") from None
+    """The frame in `raw`, a serialised `ServerMessage`. Raises `Malformed` if it holds none."""
+    message = _parsed(ServerMessage, raw)
+    if message.HasField("fit_ins"):
+        return cast(Piece, _frame(ServerFrame, message.fit_ins.config, message.fit_ins.parameters))
+    return cast(ServerFrame, _frame(ServerFrame, message.get_properties_ins.config))

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from flwr.app import ArrayRecord, ConfigRecord, Error, Message, MessageType, Metadata, MetricRecord, RecordDict
 from flwr.app.message.message import make_message
+from pydantic import Field, StrictInt, ValidationError
 
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.one_visit.sums import SumLayout
 from flead_common.protocol.codes import Outcome, attempt_group, group_id, message_id, sum_group
 from flead_common.protocol.envelope import SourcedArray, source_of
 from flead_common.scoring.sums import Sums
+from flead_common.study import records
 from flead_common.study.kit import Terms
-from flead_common.study.schema import build, choice, flag, number, optional, setting, text, texts, whole
+from flead_common.study.schema import build, choice, flag, number, optional, text, texts, whole
 from flead_common.study.settings import Settings
 from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Source, Weights, byte_size
@@ -27,6 +29,7 @@ ITEM_SUM = "item_sum"
 """The record with the counts of a one-visit upload, which travel in clear."""
 KEY_SIZE = 16
 """How many bytes of an item's hash identify it in a one-visit instruction."""
+_Count = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 _ERROR_CODE = 1000
 _NEVER_EXPIRES = 1e10
 
@@ -71,14 +74,21 @@ def reply_with(content: RecordDict | Error, message: Message) -> Message:
 class Summing:
     """What a secure round adds to an instruction."""
 
-    holders: tuple[str, ...] = setting(texts, "The names of the key holders.")
-    keys: tuple[str, ...] = setting(texts, "Their public keys, in hexadecimal.")
-    run: int = setting(whole(0, 2**31), "How many sums of this round have been sent to key holders before.")
-    weighting: str = setting(choice("equal", "examples"), "What an update weighs.")
-    max_update_norm: float | None = setting(optional(number(1e-9, 1e9)), "The client checks it.", None)
-    ballot: str | None = setting(optional(text), "The id of the open sample, in a study that has one.", None)
-    ballot_length: int = setting(whole(0, 2**31), "How many values a ballot has.", 0)
-    wants_ballot: bool = setting(flag, "Whether the open sample's totals are still unknown.", False)
+    holders: Annotated[tuple[str, ...], texts]
+    """The names of the key holders."""
+    keys: Annotated[tuple[str, ...], texts]
+    """Their public keys, in hexadecimal."""
+    run: Annotated[int, whole(0, 2**31)]
+    """How many sums of this round have been sent to key holders before."""
+    weighting: Annotated[str, choice("equal", "examples")]
+    max_update_norm: Annotated[float | None, optional(number(1e-9, 1e9))] = None
+    """The client applies this limit itself, since the server cannot see its update."""
+    ballot: Annotated[str | None, optional(text)] = None
+    """The id of the open sample, in a study that has one."""
+    ballot_length: Annotated[int, whole(0, 2**31)] = 0
+    """How many values a ballot has."""
+    wants_ballot: Annotated[bool, flag] = False
+    """Whether the open sample's totals are still unknown."""
 
 
 @dataclass(frozen=True)
@@ -130,9 +140,7 @@ def bytes_record(parts: Mapping[str, Source]) -> ArrayRecord:
 
 
 def _whole_numbers(record: ConfigRecord) -> dict[str, Any]:
-    if not all(isinstance(value, int) and 0 <= value < 2**31 for value in record.values()):
-        raise TypeError("expected whole numbers")
-    return dict(record)
+    return records.load(dict[str, _Count], dict(record))
 
 
 @dataclass(frozen=True)
@@ -195,7 +203,8 @@ class Instruction:
         """Raises `OutsideTerms` for settings that the schema does not allow."""
         try:
             head = message.content.config_records["round"]
-            number, checkpoint, terms = head["number"], head["checkpoint"], head["terms"]
+            named = head["number"], head["checkpoint"], head["terms"]
+            number, checkpoint, terms = records.load(tuple[StrictInt, str, str], named)
             training_config = allowed(TrainingConfig, message.content.config_records["recipe"])
             weights = _weights(message.content.array_records["weights"])
             is_final = {MessageType.TRAIN: False, MessageType.EVALUATE: True}[message.metadata.message_type]
@@ -205,8 +214,6 @@ class Instruction:
                 visit = replace(visit, keys=items["keys"].data, queries=items["queries"].data)
         except (KeyError, ValueError, TypeError, Unusable):
             raise OutsideTerms("the server's message is not a round of this version of FLEAD.") from None
-        if not (isinstance(number, int) and isinstance(checkpoint, str) and isinstance(terms, str)):
-            raise OutsideTerms("the server's message does not name its round.")
         secure = message.content.config_records.get("secure")
         summing = None if secure is None else allowed(Summing, secure)
         return cls(number, checkpoint, terms, training_config, weights, is_final, summing, visit)
@@ -249,15 +256,13 @@ class Answer:
                 return cls(Outcome.SCORES if reply.metadata.message_type == MessageType.EVALUATE else Outcome.UPDATE)
             counts, record = reply.content.metric_records["sums"], reply.content.array_records.get("weights")
             weights = None if record is None else _weights(record)
-            sums, examples = Sums.from_wire(counts), counts["examples"]
+            sums, examples = Sums.from_wire(counts), records.load(StrictInt, counts["examples"])
+        except (ValidationError, TypeError):
+            return cls(Outcome.IMPOSSIBLE_COUNT)
         except (KeyError, ValueError):
             return cls(Outcome.MALFORMED)
-        except TypeError:
-            return cls(Outcome.IMPOSSIBLE_COUNT)
         except Unusable as unusable:
             return cls(unusable.outcome)
-        if not isinstance(examples, int):
-            return cls(Outcome.IMPOSSIBLE_COUNT)
         return cls(Outcome.SCORES if weights is None else Outcome.UPDATE, sums, examples, weights)
 
 

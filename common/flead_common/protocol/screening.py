@@ -8,7 +8,6 @@ from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction, ItemSum
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.weights import Weights, spans
 
 MOST_ITEMS = 10_000_000
@@ -36,7 +35,7 @@ def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, st
     sums = answer.sums
     if not math.isfinite(sums.loss):
         return Outcome.NOT_FINITE
-    are_possible = sums.are_possible(MOST_ITEMS, study.counted_classes, are_sets=study.task == MULTI_LABEL)
+    are_possible = sums.are_possible(MOST_ITEMS, study.counted_classes, are_sets=study.has_label_sets)
     if not (are_possible and (0 if asked.is_final else 1) <= answer.examples <= MOST_ITEMS):
         return Outcome.IMPOSSIBLE_COUNT
     if answer.weights is None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
+from flead_common.study.tasks import DEFAULT_TASK, TASKS
 
 _POWERS = {"accuracy": 0.0, "macro_f1": 0.5}
 """At 1, every label would be recalled about as often, which costs a rare one more precision than F1 gains."""
@@ -17,6 +17,6 @@ def preferences(decision: str, frequencies: ArrayLike, task: str = DEFAULT_TASK)
     Under `multi_label`, it is each label for which that product is above the probability of its absence.
     """
     shares, power = np.asarray(frequencies, np.float64), _POWERS[decision]
-    if task == MULTI_LABEL:
+    if TASKS[task].has_label_sets:
         return np.asarray(((1 - shares) / shares).clip(1) ** power).clip(None, _MOST_FOR_ONE_OF_A_SET)
     return np.asarray((shares / shares.max()) ** -power)

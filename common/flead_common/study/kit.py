@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -15,12 +15,11 @@ from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.seeds import digest
 from flead_common.study.addresses import Address
-from flead_common.study.agreed import Agreed
 from flead_common.study.certificates import common_name, expiry_warning
 from flead_common.study.migration import KIT_STEPS, newest, upgraded
 from flead_common.study.model_pin import ModelPin
-from flead_common.study.schema import build, choice, flag, number, optional, setting, text, text_mapping, texts, whole
-from flead_common.study.settings import DELTA, EPSILON, LARGEST_OPEN_SAMPLE, PRIVACY, Settings
+from flead_common.study.schema import Rule, build, choice, flag, number, optional, text, text_mapping, texts, whole
+from flead_common.study.settings import DELTA, EPSILON, LARGEST_OPEN_SAMPLE, PRIVACY, Agreed, Settings
 from flead_common.study.tasks import TASKS
 from flead_common.study.training_config import TrainingConfig
 
@@ -31,20 +30,29 @@ _FORMAT = "flead-kit"
 
 @dataclass(frozen=True)
 class Terms(Agreed):
-    study: str = setting(text, "The study's id.")
-    task: str = setting(choice(*TASKS), "The kind of task.")
-    labels: tuple[str, ...] = setting(texts, "The labels.")
-    aliases: Mapping[str, str] = setting(text_mapping, "Other spellings of the labels.")
-    discard: tuple[str, ...] = setting(texts, "Marks that leave an item out.")
-    model: ModelPin = setting(lambda raw: build(ModelPin, raw), "The pretrained model.")
-    privacy: str = setting(choice(*PRIVACY), "What the server can see.")
-    label_epsilon: float | None = setting(optional(number(0.1, 20)), "How much noise each label gets.", None)
-    epsilon: float = setting(number(0.1, 100), "One visit's bound on any one answer, under secure.", EPSILON)
-    delta: float = setting(number(1e-12, 1e-2), "The chance that it fails.", DELTA)
-    one_visit: bool = setting(flag, "Whether the client sends only one visit's sums, and refuses to train.", False)
-    class_counts: bool = setting(flag, "Whether held-out totals are also counted by class.", False)
-    has_texts: bool = setting(flag, "Whether the study hands out texts, and sees how many are labelled.", False)
-    open_sample: int = setting(whole(0, LARGEST_OPEN_SAMPLE), "How many texts have their vote totals revealed.", 0)
+    """What an annotator agrees to. Most fields are the settings of the same name."""
+
+    study: Annotated[str, text]
+    """The study's id."""
+    task: Annotated[str, choice(*TASKS)]
+    labels: Annotated[tuple[str, ...], texts]
+    aliases: Annotated[Mapping[str, str], text_mapping]
+    discard: Annotated[tuple[str, ...], texts]
+    model: ModelPin
+    privacy: Annotated[str, choice(*PRIVACY)]
+    label_epsilon: Annotated[float | None, optional(number(0.1, 20))] = None
+    """How much noise each label gets."""
+    epsilon: Annotated[float, number(0.1, 100)] = EPSILON
+    """One visit's bound on any one answer, under secure."""
+    delta: Annotated[float, number(1e-12, 1e-2)] = DELTA
+    one_visit: Annotated[bool, flag] = False
+    """Whether the client sends only one visit's sums, and refuses to train."""
+    class_counts: Annotated[bool, flag] = False
+    """Whether held-out totals are also counted by class."""
+    has_texts: Annotated[bool, flag] = False
+    """Whether the study hands out texts, and sees how many are labelled."""
+    open_sample: Annotated[int, whole(0, LARGEST_OPEN_SAMPLE)] = 0
+    """How many texts have their vote totals revealed."""
 
     @classmethod
     def of(cls, study: str, settings: Settings, model: ModelPin) -> "Terms":
@@ -66,6 +74,7 @@ class Terms(Agreed):
         return digest(agreed | {"model": self.model.fingerprint, "label_epsilon": noise})
 
 
+@Rule
 def _pem(value: object) -> str:
     if isinstance(value, str) and value.isascii() and "-----BEGIN" in value:
         return value
@@ -74,18 +83,22 @@ def _pem(value: object) -> str:
 
 @dataclass(frozen=True)
 class Kit:
-    address: Address = setting(Address.parse, "Where the server is.")
-    terms: Terms = setting(lambda raw: build(Terms, raw), "The study's terms.")
-    authority: str = setting(_pem, "The certificates that vouch for the server.")
-    certificate: str = setting(_pem, "The annotator's certificate.")
-    key: str = setting(_pem, "Its private key.", secret=True)
-    is_helper: bool = setting(flag, "Whether it is for a helper, who holds a key and labels nothing.", False)
-    holders: tuple[str, ...] = setting(texts, "The key holders, as far as they were known when it was made.", ())
-    may_be_one_visit: bool = setting(flag, "Whether it is too old to say if the study takes one visit.", False)
-    max_length: int = setting(
-        whole(8, 8192), "The study's when the kit was made, for 'flead check'.", TrainingConfig.max_length
-    )
-    question: str | None = setting(optional(text), "Likewise.", None)
+    address: Annotated[Address, Rule(Address.parse)]
+    terms: Terms
+    authority: Annotated[str, _pem]
+    """The certificates that vouch for the server."""
+    certificate: Annotated[str, _pem]
+    key: Annotated[str, _pem] = field(repr=False)
+    """The private key of `certificate`."""
+    is_helper: Annotated[bool, flag] = False
+    """Whether it is for a helper, who holds a key and labels nothing."""
+    holders: Annotated[tuple[str, ...], texts] = ()
+    """The key holders, as far as they were known when it was made."""
+    may_be_one_visit: Annotated[bool, flag] = False
+    """Whether the kit is too old to say if the study takes one visit."""
+    max_length: Annotated[int, whole(8, 8192)] = TrainingConfig.max_length
+    """With `question`, the study's setting when the kit was made, for 'flead check'."""
+    question: Annotated[str | None, optional(text)] = None
 
     def __post_init__(self) -> None:
         try:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from flead_common.items.annotations import Choice, Example, item_key
 from flead_common.study.kit import Terms
 from flead_common.study.label_sets import label_set, members
-from flead_common.study.tasks import MULTI_LABEL
+from flead_common.study.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -123,4 +123,6 @@ class SetNoise(LabelNoise):
 
 
 def noise_of(task: str, labels: Sequence[str], epsilon: float | None) -> LabelNoise | None:
-    return None if epsilon is None else (SetNoise if task == MULTI_LABEL else LabelNoise)(tuple(labels), epsilon)
+    """The randomised response for a study's `task` and `labels`, or None if it has no `epsilon` for labels."""
+    kind = SetNoise if TASKS[task].has_label_sets else LabelNoise
+    return None if epsilon is None else kind(tuple(labels), epsilon)

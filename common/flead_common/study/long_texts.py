@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from flead_common.items.annotations import Texts
-from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
+from flead_common.study.tasks import TASKS
 
-_CUT_AT_THE_END = (DEFAULT_TASK, MULTI_LABEL, "preference")
-"""In the other tasks, the span or the word that is labelled is always read."""
 _MOST_TOKENIZED = 5_000
 _CHARACTERS_A_TOKEN = 4
 _USUAL_LIMIT = 512
@@ -103,7 +101,7 @@ def count_cut(
     `find_folder` gives the folder of the model's tokenizer, if it can. It is told whether a text is long enough to be
     worth a download. Without a tokenizer, or with very many long texts, the count is an estimate, and says so.
     """
-    if task not in _CUT_AT_THE_END:
+    if not TASKS[task].cuts_long_texts:
         return None
     inputs = [(text,) for item in items for text in item] if task == "preference" else list(items)
     question = question or ""

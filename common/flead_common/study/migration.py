@@ -75,7 +75,7 @@ def _kit_3(kit: Content) -> Content:
 
 
 def whole_config(training_config: Content) -> Content:
-    """Recipes in checkpoints and packed models used to leave these values out."""
+    """The training settings in checkpoints and packed models used to leave these values out."""
     linear = {"question": "none", "dimensions": 24, "encoder_layers": "none"}
     loss = {"ordered": False, "order_weight": 0.0, "sam_radius": 0.0, "rate_decay": 0.0}
     return {"start": "random", "decision": "accuracy"} | linear | loss | without_removed(training_config)

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from flead_common.errors import FleadError, UserError
 from flead_common.items.annotations import Texts
 from flead_common.seeds import digest
-from flead_common.study.schema import optional, setting, text, text_mapping
+from flead_common.study.schema import Rule, optional, text, text_mapping
 
 _PICKLED = "pytorch_model.bin"
 """Taken only from a model that has no safetensors, and read with `weights_only`, which runs nothing."""
@@ -36,6 +37,7 @@ def sized_model(model: str, item: Texts) -> str:
     return f"{MLP}-{len(item[0].split())}" if model == MLP else model
 
 
+@Rule
 def _hashes(value: object) -> dict[str, str]:
     files = text_mapping(value)
     if not files or not all(name == _PICKLED or _MODEL_FILE.fullmatch(name) for name in files):
@@ -45,9 +47,12 @@ def _hashes(value: object) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class ModelPin:
-    name: str = setting(text, "The model's name on Hugging Face, or its folder on the operator's machine.")
-    revision: str | None = setting(optional(text), "Its commit on Hugging Face; none for a folder.")
-    files: Mapping[str, str] = setting(_hashes, "The SHA-256 of each file.")
+    name: Annotated[str, text]
+    """The model's name on Hugging Face, or its folder on the operator's machine."""
+    revision: Annotated[str | None, optional(text)]
+    """Its commit on Hugging Face; none for a folder."""
+    files: Annotated[Mapping[str, str], _hashes]
+    """The SHA-256 of each file."""
 
     @property
     def fingerprint(self) -> str:

@@ -10,7 +10,7 @@ from flead_common.study.migration import refuse_removed
 from flead_common.study.scale import require_scale
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
+from flead_common.study.tasks import DEFAULT_TASK, TASKS
 
 _FUNCTION_WORDS = re.compile(
     "the|and|of|to|is|it|you|that|this|for|with|are|was|be|have|not|they|we|he|she|my|your|our|what|but|at|from|i|in|on"
@@ -133,12 +133,13 @@ def licence_note(model: str) -> str | None:
 
 
 def settings_from(values: object) -> Settings:
+    """Validate `values`, a mapping as in study.yaml, after filling in the defaults of its preset and task."""
     if isinstance(values, Mapping):
         refuse_removed(values)
         values = with_defaults(values)
     settings = build(Settings, values)
     settings.require_fit_for(settings.task)
-    if settings.task == MULTI_LABEL:
+    if settings.has_label_sets:
         require_combinable(settings.labels)
     if settings.is_scale:
         require_scale(settings.labels)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from flead_common.errors import UserError
 from flead_common.study.addresses import Address
-from flead_common.study.agreed import Agreed
+from flead_common.study.labels import LabelRules
 from flead_common.study.migration import SETTINGS_STEPS, newest
 from flead_common.study.schema import (
+    Rule,
     Seconds,
     choice,
     duration,
@@ -42,12 +43,14 @@ LARGEST_OPEN_SAMPLE = 10_000
 _KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
 
 
+@Rule
 def _version(value: object) -> int:
     """A file may name an earlier one, as one for `--settings` does that was copied from an older study."""
     whole(1, newest(SETTINGS_STEPS))(value)
     return newest(SETTINGS_STEPS)
 
 
+@Rule
 def _dialled(value: object) -> Address:
     address = Address.parse(value)
     if address.ip and address.ip.is_unspecified:
@@ -55,136 +58,144 @@ def _dialled(value: object) -> Address:
     return address
 
 
+class Agreed:
+    """What follows from the values that a study's settings and its kits' terms both hold."""
+
+    task: str
+    labels: tuple[str, ...]
+    aliases: Mapping[str, str]
+    discard: tuple[str, ...]
+    class_counts: bool
+
+    @property
+    def rules(self) -> LabelRules:
+        return LabelRules(self.labels, self.aliases, self.discard)
+
+    @property
+    def counted_classes(self) -> int:
+        return len(self.labels) if self.class_counts else 0
+
+    @property
+    def has_label_sets(self) -> bool:
+        return TASKS[self.task].has_label_sets
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(TrainingConfig, Agreed):
     """Everything in `study.yaml`."""
 
-    version: int = setting(_version, "The version of this file's format.", newest(SETTINGS_STEPS))
-    labels: tuple[str, ...] = setting(texts, "The labels that annotators choose from. They are always text.")
-    aliases: Mapping[str, str] = setting(
-        text_mapping, "Other spellings of a label, such as {pos: positive}.", factory=dict
+    version: Annotated[int, _version] = setting("The version of this file's format.", newest(SETTINGS_STEPS))
+    labels: Annotated[tuple[str, ...], texts] = setting("The labels that annotators choose from. They are always text.")
+    aliases: Annotated[Mapping[str, str], text_mapping] = setting(
+        "Other spellings of a label, such as {pos: positive}.", factory=dict
     )
-    discard: tuple[str, ...] = setting(texts, "Marks that mean 'leave this item out', such as [x].", ())
-    task: str = setting(
-        choice(*TASKS), f"One of {', '.join(TASKS)}. Text classification takes one text or a pair.", DEFAULT_TASK
+    discard: Annotated[tuple[str, ...], texts] = setting("Marks that mean 'leave this item out', such as [x].", ())
+    task: Annotated[str, choice(*TASKS)] = setting(
+        f"One of {', '.join(TASKS)}. Text classification takes one text or a pair.", DEFAULT_TASK
     )
-    model: str = setting(
-        text,
+    model: Annotated[str, text] = setting(
         "A Hugging Face encoder, or a folder that holds one. For rounds in a language other than English, try "
         "FacebookAI/xlm-roberta-base.",
         "FacebookAI/roberta-base",
     )
-    model_revision: str | None = setting(
-        optional(text), "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
+    model_revision: Annotated[str | None, optional(text)] = setting(
+        "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
     )
-    start: str = setting(choice(*STARTS), START_HELP, "frequencies")
-    privacy: str = setting(choice(*PRIVACY), " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "secure")
-    holders: tuple[str, ...] = setting(
-        texts,
+    start: Annotated[str, choice(*STARTS)] = setting(START_HELP, "frequencies")
+    privacy: Annotated[str, choice(*PRIVACY)] = setting(
+        " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "secure"
+    )
+    holders: Annotated[tuple[str, ...], texts] = setting(
         "Under secure, with no helper: the two annotators who hold the keys, and must connect again to open each "
         "round. Empty: the first two to connect.",
         (),
     )
-    epsilon: float = setting(
-        number(0.1, 100),
+    epsilon: Annotated[float, number(0.1, 100)] = setting(
         "Under secure, one visit's bound on what can be learnt of any one answer: (epsilon, delta)-differential "
         "privacy. Smaller is more private, and gives a weaker model.",
         EPSILON,
     )
-    delta: float = setting(number(1e-12, 1e-2), "The chance that this bound fails.", DELTA)
-    label_epsilon: float | None = setting(
-        optional(number(0.1, 20)),
+    delta: Annotated[float, number(1e-12, 1e-2)] = setting("The chance that this bound fails.", DELTA)
+    label_epsilon: Annotated[float | None, optional(number(0.1, 20))] = setting(
         "Label differential privacy: each client swaps some of its labels at random before it uses them. Smaller is "
         "more private, and costs more accuracy. Empty: no labels are swapped.",
         None,
     )
-    class_counts: bool = setting(
-        flag,
+    class_counts: Annotated[bool, flag] = setting(
         "Whether annotators add counts by class to their held-out totals. Macro-F1, recall and the comparison with "
         "guessing need them.",
         True,
     )
-    has_texts: bool = setting(flag, "Whether the study hands out its texts. 'flead init --texts' sets it.", False)
-    open_sample: int = setting(
-        whole(0, LARGEST_OPEN_SAMPLE),
+    has_texts: Annotated[bool, flag] = setting(
+        "Whether the study hands out its texts. 'flead init --texts' sets it.", False
+    )
+    open_sample: Annotated[int, whole(0, LARGEST_OPEN_SAMPLE)] = setting(
         "How many texts go to everyone, and have their vote totals revealed through a secure sum. They measure "
         "agreement and test the model, and are never trained on.",
         0,
     )
-    overlap: int | None = setting(
-        optional(whole(1, MOST_ANNOTATORS)),
-        "How many annotators each of the study's texts goes to. Empty: all of them, which hides most in rounds.",
-        3,
+    overlap: Annotated[int | None, optional(whole(1, MOST_ANNOTATORS))] = setting(
+        "How many annotators each of the study's texts goes to. Empty: all of them, which hides most in rounds.", 3
     )
 
-    rounds: int = setting(whole(1, 100_000), "Rounds of training. Raise it to continue a finished study.", 6)
-    min_annotators: int = setting(
-        whole(1, MOST_ANNOTATORS), "No round opens until this many annotators are invited.", 2
+    rounds: Annotated[int, whole(1, 100_000)] = setting("Rounds of training. Raise it to continue a finished study.", 6)
+    min_annotators: Annotated[int, whole(1, MOST_ANNOTATORS)] = setting(
+        "No round opens until this many annotators are invited.", 2
     )
-    quorum: int | None = setting(
-        optional(whole(1, MOST_ANNOTATORS)),
+    quorum: Annotated[int | None, optional(whole(1, MOST_ANNOTATORS))] = setting(
         "No round closes with fewer updates. Empty: min_annotators, and in a study with texts more than half of the "
         "invited.",
         None,
     )
-    deadline: float | None = setting(
-        optional(duration),
+    deadline: Annotated[float | None, optional(duration)] = setting(
         "After this long, such as 12h, a round that has its quorum closes. It counts from the round's opening, but not "
         "before anyone has labelled. Empty: wait for everyone, or for 'flead close'.",
         None,
     )
-    round_interval: float | None = setting(
-        optional(duration),
+    round_interval: Annotated[float | None, optional(duration)] = setting(
         "The wait between rounds. Leave it empty if the labels exist already. If people are still labelling, set it "
         "to something like 1d, or the study will spend its rounds on nearly empty sheets.",
         None,
     )
-    sample: int | None = setting(
-        optional(whole(1, MOST_ANNOTATORS)), "How many annotators are drawn for a round. Empty: all of them.", None
+    sample: Annotated[int | None, optional(whole(1, MOST_ANNOTATORS))] = setting(
+        "How many annotators are drawn for a round. Empty: all of them.", None
     )
-    final_wait: float = setting(
-        duration, "How long the scoring of the final model waits for annotators who are offline.", Seconds(60)
-    )
-
-    weighting: str = setting(
-        choice("equal", "examples"),
-        "equal: the paper's plain mean of the updates. examples: weighted by each annotator's training items.",
-        "equal",
-    )
-    server_optimizer: str = setting(
-        choice(*SERVER_RATES), "How the mean becomes the next model: fedavg, fedavgm or fedadam.", "fedavg"
-    )
-    server_learning_rate: float | None = setting(
-        optional(number(1e-9, 100)),
-        f"Its step size. Empty: {', '.join(f'{rate:g} for {name}' for name, rate in SERVER_RATES.items())}.",
-        None,
-    )
-    server_momentum: float = setting(number(0, 0.999), "The momentum of fedavgm, and beta 1 of fedadam.", 0.9)
-    max_update_norm: float | None = setting(
-        optional(number(1e-9, 1e9)), "Drop an update further than this (L2) from the shared model.", None
-    )
-    averaged_rounds: int = setting(
-        whole(1, 100), "An export is the mean of the best round and those just before it, this many at most.", 1
-    )
-    keep_checkpoints: int = setting(
-        whole(2, 100_000),
-        "How many recent checkpoints to keep, besides round 0, the best, and the one before each annotator's first.",
-        10,
+    final_wait: Annotated[float, duration] = setting(
+        "How long the scoring of the final model waits for annotators who are offline.", Seconds(60)
     )
 
-    address: Address = setting(
-        _dialled,
+    weighting: Annotated[str, choice("equal", "examples")] = setting(
+        "equal: the paper's plain mean of the updates. examples: weighted by each annotator's training items.", "equal"
+    )
+    server_optimizer: Annotated[str, choice(*SERVER_RATES)] = setting(
+        "How the mean becomes the next model: fedavg, fedavgm or fedadam.", "fedavg"
+    )
+    server_learning_rate: Annotated[float | None, optional(number(1e-9, 100))] = setting(
+        f"Its step size. Empty: {', '.join(f'{rate:g} for {name}' for name, rate in SERVER_RATES.items())}.", None
+    )
+    server_momentum: Annotated[float, number(0, 0.999)] = setting(
+        "The momentum of fedavgm, and beta 1 of fedadam.", 0.9
+    )
+    max_update_norm: Annotated[float | None, optional(number(1e-9, 1e9))] = setting(
+        "Drop an update further than this (L2) from the shared model.", None
+    )
+    averaged_rounds: Annotated[int, whole(1, 100)] = setting(
+        "An export is the mean of the best round and those just before it, this many at most.", 1
+    )
+    keep_checkpoints: Annotated[int, whole(2, 100_000)] = setting(
+        "How many recent checkpoints to keep, besides round 0, the best, and the one before each annotator's first.", 10
+    )
+
+    address: Annotated[Address, _dialled] = setting(
         "What annotators dial. Set it to this machine's public name before you invite people elsewhere.",
         Address("localhost", 9092),
     )
-    bind: Address | None = setting(
-        optional(Address.parse),
+    bind: Annotated[Address | None, optional(Address.parse)] = setting(
         "What the server listens on. Empty: the address's port, on loopback if the address is loopback and otherwise "
         "on every interface.",
         None,
     )
-    monitor: Address | None = setting(
-        optional(Address.parse),
+    monitor: Annotated[Address | None, optional(Address.parse)] = setting(
         "Where the live page and /metrics are served. Anywhere but loopback, they need a token. Empty: 127.0.0.1:9093, "
         "or a free port if that one is taken.",
         None,
@@ -234,7 +245,7 @@ class Settings(TrainingConfig, Agreed):
 
     @property
     def copies(self) -> int:
-        """The most annotators that a text is dealt to."""
+        """The most annotators that a text is assigned to."""
         return self.overlap or MOST_ANNOTATORS
 
     @property
@@ -266,11 +277,11 @@ class Settings(TrainingConfig, Agreed):
         return {**self.resolved(), **order, "weighting": self.weighting, **server}
 
     def following(self, edited: "Settings") -> Self:
-        """With the changes to study.yaml that a running server takes up."""
+        """These settings, with the changes in `edited` that a running server applies without a restart."""
         return replace(self, rounds=edited.rounds, holders=edited.holders)
 
     def continuing(self, before: Mapping[str, Any]) -> Self:
-        """An empty setting takes the value that the last round had, and not the installed version's default."""
+        """An empty setting takes the last round's value, from `before`, and not the installed version's default."""
         empty = (key for key in _KEPT if getattr(self, key) is None and before.get(key, "none") != "none")
         return replace(self, **{key: before[key] for key in empty})
 

@@ -37,6 +37,12 @@ class TaskKind:
     defaults: Mapping[str, object] = field(default_factory=dict)
     """The settings that a study of it starts from."""
     linear: Linear | None = None
+    has_label_sets: bool = False
+    """Whether an answer is any number of the labels, spelt as `label_sets` does, and not exactly one."""
+    takes_question: bool = False
+    """Whether an entailment model can read the setting `question` beside each item."""
+    cuts_long_texts: bool = False
+    """Whether a text loses its end at `max_length`. A labelled span or word, by contrast, is always read."""
 
 
 _TEXT = """
@@ -113,6 +119,8 @@ TASKS: Mapping[str, TaskKind] = {
             "flead_common.learning.linear.texts:LinearTexts",
             Usage("A text classifier", "text-classification", _POOLED, "sentence-transformers"),
         ),
+        takes_question=True,
+        cuts_long_texts=True,
     ),
     MULTI_LABEL: TaskKind(
         "flead_common.learning.tasks.multi_label:MultiLabel",
@@ -128,6 +136,9 @@ TASKS: Mapping[str, TaskKind] = {
                 _EACH,
             ),
         ),
+        has_label_sets=True,
+        takes_question=True,
+        cuts_long_texts=True,
     ),
     "span_classification": TaskKind(
         "flead_common.learning.tasks.span_classification:SpanClassification",
@@ -149,6 +160,7 @@ TASKS: Mapping[str, TaskKind] = {
             gives="It scores a text, higher where annotators prefer it. They chose between two texts with these labels",
         ),
         {"labels": ("first", "second")},
+        cuts_long_texts=True,
     ),
     "features": TaskKind(
         "flead_common.learning.tasks.features:Features",

@@ -1,4 +1,4 @@
-"""An annotator's share of a study's texts, as it travels and as they keep it."""
+"""The texts that are assigned to one annotator, in the form that the server sends and the client stores."""
 
 import json
 import re
@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+
+from pydantic import StrictInt, ValidationError
 
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key
+from flead_common.study import records
 from flead_common.study.kit import Terms
 from flead_common.study.labels import LabelRules, label_key
 
@@ -18,6 +20,8 @@ _SHAPES: Mapping[str, Callable[..., Texts]] = {
     "token_tagging": Word,
     "preference": Choice,
 }
+_Row = tuple[list[str], bool, str | None, tuple[tuple[str, str], ...]]
+"""An item's parts, whether it is in the open sample, its id and its extras."""
 
 Votes = Mapping[str, str | None]
 """For the key of each item that an annotator has answered, the label. None is "unsure"."""
@@ -68,25 +72,34 @@ class AssignedItem:
     """What is shown beside the item, such as a content warning: each cell with its column's name."""
     is_former: bool = False
 
-    def as_row(self) -> list[object]:
-        return [as_parts(self.texts), self.is_open, self.id, self.extras]
+    def as_row(self) -> _Row:
+        return as_parts(self.texts), self.is_open, self.id, self.extras
 
     @classmethod
-    def from_row(cls, row: Sequence[Any], task: str, images: Path, *, is_former: bool) -> "AssignedItem":
+    def from_row(cls, row: _Row, task: str, images: Path, *, is_former: bool) -> "AssignedItem":
         parts, is_open, name, extras = row
-        texts, beside = from_parts(parts, task, images), tuple((str(a), str(b)) for a, b in extras)
-        return cls(key_of(texts), texts, bool(is_open) and not is_former, name and str(name), beside, is_former)
+        texts = from_parts(parts, task, images)
+        return cls(key_of(texts), texts, is_open and not is_former, name, extras, is_former)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    edition: StrictInt
+    guidelines: str
+    items: list[_Row]
+    former: tuple[_Row, ...] = ()
+    most_blanks: StrictInt = 0
 
 
 @dataclass(frozen=True, repr=False)
 class Assignment:
     edition: int
-    """Rises whenever the share gains items. "Done" is said of one edition."""
+    """Rises whenever the assignment gains items. "Done" is said of one edition."""
     guidelines: str
     items: tuple[AssignedItem, ...]
     """In the annotator's own order."""
     former: tuple[AssignedItem, ...] = ()
-    """Items that were in the share and have been dealt to someone else. An answer to one of them still counts."""
+    """Items that have been reassigned to someone else. An answer to one of them still counts."""
     most_blanks: int = 0
     """So many items of the open sample may be left blank, and the votes on the others still be sent."""
 
@@ -109,15 +122,11 @@ class Assignment:
         """Raises ValueError if it is damaged, or of another version. `images` is where this machine keeps them."""
         try:
             content = json.loads(data)
-            if content["version"] != VERSION:
+            if content.pop("version") != VERSION:
                 raise ValueError("it is from another version of FLEAD")
-            edition, guidelines, most_blanks = content["edition"], content["guidelines"], content.get("most_blanks", 0)
-            if not (isinstance(edition, int) and isinstance(guidelines, str) and isinstance(most_blanks, int)):
-                raise TypeError
-            items, former = (
-                tuple(AssignedItem.from_row(row, task, images, is_former=is_former) for row in rows)
-                for rows, is_former in ((content["items"], False), (content.get("former", ()), True))
-            )
-        except (KeyError, TypeError, RecursionError):
+            found = records.load(_Stored, content)
+            items = tuple(AssignedItem.from_row(row, task, images, is_former=False) for row in found.items)
+            former = tuple(AssignedItem.from_row(row, task, images, is_former=True) for row in found.former)
+        except (ValidationError, KeyError, TypeError, AttributeError, RecursionError):
             raise ValueError("it is damaged") from None
-        return cls(edition, guidelines, items, former, most_blanks)
+        return cls(found.edition, found.guidelines, items, former, found.most_blanks)

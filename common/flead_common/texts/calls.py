@@ -1,6 +1,6 @@
 """The two calls that a client makes in a study with texts.
 
-With `REPORT` it says how far it is, and learns which share and which model are its to have. With `PART` it fetches
+With `REPORT` it says how far it is, and learns which assignment and which model it should have. With `PART` it fetches
 either, an image or the model's guesses, a part at a time. Everything is asked for by its SHA-256, so a download can be
 checked, and one that straddles a change fails instead of mixing two versions.
 """
@@ -26,9 +26,9 @@ Guesses = dict[str, tuple[str, list[float]]]
 @dataclass(frozen=True)
 class ProgressReport:
     labelled: int = 0
-    """How many items of the share have an answer, "unsure" included."""
+    """How many items of the assignment have an answer, "unsure" included."""
     done_with: int | None = None
-    """The edition of the share that the annotator has said they are done with."""
+    """The edition of the assignment that the annotator has said they are done with."""
     model: str | None = None
     """The hash of the final model that they hold."""
 
@@ -36,6 +36,7 @@ class ProgressReport:
 @dataclass(frozen=True)
 class Offer:
     share: str
+    """The hash of the annotator's assignment."""
     model: str | None = None
     """None until the study is finished."""
     contributors: int = 0

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from flead_common.seeds import digest
 from flead_common.study.label_sets import members
 from flead_common.study.settings import FEWEST_IN_A_SUM
-from flead_common.study.tasks import MULTI_LABEL
+from flead_common.study.tasks import TASKS
 from flead_common.texts.assignment import Votes
 
 _DROWNING = range(2**15, 2**20)
@@ -23,7 +23,8 @@ _DROWNING = range(2**15, 2**20)
 
 
 def labels_in(vote: str, task: str) -> tuple[str, ...]:
-    return members(vote) if task == MULTI_LABEL else (vote,)
+    """The labels that `vote` stands for in a study of `task`."""
+    return members(vote) if TASKS[task].has_label_sets else (vote,)
 
 
 @dataclass(frozen=True)

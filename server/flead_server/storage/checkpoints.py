@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from flead_common.averaging.optimizer import MODEL
 from flead_common.files import PARTIAL, new_folder, partial_path, remove_partials, sync_file, sync_folder
 from flead_common.seeds import digest
+from flead_common.study import records
 from flead_common.study.migration import newest, upgraded
 from flead_common.study.model_pin import file_hash
 from flead_common.weights import Layout, Weights, file_header, to_bytes
@@ -54,7 +55,7 @@ def _store_record(folder: Path, record: Record) -> None:
 def _checked_record(raw: dict[str, Any], version: int) -> Record:
     if raw.pop("checksum") != digest(raw):
         raise ValueError("the checksum differs")
-    return Record.parse(upgraded(raw, version, RECORD_STEPS))
+    return records.load(Record, upgraded(raw, version, RECORD_STEPS))
 
 
 class Checkpoints:

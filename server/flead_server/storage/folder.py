@@ -10,8 +10,39 @@ from flead_server.storage.study_file import read_study_yaml
 
 
 @dataclass(frozen=True)
+class _Entry:
+    """A class attribute that gives the path of `name` inside each instance's folder."""
+
+    name: str
+
+    def __get__(self, folder: "StudyFolder", _: type) -> Path:
+        return folder.path / self.name
+
+
+@dataclass(frozen=True)
 class StudyFolder:
     path: Path
+
+    study_yaml = _Entry("study.yaml")
+    identity = _Entry("study.json")
+    roster = _Entry("annotators.json")
+    certs = _Entry("certs")
+    server_pem = _Entry("certs/server.pem")
+    checkpoints = _Entry("checkpoints")
+    spool = _Entry("spool")
+    texts = _Entry("texts")
+    sum_log = _Entry("sums.json")
+    holders = _Entry("holders.json")
+    sums = _Entry("sums")
+    audit = _Entry("audit.jsonl")
+    withdrawals = _Entry("withdrawals.json")
+    receipts = _Entry("receipts")
+    leave_requests = _Entry("leave-requests.json")
+    pause_mark = _Entry("paused")
+    live = _Entry("live.json")
+    server_lock = _Entry("server.lock")
+    edit_lock = _Entry("edit.lock")
+    """Held briefly by whichever command changes the roster, the model pin or a certificate."""
 
     def settings(self) -> Settings:
         self.require()
@@ -25,80 +56,3 @@ class StudyFolder:
         if not self.study_yaml.is_file():
             raise UserError(f"{self.path} is not a study: it has no study.yaml. Create one with 'flead init'.")
         upgrade(self.path)
-
-    @property
-    def study_yaml(self) -> Path:
-        return self.path / "study.yaml"
-
-    @property
-    def identity(self) -> Path:
-        return self.path / "study.json"
-
-    @property
-    def roster(self) -> Path:
-        return self.path / "annotators.json"
-
-    @property
-    def certs(self) -> Path:
-        return self.path / "certs"
-
-    @property
-    def server_pem(self) -> Path:
-        return self.certs / "server.pem"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def spool(self) -> Path:
-        return self.path / "spool"
-
-    @property
-    def texts(self) -> Path:
-        return self.path / "texts"
-
-    @property
-    def sum_log(self) -> Path:
-        return self.path / "sums.json"
-
-    @property
-    def holders(self) -> Path:
-        return self.path / "holders.json"
-
-    @property
-    def sums(self) -> Path:
-        return self.path / "sums"
-
-    @property
-    def audit(self) -> Path:
-        return self.path / "audit.jsonl"
-
-    @property
-    def withdrawals(self) -> Path:
-        return self.path / "withdrawals.json"
-
-    @property
-    def receipts(self) -> Path:
-        return self.path / "receipts"
-
-    @property
-    def leave_requests(self) -> Path:
-        return self.path / "leave-requests.json"
-
-    @property
-    def pause_mark(self) -> Path:
-        return self.path / "paused"
-
-    @property
-    def live(self) -> Path:
-        return self.path / "live.json"
-
-    @property
-    def server_lock(self) -> Path:
-        return self.path / "server.lock"
-
-    @property
-    def edit_lock(self) -> Path:
-        """Held briefly by whichever command changes the roster, the model pin or a certificate."""
-        return self.path / "edit.lock"

@@ -9,10 +9,9 @@ from flead_common.scoring.calibration import calibration
 from flead_common.scoring.quality import BestRound, Quality, best_round, best_scored
 from flead_common.scoring.sums import Sums
 from flead_common.seeds import digest
-from flead_common.study import records
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.scale import positions
-from flead_common.study.tasks import MULTI_LABEL
+from flead_common.study.tasks import TASKS
 
 FEWEST_SCORERS = 2
 """The score of one annotator alone would be that annotator's own, which is never stored or shown."""
@@ -73,10 +72,6 @@ class Record:
     sums: str = ""
     """In a one-visit study, the fingerprint of the opened sums that the model was fitted to."""
 
-    @classmethod
-    def parse(cls, raw: dict[str, Any]) -> "Record":
-        return records.load(cls, raw)
-
     @property
     def sizes(self) -> dict[str, int]:
         """How many annotators shaped each round so far, as far as the study's records go back."""
@@ -84,7 +79,7 @@ class Record:
 
     @property
     def has_label_sets(self) -> bool:
-        return bool(self.frozen["task"] == MULTI_LABEL)
+        return TASKS[self.frozen["task"]].has_label_sets
 
     @property
     def scores(self) -> dict[int, Sums]:
@@ -137,8 +132,8 @@ class Record:
         scale = positions(labels) if self.training.get("ordered") else ()
         quality = Quality.of(point.round, point.sums, labels, earlier, are_sets=self.has_label_sets, scale=scale)
         has_holder_noise = self.frozen["privacy"] == "secure" and not (point.is_estimate or point.predates_noise)
-        quality = replace(quality, has_holder_noise=has_holder_noise)
-        return replace(quality, is_noised=self.frozen.get("label_epsilon") is not None, is_estimate=point.is_estimate)
+        is_noised = self.frozen.get("label_epsilon") is not None
+        return replace(quality, has_holder_noise=has_holder_noise, is_noised=is_noised, is_estimate=point.is_estimate)
 
     def temperature(self, number: int) -> float:
         """The calibration temperature for a round's logits. An unscored round takes that of the last scored one."""

@@ -37,10 +37,10 @@ class Identity:
 
     @classmethod
     def read(cls, folder: StudyFolder) -> "Identity":
-        def parse(raw: dict[str, Any]) -> "Identity":
-            return cls(raw["id"], raw["asked"], raw["pin"] and build(ModelPin, raw["pin"]))
-
-        return stored.load(folder.identity, parse, FOLDER_VERSION)
+        # Every key is required, since a study that had lost its pin would take the model's newest revision unnoticed.
+        return stored.load(
+            folder.identity, lambda raw: build(cls, {key: raw[key] for key in ("id", "asked", "pin")}), FOLDER_VERSION
+        )
 
     def write(self, folder: StudyFolder) -> None:
         stored.store(folder.identity, asdict(self), FOLDER_VERSION)

@@ -37,7 +37,7 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.study_file import naming, read_values, render
 
 _IDENTITY, _SETTINGS, _ROSTER, _JOURNAL = "study.json", "study.yaml", "annotators.json", "upgrade.json"
-_SHARES = "texts/shares.json"
+_ASSIGNMENTS = "texts/shares.json"
 
 
 @dataclass
@@ -90,7 +90,7 @@ def _add_history(draft: Draft) -> None:
     In version 1, clients remembered the items that were reassigned from them. Those can only have gone to someone who
     was invited after they connected.
     """
-    if not (deal := draft.read(_SHARES)):
+    if not (plan := draft.read(_ASSIGNMENTS)):
         return
     later: dict[str, list[str]] = {}
     for entry in AuditLog(draft.path / "audit.jsonl").entries():
@@ -99,10 +99,12 @@ def _add_history(draft: Draft) -> None:
         elif entry.get("event") == "invited":
             for names in later.values():
                 names.append(entry["annotator"])
-    hands, opened = {name: hand["items"] for name, hand in deal["hands"].items()}, set(deal["open_items"])
-    reached = {name: [item for each in (name, *later.get(name, ())) for item in hands.get(each, ())] for name in hands}
+    assigned, opened = {name: each["items"] for name, each in plan["hands"].items()}, set(plan["open_items"])
+    reached = {
+        name: [item for each in (name, *later.get(name, ())) for item in assigned.get(each, ())] for name in assigned
+    }
     history = {name: [item for item in dict.fromkeys(own) if item not in opened] for name, own in reached.items()}
-    draft.write(_SHARES, deal | {"history": history})
+    draft.write(_ASSIGNMENTS, plan | {"history": history})
 
 
 def _folder_2(draft: Draft) -> Draft:

@@ -21,20 +21,25 @@ class Damaged(UserError):
 
 
 def store(path: Path, content: Mapping[str, Any], version: int = VERSION, *, indent: int | None = 1) -> None:
+    """Write `content` to `path` atomically, marked with the format's `version`. `indent=None` writes one line."""
     write_file(path, json.dumps({"version": version, **content}, indent=indent).encode() + b"\n")
 
 
 def read(path: Path, kind: type[T], newest: int = VERSION) -> T:
-    """A file that holds one dataclass."""
+    """Read a file that holds one dataclass of `kind`. Otherwise as `load`."""
     return load(path, partial(records.load, kind), newest)
 
 
 def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION) -> T:
+    """Read the file at `path`, and give its content to `parse`.
+
+    Raises `Damaged` if either fails, and a plain `UserError` if the file's version is above `newest`.
+    """
     return load_versioned(path, lambda content, _: parse(content), newest)
 
 
 def load_versioned(path: Path, parse: Callable[[dict[str, Any], int], T], newest: int) -> T:
-    """`parse` is also told the file's version."""
+    """As `load`, but `parse` is also told the file's version."""
     try:
         content = json.loads(path.read_bytes())
         version = content.pop("version")

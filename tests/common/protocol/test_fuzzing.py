@@ -6,8 +6,6 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from flwr.proto.transport_pb2 import ClientMessage, ServerMessage
-from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,8 +71,8 @@ def study(tmp_path_factory, unloadable_model):
 
 
 def test_frames_and_messages_come_back_as_they_went(scratch):
-    assert [frames.from_client(frames.to_server(frame)) for frame in TO_SERVER] == TO_SERVER
-    assert [frames.from_server(frames.to_client(frame)) for frame in TO_CLIENT] == TO_CLIENT
+    assert [frames.decode_from_client(frames.encode_for_server(frame)) for frame in TO_SERVER] == TO_SERVER
+    assert [frames.decode_from_server(frames.encode_for_client(frame)) for frame in TO_CLIENT] == TO_CLIENT
     scratch.write_bytes(packed(MESSAGES[0]))
     asked = Instruction.read(open_envelope(scratch))
     assert (asked.round, asked.checkpoint, asked.training_config.resolved()) == (
@@ -88,12 +86,12 @@ def test_frames_and_messages_come_back_as_they_went(scratch):
 @fuzz
 @given(st.sampled_from(TO_SERVER), st.sampled_from(TO_CLIENT), EDITS | FLIPS)
 def test_an_edited_frame_is_a_frame_or_malformed(upward, downward, edits):
-    with suppress(DecodeError, Malformed):
-        message = ClientMessage.FromString(edited(frames.to_server(upward).SerializeToString(), edits))
-        assert isinstance(frames.from_client(message), frames.ClientFrame)
-    with suppress(DecodeError, Malformed):
-        message = ServerMessage.FromString(edited(frames.to_client(downward).SerializeToString(), edits))
-        assert isinstance(frames.from_server(message), frames.ServerFrame)
+    with suppress(Malformed):
+        frame = frames.decode_from_client(edited(frames.encode_for_server(upward), edits))
+        assert isinstance(frame, frames.ClientFrame)
+    with suppress(Malformed):
+        frame = frames.decode_from_server(edited(frames.encode_for_client(downward), edits))
+        assert isinstance(frame, frames.ServerFrame)
 
 
 @fuzz

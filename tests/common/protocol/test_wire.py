@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from flwr.proto.transport_pb2 import ClientMessage, Parameters
+from flwr.proto.transport_pb2 import ClientMessage, Parameters, Scalar
 
 from flead_common.protocol import frames
 from flead_common.protocol.codes import PIECE, Malformed
@@ -27,15 +27,38 @@ def test_a_piece_arrives_as_it_was_sent(encode, decode, size):
 
 
 def test_a_piece_in_several_tensors_is_joined():
-    message = frames.to_server(piece(5))
+    message = frames.encode_for_server(piece(5))
     more = ClientMessage(fit_res=ClientMessage.FitRes(parameters=Parameters(tensors=[b"more"])))
-    assert frames.decode_from_client(message.SerializeToString() + more.SerializeToString()).data.endswith(b"more")
+    assert frames.decode_from_client(message + more.SerializeToString()).data.endswith(b"more")
 
 
 @pytest.mark.parametrize(("encode", "decode"), WAYS)
 def test_a_truncated_frame_is_malformed(encode, decode):
     with pytest.raises(Malformed):
         decode(encode(piece(200))[:100])
+
+
+def fetch_with(**scalars):
+    message = ClientMessage.FromString(frames.encode_for_server(frames.Fetch("id")))
+    for key, scalar in scalars.items():
+        message.get_properties_res.properties[key].CopyFrom(scalar)
+    return frames.decode_from_client(message.SerializeToString())
+
+
+def test_a_frame_may_have_fields_of_a_later_release():
+    assert fetch_with(later=Scalar(bytes=b"\xff")) == frames.Fetch("id")
+
+
+@pytest.mark.parametrize("scalar", [Scalar(sint64=1), Scalar(bytes=b"id"), Scalar(string="x" * 201), Scalar()])
+def test_a_field_of_another_type_or_too_long_is_named(scalar):
+    with pytest.raises(Malformed, match="message_id"):
+        fetch_with(message_id=scalar)
+
+
+@pytest.mark.parametrize("kind", ["piece", "notice", "other"])
+def test_a_frame_that_a_client_cannot_send_this_way_is_malformed(kind):
+    with pytest.raises(Malformed):
+        fetch_with(frame=Scalar(string=kind), size=Scalar(sint64=1), offset=Scalar(sint64=0))
 
 
 def test_an_envelope_survives_a_piece_that_ends_anywhere_near_its_checksum(tmp_path):

@@ -28,6 +28,12 @@ def test_a_dataclass_comes_back_from_its_json():
     assert load(Outer, {"inner": None}) == Outer(None)
 
 
+def test_text_stays_as_it_is_and_bytes_are_hexadecimal():
+    texts = ["yes", "01", " a\n", "caf\udce9"]
+    assert load(list[str], texts) == texts
+    assert load(dict[int, bytes], {"1": "00ff"}) == {1: b"\x00\xff"}
+
+
 @pytest.mark.parametrize(
     "raw",
     [
@@ -42,5 +48,5 @@ def test_a_dataclass_comes_back_from_its_json():
     ],
 )
 def test_another_shape_is_refused(raw):
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises(ValueError):
         load(Outer, raw)
