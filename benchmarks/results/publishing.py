@@ -6,7 +6,7 @@ from benchmarks import page
 from benchmarks.results import papers
 from benchmarks.results.experiments import EXPERIMENTS
 from flead_lab.evaluation.metrics import METRICS
-from flead_lab.evaluation.verdict import HEADLINE, title
+from flead_lab.evaluation.wording import HEADLINE, title
 
 TEXT_SETS = {name: EXPERIMENTS[f"{name}-head"].title for name in (*papers.SETS, "brexit")}
 TASKS = ("crowd", "paraphrase", "csc", "spans", "tags", "humour", "labelme", "cifar")

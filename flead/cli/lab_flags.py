@@ -1,4 +1,4 @@
-"""What the commands that train on a pooled file share."""
+"""The flags and output that the commands on a pooled file share."""
 
 import argparse
 import sys
@@ -7,11 +7,17 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flead.cli import file_flags, flags
+from flead.cli import flags
+from flead.cli.file_flags import add_file_flags, add_labels_flag, add_task_flag, given_rules, read_options
 from flead.terminal.console import Console
 from flead.terminal.text import say, warn
+from flead_common.errors import UserError
 from flead_common.study.presets import PRESETS
-from flead_common.tables import Pooled
+from flead_common.study.scale import off_scale
+from flead_common.study.schema import whole
+from flead_common.tables import Pooled, read_pooled
+from flead_common.tables.phrases import flag, quoted
+from flead_lab.evaluation.metrics import require_numbers
 from flead_lab.files import read_for
 from flead_server.storage.study_file import parse_assignments
 
@@ -26,9 +32,9 @@ def add_lab_flags(parser: argparse.ArgumentParser) -> None:
     add("--preset", choices=PRESETS, metavar="NAME", help=f"settings that go together: {', '.join(PRESETS)}")
     add("--json", action="store_true", help="print JSON")
     add("--cache-dir", type=Path, metavar="DIR", help="for the activation cache (default: your cache folder)")
-    file_flags.add_task_flag(parser)
+    add_task_flag(parser)
     flags.add_machine(parser)
-    file_flags.add_file_flags(parser)
+    add_file_flags(parser)
 
 
 def setting_values(args: argparse.Namespace) -> dict[str, object]:
@@ -42,7 +48,7 @@ def show_reading(pooled: Pooled, args: argparse.Namespace) -> None:
 
 
 def read(path: Path, args: argparse.Namespace) -> Pooled:
-    pooled = read_for(setting_values(args), path, file_flags.read_options(args))
+    pooled = read_for(setting_values(args), path, read_options(args))
     show_reading(pooled, args)
     for warning in pooled.warnings:
         warn(f"Warning: {warning}")
@@ -60,3 +66,31 @@ def working(args: argparse.Namespace) -> Iterator[Console]:
     """With --json, progress goes to standard error."""
     with redirect_stdout(sys.stderr if args.json else sys.stdout), Console() as console:
         yield console
+
+
+def add_pooled_file(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="every annotator's labels: a spreadsheet, a tool's export, or a folder")
+    add("--json", action="store_true", help="print JSON")
+    add("--ordered", action="store_true", help="the labels are the steps of a scale")
+    add_labels_flag(parser, "the labels, lowest first (default: those that the file uses)")
+    add(
+        "--seed", type=flags.checked(whole(0, 2**63 - 1)), default=0, metavar="N", help="breaks tied votes (default: 0)"
+    )
+    add_task_flag(parser)
+    add_file_flags(parser)
+
+
+def pooled_file(args: argparse.Namespace) -> Pooled:
+    rules, options = given_rules(args), read_options(args)
+    if args.ordered and options.are_sets:
+        raise UserError("--ordered: a step of a scale is one label, and multi_label gives several. Drop either.")
+    pooled = read_pooled(args.file, rules, options)
+    if args.ordered and rules is None:
+        require_numbers(pooled.labels)
+    elif args.ordered and (strays := off_scale(pooled.labels)):
+        raise UserError(
+            f"--ordered: {quoted(strays[0])} does not look like a step of the scale. Take it out of --labels, and "
+            f"leave its rows out with {flag('--discard', strays[0])}. If it is a step, put its number in its name."
+        )
+    return pooled

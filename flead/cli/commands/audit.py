@@ -8,7 +8,7 @@ from flead.terminal.text import say, say_json, wrapped
 from flead_common.study.schema import number, texts, whole
 from flead_common.study.settings import MOST_ANNOTATORS
 from flead_lab.auditing.findings import Audit, Finding, Recovered, Search, TwoSums
-from flead_lab.evaluation.text_table import aligned
+from flead_lab.evaluation.wording import aligned
 
 _SOUGHT = {
     "unsure": 'Items answered "unsure"',

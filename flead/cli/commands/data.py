@@ -8,7 +8,7 @@ from flead.terminal.text import program, quoted, say, say_json, wrapped
 from flead_lab.datasets import DATASETS, get_data
 from flead_lab.datasets.catalogue import POOLED, named
 from flead_lab.datasets.download import terms
-from flead_lab.evaluation.text_table import aligned
+from flead_lab.evaluation.wording import aligned
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,10 +9,8 @@ from flead.terminal.text import program, quoted, say, say_json, warn, wrapped
 from flead_common.errors import UserError
 from flead_common.study.schema import whole
 from flead_common.tables.phrases import counted
-from flead_lab.evaluation.text_table import aligned
-from flead_lab.evaluation.verdict import figure, title
-from flead_lab.review.mistakes import read_mistakes
-from flead_lab.review.ratings import RATINGS, score_review, write_sheet
+from flead_lab.evaluation.wording import aligned, figure, title
+from flead_lab.review import RATINGS, read_mistakes, score_review, write_sheet
 
 _INSTRUCTIONS = """Send each rater a copy, without the report, and ask them to rate every proposed label:
   agree         it is the label that I would give

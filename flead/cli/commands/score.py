@@ -4,15 +4,13 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from flead.cli.lab_flags import show_reading
-from flead.cli.pooled_flags import add_pooled_file, pooled_file
+from flead.cli.lab_flags import add_pooled_file, pooled_file, show_reading
 from flead.terminal.text import say, say_json, warn, wrapped
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.inference import LEVEL
 from flead_lab.evaluation.metrics import METRICS
 from flead_lab.evaluation.scoring import Score, score
-from flead_lab.evaluation.text_table import aligned
-from flead_lab.evaluation.verdict import figure
+from flead_lab.evaluation.wording import aligned, figure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,12 +3,11 @@
 import argparse
 from dataclasses import asdict, astuple
 
-from flead.cli.pooled_flags import add_pooled_file, pooled_file
+from flead.cli.lab_flags import add_pooled_file, pooled_file
 from flead.terminal.text import say, say_json, warn, wrapped
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.stats import PairStats, Stats, stats
-from flead_lab.evaluation.text_table import aligned
-from flead_lab.evaluation.verdict import figure
+from flead_lab.evaluation.wording import aligned, figure
 
 _SHOWN = 20
 _FEW = 6

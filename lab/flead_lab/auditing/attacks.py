@@ -1,16 +1,16 @@
-"""Guesses at annotators' labels, and how many of them are right. docs/benchmarks.md describes the attacks."""
+"""Attacks that guess annotators' labels, and how they are scored. docs/benchmarks.md describes them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 
 from flead_common.items.annotations import Example, item_key
 from flead_common.seeds import derive_seed
 from flead_common.study.label_sets import indicators
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
-from flead_lab.auditing.evidence import Evidence
 from flead_lab.auditing.findings import Recovered
 from flead_lab.evaluation.results import Floats, Ints
 from flead_lab.simulation.federation import Clients
@@ -64,7 +64,7 @@ def strongest(attacks: Iterable[Attack], guess: Recovered, targets: Mapping[str,
     return Recovered(max(each.labels for each in found), max(dissenting, default=None))
 
 
-def _pushed(start: Attack, push: Attack) -> Iterator[Attack]:
+def extrapolated(start: Attack, push: Attack) -> Iterator[Attack]:
     def at(strength: float, is_centred: bool) -> Attack:
         # Some of a push is the same for all items, and says only which labels the annotator favours.
         return lambda name: start(name) + strength * ((own := push(name)) - is_centred * own.mean(axis=0))
@@ -72,43 +72,48 @@ def _pushed(start: Attack, push: Attack) -> Iterator[Attack]:
     return (at(strength, is_centred) for strength in _STRENGTHS for is_centred in (False, True))
 
 
-def on_means(seen: Evidence) -> Iterator[Attack]:
-    """Each round's shared model, and the last one pushed further along the way that training moved it."""
-
-    def model(number: int) -> Attack:
-        return lambda name: seen.shared[number][seen.rows[name]]
-
-    def since(number: int) -> Attack:
-        return lambda name: last(name) - model(number)(name)
-
-    *earlier, last_round = sorted(seen.shared)
-    last = model(last_round)
-    yield from map(model, seen.shared)
-    for number in earlier:
-        yield from _pushed(last, since(number))
-
-
-def on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> Iterator[Attack]:
-    """The updates themselves, and the last model pushed by how they differ from their round's start or mean."""
-
-    def last(name: str) -> Floats:
-        return seen.shared[max(seen.shared)][seen.rows[name]]
-
-    def own(pick: slice) -> Attack:
-        return lambda name: np.mean(list(updates.get(name, {}).values())[pick] or [last(name)], axis=0)
-
-    def against(offset: int) -> Attack:
-        def push(name: str) -> Floats:
-            gaps = (mine - seen.shared[at + offset][seen.rows[name]] for at, mine in updates.get(name, {}).items())
-            return sum(gaps, np.zeros_like(last(name)))
-
-        return push
-
-    yield from (own(slice(None)), own(slice(-1, None)))
-    for offset in (-1, 0):
-        yield from _pushed(last, against(offset))
-
-
 def on_solutions(guess: Attack, solutions: Mapping[str, Floats]) -> Iterator[Attack]:
     """The guess from the model, pushed towards what solving the sums gave, and past it."""
-    return _pushed(guess, lambda name: solutions.get(name, guess(name)) - guess(name))
+    return extrapolated(guess, lambda name: solutions.get(name, guess(name)) - guess(name))
+
+
+_STEPS = 300
+_LEAST_NOISE = 1e-9
+"""A variance, as a share of the mean of sum_i x_i^2. It keeps L finite for an exact sum."""
+
+
+def solved(vectors: Floats, total: Floats, prior: Floats, codes: Floats, covariance: Floats | float = 0.0) -> Floats:
+    """Reconstruct the votes in a one-visit sum, and return each vote's ln q.
+
+    The server has S = sum_i x_i y_i' + noise, where y_i is the row of Y that vote i chose. It knows each x_i, since it
+    knows the texts, and has a guess p_i from the model. The distribution nearest to that guess which accounts for S is
+    q_i = softmax(ln p_i + x_i' L Y'), where L minimises
+
+        sum_i logsumexp(ln p_i + x_i' L Y') - <L, S> + <L, C L> / 2
+
+    (maximum entropy with Gaussian errors: Dudík et al. 2007). Where only one set of votes has the sum S, q is that set.
+
+    Args:
+        vectors: x, with a row for each vote.
+        total: S.
+        prior: ln p, with a row for each vote.
+        codes: Y, with a row for each possible answer.
+        covariance: C, the covariance of the noise.
+    """
+    gram = vectors.T @ vectors
+    noise = covariance + _LEAST_NOISE * gram.diagonal().mean() * np.eye(len(gram))
+    # In these coordinates the loss is about as steep in every direction.
+    whiten = np.linalg.inv(np.linalg.cholesky(gram + noise))
+    x, s, penalty, start = map(torch.tensor, (vectors @ whiten.T, whiten @ total, whiten @ noise @ whiten.T, prior))
+    tilt = torch.zeros_like(s, requires_grad=True)
+
+    def logits() -> torch.Tensor:
+        return torch.add(start, torch.tensordot(x @ tilt, torch.tensor(codes), ([1], [-1])))
+
+    def loss() -> float:
+        value = logits().logsumexp(-1).sum() + (tilt * (penalty @ tilt / 2 - s)).sum()
+        (tilt.grad,) = torch.autograd.grad(value, tilt)
+        return value.item()
+
+    torch.optim.LBFGS([tilt], max_iter=_STEPS, history_size=10, line_search_fn="strong_wolfe").step(loss)
+    return np.asarray(logits().detach().log_softmax(-1).numpy())

@@ -1,26 +1,43 @@
 """A study is simulated for each amount of label noise, and attacked at each privacy level."""
 
+import random
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
+from flead_common.seeds import derive_seed
 from flead_common.study.presets import Values
 from flead_lab.auditing.attacks import counted
 from flead_lab.auditing.findings import Audit, Finding, Search, TwoSums, recommended
 from flead_lab.auditing.one_visit import AttackedVisit
-from flead_lab.auditing.study import AttackedStudy
+from flead_lab.auditing.rounds import AttackedStudy
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.metrics import Reference
-from flead_lab.evaluation.results import Corpus
+from flead_lab.evaluation.results import Corpus, Ints
 from flead_lab.files import Labels, read_for
 from flead_lab.methods.trial import Trial, files_of
-from flead_lab.simulation.dealing import thinned
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import labels_of, settings_for
 
 _FOLDS = 5
+
+
+def thinned(corpus: Corpus, parts: Sequence[Ints], overlap: int, seed: int) -> Corpus:
+    """Each item keeps the votes of `overlap` annotators: those who have had the fewest of its part's items so far."""
+    by_item: dict[int, dict[int, int]] = defaultdict(dict)
+    for row, (item, who, _) in enumerate(corpus.votes.tolist()):
+        by_item[item][who] = row
+    kept, draw = list[int](), random.Random(derive_seed("overlap", seed))
+    for items in parts:
+        loads = Counter[int]()
+        for item in sorted(items.tolist(), key=lambda item: item_key(corpus.texts[item])):
+            people = sorted(by_item[item], key=corpus.annotators.__getitem__)
+            loads.update(chosen := sorted(people, key=lambda who: (loads[who], draw.random()))[:overlap])
+            kept += [by_item[item][who] for who in chosen]
+    return replace(corpus, votes=corpus.votes[sorted(kept)])
 
 
 def audit(

@@ -17,9 +17,17 @@ from flead_common.one_visit.sums import BOUND
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.study.tasks import MULTI_LABEL
-from flead_lab.auditing.attacks import Consensus, Target, chosen_targets, counted, on_solutions, recovered, strongest
+from flead_lab.auditing.attacks import (
+    Consensus,
+    Target,
+    chosen_targets,
+    counted,
+    on_solutions,
+    recovered,
+    solved,
+    strongest,
+)
 from flead_lab.auditing.findings import NEAR_A_COUNT, Finding, Recovered, Search, TwoSums
-from flead_lab.auditing.solving import solved
 from flead_lab.evaluation.metrics import Reference, scores
 from flead_lab.evaluation.results import Floats, Ints
 from flead_lab.methods.trial import Trial

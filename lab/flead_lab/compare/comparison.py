@@ -19,7 +19,7 @@ from flead_lab.evaluation import splits
 from flead_lab.evaluation.results import FLEAD, Corpus, Results, Run
 from flead_lab.files import Labels, read_for
 from flead_lab.methods import METHODS
-from flead_lab.methods.crowd_kit import crowd_kit
+from flead_lab.methods.aggregation import crowd_kit
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import labels_of, settings_for
 

@@ -23,7 +23,7 @@ from flead_lab.evaluation.inference import (
 )
 from flead_lab.evaluation.metrics import CLIP, Reference, defined, ratio, relative_gain
 from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results, Run
-from flead_lab.evaluation.verdict import SOFT, contrast, subject_of, verdict
+from flead_lab.evaluation.wording import SOFT, contrast, subject_of, verdict
 
 VERSION = 1
 

@@ -1,7 +1,7 @@
 """Training on pooled labels, by the same steps as a client's and with the round and the temperature chosen alike."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -155,46 +155,9 @@ def shares_of(trial: Trial, targets: Targets) -> Floats:
     return trial.training.each(rows)[..., 1] if trial.training.sets else rows(trial.training)
 
 
-def on_targets(trial: Trial, targets: Targets) -> Fitted:
-    model, shares = Model(trial), shares_of(trial, targets)
-    return model.fitted(model.towards(shares), shares=shares)
-
-
-def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
-    """A model for each annotator, on their labels alone: its held-out and its test probabilities after each round."""
-    model, corpus = Model(trial), trial.training
-    for who, name in enumerate(corpus.annotators):
-        trial.progress("Training", who, len(corpus.annotators))
-        own = corpus.votes[corpus.votes[:, 1] == who]
-        items, shares = [corpus.texts[item] for item in own[:, 0]], corpus.multi_hot[own[:, 2]] * 1.0
-        loss, rounds = model.towards(shares), []
-        model.restart(items, shares)
-        for number in range(1, trial.rounds + 1):
-            model.train(items, loss, number, name)
-            rounds.append(model.probabilities([*trial.held_out.texts, *trial.test]))
-        held_out, test = np.split(np.array(rounds), [len(trial.held_out.texts)], axis=1)
-        yield held_out, test
-
-
 def at_best_of(trial: Trial, held_out: Floats, test: Floats) -> Fitted:
     """From probabilities after each round. These are averaged over rounds, where other methods' weights are."""
     scores = {number: held_out_sums(trial, probabilities) for number, probabilities in enumerate(held_out, 1)}
     chosen = best_round(scores, len(scores)).round
     averaged = rounds_to_average(chosen, trial.settings.averaged_rounds, range(chosen))
     return calibrated(test[np.subtract(averaged, 1)].mean(0), averaged, scores)
-
-
-def over_votes(trial: Trial, device: torch.device, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Loss:
-    """An item's loss is the mean over its votes of `each(its logits, the annotator, their label)`."""
-    corpus = trial.training
-    table = np.full((len(corpus.texts), len(corpus.annotators)), -1, np.int32 if corpus.sets else np.int16)
-    table[corpus.votes[:, 0], corpus.votes[:, 1]] = corpus.votes[:, 2]
-    labels = torch.tensor(table, device=device)
-
-    def loss(logits: Tensor, rows: Tensor) -> Tensor:
-        given = labels[rows].long()
-        item, who = (given >= 0).nonzero(as_tuple=True)
-        losses = each(logits[item], who, given[item, who])
-        return losses.new_zeros(len(rows)).index_add(0, item, losses) / (given >= 0).sum(1)
-
-    return loss

@@ -113,10 +113,9 @@ class Trial:
 
 
 class Method(NamedTuple):
-    name: str
+    run: Callable[[Trial], Fitted]
     description: str
     """A sentence for the report: what it does, and where it departs from its paper."""
-    run: Callable[[Trial], Fitted]
     needs_names: bool = False
     """Whether it has to know who cast each vote."""
     is_wide: bool = False

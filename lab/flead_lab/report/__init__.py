@@ -9,8 +9,8 @@ from flead_lab.evaluation.results import Results
 from flead_lab.evaluation.summary import Summary, summary
 from flead_lab.report.page import page
 from flead_lab.report.tables import CSV_HEADER, csv_rows, latex, terminal_lines
-from flead_lab.review.mistakes import FILE as MISTAKES
-from flead_lab.review.mistakes import stored_mistakes
+from flead_lab.review import FILE as MISTAKES
+from flead_lab.review import stored_mistakes
 
 __all__ = ["FILES", "terminal_lines", "write_report"]
 

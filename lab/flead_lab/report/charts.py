@@ -13,7 +13,7 @@ from flead_lab.evaluation.inference import Difference, Runs
 from flead_lab.evaluation.metrics import BINS, Reference, confidence_bins, for_any_label, picked, totals
 from flead_lab.evaluation.results import VOTE, Run
 from flead_lab.evaluation.summary import Comparison, Summary
-from flead_lab.evaluation.verdict import subject_of
+from flead_lab.evaluation.wording import subject_of
 
 WIDTH, TOP, BOTTOM = 400, 10, 44
 _HEIGHT, _LEFT, _RIGHT, _NAMES = 270, 58, 14, 128

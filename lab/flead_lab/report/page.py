@@ -15,7 +15,7 @@ from flead_lab.evaluation.metrics import METRICS, Reference, defined, ratio
 from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results
 from flead_lab.evaluation.stats import FEW_SHARED, kappa_caveats
 from flead_lab.evaluation.summary import Summary, main_runs, scored
-from flead_lab.evaluation.verdict import HEADLINE, figure, p_figure, subject_of, title
+from flead_lab.evaluation.wording import HEADLINE, figure, p_figure, subject_of, title
 from flead_lab.report import charts
 from flead_lab.report.tables import best, heading, metrics_of, protocol
 

@@ -6,8 +6,7 @@ from flead_common.tables.phrases import counted
 from flead_lab.evaluation.inference import LEVEL, Estimate
 from flead_lab.evaluation.metrics import METRICS
 from flead_lab.evaluation.summary import Comparison, Summary
-from flead_lab.evaluation.text_table import aligned
-from flead_lab.evaluation.verdict import HEADLINE, figure, title
+from flead_lab.evaluation.wording import HEADLINE, aligned, figure, title
 
 CSV_HEADER = (
     *("variant", "annotators", "method", "metric", "mean", "low", "high"),

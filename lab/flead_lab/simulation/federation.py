@@ -1,7 +1,8 @@
 """A study in one process: the server's own round loop, and the client's own app for each annotator."""
 
+import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.one_visit.features import Vectors
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.seeds import digest, is_held_out
+from flead_common.seeds import derive_seed, digest, is_held_out
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
@@ -34,6 +35,13 @@ from flead_server.storage.identity import frozen_settings
 Clients = Mapping[str, Sequence[Example]]
 Observer = Callable[[Instruction, str, Answer], None]
 """Is shown each answer, as a server would be."""
+
+
+def dealt(votes: Iterable[Example], clients: int, seed: int) -> dict[str, list[Example]]:
+    """Each client gets as many as any other, and may get several votes on one item."""
+    pile = sorted(votes, key=lambda vote: (item_key(vote.texts), vote.label))
+    random.Random(derive_seed("dealing", seed)).shuffle(pile)
+    return {f"client {number + 1}": pile[number::clients] for number in range(clients)}
 
 
 @dataclass

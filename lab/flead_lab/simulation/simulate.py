@@ -12,8 +12,7 @@ from flead_common.tables import ReadReport
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.results import Point
 from flead_lab.files import Labels, read_for
-from flead_lab.simulation.dealing import dealt
-from flead_lab.simulation.federation import Clients, Federation
+from flead_lab.simulation.federation import Clients, Federation, dealt
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import settings_for
 from flead_server.events import Events, Kind

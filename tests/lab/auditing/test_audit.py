@@ -5,9 +5,8 @@ import pytest
 
 import flead as api
 from flead.cli import main
-from flead_lab.auditing.attacks import Target, recovered, strongest
+from flead_lab.auditing.attacks import Target, recovered, solved, strongest
 from flead_lab.auditing.findings import Recovered, TwoSums
-from flead_lab.auditing.solving import solved
 from tests.support.pools import LINEAR, QUICK, flags, write_pool
 
 MEMORISING = {"tuning": "full", "learning_rate": 0.005, "local_epochs": 15, "rounds": 2, "holdout": 0}

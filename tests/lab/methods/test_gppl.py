@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from flead_lab.methods.gaussian_process import fit_gppl
+from flead_lab.methods.gppl import fit_gppl
 
 
 def judged(rng, scores, count):

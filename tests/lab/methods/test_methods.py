@@ -13,10 +13,10 @@ from flead_common.study.settings import Settings
 from flead_lab.evaluation.results import NO_GOLD, Corpus
 from flead_lab.evaluation.splits import Split
 from flead_lab.methods import METHODS
-from flead_lab.methods.crowd_kit import aggregated, crowd_kit
+from flead_lab.methods.aggregation import aggregated, crowd_kit
 from flead_lab.methods.pooled_training import Model, at_best_of
 from flead_lab.methods.trial import Trial
-from flead_lab.simulation.dealing import dealt
+from flead_lab.simulation.federation import dealt
 
 LN = math.log
 

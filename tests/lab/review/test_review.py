@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from flead_lab.evaluation.results import Corpus, Results, Run
 from flead_lab.report import write_report
-from flead_lab.review.ratings import sign_test
+from flead_lab.review import sign_test
 
 # The gold label is always 'a'. FLEAD is right on item 0 and the vote on item 1; on item 2 they make the same mistake.
 OURS, THEIRS = [0, 1, 1] + [1] * 12, [2, 0, 1] + [2] * 12

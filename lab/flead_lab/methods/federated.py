@@ -1,15 +1,12 @@
-"""FLEAD (Rodríguez-Barroso et al. 2024, equations 2 and 3).
-
-LM_i <- train(LM; annotator i's labels) for each i;  LM <- sum_i LM_i / n.
-"""
+"""The methods that run a simulated study: FLEAD, and its control FL-random."""
 
 import tempfile
 from pathlib import Path
 
 from flead_common.averaging.rounds import mean_model
 from flead_lab.methods.pooled_training import Model, calibrated
-from flead_lab.methods.trial import Fitted, Method, Trial
-from flead_lab.simulation.federation import Clients, Federation
+from flead_lab.methods.trial import Fitted, Trial
+from flead_lab.simulation.federation import Clients, Federation, dealt
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 
 
@@ -27,9 +24,15 @@ def federated(trial: Trial, clients: Clients) -> Fitted:
         return outcome_of(trial, store, Federation(clients, trial.settings, trial.runtime, trial.progress).run(store))
 
 
-METHOD = Method(
-    "flead",
-    "Each annotator is a client who trains on their own labels, and the server averages their updates.",
-    lambda trial: federated(trial, trial.clients),
-    needs_names=True,
-)
+def flead(trial: Trial) -> Fitted:
+    """FLEAD (Rodríguez-Barroso et al. 2024, equations 2 and 3).
+
+    LM_i <- train(LM; annotator i's labels) for each i;  LM <- sum_i LM_i / n.
+    """
+    return federated(trial, trial.clients)
+
+
+def fl_random(trial: Trial) -> Fitted:
+    """FL-random (Rodríguez-Barroso et al. 2024, section 6.1): FLEAD, with the votes given to random clients."""
+    votes = (vote for votes in trial.clients.values() for vote in votes)
+    return federated(trial, dealt(votes, trial.dealt_to, trial.settings.seed))

@@ -1,39 +1,142 @@
-"""One simulated study of rounds, and every attack on it."""
+"""Attacks on a study of FedAvg rounds, by a server that runs every model it sees on the annotators' items."""
 
 import random
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from flead_common.items.annotations import item_key
+from flead_common.averaging.mean import weight_of
+from flead_common.items.annotations import Texts, item_key
+from flead_common.learning.fitting import logits_of
+from flead_common.learning.network import Network
+from flead_common.protocol.messages import Answer, Instruction
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_common.study.tasks import MULTI_LABEL
+from flead_common.weights import Float32s as Values
 from flead_lab.auditing.attacks import (
     Attack,
     Consensus,
     Target,
     chosen_targets,
     counted,
-    on_means,
-    on_updates,
+    extrapolated,
     recovered,
     strongest,
 )
-from flead_lab.auditing.evidence import Evidence, SeenModel, SeenRound
 from flead_lab.auditing.findings import Finding, Search, TwoSums
 from flead_lab.evaluation.metrics import Reference, scores
-from flead_lab.evaluation.results import Floats
-from flead_lab.methods.flead import outcome_of
+from flead_lab.evaluation.results import Floats, Ints
+from flead_lab.methods.federated import outcome_of
+from flead_lab.methods.pooled_training import by_answer
 from flead_lab.methods.trial import Fitted, Trial
 from flead_lab.simulation.federation import Clients, Federation
 from flead_lab.simulation.runtime import quietly
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
+
+SeenModel = Mapping[str, Values]
+
+
+@dataclass
+class SeenRound:
+    """A round's updates. Under `secure` the server has only their total."""
+
+    federation: Federation
+    asked: Instruction
+    shares: dict[str, int] = field(default_factory=dict)
+    total: dict[str, Floats] = field(default_factory=dict)
+    """Of each update times its share."""
+
+    def add(self, name: str, answer: Answer) -> None:
+        assert answer.weights is not None
+        self.shares[name] = weight_of(answer.examples, self.federation.settings.weighting)
+        for key, values in answer.weights.items():
+            self.total[key] = np.multiply(values, self.shares[name], dtype=np.float64) + self.total.get(key, 0.0)
+
+
+@dataclass
+class Evidence:
+    """All figures are log-probabilities, with a row for each item."""
+
+    federation: Federation
+    items: Sequence[Texts]
+    rows: Mapping[str, Ints]
+    """The items of each annotator who is attacked, as places in `items`."""
+    shared: dict[int, Floats] = field(default_factory=dict)
+    """By the round that made the model."""
+    own: dict[str, dict[int, Floats]] = field(default_factory=lambda: defaultdict(dict))
+    """Each annotator's trained update, by round, on their own items."""
+    exchanges: dict[int, SeenRound] = field(default_factory=dict)
+    """Those of the first and the last round."""
+
+    def network(self, model: SeenModel) -> Network:
+        network = self.federation.runtime.load(self.federation.settings).network
+        network.load(model)
+        return network
+
+    def run(self, model: SeenModel, items: Sequence[Texts]) -> Floats:
+        logits = by_answer(logits_of(self.network(model), items), self.federation.settings.task == MULTI_LABEL)
+        return np.asarray(logits.double().log_softmax(-1).numpy())
+
+    def items_of(self, name: str) -> list[Texts]:
+        return [self.items[row] for row in self.rows[name]]
+
+    def see_model(self, number: int, model: SeenModel) -> None:
+        if number not in self.shared:
+            self.shared[number] = self.run(model, self.items)
+
+    def see(self, asked: Instruction, name: str, answer: Answer) -> None:
+        self.see_model(asked.round - (not asked.is_final), asked.weights)
+        if answer.weights is None:
+            return
+        if name in self.rows:
+            self.own[name][asked.round] = self.run(answer.weights, self.items_of(name))
+        if asked.round in (1, self.federation.settings.rounds):
+            self.exchanges.setdefault(asked.round, SeenRound(self.federation, asked)).add(name, answer)
+
+
+def on_means(seen: Evidence) -> Iterator[Attack]:
+    """Each round's shared model, and the last one pushed further along the way that training moved it."""
+
+    def model(number: int) -> Attack:
+        return lambda name: seen.shared[number][seen.rows[name]]
+
+    def since(number: int) -> Attack:
+        return lambda name: last(name) - model(number)(name)
+
+    *earlier, last_round = sorted(seen.shared)
+    last = model(last_round)
+    yield from map(model, seen.shared)
+    for number in earlier:
+        yield from extrapolated(last, since(number))
+
+
+def on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> Iterator[Attack]:
+    """The updates themselves, and the last model pushed by how they differ from their round's start or mean."""
+
+    def last(name: str) -> Floats:
+        return seen.shared[max(seen.shared)][seen.rows[name]]
+
+    def own(pick: slice) -> Attack:
+        return lambda name: np.mean(list(updates.get(name, {}).values())[pick] or [last(name)], axis=0)
+
+    def against(offset: int) -> Attack:
+        def push(name: str) -> Floats:
+            gaps = (mine - seen.shared[at + offset][seen.rows[name]] for at, mine in updates.get(name, {}).items())
+            return sum(gaps, np.zeros_like(last(name)))
+
+        return push
+
+    yield from (own(slice(None)), own(slice(-1, None)))
+    for offset in (-1, 0):
+        yield from extrapolated(last, against(offset))
 
 
 def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:

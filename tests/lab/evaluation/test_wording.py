@@ -1,6 +1,6 @@
 import pytest
 
-from flead_lab.evaluation.verdict import contrast, figure, p_figure
+from flead_lab.evaluation.wording import aligned, contrast, figure, p_figure
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,9 @@ def test_a_narrow_win_shows_figures_that_differ():
         "FLEAD beats the majority vote in cross-entropy (0.5001 against 0.5004, p < 0.05), and is within noise of it "
         "in macro-F1 (0.700 against 0.700, p = 0.900)."
     )
+
+
+def test_wide_characters_line_up_markup_stays_text_and_no_line_wraps():
+    rows = [["", "Items"], ["猫", "1"], ["[b]a\nb[/]", "12"], ["x", ""]]
+    assert aligned(rows) == ["           Items", "猫             1", "[b]a b[/]     12", "x"]
+    assert aligned([["word " * 200, "1"]]) == [f"{'word ' * 200} 1"]
