@@ -4,7 +4,7 @@
 2. `exports`: an adapter for each tool's export, chosen by its signature.
 3. `mapping`: a `ColumnMapping`, from flags or known names, with `inputs` for where each task's items stand.
 4. `annotations`: long or wide rows become (item, annotator, label).
-5. `unsettled`: anything ambiguous stops the reading, and offers the flags that settle it.
+5. `ambiguous`: anything ambiguous stops the reading, and offers the flags that settle it.
 """
 
 from flead_common.tables.annotations.items import Item, Items, read_items, read_texts

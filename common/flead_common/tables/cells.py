@@ -24,7 +24,7 @@ _DIVIDERS_IN_A_LABEL = 5
 IsLabel = Callable[[str], bool]
 
 
-def even(text: str) -> str:
+def normalised(text: str) -> str:
     """The same characters whichever system saved them."""
     text = text.replace("\x00", "")
     if "\r" in text:
@@ -33,7 +33,7 @@ def even(text: str) -> str:
 
 
 def clean_text(cell: str) -> str:
-    text = even(cell).strip()
+    text = normalised(cell).strip()
     return unguard(text).lstrip() if text.startswith("'") else text
 
 
@@ -81,7 +81,7 @@ def split(cell: str, is_label: IsLabel, depth: int = 3) -> list[str]:
     return list(filter(None, parts))
 
 
-def recombined(cells: Iterable[str]) -> set[str]:
+def label_combinations(cells: Iterable[str]) -> set[str]:
     """Those that share a part in different places, as a;b and b;c do. 'yes, very' and 'yes, a bit' do not."""
     parts = {cell: _parts(_LIKELY, cell) for cell in cells if not _DECIMAL.fullmatch(cell.strip())}
     moved = {own[0] for own in parts.values() if own} & {part for own in parts.values() for part in own[1:]}

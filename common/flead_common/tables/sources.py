@@ -18,7 +18,7 @@ from flead_common.tables.inputs import choices
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed
 from flead_common.tables.report import ReadReport, total
-from flead_common.tables.table import Request, Table
+from flead_common.tables.table import ReadContext, Table
 from flead_common.tables.vocabulary import Vocabulary
 
 Source = str | os.PathLike[str] | Iterable[Any]
@@ -62,33 +62,33 @@ class Parts:
     """The tables of a source, opened in turn. `report` is complete once the last has been gone through."""
 
     source: Source
-    request: Request
+    context: ReadContext
     """That of the table in hand, or of the whole once all have been read."""
 
     def __post_init__(self) -> None:
-        self.report = self.request.report
+        self.report = self.context.report
 
-    def __iter__(self) -> Iterator[tuple[Table, Request]]:
-        whole, reports = self.request, []
-        for table, request in self._tables(whole):
-            self.request = request
-            yield table, request
-            reports.append(request.report)
+    def __iter__(self) -> Iterator[tuple[Table, ReadContext]]:
+        whole, reports = self.context, []
+        for table, context in self._tables(whole):
+            self.context = context
+            yield table, context
+            reports.append(context.report)
         self.report = total(whole.report.source, reports)
         self.report.passed_over = [*whole.report.passed_over, *(name for at in reports for name in at.passed_over)]
         self.report.warnings += whole.report.warnings
-        self.request = replace(whole, report=self.report)
+        self.context = replace(whole, report=self.report)
 
-    def _tables(self, whole: Request) -> Iterator[tuple[Table, Request]]:
+    def _tables(self, whole: ReadContext) -> Iterator[tuple[Table, ReadContext]]:
         paths = paths_of(self.source, strings_are_paths=whole.needs_labels)
         if not paths:
-            request = replace(whole, report=ReadReport(whole.report.source))
-            yield memory_table(self.source, request), request
+            context = replace(whole, report=ReadReport(whole.report.source))
+            yield memory_table(self.source, context), context
         files = {file.absolute(): file for path in paths for file in _files(path, whole)}
         for file, options in _chosen({file: file.stem for file in files.values()}, whole.options):
-            self.request = replace(whole, name=file.name, folder=file.parent, report=ReadReport(str(file)))
-            tabs = file_tables(file, replace(self.request, options=options))
-            named = {at: request.report.sheet or "" for at, (_, request) in enumerate(tabs)}
+            self.context = replace(whole, name=file.name, folder=file.parent, report=ReadReport(str(file)))
+            tabs = file_tables(file, replace(self.context, options=options))
+            named = {at: context.report.sheet or "" for at, (_, context) in enumerate(tabs)}
             for at, of_tab in _chosen(named, options):
                 yield tabs[at][0], replace(tabs[at][1], options=of_tab)
 
@@ -101,7 +101,7 @@ def _chosen(names: dict[Any, str], options: ReadOptions) -> list[tuple[Any, Read
     return [(part, options) for part in names]
 
 
-def _files(path: Path, whole: Request) -> list[Path]:
+def _files(path: Path, whole: ReadContext) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return [path]
     suffixes = _TABLES if whole.needs_labels else (*_TABLES, ".txt")
@@ -131,9 +131,9 @@ def reading(
         source = list(source)
     if options.task == "preference":
         rules = choices.rules(rules, options)
-    request = Request("labels", options, Vocabulary(rules, options), needs_labels)
-    request.report.source = source_name(source, strings_are_paths=needs_labels)
-    parts = Parts(source, request)
+    context = ReadContext("labels", options, Vocabulary(rules, options), needs_labels)
+    context.report.source = source_name(source, strings_are_paths=needs_labels)
+    parts = Parts(source, context)
     # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -141,12 +141,12 @@ def reading(
         yield parts
     except UserError as error:
         # What was noted on the way, such as the encoding, is often the cause.
-        notes = "".join(f"\nNote: {warning}" for warning in parts.request.report.warnings)
-        error.args = (f"{parts.request.report.source}: {error}{notes}",)
+        notes = "".join(f"\nNote: {warning}" for warning in parts.context.report.warnings)
+        error.args = (f"{parts.context.report.source}: {error}{notes}",)
         raise
     except MemoryError:
         problem = "it does not fit in memory. Close other programs, or split the file."
-        raise UserError(f"{parts.request.report.source}: {problem}") from None
+        raise UserError(f"{parts.context.report.source}: {problem}") from None
     finally:
         if was_collecting:
             gc.enable()

@@ -24,7 +24,7 @@ UNTICKED = frozenset(("", "0", "false", "no", "n", "reject", "-", "☐"))
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadContext:
     """What each step of one reading needs to know."""
 
     name: str
@@ -118,3 +118,7 @@ class Table:
 
     def names(self, columns: Iterable[int]) -> list[str]:
         return [self.name(column) for column in columns]
+
+
+Request = ReadContext
+"""The former name, until lab/flead_lab/evaluation/predictions.py uses the new one."""

@@ -141,7 +141,7 @@ class Vocabulary:
         meant = {label for spelling, label in spelt.items() if _is_typo(key, spelling) or _is_short_for(key, spelling)}
         return meant.pop() if len(meant) == 1 else None
 
-    def doubts(self, counts: Mapping[str, int]) -> list[str]:
+    def label_warnings(self, counts: Mapping[str, int]) -> list[str]:
         """Warnings about inferred labels that look like typos, or like several labels."""
         if self.is_fixed:
             return []

@@ -8,23 +8,23 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
 from flead_common.study.labels import LabelRules
+from flead_common.tables.ambiguity import ambiguous
 from flead_common.tables.annotations.scan import (
     OTHER_ANNOTATOR,
-    narrowed,
+    filtered,
     person_name,
     record_columns,
     require_annotator,
 )
 from flead_common.tables.cells import clean_text
 from flead_common.tables.mapping.columns import ItemLayout, first_named, flagged, layout_of, require_text_or_pair
-from flead_common.tables.mapping.vetoes import repeats_question
+from flead_common.tables.mapping.validation import repeats_question
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.sheets import XLSX_CELL, fits_a_sheet
 from flead_common.tables.sources import Source, paths_of, reading
-from flead_common.tables.table import Request
-from flead_common.tables.unsettled import unsettled
+from flead_common.tables.table import ReadContext
 
 _ASSIGNED = ("annotators", "assigned_to", "assignee", "assignees")
 _REPEAT = "repeats an earlier text"
@@ -67,17 +67,17 @@ def read_items(source: Source, options: ReadOptions) -> Items:
         return images
     items: list[Item] = []
     with reading(source, None, options, needs_labels=False) as parts:
-        for table, request in parts:
-            layout = layout_of(narrowed(table, request), request)
-            record_columns(layout.table, layout.columns, request)
-            items += (item for _, _, item in _row_items(layout, request))
+        for table, context in parts:
+            layout = layout_of(filtered(table, context), context)
+            record_columns(layout.table, layout.columns, context)
+            items += (item for _, _, item in _row_items(layout, context))
     return Items(items, parts.report)
 
 
 def _row_items(
-    layout: ItemLayout, request: Request, is_wanted: Callable[[list[str]], bool] | None = None
+    layout: ItemLayout, context: ReadContext, is_wanted: Callable[[list[str]], bool] | None = None
 ) -> Iterator[tuple[int, list[str], Item]]:
-    table, columns, report = layout.table, layout.columns, request.report
+    table, columns, report = layout.table, layout.columns, context.report
     require_text_or_pair(layout)
     previous, seen = None, set[Texts]()
     for number, cells in table.rows():
@@ -124,8 +124,8 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
             distinct.setdefault(item_key(image.texts), image)
         return Items(distinct.values(), images.report)
     with reading(source, rules, options, needs_labels=False) as parts:
-        for table, request in parts:
-            _gather(layout_of(narrowed(table, request), request), request, distinct)
+        for table, context in parts:
+            _gather(layout_of(filtered(table, context), context), context, distinct)
         if not distinct:
             raise UserError("it holds no texts. Check the file, or name the column with --text-column.")
         if options.task == "preference" and any(len(item.texts) != 2 for item in distinct.values()):
@@ -134,22 +134,22 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
     return Items(distinct.values(), parts.report)
 
 
-def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -> None:
-    table, mapping, report = layout.table, layout.columns, request.report
-    asked = [flagged(table, "--show", name, table.fields) for name in request.options.show]
+def _gather(layout: ItemLayout, context: ReadContext, distinct: dict[bytes, Item]) -> None:
+    table, mapping, report = layout.table, layout.columns, context.report
+    asked = [flagged(table, "--show", name, table.fields) for name in context.options.show]
     shown = {at: table.name(at) for at in asked if at not in mapping.texts}
-    is_theirs, assigned = _assigned(layout, request)
+    is_theirs, assigned = _assigned(layout, context)
     # Only an assignment's own rows are handed out, and repeats among the others do not matter.
     theirs = replace(table, rows=lambda: (row for row in table.rows() if is_theirs(row[1])))
     known = replace(mapping, parts=mapping.parts.union(shown, assigned))
-    if question := repeats_question(theirs, known, request):
-        raise unsettled(table, question)
-    other_ids, contexts, too_long = 0, 0, dict[int, None]()
-    for number, cells, item in _row_items(layout, request, is_theirs):
+    if question := repeats_question(theirs, known, context):
+        raise ambiguous(table, question)
+    other_ids, extended, too_long = 0, 0, dict[int, None]()
+    for number, cells, item in _row_items(layout, context, is_theirs):
         item = replace(item, extras=tuple((name, cell) for at, name in shown.items() if (cell := cells[at].strip())))
         earlier = distinct.get(item_key(item.texts))
-        if earlier and item.extras and earlier.extras != item.extras and not request.options.keep_last:
-            item, contexts = _with_context(item, request), contexts + 1
+        if earlier and item.extras and earlier.extras != item.extras and not context.options.keep_last:
+            item, extended = _with_extras_in_text(item, context), extended + 1
             earlier = distinct.get(item_key(item.texts))
         if not any(item.texts):
             report.skip("no text", number)
@@ -157,7 +157,7 @@ def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -
         if earlier:
             report.skip(_REPEAT, number)
             other_ids += item.id != earlier.id and mapping.annotator is None
-        if not earlier or request.options.keep_last:
+        if not earlier or context.options.keep_last:
             distinct[item_key(item.texts)] = item
             if not fits_a_sheet(item.texts):
                 too_long[number] = None
@@ -168,33 +168,33 @@ def _gather(layout: ItemLayout, request: Request, distinct: dict[bytes, Item]) -
             f"({report.unit}{'s' * (len(too_long) > 1)} {rows}). The page of 'flead join' shows such a text, but "
             "sheets leave it out."
         )
-    if contexts:
+    if extended:
         report.warn(
-            f"A text comes again with other values of {listed(shown.values())}, {counted(contexts, 'time')}. So that "
+            f"A text comes again with other values of {listed(shown.values())}, {counted(extended, 'time')}. So that "
             "each can have a label of its own, the later row's values are added to its text, in brackets."
         )
     if other_ids:
         report.warn(f"Left out {counted(other_ids, report.unit)} with an earlier text under a different id.")
-    record_columns(table, replace(known, annotator=None, gold=None), request)
+    record_columns(table, replace(known, annotator=None, gold=None), context)
     report.columns["shown beside it"] = list(shown.values())
     hidden = [at for at in table.fields if at not in (*mapping.texts, *mapping.parts, *shown, mapping.id)]
     report.ignored = list(dict.fromkeys(table.names(at for at in hidden if table.header[at] or table.values(at))))
 
 
-def _with_context(item: Item, request: Request) -> Item:
+def _with_extras_in_text(item: Item, context: ReadContext) -> Item:
     """A label is kept under its item's texts, so two items cannot differ only in what is shown beside them."""
-    if not request.options.are_texts:
+    if not context.options.are_texts:
         raise UserError(
             f"--show: {quoted(item.texts[0])} comes twice, with different values of {quoted(item.extras[0][0])}, and "
             "can have only one label. Put the values into the texts, or pass --keep-last to hand out the later row."
         )
-    context = "; ".join(cell for _, cell in item.extras)
-    return replace(item, texts=(*item.texts[:-1], f"{item.texts[-1]}\n({context})"))
+    extras = "; ".join(cell for _, cell in item.extras)
+    return replace(item, texts=(*item.texts[:-1], f"{item.texts[-1]}\n({extras})"))
 
 
-def _assigned(layout: ItemLayout, request: Request) -> tuple[Callable[[list[str]], bool], list[int]]:
+def _assigned(layout: ItemLayout, context: ReadContext) -> tuple[Callable[[list[str]], bool], list[int]]:
     """With --annotator, a test for the rows that name that person, as in 'ana; bob'. Also the column that does so."""
-    wanted, table, column = request.options.annotator, layout.table, layout.columns.annotator
+    wanted, table, column = context.options.annotator, layout.table, layout.columns.annotator
     if column is None:
         column = first_named(table, table.fields, _ASSIGNED)
     if wanted is None:
@@ -208,5 +208,5 @@ def _assigned(layout: ItemLayout, request: Request) -> tuple[Callable[[list[str]
     def people(cells: list[str]) -> list[str]:
         return [person_name(name) for name in (cells[column], *re.split("[,;|]", cells[column]))]
 
-    require_annotator([list({name: None for _, cells in table.rows() for name in people(cells)})], [request])
+    require_annotator([list({name: None for _, cells in table.rows() for name in people(cells)})], [context])
     return lambda cells: person_name(wanted) in people(cells), [column]

@@ -10,33 +10,33 @@ from flead_common.items.annotations import item_key
 from flead_common.tables.formats.rows import EMPTY_LIST
 from flead_common.tables.mapping.columns import ItemLayout, LabelSource
 from flead_common.tables.phrases import counted, flag
-from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.table import ReadContext, Row, Table
 
 
-def whole_answers(layout: ItemLayout, request: Request) -> ItemLayout:
+def with_label_sets(layout: ItemLayout, context: ReadContext) -> ItemLayout:
     """The layout in which each label cell holds all that one annotator said of the item."""
     if layout.columns.votes:
         raise UserError("it counts each label's votes, which hides who chose which together. Give each answer a row.")
-    table, sources = layout.table, tuple(_with_empty_sets(layout.table, own, request) for own in layout.columns.labels)
+    table, sources = layout.table, tuple(_with_empty_sets(layout.table, own, context) for own in layout.columns.labels)
     layout = replace(layout, columns=replace(layout.columns, labels=sources))
     if sources and sources[0].asked:
-        return _folded(layout, request)
-    if request.options.keep_last or request.report.export not in (None, "doccano"):
+        return _folded(layout, context)
+    if context.options.keep_last or context.report.export not in (None, "doccano"):
         return layout
     # Where a cell can hold a whole answer, as any that joins labels shows, a later row corrects an earlier one.
     given = {source.cell(cells).strip() for _, cells in table.rows() for source in sources} - {""}
-    return _folded(layout, request) if all(request.vocabulary.parts(cell) == [cell] for cell in given) else layout
+    return _folded(layout, context) if all(context.vocabulary.parts(cell) == [cell] for cell in given) else layout
 
 
-def _with_empty_sets(table: Table, source: LabelSource, request: Request) -> LabelSource:
+def _with_empty_sets(table: Table, source: LabelSource, context: ReadContext) -> LabelSource:
     """JSON's [] says that no label fits, and so does an annotation that a tool saved with nothing ticked."""
-    report = request.report
+    report = context.report
     is_doccano = "Comments" in table.header or report.export == "doccano" or report.format.endswith("zip")
     who = table.export.annotator if table.export and report.export in ("Label Studio", "MTurk") else None
 
     def cell(cells: list[str]) -> str:
         given = source.cell(cells)
-        if given is EMPTY_LIST and is_doccano and not request.vocabulary.has("[]"):
+        if given is EMPTY_LIST and is_doccano and not context.vocabulary.has("[]"):
             report.warn(
                 "doccano writes [] also for an item that nobody has looked at, so those are read as not yet labelled. "
                 f"If they all mean that no label fits, pass {flag('--alias', '[]', 'none')}."
@@ -47,7 +47,7 @@ def _with_empty_sets(table: Table, source: LabelSource, request: Request) -> Lab
     return replace(source, cell=cell)
 
 
-def _folded(layout: ItemLayout, request: Request) -> ItemLayout:
+def _folded(layout: ItemLayout, context: ReadContext) -> ItemLayout:
     """The rows of one item and annotator become one, with a new column for each whole answer."""
     table, mapping, sources = layout.table, layout.columns, layout.columns.labels
     # An id may as well number the rows.
@@ -63,7 +63,7 @@ def _folded(layout: ItemLayout, request: Request) -> ItemLayout:
         for source, earlier in zip(sources, answers, strict=True):
             if cell := source.cell(cells).strip():
                 # "None of these" and "unsure" are whole answers, which no label adds to.
-                if not source.asked and any(map(request.vocabulary.is_no_label, [cell, *earlier.values()])):
+                if not source.asked and any(map(context.vocabulary.is_no_label, [cell, *earlier.values()])):
                     earlier.clear()
                 earlier[source.asked(cells) if source.asked else cell] = cell
     if not sources or not (further := count - len(merged)):
@@ -74,9 +74,9 @@ def _folded(layout: ItemLayout, request: Request) -> ItemLayout:
             given = (list(answer.values()) for answer in answers)
             yield number, [*cells, *(json.dumps(each) if each[1:] else "".join(each) for each in given)]
 
-    request.report.rows += further
-    request.report.warn(
-        f"An item's labels stand in several rows, so {counted(further, request.report.unit)} add to an earlier one. A "
+    context.report.rows += further
+    context.report.warn(
+        f"An item's labels stand in several rows, so {counted(further, context.report.unit)} add to an earlier one. A "
         "label with no row counts as not chosen."
         + " If later rows correct earlier ones, pass --keep-last."
         * (not sources[0].asked)

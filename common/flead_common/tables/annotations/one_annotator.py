@@ -8,14 +8,14 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.study.label_sets import NONE
 from flead_common.study.labels import LabelRules
+from flead_common.tables.ambiguity import Offer, Question, ambiguous, column_flags
 from flead_common.tables.annotations.scan import Scan, require_annotator
 from flead_common.tables.mapping.columns import require_text_or_pair
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.sources import Source, reading
-from flead_common.tables.table import Request
-from flead_common.tables.unsettled import Offer, Question, column_flags, unsettled
+from flead_common.tables.table import ReadContext
 from flead_common.tables.vocabulary import tally
 
 
@@ -56,9 +56,9 @@ class LastLabels:
         self.by_item[key] = Example(texts, label)
 
 
-def warn_of_repeats(request: Request, changed: int, *, is_named: bool) -> None:
+def warn_of_repeats(context: ReadContext, changed: int, *, is_named: bool) -> None:
     """Says how many labels gave way to later ones, where a flag caused it or where they differ from the later ones."""
-    report, options = request.report, request.options
+    report, options = context.report, context.options
     if report.merged and (options.keep_last or options.no_annotator_column):
         report.warn(
             f"{'--keep-last' if options.keep_last else '--no-annotator-column'} drops {report.merged:,} of "
@@ -83,10 +83,10 @@ def are_copies(shared: int, one: int, other: int) -> bool:
 def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Reading:
     """Every failure is a UserError. A file is closed again before any of it is parsed."""
     given, merged = Counter[str](), LastLabels()
-    annotators, requests = list[list[str]](), list[Request]()
+    annotators, contexts = list[list[str]](), list[ReadContext]()
     with reading(source, rules, options) as parts:
-        for table, request in parts:
-            scan, earlier, repeats = Scan(table, request), len(merged.by_item), merged.repeats
+        for table, context in parts:
+            scan, earlier, repeats = Scan(table, context), len(merged.by_item), merged.repeats
             _require_one_label_a_row(scan)
             for _, _, texts, labels in scan.rows():
                 for _, label in labels:
@@ -95,25 +95,25 @@ def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Read
             if options.annotator is None:
                 _require_one_annotator(scan)
             scan.refuse_unknown_labels()
-            if requests:
-                _refuse_copied_tab(request, requests[-1], merged.repeats - repeats, earlier)
+            if contexts:
+                _refuse_copied_tab(context, contexts[-1], merged.repeats - repeats, earlier)
             annotators.append(list(scan.annotators))
-            requests.append(request)
-        require_annotator(annotators, requests)
+            contexts.append(context)
+        require_annotator(annotators, contexts)
         named = list(dict.fromkeys(name for names in annotators for name in names if name))
         if options.annotator is None and len(named) > 1:
             raise UserError(_mixed(named))
     parts.report.merged, parts.report.changed = merged.repeats, merged.changed
-    warn_of_repeats(parts.request, merged.changed, is_named=bool(named))
+    warn_of_repeats(parts.context, merged.changed, is_named=bool(named))
     counts = tally(given, [*rules.labels, *[NONE] * options.are_sets], are_sets=options.are_sets)
     return Reading(list(merged.by_item.values()), counts, options.annotator or next(iter(named), None), parts.report)
 
 
-def _refuse_copied_tab(request: Request, before: Request, shared: int, earlier: int) -> None:
-    is_tab = (request.folder, request.name) == (before.folder, before.name)
-    options = request.options
-    if is_tab and are_copies(shared, earlier, request.report.labels) and not options.keep_last:
-        sheet = request.report.sheet or ""
+def _refuse_copied_tab(context: ReadContext, before: ReadContext, shared: int, earlier: int) -> None:
+    is_tab = (context.folder, context.name) == (before.folder, before.name)
+    options = context.options
+    if is_tab and are_copies(shared, earlier, context.report.labels) and not options.keep_last:
+        sheet = context.report.sheet or ""
         raise UserError(
             f"it holds mostly the items of the sheet {quoted(before.report.sheet or '')} again. If the sheets are by "
             f"different people, choose yours, as in {flag('--sheet', sheet)}. If the later one corrects the earlier, "
@@ -131,7 +131,7 @@ def _require_one_label_a_row(scan: Scan) -> None:
         raise UserError("it has a gold label and no other. Name the column of your labels with --label-column.")
     if len(sources := scan.mapping.labels) > 1:
         # Another --label-column would add to those that were given.
-        is_given = scan.request.options.label_columns
+        is_given = scan.context.options.label_columns
         offers = [
             Offer(
                 f"{quoted(own.name)} is yours",
@@ -139,7 +139,7 @@ def _require_one_label_a_row(scan: Scan) -> None:
             )
             for own in sources
         ]
-        raise unsettled(scan.table, Question("it has a column of labels for each of several annotators.", offers))
+        raise ambiguous(scan.table, Question("it has a column of labels for each of several annotators.", offers))
 
 
 def _mixed(named: list[str]) -> str:

@@ -18,7 +18,7 @@ from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.sources import Source, reading
-from flead_common.tables.table import Request
+from flead_common.tables.table import ReadContext
 from flead_common.tables.vocabulary import NoLabel, tally
 
 
@@ -74,23 +74,23 @@ class Pooled:
 def read_pooled(source: Source, rules: LabelRules | None, options: ReadOptions) -> Pooled:
     """Without rules, the labels are those that the source uses. A file that names nobody is one annotator's."""
     with reading(source, rules, options) as tables:
-        parts = [_gathered(Scan(table, request)) for table, request in tables]
-        require_annotator([part.annotators for part in parts], [part.request for part in parts])
-    request = tables.request
-    items, annotations = _joined(parts, _owners(parts, request))
-    labels = request.vocabulary.labels
-    if not request.vocabulary.is_fixed:
+        parts = [_gathered(Scan(table, context)) for table, context in tables]
+        require_annotator([part.annotators for part in parts], [part.context for part in parts])
+    context = tables.context
+    items, annotations = _joined(parts, _owners(parts, context))
+    labels = context.vocabulary.labels
+    if not context.vocabulary.is_fixed:
         values = {label for given in annotations.values() for _, label in given} | {item.gold for item in items}
-        used = {label for value in values if value for label in request.vocabulary.members(value)}
+        used = {label for value in values if value for label in context.vocabulary.members(value)}
         labels = tuple(label for label in labels if label in used)
     is_anonymous = any(part.is_anonymous for part in parts)
-    pooled = Pooled(labels, items, annotations, request.report, is_anonymous, options.are_sets)
-    _count_repeats(pooled, request, is_named=not any("" in part.annotations for part in parts))
+    pooled = Pooled(labels, items, annotations, context.report, is_anonymous, options.are_sets)
+    _count_repeats(pooled, context, is_named=not any("" in part.annotations for part in parts))
     _compare_ids(pooled)
-    request.report.warnings += request.vocabulary.doubts(pooled.counts)
+    context.report.warnings += context.vocabulary.label_warnings(pooled.counts)
     spellings = Counter(name.casefold().strip(".") for name in annotations)
     if alike := [name for name in annotations if spellings[name.casefold().strip(".")] > 1]:
-        request.report.warn(f"{listed(alike)} are read as different annotators. Spell one person's name one way.")
+        context.report.warn(f"{listed(alike)} are read as different annotators. Spell one person's name one way.")
     return pooled
 
 
@@ -102,7 +102,7 @@ class _Part(NamedTuple):
     annotators: list[str]
     label_column: str
     is_anonymous: bool
-    request: Request
+    context: ReadContext
 
 
 def _gathered(scan: Scan) -> _Part:
@@ -123,25 +123,25 @@ def _gathered(scan: Scan) -> _Part:
             first_unnamed = first_unnamed or (None if annotator else number)
     if "" in annotations and len(annotations) > 1:
         raise UserError(
-            f"{scan.request.report.unit} {first_unnamed} has a label but does not say whose. Name the annotator on "
+            f"{scan.context.report.unit} {first_unnamed} has a label but does not say whose. Name the annotator on "
             "every row."
         )
     _set_gold(items, golds, {label for given in annotations.values() for _, label in given}, scan)
     scan.refuse_unknown_labels()
     annotations = {name: given for name, given in annotations.items() if given}
     column = next((source.name for source in mapping.labels), "")
-    return _Part(items, annotations, list(scan.annotators), column, bool(mapping.votes), scan.request)
+    return _Part(items, annotations, list(scan.annotators), column, bool(mapping.votes), scan.context)
 
 
 def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[str], scan: Scan) -> None:
     """A column that is only named like the gold label is left unread if it holds none of the labels."""
     if scan.mapping.gold is None or not golds:
         return
-    name, report, vocabulary = scan.table.name(scan.mapping.gold), scan.request.report, scan.request.vocabulary
+    name, report, vocabulary = scan.table.name(scan.mapping.gold), scan.context.report, scan.context.vocabulary
     meanings = {place: scan.meaning(cell) for place, (_, cell) in golds.items()}
     expected = vocabulary.labels if vocabulary.is_fixed else [one for own in used for one in vocabulary.members(own)]
     found = {label for value in set(meanings.values()) if isinstance(value, str) for label in vocabulary.members(value)}
-    if scan.request.options.gold_column is None and expected and found.isdisjoint(expected):
+    if scan.context.options.gold_column is None and expected and found.isdisjoint(expected):
         report.warn(f"{quoted(name)} holds none of the labels, so it is not read as the gold label.")
         report.ignored += report.columns.pop("gold")
         return
@@ -152,13 +152,13 @@ def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[st
             scan.unknown.add(golds[place][1], golds[place][0], name, shown(items[place].texts)[-1])
 
 
-def _owners(parts: list[_Part], whole: Request) -> list[str]:
+def _owners(parts: list[_Part], whole: ReadContext) -> list[str]:
     """Whose labels each part holds, if it names nobody. A file is a person, and so is a tab that copies another."""
-    options, stems = whole.options, [Path(part.request.name).stem for part in parts]
+    options, stems = whole.options, [Path(part.context.name).stem for part in parts]
     if len(parts) == 1 or options.no_annotator_column:
-        is_chosen = parts[0].request.options.label_columns or parts[0].request.options.annotator
+        is_chosen = parts[0].context.options.label_columns or parts[0].context.options.annotator
         return [options.annotator or (parts[0].label_column if is_chosen else stems[0])] * len(parts)
-    files = [part.request.folder / part.request.name for part in parts]
+    files = [part.context.folder / part.context.name for part in parts]
     owners = stems if len(set(stems)) == len(set(files)) else list(map(str, files))
     texts = [{part.items[item].texts for item, _ in part.annotations.get("", ())} for part in parts]
     copied = {
@@ -168,7 +168,7 @@ def _owners(parts: list[_Part], whole: Request) -> list[str]:
     }
     for at, part in enumerate(parts):
         if files[at] in copied:
-            owners[at] = f"{owners[at]} " * (len(set(files)) > 1) + (part.request.report.sheet or "")
+            owners[at] = f"{owners[at]} " * (len(set(files)) > 1) + (part.context.report.sheet or "")
     named = list(dict.fromkeys(owner for owner, own in zip(owners, texts, strict=True) if own))
     if len(named) > 1 and (copied or len(set().union(*texts)) == sum(map(len, texts))):
         whole.report.warn(
@@ -209,12 +209,12 @@ def _repeats(pooled: Pooled, keys: Sequence[Hashable]) -> tuple[int, int]:
     return merged, changed
 
 
-def _count_repeats(pooled: Pooled, request: Request, *, is_named: bool) -> None:
+def _count_repeats(pooled: Pooled, context: ReadContext, *, is_named: bool) -> None:
     """Training merges by text. But where named people label texts under different ids, those are different items."""
-    report = request.report
+    report = context.report
     report.merged, report.changed = _repeats(pooled, [item_key(item.texts) for item in pooled.items])
     changed = _repeats(pooled, range(len(pooled.items)))[1] if is_named and report.changed else report.changed
-    warn_of_repeats(request, changed, is_named=is_named)
+    warn_of_repeats(context, changed, is_named=is_named)
 
 
 def _compare_ids(pooled: Pooled) -> None:

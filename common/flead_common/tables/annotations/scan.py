@@ -12,17 +12,17 @@ from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import Texts, item_key, shown
 from flead_common.study.labels import label_key
 from flead_common.tables import limits
+from flead_common.tables.ambiguity import may_hold_labels
 from flead_common.tables.annotations import label_sets
 from flead_common.tables.annotations.unknown_labels import UnknownLabels
-from flead_common.tables.cells import clean_text, joins_labels, recombined
+from flead_common.tables.cells import clean_text, joins_labels, label_combinations
 from flead_common.tables.exports.surveys import as_survey
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping, ItemLayout, flagged, layout_of
-from flead_common.tables.mapping.labels import with_labels
+from flead_common.tables.mapping.labels import map_labels
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import may_hold_labels
+from flead_common.tables.table import ReadContext, Table
 from flead_common.tables.vocabulary import NoLabel
 
 BLANK = "not yet labelled"
@@ -41,25 +41,25 @@ def person_name(cell: str) -> str:
     return unguard(" ".join(unicodedata.normalize("NFKC", cell).split()))
 
 
-def narrowed(table: Table, request: Request) -> Table:
+def filtered(table: Table, context: ReadContext) -> Table:
     """The rows that --where keeps. Two values for one column keep the rows of both."""
     wanted: dict[int, list[str]] = {}
-    for name, value in request.options.where:
+    for name, value in context.options.where:
         wanted.setdefault(flagged(table, "--where", name, table.fields), []).append(value)
     for column, values in wanted.items():
-        table = _keeping(table, column, values, request)
-        request.report.columns.setdefault("where", []).append(table.name(column))
+        table = _keeping(table, column, values, context)
+        context.report.columns.setdefault("where", []).append(table.name(column))
     return table
 
 
-def _keeping(table: Table, column: int, values: list[str], request: Request) -> Table:
+def _keeping(table: Table, column: int, values: list[str], context: ReadContext) -> Table:
     keys, name = set(map(label_key, values)), quoted(table.name(column))
     reason, held = f"{name} is not {' or '.join(map(quoted, values))}", dict[str, str]()
     for number, cells in table.rows():
         held.setdefault(key := label_key(cells[column]), cells[column].strip())
         if key not in keys:
-            request.report.skip(reason, number)
-            request.report.rows += 1
+            context.report.skip(reason, number)
+            context.report.rows += 1
     for value in (value for value in values if held and label_key(value) not in held):
         others = list(held.values())[:100]
         raise UserError(
@@ -68,9 +68,9 @@ def _keeping(table: Table, column: int, values: list[str], request: Request) -> 
     return replace(table, rows=lambda: (row for row in table.rows() if label_key(row[1][column]) in keys))
 
 
-def record_columns(table: Table, mapping: ColumnMapping, request: Request) -> None:
+def record_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
     """Puts the mapping into the report. The texts are there already, under the names that the file gives them."""
-    report = request.report
+    report = context.report
     roles = {"id": mapping.id, "annotator": mapping.annotator, "gold": mapping.gold}
     report.columns |= {role: [table.name(column)] for role, column in roles.items() if column is not None}
     if labels := dict.fromkeys([*mapping.votes, *(at for source in mapping.labels for at in source.columns)]):
@@ -84,32 +84,32 @@ def record_columns(table: Table, mapping: ColumnMapping, request: Request) -> No
 class Scan:
     """One pass over a table, by the mapping that the earlier steps give it."""
 
-    def __init__(self, table: Table, request: Request) -> None:
-        table, self.request = as_survey(table, request)
-        layout = layout_of(narrowed(table, self.request), self.request)
-        mapping = with_labels(layout.table, layout.columns, self.request)
-        record_columns(layout.table, mapping, self.request)
+    def __init__(self, table: Table, context: ReadContext) -> None:
+        table, self.context = as_survey(table, context)
+        layout = layout_of(filtered(table, self.context), self.context)
+        mapping = map_labels(layout.table, layout.columns, self.context)
+        record_columns(layout.table, mapping, self.context)
         self.layout: ItemLayout = replace(layout, columns=mapping)
-        if request.options.are_sets:
-            self.layout = label_sets.whole_answers(self.layout, self.request)
+        if context.options.are_sets:
+            self.layout = label_sets.with_label_sets(self.layout, self.context)
         self.table, self.mapping = self.layout.table, self.layout.columns
-        self.unknown = UnknownLabels(self.request)
+        self.unknown = UnknownLabels(self.context)
         self.annotators: dict[str, None] = {}
         """Everyone who gave a label, in order. When one annotator is asked for, everyone whom a row names."""
         self._meanings: dict[str, str | NoLabel] = {}
         self._cast, self._all_cast = Counter[bytes](), 0
 
     def meaning(self, cell: str) -> str | NoLabel:
-        meaning = self._meanings.get(cell) or self.request.vocabulary.meaning(cell)
+        meaning = self._meanings.get(cell) or self.context.vocabulary.meaning(cell)
         if len(self._meanings) < _MOST_REMEMBERED:
             self._meanings[cell] = meaning
         return meaning
 
     def rows(self) -> Iterator[tuple[int, list[str], Texts, list[tuple[str, str]]]]:
         """Each row that has a text: its number, cells and texts, and its labels as (annotator, label)."""
-        table, mapping, report = self.table, self.mapping, self.request.report
+        table, mapping, report = self.table, self.mapping, self.context.report
         first_name = table.header[mapping.texts[0]] if mapping.texts else None
-        asked_for, previous = self.request.options.annotator, None
+        asked_for, previous = self.context.options.annotator, None
         wanted = None if mapping.annotator is None or asked_for is None else person_name(asked_for)
         for number, cells in table.rows():
             report.rows += number != previous
@@ -151,7 +151,7 @@ class Scan:
     def _labels(self, number: int, cells: list[str], texts: Texts, who: str) -> list[tuple[str, str]]:
         labels, sources = [], self.mapping.labels
         if not sources:
-            self.request.report.skip(BLANK, number)
+            self.context.report.skip(BLANK, number)
         for source in sources:
             cell = source.cell(cells)
             label = self._meanings.get(cell) or self.meaning(cell)
@@ -161,14 +161,14 @@ class Scan:
             elif label is NoLabel.UNKNOWN:
                 self.unknown.add(cell, number, source.name, shown(texts)[-1])
             else:
-                self.request.report.skip(BLANK if label is NoLabel.BLANK else DISCARDED, number)
+                self.context.report.skip(BLANK if label is NoLabel.BLANK else DISCARDED, number)
                 continue
             self.annotators[annotator] = None
         return labels
 
     def _votes(self, number: int, cells: list[str], texts: Texts) -> list[tuple[str, str]]:
         """Gives an item's n-th vote the name 'vote n'. Their order is drawn, so that no name leans towards a label."""
-        place, key, votes = f"{self.request.report.unit} {number}", item_key(texts), list[str]()
+        place, key, votes = f"{self.context.report.unit} {number}", item_key(texts), list[str]()
         for column in self.mapping.votes:
             name = self.table.name(column)
             if not (count := _COUNT.fullmatch(cells[column].strip())):
@@ -181,7 +181,7 @@ class Scan:
             if label is NoLabel.UNKNOWN:
                 raise UserError(
                     f"{quoted(name)} counts the votes for {quoted(spelling)}, which is not a label. The labels are "
-                    f"{listed(self.request.vocabulary.labels, 30)}. Rename it, or give an --alias."
+                    f"{listed(self.context.vocabulary.labels, 30)}. Rename it, or give an --alias."
                 )
             votes += [label] * int(count[1] or 0) if isinstance(label, str) else []
         self._all_cast += len(votes)
@@ -193,12 +193,12 @@ class Scan:
 
     def refuse_unknown_labels(self) -> None:
         """Without a study, which cells are no labels is only known once all have been seen."""
-        table, mapping, vocabulary = self.table, self.mapping, self.request.vocabulary
+        table, mapping, vocabulary = self.table, self.mapping, self.context.vocabulary
         inferred = list(filter(vocabulary.is_inferred, self._meanings))
-        joined = {cell for cell in inferred if joins_labels(cell, vocabulary.has)} | recombined(inferred)
+        joined = {cell for cell in inferred if joins_labels(cell, vocabulary.has)} | label_combinations(inferred)
         columns = [at for source in mapping.labels for at in source.columns]
         # Some tag sets have tags such as ADP+DET, and those get a warning.
-        if joined and self.request.options.task != "token_tagging":
+        if joined and self.context.options.task != "token_tagging":
             for number, cells in table.rows():
                 for column in dict.fromkeys([*columns, mapping.gold]):
                     if column is not None and cells[column] in joined:
@@ -207,11 +207,11 @@ class Scan:
             self._refuse_shifted_rows(min(columns), max(columns))
         if self.unknown.count:
             others = [at for at in mapping.unread(table) if table.values(at) and vocabulary.is_fixed]
-            self.unknown.refuse(table.names(at for at in others if may_hold_labels(table, at, self.request)))
+            self.unknown.refuse(table.names(at for at in others if may_hold_labels(table, at, self.context)))
 
     def _refuse_shifted_rows(self, first: int, last: int) -> None:
         """An unquoted separator in a text moves the row's label into a column that is otherwise mostly empty."""
-        table, report, vocabulary = self.table, self.request.report, self.request.vocabulary
+        table, report, vocabulary = self.table, self.context.report, self.context.vocabulary
         spare = [
             at for at in self.mapping.unread(table) if at > last and 2 * len(table.values(at)) <= len(table.sample)
         ]
@@ -235,9 +235,9 @@ def _is_same(cell: str, other: str) -> bool:
     return label_key(cell) == label_key(other)
 
 
-def require_annotator(annotators: Sequence[Sequence[str]], requests: Sequence[Request]) -> None:
+def require_annotator(annotators: Sequence[Sequence[str]], contexts: Sequence[ReadContext]) -> None:
     """The one that --annotator names has to be among those of some part."""
-    parts = [(request.options.annotator, given) for given, request in zip(annotators, requests, strict=True)]
+    parts = [(context.options.annotator, given) for given, context in zip(annotators, contexts, strict=True)]
     parts = [part for part in parts if part[0] is not None]
     named = list(dict.fromkeys(name for _, given in parts for name in given if name))
     if named and (wanted := person_name(parts[0][0] or "")) not in named:

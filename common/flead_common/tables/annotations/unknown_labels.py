@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from flead_common.errors import UserError
 from flead_common.tables.cells import joins_labels, may_join_labels
 from flead_common.tables.phrases import counted, flag, listed, quoted
-from flead_common.tables.table import Request
+from flead_common.tables.table import ReadContext
 from flead_common.tables.vocabulary import NO_TICK
 
 _SHOWN = 10
@@ -17,14 +17,14 @@ _KINDS_KEPT = 1000
 
 @dataclass
 class UnknownLabels:
-    request: Request
+    context: ReadContext
     count: int = 0
     first: list[tuple[str, int, str, str]] = field(default_factory=list)
     kinds: Counter[str] = field(default_factory=Counter)
 
     def add(self, cell: str, number: int, column: str, text: str) -> None:
         self.count += 1
-        if (vocabulary := self.request.vocabulary).are_sets:
+        if (vocabulary := self.context.vocabulary).are_sets:
             cell = next((part for part in vocabulary.parts(cell) if not vocabulary.has(part)), cell)
         if len(self.kinds) < _KINDS_KEPT:
             self.kinds[cell.strip()] += 1
@@ -32,7 +32,7 @@ class UnknownLabels:
             self.first.append((cell.strip(), number, column, text))
 
     def _is_joined(self, cell: str) -> bool:
-        vocabulary = self.request.vocabulary
+        vocabulary = self.context.vocabulary
         if NO_TICK in cell:
             return False
         if vocabulary.are_sets:
@@ -43,17 +43,17 @@ class UnknownLabels:
         if NO_TICK in cell:
             return "is no tick"
         if self._is_joined(cell):
-            return "holds a label and also 'none'" if self.request.options.are_sets else "holds several labels"
+            return "holds a label and also 'none'" if self.context.options.are_sets else "holds several labels"
         meant = self._meant(cell)
         return "is not a label" + (f"; the nearest is {quoted(meant)}" if meant else "")
 
     def _is_garbled(self, cell: str) -> bool:
-        vocabulary, encoding = self.request.vocabulary, self.request.report.encoding or ""
+        vocabulary, encoding = self.context.vocabulary, self.context.report.encoding or ""
         has_accents = not all(map(str.isascii, vocabulary.spellings))
         return bool(encoding) and not encoding.startswith("utf") and has_accents and not cell.isascii()
 
     def _meant(self, cell: str) -> str | None:
-        vocabulary = self.request.vocabulary
+        vocabulary = self.context.vocabulary
         is_unsafe = self._is_garbled(cell) or may_join_labels(cell, vocabulary.knows)
         return None if is_unsafe else vocabulary.typo_of(cell)
 
@@ -61,7 +61,7 @@ class UnknownLabels:
         """`other_columns` are unread ones that hold the study's labels."""
         lines = [f"{counted(self.count, 'cell')} cannot be read as a label."]
         for cell, number, column, text in self.first:
-            place = f"{self.request.report.unit} {number}, column {quoted(column)}"
+            place = f"{self.context.report.unit} {number}, column {quoted(column)}"
             spelt = quoted(cell.replace(NO_TICK, " under "))
             lines.append(f"  {place}: {spelt} {self._problem(cell)}. Its text: {quoted(text, 30)}")
         if self.count > _SHOWN:
@@ -72,15 +72,15 @@ class UnknownLabels:
         if any(NO_TICK in cell for cell in kinds):
             lines.append("A label's column takes 1 or x where the label fits, and otherwise 0 or nothing.")
         if others := [cell for cell in kinds if cell not in joined and NO_TICK not in cell]:
-            labels = listed(self.request.vocabulary.labels, 30)
+            labels = listed(self.context.vocabulary.labels, 30)
             lines.append(f"The labels are {labels}. {self._remedy(others, other_columns)}")
         raise UserError("\n".join(lines))
 
     def _about_joined(self, cells: list[str]) -> str:
-        if self.request.options.are_sets:
+        if self.context.options.are_sets:
             return "'none' says that no label fits. Keep either it or the labels."
         several = "the study needs 'task: multi_label'"
-        if not self.request.vocabulary.is_fixed:
+        if not self.context.vocabulary.is_fixed:
             several = "pass --task multi_label. If each such cell is one label, list all the labels with --labels"
         return (
             f"An item takes one label here. Keep one in each such cell, or leave them out with "
@@ -88,7 +88,7 @@ class UnknownLabels:
         )
 
     def _remedy(self, cells: list[str], other_columns: Sequence[str]) -> str:
-        report = self.request.report
+        report = self.context.report
         if any(map(self._is_garbled, cells)):
             return (
                 f"The file was read as {report.encoding}. If that garbles its letters, save it as CSV UTF-8, or give "
@@ -110,7 +110,7 @@ class UnknownLabels:
             advice.append(f"If the nearest is meant, pass {' '.join(aliases)}.")
         if rest:
             advice.append(f"--alias=CELL=LABEL reads a cell as a label, and {_each('--discard', rest)} leaves it out.")
-        if rest and self.request.options.are_sets:
+        if rest and self.context.options.are_sets:
             advice.append("To drop one label and keep those beside it, pass --alias=CELL=none.")
         return " ".join(advice)
 

@@ -7,7 +7,7 @@ from flead_common.errors import UserError
 from flead_common.tables.exports import crowds, tools
 from flead_common.tables.exports.entry import Response, Tool
 from flead_common.tables.formats.rows import JsonRecord, RowStore, cell_text, flat_table, flatten
-from flead_common.tables.table import ExportColumns, Request, Table
+from flead_common.tables.table import ExportColumns, ReadContext, Table
 
 _EXPORTS = (*tools.TOOLS, *crowds.TOOLS, tools.DOCCANO)
 """The first that fits counts, so the loosest signature is the last."""
@@ -19,13 +19,13 @@ def _recognised(records: list[JsonRecord]) -> Tool | None:
     return next((export for export in _EXPORTS if any(map(export.recognises, records))), None)
 
 
-def records_table(records: Iterator[tuple[int, JsonRecord]], request: Request) -> Table:
+def records_table(records: Iterator[tuple[int, JsonRecord]], context: ReadContext) -> Table:
     first = list(islice(records, _FIRST_RECORDS))
     export = _recognised([record for _, record in first])
-    return _export_table(export, chain(first, records), request) if export else flat_table(chain(first, records))
+    return _export_table(export, chain(first, records), context) if export else flat_table(chain(first, records))
 
 
-def as_export(table: Table, request: Request) -> Table:
+def as_export(table: Table, context: ReadContext) -> Table:
     """The table itself, unless its header is that of an export."""
     export = _recognised([dict.fromkeys(table.header, "")])
     if export is None:
@@ -33,18 +33,18 @@ def as_export(table: Table, request: Request) -> Table:
     # No tool leaves a column without a name. A spreadsheet or pandas has added it.
     named = {name: column for column, name in enumerate(table.header) if name}
     records = ((number, {name: cells[at] for name, at in named.items()}) for number, cells in table.rows())
-    return _export_table(export, records, request)
+    return _export_table(export, records, context)
 
 
-def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], request: Request) -> Table:
-    request.report.export = export.name
+def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], context: ReadContext) -> Table:
+    context.report.export = export.name
     store = RowStore(_FIXED)
     has_id = has_gold = False
     for number, record in export.in_order(records):
         try:
             entry = export.entry(record)
         except UserError as error:
-            raise UserError(f"{request.report.unit} {number}: {error}") from None
+            raise UserError(f"{context.report.unit} {number}: {error}") from None
         item_id, gold = cell_text(entry.id), cell_text(entry.gold)
         has_id, has_gold = has_id or bool(item_id), has_gold or bool(gold)
         fields = [(("field", name), cell) for name, cell in flatten(entry.fields)]

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from flead_common.tables.ambiguity import Offer, Question, ambiguous, range_flags
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import first_named, flagged, flagged_labels
 from flead_common.tables.phrases import counted, listed
-from flead_common.tables.table import ExportColumns, Request, Row, Table
-from flead_common.tables.unsettled import Offer, Question, range_flags, unsettled
+from flead_common.tables.table import ExportColumns, ReadContext, Row, Table
 from flead_common.tables.vocabulary import is_number
 
 _STAMP = re.compile(
@@ -41,20 +41,20 @@ _YES_OR_NO = {"yes", "no"}
 _NOT_A_RESPONSE = ("survey preview", "survey test", "spam")
 
 
-def as_survey(table: Table, request: Request) -> tuple[Table, Request]:
+def as_survey(table: Table, context: ReadContext) -> tuple[Table, ReadContext]:
     """A table with a row for each answer, or the same table if it is no survey."""
-    options, report = request.options, request.report
+    options, report = context.options, context.report
     if table.export or options.text_columns or not options.are_texts or not table.sample:
-        return table, request
+        return table, context
     responses, questions = _qualtrics(table)
     is_qualtrics = responses is not table
-    if not is_qualtrics and not _is_form(table, request):
-        return table, request
-    who = _respondent(table, responses, request)
+    if not is_qualtrics and not _is_form(table, context):
+        return table, context
+    who = _respondent(table, responses, context)
     if options.label_columns:
         items = flagged_labels(table, options.label_columns)
     else:
-        items = _items(table, responses, [at for at in questions if at != who], request)
+        items = _items(table, responses, [at for at in questions if at != who], context)
     report.export = "Qualtrics" if is_qualtrics else "survey"
     report.ignored = table.names(at for at in table.columns if at not in items and at != who)
     texts = _texts(table, responses, questions, items)
@@ -70,7 +70,7 @@ def as_survey(table: Table, request: Request) -> tuple[Table, Request]:
     header = [f"each {report.unit}" if who is None else table.name(who), "", "the header", "the cells below it"]
     roles = ExportColumns(fields=[2], questions=[3], main_question=3, id=None, annotator=0, gold=None, skip_reason=1)
     unflagged = replace(options, label_columns=(), annotator_column=None, no_annotator_column=False)
-    return Table(header, rows, roles), replace(request, options=unflagged)
+    return Table(header, rows, roles), replace(context, options=unflagged)
 
 
 def _qualtrics(table: Table) -> tuple[Table, list[int]]:
@@ -87,12 +87,12 @@ def _qualtrics(table: Table) -> tuple[Table, list[int]]:
     return table, everything
 
 
-def _is_form(table: Table, request: Request) -> bool:
+def _is_form(table: Table, context: ReadContext) -> bool:
     """A form begins with the time of the response, and has no column of texts or of labels.
 
     Flags that name both the people and several label columns describe a survey too.
     """
-    options = request.options
+    options = context.options
     short = [key for key in table.keys if key.count("_") < 2 and not _OF_THE_FORM.fullmatch(key)]
     if any(names.is_text_name(key) or key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key) for key in short):
         return False
@@ -103,10 +103,10 @@ def _is_form(table: Table, request: Request) -> bool:
     return bool(names_people and is_wide) and not any(map(table.is_prose, table.columns))
 
 
-def _respondent(table: Table, responses: Table, request: Request) -> int | None:
+def _respondent(table: Table, responses: Table, context: ReadContext) -> int | None:
     """The column that names who answered, or else numbers the responses. Without one, each row is a person."""
-    if request.options.annotator_column is not None:
-        return flagged(table, "--annotator-column", request.options.annotator_column)
+    if context.options.annotator_column is not None:
+        return flagged(table, "--annotator-column", context.options.annotator_column)
     named = [at for at in table.columns if _WHO.fullmatch(table.keys[at]) or _WHO.fullmatch(responses.keys[at])]
     numbered = [at for at in table.columns if table.keys[at] in ("id", "response_id")]
     rows = len(responses.sample)
@@ -134,11 +134,11 @@ def _texts(table: Table, responses: Table, questions: list[int], items: list[int
     return [text if counts[text] == 1 else f"{name}: {text}" for name, text in zip(own, texts, strict=True)]
 
 
-def _off_scale(responses: Table, questions: list[int], request: Request) -> list[int]:
+def _off_scale(responses: Table, questions: list[int], context: ReadContext) -> list[int]:
     """The questions whose answers are not the study's labels, or with no study are unlike those of all the others."""
-    answers = {at: request.vocabulary.keys_in(responses.values(at)) for at in questions}
-    if request.vocabulary.is_fixed:
-        return [at for at in questions if answers[at] and answers[at].isdisjoint(request.vocabulary.spellings)]
+    answers = {at: context.vocabulary.keys_in(responses.values(at)) for at in questions}
+    if context.vocabulary.is_fixed:
+        return [at for at in questions if answers[at] and answers[at].isdisjoint(context.vocabulary.spellings)]
     scale = {answer for answer, _ in Counter(one for own in answers.values() for one in own).most_common(1)}
     for _ in range(3):
         scale = scale.union(*(own for own in answers.values() if own & scale))
@@ -155,9 +155,9 @@ def _off_scale(responses: Table, questions: list[int], request: Request) -> list
     ]
 
 
-def _holds_texts(table: Table, column: int, request: Request) -> bool:
+def _holds_texts(table: Table, column: int, context: ReadContext) -> bool:
     values = table.values(column)
-    is_answer = request.options.are_sets or all(map(request.vocabulary.knows, values))
+    is_answer = context.options.are_sets or all(map(context.vocabulary.knows, values))
     return table.is_prose(column) and len(set(values)) >= min(8, len(table.sample)) > 1 and not is_answer
 
 
@@ -166,7 +166,7 @@ def _is_generic(answers: set[str]) -> bool:
     return all(is_number(answer) or answer in _YES_OR_NO for answer in answers)
 
 
-def _unlike(table: Table, responses: Table, questions: list[int], request: Request) -> set[int]:
+def _unlike(table: Table, responses: Table, questions: list[int], context: ReadContext) -> set[int]:
     """The questions before and after the items that are worded or, in Qualtrics, named otherwise than most are."""
 
     def style(column: int) -> tuple[object, ...]:
@@ -183,10 +183,10 @@ def _unlike(table: Table, responses: Table, questions: list[int], request: Reque
     like = [at for at in questions if at not in unlike] or [0]
     outside = {at for at in unlike if usual == ("grid",) or not like[0] < at < like[-1]}
     # Answers such as 'positive', which the items get too, would make no sense about a person.
-    return {at for at in outside if _is_generic(request.vocabulary.keys_in(responses.values(at))) or usual == ("grid",)}
+    return {at for at in outside if _is_generic(context.vocabulary.keys_in(responses.values(at))) or usual == ("grid",)}
 
 
-def _items(table: Table, responses: Table, questions: list[int], request: Request) -> list[int]:
+def _items(table: Table, responses: Table, questions: list[int], context: ReadContext) -> list[int]:
     """All the questions that are not known to be about the form or the person, if nothing sets any of them apart."""
     wording = responses.header
     keys = {at: (table.keys[at], responses.keys[at]) for at in questions}
@@ -194,13 +194,13 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
     # A quiz has two more columns for each question.
     questions = [at for at in questions if not re.search(r" \[(Score|Feedback)\]$|^(Points|Feedback) - ", wording[at])]
     # A form may as well ask about one text in each response, which then stands in a cell.
-    texts = [at for at in questions if responses is table and _holds_texts(table, at, request)]
+    texts = [at for at in questions if responses is table and _holds_texts(table, at, context)]
     questions = [at for at in questions if at not in texts]
-    off_scale = _off_scale(responses, questions, request)
+    off_scale = _off_scale(responses, questions, context)
     stems, counts = Counter(_stem(wording[at]) for at in questions), Counter(wording[at] for at in questions)
     grids = {stem: [at for at in questions if _stem(wording[at]) == stem] for stem in stems if stem and stems[stem] > 1}
     apart = {at for at in questions if _stem(wording[at]) not in grids and _TO_THE_PERSON.search(wording[at])}
-    apart |= _unlike(table, responses, questions, request)
+    apart |= _unlike(table, responses, questions, context)
     # What is neither worded nor answered as an item is none.
     questions = [at for at in questions if at not in apart or (at not in off_scale and responses.values(at))]
     apart = apart.union(off_scale).intersection(questions)
@@ -226,4 +226,4 @@ def _items(table: Table, responses: Table, questions: list[int], request: Reques
         for own in choices
     ]
     offers += [Offer(f"each row is an item, in {listed([wording[at]])}", (f"--text-column={at + 1}",)) for at in texts]
-    raise unsettled(responses, Question(f"{problem} --label-column names the items.", offers))
+    raise ambiguous(responses, Question(f"{problem} --label-column names the items.", offers))

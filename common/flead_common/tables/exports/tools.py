@@ -30,7 +30,7 @@ _PRODIGY_KEYS = {
 }
 _PRODIGY_SIGNS = {"_input_hash", "_task_hash", "_annotator_id", "_session_id", "_view_id"}
 # Without ?session=NAME, each start of Prodigy is a session that is named after its time.
-_SITTING = re.compile(r"(.*-)?\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
+_TIMED_SESSION = re.compile(r"(.*-)?\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
 _DOCCANO_LISTS = ("annotations", "labels")
 _ARGILLA_USERS = ".responses.users"
 _ARGILLA_KEYS = re.compile(
@@ -118,7 +118,7 @@ def _session(record: JsonRecord) -> str:
 
 def _prodigy_answer(record: JsonRecord) -> Response:
     """A yes-or-no task gives the labels accept and reject, and a choice task gives the chosen option."""
-    who, verdict = "unnamed" if _SITTING.fullmatch(_session(record)) else _session(record), record.get("answer")
+    who, verdict = "unnamed" if _TIMED_SESSION.fullmatch(_session(record)) else _session(record), record.get("answer")
     if verdict == "ignore":
         return Response(who, {}, "ignored in Prodigy")
     if isinstance(record.get("accept"), list) or record.get("options"):
@@ -131,7 +131,7 @@ def _prodigy_answer(record: JsonRecord) -> Response:
 
 def _prodigy_entry(record: JsonRecord) -> Entry:
     fields = {name: value for name, value in record.items() if name not in _PRODIGY_KEYS and not name.startswith("_")}
-    if _SITTING.fullmatch(_session(record)):
+    if _TIMED_SESSION.fullmatch(_session(record)):
         fields["session"] = f"session {_session(record)}"
     return Entry(record.get("id"), fields, [_prodigy_answer(record)])
 

@@ -10,7 +10,7 @@ from flead_common.tables import limits
 from flead_common.tables.formats.text_files import Text
 from flead_common.tables.mapping import names
 from flead_common.tables.phrases import counted, quoted
-from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.table import ReadContext, Row, Table
 
 _UNIVERSAL = ["position", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 SUFFIXES = (".conll", ".conllu", ".conll2003", ".iob", ".iob2", ".bio")
@@ -30,52 +30,52 @@ def _lines(text: Text) -> Iterator[tuple[int, str]]:
 
 
 def _names_words(cells: list[str]) -> bool:
-    return "text" in names.purposes(cells, "token_tagging")
+    return "text" in names.named_roles(cells, "token_tagging")
 
 
 def _has_a_header(lines: list[str]) -> bool:
     """As a CSV or a TSV has one, perhaps below a title. The line 'text NOUN' is an item."""
     rows = [re.split("[,;|\t]", line.strip()) for line in lines[:20]]
-    if any(len(names.purposes(cells, "token_tagging")) > 1 and _names_words(cells) for cells in rows):
+    if any(len(names.named_roles(cells, "token_tagging")) > 1 and _names_words(cells) for cells in rows):
         return True
     return _names_words(rows[0]) and not rows[0][-1].isupper() and all(cells[-1] != rows[0][-1] for cells in rows[1:])
 
 
-def conll_table(text: Text, request: Request) -> Table | None:
+def conll_table(text: Text, context: ReadContext) -> Table | None:
     """None for a file that is something else, such as a CSV or one sentence a line."""
     lines = [line for _, line in islice(_lines(text), _LINES_EXAMINED)]
     top = [_cells(line) for line in lines if line.strip() and not line.startswith("# ")]
-    is_named = request.name.lower().endswith(SUFFIXES)
-    if not top or request.options.separator:
+    is_named = context.name.lower().endswith(SUFFIXES)
+    if not top or context.options.separator:
         return None
     if not is_named and _has_a_header([line for line in lines if line.strip()]):
         return None
     if any(len(cells) == len(_UNIVERSAL) and cells[0] == "1" for cells in top[:20]):
-        request.report.format, request.report.unit = "CoNLL-U", "line"
+        context.report.format, context.report.unit = "CoNLL-U", "line"
         return Table(["sentence_id", *_UNIVERSAL], lambda: _universal_rows(text))
     width = max(Counter(len(cells) for cells in top if len(cells) > 1).most_common(1), default=(1, 0))[0]
     regular = sum(len(cells) in (1, width) and " " not in cells[0] for cells in top) >= 0.9 * len(top)
     breaks = sum(not line.strip() for line in lines)
     has_sentences = 0 < 1.2 * breaks < len(top)
-    if not is_named and not (regular and (width > 1 if request.needs_labels else has_sentences)):
+    if not is_named and not (regular and (width > 1 if context.needs_labels else has_sentences)):
         return None
-    request.report.format, request.report.unit = "CoNLL", "line"
-    has_header = not request.options.no_header and len(names.purposes(top[0], "token_tagging")) > 1
-    header = top[0] if has_header else _header(top, width, request)
+    context.report.format, context.report.unit = "CoNLL", "line"
+    has_header = not context.options.no_header and len(names.named_roles(top[0], "token_tagging")) > 1
+    header = top[0] if has_header else _header(top, width, context)
     return Table(header, lambda: islice(_rows(text, len(header)), has_header, None))
 
 
-def _header(top: list[list[str]], width: int, request: Request) -> list[str]:
+def _header(top: list[list[str]], width: int, context: ReadContext) -> list[str]:
     """The tag is the last column, unless the study's labels stand in another."""
     is_numbered = width > 2 and all(cells[0].isdecimal() for cells in top)
     header = ["position"] * is_numbered + ["word"] + [""] * (width - 1 - is_numbered)
     others = range(1 + is_numbered, width)
-    if others and not request.options.label_columns:
+    if others and not context.options.label_columns:
         full = [cells for cells in top if len(cells) == width]
-        tags = max(others, key=lambda at: (sum(request.vocabulary.knows(cells[at]) for cells in full), at))
+        tags = max(others, key=lambda at: (sum(context.vocabulary.knows(cells[at]) for cells in full), at))
         header[tags] = "tag"
-        if len(others) > 1 and request.needs_labels and not request.vocabulary.is_fixed:
-            request.report.warn(f"The tags are read from column {tags + 1}. --label-column numbers another.")
+        if len(others) > 1 and context.needs_labels and not context.vocabulary.is_fixed:
+            context.report.warn(f"The tags are read from column {tags + 1}. --label-column numbers another.")
     return header
 
 

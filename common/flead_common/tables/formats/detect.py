@@ -16,7 +16,7 @@ from flead_common.tables.formats.rows import flat_table
 from flead_common.tables.formats.text_files import decode, delimited_table
 from flead_common.tables.mapping import names
 from flead_common.tables.phrases import listed
-from flead_common.tables.table import Request, Table
+from flead_common.tables.table import ReadContext, Table
 
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old Excel or Word file, or one with a password",
@@ -29,9 +29,9 @@ _UNREAD = {
 }
 
 
-def file_tables(path: Path, request: Request) -> list[tuple[Table, Request]]:
+def file_tables(path: Path, context: ReadContext) -> list[tuple[Table, ReadContext]]:
     """More than one where several tabs of a workbook hold labels."""
-    return _tables(_read(path), request)
+    return _tables(_read(path), context)
 
 
 def _read(path: Path) -> bytes:
@@ -55,62 +55,62 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _tables(data: bytes, request: Request, *, in_archive: bool = False) -> list[tuple[Table, Request]]:
+def _tables(data: bytes, context: ReadContext, *, in_archive: bool = False) -> list[tuple[Table, ReadContext]]:
     if not data.startswith(b"PK\x03\x04"):
-        return [(_unpacked_table(data, request), request)]
+        return [(_unpacked_table(data, context), context)]
     members = archive.members(data)
     if "xl/workbook.xml" in members:
         from flead_common.tables.formats.workbook import workbook_tables
 
-        return [(as_export(table, of_tab), of_tab) for table, of_tab in workbook_tables(data, request)]
+        return [(as_export(table, of_tab), of_tab) for table, of_tab in workbook_tables(data, context)]
     if in_archive:
         raise UserError("it is an archive inside an archive. Unpack it, and give the file inside.")
-    return [(_archive_table(archive.data_files(data, members), request), request)]
+    return [(_archive_table(archive.data_files(data, members), context), context)]
 
 
-def _member_table(name: str, data: bytes, request: Request) -> Table:
-    tables = _tables(data, replace(request, name=name), in_archive=True)
+def _member_table(name: str, data: bytes, context: ReadContext) -> Table:
+    tables = _tables(data, replace(context, name=name), in_archive=True)
     if len(tables) > 1:
         sheets = [of_tab.report.sheet or "" for _, of_tab in tables]
         raise UserError(f"the sheets {listed(sheets)} could each hold the table. Choose one with --sheet.")
     return tables[0][0]
 
 
-def _unpacked_table(data: bytes, request: Request) -> Table:
+def _unpacked_table(data: bytes, context: ReadContext) -> Table:
     if data.startswith(b"PAR1"):
         require_full("Reading Parquet")
         from flead_common.tables.formats.parquet import parquet_table
 
-        return parquet_table(data, request)
+        return parquet_table(data, context)
     for signature, kind in _UNREAD.items():
         if data.startswith(signature):
             raise UserError(f"this is {kind}, which FLEAD does not read. Save the table as .xlsx or as CSV.")
-    text = decode(data, request)
+    text = decode(data, context)
     if looks_like_json(text):
-        return json_table(text, request)
-    if request.options.task == "token_tagging" and (table := conll_table(text, request)):
+        return json_table(text, context)
+    if context.options.task == "token_tagging" and (table := conll_table(text, context)):
         return table
-    return as_export(delimited_table(text, request), request)
+    return as_export(delimited_table(text, context), context)
 
 
-def _archive_table(files: dict[str, bytes], request: Request) -> Table:
+def _archive_table(files: dict[str, bytes], context: ReadContext) -> Table:
     """doccano exports a zip that holds one file for each annotator, named after them."""
     if len(files) == 1:
         [(name, data)] = files.items()
-        table = _member_table(name, data, request)
+        table = _member_table(name, data, context)
     else:
-        table = flat_table(_labelled_by_file(files, request))
-    request.report.format += " in a zip"
+        table = flat_table(_labelled_by_file(files, context))
+    context.report.format += " in a zip"
     return table
 
 
-def _labelled_by_file(files: dict[str, bytes], request: Request) -> Iterator[tuple[int, dict[str, str]]]:
+def _labelled_by_file(files: dict[str, bytes], context: ReadContext) -> Iterator[tuple[int, dict[str, str]]]:
     stems = [PurePosixPath(name).stem for name in files]
     owners = {name: stem if stems.count(stem) == 1 else name for stem, name in zip(stems, files, strict=True)}
     records: dict[str, list[tuple[int, dict[str, str]]]] = {}
     for name, data in files.items():
         try:
-            table = _member_table(name, data, request)
+            table = _member_table(name, data, context)
             if table.export:
                 raise UserError("it is a whole export, beside other files. Unpack the archive, and give one file.")
             records[name] = [(number, dict(zip(table.header, cells, strict=False))) for number, cells in table.rows()]
@@ -120,7 +120,7 @@ def _labelled_by_file(files: dict[str, bytes], request: Request) -> Iterator[tup
     own = [column for column in columns if names.ANNOTATOR.fullmatch(names.name_key(column))]
     # doccano adds 'Comments', and copies into every file whatever columns the texts were imported with.
     is_by_file = not own or "Comments" in columns or _repeats_across_files(list(records.values()), own[0])
-    is_by_file = is_by_file and request.options.annotator_column not in own
+    is_by_file = is_by_file and context.options.annotator_column not in own
     for name in files:
         for number, record in records.pop(name):
             kept = {f"{key} (in the files)" if is_by_file and key in own else key: cell for key, cell in record.items()}

@@ -12,14 +12,14 @@ from flead_common.tables import limits
 from flead_common.tables.exports.recognise import records_table
 from flead_common.tables.formats.archive import DAMAGED
 from flead_common.tables.formats.rows import JsonRecord
-from flead_common.tables.table import Request, Table
+from flead_common.tables.table import ReadContext, Table
 
 # One stored text can stand for a whole batch of them, so batches are small enough to count as they come.
 _BATCH_ROWS = 256
 
 
-def parquet_table(data: bytes, request: Request) -> Table:
-    request.report.format = "Parquet"
+def parquet_table(data: bytes, context: ReadContext) -> Table:
+    context.report.format = "Parquet"
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         limits.ROWS.check(file.metadata.num_rows)
@@ -28,13 +28,13 @@ def parquet_table(data: bytes, request: Request) -> Table:
         limits.UNPACKED_BYTES.check(sum(file.metadata.row_group(group).total_byte_size for group in groups))
         if not file.metadata.num_rows:
             return Table(list(file.schema_arrow.names), lambda: iter(()))
-        return records_table(enumerate(_records(file, request), 1), request)
+        return records_table(enumerate(_records(file, context), 1), context)
     except (pa.ArrowException, OSError, ValueError, OverflowError):
         raise UserError(DAMAGED) from None
 
 
-def _records(file: pq.ParquetFile, request: Request) -> Iterator[JsonRecord]:
-    classes = _class_names(file.schema_arrow.metadata or {}, request)
+def _records(file: pq.ParquetFile, context: ReadContext) -> Iterator[JsonRecord]:
+    classes = _class_names(file.schema_arrow.metadata or {}, context)
     unpacked = 0
     for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
         unpacked += batch.nbytes
@@ -52,7 +52,7 @@ def _class_name(names: list[str], number: object) -> str | None:
     return names[number] if isinstance(number, int) and 0 <= number < len(names) else None
 
 
-def _class_names(metadata: dict[bytes, bytes], request: Request) -> dict[str, list[str]]:
+def _class_names(metadata: dict[bytes, bytes], context: ReadContext) -> dict[str, list[str]]:
     """Datasets stores a class as its number, or -1 for none. The numbers stay if the study does not use the names."""
     try:
         features: dict[str, Any] = json.loads(metadata[b"huggingface"])["info"]["features"]
@@ -61,7 +61,7 @@ def _class_names(metadata: dict[bytes, bytes], request: Request) -> dict[str, li
         named = {column: list(map(str, kind["names"])) for column, kind in kinds.items() if "names" in kind}
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         return {}
-    vocabulary = request.vocabulary
+    vocabulary = context.vocabulary
     return {
         column: names for column, names in named.items() if not vocabulary.is_fixed or any(map(vocabulary.knows, names))
     }

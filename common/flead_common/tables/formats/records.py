@@ -16,7 +16,7 @@ from flead_common.tables.formats.rows import JsonRecord, cell_text, grid_table
 from flead_common.tables.formats.text_files import Text
 from flead_common.tables.mapping.names import VECTOR, WORDS, is_text_name, name_key
 from flead_common.tables.phrases import quoted
-from flead_common.tables.table import Request, Table
+from flead_common.tables.table import ReadContext, Table
 
 _START = re.compile(rb"""\s*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
 _MARKED = re.compile(rb"""\s*+\[\[[^\[\]\r\n]*+\]\][^\r\n]*+""")
@@ -33,18 +33,18 @@ def looks_like_json(text: Text) -> bool:
     return bool(_START.match(text.utf8))
 
 
-def json_table(text: Text, request: Request) -> Table:
+def json_table(text: Text, context: ReadContext) -> Table:
     is_lines = _is_json_lines(text)
-    request.report.format, request.report.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
+    context.report.format, context.report.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
     try:
-        found = _line_values(text) if is_lines else enumerate(_records(text, request.options.task), 1)
+        found = _line_values(text) if is_lines else enumerate(_records(text, context.options.task), 1)
         first = next(found, None)
         if first is None:
             return Table([], lambda: iter(()))
         if isinstance(first[1], list):
             rows = [(number, _cells(value)) for number, value in chain([first], found)]
-            return grid_table(lambda: iter(rows), request)
-        return records_table(((number, _record(value)) for number, value in chain([first], found)), request)
+            return grid_table(lambda: iter(rows), context)
+        return records_table(((number, _record(value)) for number, value in chain([first], found)), context)
     except RecursionError:
         raise limits.NESTING.error() from None
     except ValueError:
@@ -153,9 +153,9 @@ def top_values(text: Text) -> Iterator[Any]:
         raise _broken(error.msg, error.lineno) from None
 
 
-def memory_table(source: Any, request: Request) -> Table:
+def memory_table(source: Any, context: ReadContext) -> Table:
     is_frame = hasattr(source, "itertuples")
-    request.report.format, request.report.unit = "DataFrame" if is_frame else "records", "record"
+    context.report.format, context.report.unit = "DataFrame" if is_frame else "records", "record"
     if is_frame and source.empty:
         return Table([str(name) for name in source.columns], lambda: iter(()))
     if isinstance(source, Mapping):
@@ -164,7 +164,7 @@ def memory_table(source: Any, request: Request) -> Table:
         raise UserError(f"a value of type {type(source).__name__} cannot be read. {_EXPECTED}")
     entries = _frame_records(source) if is_frame else source
     try:
-        return records_table(((at, _memory_record(entry, at, request)) for at, entry in enumerate(entries, 1)), request)
+        return records_table(((at, _memory_record(entry, at, context)) for at, entry in enumerate(entries, 1)), context)
     except RecursionError:
         raise limits.NESTING.error() from None
 
@@ -180,14 +180,14 @@ def _frame_records(frame: Any) -> Iterable[JsonRecord]:
     return (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False, name=None))
 
 
-def _memory_record(entry: Any, number: int, request: Request) -> JsonRecord:
+def _memory_record(entry: Any, number: int, context: ReadContext) -> JsonRecord:
     if hasattr(entry, "_asdict"):
         entry = entry._asdict()
     if isinstance(entry, Mapping):
         return {str(name): value for name, value in entry.items()}
-    if request.needs_labels:
+    if context.needs_labels:
         raise UserError(f"record {number} is of type {type(entry).__name__}, and names no columns. {_EXPECTED}")
-    task = request.options.task
+    task = context.options.task
     if isinstance(entry, str) or not isinstance(entry, Iterable):
         return {"text": entry}
     if task in _WHOLE_LIST:

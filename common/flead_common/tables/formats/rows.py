@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
-from flead_common.tables.mapping.names import name_key, purposes
+from flead_common.tables.mapping.names import name_key, named_roles
 from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.table import Request, Row, Rows, Table
+from flead_common.tables.table import ReadContext, Row, Rows, Table
 
 _TOP_ROWS = 60
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|итого):?( [-−\d.,]+)+", re.IGNORECASE)
@@ -23,22 +23,22 @@ def top_rows(rows: Iterator[Row]) -> list[Row]:
     return list(islice((row for row in rows if "".join(row[1]).strip()), _TOP_ROWS))
 
 
-def header_score(cells: list[str], request: Request) -> int:
+def header_score(cells: list[str], context: ReadContext) -> int:
     """How much a row reads like a header: the kinds of column that it names, and the names that flags gave."""
-    names = [cell for cell in cells[:500] if len(cell) < 40 and not request.vocabulary.knows(cell)]
-    flagged = {name_key(name) for name in request.options.named_columns if not name.isdigit()} - {""}
-    return len(purposes(names, request.options.task)) + (
+    names = [cell for cell in cells[:500] if len(cell) < 40 and not context.vocabulary.knows(cell)]
+    flagged = {name_key(name) for name in context.options.named_columns if not name.isdigit()} - {""}
+    return len(named_roles(names, context.options.task)) + (
         2 * len(flagged.intersection(map(name_key, cells))) if flagged else 0
     )
 
 
-def find_header(top: list[Row], request: Request) -> tuple[int, int]:
+def find_header(top: list[Row], context: ReadContext) -> tuple[int, int]:
     """The header's place in `top`, and its score. With no known names, it is the first row of the usual width."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
     widths = Counter(count for count in filled if count > 1) or Counter(filled)
     usual = max(widths, key=lambda count: (widths[count], count))
     first_full = next(at for at, count in enumerate(filled) if count >= usual)
-    scores = [header_score(cells, request) for _, cells in top]
+    scores = [header_score(cells, context) for _, cells in top]
     best = max(range(len(top)), key=lambda at: (scores[at], at == first_full, -at))
     # One known word may as well be a title, or an item, as a header.
     if scores[best] >= 2 or (scores[best] == 1 and _starts_a_table(top, filled, best, first_full)):
@@ -57,20 +57,20 @@ def _starts_a_table(top: list[Row], filled: list[int], at: int, first_full: int)
     return top[at][0] - top[at - 1][0] > 1 and filled[at] >= filled[first_full]
 
 
-def grid_table(rows: Rows, request: Request) -> Table:
+def grid_table(rows: Rows, context: ReadContext) -> Table:
     top = top_rows(rows())
     if not top:
         raise UserError("it has no header and no rows. Its first row should name the columns, such as text and label.")
     for number, cells in top:
         limits.COLUMNS.check(len(cells), f"row {number}")
         limits.CELL_LENGTH.check(max(map(len, cells)), f"row {number}")
-    if request.options.no_header:
+    if context.options.no_header:
         header, last_skipped = [""] * max(len(cells) for _, cells in top), 0
     else:
-        last_skipped, names = top[find_header(top, request)[0]]
+        last_skipped, names = top[find_header(top, context)[0]]
         header = [unguard(" ".join(name.split())) for name in names]
-        request.report.header_row = last_skipped
-    return Table(header, lambda: _without_total(_body(rows(), last_skipped, header), request))
+        context.report.header_row = last_skipped
+    return Table(header, lambda: _without_total(_body(rows(), last_skipped, header), context))
 
 
 def _body(rows: Iterator[Row], last_skipped: int, header: list[str]) -> Iterator[Row]:
@@ -92,7 +92,7 @@ def _body(rows: Iterator[Row], last_skipped: int, header: list[str]) -> Iterator
         yield row
 
 
-def _without_total(rows: Iterator[Row], request: Request) -> Iterator[Row]:
+def _without_total(rows: Iterator[Row], context: ReadContext) -> Iterator[Row]:
     last = next(rows, None)
     if last is None:
         return
@@ -100,7 +100,7 @@ def _without_total(rows: Iterator[Row], request: Request) -> Iterator[Row]:
         yield last
         last = row
     if _TOTAL.fullmatch(" ".join(" ".join(last[1]).split())):
-        request.report.warn(f"Row {last[0]} is left out as a row of totals. If it is an item, move it higher up.")
+        context.report.warn(f"Row {last[0]} is left out as a row of totals. If it is an item, move it higher up.")
     else:
         yield last
 

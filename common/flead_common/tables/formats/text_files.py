@@ -11,9 +11,9 @@ from itertools import islice
 from flead_common.errors import UserError
 from flead_common.tables import limits
 from flead_common.tables.formats.rows import find_header, grid_table, top_rows
-from flead_common.tables.mapping.names import TASK_INPUTS, TEXT, name_key, purposes
+from flead_common.tables.mapping.names import TASK_INPUTS, TEXT, name_key, named_roles
 from flead_common.tables.phrases import listed, quoted
-from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.table import ReadContext, Row, Table
 
 # What spreadsheets save. With the DOS code pages among them, English with one accent is often taken for one.
 _ENCODINGS = (
@@ -43,10 +43,10 @@ class Text:
         return max(self.utf8.count(b"\n"), self.utf8.count(b"\r"))
 
 
-def decode(data: bytes, request: Request) -> Text:
+def decode(data: bytes, context: ReadContext) -> Text:
     if data.endswith(b"\x00" * 16):
         raise UserError("it ends in empty bytes, so it is only half saved, or not a table. Save it again.")
-    given, report = request.options.encoding, request.report
+    given, report = context.options.encoding, context.report
     report.encoding = encoding = given or _detected(data)
     utf8 = _as_utf8(data, encoding).removeprefix(codecs.BOM_UTF8)
     report.encoding_sample = _foreign_words(utf8)
@@ -95,7 +95,7 @@ def _as_utf8(data: bytes, encoding: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _SeparatorFit:
     """The top of the file, as one separator would cut it."""
 
     separator: str
@@ -110,25 +110,25 @@ class _Trial:
         return self.score, len(self.header) > 1 and self.fitting_share >= 0.5, self.regular_share, len(self.header)
 
 
-def delimited_table(text: Text, request: Request) -> Table:
+def delimited_table(text: Text, context: ReadContext) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH.most))
     separators: Iterable[str] = _SEPARATORS
     if hint := _EXCEL_HINT.match(text.utf8):
         separators, text = [hint[1].decode()], Text(b"\n" + text.utf8[hint.end() :])
-    if request.options.separator:
-        separators = [_given_separator(request.options.separator)]
-    best = max((_trial(text, separator, request) for separator in separators), key=lambda trial: trial.rank)
-    if _is_plain_text(best, request):
-        request.report.format, request.report.unit = "plain text", "line"
+    if context.options.separator:
+        separators = [_given_separator(context.options.separator)]
+    best = max((_fit(text, separator, context) for separator in separators), key=lambda fit: fit.rank)
+    if _is_plain_text(best, context):
+        context.report.format, context.report.unit = "plain text", "line"
         return Table(["text"], lambda: _plain_lines(text))
     limits.CELLS.check(len(best.header) * text.line_count)
-    request.report.format = "TSV" if best.separator == "\t" else "CSV"
-    request.report.separator = best.separator
+    context.report.format = "TSV" if best.separator == "\t" else "CSV"
+    context.report.separator = best.separator
     if _ends_inside_a_row(text, best):
-        request.report.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
-    if best.separator == "\t" and _is_unquoted(text) and _quoting_swallows_rows(text, request):
-        return grid_table(lambda: _split_lines(text), request)
-    return grid_table(lambda: _rows(text.lines(), best.separator), request)
+        context.report.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
+    if best.separator == "\t" and _is_unquoted(text) and _quoting_swallows_rows(text, context):
+        return grid_table(lambda: _split_lines(text), context)
+    return grid_table(lambda: _rows(text.lines(), best.separator), context)
 
 
 def _given_separator(given: str) -> str:
@@ -138,34 +138,34 @@ def _given_separator(given: str) -> str:
     return separator
 
 
-def _trial(text: Text, separator: str, request: Request) -> _Trial:
+def _fit(text: Text, separator: str, context: ReadContext) -> _SeparatorFit:
     lines = io.StringIO(text.utf8[:300_000].decode("utf-8", "ignore"), newline="")
     top = top_rows(enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "), 1))
     if not top:
-        return _Trial(separator)
-    at, score = find_header(top, request)
+        return _SeparatorFit(separator)
+    at, score = find_header(top, context)
     header = top[at][1]
     widths = [len(cells) for _, cells in top[at:]]
     regular = widths.count(len(header)) / len(widths)
     fitting = sum(1 < width <= len(header) for width in widths) / len(widths)
-    return _Trial(separator, score, tuple(header), at == 0, regular, fitting)
+    return _SeparatorFit(separator, score, tuple(header), at == 0, regular, fitting)
 
 
-def _ends_inside_a_row(text: Text, best: _Trial) -> bool:
+def _ends_inside_a_row(text: Text, best: _SeparatorFit) -> bool:
     last = text.utf8[max(text.utf8.rfind(b"\n"), text.utf8.rfind(b"\r")) + 1 :].decode().strip(" ")
     return bool(last) and '"' not in last and last.count(best.separator) + 1 < len(best.header)
 
 
-def _is_plain_text(best: _Trial, request: Request) -> bool:
+def _is_plain_text(best: _SeparatorFit, context: ReadContext) -> bool:
     """Lines of prose hold commas too, so only a header, even columns or the file's name make them a table."""
-    options = request.options
-    if request.needs_labels or options.named_columns or options.separator:
+    options = context.options
+    if context.needs_labels or options.named_columns or options.separator:
         return False
-    if best.score > 1 and "text" in purposes(best.header, options.task):
+    if best.score > 1 and "text" in named_roles(best.header, options.task):
         return False
     if best.is_first and not TEXT.union(TASK_INPUTS.get(options.task, ())).isdisjoint(map(name_key, best.header)):
         return False
-    name = request.name.lower()
+    name = context.name.lower()
     if name.endswith((".csv", ".tsv")):
         return False
     has_columns = best.is_first and len(best.header) > 1 and best.regular_share == 1
@@ -195,9 +195,9 @@ def _is_unquoted(text: Text) -> bool:
     return is_stray and widths != {1}
 
 
-def _quoting_swallows_rows(text: Text, request: Request) -> bool:
+def _quoting_swallows_rows(text: Text, context: ReadContext) -> bool:
     """Where quoting would do as well, a text with a tab and a line break is believed unless it holds a label."""
-    vocabulary = request.vocabulary
+    vocabulary = context.vocabulary
     try:
         for cells in csv.reader(text.lines(), delimiter="\t", strict=True):
             for cell in cells:

@@ -15,10 +15,10 @@ from flead_common.tables import limits
 from flead_common.tables.formats import archive
 from flead_common.tables.formats.archive import DAMAGED
 from flead_common.tables.formats.rows import cell_text, find_header, grid_table, top_rows
-from flead_common.tables.mapping.names import purposes
+from flead_common.tables.mapping.names import named_roles
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.report import ReadReport
-from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.table import ReadContext, Row, Table
 
 _SHEET = re.compile(rb"<(\w{1,20}:|)sheetData[\s>]")
 _STRINGS = re.compile(rb"<(\w{1,20}:|)sst[\s>]")
@@ -43,19 +43,19 @@ def _parsing() -> Iterator[None]:
         raise UserError(DAMAGED) from None
 
 
-def workbook_tables(data: bytes, request: Request) -> list[tuple[Table, Request]]:
+def workbook_tables(data: bytes, context: ReadContext) -> list[tuple[Table, ReadContext]]:
     """Where there are several, each has a report of its own."""
-    report = request.report
+    report = context.report
     report.format = "xlsx"
     for warning in inspect_workbook(data):
         report.warn(warning)
     with _parsing(), CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-        sheets = [_named_sheet(book, request.options.sheet)] if request.options.sheet else _likeliest(book, request)
+        sheets = [_named_sheet(book, context.options.sheet)] if context.options.sheet else _likeliest(book, context)
     tables, source = [], report.source
     for sheet in sheets:
         report.sheet = sheet.name
         report.source = f"{source}, sheet {quoted(sheet.name)}" if len(sheets) > 1 else source
-        of_tab = replace(request, report=report)
+        of_tab = replace(context, report=report)
         tables.append((grid_table(partial(_rows, sheet), of_tab), of_tab))
         report = ReadReport(format="xlsx")
     return tables
@@ -84,23 +84,23 @@ class _Tab(NamedTuple):
     """How many cells at its top hold one of the study's labels."""
 
 
-def _judged(sheet: CalamineSheet, top: list[Row], request: Request) -> _Tab:
-    at, score = find_header(top, request)
-    header, options = top[at][1], request.options
-    known = sum(request.vocabulary.knows(cell) for _, cells in top[at:] for cell in cells[:100])
-    has_labels = request.needs_labels and (known > 0 or "label" in purposes(header, options.task))
+def _ranked(sheet: CalamineSheet, top: list[Row], context: ReadContext) -> _Tab:
+    at, score = find_header(top, context)
+    header, options = top[at][1], context.options
+    known = sum(context.vocabulary.knows(cell) for _, cells in top[at:] for cell in cells[:100])
+    has_labels = context.needs_labels and (known > 0 or "label" in named_roles(header, options.task))
     # Past two known names a sheet is a table of labels, whatever other columns it has.
     enough = 2 * max(1, sum(not name.isdigit() for name in options.named_columns)) + bool(options.named_columns)
     return _Tab(sheet, (min(score, enough), len(header) > 1, has_labels), known)
 
 
-def _likeliest(book: CalamineWorkbook, request: Request) -> list[CalamineSheet]:
+def _likeliest(book: CalamineWorkbook, context: ReadContext) -> list[CalamineSheet]:
     tabs = []
     for entry in book.sheets_metadata:
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
             sheet = book.get_sheet_by_name(entry.name, load_merged_cells=False)
             if top := top_rows(_rows(sheet)):
-                tabs.append(_judged(sheet, top, request))
+                tabs.append(_ranked(sheet, top, context))
     if not tabs:
         raise UserError("every visible sheet is empty. Fill one in, or name a hidden one with --sheet.")
     best = max(tab.rank for tab in tabs)
@@ -108,10 +108,10 @@ def _likeliest(book: CalamineWorkbook, request: Request) -> list[CalamineSheet]:
     if len(chosen) > 1 and not best[2]:
         names = [sheet.name for sheet in chosen]
         raise UserError(f"the sheets {listed(names)} could each hold the table. Choose one with --sheet.")
-    request.report.passed_over += [tab.sheet.name for tab in tabs if tab.rank != best]
+    context.report.passed_over += [tab.sheet.name for tab in tabs if tab.rank != best]
     # A tab that explains the labels has each of them once.
-    if others := [tab.sheet.name for tab in tabs if tab.rank != best and tab.known > len(request.vocabulary.labels)]:
-        request.report.warn(
+    if others := [tab.sheet.name for tab in tabs if tab.rank != best and tab.known > len(context.vocabulary.labels)]:
+        context.report.warn(
             f"Labels also stand in the sheet {listed(others)}, and are not read. To have them count, give that sheet "
             f"the header of {quoted(chosen[0].name)}."
         )

@@ -6,16 +6,16 @@ from pathlib import Path
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
+from flead_common.tables.ambiguity import Offer, Question, ambiguous, offer_each
 from flead_common.tables.cells import clean_text
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ItemLayout, first_named, item_columns
 from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import Offer, Question, offer_each, unsettled
+from flead_common.tables.table import ReadContext, Table
 
 
-def _find(table: Table, free: list[int], request: Request) -> list[int]:
+def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
     fit = [at for at in free if any(value.lower().endswith(SUFFIXES) for value in table.values(at))]
     named = first_named(table, fit or free, names.IMAGE)
     if named is not None or not table.header:
@@ -23,7 +23,7 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
     offers = offer_each(table, fit, "names them", "--text-column")
     if fit and table.header[fit[0]].lower().endswith(SUFFIXES):
         offers = [Offer("the first row is an item", ("--no-header", f"--text-column={fit[0] + 1}"))]
-    raise unsettled(table, Question("no column is called 'image'. --text-column names that of the images.", offers))
+    raise ambiguous(table, Question("no column is called 'image'. --text-column names that of the images.", offers))
 
 
 def _picture(folder: Path, cell: str) -> Picture:
@@ -41,12 +41,12 @@ def _picture(folder: Path, cell: str) -> Picture:
     return picture_at(path)
 
 
-def layout(table: Table, request: Request) -> ItemLayout:
+def layout(table: Table, context: ReadContext) -> ItemLayout:
     require_pillow()
-    columns = item_columns(table, request, _find)
+    columns = item_columns(table, context, _find)
     if len(columns.texts) > 1:
         raise UserError("an item is one image. Give --text-column once.")
     if any(table.header[column].lower().endswith(SUFFIXES) for column in columns.texts):
         raise UserError("its first row names an image, and not the columns. Add a header, or pass --no-header.")
-    folder = request.folder.resolve()
+    folder = context.folder.resolve()
     return ItemLayout(table, columns, lambda cells: _picture(folder, cells[columns.texts[0]]))

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Span
-from flead_common.tables.cells import clean_text, even
+from flead_common.tables.cells import clean_text, normalised
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ItemLayout, first_named, item_columns, text_columns
 from flead_common.tables.phrases import quoted
 from flead_common.tables.sheets import unguard
-from flead_common.tables.table import Request, Table
+from flead_common.tables.table import ReadContext, Table
 
 _OFFSET = re.compile(r"([0-9]{1,9})([.,]0*)?")
 _COUNTING = "Offsets count characters from 0, and the end is the first one after the span."
 
 
 def _tidy(before: str, words: str, after: str) -> Span:
-    before, words, after = even(before), even(words), even(after)
+    before, words, after = normalised(before), normalised(words), normalised(after)
     if not (inner := words.strip()):
         raise UserError("the span is empty. It has to cover at least one character.")
     lead, _, tail = words.partition(inner)
@@ -90,9 +90,9 @@ def _beside(table: Table, free: list[int]) -> list[int | None]:
     return [first_named(table, free, known) for known in (names.SPAN, names.START, names.END)]
 
 
-def _find(table: Table, free: list[int], request: Request) -> list[int]:
+def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
     beside = _beside(table, free)
-    return text_columns(table, [column for column in free if column not in beside], request)[:1]
+    return text_columns(table, [column for column in free if column not in beside], context)[:1]
 
 
 def _is_about_something_else(table: Table, text: int, words: int) -> bool:
@@ -102,8 +102,8 @@ def _is_about_something_else(table: Table, text: int, words: int) -> bool:
     return all("[[" in cells[text] and f"[[{cells[words]}]]" not in cells[text] for cells in table.sample)
 
 
-def layout(table: Table, request: Request) -> ItemLayout:
-    columns = item_columns(table, request, _find)
+def layout(table: Table, context: ReadContext) -> ItemLayout:
+    columns = item_columns(table, context, _find)
     if not columns.texts:
         return ItemLayout(table, columns)
     text, *given = columns.texts
@@ -118,5 +118,5 @@ def layout(table: Table, request: Request) -> ItemLayout:
     if start is None or (end is None and words is None):
         start = end = None
     used = [column for column in (words, start, end) if column is not None]
-    request.report.columns |= {"text": table.names([text]), "span": table.names(used)}
+    context.report.columns |= {"text": table.names([text]), "span": table.names(used)}
     return ItemLayout(table, replace(columns, texts=(text, *used)), _Columns(text, words, start, end).span)

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
+from flead_common.tables.ambiguity import Question, ambiguous, offer_each
 from flead_common.tables.cells import clean_text
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ItemLayout, first_named, item_columns
 from flead_common.tables.phrases import counted, listed, quoted
-from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import Question, offer_each, unsettled
+from flead_common.tables.table import ReadContext, Table
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -71,7 +71,7 @@ def _holds_vectors(table: Table, column: int) -> bool:
     return any(len(parts) > 1 and all(map(_is_finite, parts)) for parts in map(_parts, values))
 
 
-def _find(table: Table, free: list[int], request: Request) -> list[int]:
+def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
     """A column with a vector's name; or else all that are not the id or the labels, but for those without numbers."""
     named, keys = first_named(table, free, names.VECTOR), table.keys
     if named is not None and (not _holds_numbers(table, named) or len(free) <= 2):
@@ -84,27 +84,27 @@ def _find(table: Table, free: list[int], request: Request) -> list[int]:
     families = Counter(names.family(keys[at]) for at in free)
     numbered = [at for at in free if families[names.family(keys[at])] > 1]
     numbers = [at for at in free if at in numbered or _holds_numbers(table, at)]
-    if request.needs_labels and numbered and not labels and not request.options.label_columns:
+    if context.needs_labels and numbered and not labels and not context.options.label_columns:
         # The labels are among the other columns, and the next step asks which.
         numbers = numbered
     if len(cells) > 1 or (not cells and not numbers and table.sample):
         offers = offer_each(table, cells, "holds it", "--text-column")
         problem = "no column is called 'vector'. Call one so, or give each of a vector's numbers a column of its own."
-        raise unsettled(table, Question(problem, offers))
+        raise ambiguous(table, Question(problem, offers))
     # By name, so that annotators whose columns stand in another order still give the model the same vector.
     return cells or sorted(numbers, key=lambda at: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(9), keys[at]))
 
 
-def layout(table: Table, request: Request) -> ItemLayout:
-    columns = item_columns(table, request, _find)
+def layout(table: Table, context: ReadContext) -> ItemLayout:
+    columns = item_columns(table, context, _find)
     used, places = columns.texts, table.names(columns.texts)
     if any("." in part and _is_finite(part) for name in places[:20] for part in _parts(name)):
         raise UserError("its first row holds a vector, and not the columns' names. Add a header, or pass --no-header.")
-    is_spread = len(used) > 1 or (request.options.vector_size == 1 and bool(used))
+    is_spread = len(used) > 1 or (context.options.vector_size == 1 and bool(used))
     top = [cell for column in used for cell in _top(table, column)] if is_spread else []
     # 1,234 alone could be either kind of number, and is refused.
     has_decimal_commas = any("," in cell and _NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in top)
-    sizes = [request.options.vector_size] if request.options.vector_size else []
+    sizes = [context.options.vector_size] if context.options.vector_size else []
     expected = "the model takes" if sizes else "the first row has"
 
     # A long file has an item's vector once for each annotator.

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables import limits
-from flead_common.tables.cells import QUOTED, clean_text, even, list_entries
+from flead_common.tables.cells import QUOTED, clean_text, list_entries, normalised
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping, first_named
 from flead_common.tables.phrases import counted, quoted
-from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.table import ReadContext, Row, Table
 from flead_common.tables.vocabulary import Vocabulary
 
 UNTAGGED = "_"
@@ -41,7 +41,7 @@ def entries(cell: str) -> list[str]:
 
 def one_word(text: str) -> str:
     """A sentence is known by its words with spaces between, so a space inside a word cannot stay one."""
-    return "_".join(even(text.encode("utf-8", "replace").decode()).split())
+    return "_".join(normalised(text.encode("utf-8", "replace").decode()).split())
 
 
 def sentence_of(words: Iterable[str], place: str) -> str:
@@ -63,7 +63,7 @@ def _written(cell: str) -> tuple[str, list[str]]:
 @dataclass(frozen=True)
 class _Rows:
     table: Table
-    request: Request
+    context: ReadContext
     word: int | None
     position: int | None
     sentence: int | None
@@ -74,7 +74,7 @@ class _Rows:
         return "" if column is None else clean_text(cells[column])
 
     def _error(self, number: int, problem: str) -> UserError:
-        return UserError(f"{self.request.report.unit} {number}: {problem}")
+        return UserError(f"{self.context.report.unit} {number}: {problem}")
 
     def _position(self, number: int, cells: list[str]) -> int:
         cell = self._cell(cells, self.position).removesuffix(".0")
@@ -142,17 +142,17 @@ class _Rows:
                 continue
             current, last, last_position = key if any(key) or not run else current, number, position
             run.append((number, cells))
-            limits.SENTENCE_ROWS.check(len(run), f"the sentence of {self.request.report.unit} {run[0][0]}")
+            limits.SENTENCE_ROWS.check(len(run), f"the sentence of {self.context.report.unit} {run[0][0]}")
         if run:
             yield run
 
     def _in_run(self, rows: list[Row], written: str) -> _Found:
         words = [one_word(self._cell(cells, self.word)) for _, cells in rows]
-        place = f"{self.request.report.unit} {rows[0][0]}"
+        place = f"{self.context.report.unit} {rows[0][0]}"
         sentence = sentence_of(words, place)
         whole, all_words = _written(written)
         if len(words) > _LONG_SENTENCE and not written and self.group is None:
-            self.request.report.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
+            self.context.report.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
         # The written sentence may only differ in its spacing, as it does before punctuation is cut off.
         is_whole = not whole or "".join(all_words) == "".join(words)
         for index, (number, cells) in enumerate(rows):
@@ -191,7 +191,7 @@ def _sentence_column(table: Table, word: int, free: list[int]) -> int | None:
     return column if 2 * inside > len(rows) or not table.sample else None
 
 
-def placed(table: Table, columns: ColumnMapping, word: int | None, position: int | None, request: Request) -> Words:
+def placed(table: Table, columns: ColumnMapping, word: int | None, position: int | None, context: ReadContext) -> Words:
     """Without a column of words, the text column has the sentences."""
     free = [column for column in table.fields if column not in (word, position, columns.annotator)]
     sentence = columns.texts[0] if word is None else _sentence_column(table, word, free)
@@ -201,7 +201,7 @@ def placed(table: Table, columns: ColumnMapping, word: int | None, position: int
         rows = [(row[columns.id], row[word or 0]) for row in table.sample if row[columns.id].strip()]
         shared = sum(one[0] == other[0] and one[1] != other[1] for one, other in pairwise(rows))
         group = columns.id if word is not None and shared else None
-    reader = _Rows(table, request, word, position, sentence, group, columns.annotator)
+    reader = _Rows(table, context, word, position, sentence, group, columns.annotator)
     each = reader.by_order
     if position is not None and sentence is not None:
         each = reader.by_position

@@ -19,14 +19,14 @@ from flead_common.tables.mapping.columns import (
     text_columns,
 )
 from flead_common.tables.phrases import counted, quoted
-from flead_common.tables.table import Request, Row, Table
+from flead_common.tables.table import ReadContext, Row, Table
 
 
-def _find(table: Table, free: list[int], request: Request) -> list[int]:
+def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
     for known in (names.WORD, names.WORDS):
         if (column := first_named(table, free, known)) is not None:
             return [column]
-    return text_columns(table, free, request)[:1]
+    return text_columns(table, free, context)[:1]
 
 
 def _has_a_word_a_row(table: Table, column: int) -> bool:
@@ -37,23 +37,23 @@ def _has_a_word_a_row(table: Table, column: int) -> bool:
     return not is_prose and bool(values) and not any(re.search(r"\s", value) for value in values)
 
 
-def _placed(table: Table, columns: ColumnMapping, request: Request) -> Words:
+def _placed(table: Table, columns: ColumnMapping, context: ReadContext) -> Words:
     main = columns.texts[0]
     position = first_named(table, table.fields, names.POSITION)
     if _has_a_word_a_row(table, main):
-        return word_rows.placed(table, columns, main, position, request)
+        return word_rows.placed(table, columns, main, position, context)
     if position is not None and all(value.isdecimal() for value in table.values(position)):
-        return word_rows.placed(table, columns, None, position, request)
-    return _in_sentences(table, columns, request)
+        return word_rows.placed(table, columns, None, position, context)
+    return _in_sentences(table, columns, context)
 
 
-def layout(table: Table, request: Request) -> ItemLayout:
-    columns = item_columns(table, request, _find)
+def layout(table: Table, context: ReadContext) -> ItemLayout:
+    columns = item_columns(table, context, _find)
     if not columns.texts:
         return ItemLayout(table, columns)
     if len(columns.texts) > 1:
         raise UserError("give --text-column once, for the column of sentences or that of words.")
-    words, width = _placed(table, columns, request), len(table.header)
+    words, width = _placed(table, columns, context), len(table.header)
     beside = {*words.columns, *([] if words.sentence_id is None else [words.sentence_id])}
     # An id is to name one word, so a sentence's id gets the word's position.
     prefix = words.sentence_id if columns.id in (None, words.sentence_id, *words.columns) else None
@@ -64,12 +64,12 @@ def layout(table: Table, request: Request) -> ItemLayout:
         for number, given, word in words.each():
             cells = given[:width]
             for column in tags:
-                cells[column] = without_mark(cells[column], request.vocabulary)
+                cells[column] = without_mark(cells[column], context.vocabulary)
             if word and prefix is not None and cells[prefix].strip():
                 cells[prefix] = f"{clean_text(cells[prefix])}:{word.position}"
             yield number, [*cells, *(word or ("", ""))]
 
-    request.report.columns["text"] = table.names(words.columns)
+    context.report.columns["text"] = table.names(words.columns)
     return ItemLayout(
         Table([*table.header, "sentence", "position"], rows, table.export),
         replace(columns, texts=(width, width + 1), id=identity, parts=frozenset(beside)),
@@ -88,20 +88,20 @@ def _tags(cell: str, count: int) -> list[str]:
     return tags
 
 
-def _tag_columns(table: Table, columns: ColumnMapping, request: Request) -> list[int]:
+def _tag_columns(table: Table, columns: ColumnMapping, context: ReadContext) -> list[int]:
     def has_a_tags_name(key: str) -> bool:
         return names.is_label_name(key) or names.is_likely_label_name(key, "token_tagging")
 
     named = [at for at in columns.unread(table) if has_a_tags_name(table.keys[at])]
     named = table.export.questions if table.export else named
     gold = [] if columns.gold is None else [columns.gold]
-    return (flagged_labels(table, request.options.label_columns) or named) + gold if request.needs_labels else []
+    return (flagged_labels(table, context.options.label_columns) or named) + gold if context.needs_labels else []
 
 
-def _in_sentences(table: Table, columns: ColumnMapping, request: Request) -> Words:
+def _in_sentences(table: Table, columns: ColumnMapping, context: ReadContext) -> Words:
     """One sentence a row, with as many tags as it has words."""
-    text, unit = columns.texts[0], request.report.unit
-    tagged = _tag_columns(table, columns, request)
+    text, unit = columns.texts[0], context.report.unit
+    tagged = _tag_columns(table, columns, context)
 
     def words() -> Iterator[tuple[int, list[str], Word | None]]:
         for number, cells in table.rows():
@@ -114,7 +114,7 @@ def _in_sentences(table: Table, columns: ColumnMapping, request: Request) -> Wor
             sentence = sentence_of(given, f"{unit} {number}")
             tags = {column: _tags(cells[column], len(given)) for column in tagged if cells[column].strip()}
             for column, listed in tags.items():
-                if len(listed) == 1 and listed[0] != UNTAGGED and request.vocabulary.discards(listed[0]):
+                if len(listed) == 1 and listed[0] != UNTAGGED and context.vocabulary.discards(listed[0]):
                     tags[column] = listed * len(given)
                 elif len(listed) != len(given):
                     raise UserError(

@@ -8,15 +8,15 @@ from pkgutil import resolve_name
 from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import Texts
 from flead_common.study.tasks import TASKS
+from flead_common.tables.ambiguity import ambiguous, may_hold_labels, text_questions
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.names import name_key
 from flead_common.tables.phrases import listed, quoted
-from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import may_hold_labels, text_questions, unsettled
+from flead_common.tables.table import ReadContext, Table
 
 _TOOL_AFFIX = re.compile(r"(?i)^((input|answer|data|fields|text)\.|(input|output):)|\.(responses|label)$")
 
-FindTexts = Callable[[Table, list[int], Request], list[int]]
+FindTexts = Callable[[Table, list[int], ReadContext], list[int]]
 
 
 @dataclass(frozen=True)
@@ -102,29 +102,29 @@ def first_named(table: Table, columns: Iterable[int], known: Iterable[str]) -> i
     return next((keys[name] for name in known if name in keys), None)
 
 
-def text_columns(table: Table, free: list[int], request: Request) -> list[int]:
+def text_columns(table: Table, free: list[int], context: ReadContext) -> list[int]:
     """The text or the pair that known names give. An empty column is not the text."""
     named = [at for at in with_name(table, free, names.is_text_name) if not (table.sample and table.is_empty(at))]
     has_text = with_name(table, named, names.TEXT.__contains__)
-    has_labels = "label" in names.purposes(table.names(at for at in table.columns if at not in named))
+    has_labels = "label" in names.named_roles(table.names(at for at in table.columns if at not in named))
     for first, second in names.PAIRS:
         pair = [*with_name(table, named, first.__eq__), *with_name(table, named, second.__eq__)]
         if [table.keys[at] for at in pair] == [first, second] and (first == "text" or not has_text):
             # Beside a prompt, 'response' may be what the annotator answered.
-            is_answer = second == "response" and not has_labels and not request.options.label_columns
-            if not (is_answer and request.needs_labels and may_hold_labels(table, pair[1], request)):
+            is_answer = second == "response" and not has_labels and not context.options.label_columns
+            if not (is_answer and context.needs_labels and may_hold_labels(table, pair[1], context)):
                 return pair
     found = next(filter(None, (with_name(table, named, fits) for fits in names.TEXT_TIERS)), [])
     if table.export and not found and len(free) == 1:
         return free
     if len(found) == 1 or not table.sample:
         return found[:1]
-    raise unsettled(table, *text_questions(table, free, found, request))
+    raise ambiguous(table, *text_questions(table, free, found, context))
 
 
-def item_columns(table: Table, request: Request, find: FindTexts = text_columns) -> ColumnMapping:
+def item_columns(table: Table, context: ReadContext, find: FindTexts = text_columns) -> ColumnMapping:
     """A mapping without labels. Where no flag names the texts, `find` does, among the columns that are still free."""
-    options, export = request.options, table.export
+    options, export = context.options, table.export
     texts = [flagged(table, "--text-column", name, table.fields if export else ()) for name in options.text_columns]
     given = {"id": options.id_column, "annotator": options.annotator_column, "gold": options.gold_column}
     roles = {role: _flagged_role(table, role, name) for role, name in given.items() if name is not None}
@@ -137,8 +137,8 @@ def item_columns(table: Table, request: Request, find: FindTexts = text_columns)
         gold = next(iter(with_name(table, free, names.GOLD.fullmatch)), None)
         known = {"id": _id(table, free), "annotator": _annotator(table, free), "gold": gold}
     roles = known | roles | ({"annotator": None} if options.no_annotator_column else {})
-    texts = texts or find(table, [at for at in free if at not in roles.values()], request)
-    request.report.columns["text"] = table.names(texts)
+    texts = texts or find(table, [at for at in free if at not in roles.values()], context)
+    context.report.columns["text"] = table.names(texts)
     return ColumnMapping(tuple(texts), roles["id"], roles["annotator"], roles["gold"])
 
 
@@ -188,13 +188,13 @@ class ItemLayout:
             raise UserError(f"{unit} {number}: {error}") from None
 
 
-def of_texts(table: Table, request: Request) -> ItemLayout:
-    return ItemLayout(table, item_columns(table, request))
+def of_texts(table: Table, context: ReadContext) -> ItemLayout:
+    return ItemLayout(table, item_columns(table, context))
 
 
-def layout_of(table: Table, request: Request) -> ItemLayout:
+def layout_of(table: Table, context: ReadContext) -> ItemLayout:
     """The one place where reading depends on the task."""
-    layout: ItemLayout = resolve_name(TASKS[request.options.task].layout)(table, request)
+    layout: ItemLayout = resolve_name(TASKS[context.options.task].layout)(table, context)
     return layout
 
 

@@ -10,12 +10,12 @@ from operator import itemgetter
 
 from flead_common.errors import UserError
 from flead_common.study.labels import label_key
-from flead_common.tables.mapping import names, vetoes
+from flead_common.tables.ambiguity import Offer, Question, ambiguous, column_flags, label_question, may_hold_labels
+from flead_common.tables.mapping import names, validation
 from flead_common.tables.mapping.columns import ColumnMapping, LabelSource, flagged_labels, with_name
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import ITEMS_TAB
-from flead_common.tables.table import TICKED, UNTICKED, Request, Table
-from flead_common.tables.unsettled import Offer, Question, column_flags, label_question, may_hold_labels, unsettled
+from flead_common.tables.table import TICKED, UNTICKED, ReadContext, Table
 from flead_common.tables.vocabulary import NO_TICK
 
 _DIVIDER = re.compile(r"[._:=/ ]")
@@ -24,9 +24,9 @@ _Ticks = dict[int, str]
 """For each column of a group, the label that it stands for."""
 
 
-def with_labels(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
+def map_labels(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
     """The whole mapping, once it has passed the vetoes. It has no labels if the file has nowhere to put one yet."""
-    options = request.options
+    options = context.options
     free = mapping.unread(table)
     if table.export:
         free = [at for at in table.export.questions if table.name(at) not in table.names(mapping.texts)]
@@ -34,14 +34,14 @@ def with_labels(table: Table, mapping: ColumnMapping, request: Request) -> Colum
     is_named = with_name(table, free, lambda key: key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key))
     if len(votes) > 1 and not (is_named or options.label_columns or table.export) and mapping.annotator is None:
         return replace(mapping, votes=tuple(votes))
-    sources = _asked_in_turn(table, free, request) if options.are_sets and not table.export else []
+    sources = _one_row_per_label(table, free, context) if options.are_sets and not table.export else []
     if not sources and options.label_columns:
-        sources = _flagged(table, free, request)
+        sources = _flagged(table, free, context)
     elif not sources:
-        sources = _of_export(table, free, request) if table.export else _named(table, mapping, free, request)
+        sources = _of_export(table, free, context) if table.export else _named(table, mapping, free, context)
     mapping = replace(mapping, labels=tuple(sources))
-    _refuse_text_as_label(table, mapping, request)
-    return vetoes.checked(table, _of_one_shape(table, mapping, request), request)
+    _refuse_text_as_label(table, mapping, context)
+    return validation.validated(table, _of_one_shape(table, mapping, context), context)
 
 
 def _of_columns(table: Table, columns: Sequence[int]) -> list[LabelSource]:
@@ -62,20 +62,20 @@ def _ticked(group: _Ticks, are_sets: bool, cells: list[str]) -> str:
     return json.dumps(ticked, ensure_ascii=False) if is_list else "".join(ticked)
 
 
-def _of_ticks(table: Table, prefix: str, group: _Ticks, request: Request) -> LabelSource:
-    vocabulary = request.vocabulary
+def _of_ticks(table: Table, prefix: str, group: _Ticks, context: ReadContext) -> LabelSource:
+    vocabulary = context.vocabulary
     present = set(map(vocabulary.meaning, group.values())) if vocabulary.are_sets and vocabulary.is_fixed else None
     if present and (missing := [label for label in vocabulary.labels if label not in present]):
-        request.report.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
+        context.report.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
     # Prodigy asks about one label in each record.
-    asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if request.report.export == "Prodigy" else None
+    asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if context.report.export == "Prodigy" else None
     name = prefix or " / ".join(table.names(group))
     return LabelSource(name, tuple(group), partial(_ticked, group, vocabulary.are_sets), asked)
 
 
-def _tick_groups(table: Table, columns: Sequence[int], request: Request) -> dict[str, _Ticks]:
+def _tick_groups(table: Table, columns: Sequence[int], context: ReadContext) -> dict[str, _Ticks]:
     """Columns of ticks by the prefix of their names. With a study, the rest of each name is one of its labels."""
-    vocabulary = request.vocabulary
+    vocabulary = context.vocabulary
     found: dict[str, _Ticks] = defaultdict(dict)
     for column in columns:
         name = table.header[column]
@@ -88,150 +88,152 @@ def _tick_groups(table: Table, columns: Sequence[int], request: Request) -> dict
     return {prefix: group for prefix, group in found.items() if len(group) > 1}
 
 
-def _flagged(table: Table, free: list[int], request: Request) -> list[LabelSource]:
+def _flagged(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
     """A flag names a column, the prefix of a group of ticks, or such a group's columns as A+B+C."""
-    wanted, export = list(dict.fromkeys(request.options.label_columns)), table.export
+    wanted, export = list(dict.fromkeys(context.options.label_columns)), table.export
     if export and not export.questions:
         return []
     if export and (main := export.main_question) is not None:
         # The file gives this question as a group of ticks, which the table has already joined.
         wanted = [table.name(main) if name.startswith(f"{table.name(main)}.") else name for name in wanted]
-    groups = _tick_groups(table, free, request)
+    groups = _tick_groups(table, free, context)
     prefixes = [name.casefold().rstrip("._*") for name in wanted]
     if all(prefix in groups and prefix not in map(str.casefold, table.header) for prefix in prefixes):
-        return [_of_ticks(table, prefix, groups[prefix], request) for prefix in prefixes]
+        return [_of_ticks(table, prefix, groups[prefix], context) for prefix in prefixes]
     is_joined = len(wanted) == 1 and "+" in wanted[0] and names.name_key(wanted[0]) not in table.keys
     columns = flagged_labels(table, wanted[0].split("+") if is_joined else wanted)
     is_numbered = all(names.NUMBERED_LABEL.fullmatch(table.keys[at]) for at in columns)
     if is_joined or (
-        len(columns) > 1 and not is_numbered and (request.options.are_sets or request.vocabulary.is_fixed)
+        len(columns) > 1 and not is_numbered and (context.options.are_sets or context.vocabulary.is_fixed)
     ):
         for prefix in sorted(groups, key=len, reverse=True):
             if groups[prefix].keys() >= set(columns):
-                return [_of_ticks(table, prefix, {at: groups[prefix][at] for at in columns}, request)]
+                return [_of_ticks(table, prefix, {at: groups[prefix][at] for at in columns}, context)]
     if is_joined:
-        return [_of_ticks(table, "", {at: table.name(at) for at in columns}, request)]
+        return [_of_ticks(table, "", {at: table.name(at) for at in columns}, context)]
     return _of_columns(table, columns)
 
 
-def _of_export(table: Table, questions: list[int], request: Request) -> list[LabelSource]:
+def _of_export(table: Table, questions: list[int], context: ReadContext) -> list[LabelSource]:
     """The one question that the tool asked. Under multi_label, it may ask about each label in turn."""
     assert table.export
     if table.export.main_question is not None:
         return _of_columns(table, [table.export.main_question])
-    if request.options.are_sets and (groups := _tick_groups(table, questions, request)):
-        return _only_group(table, groups, request)
+    if context.options.are_sets and (groups := _tick_groups(table, questions, context)):
+        return _only_group(table, groups, context)
     questions = questions or table.export.questions
     if len(questions) > 1:
-        fit = [at for at in questions if table.values(at) and may_hold_labels(table, at, request)] or questions
+        fit = [at for at in questions if table.values(at) and may_hold_labels(table, at, context)] or questions
         fit = [at for at in fit if table.keys[at] not in names.REMARKS] or fit
-        questions = (not request.vocabulary.is_fixed and with_name(table, fit, names.LABEL.__contains__)) or fit
+        questions = (not context.vocabulary.is_fixed and with_name(table, fit, names.LABEL.__contains__)) or fit
     if len(questions) > 1:
         problem = f"it answers several questions: {listed(table.names(questions))}."
-        raise unsettled(table, label_question(table, questions, request, problem))
+        raise ambiguous(table, label_question(table, questions, context, problem))
     return _of_columns(table, questions)
 
 
-def _only_group(table: Table, groups: dict[str, _Ticks], request: Request) -> list[LabelSource]:
+def _only_group(table: Table, groups: dict[str, _Ticks], context: ReadContext) -> list[LabelSource]:
     # The longest prefix names a set of columns.
     distinct = {tuple(groups[prefix]): prefix for prefix in sorted(groups, key=len)}
     if len(distinct) > 1:
         prefixes = sorted(filter(None, distinct.values()))
         offers = [Offer(f"{quoted(prefix)} holds the labels", (f"--label-column={prefix}",)) for prefix in prefixes]
-        raise unsettled(table, Question(f"it has several groups of one-hot columns: {listed(prefixes)}.", offers))
-    return [_of_ticks(table, prefix, groups[prefix], request) for prefix in distinct.values()]
+        raise ambiguous(table, Question(f"it has several groups of one-hot columns: {listed(prefixes)}.", offers))
+    return [_of_ticks(table, prefix, groups[prefix], context) for prefix in distinct.values()]
 
 
-def _named(table: Table, mapping: ColumnMapping, free: list[int], request: Request) -> list[LabelSource]:
+def _named(table: Table, mapping: ColumnMapping, free: list[int], context: ReadContext) -> list[LabelSource]:
     """By known names, from the surest kind to the least sure. The study's labels are known names too."""
-    vocabulary, task = request.vocabulary, request.options.task
-    if request.report.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
+    vocabulary, task = context.vocabulary, context.options.task
+    if context.report.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
         # A sheet that FLEAD wrote. Whatever other columns it has were only shown.
         return _of_columns(table, free[-1:])
-    exact, numbered = with_name(table, free, names.LABEL.__contains__), _numbered(table, free, request)
+    exact, numbered = with_name(table, free, names.LABEL.__contains__), _numbered(table, free, context)
     if len(exact) > 1 or (exact and not all(names.PLAIN_NUMBERED_LABEL.fullmatch(table.keys[at]) for at in numbered)):
         problem = f"the labels could be in {listed(table.names(exact + numbered))}."
-        raise unsettled(table, label_question(table, exact + numbered, request, problem))
+        raise ambiguous(table, label_question(table, exact + numbered, context, problem))
     if exact and len(numbered) > 1 and re.search(r"(?<![.\d])0*[01](?!\d)|_a$", table.header[numbered[0]].lower()):
-        request.report.warn(
+        context.report.warn(
             f"{quoted(table.name(exact[0]))} is not read, since it stands beside one column for each annotator. If it "
             "is their agreed label, name it with --gold-column."
         )
         return _of_columns(table, numbered)
     if exact or numbered:
         return _of_columns(table, sorted(exact + numbered))
-    if groups := _named_tick_groups(table, free, request):
-        return _only_group(table, groups, request)
+    if groups := _named_tick_groups(table, free, context):
+        return _only_group(table, groups, context)
     likely = with_name(table, free, partial(names.is_likely_label_name, task=task))
-    fit = [at for at in likely if may_hold_labels(table, at, request)]
+    fit = [at for at in likely if may_hold_labels(table, at, context)]
     fit = [at for at in fit if table.values(at)] or fit
     if len(fit) == 1:
         return _of_columns(table, fit)
-    has_rivals = bool(fit or label_question(table, [at for at in free if at not in likely], request).offers)
-    if len(likely) == 1 and vocabulary.is_fixed and not has_rivals:
+    has_candidates = bool(fit or label_question(table, [at for at in free if at not in likely], context).offers)
+    if len(likely) == 1 and vocabulary.is_fixed and not has_candidates:
         # Its cells may be codes for the labels, and the refusal of unknown labels says how to give them aliases.
         return _of_columns(table, likely)
     gold = [mapping.gold] if mapping.gold is not None and mapping.annotator is None else []
-    if gold and not has_rivals and not with_name(table, free, names.ALL_LABELS.fullmatch):
+    if gold and not has_candidates and not with_name(table, free, names.ALL_LABELS.fullmatch):
         # A column such as final_label is then all that the file's maker has to say.
-        return [] if request.options.gold_column else _of_columns(table, gold)
-    if not free and request.report.header_row is None and all(table.header):
+        return [] if context.options.gold_column else _of_columns(table, gold)
+    if not free and context.report.header_row is None and all(table.header):
         # JSON has no key for a label until the first one is given.
         return []
     # Where 'id' turns out to be a person, one message says so too.
-    repeats = vetoes.repeats_question(table, replace(mapping, parts=mapping.parts.union(free)), request)
+    repeats = validation.repeats_question(table, replace(mapping, parts=mapping.parts.union(free)), context)
     problem = f"the labels could be in {listed(table.names(fit))}." if fit else ""
     question = label_question(
-        table, free + gold, request, problem, is_long=bool(repeats) or mapping.annotator is not None
+        table, free + gold, context, problem, is_long=bool(repeats) or mapping.annotator is not None
     )
-    raise unsettled(table, question, *([repeats] if repeats and question.offers else []))
+    raise ambiguous(table, question, *([repeats] if repeats and question.offers else []))
 
 
-def _named_tick_groups(table: Table, free: list[int], request: Request) -> dict[str, _Ticks]:
+def _named_tick_groups(table: Table, free: list[int], context: ReadContext) -> dict[str, _Ticks]:
     """Without a study, a group is named as in mood.joy and mood.fear, or under multi_label is all the other columns."""
-    if request.vocabulary.is_fixed:
-        return _tick_groups(table, free, request)
-    free = [at for at in free if table.keys[at] and not names.ASIDE.search(table.keys[at])]
-    groups, are_sets = _tick_groups(table, [at for at in free if table.values(at)], request), request.options.are_sets
+    if context.vocabulary.is_fixed:
+        return _tick_groups(table, free, context)
+    free = [at for at in free if table.keys[at] and not names.METADATA_OR_GOLD.search(table.keys[at])]
+    groups, are_sets = _tick_groups(table, [at for at in free if table.values(at)], context), context.options.are_sets
     dotted = {key: own for key, own in groups.items() if all(table.header[at][len(key)] == "." for at in own)}
     dotted = {key: own for key, own in dotted.items() if are_sets or table.ticks_once(list(own))}
     return dotted or ({"": groups[""]} if are_sets and groups and all(map(table.is_ticks, free)) else {})
 
 
-def _numbered(table: Table, free: list[int], request: Request) -> list[int]:
+def _numbered(table: Table, free: list[int], context: ReadContext) -> list[int]:
     """One column for each annotator, such as label_1 and label_2."""
-    columns = with_name(table, free, lambda key: names.NUMBERED_LABEL.fullmatch(key) and not names.ASIDE.search(key))
+    columns = with_name(
+        table, free, lambda key: names.NUMBERED_LABEL.fullmatch(key) and not names.METADATA_OR_GOLD.search(key)
+    )
     # Beside label_1, annotator_1 says who gave that label.
     people = with_name(table, free, names.NUMBERED_PERSON.fullmatch)
     columns = [at for at in columns if at not in people] or columns
     if len(people) == len(columns) > 1 and people != columns and any(len(set(table.values(at))) > 1 for at in people):
         problem = f"the people in {listed(table.names(people))} change from row to row. Give each label a row."
         offer = Offer("each column is to count as one annotator", column_flags(table, "--label-column", columns))
-        raise unsettled(table, Question(problem, [offer]))
+        raise ambiguous(table, Question(problem, [offer]))
     if len({names.family(table.keys[at]) for at in columns}) > 1:
-        columns = [at for at in columns if may_hold_labels(table, at, request)] or columns
+        columns = [at for at in columns if may_hold_labels(table, at, context)] or columns
     if len({names.family(table.keys[at]) for at in columns}) > 1:
-        raise unsettled(table, label_question(table, columns, request, "its annotators answer several questions."))
+        raise ambiguous(table, label_question(table, columns, context, "its annotators answer several questions."))
     if columns[1:] and min(len(table.values(at)) for at in columns) >= 10 and table.ticks_once(columns):
         flags = column_flags(table, "--label-column", columns)
         offers = [
             Offer("each stands for a label", ("--label-column=" + "+".join(str(at + 1) for at in columns),)),
             Offer("each is an annotator", flags),
         ]
-        raise unsettled(table, Question(f"every row has a 1 in just one of {listed(table.names(columns))}.", offers))
+        raise ambiguous(table, Question(f"every row has a 1 in just one of {listed(table.names(columns))}.", offers))
     return columns
 
 
-def _asked_in_turn(table: Table, free: list[int], request: Request) -> list[LabelSource]:
+def _one_row_per_label(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
     """Under multi_label, a row for each text and label with a 1 or a 0 beside it: text,emotion,value."""
-    given = request.options.label_columns
+    given = context.options.label_columns
     if any(names.name_key(name) not in table.keys and not name.isdecimal() for name in given):
         return []
     chosen = flagged_labels(table, given)
     named = with_name(table, free, lambda key: names.is_label_name(key) or key in names.ASKED or key in names.TICK)
     ticks = [at for at in chosen or named if table.values(at) and table.is_ticks(at)]
     asked = [
-        at for at in dict.fromkeys(chosen + named) if not table.is_ticks(at) and may_hold_labels(table, at, request)
+        at for at in dict.fromkeys(chosen + named) if not table.is_ticks(at) and may_hold_labels(table, at, context)
     ]
     if len(asked) != 1:
         return []
@@ -242,20 +244,20 @@ def _asked_in_turn(table: Table, free: list[int], request: Request) -> list[Labe
     return [LabelSource(table.name(at), (*asked, at), partial(cell, at), itemgetter(*asked)) for at in ticks]
 
 
-def _refuse_text_as_label(table: Table, mapping: ColumnMapping, request: Request) -> None:
+def _refuse_text_as_label(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
     for text, label in ((text, at) for text in mapping.texts for source in mapping.labels for at in source.columns):
         is_twin = table.export and table.name(text) == table.name(label)
         if text == label or (is_twin and all(row[text] == row[label] for row in table.sample)):
             remedy = "Name another column with --text-column or --label-column."
-            if request.report.export == "Label Studio" and len(table.fields) == 1:
+            if context.report.export == "Label Studio" and len(table.fields) == 1:
                 remedy = "Label Studio has written the labels over the texts. Export the project as JSON, not JSON-MIN."
             raise UserError(f"{quoted(table.name(text))} cannot be both the text and the label. {remedy}")
 
 
-def _of_one_shape(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
+def _of_one_shape(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
     """A file is long or wide, and not both. In a wide file, --annotator names a column."""
-    sources, wanted = mapping.labels, request.options.annotator
-    is_named = mapping.annotator is not None and not request.options.annotator_column
+    sources, wanted = mapping.labels, context.options.annotator
+    is_named = mapping.annotator is not None and not context.options.annotator_column
     if len(sources) > 1 and is_named and names.POSSIBLE_ANNOTATOR.fullmatch(table.keys[mapping.annotator or 0]):
         mapping = replace(mapping, annotator=None)
     if len(sources) > 1 and mapping.annotator is not None:
@@ -263,12 +265,12 @@ def _of_one_shape(table: Table, mapping: ColumnMapping, request: Request) -> Col
             f"it names annotators in {quoted(table.name(mapping.annotator))} and also has several label columns: "
             f"{listed([source.name for source in sources])}."
         )
-        if request.options.label_columns:
+        if context.options.label_columns:
             raise UserError(f"{problem} Give --label-column once, or pass --no-annotator-column.")
         flags = [column_flags(table, "--label-column", source.columns) for source in sources]
         offers = [Offer(f"{quoted(own.name)} holds the labels", its) for own, its in zip(sources, flags, strict=True)]
-        offers += [Offer("each is an annotator", ("--no-annotator-column",))] * (not request.options.annotator_column)
-        raise unsettled(table, Question(problem, offers))
+        offers += [Offer("each is an annotator", ("--no-annotator-column",))] * (not context.options.annotator_column)
+        raise ambiguous(table, Question(problem, offers))
     if wanted is None or mapping.annotator is not None:
         return mapping
     for source in sources:

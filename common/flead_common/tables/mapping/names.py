@@ -74,13 +74,13 @@ QUALIFIED_ANNOTATOR = re.compile(
 )
 POSSIBLE_ANNOTATOR = re.compile(r"(user|reviewer|participant)(_?(id|name))?")
 GOLD = re.compile(r"(gold|final|true|hard|adjudicated)_?label|label_(gold|final)|gold(_standard)?|ground_truth|truth")
-_ASIDES = (
+_METADATA = (
     "pred|predicted|predictions?|suggestions?|suggested|model|auto|majority|consensus|tie|soft|confidence|probability|"
     "certainty|trust|count|time|timestamp|date|duration|seconds|id|index|unnamed|notes?|comments?|reasons?|warnings?"
 )
-NOT_A_LABEL = re.compile(rf"(^|_)({_ASIDES})(_|$)")
+METADATA = re.compile(rf"(^|_)({_METADATA})(_|$)")
 """What is noted about an item or a label, and is nobody's answer."""
-ASIDE = re.compile(rf"(^|_)({_ASIDES}|gold|final|true)(_|$)")
+METADATA_OR_GOLD = re.compile(rf"(^|_)({_METADATA}|gold|final|true)(_|$)")
 """The same, and the agreed label."""
 REMARKS = _names("comment comments note notes feedback")
 ASKED = _names("type aspect topic attribute")
@@ -127,7 +127,7 @@ def is_label_name(key: str) -> bool:
 
 def is_likely_label_name(key: str, task: str) -> bool:
     """A name such as 'sentiment' or 'mood_label', which counts where no column is plainly called 'label'."""
-    is_qualified = _QUALIFIED_LABEL.fullmatch(key) and not ASIDE.search(key)
+    is_qualified = _QUALIFIED_LABEL.fullmatch(key) and not METADATA_OR_GOLD.search(key)
     return key in LIKELY_LABEL or key in TASK_LABELS.get(task, ()) or bool(is_qualified)
 
 
@@ -144,7 +144,7 @@ def is_text_name(key: str) -> bool:
     return any(fits(key) for fits in TEXT_TIERS) or any(key in pair for pair in PAIRS)
 
 
-def purposes(cells: Iterable[str], task: str = "") -> set[str]:
+def named_roles(cells: Iterable[str], task: str = "") -> set[str]:
     """The kinds of column that a row would name, if it were the header."""
     tests: dict[str, Callable[[str], object]] = {
         "text": lambda key: is_text_name(key) or key in TASK_INPUTS.get(task, ()),

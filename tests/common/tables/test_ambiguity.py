@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from flead.cli import main
 from flead_common.errors import UserError
-from flead_common.tables.unsettled import UnsettledColumns
+from flead_common.tables.ambiguity import AmbiguousColumns
 from tests.common.tables.conftest import offers, options_of
 
 CASES = Path(__file__).with_name("cases")
@@ -188,7 +188,7 @@ def endings(files, content, flags=()):
     """Every reading that the offers lead to. Any refusal on the way has to offer more."""
     try:
         yield files.pooled(content, **vars(options_of(flags)))
-    except UnsettledColumns as error:
+    except AmbiguousColumns as error:
         assert offers(error) and len(flags) < 12, error
         questions = [offers(part).values() for part in str(error).split("\nAlso, ")]
         for chosen in product(*questions):

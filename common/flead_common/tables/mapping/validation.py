@@ -6,21 +6,21 @@ from dataclasses import replace
 from itertools import combinations, islice
 
 from flead_common.study.labels import label_key
+from flead_common.tables.ambiguity import (
+    Offer,
+    Question,
+    ambiguous,
+    column_flags,
+    flag_value,
+    label_question,
+    may_hold_labels,
+    offer_each,
+)
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import ITEMS_TAB
-from flead_common.tables.table import Request, Table
-from flead_common.tables.unsettled import (
-    Offer,
-    Question,
-    column_flags,
-    label_question,
-    may_hold_labels,
-    offer_each,
-    reference,
-    unsettled,
-)
+from flead_common.tables.table import ReadContext, Table
 from flead_common.tables.vocabulary import is_number
 
 _BY_DESIGN = 0.2
@@ -31,17 +31,17 @@ _ROWS_EXAMINED = 5000
 _Group = list[list[str]]
 
 
-def checked(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
+def validated(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
     """The mapping, less any column that is not what its name says."""
-    mapping = _without_authors(table, mapping, request)
-    if mapping.annotator is not None and not request.options.id_column and _id_numbers_rows(table, mapping):
+    mapping = _without_authors(table, mapping, context)
+    if mapping.annotator is not None and not context.options.id_column and _id_numbers_rows(table, mapping):
         mapping = replace(mapping, id=None)
     # In a wide file, --annotator chooses a column as --label-column does.
-    is_chosen = request.options.label_columns or (request.options.annotator and mapping.annotator is None)
+    is_chosen = context.options.label_columns or (context.options.annotator and mapping.annotator is None)
     if len(mapping.labels) == 1 and not is_chosen and not table.export:
-        _check_rivals(table, mapping, request)
-    if mapping.labels and (question := repeats_question(table, mapping, request)):
-        raise unsettled(table, question)
+        _check_other_label_columns(table, mapping, context)
+    if mapping.labels and (question := repeats_question(table, mapping, context)):
+        raise ambiguous(table, question)
     return mapping
 
 
@@ -69,9 +69,9 @@ def _kinds(rows: _Group, column: int) -> int:
     return len({cells[column].strip() for cells in rows})
 
 
-def _without_authors(table: Table, mapping: ColumnMapping, request: Request) -> ColumnMapping:
+def _without_authors(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
     """'user' may be the annotator or whoever wrote the text. Annotators share items, and authors do not."""
-    column, options = mapping.annotator, request.options
+    column, options = mapping.annotator, context.options
     if column is None or table.export or options.annotator_column or options.annotator or not mapping.texts:
         return mapping
     people = table.values(column)
@@ -87,7 +87,7 @@ def _without_authors(table: Table, mapping: ColumnMapping, request: Request) -> 
         Offer("it says who labelled a row", column_flags(table, "--annotator-column", [column])),
         Offer("it says who wrote the text", ("--no-annotator-column",)),
     ]
-    raise unsettled(table, Question(f"no two values of {quoted(table.name(column))} share an item.", offers))
+    raise ambiguous(table, Question(f"no two values of {quoted(table.name(column))} share an item.", offers))
 
 
 def _id_numbers_rows(table: Table, mapping: ColumnMapping) -> bool:
@@ -98,11 +98,13 @@ def _id_numbers_rows(table: Table, mapping: ColumnMapping) -> bool:
     return not _groups(table, [column])[1] and any(_kinds(rows, who) > 1 for rows in _groups(table, mapping.texts)[0])
 
 
-def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> None:
+def _check_other_label_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
     """A column with a label's name may describe the item, such as its genre, while others hold what people said."""
-    column, who, vocabulary = mapping.labels[0].columns[0], mapping.annotator, request.vocabulary
-    others = [at for at in mapping.unread(table) if not names.ASIDE.search(table.keys[at]) and table.values(at)]
-    others = [at for at in others if may_hold_labels(table, at, request)]
+    column, who, vocabulary = mapping.labels[0].columns[0], mapping.annotator, context.vocabulary
+    others = [
+        at for at in mapping.unread(table) if not names.METADATA_OR_GOLD.search(table.keys[at]) and table.values(at)
+    ]
+    others = [at for at in others if may_hold_labels(table, at, context)]
     if not others or not mapping.texts or len(mapping.labels[0].columns) > 1:
         return
     name, problem = quoted(table.name(column)), ""
@@ -116,7 +118,7 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         varying = [at for at in varying if 2 * _kinds(table.sample, at) <= len(table.sample)]
         if len(groups) >= _CONFLICTS and varying and all(_kinds(rows, column) == 1 for rows in groups):
             problem = f"the annotators never differ in {name}, but do in {listed(table.names(varying))}."
-    elif who is None and request.options.are_texts and request.report.sheet != ITEMS_TAB:
+    elif who is None and context.options.are_texts and context.report.sheet != ITEMS_TAB:
         # Only columns such as label_ana and label_bo rival one that is plainly called 'label'.
         rivals = [at for at in others if table.keys[column] not in names.LABEL or table.keys[at].startswith("label_")]
         scales = {at: set(table.values(at)) for at in rivals if 1 < len(set(table.values(at))) <= 10}
@@ -128,24 +130,24 @@ def _check_rivals(table: Table, mapping: ColumnMapping, request: Request) -> Non
         if (is_asked and not vocabulary.are_sets) or any(scales[a] == scales[b] for a, b in combinations(scales, 2)):
             problem = f"the labels could be in {name}, or in {listed(table.names(scales))}."
     if problem:
-        raise unsettled(
-            table, label_question(table, sorted([column, *others]), request, problem, is_long=who is not None)
+        raise ambiguous(
+            table, label_question(table, sorted([column, *others]), context, problem, is_long=who is not None)
         )
     # Any column of counts looks like labels that are numbers.
     if not vocabulary.is_fixed or all(map(is_number, vocabulary.labels)):
         others = [at for at in others if table.keys[at].endswith("_label")]
     if others:
-        request.report.warn(
+        context.report.warn(
             f"Labels also stand in {listed(table.names(others))}, and are not read. --label-column chooses."
         )
 
 
-def repeats_question(table: Table, mapping: ColumnMapping, request: Request) -> Question | None:
+def repeats_question(table: Table, mapping: ColumnMapping, context: ReadContext) -> Question | None:
     """Asks about rows that would be merged as repeats although an unread column tells them apart.
 
     The column's name plays no part. Repeats that are few enough to be chance get a warning, if their labels differ.
     """
-    options, sources = request.options, mapping.labels
+    options, sources = context.options, mapping.labels
     unread = [at for at in mapping.unread(table) if at in table.fields]
     if options.no_annotator_column:
         unread = [at for at in unread if not options.are_sets and not names.is_annotator_name(table.keys[at])]
@@ -172,19 +174,19 @@ def repeats_question(table: Table, mapping: ColumnMapping, request: Request) -> 
     is_pattern = recurring and conflicts >= _CONFLICTS and len(split) >= 0.9 * len(groups) and not has_item_ids
     best = [at for at in recurring if apart[at] >= 0.9 * apart[column]][:3]
     best += [at for at in telling if at not in recurring and (table.is_prose(at) or not recurring)][:2]
-    offers = [offer for at in best for offer in _roles_offered(table, mapping, request, at, at in recurring, groups)]
+    offers = [offer for at in best for offer in _roles_offered(table, mapping, context, at, at in recurring, groups)]
     if options.are_sets and not options.annotator_column and not who:
         offers.append(Offer("each row adds a label to one person's answer", ("--no-annotator-column",)))
     dropped = f"{repeats:,} of {counted(rows, 'row')}"
     offers.append(Offer(f"later rows correct earlier ones, so that {dropped} are dropped", ("--keep-last",)))
     differing = listed(table.names(best or telling), 4)
-    if lost >= max(2, _BY_DESIGN * rows * (1 if request.needs_labels else 1.6)) or is_pattern:
+    if lost >= max(2, _BY_DESIGN * rows * (1 if context.needs_labels else 1.6)) or is_pattern:
         return Question(
             f"it seems to mix annotators or questions: its items repeat, and differ in {differing}.", offers
         )
-    if conflicts or not request.needs_labels:
+    if conflicts or not context.needs_labels:
         advice = "".join(f" {offer}." for offer in offers[:-1])
-        request.report.warn(f"Rows that differ in {differing} are merged as repeats, which drops {dropped}.{advice}")
+        context.report.warn(f"Rows that differ in {differing} are merged as repeats, which drops {dropped}.{advice}")
     return None
 
 
@@ -205,14 +207,14 @@ def _recurring(table: Table, mapping: ColumnMapping, columns: list[int]) -> list
 
 
 def _roles_offered(
-    table: Table, mapping: ColumnMapping, request: Request, column: int, recurs: bool, groups: list[_Group]
+    table: Table, mapping: ColumnMapping, context: ReadContext, column: int, recurs: bool, groups: list[_Group]
 ) -> Iterator[Offer]:
-    options, name = request.options, quoted(table.name(column))
+    options, name = context.options, quoted(table.name(column))
     is_nameless = mapping.annotator is None or _kinds(table.sample, mapping.annotator) <= 1
     is_open = not options.annotator_column and not options.no_annotator_column and len(mapping.labels) <= 1
-    if is_nameless and is_open and not table.is_prose(column) and (recurs or request.needs_labels):
+    if is_nameless and is_open and not table.is_prose(column) and (recurs or context.needs_labels):
         yield from offer_each(table, [column], "says who labelled a row", "--annotator-column")
-    if options.are_texts and not request.needs_labels and column != mapping.id:
+    if options.are_texts and not context.needs_labels and column != mapping.id:
         yield Offer(f"annotators need to see {name}", column_flags(table, "--show", [column]))
     if options.are_sets and table.is_ticks(column) and len(mapping.labels) == 1:
         given = () if options.label_columns else mapping.labels[0].columns
@@ -220,6 +222,6 @@ def _roles_offered(
     if options.are_texts and len(mapping.texts) == 1 and column != mapping.id and table.has_words(column):
         given = () if options.text_columns else mapping.texts
         yield Offer(f"{name} is part of the item", column_flags(table, "--text-column", [*given, column]))
-    if recurs and "=" not in (spelt := reference(table, column)):
+    if recurs and "=" not in (spelt := flag_value(table, column)):
         value = next(value for rows in groups for cells in rows if (value := " ".join(cells[column].split())))
         yield Offer(f"only one value of {name} is to be read", (f"--where={spelt}={value}",))
