@@ -3,15 +3,12 @@
 import logging
 import threading
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from flead.api.arguments import log
 from flead_common.study.addresses import Address
 from flead_server.events import Event, Events, Kind
 from flead_server.storage.folder import StudyFolder
-
-_PROBLEMS = (Kind.WARNING, Kind.REFUSED, Kind.REJECTED)
 
 
 class RunningServer:
@@ -35,7 +32,9 @@ class RunningServer:
         try:
             from flead_server.serve import serve
 
-            serve(StudyFolder(self._path), Events(self._hear), stay=True, bind=bind, monitor=monitor, stop=self._stop)
+            serve(
+                StudyFolder(self._path), Events(self._on_event), stay=True, bind=bind, monitor=monitor, stop=self._stop
+            )
         except BaseException as error:
             if self._settled.is_set():
                 log.error("The server has stopped: %s", error)
@@ -43,9 +42,9 @@ class RunningServer:
         finally:
             self._settled.set()
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if event.text:
-            log.log(logging.WARNING if event.kind in _PROBLEMS else logging.INFO, "%s", event.text)
+            log.log(logging.WARNING if event.is_problem else logging.INFO, "%s", event.text)
         if event.kind == Kind.STARTED:
             self._greeting = " ".join(event.text.splitlines())
             self._settled.set()
@@ -65,9 +64,7 @@ class RunningServer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.stop()
 
     def __repr__(self) -> str:

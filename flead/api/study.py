@@ -35,7 +35,7 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.assignments import current_plan, require_texts
 from flead_server.texts.files import TextFiles, guidelines_in, write_guidelines
-from flead_server.texts.progress import share_warnings
+from flead_server.texts.progress import assignment_warnings
 
 if TYPE_CHECKING:
     from flead_common.tables import Item, ReadOptions, Source
@@ -72,7 +72,8 @@ def _new_settings(given: dict[str, object], has_texts: bool, *, is_english: bool
     return settings
 
 
-def _items(texts: "Source", options: "ReadOptions | None", settings: Settings) -> "list[Item]":
+def read_items(texts: "Source", options: "ReadOptions | None", settings: Settings) -> "list[Item]":
+    """Read `texts` as items of a study with these `settings`, and log how they were read."""
     from flead_common.tables import ReadOptions, read_texts
 
     options = replace(options or ReadOptions(), task=settings.task, vector_size=vector_size(settings.model))
@@ -156,7 +157,7 @@ class Study:
         if guidelines is not None and not chosen.has_texts:
             raise UserError("Guidelines are handed out with a study's texts. Give --texts too.")
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
-        items = [] if texts is None else _items(texts, options, chosen)
+        items = [] if texts is None else read_items(texts, options, chosen)
         if items:
             check_first_batch(items, chosen)
             if chosen.one_visit and not _in_english(items):
@@ -197,7 +198,7 @@ class Study:
 
         require_texts(self._folder, settings := self.settings)
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
-        items = [] if texts is None else _items(texts, options, settings)
+        items = [] if texts is None else read_items(texts, options, settings)
         _warn_of_language(items, settings)
         batch = add_batch(self._folder, items)
         _warn_of_cuts(items, settings, self.path)
@@ -228,13 +229,10 @@ class Study:
         administration.invite(
             self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper
         )
-        expiring = expiry_warnings(self._folder, Roster(self._folder.roster))
-        invited, has_trained = (
-            Roster(self._folder.roster).invited(),
-            any(Checkpoints(self._folder.checkpoints).rounds()) or self._folder.sums.exists(),
-        )
-        too_few = of_too_few(self.settings, len(invited), may_change=not has_trained, is_inviting=True)
-        for warning in [*expiring, *too_few, *share_warnings(self._folder, self.settings)]:
+        folder, settings, roster = self._folder, self.settings, Roster(self._folder.roster)
+        has_trained = any(Checkpoints(folder.checkpoints).rounds()) or folder.sums.exists()
+        too_few = of_too_few(settings, len(roster.invited()), may_change=not has_trained, is_inviting=True)
+        for warning in [*expiry_warnings(folder, roster), *too_few, *assignment_warnings(folder, settings)]:
             log.warning("%s", warning)
         return as_path(out)
 
@@ -282,12 +280,13 @@ class Study:
         administration.set_paused(self._folder, True)
 
     def resume(self) -> None:
+        """Let a paused study go on."""
         administration.set_paused(self._folder, False)
 
     def revoke(self, name: str) -> None:
         """Revoke the kit of `name`. What they contributed to completed rounds stays in the model."""
         administration.revoke(self._folder, name)
-        self._deal_again()
+        self._reassign()
 
     def withdraw(self, name: str) -> Path:
         """Withdraw the annotator `name`, and return the path of their receipt. This cannot be undone.
@@ -295,17 +294,17 @@ class Study:
         Everything that their labels have shaped is deleted, to be trained again without them.
         """
         from flead_server.texts.adding import plan_after_withdrawal
-        from flead_server.withdrawal.erasure import begin, see_through
-        from flead_server.withdrawal.receipt import receipt_path
+        from flead_server.withdrawal.erasure import begin, wait_until_done
+        from flead_server.withdrawal.notices import receipt_path
 
         settings = self.settings
         begun = begin(self._folder, administration.find_annotator(self._folder, name))
-        self._deal_again()
-        done = see_through(self._folder, settings, begun.number, log.warning)
+        self._reassign()
+        done = wait_until_done(self._folder, settings, begun.number, log.warning)
         plan_after_withdrawal(self._folder)
         return receipt_path(self._folder, done)
 
-    def _deal_again(self) -> None:
+    def _reassign(self) -> None:
         """Reassign the texts now, so that a departed annotator leaves progress.json even if no server runs."""
         if self._folder.texts.exists():
             current_plan(TextFiles(self._folder), self.settings)

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from flead.cli.log import showing_warnings
-from flead.terminal.text import prepare_streams, warn, wrapped
+from flead.terminal.text import prepare_streams, showing_warnings, warn, wrapped
 from flead_common.errors import FleadError, UserError
 from flead_common.files import DISK_FULL
 from flead_common.install import distribution, require_full

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from flead.terminal.console import Console
 from flead_server.events import Event, Kind
 
-_PROBLEMS = (Kind.WARNING, Kind.REFUSED, Kind.REJECTED)
 _EVERY_PIECE = (Kind.SENT, Kind.RECEIVED)
 
 
@@ -20,7 +19,7 @@ class TextLog:
             for line in event.text.splitlines():
                 self._console.say(line)
         elif event.text:
-            (self._console.warn if event.kind in _PROBLEMS else self._console.say)(event.text)
+            (self._console.warn if event.is_problem else self._console.say)(event.text)
 
 
 def _write(entry: Mapping[str, object]) -> None:
@@ -34,7 +33,7 @@ def json_log(event: Event) -> None:
         # How long one annotator trained tells how many labels they have.
         if event.kind == Kind.ANSWERED:
             del entry["seconds"]
-        _write({**entry, "level": "warning" if event.kind in _PROBLEMS else "info", "message": event.text})
+        _write({**entry, "level": "warning" if event.is_problem else "info", "message": event.text})
 
 
 def json_failure(error: Exception) -> None:

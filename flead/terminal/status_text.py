@@ -11,14 +11,14 @@ from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import Standing
 from flead_server.monitoring.status import OpenRoundStatus, Status
 from flead_server.monitoring.wording import (
+    activity,
     advice,
     awaited,
     bound_line,
     headline,
     holders_line,
     in_model_line,
-    part,
-    part_in_model,
+    in_model_note,
     silence,
 )
 from flead_server.texts.open_sample import OpenSampleReport
@@ -73,7 +73,12 @@ def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
     for annotator in shown:
         presence = "online" if annotator.online else "offline"
         progress = f"{annotator.labelled} of {annotator.assigned} labelled" if annotator.assigned else ""
-        notes = [progress, part(annotator, status.one_visit), part_in_model(annotator, status), silence(annotator, now)]
+        notes = [
+            progress,
+            activity(annotator, status.one_visit),
+            in_model_note(annotator, status),
+            silence(annotator, now),
+        ]
         about = "; ".join(filter(None, notes))
         yield f"  {annotator.name:<{width}}  {presence:<7}  {about}".rstrip()
     if len(shown) < len(status.annotators):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import shlex
@@ -10,10 +11,13 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from flead_common.errors import FleadError, UserError
 
+_LOG = logging.getLogger("flead")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -67,6 +71,15 @@ def wrapped(text: str, indent: int = 0) -> str:
     return "\n".join(line if line.startswith("    ") else wrapper.fill(line) for line in text.split("\n"))
 
 
+def say_wrapped(text: str, indent: int = 0) -> None:
+    say(wrapped(text, indent))
+
+
+def say_next(command: str, folder: Path) -> None:
+    """Name the command to run next on the study in `folder`."""
+    say(f"Next: {program()} {command} {quoted(folder)}")
+
+
 def confirm(question: str, action: str) -> None:
     """Raises unless the answer is yes. `action` completes "To ... without being asked"."""
     say(f"{question} Type yes or no:")
@@ -75,3 +88,32 @@ def confirm(question: str, action: str) -> None:
         raise UserError(f"Nobody answered, so nothing was changed. To {action} without being asked, add --yes.")
     if answer.strip().lower() not in ("y", "yes"):
         raise FleadError("The answer was not yes, so nothing was changed.")
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            warn(f"Warning: {record.getMessage()}")
+        else:
+            say(record.getMessage() + "\n")
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print what the Python API logs, until the block ends."""
+    _LOG.addHandler(handler := _Terminal())
+    try:
+        yield
+    finally:
+        _LOG.removeHandler(handler)
+
+
+@contextmanager
+def showing_how_files_are_read() -> Iterator[None]:
+    """Print the API's reports of the files that it reads too, which it logs below the level of a warning."""
+    former = _LOG.level
+    _LOG.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        _LOG.setLevel(former)

@@ -27,7 +27,7 @@ _MOST_EVENTS = 8
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Snapshot:
     status: Status
     events: list[Recent]
 
@@ -46,7 +46,7 @@ class _Look:
         return fitting or list(filter(None, self._wrapped(2, width)))[:height]
 
 
-def _looks(folder: StudyFolder) -> Iterator[_Look]:
+def _snapshots(folder: StudyFolder) -> Iterator[_Snapshot]:
     settings = folder.settings()
     while True:
         # The operator may be halfway through editing the file.
@@ -54,17 +54,17 @@ def _looks(folder: StudyFolder) -> Iterator[_Look]:
             settings = folder.settings()
         live = Live.read(folder)
         status = read_status(folder, settings, live)
-        yield _Look(status, recent_events(folder, live, _MOST_EVENTS, one_visit=bool(status.one_visit)))
+        yield _Snapshot(status, recent_events(folder, live, _MOST_EVENTS, one_visit=bool(status.one_visit)))
         if status.state == State.FINISHED:
             return
         time.sleep(_EVERY)
 
 
-def _redraw(looks: Iterator[_Look]) -> None:
+def _redraw(snapshots: Iterator[_Snapshot]) -> None:
     console = Console()
     with Screen(console=console, auto_refresh=False) as screen:
-        for look in looks:
-            lines = look.fitted(max(20, console.width), console.height - 2)
+        for snapshot in snapshots:
+            lines = snapshot.fitted(max(20, console.width), console.height - 2)
             # `Text` takes no markup from a string, so a name such as [red]x stays as it is.
             text = Text(printable("\n".join(lines)), no_wrap=True, overflow="ellipsis")
             text.highlight_regex(r"(?m)\A.*|^(Annotators|Held-out|Quality|Open sample|Recent events).*", "bold")
@@ -72,17 +72,17 @@ def _redraw(looks: Iterator[_Look]) -> None:
             screen.update(text, refresh=True)
 
 
-def _append(looks: Iterator[_Look], as_json: bool) -> None:
+def _append(snapshots: Iterator[_Snapshot], as_json: bool) -> None:
     shown: object = None
-    for look in looks:
-        if (now := look.status if as_json else look) != shown:
+    for snapshot in snapshots:
+        if (now := snapshot.status if as_json else snapshot) != shown:
             shown = now
-            say(json.dumps(asdict(look.status)) if as_json else "\n".join([*look.lines(), ""]))
+            say(json.dumps(asdict(snapshot.status)) if as_json else "\n".join([*snapshot.lines(), ""]))
 
 
 def watch(folder: StudyFolder, *, as_json: bool) -> None:
     with stopping_on_sigterm(), suppress(KeyboardInterrupt):
         if sys.stdout.isatty() and not as_json:
-            _redraw(_looks(folder))
+            _redraw(_snapshots(folder))
         else:
-            _append(_looks(folder), as_json)
+            _append(_snapshots(folder), as_json)

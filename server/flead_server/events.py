@@ -56,6 +56,10 @@ class Event:
     facts: Mapping[str, Any] = field(default_factory=dict)
     time: float = field(default_factory=time.time)
 
+    @property
+    def is_problem(self) -> bool:
+        return self.kind in (Kind.WARNING, Kind.REFUSED, Kind.REJECTED)
+
     def as_json(self) -> dict[str, Any]:
         return {"time": timestamp(self.time), "event": self.kind.value, **self.facts}
 

@@ -32,9 +32,8 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Authenticator
 from flead_server.transport.conversation import Services
 from flead_server.transport.listener import listening
-from flead_server.withdrawal.erasure import finish_pending
-from flead_server.withdrawal.queue import WithdrawalBegun, WithdrawalQueue
-from flead_server.withdrawal.receipt import receipt_path
+from flead_server.withdrawal.erasure import WithdrawalBegun, WithdrawalQueue, finish_pending
+from flead_server.withdrawal.notices import receipt_path
 
 if TYPE_CHECKING:
     from flead_server.texts.service import TextService
@@ -105,10 +104,8 @@ class ServerRun:
             events,
             around,
         )
-        authenticator = Authenticator(self.terms, self.roster, server_state, events, rollback)
-        authenticator.is_withdrawn, authenticator.is_retired = (
-            withdrawals.covers,
-            lambda key: key in network.keys.retired,
+        authenticator = Authenticator(
+            self.terms, self.roster, rollback, lambda key: key in network.keys.retired, server_state, events
         )
         services = Services(
             network.mailbox, authenticator, server_state, events, withdrawals, texts.handlers if texts else {}

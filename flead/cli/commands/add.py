@@ -3,8 +3,7 @@ from pathlib import Path
 
 from flead.api.study import Study
 from flead.cli import file_flags, flags
-from flead.cli.log import showing_how_files_are_read
-from flead.terminal.text import program, quoted, say, wrapped
+from flead.terminal.text import say, say_next, say_wrapped, showing_how_files_are_read
 from flead_common.errors import UserError
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.live import is_running
@@ -35,21 +34,17 @@ def run(args: argparse.Namespace) -> None:
     if args.file:
         say(f"Added {counted(batch.added, 'item')}. The study now has {batch.total:,}.")
     if batch.added and study.settings.one_visit:
-        say(
-            wrapped(
-                "The model's earlier sums were not kept, so it is fitted anew to the answers of all who send again."
-                if batch.more_rounds
-                else "The server reads them first. Their answers are added to all that the model has."
-            )
+        say_wrapped(
+            "The model's earlier sums were not kept, so it is fitted anew to the answers of all who send again."
+            if batch.more_rounds
+            else "The server reads them first. Their answers are added to all that the model has."
         )
     elif batch.more_rounds:
         say(f"To train on their labels, rounds is now {study.settings.rounds} in study.yaml.")
     if batch.added:
-        say(
-            wrapped(
-                "Ask the annotators to run 'flead join' again. Whoever labels in a spreadsheet needs a new one, from "
-                "'flead sheet --annotator'."
-            )
+        say_wrapped(
+            "Ask the annotators to run 'flead join' again. Whoever labels in a spreadsheet needs a new one, from "
+            "'flead sheet --annotator'."
         )
         if not is_running(StudyFolder(study.path)):
-            say(f"Next: {program()} server {quoted(args.dir)}")
+            say_next("server", args.dir)

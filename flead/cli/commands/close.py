@@ -2,11 +2,11 @@ import argparse
 from collections.abc import Iterator
 
 from flead.cli import flags
-from flead.terminal.text import confirm, program, quoted, say, wrapped
+from flead.terminal.text import confirm, program, quoted, say, say_next, say_wrapped
 from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
-from flead_server.monitoring.closing import Closing, close_round, foresee_closing
+from flead_server.monitoring.closing import Closing, close_round, preview_closing
 from flead_server.monitoring.live import is_running
 from flead_server.storage.folder import StudyFolder
 
@@ -35,18 +35,16 @@ def _forecast(closing: Closing, settings: Settings) -> Iterator[str]:
 
 def run(args: argparse.Namespace) -> None:
     folder = StudyFolder(args.dir)
-    say(wrapped(" ".join(_forecast(closing := foresee_closing(folder), folder.settings()))))
+    say_wrapped(" ".join(_forecast(closing := preview_closing(folder), folder.settings())))
     if not args.yes:
         confirm("Stop waiting?", "close it")
     closing = close_round(folder, closing.round)
     say("It waits no longer for the others.")
     if closing.holders and not closing.is_final:
-        say(
-            wrapped(
-                f"It closes once {few_of(closing.holders)} can open its sum. If they are offline, ask them to connect."
-            )
+        say_wrapped(
+            f"It closes once {few_of(closing.holders)} can open its sum. If they are offline, ask them to connect."
         )
     if folder.pause_mark.exists():
         say(f"The study is paused. Next: {program()} resume {quoted(args.dir)}")
     if not is_running(folder):
-        say(f"Next: {program()} server {quoted(args.dir)}")
+        say_next("server", args.dir)

@@ -6,8 +6,7 @@ from typing import Any
 
 from flead.api.study import Study
 from flead.cli import file_flags, flags
-from flead.cli.log import showing_how_files_are_read
-from flead.terminal.text import program, quoted, say
+from flead.terminal.text import program, quoted, say, showing_how_files_are_read
 from flead_common.errors import UserError
 from flead_common.study.label_noise import noise_of
 from flead_common.study.model_pin import MLP

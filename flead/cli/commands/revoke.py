@@ -3,7 +3,7 @@ from contextlib import suppress
 
 from flead.api.study import Study
 from flead.cli import flags
-from flead.terminal.text import say, wrapped
+from flead.terminal.text import say, say_wrapped
 from flead_common.errors import FleadError
 from flead_server.membership.administration import find_annotator
 from flead_server.monitoring.wording import without_holder
@@ -39,4 +39,4 @@ def run(args: argparse.Namespace) -> None:
         if study.settings.has_texts:
             say("If you invite them again under the same name, they get the same share back.")
     if cost:
-        say(wrapped(cost))
+        say_wrapped(cost)

@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from flead.api.study import read_items
 from flead.cli.file_flags import add_file_flags, add_show_flag, read_options
-from flead.terminal.text import say, warn
+from flead.terminal.text import say, showing_how_files_are_read, warn
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.study.label_sets import SEPARATOR
-from flead_common.study.model_pin import vector_size
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
-from flead_common.tables import Item, read_texts, write_annotator_sheet
+from flead_common.tables import Item, write_annotator_sheet
 from flead_common.tables.item_cells import offered
 from flead_common.tables.phrases import counted, listed
 from flead_common.texts.assignment import AssignedItem, Assignment, unsure_mark
 from flead_server.storage.folder import StudyFolder
+from flead_server.texts.assignments import assignment_for_sheet
 
 _OPEN_SAMPLE = "open sample"
 _HOW_TO_ANSWER = "In the sheet 'Items', choose each row's label from the list. '{unsure}' is an answer too."
@@ -65,18 +66,15 @@ def _write(out: Path, items: Sequence[Item], settings: Settings, marks: Sequence
 
 
 def _of_file(args: argparse.Namespace, settings: Settings) -> None:
-    options = replace(read_options(args), task=settings.task, vector_size=vector_size(settings.model))
-    items = read_texts(args.file, settings.rules, options)
-    say(f"{items.report}\n")
-    for warning in items.warnings:
-        warn(f"Warning: {warning}")
+    with showing_how_files_are_read():
+        items = read_items(args.file, read_options(args), settings)
     _write(args.out, items, settings, settings.rules.discard)
     images = " Send the images too: the sheet names them by their paths from its own folder."
     whom = f"Send it to {args.annotator}" if args.annotator else "Send each annotator a copy"
     say(f"{whom}, together with their kit.{images * (settings.task == 'images')}")
 
 
-def _handed_out(item: AssignedItem, images: Path) -> Item:
+def _sheet_item(item: AssignedItem, images: Path) -> Item:
     """An image is copied, since the annotator cannot reach the study's folder."""
     texts = item.texts
     if isinstance(texts, Picture):
@@ -85,9 +83,7 @@ def _handed_out(item: AssignedItem, images: Path) -> Item:
     return Item(item.id, texts, extras=(*item.extras, *[(_OPEN_SAMPLE, "open")] * item.is_open))
 
 
-def _of_share(args: argparse.Namespace, folder: StudyFolder, settings: Settings) -> None:
-    from flead_server.texts.assignments import assignment_for_sheet
-
+def _of_assignment(args: argparse.Namespace, folder: StudyFolder, settings: Settings) -> None:
     if args.annotator is None:
         whose = "name an annotator with --annotator, to get their share" if settings.has_texts else "give it as FILE"
         raise UserError(f"No file of texts is given: {whose}.")
@@ -95,17 +91,20 @@ def _of_share(args: argparse.Namespace, folder: StudyFolder, settings: Settings)
         raise UserError(
             "--show: a share has the columns that 'flead init' or 'flead add' was told to show. Leave it out."
         )
-    assignment_for_sheet(folder, args.annotator, lambda share: _write_share(share, args, settings))
+    assignment_for_sheet(folder, args.annotator, lambda assignment: _write_assignment(assignment, args, settings))
 
 
-def _write_share(share: Assignment, args: argparse.Namespace, settings: Settings) -> None:
-    if not share.items:
+def _write_assignment(assignment: Assignment, args: argparse.Namespace, settings: Settings) -> None:
+    if not assignment.items:
         raise UserError(f"{args.annotator} has no texts yet: the others hold them all. Add some with 'flead add'.")
     images = args.out.resolve().with_name(f"{args.out.stem}-images")
     unsure = unsure_mark(settings.rules)
-    notes = [_HOW_TO_ANSWER.format(unsure=unsure), *[_ABOUT_THE_SAMPLE] * any(item.is_open for item in share.items)]
-    items = [_handed_out(item, images) for item in share.items]
-    _write(args.out, items, settings, [unsure, *settings.rules.discard], "\n".join([*notes, "", share.guidelines]))
+    notes = [
+        _HOW_TO_ANSWER.format(unsure=unsure),
+        *[_ABOUT_THE_SAMPLE] * any(item.is_open for item in assignment.items),
+    ]
+    items = [_sheet_item(item, images) for item in assignment.items]
+    _write(args.out, items, settings, [unsure, *settings.rules.discard], "\n".join([*notes, "", assignment.guidelines]))
     beside = f" and the folder {images.name}" if settings.task == "images" else ""
     say(f"Send it to {args.annotator}, together with their kit{beside}. They run: flead client KIT {args.out.name}")
 
@@ -115,6 +114,6 @@ def run(args: argparse.Namespace) -> None:
     settings = folder.settings()
     _check_target(args.out, args.file, args.force)
     if args.file is None:
-        _of_share(args, folder, settings)
+        _of_assignment(args, folder, settings)
     else:
         _of_file(args, settings)

@@ -120,6 +120,15 @@ def _limits(record: Record, *, is_pretrained: bool) -> Iterator[str]:
 def model_card(
     record: Record, curve: Sequence[CurvePoint], reason: str, *, is_timm: bool = False, temperature: float = 1.0
 ) -> str:
+    """The model card, in Markdown.
+
+    Args:
+        record: That of the exported checkpoint.
+        curve: The held-out scores of all rounds.
+        reason: Why this round was chosen.
+        is_timm: Whether the model opens with timm.
+        temperature: What its logits are divided by.
+    """
     model, labels, settings = record.model, record.frozen["labels"], _settings(record)
     is_linear = "linear" in (record.frozen["tuning"], record.frozen["start"])
     rows = [

@@ -101,10 +101,11 @@ def _preferences(record: Record, training_config: TrainingConfig, warn: Callable
     if not counted:
         warn("decision: this study has no counts of its labels, so the model chooses the likeliest label.")
         return ()
-    shares, task = np.divide(counted[-1].given, counted[-1].labels), record.frozen["task"]
+    frequencies, task = np.divide(counted[-1].given, counted[-1].labels), record.frozen["task"]
     if noise := noise_of(task, record.frozen["labels"], record.frozen.get("label_epsilon")):
-        shares = noise.before(shares)
-    return tuple(preferences(training_config.decision, shares.clip(0.5 / counted[-1].labels), task).round(4).tolist())
+        frequencies = noise.before(frequencies)
+    frequencies = frequencies.clip(0.5 / counted[-1].labels)
+    return tuple(preferences(training_config.decision, frequencies, task).round(4).tolist())
 
 
 @dataclass(frozen=True)
@@ -133,18 +134,12 @@ class _Trained:
         known = {entry.name for entry in fields(TrainingConfig)}
         training_config = build(TrainingConfig, {key: value for key, value in record.training.items() if key in known})
         # In an export these shape no weight, so the operator may still change them.
-        training_config = replace(
-            training_config,
-            decision=(settings or training_config).decision,
-            ordered=(settings or training_config).ordered,
-        )
+        if settings:
+            training_config = replace(training_config, decision=settings.decision, ordered=settings.ordered)
         temperature = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)
         finish = Finish(training_config, temperature, _preferences(newest, training_config, warn))
-        record = (
-            replace(record, training={**record.training, "decision": training_config.decision})
-            if finish.preferences
-            else record
-        )
+        if finish.preferences:
+            record = replace(record, training={**record.training, "decision": training_config.decision})
         if record.answers and settings:
             record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
         return cls(record, newest.curve, reason, pin, mean_model([each.weights for each in checkpoints]), finish)
@@ -171,7 +166,17 @@ def export(
     force: bool = False,
     calibrate: bool = True,
 ) -> Exported:
-    """`wanted` is a round, "best" or "last". With `force`, an earlier export's files are replaced, and nothing else."""
+    """Write a checkpoint as a model folder.
+
+    Args:
+        folder: The study's folder.
+        out: The folder to write.
+        wanted: The number of a round, "best" or "last".
+        model_folder: A local copy of the pretrained model, in place of a download.
+        warn: Called with each warning.
+        force: Replace the files of an earlier export in `out`, and nothing else.
+        calibrate: Divide the logits by the temperature that fits the held-out labels best.
+    """
     folder.require()
     require_none_pending(folder)
     is_taken = check_target(out, force)

@@ -25,7 +25,7 @@ from flead_server.membership.authority import (
     next_server_certificate,
     pem,
 )
-from flead_server.membership.holders import KeyRing
+from flead_server.membership.holders import KeyRing, helpers_in
 from flead_server.membership.rollback import require_none_pending
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.audit_log import AuditLog
@@ -40,6 +40,7 @@ Pair = tuple[Path, Path]
 
 
 def editing(folder: StudyFolder) -> AbstractContextManager[None]:
+    """Hold the study's edit lock, so that two commands never change its files at once."""
     folder.require()
     return exclusive(folder.edit_lock, f"Another command is changing {folder.path}. Let it end first.", patience=600)
 
@@ -51,12 +52,20 @@ def create_study(
     server: Pair | None = None,
     complete: Callable[[StudyFolder], None] = lambda _: None,
 ) -> None:
-    """Create a study's folder atomically. `complete` is given the draft folder, and may add files to it."""
+    """Create a study's folder atomically.
+
+    Args:
+        folder: Where to create it.
+        settings: What to write to study.yaml.
+        authority: The operator's own CA. By default a new one is made.
+        server: A server certificate from that CA. By default one is issued.
+        complete: Called with the draft folder, and may add files to it.
+    """
     if any(path.exists() for path in (folder.study_yaml, folder.checkpoints, folder.certs, folder.roster)):
         raise UserError(f"{folder.path} already holds a study, or part of one. Name a new folder.")
     identity = Identity(secrets.token_hex(8))
     authority = authority or Authority.create(identity.id)
-    credentials = next_server_certificate(folder, authority, identity.id, settings.address.host, brought=server)
+    credentials = next_server_certificate(folder, authority, identity.id, settings.address.host, own=server)
     with filling(folder.path, last=folder.study_yaml.name) as partial:
         draft = StudyFolder(partial)
         draft.certs.mkdir(mode=0o700)
@@ -89,7 +98,7 @@ def _check_overwrite(out: Path, study: str, name: str) -> None:
         raise UserError(f"{out} already exists, and is not a kit of {name} for this study. Choose another --out.")
 
 
-def _brought(authority: Authority, files: Pair, name: str, known: RosterEntry | None) -> Credentials:
+def _own_credentials(authority: Authority, files: Pair, name: str, known: RosterEntry | None) -> Credentials:
     credentials = authority.accept(*files, ExtendedKeyUsageOID.CLIENT_AUTH)
     if known and fingerprint(credentials.certificate) in known.revoked:
         raise UserError(f"{files[0]} was revoked. Have your CA issue a new certificate.")
@@ -106,7 +115,7 @@ def _is_for_a_helper(helper: bool, known: RosterEntry | None, roster: Roster, se
         raise UserError(f"'{known.name}' is the name of {role} in this study. Choose another name.")
     if helper and settings.privacy != "secure":
         raise UserError("--helper: a plain study has no sums to open. Set privacy: secure, or drop --helper.")
-    helpers = [name for name, entry in roster.with_kits().items() if entry.is_helper]
+    helpers = helpers_in(roster.with_kits())
     if helper and len(helpers) >= MOST_HOLDERS and not (known and known.is_invited):
         raise UserError(f"--helper: a study has two at most, and this has {' and '.join(helpers)}. Revoke one first.")
     return known.is_helper if known else helper
@@ -124,7 +133,14 @@ def invite(
 ) -> Kit:
     """Write a kit for `name` to `out`, and add its certificate to the roster.
 
-    After `renew`, the earlier kits work until they expire, so that a running client is not cut off.
+    Args:
+        folder: The study's folder.
+        name: The annotator or helper.
+        out: The kit file to write. Only an earlier kit of the same person is overwritten.
+        renew: Allow a name that is already invited. Earlier kits work until they expire, so no client is cut off.
+        days: How long the certificate is valid.
+        own: A certificate from the operator's own CA, to use instead of a new one.
+        helper: Invite a key holder who labels nothing.
     """
     name, settings = _checked_name(name), folder.settings()
     with editing(folder):
@@ -146,11 +162,9 @@ def invite(
         terms = settle_terms(folder, settings)
         _check_overwrite(out, terms.study, name)
         follow_address(folder, terms.study, settings.address.host)
-        credentials = _brought(authority, own, name, known) if own else authority.issue(name, terms.study, days)
-        holders = KeyRing.read(folder).expected(roster.with_kits(), roster.everyone(), settings)
-        holders = (
-            (*(each for each, entry in roster.with_kits().items() if entry.is_helper), name) if helper else holders
-        )
+        credentials = _own_credentials(authority, own, name, known) if own else authority.issue(name, terms.study, days)
+        ring, kits = KeyRing.read(folder), roster.with_kits()
+        holders = (*helpers_in(kits), name) if helper else ring.expected(kits, roster.everyone(), settings)
         pems = pem(authority.chain), pem(credentials.chain), credentials.key_pem
         kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
         if not helper:
@@ -169,6 +183,7 @@ def invite(
 
 
 def find_annotator(folder: StudyFolder, name: str) -> RosterEntry:
+    """The roster's entry for a name as the operator typed it. Raises `UserError` if there is none."""
     everyone = Roster(folder.roster).everyone()
     known = everyone.get(unicodedata.normalize("NFC", name.strip()))
     if known is None:
@@ -177,7 +192,7 @@ def find_annotator(folder: StudyFolder, name: str) -> RosterEntry:
     return known
 
 
-def shut_out(folder: StudyFolder, known: RosterEntry) -> None:
+def revoke_certificates(folder: StudyFolder, known: RosterEntry) -> None:
     """Revoke all of a member's certificates. The caller holds the edit lock."""
     if known.is_invited:
         Roster(folder.roster).put(replace(known, certificates={}, revoked=(*known.revoked, *known.certificates)))
@@ -185,8 +200,9 @@ def shut_out(folder: StudyFolder, known: RosterEntry) -> None:
 
 
 def revoke(folder: StudyFolder, name: str) -> None:
+    """Revoke every kit of `name`. Their contribution to the model stays."""
     with editing(folder):
-        shut_out(folder, find_annotator(folder, name))
+        revoke_certificates(folder, find_annotator(folder, name))
 
 
 def renew_server(

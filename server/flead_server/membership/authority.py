@@ -23,6 +23,7 @@ from flead_server.storage.folder import StudyFolder
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 AUTHORITY_DAYS = 3650
+SERVER_DAYS = 730
 BACKDATED = timedelta(days=1)
 """How far certificates are backdated, so that a machine with a wrong clock or time zone accepts a new one."""
 
@@ -185,9 +186,6 @@ class Authority:
         return Credentials([draft.sign(self.key, hashes.SHA256()), *self.chain[:-1]], key)
 
 
-SERVER_DAYS = 730
-
-
 def read_server_certificate(folder: StudyFolder) -> Credentials:
     if not folder.server_pem.is_file():
         raise UserError(f"{folder.server_pem} is missing. Issue a new one with 'flead renew'.")
@@ -200,13 +198,13 @@ def next_server_certificate(
     study: str,
     host: str,
     days: float = SERVER_DAYS,
-    brought: tuple[Path, Path] | None = None,
+    own: tuple[Path, Path] | None = None,
 ) -> Credentials:
-    """Accept the `brought` certificate, or issue one. An issued one keeps the former host names, for older kits."""
-    if brought:
-        credentials = authority.accept(*brought, ExtendedKeyUsageOID.SERVER_AUTH)
+    """Accept the operator's `own` certificate, or issue one that keeps the former host names, for older kits."""
+    if own:
+        credentials = authority.accept(*own, ExtendedKeyUsageOID.SERVER_AUTH)
         if not covers(credentials.certificate, host):
-            raise UserError(f"{brought[0]} is not valid for {host}. Give one that names it, or change address.")
+            raise UserError(f"{own[0]} is not valid for {host}. Give one that names it, or change address.")
         return credentials
     names = [host, "localhost", "127.0.0.1", "::1"]
     with suppress(UserError):

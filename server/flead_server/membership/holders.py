@@ -17,10 +17,13 @@ _CANDIDATES_STORED = 10
 _RETIRED_STORED = 20
 
 
+def helpers_in(kits: Kits) -> list[str]:
+    return [name for name, entry in kits.items() if entry.is_helper]
+
+
 def appointed(kits: Kits, settings: Settings) -> list[str]:
     """The holders whom the operator has chosen: the helpers, or else those that `holders` names."""
-    helpers = [name for name, entry in kits.items() if entry.is_helper]
-    return helpers or list(settings.holders)
+    return helpers_in(kits) or list(settings.holders)
 
 
 def _are_helpers(names: Collection[str], kits: Kits) -> bool:

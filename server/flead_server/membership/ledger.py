@@ -1,10 +1,15 @@
-"""`withdrawals.json`: every withdrawal, begun or done. Whoever writes it holds the study's edit lock."""
+"""`withdrawals.json`: every withdrawal, begun or done. Whoever writes it holds the study's edit lock.
 
+`leave-requests.json`: who has asked to be withdrawn. Only the running server writes it.
+"""
+
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from flead_common.study import records
+from flead_server.membership.roster import RosterEntry
 from flead_server.membership.sampling import Absences, Sampling
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
@@ -72,3 +77,32 @@ class Ledger:
         ]
         withdrawals = [asdict(each) for each in self.withdrawals.values()]
         stored.store(folder.withdrawals, {"withdrawals": withdrawals, "repeats": repeats})
+
+
+@dataclass(frozen=True)
+class LeaveRequest:
+    name: str
+    node: int
+    time: float
+
+
+def _requests(folder: StudyFolder) -> list[LeaveRequest]:
+    if not folder.leave_requests.exists():
+        return []
+    return stored.load(folder.leave_requests, lambda raw: records.load(list[LeaveRequest], raw["requests"]))
+
+
+def store_request(folder: StudyFolder, annotator: RosterEntry) -> bool:
+    """Store an annotator's request to be withdrawn. Returns False if it was stored already."""
+    requests = _requests(folder)
+    if any((each.name, each.node) == (annotator.name, annotator.node) for each in requests):
+        return False
+    requests.append(LeaveRequest(annotator.name, annotator.node, time.time()))
+    stored.store(folder.leave_requests, {"requests": [asdict(each) for each in requests]})
+    return True
+
+
+def open_requests(folder: StudyFolder, everyone: Mapping[str, RosterEntry], ledger: Ledger) -> list[LeaveRequest]:
+    """The requests still to be acted on. One ends with a withdrawal, or if its annotator is revoked and rejoins."""
+    current = (each for each in _requests(folder) if each.name in everyone and everyone[each.name].node == each.node)
+    return [each for each in current if not ledger.covering(each.name, each.node)]

@@ -13,7 +13,7 @@ from flead_common.files import signature
 from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, mark, spelled
 from flead_common.study import records
 from flead_server.membership.ledger import Ledger
-from flead_server.membership.roster import Roster
+from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 
@@ -21,23 +21,24 @@ from flead_server.storage.folder import StudyFolder
 class RollbackDetector:
     def __init__(self, folder: StudyFolder) -> None:
         self._folder, self._path = folder, folder.path / "undone.json"
-        self._heard: set[str] = set()
+        self._evidence: set[str] = set()
+        """The contradicting digests that clients have shown."""
         if self._path.exists():
-            self._heard = set(stored.load(self._path, lambda raw: records.load(list[str], raw["marks"])))
+            self._evidence = set(stored.load(self._path, lambda raw: records.load(list[str], raw["marks"])))
         self._seen: object = None
-        self._marks = ""
-        self._impossible: Mapping[str, str] = {}
+        self._digests = ""
+        self._contradicting: Mapping[str, str] = {}
         """Digests that contradict this folder, each with its annotator. A client that has one reveals a rollback."""
 
     @cached_property
     def _roster(self) -> Roster:
         return Roster(self._folder.roster)
 
-    def _look(self) -> None:
+    def _refresh(self) -> None:
         if (now := (signature(self._folder.roster), signature(self._folder.withdrawals))) != self._seen:
             with suppress(UserError, OSError):
                 ledger = Ledger.read(self._folder)
-                self._marks, self._impossible = spelled(self._revoked(ledger)), dict(self._in_force(ledger))
+                self._digests, self._contradicting = spelled(self._revoked(ledger)), dict(self._in_force(ledger))
                 self._seen = now
 
     def _revoked(self, ledger: Ledger) -> Iterator[str]:
@@ -53,28 +54,34 @@ class RollbackDetector:
             if not ledger.covering(name, known.node):
                 yield from ((mark(WITHDRAWN, each), name) for each in known.certificates or known.revoked[-1:])
 
+    def is_withdrawn(self, annotator: RosterEntry) -> bool:
+        """Whether the ledger has the annotator's withdrawal. False if it cannot be read."""
+        with suppress(OSError, UserError):
+            return Ledger.read(self._folder).covering(annotator.name, annotator.node) is not None
+        return False
+
     @property
     def digests(self) -> str:
         """The digests of this folder's revocations and withdrawals, which clients are sent to cache."""
-        self._look()
-        return self._marks
+        self._refresh()
+        return self._digests
 
-    def hear(self, digests: str) -> bool:
+    def check_client(self, digests: str) -> bool:
         """Check the digests that a client has cached. Returns whether they are new evidence of a rollback."""
-        self._look()
-        if news := (self._impossible.keys() & digests.split()) - self._heard:
-            self._heard = self._heard | news
+        self._refresh()
+        if news := (self._contradicting.keys() & digests.split()) - self._evidence:
+            self._evidence = self._evidence | news
             with suppress(OSError):
-                stored.store(self._path, {"marks": sorted(self._heard)})
+                stored.store(self._path, {"marks": sorted(self._evidence)})
         return bool(news)
 
     @property
     def advice(self) -> str:
         """Why the study is held after a rollback, and the commands that release it. Empty if it is not held."""
-        if not self._heard:
+        if not self._evidence:
             return ""
-        self._look()
-        kinds = {self._impossible[each]: each[0] for each in sorted(self._heard & self._impossible.keys())}
+        self._refresh()
+        kinds = {self._contradicting[each]: each[0] for each in sorted(self._evidence & self._contradicting.keys())}
         commands = [
             shlex.join(["flead", "withdraw" if kind == WITHDRAWN else "revoke", str(self._folder.path), name])
             for name, kind in kinds.items()

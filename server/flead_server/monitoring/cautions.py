@@ -1,16 +1,16 @@
-"""The warnings in a study's status that are about its people and its settings."""
+"""The warnings in a study's status about its annotators, its settings and what its model lacks."""
 
 from collections.abc import Iterator, Sequence, Set
-from typing import TYPE_CHECKING
 
 from flead_common.study.settings import Settings
+from flead_common.tables.phrases import counted
 from flead_server.membership.ledger import Ledger
-
-if TYPE_CHECKING:
-    from flead_server.monitoring.saved import RoundSize
+from flead_server.monitoring.saved import RoundSize
+from flead_server.monitoring.standings import AnnotatorStatus, VisitStatus
 
 
 def few_of(names: Sequence[str], most: int = 3) -> str:
+    """A list such as "ana, bo and 4 others", of `most` parts at most."""
     shown = [*names[: most - 1], f"{len(names) - most + 1} others"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
@@ -65,9 +65,45 @@ def of_open_sample(is_missing: bool) -> Iterator[str]:
         )
 
 
-def of_minorities(sizes: Sequence["RoundSize"]) -> Iterator[str]:
+def of_minorities(sizes: Sequence[RoundSize]) -> Iterator[str]:
     if few := [f"{each.round} ({each.annotators} of {each.asked})" for each in sizes if each.is_minority]:
         yield (
             f"Round{'s' * (len(few) > 1)} {few_of(few, 5)} closed on a minority of the annotators who were asked, so "
             "the model leans towards those who answered. To wait for more, raise quorum or deadline in study.yaml."
         )
+
+
+def of_lost_answers(visit: VisitStatus | None) -> Iterator[str]:
+    if visit and visit.lost and visit.epsilon:
+        remedy = (
+            "They can send those again only to other key holders than that sum's, which raises their epsilon. To "
+            "change the holders, invite a new helper and revoke the old one."
+            if visit.needs_other_holders
+            else "Ask them to connect, which sends those again and raises their epsilon."
+        )
+        yield f"A withdrawal deleted a sum with answers of {few_of(visit.lost, 9)}. {remedy}"
+
+
+def of_unused_labels(visit: VisitStatus, annotators: Sequence[AnnotatorStatus], settings: Settings) -> Iterator[str]:
+    """The warnings of a finished study."""
+    if visit.answers is None:
+        return
+    if visit.waiting:
+        remedy = "invite others, or add texts" if settings.has_texts else "invite others"
+        yield (
+            f"What {few_of(visit.waiting)} sent late cannot enter the model before a further "
+            f"{counted(visit.lacking, 'annotator')} {'has' if visit.lacking == 1 else 'have'} sent, since a sum needs "
+            f"three. If nobody else is to come, {remedy}."
+        )
+    others = [each for each in annotators if each.name not in (*visit.waiting, *visit.lost)]
+    later = " Late uploads enter the model once three have come." * (settings.privacy == "secure")
+    # A count of labels includes those of the open sample, which never enter the model.
+    unused = {each.name: (each.labelled or 0) - settings.open_sample - each.in_model for each in others}
+    if behind := [f"{name} ({count:,})" for name, count in unused.items() if count > 0]:
+        least = "at least " * bool(settings.open_sample)
+        yield (
+            f"The model lacks {least}this many answers that have been given: {few_of(behind, 9)}. If they have not "
+            f"sent them, ask them to connect and say that they are done.{later}"
+        )
+    if absent := [each.name for each in others if not each.in_model and unused[each.name] <= 0]:
+        yield f"The model has no labels of {few_of(absent, 9)}, who can still send while the server runs.{later}"

@@ -1,4 +1,4 @@
-"""'flead close': who would be left out if the open round stopped waiting, and the mark that has it stop."""
+"""'flead close': who would be left out if the open round stopped waiting, and the file that tells it to stop."""
 
 import time
 from dataclasses import dataclass
@@ -54,8 +54,7 @@ def _open_round(folder: StudyFolder) -> RoundState:
         what = "it" if settings.one_visit else "its sum"
         raise UserError(
             f"{subject} waits only for {few_of(sorted(state.unopened))} to open {what}, and "
-            "cannot close "
-            "without that. 'flead status' says how to replace a key holder."
+            "cannot close without that. 'flead status' says how to replace a key holder."
         )
     return state
 
@@ -68,12 +67,13 @@ def _closing(state: RoundState) -> Closing:
     return Closing(state.number, state.is_final, sorted(state.counted), left_out, sorted(state.unopened), quorum)
 
 
-def foresee_closing(folder: StudyFolder) -> Closing:
+def preview_closing(folder: StudyFolder) -> Closing:
+    """What `close_round` would do now. Raises `UserError` if the round cannot be closed."""
     return _closing(_open_round(folder))
 
 
 def close_round(folder: StudyFolder, expected: int | None = None) -> Closing:
-    """`expected` is the round that the operator agreed to close."""
+    """Tell the open round to stop waiting. `expected` is the round that the operator agreed to close."""
     with editing(folder):
         state = _open_round(folder)
         if expected not in (None, state.number):

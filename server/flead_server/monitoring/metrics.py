@@ -1,6 +1,5 @@
 """Prometheus metrics. Gauges are read from the study's folder, and counters follow its events."""
 
-import collections
 import platform
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -40,19 +39,17 @@ def _rounds(status: Status) -> Iterator[GaugeValue]:
 
 
 def _annotators(status: Status) -> Iterator[GaugeValue]:
-    awaited = collections.Counter(
-        each.online for each in status.having(Standing.WORKING, Standing.ABSENT, Standing.LABELLING)
-    )
+    online = [each.online for each in status.having(Standing.WORKING, Standing.ABSENT, Standing.LABELLING)]
     yield "annotators_invited", "Annotators whose kit is not revoked.", len(status.annotators)
     yield "annotators_connected", "Annotators who are online.", sum(each.online for each in status.annotators)
     answered = len(status.having(Standing.STUCK, Standing.DONE))
     yield "annotators_answered", "Annotators who have answered the open round, with or without an update.", answered
-    yield "annotators_working", "Annotators who are awaited and online.", awaited[True]
-    yield "annotators_absent", "Annotators who are awaited and offline.", awaited[False]
+    yield "annotators_working", "Annotators who are awaited and online.", online.count(True)
+    yield "annotators_absent", "Annotators who are awaited and offline.", online.count(False)
     yield "leave_requests", "Annotators who have asked to be withdrawn, and are not yet.", len(status.leave_requests)
-    if shares := [(each.assigned, each.labelled or 0) for each in status.annotators if each.assigned is not None]:
-        yield "items_assigned", "The items in all annotators' shares.", sum(assigned for assigned, _ in shares)
-        yield "items_labelled", "Those of them that are labelled.", sum(labelled for _, labelled in shares)
+    if counts := [(each.assigned, each.labelled or 0) for each in status.annotators if each.assigned is not None]:
+        yield "items_assigned", "The items in all annotators' shares.", sum(assigned for assigned, _ in counts)
+        yield "items_labelled", "Those of them that are labelled.", sum(labelled for _, labelled in counts)
     if status.agreement:
         yield "agreement_alpha", "Krippendorff's alpha on the open sample.", status.agreement.krippendorff_alpha
 
@@ -78,6 +75,8 @@ def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) 
 
 
 class Gauges(Collector):
+    """The gauges, which are read from the study's status at each scrape."""
+
     def __init__(self, folder: StudyFolder, status: Callable[[], Status]) -> None:
         self._folder, self._status = folder, status
         self._build = {
@@ -106,7 +105,9 @@ class Gauges(Collector):
 _BUCKETS = (1, 2, 5, 10, 20, 40, 60, 120, 300, 600, 1200, 1800, 3600, 3 * 3600, 12 * 3600, 86400, 7 * 86400)
 
 
-class Tallies:
+class Counters:
+    """The counters and histograms, which follow the study's events."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         def by(label: str, values: Iterable[str], name: str, meaning: str) -> dict[str, Counter]:
             """Each series exists from the start: `increase` misses the first event of one that is born at 1."""

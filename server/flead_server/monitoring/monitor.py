@@ -17,7 +17,7 @@ from flead_common.study.settings import Settings
 from flead_common.web import serving
 from flead_server.events import Events
 from flead_server.monitoring.live import Live, published
-from flead_server.monitoring.metrics import Gauges, Tallies
+from flead_server.monitoring.metrics import Counters, Gauges
 from flead_server.monitoring.recent import recent_events
 from flead_server.monitoring.routes import application, overview, required_token
 from flead_server.monitoring.status import Status, read_status
@@ -76,13 +76,13 @@ class Monitor(NamedTuple):
     """Tells the operator where the page is."""
 
 
-class _Watched:
+class _StatusCache:
     """The running server's status. However many are watching, the folder is seldom read twice in a moment."""
 
     def __init__(self, folder: StudyFolder, settings: Settings, server_state: ServerState, url: str) -> None:
         self._folder, self._settings, self._server_state, self._url = folder, settings, server_state, url
         self._lock = threading.Lock()
-        self._kept: tuple[object, Status] | None = None
+        self._cached: tuple[object, Status] | None = None
         self._page_asked_at = -math.inf
         self._is_closing = False
 
@@ -96,12 +96,12 @@ class _Watched:
         with self._lock:
             live = self._live()
             moment = (live and live.state, time.monotonic() // _FRESH_FOR)
-            if self._kept is None or self._kept[0] != moment:
+            if self._cached is None or self._cached[0] != moment:
                 # A running server follows a change of rounds, and the operator may be halfway through making one.
                 with suppress(UserError):
                     self._settings = self._settings.following(self._folder.settings())
-                self._kept = moment, read_status(self._folder, self._settings, live)
-            return self._kept[1]
+                self._cached = moment, read_status(self._folder, self._settings, live)
+            return self._cached[1]
 
     def page(self) -> dict[str, Any]:
         self._page_asked_at = time.monotonic()
@@ -121,13 +121,13 @@ def monitoring(folder: StudyFolder, settings: Settings, server_state: ServerStat
     # The counters go on from the audit log, so the time at which this process made them would mislead.
     disable_created_metrics()  # type: ignore[no-untyped-call]
     ProcessCollector(namespace="flead", registry=registry)
-    tallies = Tallies(registry)
-    tallies.catch_up(AuditLog(folder.audit).entries())
-    events.listen(tallies.count)
+    counters = Counters(registry)
+    counters.catch_up(AuditLog(folder.audit).entries())
+    events.listen(counters.count)
     with open_port(settings.monitor, settings.listen_on.port) as port:
         url, needs = url_of(port), f" and need the token in {token.source}" if token else ""
-        watched = _Watched(folder, settings, server_state, url)
-        registry.register(Gauges(folder, watched.status))
-        app = application(registry, watched.page, watched.is_ready, token)
-        with serving(port, app), published(folder, server_state, url), closing(watched):
+        statuses = _StatusCache(folder, settings, server_state, url)
+        registry.register(Gauges(folder, statuses.status))
+        app = application(registry, statuses.page, statuses.is_ready, token)
+        with serving(port, app), published(folder, server_state, url), closing(statuses):
             yield Monitor(url, f"The live page and /metrics are at {url}{needs}")

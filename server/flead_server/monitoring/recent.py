@@ -1,12 +1,9 @@
 """Recent events, in words. They come from the audit log, which outlasts a restart and has other commands' entries."""
 
-import json
-import mmap
-from collections.abc import Iterator, Set
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,66 +13,10 @@ from flead_common.tables.phrases import counted
 from flead_server.events import Kind
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.live import Live
+from flead_server.monitoring.saved import newest_first
 from flead_server.storage.folder import StudyFolder
 
-_NEAR_THE_END = 2**18
-
-
-def newest_first(audit: Path, *kinds: Kind) -> Iterator[dict[str, Any]]:
-    """The audit log, read from its end, since a long study's log is large.
-
-    The entries of these kinds, or else all those near the end. Their `time` is in seconds since 1970.
-    """
-    marks = [f'"event": "{kind}"'.encode() for kind in kinds]
-    for line in _lines_backwards(audit, None if kinds else _NEAR_THE_END):
-        if not marks or any(mark in line for mark in marks):
-            try:
-                entry = json.loads(line)
-                entry |= {"event": Kind(entry["event"]), "time": datetime.fromisoformat(entry["time"]).timestamp()}
-            except (ValueError, KeyError, TypeError):
-                continue
-            yield entry
-
-
-def _lines_backwards(path: Path, most_bytes: int | None) -> Iterator[bytes]:
-    # An empty file cannot be mapped, which is a ValueError.
-    with (
-        suppress(FileNotFoundError, ValueError),
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
-    ):
-        end = len(log)
-        while end > max(0, len(log) - (most_bytes or len(log))):
-            start = log.rfind(b"\n", 0, end - 1) + 1
-            yield log[start:end]
-            end = start
-
-
-def logged_round(audit: Path) -> int:
-    """The last round that was completed and that no withdrawal has undone."""
-    rounds = (entry.get("round") for entry in newest_first(audit, Kind.ROUND_CLOSED, Kind.WITHDRAWN))
-    return next((number for number in rounds if isinstance(number, int)), 0)
-
-
-def members_by_round(audit: Path, kind: Kind, without: Set[str] = frozenset()) -> dict[int, int]:
-    """How many annotators each round was opened for, or closed with. Of a round that ran again, the last run counts."""
-    sizes: dict[int, int] = {}
-    for entry in newest_first(audit, kind):
-        with suppress(KeyError, TypeError):
-            sizes.setdefault(entry["round"], len(set(entry["members"]) - without))
-    return sizes
-
-
-def last_connected(audit: Path) -> dict[str, float]:
-    """When each annotator's connection last began or ended, as far as the log's end tells."""
-    times: dict[str, float] = {}
-    for entry in newest_first(audit):
-        if entry["event"] in (Kind.CONNECTED, Kind.DISCONNECTED):
-            times.setdefault(str(entry.get("annotator")), entry["time"])
-    return times
-
-
-_PLAIN = {
+_WORDINGS = {
     Kind.CREATED: "The study was created.",
     Kind.RENEWED: "The server's certificate was issued.",
     Kind.PAUSED: "The study was paused.",
@@ -83,8 +24,6 @@ _PLAIN = {
     Kind.STARTED: "The server started.",
     Kind.STOPPED: "The server stopped.",
     Kind.FINISHED: "The study finished.",
-}
-_FOLDED = {
     Kind.INVITED: "Invited {}.",
     Kind.REVOKED: "Revoked {}.",
     Kind.LEAVE_REQUESTED: "{} asked to leave.",
@@ -92,7 +31,7 @@ _FOLDED = {
     Kind.CONNECTED: "{} connected.",
     Kind.DISCONNECTED: "{} disconnected.",
 }
-"""A run of these is one line, or a crowd's arrival would push all else out of sight."""
+"""`{}` stands for the annotators. A run of like events is one line, so that a crowd's arrival hides nothing else."""
 
 
 @dataclass(frozen=True)
@@ -100,14 +39,6 @@ class Recent:
     time: float
     text: str
     is_problem: bool = False
-
-
-@dataclass(frozen=True)
-class _Entry:
-    time: float
-    wording: str
-    annotator: str | None
-    is_problem: bool
 
 
 def _wording_in_visit(kind: Kind, entry: dict[str, Any]) -> str:
@@ -152,11 +83,11 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
             return Outcome(entry["reason"]).rejection(entry.get("answer", "answer"), "{}")
         case Kind.REFUSED:
             return f"Refused {{}}: {Refusal(entry['reason']).replace('_', ' ')}."
-    return (_PLAIN | _FOLDED)[kind]
+    return _WORDINGS[kind]
 
 
-def _worded(audit: Path, *, one_visit: bool) -> Iterator[_Entry]:
-    """Entries that cannot be worded are passed over, and so is the revocation with which a withdrawal begins."""
+def _worded(audit: Path, *, one_visit: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each entry after its wording. One that has none is skipped, as is the revocation that begins a withdrawal."""
     withdrawn = set()
     for entry in newest_first(audit):
         if entry["event"] == Kind.WITHDRAWN:
@@ -168,20 +99,20 @@ def _worded(audit: Path, *, one_visit: bool) -> Iterator[_Entry]:
             wording = (_wording_in_visit if one_visit else _wording)(entry["event"], entry)
         except (ValueError, KeyError, TypeError):
             continue
-        is_problem = entry["event"] in (Kind.REJECTED, Kind.REFUSED) and entry["reason"] != Outcome.DUPLICATE
         if wording:
-            yield _Entry(entry["time"], wording, entry.get("annotator"), is_problem)
+            yield wording, entry
 
 
-def _folded(entries: Iterator[_Entry]) -> Iterator[Recent]:
-    for wording, run in groupby(entries, key=lambda entry: entry.wording):
-        alike = list(run)
-        names = sorted({str(entry.annotator) for entry in alike})
-        yield Recent(alike[0].time, wording.format(few_of(names)), alike[0].is_problem)
+def _logged(audit: Path, *, one_visit: bool) -> Iterator[Recent]:
+    for wording, run in groupby(_worded(audit, one_visit=one_visit), key=itemgetter(0)):
+        newest, *older = (entry for _, entry in run)
+        names = sorted({str(entry.get("annotator")) for entry in (newest, *older)})
+        is_problem = newest["event"] in (Kind.REJECTED, Kind.REFUSED) and newest["reason"] != Outcome.DUPLICATE
+        yield Recent(newest["time"], wording.format(few_of(names)), is_problem)
 
 
 def recent_events(folder: StudyFolder, live: Live | None, most: int, *, one_visit: bool = False) -> list[Recent]:
-    """Newest first."""
+    """The `most` newest events, newest first, with the warnings of the running server that `live` describes."""
     warnings = [Recent(time, text, is_problem=True) for time, text in reversed(live.warnings if live else ())]
-    logged = islice(_folded(_worded(folder.audit, one_visit=one_visit)), most)
+    logged = islice(_logged(folder.audit, one_visit=one_visit), most)
     return sorted([*warnings, *logged], key=lambda event: -event.time)[:most]

@@ -27,13 +27,13 @@ from flead_server.monitoring.recent import Recent
 from flead_server.monitoring.standings import Standing
 from flead_server.monitoring.status import Status
 from flead_server.monitoring.wording import (
+    activity,
     advice,
     bound_line,
     headline,
     holders_line,
     in_model_line,
-    part,
-    part_in_model,
+    in_model_note,
     silence,
 )
 from flead_server.storage.folder import StudyFolder
@@ -116,8 +116,8 @@ def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[s
             standing: [
                 vars(each)
                 | {
-                    "part": part(each, status.one_visit),
-                    "in_model_words": part_in_model(each, status),
+                    "part": activity(each, status.one_visit),
+                    "in_model_words": in_model_note(each, status),
                     "silence": silence(each, now),
                 }
                 for each in status.having(standing)
@@ -149,7 +149,7 @@ _PAGE = {
 }
 
 
-def _turned_away(request: Request, token: Token | None) -> Response | None:
+def _refusal(request: Request, token: Token | None) -> Response | None:
     if token and not token.admits(request.headers.get("authorization", "")):
         text = "This needs the monitoring token: as a bearer token, or as the password with any user name.\n"
         return PlainTextResponse(text, 401, {"WWW-Authenticate": 'Basic realm="FLEAD"'})
@@ -161,7 +161,7 @@ def _turned_away(request: Request, token: Token | None) -> Response | None:
 def _guarded(path: str, answer: Handler, token: Token | None) -> Route:
     def endpoint(request: Request) -> Response:
         try:
-            response = _turned_away(request, token) or answer(request)
+            response = _refusal(request, token) or answer(request)
         except (FleadError, OSError) as error:
             response = PlainTextResponse(f"{error}\n", 503)
         response.headers.update(_HEADERS)

@@ -1,4 +1,7 @@
-"""Where each annotator and key holder stands in the open round, by the spool and the coordinator's own rules."""
+"""The open round or sum, read from the study's folder: how far it is, and where each annotator and key holder stands.
+
+It follows the coordinator's own rules, so that the status says what the server does.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -14,11 +17,11 @@ from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.opened_sums import read_sums
+from flead_server.storage.opened_sums import blocked_senders, epsilon_spent, fingerprint, read_sums
 from flead_server.storage.spool import OpenRound, Spool
-from flead_server.texts.demand import demand_of
+from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles
-from flead_server.texts.vectors import TextVectors
+from flead_server.texts.vectors import Reading, TextVectors
 
 
 class Standing(StrEnum):
@@ -46,6 +49,27 @@ class SumStep(StrEnum):
 
 
 @dataclass(frozen=True)
+class AnnotatorStatus:
+    name: str
+    online: bool
+    in_round: bool
+    answer: Outcome | None
+    kit_expires: float
+    standing: Standing
+    last_heard: float | None
+    assigned: int | None
+    """The items assigned to them, in a study with texts."""
+    labelled: int | None
+    in_model: int
+    """How many of their answers the model that 'flead export' would write rests on. Where they were not
+    counted, as in rounds, True or False."""
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.standing in (Standing.STUCK, Standing.ABSENT, Standing.WORKING, Standing.LABELLING)
+
+
+@dataclass(frozen=True)
 class HolderStatus:
     name: str
     is_helper: bool
@@ -58,7 +82,7 @@ class HolderStatus:
 def stored_round(
     folder: StudyFolder, settings: Settings, roster: Roster, record: Record, online: frozenset[str] = frozenset()
 ) -> RoundState | None:
-    """The round that is open after `record`, or the last exchange. It lacks the ids of the uploads."""
+    """The round that is open after `record`, or the final evaluation. It lacks the ids of the uploads."""
     is_final, spool = record.round >= settings.rounds and not settings.one_visit, Spool(folder.spool)
     number, sums = record.round + (not is_final), read_sums(folder)
     group = sum_group(len(sums) + 1) if settings.one_visit else group_id(number, record.hashes[MODEL], is_final)
@@ -93,19 +117,17 @@ def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | No
 
 
 def standing_of(name: str, state: RoundState | None, *, is_labelling: bool) -> Standing:
-    answer = state.answers.get(name) if state else None
-    if answer and answer.is_final and not (state and name in state.expected):
-        return Standing.DONE
-    if state and state.conditions.demand and name not in state.expected:
+    """Where `name` stands in the open round. `is_labelling` says that they have not finished their assignment."""
+    if state is None:
         return Standing.IDLE
-    answer = None if answer and answer.is_final else answer
-    if state is None or name not in state.members or state.phase == Phase.OPENING:
-        return Standing.IDLE
-    if (
-        state.is_overdue
-        and len(state.counted) >= state.quorum
-        and not (name in state.awaited or name in state.unopened)
-    ):
+    answer = state.answers.get(name)
+    if answer and answer.is_final:
+        if name not in state.expected:
+            return Standing.DONE
+        answer = None
+    is_asked = name in state.members and (name in state.expected or not state.conditions.demand)
+    is_too_late = state.is_overdue and len(state.counted) >= state.quorum and name not in state.awaited | state.unopened
+    if not is_asked or is_too_late or state.phase == Phase.OPENING:
         return Standing.IDLE
     if answer == Outcome.LABELLING or (is_labelling and not state.is_final and answer in (None, Outcome.NO_LABELS)):
         return Standing.LABELLING
@@ -137,3 +159,68 @@ def key_holders(
         )
         for name in names
     ]
+
+
+@dataclass(frozen=True)
+class VisitStatus:
+    """What the status of a one-visit study has besides that of rounds."""
+
+    epsilon: float | None
+    """The bound on any one answer in the sums. None under `plain`, and for a model that was fitted without a bound."""
+    delta: float | None
+    answers: int | None
+    """How many the model rests on, "unsure" included. None for a model whose study did not count them."""
+    senders: int
+    """Whose they are. Some may have been revoked since."""
+    reading: Reading | None
+    """How far the server is with the texts, until it has read them all."""
+    waiting: list[str]
+    """Those whose uploads are too few for a sum of their own."""
+    lacking: int
+    """How many more must send before those are opened."""
+    leaving: list[str]
+    """Withdrawn annotators whose answers are still in a sum."""
+    removers: list[str]
+    """The key holders who must connect to take them out."""
+    lost: list[str]
+    """Annotators whose answers went with a sum that a withdrawal deleted, and have not been sent again."""
+    needs_other_holders: bool
+    """The present key holders will not open those answers a second time."""
+    sum_holders: list[str]
+    """Those whose keys any withdrawal from the opened sums would need."""
+    is_fitted: bool
+    """The model has been fitted to the sums as they are now."""
+
+
+def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, state: RoundState | None) -> VisitStatus:
+    sums, nodes = read_sums(folder), {name: each.node for name, each in Roster(folder.roster).with_kits().items()}
+    leaving = list(leavers(folder, sums))
+    names = {name for _, name in leaving}
+    removers = {
+        holder.name
+        for each, _ in leaving
+        if not each.why_lost(names, nodes, settings.fewest_in_a_sum)
+        for holder in each.holders
+        if not (each.removal and holder.name in each.removal.masks)
+    }
+    kept = {(name, own.upload) for each in sums if each.senders for name, own in each.spent.items()}
+    lost = {name for each in sums for name, own in each.spent.items() if (name, own.upload) not in kept}
+    holders = (state.round.holders or state.conditions.holders) if state else ()
+    is_uncounted = bool(record and record.round and not record.answers)
+    has_bound = settings.privacy == "secure" and not is_uncounted
+    waiting = sorted(state.counted) if state and state.lacks_senders else []
+    return VisitStatus(
+        epsilon=epsilon_spent(sums, settings) if has_bound else None,
+        delta=settings.delta if has_bound else None,
+        answers=None if is_uncounted else sum(record.answers.values()) if record else 0,
+        senders=len(record.members) if record else 0,
+        reading=TextVectors(TextFiles(folder), settings).progress() if settings.has_texts else None,
+        waiting=waiting,
+        lacking=settings.fewest_in_a_sum - len(waiting) if waiting else 0,
+        leaving=sorted(names),
+        removers=sorted(removers),
+        lost=sorted((lost & nodes.keys()).difference(state.counted if state else ())),
+        needs_other_holders=bool(blocked_senders(sums, holders)) or not holders,
+        sum_holders=sorted({holder.name for each in sums if each.senders for holder in each.holders}),
+        is_fitted=not leaving and fingerprint(sums) == (record.sums if record else ""),
+    )

@@ -8,56 +8,35 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.protocol.codes import Outcome, State
+from flead_common.protocol.codes import State
 from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
 from flead_common.study.settings import Settings
 from flead_server.coordination.state import RoundState
 from flead_server.membership.authority import expiry_warnings
-from flead_server.membership.leave_requests import open_requests
-from flead_server.membership.ledger import Ledger
+from flead_server.membership.ledger import Ledger, open_requests
 from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster
 from flead_server.monitoring import cautions
 from flead_server.monitoring.live import Live
-from flead_server.monitoring.recent import last_connected
-from flead_server.monitoring.saved import RoundSize, read_saved
+from flead_server.monitoring.saved import RoundSize, last_connected, read_saved
 from flead_server.monitoring.standings import (
+    AnnotatorStatus,
     HolderStatus,
     Standing,
     SumStep,
+    VisitStatus,
     key_holders,
+    read_visit,
     standing_of,
     stored_round,
     sum_step,
 )
-from flead_server.monitoring.visit import VisitStatus, of_lost_answers, of_unused_labels, read_visit
 from flead_server.server_state import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreement
-from flead_server.texts.progress import read_progress, share_warnings
-
-
-@dataclass(frozen=True)
-class AnnotatorStatus:
-    name: str
-    online: bool
-    in_round: bool
-    answer: Outcome | None
-    kit_expires: float
-    standing: Standing
-    last_heard: float | None
-    assigned: int | None
-    """The items in their share, in a study with texts."""
-    labelled: int | None
-    in_model: int
-    """How many of their answers the model that 'flead export' would write rests on. Where they were not
-    counted, as in rounds, True or False."""
-
-    @property
-    def is_awaited(self) -> bool:
-        return self.standing in (Standing.STUCK, Standing.ABSENT, Standing.WORKING, Standing.LABELLING)
+from flead_server.texts.progress import assignment_warnings, read_progress
 
 
 @dataclass(frozen=True)
@@ -173,19 +152,19 @@ def _annotators(
     live: Live,
     in_model: Mapping[str, int],
 ) -> Iterator[AnnotatorStatus]:
-    connected, shares, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
+    connected, progress, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
     for name, entry in roster.invited().items():
-        share, training = shares.get(name), state if state and not state.is_final else None
+        own, training = progress.get(name), state if state and not state.is_final else None
         yield AnnotatorStatus(
             name,
             online=name in online,
             in_round=bool(training and name in training.members),
             answer=state.answers.get(name) if state else None,
             kit_expires=entry.expires,
-            standing=standing_of(name, state, is_labelling=share is not None and not share.is_done),
+            standing=standing_of(name, state, is_labelling=own is not None and not own.is_done),
             last_heard=live.last_heard.get(name) or connected.get(name),
-            assigned=share.assigned if share else None,
-            labelled=share.labelled if share else None,
+            assigned=own.assigned if own else None,
+            labelled=own.labelled if own else None,
             in_model=in_model.get(name, 0 if settings.one_visit else False),
         )
 
@@ -202,13 +181,13 @@ def _of_left_out(
     settings: Settings, annotators: list[AnnotatorStatus], record: Record, visit: VisitStatus | None
 ) -> Iterator[str]:
     if visit:
-        return of_unused_labels(visit, annotators, settings)
+        return cautions.of_unused_labels(visit, annotators, settings)
     names = [each.name for each in annotators if not (each.in_model or settings.sample)]
     return cautions.of_left_out(names, record.contributors(record.round))
 
 
 def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> Status:
-    """`live` is None if no server is running."""
+    """Read a study's status from its `folder`. `live` is the running server's state, or None if there is none."""
     roster, ledger = Roster(folder.roster), Ledger.read(folder)
     everyone = roster.everyone()
     revoked = frozenset(name for name, annotator in everyone.items() if not annotator.is_invited)
@@ -255,8 +234,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *cautions.of_withdrawals(ledger, leaving),
             *saved.warnings,
             *cautions.of_settings(settings, completed, len(annotators), has_sums=folder.sums.exists()),
-            *of_lost_answers(visit),
-            *(() if is_over else share_warnings(folder, settings)),
+            *cautions.of_lost_answers(visit),
+            *(() if is_over else assignment_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
             *(_of_left_out(settings, annotators, record, visit) if is_over and record else ()),
             *cautions.of_open_sample(is_over and settings.open_sample > 0 and agreement is None),

@@ -7,16 +7,15 @@ from flead_common.study.schema import spell_duration
 from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_HOLDERS
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
-from flead_server.monitoring.standings import HolderStatus, Standing, SumStep
-from flead_server.monitoring.status import AnnotatorStatus, OpenRoundStatus, Status
-from flead_server.monitoring.visit import VisitStatus
+from flead_server.monitoring.standings import AnnotatorStatus, HolderStatus, Standing, SumStep, VisitStatus
+from flead_server.monitoring.status import OpenRoundStatus, Status
 
 QUIET = 60.0
 """A frozen client keeps its connection for minutes. One that is well answers a ping three times in this long."""
 _HOLDS_A_KEY = "holds a key"
 
 
-def _part_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
+def _activity_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
     if annotator.name in visit.waiting:
         return f"sent late, and waits for {counted(visit.lacking, 'more annotator')}"
     if annotator.standing == Standing.DONE:
@@ -30,9 +29,9 @@ def _part_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
     return ""
 
 
-def part(annotator: AnnotatorStatus, visit: VisitStatus | None = None) -> str:
-    """What has become of their share of the round."""
-    if visit and (words := _part_in_visit(annotator, visit)):
+def activity(annotator: AnnotatorStatus, visit: VisitStatus | None = None) -> str:
+    """What the annotator is doing in the open round, or what became of their answer."""
+    if visit and (words := _activity_in_visit(annotator, visit)):
         return words
     if annotator.standing == Standing.LABELLING:
         return Outcome.LABELLING.meaning
@@ -43,14 +42,14 @@ def part(annotator: AnnotatorStatus, visit: VisitStatus | None = None) -> str:
     return "" if annotator.standing == Standing.IDLE else "awaited"
 
 
-def part_in_model(annotator: AnnotatorStatus, status: Status) -> str:
+def in_model_note(annotator: AnnotatorStatus, status: Status) -> str:
     if not (status.round and annotator.in_model):
         return "not in the model" * bool(status.round)
     return "in the model" if annotator.in_model is True else f"{counted(annotator.in_model, 'answer')} in the model"
 
 
 def silence(annotator: AnnotatorStatus, now: float) -> str:
-    """For those who are offline, or awaited."""
+    """How long ago an offline or awaited annotator was last heard. Empty if that was just now."""
     if annotator.last_heard is None or (annotator.online and not annotator.is_awaited):
         return ""
     quiet = now - annotator.last_heard
@@ -99,6 +98,7 @@ def _visit_headline(status: Status, visit: VisitStatus) -> str:
 
 
 def headline(status: Status, now: float) -> str:
+    """What the study is doing or waiting for at the time `now`, in one line."""
     coming = "The study" if status.one_visit else f"Round {status.round + 1}"
     match status.state:
         case _ if status.held:
@@ -189,11 +189,11 @@ def without_holder(status: Status, name: str) -> str:
     return f"{name} holds a key, so the study needs other key holders; 'flead status' will name them.{again}"
 
 
-def _it(status: Status) -> str:
+def _subject(status: Status) -> str:
     return "The study" if status.one_visit else "The round"
 
 
-def _calling(away: list[HolderStatus]) -> str:
+def _ask_to_connect(away: list[HolderStatus]) -> str:
     command = "run 'flead helper'" if any(each.is_helper for each in away) else "connect"
     return f"Ask {few_of([each.name for each in away])} to {command}." if away else ""
 
@@ -204,11 +204,11 @@ def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
     if opened.sum_step == SumStep.REGISTERING:
         yield "No update can be sent until every key holder has connected once."
     else:
-        yield f"{_it(status)} has the updates that it needs, but only its key holders can open their sum."
+        yield f"{_subject(status)} has the updates that it needs, but only its key holders can open their sum."
     if unknown := [each.name for each in away if not (each.is_helper or each.name in invited)]:
         yield f"Invite {few_of(unknown)}, or correct holders in study.yaml."
     elif away:
-        yield _calling(away)
+        yield _ask_to_connect(away)
         remedy = "name others under holders in study.yaml"
         if has_helper:
             remedy = "invite another helper, and then " * (len(status.holders) < MOST_HOLDERS) + "use 'flead revoke'"
@@ -220,7 +220,7 @@ def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
         yield "To choose the holders yourself, use 'flead invite --helper', or holders in study.yaml."
 
 
-def _until(status: Status, now: float) -> str:
+def _how_long(status: Status, now: float) -> str:
     opened = status.open_round
     if status.scoring and status.scoring.until:
         loss = ", and its final model then has no score" * any(each.is_awaited for each in status.holders)
@@ -232,14 +232,14 @@ def _until(status: Status, now: float) -> str:
         return f"{what} has had to start again, so {few_of(opened.resenders)} must send once more."
     if (lacking := status.quorum - opened.updates) > 0:
         verb = "go on" if status.one_visit else "close"
-        return f"{_it(status)} does not {verb} by itself before it has {counted(lacking, 'more update')}."
+        return f"{_subject(status)} does not {verb} by itself before it has {counted(lacking, 'more update')}."
     if opened.deadline_at is None:
-        return f"{_it(status)} has its quorum but no deadline, so it waits for as long as that takes."
+        return f"{_subject(status)} has its quorum but no deadline, so it waits for as long as that takes."
     verb = "goes on" if status.one_visit else "closes"
-    return f"{_it(status)} {verb} without them in {spell_duration(max(0.0, opened.deadline_at - now))}."
+    return f"{_subject(status)} {verb} without them in {spell_duration(max(0.0, opened.deadline_at - now))}."
 
 
-def _going_on(status: Status, opened: OpenRoundStatus, without: set[str]) -> str:
+def _how_to_go_on(status: Status, opened: OpenRoundStatus, without: set[str]) -> str:
     if not (without := without - {each.name for each in status.holders}):
         return ""
     asked = (each for each in status.annotators if not (status.one_visit and each.standing == Standing.IDLE))
@@ -270,7 +270,7 @@ def _about_visit(status: Status, visit: VisitStatus) -> Iterator[str]:
         yield f"The answers of {few_of(visit.leaving)} are still in a sum. Until they are out, {meanwhile}."
         holders = {each.name: each for each in status.holders}
         away = (holders.get(name, HolderStatus(name, False, False, True, True)) for name in visit.removers)
-        yield _calling([each for each in away if not each.online])
+        yield _ask_to_connect([each for each in away if not each.online])
         yield "Nobody else needs to return."
 
 
@@ -291,10 +291,10 @@ def _advice(status: Status, now: float) -> Iterator[str]:
         return
     if not found:
         return
-    yield _until(status, now)
+    yield _how_long(status, now)
     if away := found.get("offline", []):
         yield f"Ask {few_of(away)} to connect."
-    yield _calling([each for each in status.holders if each.is_awaited and not each.online])
+    yield _ask_to_connect([each for each in status.holders if each.is_awaited and not each.online])
     if quiet := [each.name for each in status.having(Standing.WORKING) if silence(each, now)]:
         yield f"No word from {few_of(quiet)} for a while. If that lasts, ask them to restart their client."
     if labelling := found.get("labelling", []):
@@ -304,6 +304,6 @@ def _advice(status: Status, now: float) -> Iterator[str]:
     if status.scoring:
         yield "The model is trained, and 'flead export' works already."
     elif status.open_round and (missing := {*away, *quiet, *stuck, *labelling}):
-        yield _going_on(status, status.open_round, missing)
+        yield _how_to_go_on(status, status.open_round, missing)
     if opened and (offline := [each.name for each in status.holders if not each.online]):
         yield f"In any case {few_of(offline)} must connect, to open the sum."

@@ -110,9 +110,9 @@ class PlainAggregation(_Aggregation):
         if self.asked.visit:
             return collected_in_clear({name: answer.item_sum for name, answer in answers.items() if answer.item_sum})
         updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
-        shares = {name: weight_of(answers[name].examples, self._settings.weighting) for name in updates}
+        weights = {name: weight_of(answers[name].examples, self._settings.weighting) for name in updates}
         point = CurvePoint.of(state.completed, {name: answer.sums for name, answer in answers.items()})
-        return Collected(tuple(updates), partial(mean_block, updates, shares), point)
+        return Collected(tuple(updates), partial(mean_block, updates, weights), point)
 
 
 def _secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes | None) -> Instruction:
@@ -230,8 +230,8 @@ class SecureAggregation(_Aggregation):
             return Collected(
                 members, None, None, total.words().view("<i8"), {name: self._item_sums[name] for name in members}
             )
-        (shares,), most = total.values(0, 1), len(members) * weight_of(MOST_ITEMS, self.settings.weighting)
-        if not (shares.is_integer() and len(members) <= shares <= most):
+        (total_weight,), most = total.values(0, 1), len(members) * weight_of(MOST_ITEMS, self.settings.weighting)
+        if not (total_weight.is_integer() and len(members) <= total_weight <= most):
             raise ImpossibleSum
         # A withdrawal finds a person's data by the round's members, so it would miss a non-member's scores.
         point = self._scores(state) if set(state.opened(Purpose.SCORES)) <= set(members) else None

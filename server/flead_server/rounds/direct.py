@@ -37,18 +37,18 @@ class _Total:
     held: dict[str, tuple[Weights, int]] = field(default_factory=dict)
     item_sums: dict[str, ItemSum] = field(default_factory=dict)
     _values: dict[BlockRange, Block] = field(default_factory=dict)
-    _shares: int = 0
+    _total_weight: int = 0
 
     def add_held(self) -> None:
-        for update, share in map(self.held.pop, sorted(self.held)):
+        for update, weight in map(self.held.pop, sorted(self.held)):
             for span in spans(update.layout):
                 if span not in self._values:
                     self._values[span] = np.zeros(span.stop - span.start)
-                self._values[span] += np.multiply(update.block(span), share, dtype=np.float64)
-            self._shares += share
+                self._values[span] += np.multiply(update.block(span), weight, dtype=np.float64)
+            self._total_weight += weight
 
     def mean(self, span: BlockRange) -> Block:
-        return self._values[span] / self._shares
+        return self._values[span] / self._total_weight
 
 
 class DirectTransport:

@@ -83,13 +83,15 @@ def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
     return NoisedSum(total, opened.variance, count, numbers, covered, answers, np.array(opened.leanings, np.float64))
 
 
-def _edition_covered(deal: AssignmentPlan, uploads: Mapping[str, ItemSum]) -> int:
+def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, ItemSum]) -> int:
     """The edition of the text assignment that the uploads cover.
 
     A batch that came after the uploads were made is not in their sum, so nobody is late with it.
     """
-    behind = (name for name, own in uploads.items() if name in deal.hands and own.covered < len(deal.offered(name)))
-    return min((deal.hands[name].edition - 1 for name in behind), default=deal.edition)
+    behind = (
+        name for name, own in uploads.items() if name in assigned.hands and own.covered < len(assigned.offered(name))
+    )
+    return min((assigned.hands[name].edition - 1 for name in behind), default=assigned.edition)
 
 
 @dataclass
@@ -138,20 +140,19 @@ class OneVisit(Algorithm):
 
     def _store_sum(self, plan: "_Plan", state: RoundState, collected: Collected) -> None:
         assert collected.total is not None and state.conditions.demand
-        deal = current_plan(self._files, self.settings) if self.settings.has_texts else None
+        assigned = current_plan(self._files, self.settings) if self.settings.has_texts else None
         earlier = {name: state.conditions.demand.next_upload(name) for name in collected.members}
 
         def sender(name: str, own: ItemSum) -> Sender:
-            offered, before = deal.offered(name)[: own.covered] if deal else [], earlier[name].covered
-            theirs = set(deal.hands[name].items if deal and name in deal.hands else offered).intersection(
-                offered[before:]
-            )
+            offered, before = assigned.offered(name)[: own.covered] if assigned else [], earlier[name].covered
+            current = assigned.hands[name].items if assigned and name in assigned.hands else offered
+            theirs = set(current).intersection(offered[before:])
             node = state.round.listed.get(name) or state.conditions.invited[name]
             return Sender(node, own.answers, bytes(own.words[:]).hex(), sorted(theirs), sorted(set(offered) - theirs))
 
         OpenedSum(
             len(plan.sums) + 1,
-            _edition_covered(deal, collected.item_sums) if deal else 0,
+            _edition_covered(assigned, collected.item_sums) if assigned else 0,
             state.round.holders,
             {name: Spent(earlier[name].upload, own.covered, own.parts) for name, own in collected.item_sums.items()},
             {name: sender(name, own) for name, own in collected.item_sums.items()},

@@ -18,7 +18,7 @@ from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.storage.stored import cached
-from flead_server.texts.dealing import deal
+from flead_server.texts.allocation import allocate
 from flead_server.texts.files import TextFiles, all_items, read_batch, read_guidelines
 from flead_server.texts.reports import read_reports, write_reports
 
@@ -96,31 +96,31 @@ def _is_current(known: AssignmentPlan, files: TextFiles, settings: Settings) -> 
 
 
 def current_plan(files: TextFiles, settings: Settings) -> AssignmentPlan:
-    if _is_current(known := cached(files.shares, _read), files, settings):
+    if _is_current(known := cached(files.assignments, _read), files, settings):
         return known
     with files.locked():
         return _brought_up_to_date(files, settings)
 
 
 def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
-    if _is_current(known := cached(files.shares, _read), files, settings):
+    if _is_current(known := cached(files.assignments, _read), files, settings):
         return known
     names, reports, study = _invited(files.study), dict(read_reports(files)), Identity.read(files.study).id
-    hands = {name: known.hands.get(name, AssignmentRecord()) for name in names}
+    assignments = {name: known.hands.get(name, AssignmentRecord()) for name in names}
     departed, left_behind = dict(known.departed), Counter(known.left_behind)
     for name in known.hands.keys() - names:
         departed[name] = Departed(known.hands[name], reports.get(name, ProgressReport()))
         left_behind.update(departed[name].labelled)
     for name in (returning := (names - known.hands.keys()) & known.history.keys()):
         before = departed.pop(name, Departed(AssignmentRecord(), ProgressReport()))
-        hands[name], reports[name] = before.hand, before.report
+        assignments[name], reports[name] = before.hand, before.report
         left_behind.subtract(before.labelled)
-    reached = {name: assigned.reached(reports.get(name, ProgressReport())) for name, assigned in hands.items()}
+    reached = {name: assigned.reached(reports.get(name, ProgressReport())) for name, assigned in assignments.items()}
     first = len(read_batch(files, 1)) if files.batch_count else 0
     open_items = random.Random(derive_seed("open sample", study)).sample(range(first), first)[: settings.open_sample]
     edition = known.edition + 1
-    dealt = deal(
-        {name: assigned.items for name, assigned in hands.items()},
+    allocated = allocate(
+        {name: assigned.items for name, assigned in assignments.items()},
         items=len(all_items(files)),
         overlap=settings.copies,
         common=frozenset(open_items),
@@ -130,24 +130,26 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         rng=random.Random(derive_seed("deal", study, edition)),
     )
     history, opened = dict(known.history), set(open_items)
-    for name, old in hands.items():
-        has_gained = not set(old.items).issuperset(dealt[name])
+    for name, old in assignments.items():
+        has_gained = not set(old.items).issuperset(allocated[name])
         labelled = reports.get(name, ProgressReport()).labelled if has_gained else old.labelled_before
-        hands[name] = AssignmentRecord(edition if has_gained else old.edition, dealt[name], reached[name], labelled)
+        assignments[name] = AssignmentRecord(
+            edition if has_gained else old.edition, allocated[name], reached[name], labelled
+        )
         seen = known.offered(name) if name in reports else []
-        history[name] = [item for item in dict.fromkeys([*seen, *dealt[name]]) if item not in opened]
+        history[name] = [item for item in dict.fromkeys([*seen, *allocated[name]]) if item not in opened]
     new = AssignmentPlan(
         edition,
         files.batch_count,
         settings.copies,
         settings.open_sample,
         open_items,
-        hands,
+        assignments,
         sorted(left_behind.elements()),
         history,
         departed,
     )
-    stored.store(files.shares, asdict(new))
+    stored.store(files.assignments, asdict(new))
     write_reports(files, {name: report for name, report in reports.items() if name in names})
     return new
 
@@ -155,14 +157,14 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
 def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
     """Delete the progress of an annotator who is being withdrawn. The record of their assigned items stays."""
     with files.locked():
-        dealt = _brought_up_to_date(files, settings)
-        departed = {other: each for other, each in dealt.departed.items() if other != name}
-        stored.store(files.shares, asdict(replace(dealt, departed=departed)))
+        plan = _brought_up_to_date(files, settings)
+        departed = {other: each for other, each in plan.departed.items() if other != name}
+        stored.store(files.assignments, asdict(replace(plan, departed=departed)))
 
 
-def assignment_of(files: TextFiles, dealt: AssignmentPlan, name: str) -> Assignment:
-    items, opened, assigned = all_items(files), set(dealt.open_items), dealt.hands[name]
-    former = sorted(set(dealt.offered(name)).difference(assigned.items))
+def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignment:
+    items, opened, assigned = all_items(files), set(plan.open_items), plan.hands[name]
+    former = sorted(set(plan.offered(name)).difference(assigned.items))
 
     def listed(numbers: list[int], *, is_former: bool) -> tuple[AssignedItem, ...]:
         return tuple(
@@ -171,7 +173,7 @@ def assignment_of(files: TextFiles, dealt: AssignmentPlan, name: str) -> Assignm
             for item in [items[number]]
         )
 
-    own, blanks = listed(assigned.items, is_former=False), most_blanks(len(opened), len(dealt.hands))
+    own, blanks = listed(assigned.items, is_former=False), most_blanks(len(opened), len(plan.hands))
     return Assignment(assigned.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
 
 
@@ -186,12 +188,12 @@ def assignment_for_sheet(
     require_texts(folder, settings)
     name = find_annotator(folder, name).name
     with files.locked():
-        dealt = _brought_up_to_date(files, settings)
-        if (assigned := dealt.hands.get(name)) is None:
+        plan = _brought_up_to_date(files, settings)
+        if (assigned := plan.hands.get(name)) is None:
             raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
-        write(share := assignment_of(files, dealt, name))
+        write(assignment := assignment_of(files, plan, name))
         stored.store(
-            files.shares,
-            asdict(replace(dealt, hands={**dealt.hands, name: replace(assigned, fixed=len(assigned.items))})),
+            files.assignments,
+            asdict(replace(plan, hands={**plan.hands, name: replace(assigned, fixed=len(assigned.items))})),
         )
-    return share
+    return assignment

@@ -44,13 +44,13 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
             demand, asked=unsent | state.conditions.arrived, awaited=frozenset() if is_closed else unsent - unable
         )
     files, closed = TextFiles(folder), max((each.edition for each in sums if each.senders), default=0)
-    deal, reports = current_plan(files, settings), read_reports(files)
+    plan, reports = current_plan(files, settings), read_reports(files)
     former = state.conditions.demand.wanted if state.conditions.demand else {}
     wanted, asked, awaited, has_labels = {}, set(), set(), False
-    for name in invited.keys() & deal.hands.keys():
-        assigned, report = deal.hands[name], reports.get(name, ProgressReport())
+    for name in invited.keys() & plan.hands.keys():
+        assigned, report = plan.hands[name], reports.get(name, ProgressReport())
         is_done, is_new = assigned.is_done(report), assigned.edition > closed
-        wanted[name] = Coverage(len(deal.offered(name)), report.labelled + 1 if is_done else 0)
+        wanted[name] = Coverage(len(plan.offered(name)), report.labelled + 1 if is_done else 0)
         # 'flead status' does not read the uploads, and goes by what the server has noted of them.
         noted = wanted[name] if is_done and name not in state.round.outdated else Coverage(0, 0)
         sent = state.coverage.get(name, noted) if name in state.counted else None

@@ -24,7 +24,7 @@ class TextFiles:
     study: StudyFolder
 
     def locked(self) -> AbstractContextManager[None]:
-        """Held by whoever writes a batch, the shares or the progress. The study's edit lock is taken before it."""
+        """Held by whoever writes a batch, the assignments or the progress. The study's edit lock is taken before it."""
         self.study.texts.mkdir(exist_ok=True)
         return exclusive(self.study.texts / "edit.lock", f"{self.study.texts} is busy. Try again.", patience=120)
 
@@ -44,7 +44,7 @@ class TextFiles:
         return self.study.texts / "guidelines.md"
 
     @property
-    def shares(self) -> Path:
+    def assignments(self) -> Path:
         return self.study.texts / "shares.json"
 
     @property

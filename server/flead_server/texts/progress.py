@@ -11,14 +11,14 @@ from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
 
 
-def share_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
+def assignment_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
     if not settings.has_texts or settings.one_visit:
         return []
-    dealt, needed = current_plan(TextFiles(folder), settings), settings.min_labels
-    smallest = min((len(assigned.items) - len(dealt.open_items) for assigned in dealt.hands.values()), default=needed)
-    if not dealt.batches or smallest >= needed:
+    plan, needed = current_plan(TextFiles(folder), settings), settings.min_labels
+    smallest = min((len(assigned.items) - len(plan.open_items) for assigned in plan.hands.values()), default=needed)
+    if not plan.batches or smallest >= needed:
         return []
-    remedies = ["add texts", *["raise overlap"] * (settings.copies < len(dealt.hands))]
+    remedies = ["add texts", *["raise overlap"] * (settings.copies < len(plan.hands))]
     return [
         f"The smallest share has {smallest:,} items to train on, and an annotator with fewer than {needed:,} labels "
         f"sends nothing. To mend that, {', or '.join(remedies)}."
@@ -26,22 +26,22 @@ def share_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
 
 
 @dataclass(frozen=True)
-class ShareProgress:
+class Progress:
     assigned: int
     labelled: int
     is_done: bool
 
 
-def read_progress(folder: StudyFolder, settings: Settings) -> Mapping[str, ShareProgress]:
+def read_progress(folder: StudyFolder, settings: Settings) -> Mapping[str, Progress]:
     """For everyone who is invited. Empty in a study without texts."""
     if not settings.has_texts:
         return {}
     files = TextFiles(folder)
-    hands, reports = current_plan(files, settings).hands, read_reports(files)
+    assignments, reports = current_plan(files, settings).hands, read_reports(files)
     progress = {}
-    for name, assigned in sorted(hands.items()):
+    for name, assigned in sorted(assignments.items()):
         report = reports.get(name, ProgressReport())
-        progress[name] = ShareProgress(
+        progress[name] = Progress(
             len(assigned.items), min(report.labelled, len(assigned.items)), assigned.is_done(report)
         )
     return progress

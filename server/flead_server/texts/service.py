@@ -26,7 +26,7 @@ from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_pr
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
 from flead_server.texts.reports import read_reports, write_reports
 
-_SHARES_IN_MEMORY = 8
+_ASSIGNMENTS_IN_MEMORY = 8
 
 
 class _Download(NamedTuple):
@@ -68,8 +68,8 @@ class TextService:
         self._model: _Download | None = None
         self._contributors = frozenset[str]()
         self._head: HeadPredictions | None = None
-        self._guessed = lru_cache(_SHARES_IN_MEMORY)(self._guess)
-        self._packed = lru_cache(_SHARES_IN_MEMORY)(self._pack)
+        self._guessed = lru_cache(_ASSIGNMENTS_IN_MEMORY)(self._guess)
+        self._packed = lru_cache(_ASSIGNMENTS_IN_MEMORY)(self._pack)
         self._hashes: dict[str, tuple[tuple[int, str], str]] = {}
         self.tallies = OpenSampleTally(self._files, settings)
         self.handlers: Mapping[str, Callable[[str, bytes], bytes]] = {
@@ -100,29 +100,31 @@ class TextService:
 
     def is_needed(self) -> bool:
         """Whether someone who has labelled is yet to fetch the final model."""
-        hands, reports = current_plan(self._files, self._settings).hands, read_reports(self._files)
+        assignments, reports = current_plan(self._files, self._settings).hands, read_reports(self._files)
         return self._model is not None and any(
-            report.labelled and report.model != self._model.sha256 for name, report in reports.items() if name in hands
+            report.labelled and report.model != self._model.sha256
+            for name, report in reports.items()
+            if name in assignments
         )
 
     def _version(self, name: str) -> tuple[int, str]:
-        dealt = current_plan(self._files, self._settings)
-        if name not in dealt.hands:
+        plan = current_plan(self._files, self._settings)
+        if name not in plan.hands:
             raise UserError("You are no longer in this study.")
-        return dealt.edition, read_guidelines(self._files)
+        return plan.edition, read_guidelines(self._files)
 
     def _pack(self, name: str, _: tuple[int, str]) -> _Download:
-        share = assignment_of(self._files, current_plan(self._files, self._settings), name)
-        pictures = (item.texts for item in (*share.items, *share.former) if isinstance(item.texts, Picture))
-        data = share.to_bytes()
+        assignment = assignment_of(self._files, current_plan(self._files, self._settings), name)
+        pictures = (item.texts for item in (*assignment.items, *assignment.former) if isinstance(item.texts, Picture))
+        data = assignment.to_bytes()
         return _Download(calls.sha256(data), data, {picture.sha256: picture.path for picture in pictures})
 
     def _guess(self, name: str, _edition: int, _model: str) -> _Download | None:
         """The one-visit model's predictions for the items that `name` may have been sent, and for no others."""
         if (head := self._head) is None:
             return None
-        dealt, items = current_plan(self._files, self._settings), all_items(self._files)
-        numbers = (each for each in (*dealt.open_items, *dealt.offered(name)) if each < len(head.logits))
+        plan, items = current_plan(self._files, self._settings), all_items(self._files)
+        numbers = (each for each in (*plan.open_items, *plan.offered(name)) if each < len(head.logits))
         data = json.dumps({key_of(items[each].texts): head.guess(each) for each in numbers}).encode()
         return _Download(calls.sha256(data), data)
 
@@ -135,23 +137,25 @@ class TextService:
                 write_reports(self._files, {**read_reports(self._files), name: report})
         if name not in self._hashes or self._hashes[name][0] != version:
             self._hashes[name] = version, self._packed(name, version).sha256
-        share = self._hashes[name][1]
+        assignment = self._hashes[name][1]
         if (model := self._model) is None:
-            return calls.encode(Offer(share))
+            return calls.encode(Offer(assignment))
         guesses, contributors = self._guessed(name, version[0], model.sha256), self._contributors
         return calls.encode(
-            Offer(share, model.sha256, len(contributors), name in contributors, guesses.sha256 if guesses else None)
+            Offer(
+                assignment, model.sha256, len(contributors), name in contributors, guesses.sha256 if guesses else None
+            )
         )
 
     def _part(self, name: str, request: bytes) -> bytes:
         asked, version, model = calls.decode(PartRequest, request), self._version(name), self._model
-        share, guesses = self._packed(name, version), model and self._guessed(name, version[0], model.sha256)
+        assignment, guesses = self._packed(name, version), model and self._guessed(name, version[0], model.sha256)
         if 0 <= asked.offset < 2**40:
-            for download in filter(None, (share, model, guesses)):
+            for download in filter(None, (assignment, model, guesses)):
                 if download.sha256 == asked.sha256:
                     return download.data[asked.offset : asked.offset + calls.PART_SIZE]
-            if asked.sha256 in share.images:
-                with Path(share.images[asked.sha256]).open("rb") as image:
+            if asked.sha256 in assignment.images:
+                with Path(assignment.images[asked.sha256]).open("rb") as image:
                     image.seek(asked.offset)
                     return image.read(calls.PART_SIZE)
         raise UserError("That is not in your share, which may just have changed. Try again.")

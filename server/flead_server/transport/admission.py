@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psutil
 from cryptography import x509
@@ -50,22 +50,25 @@ class Caller:
         return host.is_loopback or str(host) in own
 
 
+@dataclass
 class Authenticator:
     """Checks callers against the roster, and limits their rate. Not thread-safe."""
 
-    def __init__(
-        self, terms: Terms, roster: Roster, server_state: ServerState, events: Events, rollback: RollbackDetector
-    ) -> None:
-        self._study, self._terms, self.rollback = terms.study, terms.fingerprint, rollback
-        self.roster, self._server_state, self._events = roster, server_state, events
-        self._busy_until: dict[tuple[str, str], float] = {}
-        self._open: Counter[tuple[str, str]] = Counter()
-        self._keys: dict[str, str] = {}
-        """The key-holder public key that each annotator last connected with."""
-        self.is_retired: Callable[[str], bool] = lambda key: False
-        """Whether a holder's public key has been replaced by that of another copy of the same kit."""
-        self.is_withdrawn: Callable[[RosterEntry], bool] = lambda annotator: False
-        self._last_refused: dict[tuple[str, Refusal], float] = {}
+    terms: Terms
+    roster: Roster
+    rollback: RollbackDetector
+    is_retired: Callable[[str], bool]
+    """Whether a holder's public key has been replaced by that of another copy of the same kit."""
+    server_state: ServerState
+    events: Events
+    _busy_until: dict[tuple[str, str], float] = field(default_factory=dict)
+    _open: Counter[tuple[str, str]] = field(default_factory=Counter)
+    _keys: dict[str, str] = field(default_factory=dict)
+    """The key-holder public key that each annotator last connected with."""
+    _last_refused: dict[tuple[str, Refusal], float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._fingerprint = self.terms.fingerprint
 
     def charge(self, caller: Caller, purpose: str = "rounds") -> None:
         """Charge a connection, or a request that made no progress, to the kit's refilling rate limit.
@@ -95,11 +98,12 @@ class Authenticator:
             self._open[account] -= 1
 
     def annotator(self, caller: Caller) -> RosterEntry:
+        """The caller's entry in the roster. Raises `Refused` if their certificate is unknown, revoked or expired."""
         known = self.roster.everyone().get(caller.name)
-        if known is None or caller.certificate not in known.certificates:
-            if known is None or caller.certificate not in known.revoked:
-                raise Refused(Refusal.NOT_INVITED)
-            raise Refused(Refusal.WITHDRAWN if self.is_withdrawn(known) else Refusal.REVOKED)
+        if known is None or caller.certificate not in (*known.certificates, *known.revoked):
+            raise Refused(Refusal.NOT_INVITED)
+        if caller.certificate not in known.certificates:
+            raise Refused(Refusal.WITHDRAWN if self.rollback.is_withdrawn(known) else Refusal.REVOKED)
         if known.certificates[caller.certificate] < time.time():
             raise Refused(Refusal.EXPIRED)
         return known
@@ -107,7 +111,7 @@ class Authenticator:
     def _check_opening(self, frame: Hello | Call | Leave) -> None:
         if frame.version != WIRE_VERSION:
             raise Refused(Refusal.INCOMPATIBLE)
-        if frame.study != self._study:
+        if frame.study != self.terms.study:
             raise Refused(Refusal.WRONG_STUDY)
 
     def leaver(self, caller: Caller, leave: Leave) -> RosterEntry:
@@ -122,17 +126,19 @@ class Authenticator:
         return self.annotator(caller)
 
     def member(self, caller: Caller, opening: Hello | Call) -> RosterEntry:
+        """As `annotator`, and the first frame must have the server's protocol version, study and terms."""
         self._check_opening(opening)
         annotator = self.annotator(caller)
-        if opening.terms != self._terms:
+        if opening.terms != self._fingerprint:
             raise Refused(Refusal.WRONG_TERMS)
         return annotator
 
     @contextmanager
     def admitted(self, caller: Caller, hello: Hello) -> Iterator[RosterEntry]:
-        annotator, name, connections = self.member(caller, hello), caller.name, self._server_state.connections
-        if self.rollback.hear(hello.shut_out):
-            self._events.warn(self.rollback.advice)
+        """Authenticate a client that comes for the rounds, and count it as online until the block ends."""
+        annotator, name, connections = self.member(caller, hello), caller.name, self.server_state.connections
+        if self.rollback.check_client(hello.shut_out):
+            self.events.warn(self.rollback.advice)
         if hello.key and name in connections and self._keys[name] not in ("", hello.key):
             raise Refused(Refusal.IN_USE)
         if hello.key and not is_public_key(hello.key):
@@ -141,16 +147,16 @@ class Authenticator:
             raise Refused(Refusal.MOVED)
         self._keys[name] = hello.key
         connections[name] += 1
-        self._server_state.heard(name)
+        self.server_state.heard(name)
         try:
-            self._events.emit(Kind.CONNECTED, f"{name} is connected.", annotator=name, peer=caller.peer)
+            self.events.emit(Kind.CONNECTED, f"{name} is connected.", annotator=name, peer=caller.peer)
             yield annotator
         finally:
             if connections[name] > 1:
                 connections[name] -= 1
             else:
                 del connections[name]
-            self._events.emit(Kind.DISCONNECTED, f"{name} has disconnected.", annotator=name)
+            self.events.emit(Kind.DISCONNECTED, f"{name} has disconnected.", annotator=name)
 
     def note_refusal(self, caller: Caller, refusal: Refusal) -> None:
         """Log a refusal, but a repeat only once a minute, so that a caller cannot fill the disk through the log."""
@@ -158,4 +164,4 @@ class Authenticator:
         if key not in self._last_refused or now - self._last_refused[key] > _REPEAT_REFUSAL_AFTER:
             self._last_refused[key] = now
             text = f"Refused {caller.name}, who was told: {refusal.meaning}"
-            self._events.emit(Kind.REFUSED, text, annotator=caller.name, peer=caller.peer, reason=refusal.value)
+            self.events.emit(Kind.REFUSED, text, annotator=caller.name, peer=caller.peer, reason=refusal.value)

@@ -14,7 +14,7 @@ from flead_server.events import Events, Kind
 from flead_server.server_state import ServerState
 from flead_server.transport.admission import Authenticator, Caller
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
-from flead_server.withdrawal.queue import WithdrawalQueue
+from flead_server.withdrawal.erasure import WithdrawalQueue
 
 AT_ONCE = 16
 LONGEST_TURN = 5.0
@@ -55,7 +55,7 @@ _REQUEST_WITHIN = 120.0
 async def answer_call(
     handler: Handler | None, name: str, frames: AsyncIterator[ClientFrame], send: Send, events: Events
 ) -> None:
-    """A request and its reply, outside the rounds: an annotator's share of the texts, say."""
+    """A request and its reply, outside the rounds: an annotator's assigned texts, say."""
     async with asyncio.timeout(_REQUEST_WITHIN):
         request = await anext(frames, None)
     if handler is None or not isinstance(request, Piece):
@@ -82,33 +82,34 @@ class Services:
     authenticator: Authenticator
     server_state: ServerState
     events: Events
-    withdrawals: WithdrawalQueue | None = None
-    """If None, requests to withdraw are refused."""
-    handlers: Mapping[str, Handler] = field(default_factory=dict)
+    withdrawals: WithdrawalQueue
+    handlers: Mapping[str, Handler]
     slots: TransferSlots = field(default_factory=TransferSlots)
 
 
 class Conversation:
-    def __init__(self, study: Services, caller: Caller, node: int, send: Send) -> None:
-        self._study, self._caller, self.name, self._node, self._send = study, caller, caller.name, node, send
+    """One client's connection: it is sent notices and the requests that it fetches, and uploads its answers."""
+
+    def __init__(self, services: Services, caller: Caller, node: int, send: Send) -> None:
+        self._services, self._caller, self.name, self._node, self._send = services, caller, caller.name, node, send
         self._is_seen = False
         """Whether the coordinator has taken note of this connection."""
-        self._told: Notice | None = None
+        self._last_notice: Notice | None = None
         self._sending = asyncio.Lock()
         self._fetched = ("", 0.0)
         self._answered = ""
         self._upload: Assembly | None = None
-        self.news = asyncio.Event()
+        self.notice_due = asyncio.Event()
         """Set when the client may need a new notice."""
         self.roster_changed = asyncio.Event()
         """Set when the roster has changed."""
 
-    async def hold(self, key: str, frames: AsyncIterator[ClientFrame]) -> None:
+    async def serve(self, key: str, frames: AsyncIterator[ClientFrame]) -> None:
         """Serve the client until it disconnects. Raises `Refused` or `Malformed` if the server must end the call."""
-        await self._say(Welcome(time.time()))
-        events = self._study.mailbox.events
+        await self._send_frame(Welcome(time.time()))
+        events = self._services.mailbox.events
         events.put(arrival := Presence(self.name, self._node, True, key, bool(key) and self._caller.is_local))
-        duties = [self._listen(frames), self._keep_informed(), self._guard(), self._ping(arrival)]
+        duties = [self._read_frames(frames), self._send_notices(), self._end_on_revocation(), self._ping(arrival)]
         tasks = list(map(asyncio.ensure_future, duties))
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -119,18 +120,18 @@ class Conversation:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _say(self, frame: ServerFrame) -> None:
+    async def _send_frame(self, frame: ServerFrame) -> None:
         async with self._sending:
             await self._send(frame)
 
-    async def _guard(self) -> None:
+    async def _end_on_revocation(self) -> None:
         """End the connection when its certificate is revoked or expires.
 
         This task never writes, so that a client cannot outlast its revocation by ceasing to read.
         """
         while True:
             self.roster_changed.clear()
-            expires = self._study.authenticator.annotator(self._caller).certificates[self._caller.certificate]
+            expires = self._services.authenticator.annotator(self._caller).certificates[self._caller.certificate]
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(expires - time.time(), _CHECK_EXPIRY_EVERY)):
                     await self.roster_changed.wait()
@@ -138,43 +139,43 @@ class Conversation:
     async def _ping(self, arrival: Presence) -> None:
         await asyncio.wrap_future(arrival.done)
         self._is_seen = True
-        self.news.set()
+        self.notice_due.set()
         while True:
             await asyncio.sleep(_PING_EVERY)
-            await self._say(Ping())
+            await self._send_frame(Ping())
 
-    async def _inform(self) -> None:
+    async def _send_notice(self) -> None:
         async with self._sending:
-            notice = self._study.mailbox.board.notice(self.name, self._node)
+            notice = self._services.mailbox.board.notice(self.name, self._node)
             notice = replace(
-                notice, is_provisional=not self._is_seen, shut_out=self._study.authenticator.rollback.digests
+                notice, is_provisional=not self._is_seen, shut_out=self._services.authenticator.rollback.digests
             )
-            if notice != self._told:
-                self._told = notice
+            if notice != self._last_notice:
+                self._last_notice = notice
                 await self._send(notice)
 
-    async def _keep_informed(self) -> None:
+    async def _send_notices(self) -> None:
         while True:
-            self.news.clear()
-            await self._inform()
-            await self.news.wait()
+            self.notice_due.clear()
+            await self._send_notice()
+            await self.notice_due.wait()
 
     def _request(self, key: str) -> Request | Outcome:
-        return self._study.mailbox.board.request(self.name, self._node, key)
+        return self._services.mailbox.board.request(self.name, self._node, key)
 
-    async def _listen(self, frames: AsyncIterator[ClientFrame]) -> None:
+    async def _read_frames(self, frames: AsyncIterator[ClientFrame]) -> None:
         try:
             while True:
                 # Back-pressure: until the server reads the next piece, the client's side has to buffer it.
-                async with self._study.slots.one() if self._upload else nullcontext():
+                async with self._services.slots.one() if self._upload else nullcontext():
                     frame = await anext(frames, None)
                 if frame is None:
                     return
-                self._study.server_state.heard(self._caller.name)
+                self._services.server_state.heard(self.name)
                 if isinstance(frame, Fetch):
-                    await self._hand_over(frame.message_id)
+                    await self._send_request(frame.message_id)
                 elif isinstance(frame, Piece):
-                    key, is_whole = frame.message_id, await self._take(frame)
+                    key, is_whole = frame.message_id, await self._receive_piece(frame)
                     # Otherwise the piece stays in memory while the answer is stored, and while the client idles.
                     del frame
                     if is_whole and self._upload:
@@ -183,16 +184,18 @@ class Conversation:
                 elif not isinstance(frame, Ping):
                     raise Malformed("a second hello")
         except OSError as error:
-            self._study.events.warn(f"The study's disk failed ({error.strerror}). Clients keep their work and retry.")
+            self._services.events.warn(
+                f"The study's disk failed ({error.strerror}). Clients keep their work and retry."
+            )
             raise Refused(Refusal.CANNOT_STORE) from None
         finally:
             self._drop_upload()
 
-    async def _hand_over(self, key: str) -> None:
-        study = self._study
-        study.authenticator.annotator(self._caller)
+    async def _send_request(self, key: str) -> None:
+        services = self._services
+        services.authenticator.annotator(self._caller)
         if self._fetched[0] == key:
-            study.authenticator.charge(self._caller)
+            services.authenticator.charge(self._caller)
         if isinstance(request := self._request(key), Request):
             envelope = request.envelope(self._node)
             pieces = envelope.pieces()
@@ -201,34 +204,34 @@ class Conversation:
                 if await self._send_piece(key, envelope.size, pieces):
                     self._fetched = (key, time.monotonic())
                     return
-        await self._say(Receipt(key, request))
-        self.news.set()
-        study.authenticator.charge(self._caller)
+        await self._send_frame(Receipt(key, request))
+        self.notice_due.set()
+        services.authenticator.charge(self._caller)
 
     async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes | memoryview]]) -> bool:
         """Send the next piece, unless the request has lapsed. Returns whether the last piece has been sent."""
-        async with self._study.slots.one():
+        async with self._services.slots.one():
             if isinstance(self._request(key), Outcome):
                 return False
             offset, data = next(pieces)
-            await self._say(Piece(key, size, offset, data))
-        self._study.events.emit(Kind.SENT, bytes=len(data))
+            await self._send_frame(Piece(key, size, offset, data))
+        self._services.events.emit(Kind.SENT, bytes=len(data))
         return offset + len(data) == size
 
-    async def _take(self, piece: Piece) -> bool:
+    async def _receive_piece(self, piece: Piece) -> bool:
         """Add a piece to the upload, or begin a new one. Returns whether the upload is now complete."""
         key = piece.message_id
-        self._study.events.emit(Kind.RECEIVED, bytes=len(piece.data))
+        self._services.events.emit(Kind.RECEIVED, bytes=len(piece.data))
         if piece.offset == 0:
             if self._upload:
                 self._drop_upload()
-                self._study.authenticator.charge(self._caller)
+                self._services.authenticator.charge(self._caller)
             if isinstance(request := self._request(key), Outcome):
                 await self._acknowledge(key, request)
             elif piece.size > request.largest_answer:
                 await self._deliver(key, None)
             else:
-                self._upload = Assembly(self._study.mailbox.folder, piece.size)
+                self._upload = Assembly(self._services.mailbox.folder, piece.size)
         # With no upload under way, this is the rest of one that was turned away.
         return self._upload is not None and self._upload.add(piece.offset, piece.data)
 
@@ -239,7 +242,7 @@ class Conversation:
 
     async def _deliver(self, key: str, upload: Assembly | None) -> None:
         """Screen an answer, and wait until the coordinator has stored it. `upload` is None if it was too large."""
-        self._study.authenticator.annotator(self._caller)
+        self._services.authenticator.annotator(self._caller)
         seconds = time.monotonic() - self._fetched[1] if self._fetched[0] == key else None
 
         def judged(request: Request) -> Delivery:
@@ -249,13 +252,13 @@ class Conversation:
             return Delivery(self.name, self._node, key, outcome, path, reply)
 
         if isinstance(verdict := self._request(key), Request):
-            self._study.mailbox.events.put(delivery := await asyncio.to_thread(judged, verdict))
+            self._services.mailbox.events.put(delivery := await asyncio.to_thread(judged, verdict))
             verdict = await asyncio.wrap_future(delivery.done) or Outcome.LATE
         await self._acknowledge(key, verdict, seconds)
 
     async def _acknowledge(self, key: str, outcome: Outcome, seconds: float | None = None) -> None:
         """Log an answer's outcome for the operator, and send the client its receipt."""
-        events, name = self._study.events, self._caller.name
+        events, name = self._services.events, self.name
         was_unasked = outcome in (Outcome.LATE, Outcome.DUPLICATE)
         if was_unasked or outcome in REJECTIONS:
             what = "opening" if "-open-" in key else "final score" if key.startswith("final") else "update"
@@ -264,8 +267,8 @@ class Conversation:
             text = f"{name} {outcome.said(one_visit=key.startswith('sum'))}."
             events.emit(Kind.ANSWERED, text, annotator=name, outcome=outcome.value, seconds=seconds)
         # The notice goes first, so that a client with a receipt knows whether its answer has led to a new request.
-        await self._inform()
-        await self._say(Receipt(key, outcome))
+        await self._send_notice()
+        await self._send_frame(Receipt(key, outcome))
         is_repeat, self._answered = self._answered == key, key
         if was_unasked or (is_repeat and not outcome.is_final):
-            self._study.authenticator.charge(self._caller)
+            self._services.authenticator.charge(self._caller)

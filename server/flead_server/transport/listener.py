@@ -121,19 +121,19 @@ class _Frames(AsyncIterator[ClientFrame]):
 
 
 class _Service:
-    def __init__(self, study: Services) -> None:
-        self._study = study
+    def __init__(self, services: Services) -> None:
+        self._services = services
         self._conversations: set[Conversation] = set()
 
     def announce(self, names: frozenset[str] | None = None) -> None:
         for conversation in self._conversations:
             if names is None or conversation.name in names:
-                conversation.news.set()
+                conversation.notice_due.set()
 
     async def watch_roster(self) -> None:
         seen = None
         while True:
-            if (everyone := self._study.authenticator.roster.everyone()) is not seen:
+            if (everyone := self._services.authenticator.roster.everyone()) is not seen:
                 seen = everyone
                 for conversation in self._conversations:
                     conversation.roster_changed.set()
@@ -141,7 +141,7 @@ class _Service:
             await asyncio.sleep(_CHECK_ROSTER_EVERY)
 
     async def Join(self, _: object, context: Any) -> None:
-        authenticator = self._study.authenticator
+        authenticator = self._services.authenticator
         caller = Caller.of(context.auth_context()["x509_pem_cert"][0], unquote(context.peer()))
         try:
             return await self._converse(caller, _Frames(context), context)
@@ -161,44 +161,40 @@ class _Service:
         async def send(frame: ServerFrame) -> None:
             await context.write(encode_for_client(frame))
 
-        study, authenticator = self._study, self._study.authenticator
+        services, authenticator = self._services, self._services.authenticator
         with authenticator.slot(caller, "opening"):
             async with asyncio.timeout(_HELLO_WITHIN):
                 opening = await anext(frames, None)
         if isinstance(opening, Call):
             with authenticator.slot(caller, "call"):
                 name = authenticator.member(caller, opening).name
-                await answer_call(study.handlers.get(opening.name), name, frames, send, study.events)
+                await answer_call(services.handlers.get(opening.name), name, frames, send, services.events)
         elif opening:
             with authenticator.slot(caller):
                 if isinstance(opening, Hello):
-                    await self._hold(caller, opening, frames, send)
-                elif isinstance(opening, Leave) and study.withdrawals:
-                    await send(
-                        Farewell(
-                            await asyncio.to_thread(
-                                study.withdrawals.take_request, authenticator.leaver(caller, opening)
-                            )
-                        )
-                    )
+                    await self._serve_rounds(caller, opening, frames, send)
+                elif isinstance(opening, Leave):
+                    leaver = authenticator.leaver(caller, opening)
+                    await send(Farewell(await asyncio.to_thread(services.withdrawals.take_request, leaver)))
                 else:
                     raise Malformed("a conversation starts with hello")
 
-    async def _hold(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
-        with self._study.authenticator.admitted(caller, hello) as annotator:
-            conversation = Conversation(self._study, caller, annotator.node, send)
+    async def _serve_rounds(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
+        with self._services.authenticator.admitted(caller, hello) as annotator:
+            conversation = Conversation(self._services, caller, annotator.node, send)
             self._conversations.add(conversation)
             try:
-                await conversation.hold(hello.key, frames)
+                await conversation.serve(hello.key, frames)
             finally:
                 self._conversations.discard(conversation)
 
 
 @contextmanager
-def listening(folder: StudyFolder, address: Address, study: Services) -> Iterator[None]:
+def listening(folder: StudyFolder, address: Address, services: Services) -> Iterator[None]:
+    """Serve clients on `address`, with the certificates in `folder`, until the block ends."""
     _check_free(address)
     _allow_many_files()
-    credentials, service = _credentials(folder), _Service(study)
+    credentials, service = _credentials(folder), _Service(services)
     started: Future[asyncio.AbstractEventLoop] = Future()
     stop = asyncio.Event()
 
@@ -227,10 +223,10 @@ def listening(folder: StudyFolder, address: Address, study: Services) -> Iterato
     def announce(names: frozenset[str] | None) -> None:
         loop.call_soon_threadsafe(service.announce, names)
 
-    study.mailbox.announce = announce
+    services.mailbox.announce = announce
     try:
         yield
     finally:
-        study.mailbox.announce = lambda names: None
+        services.mailbox.announce = lambda names: None
         loop.call_soon_threadsafe(stop.set)
         thread.join(10)

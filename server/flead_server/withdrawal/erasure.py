@@ -1,17 +1,22 @@
-"""Carrying a withdrawal out. Once it is in the ledger, every step may be repeated, so a crash only delays it."""
+"""Carrying a withdrawal out, by a command or by the running server.
 
+Once a withdrawal is in the ledger, every step may be repeated, so a crash only delays it.
+"""
+
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from flead_common.errors import FleadError
-from flead_common.files import remove_partials, sync_folder, write_file
+from flead_common.errors import FleadError, UserError
+from flead_common.files import remove_partials, signature, sync_folder, write_file
 from flead_common.locks import exclusive, is_held
+from flead_common.protocol.codes import Refusal, Refused
 from flead_common.study.settings import Settings
-from flead_server.events import Kind
-from flead_server.membership.administration import editing, shut_out
+from flead_server.events import Events, Kind
+from flead_server.membership.administration import editing, revoke_certificates
 from flead_server.membership.holders import KeyRing
-from flead_server.membership.ledger import Deletion, Ledger, Withdrawal
+from flead_server.membership.ledger import Deletion, Ledger, Withdrawal, store_request
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints, without_final_score
@@ -19,9 +24,8 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.assignments import forget_progress
 from flead_server.texts.files import TextFiles
-from flead_server.withdrawal.forecast import fates
 from flead_server.withdrawal.loss import Influence
-from flead_server.withdrawal.receipt import receipt, receipt_path
+from flead_server.withdrawal.notices import affected_sums, receipt, receipt_path
 
 SERVER_PATIENCE = 600.0
 _TELL_AFTER = 5.0
@@ -35,11 +39,11 @@ def begin(folder: StudyFolder, annotator: RosterEntry) -> Withdrawal:
         if withdrawal is None:
             withdrawal = Withdrawal(len(ledger.withdrawals) + 1, known.name, known.node, time.time())
             ledger.put(withdrawal).write(folder)
-        shut_out(folder, known)
+        revoke_certificates(folder, known)
     return withdrawal
 
 
-def see_through(folder: StudyFolder, settings: Settings, number: int, tell: Callable[[str], None]) -> Withdrawal:
+def wait_until_done(folder: StudyFolder, settings: Settings, number: int, tell: Callable[[str], None]) -> Withdrawal:
     """Wait until withdrawal `number` is done. A running server does the deleting; with none, this process does."""
     start, is_told = time.monotonic(), False
     while not (withdrawal := Ledger.read(folder).withdrawals[number]).is_done:
@@ -61,7 +65,7 @@ def finish_pending(folder: StudyFolder, settings: Settings) -> list[Withdrawal]:
 
 
 def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> Withdrawal:
-    shut_out(folder, Roster(folder.roster).everyone()[withdrawal.name])
+    revoke_certificates(folder, Roster(folder.roster).everyone()[withdrawal.name])
     ledger, loss = Ledger.read(folder), withdrawal.loss
     if loss is None:
         influence = Influence(folder, settings, withdrawal.name)
@@ -77,7 +81,7 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
         log.note(Kind.WITHDRAWN, annotator=withdrawal.name, withdrawal=number, round=loss.back_to)
     folder.receipts.mkdir(exist_ok=True)
     remove_partials(folder.receipts)
-    lost_sums = sum(bool(each.why_lost) for each in fates(folder, settings, withdrawal.name))
+    lost_sums = sum(bool(each.why_lost) for each in affected_sums(folder, settings, withdrawal.name))
     text = receipt(Identity.read(folder).id, settings, withdrawal, loss, time.time(), lost_sums)
     write_file(receipt_path(folder, withdrawal), text.encode())
     ledger.put(withdrawal := replace(withdrawal, is_done=True)).write(folder)
@@ -99,3 +103,39 @@ def _delete(folder: StudyFolder, settings: Settings, loss: Deletion) -> None:
             store.rewrite(record)
     if folder.spool.exists():
         sync_folder(folder.spool)
+
+
+class WithdrawalBegun(BaseException):
+    """Ends the rounds for a withdrawal. Not an `Exception`, so that no handler takes it for a failure."""
+
+
+class WithdrawalQueue:
+    """A running server's part: it stores requests to leave, and notices when the operator has begun a withdrawal."""
+
+    def __init__(self, folder: StudyFolder, events: Events) -> None:
+        self._folder, self._events = folder, events
+        self._seen: tuple[int, ...] = ()
+        self._writing = threading.Lock()
+
+    def check(self) -> None:
+        """Raise `WithdrawalBegun` if a withdrawal is pending. The round loop calls this whenever it waits."""
+        if (now := signature(self._folder.withdrawals)) != self._seen:
+            if Ledger.read(self._folder).pending:
+                raise WithdrawalBegun
+            self._seen = now
+
+    def take_request(self, annotator: RosterEntry) -> bool:
+        """Store a request to withdraw, unless the ledger covers it already. Returns whether the withdrawal is done."""
+        name = annotator.name
+        try:
+            if withdrawal := Ledger.read(self._folder).covering(name, annotator.node):
+                return withdrawal.is_done
+            with self._writing:
+                is_new = store_request(self._folder, annotator)
+        except (OSError, UserError) as error:
+            self._events.warn(f"{name} asks to be withdrawn, and the request cannot be stored: {error}")
+            raise Refused(Refusal.CANNOT_STORE) from None
+        if is_new:
+            text = f"{name} asks to be withdrawn. To take their work out of the study, use 'flead withdraw'."
+            self._events.emit(Kind.LEAVE_REQUESTED, text, annotator=name)
+        return False

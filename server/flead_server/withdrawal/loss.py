@@ -42,9 +42,9 @@ class Attendance:
 
     def __init__(self, entries: Iterable[Mapping[str, Any]], everyone: Iterable[str]) -> None:
         self.rounds: dict[int, RoundAttendance] = {}
-        self.strangers: dict[int, set[str]] = {}
+        self.never_connected: dict[int, set[str]] = {}
         """For each round with a final evaluation, the annotators who had never connected by its end."""
-        self.outsiders: dict[int, set[str]] = {}
+        self.never_invited: dict[int, set[str]] = {}
         """For each round with a final evaluation, the annotators who had not been invited by its end."""
         log, self._everyone = list(entries), set(everyone)
         # Whoever has no invitation in the log was invited before it begins.
@@ -72,8 +72,8 @@ class Attendance:
                 this.missed = (this.missed | (self._open or set())) - members
                 this.averaged, self._open = members, None
             case Kind.FINISHED:
-                self.strangers[entry["round"]] = self._everyone - self._ever_connected
-                self.outsiders[entry["round"]] = self._everyone - self._ever_invited
+                self.never_connected[entry["round"]] = self._everyone - self._ever_connected
+                self.never_invited[entry["round"]] = self._everyone - self._ever_invited
             case Kind.WITHDRAWN:
                 self._forget(entry["annotator"])
                 self._reached, self._open = entry["round"], None
@@ -154,7 +154,7 @@ class Influence:
 
     def _may_have_scored(self, number: int) -> bool:
         """Whether the annotator may be in a round's final evaluation. It stores only a sum, so this is not certain."""
-        ruled_out = self._attendance.outsiders if self._settings.sample else self._attendance.strangers
+        ruled_out = self._attendance.never_invited if self._settings.sample else self._attendance.never_connected
         return self._name not in ruled_out.get(number, ()) and not self._everyone[self._name].is_helper
 
     def _answers(self, kept: Record | None) -> list[str]:
@@ -194,7 +194,7 @@ class Influence:
         finished = {number for number, record in kept.items() if record.finished}
         if self._settings.privacy == "secure" and kept:
             # Later records carry a final evaluation's score, even after its own record is pruned.
-            finished |= self._attendance.strangers.keys() & kept[max(kept)].scores.keys()
+            finished |= self._attendance.never_connected.keys() & kept[max(kept)].scores.keys()
         scored = [] if self._settings.one_visit else sorted(filter(self._may_have_scored, finished))
         answers = self._answers(kept.get(self._completed))
         return Deletion(self._completed, back_to, [path.name for path in doomed], scored, answers, self._sums(back_to))
@@ -233,7 +233,7 @@ class Influence:
             repeats[number] = Absences(frozenset(() if self._settings.sample else late))
         return Sampling(dict(sorted(repeats.items())))
 
-    def gone_for_good(self, back_to: int) -> list[str]:
+    def revoked_contributors(self, back_to: int) -> list[str]:
         """Revoked annotators whose updates are in the deleted rounds. They cannot train those again."""
         lost = [this for number, this in self._attendance.rounds.items() if back_to < number <= self._completed]
         names = {name for this in lost for name in this.averaged} - {self._name}

@@ -44,7 +44,7 @@ from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.mailbox import Delivery, Presence
 from flead_server.withdrawal import erasure
-from flead_server.withdrawal.queue import WithdrawalBegun, WithdrawalQueue
+from flead_server.withdrawal.erasure import WithdrawalBegun, WithdrawalQueue
 from tests.support.summing import counted
 
 NAMES = [f"a{number:02d}" for number in range(24)]

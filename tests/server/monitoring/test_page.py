@@ -287,7 +287,7 @@ def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, v
     revoke(study.folder, "ben")
     remembered = RollbackDetector(study.folder).digests
     shutil.copy(roster, study.folder.roster)
-    RollbackDetector(study.folder).hear(remembered)
+    RollbackDetector(study.folder).check_client(remembered)
     command, text = f"flead revoke {study.folder.path} ben", flead("status", study.folder.path)
     assert ("rounds done; held" in text, command in text) == (True, True)
 

@@ -178,7 +178,7 @@ def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
     votes.update({item.key: LABELS[0] for item in own.share.items})
     before, deal = own.share, current_plan(served.files, served.study.settings)
     others = sorted(set(range(10)).difference(deal.open_items))[:2]
-    stored.store(served.files.shares, asdict(replace(deal, edition=deal.edition + 1, open_items=others)))
+    stored.store(served.files.assignments, asdict(replace(deal, edition=deal.edition + 1, open_items=others)))
     with pytest.raises(OutsideTerms, match="answered in private"):
         own.sync()
     assert own.share == before

@@ -84,7 +84,7 @@ def test_a_restored_backup_gives_no_second_total_of_the_open_sample(served, text
     shutil.copytree(backup, study.folder.path)
     # A client who remembered the revocation would hold the study, so this leaves the holder's record to stand alone.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("flead_server.membership.rollback.RollbackDetector.hear", lambda *_: False)
+        patch.setattr("flead_server.membership.rollback.RollbackDetector.check_client", lambda *_: False)
         served(study=study, helper=False)
         for _ in range(2):
             if 1 not in study.store.rounds():

@@ -1,6 +1,6 @@
 """Who labels which item. Items are numbered from 0, in the order in which they were added.
 
-The server knows how many items an annotator has labelled, but not which. They get their share in an order of their own
+The server knows how many items an annotator has labelled, but not which. They get their items in an order of their own
 and work from its start, so the items from that count on are taken to be unlabelled. Where someone has skipped items,
 that is a little off, and an item ends with a vote more or less than `overlap`.
 """
@@ -14,8 +14,8 @@ ItemNumbers = dict[str, list[int]]
 """Each annotator's assignment: the numbers of their items, in the order in which they get them."""
 
 
-def deal(
-    hands: Mapping[str, Sequence[int]],
+def allocate(
+    current: Mapping[str, Sequence[int]],
     *,
     items: int,
     overlap: int,
@@ -27,24 +27,30 @@ def deal(
 ) -> ItemNumbers:
     """Update the assignments, so that each item has `overlap` annotators and the `common` items have everyone.
 
-    An empty hand is a newcomer's. The first `fixed[name]` items of a hand stay in it, and what a hand gains comes after
-    what it keeps. `left_behind` has an item once for each annotator who labelled it and then left. Those who
-    are `returning` have their old hands back, and the others give up what they had taken over from them.
+    Args:
+        current: Each annotator's present items, which are none for a newcomer. What they gain comes after those.
+        items: How many items the study has.
+        overlap: How many annotators each item goes to.
+        common: The items that go to everyone.
+        fixed: For each annotator, how many of their first items must stay theirs.
+        left_behind: An item once for each annotator who labelled it and then left.
+        rng: Breaks ties, and shuffles what is gained.
+        returning: Those who have their old items back. The others give up what they had taken over from them.
     """
-    held = {name: set(assigned) | set(common) for name, assigned in sorted(hands.items())}
+    held = {name: set(assigned) | set(common) for name, assigned in sorted(current.items())}
     _cover(held, items, overlap, Counter(left_behind), rng)
-    loose = {name: [item for item in hands[name][fixed.get(name, 0) :] if item not in common] for name in held}
-    if regained := {item for name in returning for item in hands[name]}:
+    loose = {name: [item for item in current[name][fixed.get(name, 0) :] if item not in common] for name in held}
+    if regained := {item for name in returning for item in current[name]}:
         _give_back(held, {name: own for name, own in loose.items() if name not in returning}, regained, overlap)
-    if newcomers := [name for name in held if not hands[name]]:
+    if newcomers := [name for name in held if not current[name]]:
         _even_out(held, newcomers, {name: [item for item in loose[name] if item in held[name]] for name in held})
         _top_up(held, newcomers, items, len(common) + (items - len(common)) * overlap // len(held), rng)
-    dealt = {}
+    assignments = {}
     for name, own in held.items():
-        gained = sorted(own.difference(hands[name]))
+        gained = sorted(own.difference(current[name]))
         rng.shuffle(gained)
-        dealt[name] = [item for item in hands[name] if item in own] + gained
-    return dealt
+        assignments[name] = [item for item in current[name] if item in own] + gained
+    return assignments
 
 
 def _holders(held: Mapping[str, set[int]]) -> Counter[int]:
@@ -97,7 +103,7 @@ def _even_out(held: dict[str, set[int]], newcomers: Sequence[str], loose: dict[s
 def _top_up(held: dict[str, set[int]], newcomers: Sequence[str], items: int, even: int, rng: random.Random) -> None:
     """Fill each newcomer's assignment up to `even` with the items that have the fewest annotators.
 
-    This is needed where the others have labelled too much to spare an even share.
+    This is needed where the others have labelled too much to spare an even part.
     """
     for name in newcomers:
         if (missing := min(max(even, 1), items) - len(held[name])) > 0:

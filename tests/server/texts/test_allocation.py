@@ -4,12 +4,12 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flead_server.texts.dealing import deal
+from flead_server.texts.allocation import allocate
 
 
 def dealt(hands, items, overlap=3, common=(), fixed=None, left_behind=()):
     options = {"overlap": overlap, "common": common, "fixed": fixed or {}, "left_behind": left_behind}
-    return deal(hands, items=items, rng=random.Random(0), **options)
+    return allocate(hands, items=items, rng=random.Random(0), **options)
 
 
 def fresh(people):
