@@ -15,11 +15,15 @@ def weight_of(examples: int, weighting: str) -> int:
     return 1 if weighting == "equal" else examples
 
 
-def mean_block(updates: Mapping[str, Weights], shares: Mapping[str, int], span: BlockRange) -> Block:
-    """sum(share * update) / sum(share), added in the order of the annotators' names, whatever order they came in."""
+def mean_block(updates: Mapping[str, Weights], weights: Mapping[str, int], span: BlockRange) -> Block:
+    """sum(weight * update) / sum(weight), over the values in `span`.
+
+    `updates` and their aggregation `weights` are by annotator. They are added in the order of the names, so the result
+    does not depend on the order in which they came.
+    """
     total = np.zeros(span.stop - span.start)
     for name in sorted(updates):
-        values, share = updates[name].block(span), shares[name]
-        total += values if share == 1 else np.multiply(values, share, dtype=np.float64)
-    total /= sum(shares[name] for name in updates)
+        values, weight = updates[name].block(span), weights[name]
+        total += values if weight == 1 else np.multiply(values, weight, dtype=np.float64)
+    total /= sum(weights[name] for name in updates)
     return total

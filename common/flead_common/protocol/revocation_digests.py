@@ -1,6 +1,6 @@
 """Digests of revoked certificates. Clients keep them, so that a server that is restored from a backup finds out.
 
-A mark is a short hash of a kit's certificate. Only the operator, who has the certificates, can tell whose it is.
+A digest is a short hash of a kit's certificate. Only the operator, who has the certificates, can tell whose it is.
 """
 
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ _MOST = 20
 
 
 def mark(kind: str, certificate: str) -> str:
+    """The digest of a certificate's fingerprint, after its `kind`: `WITHDRAWN` or `REVOKED`."""
     return kind + digest("shut out", certificate)[:8]
 
 

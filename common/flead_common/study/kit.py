@@ -1,11 +1,10 @@
 """The kit: the one file that lets an annotator into a study, and the terms that they take part on."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -18,9 +17,8 @@ from flead_common.study.addresses import Address
 from flead_common.study.certificates import common_name, expiry_warning
 from flead_common.study.migration import KIT_STEPS, newest, upgraded
 from flead_common.study.model_pin import ModelPin
-from flead_common.study.schema import Rule, build, choice, flag, number, optional, text, text_mapping, texts, whole
-from flead_common.study.settings import DELTA, EPSILON, LARGEST_OPEN_SAMPLE, PRIVACY, Agreed, Settings
-from flead_common.study.tasks import TASKS
+from flead_common.study.schema import Rule, build, flag, optional, text, texts, whole
+from flead_common.study.settings import Agreed, Settings
 from flead_common.study.training_config import TrainingConfig
 
 KIT_VERSION = newest(KIT_STEPS)
@@ -28,40 +26,21 @@ LARGEST_KIT = 2**20
 _FORMAT = "flead-kit"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Terms(Agreed):
-    """What an annotator agrees to. Most fields are the settings of the same name."""
+    """What an annotator agrees to: the `Agreed` settings of one study, with its exact model."""
 
     study: Annotated[str, text]
     """The study's id."""
-    task: Annotated[str, choice(*TASKS)]
-    labels: Annotated[tuple[str, ...], texts]
-    aliases: Annotated[Mapping[str, str], text_mapping]
-    discard: Annotated[tuple[str, ...], texts]
     model: ModelPin
-    privacy: Annotated[str, choice(*PRIVACY)]
-    label_epsilon: Annotated[float | None, optional(number(0.1, 20))] = None
-    """How much noise each label gets."""
-    epsilon: Annotated[float, number(0.1, 100)] = EPSILON
-    """One visit's bound on any one answer, under secure."""
-    delta: Annotated[float, number(1e-12, 1e-2)] = DELTA
     one_visit: Annotated[bool, flag] = False
     """Whether the client sends only one visit's sums, and refuses to train."""
-    class_counts: Annotated[bool, flag] = False
-    """Whether held-out totals are also counted by class."""
-    has_texts: Annotated[bool, flag] = False
-    """Whether the study hands out texts, and sees how many are labelled."""
-    open_sample: Annotated[int, whole(0, LARGEST_OPEN_SAMPLE)] = 0
-    """How many texts have their vote totals revealed."""
 
     @classmethod
     def of(cls, study: str, settings: Settings, model: ModelPin) -> "Terms":
-        shared = {entry.name: getattr(settings, entry.name) for entry in fields(cls) if entry.name != "study"}
-        values: dict[str, Any] = {**shared, "model": model}
-        return cls(study, **values)
-
-    def __post_init__(self) -> None:
-        _ = self.rules
+        """The terms of the study that has the id `study`, these `settings` and this pinned `model`."""
+        agreed = {entry.name: getattr(settings, entry.name) for entry in fields(Agreed)}
+        return cls(study=study, model=model, one_visit=settings.one_visit, **agreed)
 
     @property
     def fingerprint(self) -> str:
@@ -156,7 +135,11 @@ class Kit:
         if (version := content.pop("version", None)) not in range(1, KIT_VERSION + 1):
             raise UserError(f"{path} was made by another version of FLEAD. Upgrade FLEAD, or ask for a new kit.")
         try:
-            has_terms = isinstance(content.get("terms"), dict)
-            return build(cls, upgraded(content, int(version), KIT_STEPS) if has_terms else content)
+            if isinstance(content.get("terms"), dict):
+                content = upgraded(content, int(version), KIT_STEPS)
+                # A new study's default must not stand in for a term.
+                if lacking := [entry.name for entry in fields(Agreed) if entry.name not in content["terms"]]:
+                    raise UserError(f"its terms lack {', '.join(lacking)}.")
+            return build(cls, content)
         except UserError as error:
             raise UserError(f"{path} cannot be used, so ask the operator for a new kit. The fault: {error}") from None

@@ -58,33 +58,10 @@ def _dialled(value: object) -> Address:
     return address
 
 
-class Agreed:
-    """What follows from the values that a study's settings and its kits' terms both hold."""
-
-    task: str
-    labels: tuple[str, ...]
-    aliases: Mapping[str, str]
-    discard: tuple[str, ...]
-    class_counts: bool
-
-    @property
-    def rules(self) -> LabelRules:
-        return LabelRules(self.labels, self.aliases, self.discard)
-
-    @property
-    def counted_classes(self) -> int:
-        return len(self.labels) if self.class_counts else 0
-
-    @property
-    def has_label_sets(self) -> bool:
-        return TASKS[self.task].has_label_sets
-
-
 @dataclass(frozen=True, kw_only=True)
-class Settings(TrainingConfig, Agreed):
-    """Everything in `study.yaml`."""
+class Agreed:
+    """The settings that annotators agree to. One that is declared here is in study.yaml and in every kit's `Terms`."""
 
-    version: Annotated[int, _version] = setting("The version of this file's format.", newest(SETTINGS_STEPS))
     labels: Annotated[tuple[str, ...], texts] = setting("The labels that annotators choose from. They are always text.")
     aliases: Annotated[Mapping[str, str], text_mapping] = setting(
         "Other spellings of a label, such as {pos: positive}.", factory=dict
@@ -93,22 +70,8 @@ class Settings(TrainingConfig, Agreed):
     task: Annotated[str, choice(*TASKS)] = setting(
         f"One of {', '.join(TASKS)}. Text classification takes one text or a pair.", DEFAULT_TASK
     )
-    model: Annotated[str, text] = setting(
-        "A Hugging Face encoder, or a folder that holds one. For rounds in a language other than English, try "
-        "FacebookAI/xlm-roberta-base.",
-        "FacebookAI/roberta-base",
-    )
-    model_revision: Annotated[str | None, optional(text)] = setting(
-        "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
-    )
-    start: Annotated[str, choice(*STARTS)] = setting(START_HELP, "frequencies")
     privacy: Annotated[str, choice(*PRIVACY)] = setting(
         " ".join(f"{level}: {text}" for level, text in PRIVACY.items()), "secure"
-    )
-    holders: Annotated[tuple[str, ...], texts] = setting(
-        "Under secure, with no helper: the two annotators who hold the keys, and must connect again to open each "
-        "round. Empty: the first two to connect.",
-        (),
     )
     epsilon: Annotated[float, number(0.1, 100)] = setting(
         "Under secure, one visit's bound on what can be learnt of any one answer: (epsilon, delta)-differential "
@@ -133,6 +96,42 @@ class Settings(TrainingConfig, Agreed):
         "How many texts go to everyone, and have their vote totals revealed through a secure sum. They measure "
         "agreement and test the model, and are never trained on.",
         0,
+    )
+
+    def __post_init__(self) -> None:
+        _ = self.rules
+
+    @property
+    def rules(self) -> LabelRules:
+        return LabelRules(self.labels, self.aliases, self.discard)
+
+    @property
+    def counted_classes(self) -> int:
+        return len(self.labels) if self.class_counts else 0
+
+    @property
+    def has_label_sets(self) -> bool:
+        return TASKS[self.task].has_label_sets
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(TrainingConfig, Agreed):
+    """Everything in `study.yaml`."""
+
+    version: Annotated[int, _version] = setting("The version of this file's format.", newest(SETTINGS_STEPS))
+    model: Annotated[str, text] = setting(
+        "A Hugging Face encoder, or a folder that holds one. For rounds in a language other than English, try "
+        "FacebookAI/xlm-roberta-base.",
+        "FacebookAI/roberta-base",
+    )
+    model_revision: Annotated[str | None, optional(text)] = setting(
+        "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
+    )
+    start: Annotated[str, choice(*STARTS)] = setting(START_HELP, "frequencies")
+    holders: Annotated[tuple[str, ...], texts] = setting(
+        "Under secure, with no helper: the two annotators who hold the keys, and must connect again to open each "
+        "round. Empty: the first two to connect.",
+        (),
     )
     overlap: Annotated[int | None, optional(whole(1, MOST_ANNOTATORS))] = setting(
         "How many annotators each of the study's texts goes to. Empty: all of them, which hides most in rounds.", 3
@@ -202,7 +201,7 @@ class Settings(TrainingConfig, Agreed):
     )
 
     def __post_init__(self) -> None:
-        _ = self.rules
+        super().__post_init__()
         if self.privacy == "secure" and max(self.needed_updates, self.sample or 0) > MOST_IN_A_SUM:
             raise UserError(
                 f"privacy: a secure round holds {MOST_IN_A_SUM:,} annotators at most. Lower quorum and sample."

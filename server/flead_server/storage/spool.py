@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from flead_common.files import PARTIAL, sync_folder
 from flead_common.protocol.codes import Outcome
@@ -64,6 +65,16 @@ class _Closing:
     time: float
 
 
+_Stored = TypeVar("_Stored", OpenRound, _Closing)
+
+
+def _of_group(path: Path, kind: type[_Stored], group: str) -> _Stored | None:
+    with suppress(stored.Damaged):
+        found = stored.read(path, kind)
+        return found if found.group == group else None
+    return None
+
+
 class Spool:
     """An answer is a file named `<message id>.<outcome>`. It is empty unless the outcome is final."""
 
@@ -72,11 +83,8 @@ class Spool:
         self._round, self._closing = path / "round.json", path / "close.json"
 
     def open_round(self, group: str) -> OpenRound | None:
-        try:
-            found = stored.read(self._round, OpenRound)
-        except stored.Damaged:
-            return None
-        return found if found.group == group else None
+        """The stored state of the round `group`, or None if it has not opened."""
+        return _of_group(self._round, OpenRound, group)
 
     def save_round(self, opened: OpenRound) -> None:
         stored.store(self._round, asdict(opened))
@@ -87,11 +95,8 @@ class Spool:
 
     def closed_at(self, group: str) -> float:
         """When the operator ran 'flead close' on this round, or 0."""
-        try:
-            found = stored.read(self._closing, _Closing)
-        except stored.Damaged:
-            return 0.0
-        return found.time if found.group == group else 0.0
+        closing = _of_group(self._closing, _Closing, group)
+        return closing.time if closing else 0.0
 
     def file(self, message_id: str, outcome: Outcome) -> Path:
         return self.path / f"{message_id}.{outcome}"
@@ -108,6 +113,10 @@ class Spool:
         return Outcome.UPDATE in self.outcomes().values()
 
     def keep(self, message_id: str, outcome: Outcome, envelope: Path | None, replacing: Outcome | None) -> Path:
+        """Store the answer to `message_id` durably, in place of its earlier outcome `replacing`.
+
+        The file `envelope` is moved into the spool if `outcome` is final. Returns the answer's path.
+        """
         path = self.file(message_id, outcome)
         if outcome.is_final and envelope:
             envelope.replace(path)

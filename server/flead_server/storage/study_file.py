@@ -124,7 +124,7 @@ def sections() -> dict[str, list[Field[Any]]]:
     training = [entry.name for entry in fields(TrainingConfig)]
     found: dict[str, list[Field[Any]]] = {"": []}
     heading = ""
-    for entry in sorted(fields(Settings), key=lambda entry: entry.name in training):
+    for entry in sorted(fields(Settings), key=lambda entry: (entry.name in training, entry.name != "version")):
         heading = _SECTIONS.get(entry.name, heading)
         found.setdefault(heading, []).append(entry)
     return found

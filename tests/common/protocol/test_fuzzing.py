@@ -149,6 +149,14 @@ def test_a_kit_with_any_value_anywhere_is_read_or_refused_by_name(scratch, study
         assert (kit.name, len(kit.terms.fingerprint)) == ("ana", 64)
 
 
+def test_a_kit_that_lacks_a_term_does_not_get_a_new_studys_default(scratch, study):
+    content = json.loads(study.kit("ana").read_bytes())
+    del content["terms"]["privacy"]
+    scratch.write_text(json.dumps(content))
+    with pytest.raises(UserError, match="lack privacy"):
+        Kit.read(scratch)
+
+
 @pytest.mark.parametrize(
     "data", [b"[" * 200_000, b" " * 2**21, b"", b"text,label\n"], ids=["deep", "big", "empty", "csv"]
 )
