@@ -20,27 +20,20 @@ def play(study, numbers):
         annotator.close()
 
 
-def test_an_acknowledged_update_survives_a_kill(scripted_study):
-    study = scripted_study(*NAMES)
+def test_an_acknowledged_update_survives_a_kill_and_one_that_is_damaged_is_asked_for_again(scripted_study):
+    study = scripted_study(*NAMES, "cy")
     server = study.server()
+    study.scripted("bo").answer(1, step=100)
+    (update,) = study.folder.spool.glob("*.update")
     study.scripted("ana").answer(1, step=2)
     server.kill()
-    assert (study.status().state, study.status().open_round.updates) == ("stopped", 1)
-    study.invite("cy")
-    study.server()
-    study.scripted("bo").answer(1, step=4)
-    assert study.wait_for_round(1).weights["bias"].tolist() == [3.0] * 3
-
-
-def test_an_update_damaged_in_the_spool_is_asked_for_again(scripted_study):
-    study = scripted_study(*NAMES)
-    server = study.server()
-    study.scripted("ana").answer(1)
-    server.kill()
-    (update,) = study.folder.spool.glob("*.update")
+    assert (study.status().state, study.status().open_round.updates) == ("stopped", 2)
     update.write_bytes(update.read_bytes()[:-9] + b"\x01" * 9)
+    study.invite("di")
     study.server()
-    assert study.scripted("ana").answer(1) == Outcome.UPDATE
+    assert study.scripted("bo").answer(1, step=3) == Outcome.UPDATE
+    study.scripted("cy").answer(1, step=4)
+    assert study.wait_for_round(1).weights["bias"].tolist() == [3.0] * 3
 
 
 @pytest.mark.parametrize("optimizer", ["fedavgm", "fedadam"])
@@ -58,25 +51,26 @@ def test_an_optimisers_state_survives_a_resume(scripted_study, optimizer):
     assert killed.wait_for_round(3).record.hashes == steady.wait_for_round(3).record.hashes
 
 
-@pytest.mark.parametrize("file", ["weights.safetensors", "record.json"])
-def test_a_damaged_checkpoint_is_skipped_and_its_round_runs_again(scripted_study, file):
+def test_a_damaged_checkpoint_is_skipped_and_its_round_runs_again(scripted_study):
     study = scripted_study(*NAMES)
     server = study.server()
     play(study, [1, 2])
     whole = study.wait_for_round(2).hash
-    # Until the next round opens, the spool still holds round 2's updates, and the round would close again unasked.
-    server.wait_for("Round 3 of")
-    server.kill()
-    path = study.folder.checkpoints / "round-000002" / file
-    data = bytearray(path.read_bytes())
-    data[data.index(b'"time": ') + 9 if file == "record.json" else -2] ^= 1
-    path.write_bytes(data)
-    with pytest.raises(Damaged):
-        study.store.open(2)
-    study.server().wait_for(f"round 2 is damaged ({file}) and is skipped")
-    play(study, [2])
-    assert study.wait_for_round(2).hash == whole
-    assert next(study.folder.checkpoints.glob(f"damaged-*/{file}")).read_bytes() == data
+    for file in ("weights.safetensors", "record.json"):
+        # Until the next round opens, the spool still holds round 2's updates, and the round would close again unasked.
+        server.wait_for("Round 3 of")
+        server.kill()
+        path = study.folder.checkpoints / "round-000002" / file
+        data = bytearray(path.read_bytes())
+        data[data.index(b'"time": ') + 9 if file == "record.json" else -2] ^= 1
+        path.write_bytes(data)
+        with pytest.raises(Damaged):
+            study.store.open(2)
+        server = study.server()
+        server.wait_for(f"round 2 is damaged ({file}) and is skipped")
+        play(study, [2])
+        assert study.wait_for_round(2).hash == whole
+        assert data in [each.read_bytes() for each in study.folder.checkpoints.glob(f"damaged-*/{file}")]
 
 
 def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(new_study, unloadable_model):
@@ -107,18 +101,13 @@ def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(new_
     assert set(study.wait_for_round(1).weights["big"]) == {3.0}
 
 
-def test_a_second_server_is_refused(scripted_study):
+def test_a_second_server_is_refused_on_the_same_study_and_on_the_same_port(scripted_study, flead):
     study = scripted_study(*NAMES)
     study.server()
-    assert "already running" in study.run("server", study.folder.path).finish(2)
+    assert "already running" in flead("server", study.folder.path, status=2)
+    other = scripted_study(*NAMES, address=str(study.settings.address))
+    assert f"Cannot listen on {study.settings.address}" in other.run("server", other.folder.path).finish(2)
     assert study.scripted("ana").answer(1) == Outcome.UPDATE
-
-
-def test_a_port_in_use_is_named(scripted_study):
-    first = scripted_study(*NAMES)
-    first.server()
-    second = scripted_study(*NAMES, address=str(first.settings.address))
-    assert f"Cannot listen on {first.settings.address}" in second.run("server", second.folder.path).finish(2)
 
 
 def test_raising_rounds_continues_a_finished_study(scripted_study):
