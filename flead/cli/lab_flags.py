@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from flead.cli import flags
 from flead.cli.file_flags import add_file_flags, add_labels_flag, add_task_flag, given_rules, read_options
 from flead.terminal.console import Console
-from flead.terminal.text import say, warn
+from flead.terminal.text import say, warn, wrapped
 from flead_common.errors import UserError
 from flead_common.study.presets import PRESETS
 from flead_common.study.scale import off_scale
@@ -94,3 +94,9 @@ def pooled_file(args: argparse.Namespace) -> Pooled:
             f"leave its rows out with {flag('--discard', strays[0])}. If it is a step, put its number in its name."
         )
     return pooled
+
+
+def show_warnings(warnings: Iterable[str]) -> None:
+    """Print each of `warnings` to standard error."""
+    for warning in warnings:
+        warn(wrapped(f"Warning: {warning}"))

@@ -55,7 +55,7 @@ def stored_mistakes(results: Results) -> str:
     for key in sorted(key for key in ours if key[0] == min(ours)[0]):
         terms = (ours[key].terms["true"], ours[key].terms["predicted"], theirs[key].terms["predicted"])
         for item, *marks in zip(ours[key].items, *terms, strict=True):
-            gold, one, other = map(corpus.named, marks)
+            gold, one, other = (corpus.label_type.decode(row, corpus.labels) for row in marks)
             if gold not in (one, other):
                 texts = corpus.texts[item]
                 mistakes.append(Mistake(item_key(texts).hex(), list(shown(texts)), gold, {subject: one, VOTE: other}))

@@ -11,9 +11,10 @@ from sklearn import metrics
 
 import flead as api
 from flead_common.scoring.alpha import krippendorff_alpha
-from flead_lab.evaluation.agreement import alpha_of, answers_by_item, fleiss_kappa, masi
+from flead_lab.evaluation.agreement import fleiss_kappa
+from flead_lab.evaluation.label_types import NO_GOLD, MultiLabel, masi
 from flead_lab.evaluation.metrics import Reference, scores
-from flead_lab.evaluation.results import NO_GOLD, Corpus
+from flead_lab.evaluation.results import Corpus
 from tests.support.pools import LINEAR, QUICK
 from tests.support.tiny import CUES, FILLER, LABELS
 
@@ -50,7 +51,9 @@ def random_corpus(seed):
     draw, sets = np.random.default_rng(seed), ("a", "a;b", "a;b;c", "b;c", "c", "none")
     votes = [(item, who, draw.integers(6)) for item in range(40) for who in range(1 + 2 * (item % 3))]
     texts = [(str(item),) for item in range(40)]
-    return Corpus(tuple("abc"), tuple("vwxyz"), texts, np.array(votes), np.full(40, NO_GOLD), sets=sets)
+    return Corpus(
+        tuple("abc"), tuple("vwxyz"), texts, np.array(votes), np.full(40, NO_GOLD), label_type=MultiLabel(sets)
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -67,9 +70,9 @@ def test_the_metrics_are_scikit_learns(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_equal_sets_agree_as_classes_do(seed):
     corpus = random_corpus(seed)
-    counts = Corpus(corpus.sets, corpus.annotators, corpus.texts, corpus.votes, corpus.gold).counts()
-    assert alpha_of(corpus) == pytest.approx(krippendorff_alpha(counts))
-    assert fleiss_kappa(*answers_by_item(corpus)) == pytest.approx(fleiss_kappa(counts))
+    counts = Corpus(corpus.answers, corpus.annotators, corpus.texts, corpus.votes, corpus.gold).counts()
+    assert corpus.label_type.alpha(corpus) == pytest.approx(krippendorff_alpha(counts))
+    assert fleiss_kappa(*corpus.sparse_counts()) == pytest.approx(fleiss_kappa(counts))
 
 
 def test_masi_gives_more_credit_to_a_subset_than_to_an_overlap():

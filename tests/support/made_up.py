@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from flead_lab.evaluation.results import NO_GOLD, Corpus, Point, Results, Run
+from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.results import Corpus, Point, Results, Run
 
 
 def corpus(items=200, people=5, labels=("bad", "fair", "good"), per_item=None, seed=0, names=None):

@@ -60,6 +60,12 @@ class LabelModel:
     def probabilities(self, logits: Reals) -> Reals:
         return np.asarray(expit(logits) if self.task == MULTI_LABEL else softmax(logits, axis=1))
 
+    def expected_scores(self, p: Reals) -> tuple[Reals, Reals]:
+        """Each item's cross-entropy and chance of a correct prediction, if votes follow its probabilities `p`."""
+        if self.task == MULTI_LABEL:
+            return -(p * np.log(p) + (1 - p) * np.log(1 - p)).mean(axis=1), np.maximum(p, 1 - p).prod(axis=1)
+        return -(p * np.log(p)).sum(axis=1), p.max(axis=1)
+
     def fit(self, evidence: Sequence[Evidence]) -> Reals:
         """W, with a row for each feature and a last one for the bias, and a column for each label."""
         if self.task != MULTI_LABEL:

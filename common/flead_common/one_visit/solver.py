@@ -12,7 +12,6 @@ from flead_common.one_visit.fit import Evidence, LabelModel
 from flead_common.one_visit.sums import BOUND, LOG_RANGE, Integers, Reals, SumLayout, as_queries
 from flead_common.scoring.calibration import LABELS_AN_ITEM
 from flead_common.scoring.sums import Sums
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.weights import Float32s
 
 _LIMIT = 6.0
@@ -139,7 +138,7 @@ class Solver:
         gram[np.triu_indices(size)] = rest[:-1]
         gram += np.triu(gram, 1).T
         constant = as_queries(np.ones((1, 1)))[0, -1] / BOUND
-        column_sums = gram[-1] / constant if self.model.task == MULTI_LABEL else cross.sum(axis=1)
+        column_sums = cross.sum(axis=1) if self.layout.is_one_hot else gram[-1] / constant
         column_sums[-1] = constant * whole.answers
         queries = stand_ins(gram, column_sums, whole.answers, math.sqrt(whole.variance) / self.layout.unit)
         features = FeatureMap.of(queries[:, :-1], standardise=False)
@@ -168,11 +167,7 @@ class Solver:
         """If votes follow the model's probabilities, its cross-entropy is their entropy."""
         votes = np.concatenate([each.votes for each in evidence])
         p = self.model.probabilities(np.concatenate([each.features for each in evidence]) @ weights[:-1] + weights[-1])
-        p = p.clip(1e-9, 1 - 1e-9)
-        if self.model.task == MULTI_LABEL:
-            losses, right = -(p * np.log(p) + (1 - p) * np.log(1 - p)).mean(axis=1), np.maximum(p, 1 - p).prod(axis=1)
-        else:
-            losses, right = -(p * np.log(p)).sum(axis=1), p.max(axis=1)
+        losses, right = self.model.expected_scores(p := p.clip(1e-9, 1 - 1e-9))
         labels = max(1, round(votes.sum()))
         shares = votes * labels / max(votes.sum(), 1e-9)
         return Sums(labels, round(shares @ right), float(shares @ losses), given=tuple(map(round, shares @ p)))

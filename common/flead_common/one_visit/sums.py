@@ -58,9 +58,14 @@ class SumLayout:
         return BOUND if self.own_dimensions is None else BOUND**2
 
     @property
+    def is_one_hot(self) -> bool:
+        """Whether each row of Y has exactly one 1, which under `multi_label` it need not."""
+        return self.task != MULTI_LABEL
+
+    @property
     def sensitivity(self) -> float:
         """Another answer changes two values in a row of Y. Under `multi_label` it can change them all."""
-        return self.unit * math.sqrt(len(self.labels) + 1 if self.task == MULTI_LABEL else 2)
+        return self.unit * math.sqrt(2 if self.is_one_hot else len(self.labels) + 1)
 
     def sigma(self, epsilon: float, delta: float) -> int:
         return noise_for(self.sensitivity, epsilon, delta)
@@ -69,10 +74,10 @@ class SumLayout:
         """Y. None stands for no label."""
         rows, given = np.zeros((len(values), len(self.labels) + 1), np.int64), [each for each in values if each]
         has_label = np.array([bool(each) for each in values], bool)
-        if self.task == MULTI_LABEL:
-            rows[has_label, :-1] = indicators(given, self.labels)
-        else:
+        if self.is_one_hot:
             rows[has_label, list(map(self.labels.index, given))] = 1
+        else:
+            rows[has_label, :-1] = indicators(given, self.labels)
         rows[~has_label, -1] = 1
         return rows
 

@@ -23,5 +23,12 @@ def krippendorff_alpha(
         places[order] = used[order].cumsum() - used[order] / 2
     distance = 1 - np.eye(len(used)) if level == "nominal" else np.subtract.outer(places, places) ** 2
     coincidences = (votes / (votes.sum(axis=1, keepdims=True) - 1)).T @ votes
-    expected = used @ distance @ used
-    return float(1 - (used.sum() - 1) * (coincidences * distance).sum() / expected) if expected else None
+    return alpha_from_disagreement((coincidences * distance).sum(), used, distance)
+
+
+def alpha_from_disagreement(
+    observed: float, totals: NDArray[np.float64], distance: NDArray[np.float64]
+) -> float | None:
+    """Alpha from the `observed` disagreement, each answer's `totals` of votes, and the `distance` between answers."""
+    expected = totals @ distance @ totals
+    return float(1 - (totals.sum() - 1) * observed / expected) if expected else None

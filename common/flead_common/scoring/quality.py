@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from flead_common.scoring.calibration import LABELS_AN_ITEM, calibration
 from flead_common.scoring.noised import SIGMA
-from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums
+from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums, defined, f1_scores
 
 _SPREAD_OF_A_CHANGE = 0.25
 """About how much the change in an item's loss from round to round varies between items. Sums cannot show it."""
@@ -82,9 +82,8 @@ def baseline_cross_entropy(sums: Sums, *, are_sets: bool = False) -> float | Non
 
 
 def micro_f1(sums: Sums) -> float | None:
-    """2 * right / (given + chosen), over all classes together. With one label an item, it is the accuracy."""
-    named = sum(sums.given) + sum(sums.chosen)
-    return 2 * sum(sums.right) / named if sums.right and named else None
+    """One F1 over all classes together. None if `sums` lacks the counts by class."""
+    return defined(f1_scores(sums.right, sums.given, sums.chosen)["micro_f1"]) if sums.right else None
 
 
 def mean_rating(counts: Sequence[int], positions: Sequence[float]) -> float | None:
@@ -92,10 +91,8 @@ def mean_rating(counts: Sequence[int], positions: Sequence[float]) -> float | No
 
 
 def macro_f1(sums: Sums) -> float | None:
-    """The mean of 2 * right / (given + chosen), over the classes that anyone gave or the model chose."""
-    by_class = zip(sums.given, sums.chosen, sums.right, strict=False)
-    scores = [2 * right / (given + chosen) for given, chosen, right in by_class if given + chosen]
-    return fmean(scores) if scores else None
+    """The mean of the classes' F1. None if `sums` lacks the counts by class."""
+    return defined(f1_scores(sums.right, sums.given, sums.chosen)["macro_f1"]) if sums.right else None
 
 
 @dataclass(frozen=True)

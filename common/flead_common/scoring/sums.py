@@ -8,7 +8,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-LARGEST_LOSS = -math.log(1e-12)
+CLIP = 1e-12
+"""Cross-entropy takes a smaller probability to be this, so one item costs at most 27.6."""
+LARGEST_LOSS = -math.log(CLIP)
 """One item's cross-entropy is clipped here, so the sum has a bound that the server can check."""
 TEMPERATURES = (2**-0.5, 2**0.5, 2.0)
 FEWEST_LABELS_TO_JUDGE = 30
@@ -119,3 +121,32 @@ def _numbers(kind: type[_Number], values: object) -> tuple[_Number, ...]:
     if not isinstance(values, Sequence) or not all(isinstance(value, int | kind) for value in values):
         raise TypeError(f"expected values of type {kind.__name__}")
     return tuple(map(kind, values))
+
+
+def ratio(above: ArrayLike, below: ArrayLike, otherwise: float = math.nan) -> NDArray[np.float64]:
+    """`above` / `below`, elementwise, and `otherwise` where `below` is 0."""
+    return np.asarray(np.divide(above, below, out=np.full(np.shape(above), otherwise), where=np.greater(below, 0)))
+
+
+def defined(value: float | NDArray[np.float64]) -> float | None:
+    """`value` as JSON can hold it: None in place of NaN."""
+    return float(value) if math.isfinite(value) else None
+
+
+def f1_scores(right: ArrayLike, given: ArrayLike, chosen: ArrayLike) -> dict[str, NDArray[np.float64]]:
+    """Macro, micro and weighted F1, from counts whose last axis is the classes. NaN where one is not defined.
+
+    A class's F1 is 2 * right / (given + chosen). The macro mean leaves out a class that was never given or chosen.
+
+    Args:
+        right: How often the class was both true and predicted.
+        given: How often it was true.
+        chosen: How often it was predicted.
+    """
+    twice, seen = np.multiply(2, right), np.add(chosen, given)
+    by_class = ratio(twice, seen, 0.0)
+    return {
+        "macro_f1": ratio(by_class.sum(axis=-1), (seen > 0).sum(axis=-1)),
+        "micro_f1": ratio(twice.sum(axis=-1), seen.sum(axis=-1)),
+        "weighted_f1": ratio(np.multiply(by_class, given).sum(axis=-1), np.sum(given, axis=-1)),
+    }

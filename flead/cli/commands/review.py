@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flead.cli.flags import checked
+from flead.cli.lab_flags import show_warnings
 from flead.terminal.text import program, quoted, say, say_json, warn, wrapped
 from flead_common.errors import UserError
 from flead_common.study.schema import whole
@@ -59,8 +60,7 @@ def _score(args: argparse.Namespace) -> None:
         between = "" if found.rater_alpha is None else f" Between them, alpha is {figure(found.rater_alpha)}."
         say(f"{counted(found.items, 'item')}, {counted(len(found.raters), 'rater')}.{between}\n")
         say("\n".join([*aligned([["Method", *map(str.capitalize, RATINGS)], *rows]), "", wrapped(found.verdict)]))
-    for warning in found.warnings:
-        warn(wrapped(f"Warning: {warning}"))
+    show_warnings(found.warnings)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,8 +4,8 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from flead.cli.lab_flags import add_pooled_file, pooled_file, show_reading
-from flead.terminal.text import say, say_json, warn, wrapped
+from flead.cli.lab_flags import add_pooled_file, pooled_file, show_reading, show_warnings
+from flead.terminal.text import say, say_json, wrapped
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.inference import LEVEL
 from flead_lab.evaluation.metrics import METRICS
@@ -57,5 +57,4 @@ def run(args: argparse.Namespace) -> None:
         say_json(asdict(found))
     else:
         say("\n".join(_lines(found)))
-    for warning in found.warnings:
-        warn(wrapped(f"Warning: {warning}"))
+    show_warnings(found.warnings)

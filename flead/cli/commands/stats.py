@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import asdict, astuple
 
-from flead.cli.lab_flags import add_pooled_file, pooled_file
-from flead.terminal.text import say, say_json, warn, wrapped
+from flead.cli.lab_flags import add_pooled_file, pooled_file, show_warnings
+from flead.terminal.text import say, say_json
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.stats import PairStats, Stats, stats
 from flead_lab.evaluation.wording import aligned, figure
@@ -94,5 +94,4 @@ def run(args: argparse.Namespace) -> None:
         if found.annotators > _SHOWN:
             lines.append(f"These are the {_SHOWN} who labelled most. --json has all {found.annotators:,}.")
         say("\n".join([*lines, "", *aligned(_pairs(found.pairs), 2)] if found.pairs else lines))
-    for warning in found.warnings:
-        warn(wrapped(f"Warning: {warning}"))
+    show_warnings(found.warnings)

@@ -8,11 +8,10 @@ import torch
 
 from flead_common.items.annotations import Example, item_key
 from flead_common.seeds import derive_seed
-from flead_common.study.label_sets import indicators
-from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 from flead_lab.auditing.findings import Recovered
+from flead_lab.evaluation.metrics import Reference, scores
 from flead_lab.evaluation.results import Floats, Ints
+from flead_lab.methods.trial import Trial
 from flead_lab.simulation.federation import Clients
 
 _MOST_ATTACKED = 20
@@ -29,22 +28,28 @@ class Target(NamedTuple):
     consensus: Ints
 
     @classmethod
-    def of(cls, examples: Sequence[Example], consensus: Consensus, settings: Settings) -> Self:
-        given, labels = [each.label for each in examples], settings.labels
-        own = indicators(given, labels) if settings.task == MULTI_LABEL else list(map(labels.index, given))
-        return cls(np.array(own, np.int64), np.array([consensus[item_key(each.texts)] for each in examples]))
+    def of(cls, examples: Sequence[Example], consensus: Consensus, trial: Trial) -> Self:
+        own = trial.training.label_type.encode([each.label for each in examples], trial.settings.labels)
+        return cls(own, np.array([consensus[item_key(each.texts)] for each in examples]))
 
 
-def chosen_targets(clients: Clients, consensus: Consensus, settings: Settings) -> dict[str, Target]:
+def chosen_targets(clients: Clients, consensus: Consensus, trial: Trial) -> dict[str, Target]:
     """The labels of the annotators who are attacked. Of a crowd, the seed chooses some."""
-    names = sorted(filter(clients.get, clients), key=lambda name: derive_seed("audit", settings.seed, name))
-    return {name: Target.of(clients[name], consensus, settings) for name in names[:_MOST_ATTACKED]}
+    names = sorted(filter(clients.get, clients), key=lambda name: derive_seed("audit", trial.settings.seed, name))
+    return {name: Target.of(clients[name], consensus, trial) for name in names[:_MOST_ATTACKED]}
 
 
 def counted(targets: Mapping[str, Target]) -> tuple[int, int]:
     """How many labels there are, and how many of them dissent."""
     dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
     return dissents.size, int(dissents.sum())
+
+
+def quality(trial: Trial, reference: Reference, *predictions: Floats) -> tuple[float, float]:
+    """Macro-F1 and cross-entropy on the test items, as a mean over one or more models' `predictions`."""
+    found = [scores(probabilities, reference, trial.preferences) for probabilities in predictions]
+    macro_f1, loss = (np.mean([each[key] or 0.0 for each in found]) for key in ("macro_f1", "cross_entropy"))
+    return float(macro_f1), float(loss)
 
 
 def recovered(attack: Attack, targets: Mapping[str, Target]) -> Recovered:

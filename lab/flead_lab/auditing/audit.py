@@ -19,6 +19,7 @@ from flead_lab.evaluation.metrics import Reference
 from flead_lab.evaluation.results import Corpus, Ints
 from flead_lab.files import Labels, read_for
 from flead_lab.methods.trial import Trial, files_of
+from flead_lab.simulation.federation import temporary_checkpoints
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import labels_of, settings_for
 
@@ -75,7 +76,12 @@ def audit(
                 progress(f"{f'label_epsilon {epsilon:g}' if epsilon else 'No noise'}: {stage}", done, total)
 
             trial = Trial.of(corpus, split, replace(study, label_epsilon=epsilon), runtime, None, shown)
-            with (AttackedVisit if study.one_visit else AttackedStudy).run(trial, consensus, reference) as attacked:
+            with temporary_checkpoints() as store:
+                attacked = (
+                    AttackedVisit(trial, consensus, reference)
+                    if study.one_visit
+                    else AttackedStudy(trial, consensus, reference, store)
+                )
                 single, double, sought = attacked.attack(files_of(corpus, split.test))
             findings, differences, searches = findings + single, differences + double, searches + sought
     # One visit's exact uploads give away more than labels, so they are never recommended.

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -16,19 +14,19 @@ from flead_common.one_visit.solver import Head, NoisedSum
 from flead_common.one_visit.sums import BOUND
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import FEWEST_IN_A_SUM
-from flead_common.study.tasks import MULTI_LABEL
 from flead_lab.auditing.attacks import (
     Consensus,
     Target,
     chosen_targets,
     counted,
     on_solutions,
+    quality,
     recovered,
     solved,
     strongest,
 )
 from flead_lab.auditing.findings import NEAR_A_COUNT, Finding, Recovered, Search, TwoSums
-from flead_lab.evaluation.metrics import Reference, scores
+from flead_lab.evaluation.metrics import Reference
 from flead_lab.evaluation.results import Floats, Ints
 from flead_lab.methods.trial import Trial
 from flead_lab.simulation.federation import Clients, Federation
@@ -94,51 +92,29 @@ def _best(targets: Mapping[str, Target], guesses: Guesses, *solutions: Guesses) 
     return strongest(attacks, recovered(guesses.__getitem__, targets), targets)
 
 
-@dataclass(frozen=True)
 class AttackedVisit:
-    trial: Trial
-    consensus: Consensus
-    reference: Reference
-    """The test items' votes."""
-    federation: Federation
-    visit: SimulatedVisit
-    answers: dict[str, Answers]
-    targets: dict[str, Target]
-    tested: Vectors
-
-    @classmethod
-    @contextmanager
-    def run(cls, trial: Trial, consensus: Consensus, reference: Reference) -> Iterator[Self]:
-        federation = Federation(trial.clients, trial.settings, trial.runtime, trial.progress)
-        targets = chosen_targets(trial.clients, consensus, trial.settings)
-        yield cls(trial, consensus, reference, federation, *federation.visit(), targets, federation.vectors(trial.test))
-
-    @property
-    def _are_sets(self) -> bool:
-        return self.trial.settings.task == MULTI_LABEL
-
-    @cached_property
-    def _opened(self) -> NoisedSum:
-        return self.visit.opened(self.answers)
-
-    @cached_property
-    def _head(self) -> Head:
-        return self.visit.solver.solve([self._opened])[0]
+    def __init__(self, trial: Trial, consensus: Consensus, reference: Reference) -> None:
+        self.trial, self.consensus, self.reference = trial, consensus, reference
+        self.label_type = trial.training.label_type
+        self.federation = Federation(trial.clients, trial.settings, trial.runtime, trial.progress)
+        self.targets = chosen_targets(trial.clients, consensus, trial)
+        self.visit, self.answers = self.federation.visit()
+        self._test_vectors = self.federation.vectors(trial.test)
+        self._opened = self.visit.opened(self.answers)
+        self._head = self.visit.solver.solve([self._opened])[0]
 
     def _predicted(self, head: Head, vectors: Vectors) -> Floats:
         logits = head.logits(vectors)
-        return np.asarray(log_softmax(np.stack([0 * logits, logits], -1) if self._are_sets else logits, axis=-1))
+        return np.asarray(log_softmax(self.label_type.by_choice(logits, no=0 * logits), axis=-1))
 
     def _quality(self, *heads: Head) -> tuple[float, float]:
-        each = (np.exp(self._predicted(head, self.tested)) for head in heads)
-        found = [scores(probabilities, self.reference, self.trial.preferences) for probabilities in each]
-        macro_f1, loss = (np.mean([each[key] or 0.0 for each in found]) for key in ("macro_f1", "cross_entropy"))
-        return float(macro_f1), float(loss)
+        return quality(
+            self.trial, self.reference, *(np.exp(self._predicted(each, self._test_vectors)) for each in heads)
+        )
 
     def _on_labels(self, visit: SimulatedVisit, answers: Mapping[str, Answers], head: Head) -> _Sums:
         codes = np.eye(visit.layout.shape[1])[:-1]
-        # A label of a set adds its code for a yes, and nothing for a no.
-        codes = np.stack([0 * codes, codes], axis=1) if self._are_sets else codes
+        codes = self.label_type.by_choice(codes, no=0 * codes, axis=1)
         attacked = [name for name in self.targets if name in answers]
         return _Sums(visit, answers, attacked, self._predicted(head, visit.vectors), codes)
 
@@ -168,14 +144,8 @@ class AttackedVisit:
         return sums.search("unsure", _share_found(wanted, lambda guess: guess[:, 1]))
 
     def _rare_label_and_counts(self, sums: _Sums) -> Iterator[Search]:
-        def by_label(guess: Floats) -> Floats:
-            return guess[..., 1] if self._are_sets else guess
-
-        size = len(self.trial.settings.labels)
-        marks = {
-            name: own if self._are_sets else np.eye(size, dtype=np.int64)[own]
-            for name, (own, _) in self.targets.items()
-        }
+        by_label, size = self.label_type.by_label, len(self.trial.settings.labels)
+        marks = {name: self.label_type.multi_hot(own, size).astype(np.int64) for name, (own, _) in self.targets.items()}
         counts = {name: own.sum(axis=0) for name, own in marks.items()}
         totals = np.sum(list(counts.values()), axis=0)
         rarest = int(np.where(totals > 0, totals, np.inf).argmin())
@@ -230,7 +200,7 @@ class AttackedVisit:
             sums = self._on_labels(visit, answers, visit.solver.solve([self._opened, opened])[0])
             solutions = sums.solve(opened, answers)
             for name, guess in sums.guesses.items():
-                targets[f"{at} {name}"] = Target.of(batch[name], self.consensus, settings)
+                targets[f"{at} {name}"] = Target.of(batch[name], self.consensus, self.trial)
                 guesses[f"{at} {name}"], found[f"{at} {name}"] = guess, solutions[name]
         if targets:
             gained, guessed = _best(targets, guesses, found), _best(targets, guesses)

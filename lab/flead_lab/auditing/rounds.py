@@ -1,25 +1,19 @@
 """Attacks on a study of FedAvg rounds, by a server that runs every model it sees on the annotators' items."""
 
 import random
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from flead_common.averaging.mean import weight_of
 from flead_common.items.annotations import Texts, item_key
 from flead_common.learning.fitting import logits_of
-from flead_common.learning.network import Network
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.settings import FEWEST_IN_A_SUM
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.weights import Float32s as Values
 from flead_lab.auditing.attacks import (
     Attack,
@@ -28,16 +22,18 @@ from flead_lab.auditing.attacks import (
     chosen_targets,
     counted,
     extrapolated,
+    quality,
     recovered,
     strongest,
 )
 from flead_lab.auditing.findings import Finding, Search, TwoSums
-from flead_lab.evaluation.metrics import Reference, scores
-from flead_lab.evaluation.results import Floats, Ints
+from flead_lab.evaluation.label_types import LabelType
+from flead_lab.evaluation.metrics import Reference
+from flead_lab.evaluation.results import Floats
 from flead_lab.methods.federated import outcome_of
-from flead_lab.methods.pooled_training import by_answer
-from flead_lab.methods.trial import Fitted, Trial
-from flead_lab.simulation.federation import Clients, Federation
+from flead_lab.methods.pooled_training import choice_logits
+from flead_lab.methods.trial import Trial
+from flead_lab.simulation.federation import Clients, Federation, temporary_checkpoints
 from flead_lab.simulation.runtime import quietly
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 
@@ -50,40 +46,35 @@ class SeenRound:
 
     federation: Federation
     asked: Instruction
-    shares: dict[str, int] = field(default_factory=dict)
+    weights: dict[str, int] = field(default_factory=dict)
     total: dict[str, Floats] = field(default_factory=dict)
     """Of each update times its share."""
 
     def add(self, name: str, answer: Answer) -> None:
         assert answer.weights is not None
-        self.shares[name] = weight_of(answer.examples, self.federation.settings.weighting)
+        self.weights[name] = weight_of(answer.examples, self.federation.settings.weighting)
         for key, values in answer.weights.items():
-            self.total[key] = np.multiply(values, self.shares[name], dtype=np.float64) + self.total.get(key, 0.0)
+            self.total[key] = np.multiply(values, self.weights[name], dtype=np.float64) + self.total.get(key, 0.0)
 
 
-@dataclass
 class Evidence:
-    """All figures are log-probabilities, with a row for each item."""
-
-    federation: Federation
-    items: Sequence[Texts]
-    rows: Mapping[str, Ints]
-    """The items of each annotator who is attacked, as places in `items`."""
-    shared: dict[int, Floats] = field(default_factory=dict)
-    """By the round that made the model."""
-    own: dict[str, dict[int, Floats]] = field(default_factory=lambda: defaultdict(dict))
-    """Each annotator's trained update, by round, on their own items."""
-    exchanges: dict[int, SeenRound] = field(default_factory=dict)
-    """Those of the first and the last round."""
-
-    def network(self, model: SeenModel) -> Network:
-        network = self.federation.runtime.load(self.federation.settings).network
-        network.load(model)
-        return network
+    def __init__(self, federation: Federation, label_type: LabelType, attacked: Clients) -> None:
+        self.federation, self.label_type = federation, label_type
+        self.items = sorted({example.texts for examples in attacked.values() for example in examples}, key=item_key)
+        places = {texts: place for place, texts in enumerate(self.items)}
+        self.rows = {name: np.array([places[each.texts] for each in own]) for name, own in attacked.items()}
+        self.shared: dict[int, Floats] = {}
+        self.own: dict[str, dict[int, Floats]] = defaultdict(dict)
+        self.rounds: dict[int, SeenRound] = {}
 
     def run(self, model: SeenModel, items: Sequence[Texts]) -> Floats:
-        logits = by_answer(logits_of(self.network(model), items), self.federation.settings.task == MULTI_LABEL)
-        return np.asarray(logits.double().log_softmax(-1).numpy())
+        network = self.federation.runtime.load(self.federation.settings).network
+        network.load(model)
+        return np.asarray(choice_logits(logits_of(network, items), self.label_type).log_softmax(-1).numpy())
+
+    def guess(self, number: int) -> Attack:
+        """The attack that takes the predictions of the global model after round `number` for the labels."""
+        return lambda name: self.shared[number][self.rows[name]]
 
     def items_of(self, name: str) -> list[Texts]:
         return [self.items[row] for row in self.rows[name]]
@@ -99,37 +90,32 @@ class Evidence:
         if name in self.rows:
             self.own[name][asked.round] = self.run(answer.weights, self.items_of(name))
         if asked.round in (1, self.federation.settings.rounds):
-            self.exchanges.setdefault(asked.round, SeenRound(self.federation, asked)).add(name, answer)
+            self.rounds.setdefault(asked.round, SeenRound(self.federation, asked)).add(name, answer)
 
 
 def on_means(seen: Evidence) -> Iterator[Attack]:
     """Each round's shared model, and the last one pushed further along the way that training moved it."""
 
-    def model(number: int) -> Attack:
-        return lambda name: seen.shared[number][seen.rows[name]]
-
     def since(number: int) -> Attack:
-        return lambda name: last(name) - model(number)(name)
+        return lambda name: last(name) - seen.guess(number)(name)
 
     *earlier, last_round = sorted(seen.shared)
-    last = model(last_round)
-    yield from map(model, seen.shared)
+    last = seen.guess(last_round)
+    yield from map(seen.guess, seen.shared)
     for number in earlier:
         yield from extrapolated(last, since(number))
 
 
 def on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> Iterator[Attack]:
     """The updates themselves, and the last model pushed by how they differ from their round's start or mean."""
-
-    def last(name: str) -> Floats:
-        return seen.shared[max(seen.shared)][seen.rows[name]]
+    last = seen.guess(max(seen.shared))
 
     def own(pick: slice) -> Attack:
         return lambda name: np.mean(list(updates.get(name, {}).values())[pick] or [last(name)], axis=0)
 
     def against(offset: int) -> Attack:
         def push(name: str) -> Floats:
-            gaps = (mine - seen.shared[at + offset][seen.rows[name]] for at, mine in updates.get(name, {}).items())
+            gaps = (mine - seen.guess(at + offset)(name) for at, mine in updates.get(name, {}).items())
             return sum(gaps, np.zeros_like(last(name)))
 
         return push
@@ -144,10 +130,10 @@ def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:
 
     This is what the two sums say of that annotator's items. It is empty if the second would be too small to open.
     """
-    if len(first.shares) <= FEWEST_IN_A_SUM:
+    if len(first.weights) <= FEWEST_IN_A_SUM:
         return {}
     federation, again, updates = first.federation, SeenRound(first.federation, first.asked), dict[str, SeenModel]()
-    for name in first.shares:
+    for name in first.weights:
         fresh = random.Random(derive_seed("repeat", federation.settings.seed, name))
         again.add(name, answer := federation.annotator(name).answer(first.asked, fresh))
         if name in seen.rows and answer.weights is not None:
@@ -155,7 +141,7 @@ def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:
 
     def left(name: str) -> SeenModel:
         # The second sum lacks this annotator, so their repeated update is put back.
-        gaps = {key: (first.total[key] - again.total[key]) / first.shares[name] for key in first.total}
+        gaps = {key: (first.total[key] - again.total[key]) / first.weights[name] for key in first.total}
         return {key: (gap + updates[name][key]).astype(np.float32) for key, gap in gaps.items()}
 
     return {name: seen.run(left(name), seen.items_of(name)) for name in updates}
@@ -167,71 +153,44 @@ def with_batch(seen: Evidence, last: Checkpoint, batch: Clients) -> None:
     clients = {name: [*examples, *batch.get(name, ())] for name, examples in before.clients.items()}
 
     after = replace(before, clients=clients, settings=replace(before.settings, rounds=number), observer=quietly)
-    with tempfile.TemporaryDirectory(prefix="flead-") as folder:
-        model = dict(after.run(Checkpoints(Path(folder)), start=last).weights)
+    with temporary_checkpoints() as store:
+        model = dict(after.run(store, start=last).weights)
     seen.see_model(number - 1, last.weights)
     seen.see_model(number, model)
 
 
-def _watched(federation: Federation, attacked: Clients) -> Evidence:
-    items = sorted({example.texts for examples in attacked.values() for example in examples}, key=item_key)
-    places = {texts: place for place, texts in enumerate(items)}
-    rows = {name: np.array([places[each.texts] for each in own]) for name, own in attacked.items()}
-    return Evidence(federation, items, rows)
-
-
-@dataclass(frozen=True)
 class AttackedStudy:
-    trial: Trial
-    consensus: Consensus
-    reference: Reference
-    """The test items' votes."""
-    seen: Evidence
-    targets: dict[str, Target]
-    last: Checkpoint
-    fitted: Fitted
-
-    @classmethod
-    @contextmanager
-    def run(cls, trial: Trial, consensus: Consensus, reference: Reference) -> Iterator[Self]:
-        settings = trial.settings
-        federation = Federation(trial.clients, settings, trial.runtime, trial.progress)
-        able = {
-            name: federation.training(name) for name, own in trial.clients.items() if len(own) >= settings.min_labels
-        }
-        targets = chosen_targets(able, consensus, settings)
-        seen = _watched(federation, {name: able[name] for name in targets})
-        federation.observer = seen.see
-        with tempfile.TemporaryDirectory(prefix="flead-") as folder:
-            last = federation.run(store := Checkpoints(Path(folder)))
-            seen.see_model(last.record.round, last.weights)
-            yield cls(trial, consensus, reference, seen, targets, last, outcome_of(trial, store, last))
-
-    def _guess(self, name: str) -> Floats:
-        return self.seen.shared[self.fitted.round or 0][self.seen.rows[name]]
+    def __init__(self, trial: Trial, consensus: Consensus, reference: Reference, store: Checkpoints) -> None:
+        self.trial, self.consensus, self.reference = trial, consensus, reference
+        federation = Federation(trial.clients, trial.settings, trial.runtime, trial.progress)
+        fewest = trial.settings.min_labels
+        trained = {name: federation.training(name) for name, own in trial.clients.items() if len(own) >= fewest}
+        self.targets = chosen_targets(trained, consensus, trial)
+        self.seen = Evidence(federation, trial.training.label_type, {name: trained[name] for name in self.targets})
+        federation.observer = self.seen.see
+        self.last = federation.run(store)
+        self.seen.see_model(self.last.record.round, self.last.weights)
+        self.fitted = outcome_of(trial, store, self.last)
 
     def _without_each(self, number: int) -> list[Attack]:
-        found = without_each(self.seen, self.seen.exchanges[number])
+        found = without_each(self.seen, self.seen.rounds[number])
         return list(on_updates(self.seen, {name: {number: own} for name, own in found.items()})) if found else []
-
-    def _quality(self, probabilities: Floats) -> tuple[float, float]:
-        found = scores(probabilities, self.reference, self.trial.preferences)
-        return found["macro_f1"] or 0.0, found["cross_entropy"] or 0.0
 
     def attack(self, new: Clients) -> tuple[list[Finding], list[TwoSums], list[Search]]:
         """`new` has the annotators' labels of the test items, which stand for a later batch."""
-        settings, guess = self.trial.settings, recovered(self._guess, self.targets)
+        settings, guess = self.trial.settings, recovered(self.seen.guess(self.fitted.round or 0), self.targets)
+        cost = quality(self.trial, self.reference, self.fitted.probabilities)
         on_sums, epsilon = list(on_means(self.seen)), settings.label_epsilon
 
         def finding(privacy: str, attacks: Iterable[Attack], is_repeated: bool = False) -> Finding:
             found = strongest(chain(on_sums, attacks), guess, self.targets)
-            return Finding(privacy, epsilon, is_repeated, found, guess, *self._quality(self.fitted.probabilities))
+            return Finding(privacy, epsilon, is_repeated, found, guess, *cost)
 
         findings = [finding("plain", on_updates(self.seen, self.seen.own))]
-        if len(self.seen.exchanges[1].shares) < FEWEST_IN_A_SUM:
+        if len(self.seen.rounds[1].weights) < FEWEST_IN_A_SUM:
             return findings, [], []
         findings.append(finding("secure", ()))
-        repeats, differences = {number: self._without_each(number) for number in self.seen.exchanges}, []
+        repeats, differences = {number: self._without_each(number) for number in self.seen.rounds}, []
         if repeats[settings.rounds]:
             findings.append(finding("secure", repeats[settings.rounds], is_repeated=True))
         if repeats[1]:
@@ -247,8 +206,8 @@ class AttackedStudy:
             for name, own in new.items()
         }
         if attacked := {name: batch[name] for name in self.targets if batch.get(name)}:
-            targets = {name: Target.of(own, self.consensus, settings) for name, own in attacked.items()}
-            with_batch(seen := _watched(self.seen.federation, attacked), self.last, batch)
-            final = recovered(lambda name: seen.shared[max(seen.shared)][seen.rows[name]], targets)
+            targets = {name: Target.of(own, self.consensus, self.trial) for name, own in attacked.items()}
+            with_batch(seen := Evidence(self.seen.federation, self.seen.label_type, attacked), self.last, batch)
+            final = recovered(seen.guess(max(seen.shared)), targets)
             found = strongest(on_means(seen), final, targets)
             yield TwoSums("new batch", settings.label_epsilon, *counted(targets), found, final)

@@ -12,9 +12,8 @@ from flead_common.errors import UserError, did_you_mean
 from flead_common.study.settings import Settings
 from flead_common.study.training_config import TrainingConfig
 from flead_common.tables.phrases import counted
-from flead_lab.compare.jobs import NOTE, Job, fingerprint
+from flead_lab.compare.jobs import NOTE, Job, fingerprint, on_ray
 from flead_lab.compare.plan import Plan, values_of
-from flead_lab.compare.ray_cluster import on_ray
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.results import FLEAD, Corpus, Results, Run
 from flead_lab.files import Labels, read_for
@@ -31,7 +30,7 @@ _SHOWN_IF_CHOSEN = ("local_epochs", "learning_rate", "question", "start", "decis
 def _methods(plan: Plan, corpus: Corpus) -> list[str]:
     def obstacle_to(name: str) -> str:
         each = (settings_for(values_of(name, own), corpus.labels, corpus.texts) for own in plan.variants().values())
-        return max(METHODS[name].obstacle(settings, corpus.anonymous) for settings in each)
+        return max(METHODS[name].obstacle(settings, corpus) for settings in each)
 
     names = ["fl-random" if name == FLEAD and corpus.anonymous else name for name in plan.methods]
     if "all" in names:
@@ -58,7 +57,7 @@ def _jobs(
                 method=method,
                 settings=replace(settings, seed=settings.seed + step),
                 pin=runtime.pin(settings),
-                split=splits.within(corpus.only(team), split) if team else split,
+                split=splits.labelled(corpus.only(team), *split) if team else split,
                 fold=fold,
                 variant=variant,
                 annotators=team,

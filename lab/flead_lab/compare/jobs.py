@@ -1,16 +1,19 @@
-"""One run of a comparison: what defines it, how it is done, and how it is kept so that a comparison can resume."""
+"""One run of a comparison: how it is executed, here or on a Ray cluster, and saved so that a comparison can resume."""
 
 import hashlib
 import json
+import os
 import time
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from flead_common.errors import FleadError, UserError
 from flead_common.files import replacing
 from flead_common.install import distribution
 from flead_common.items.annotations import item_key
@@ -20,10 +23,11 @@ from flead_common.study.settings import Settings
 from flead_lab.evaluation.metrics import cross_entropy, soft_targets
 from flead_lab.evaluation.results import Corpus, Point, Run, SoftTarget
 from flead_lab.evaluation.splits import Split
+from flead_lab.extras import required
 from flead_lab.methods import METHODS
 from flead_lab.methods.pooled_training import tempered
 from flead_lab.methods.trial import Fitted, Trial
-from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
+from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 
 NOTE = (
     "For the softmax target, every method's temperature is fitted again, on the held-out items' pooled votes. A real "
@@ -123,3 +127,49 @@ class Job:
             fitted = Fitted(stored["probabilities"], facts["round"], curve)
             return self._as_run(fitted, facts["seconds"], facts.get("preferences", ()))
         return None
+
+
+@lru_cache(1)
+def _models(hardware: Hardware) -> Runtime:
+    """A worker keeps its network from one run to the next."""
+    return Runtime(hardware)
+
+
+def _work(job: Job, corpus: Corpus, hardware: Hardware) -> Run | FleadError:
+    try:
+        return job.do(corpus, _models(hardware))
+    except FleadError as error:
+        # Raised, it would come back wrapped in the worker's traceback.
+        return error
+
+
+def on_ray(jobs: Sequence[Job], corpus: Corpus, hardware: Hardware, address: str) -> Iterator[tuple[Job, Run]]:
+    """In the order in which they end. Each takes `threads` of a node's cores, one by default."""
+    if not jobs:
+        return
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
+    ray, hardware = required("ray", "ray", "--ray"), replace(hardware, threads=hardware.threads or 1)
+    needs = {"CPU": hardware.threads or 1, "GPU": int(hardware.device == "cuda")}
+    try:
+        ray.init(address, logging_level="error", log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError, OSError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise UserError(f"--ray: no cluster answers at {address} ({cause}). Check it with 'ray status'.") from None
+    try:
+        if not any(all(node["Resources"].get(kind, 0) >= n for kind, n in needs.items()) for node in ray.nodes()):
+            raise UserError(f"--ray: no node has {needs}, which one run needs. Change --threads or --device.")
+        remote, shared = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"])(_work), ray.put(corpus)
+        waiting = {remote.remote(job, shared, hardware): job for job in jobs}
+        while waiting:
+            (ended,), _ = ray.wait(list(waiting))
+            if isinstance(run := ray.get(ended), FleadError):
+                raise run
+            yield waiting.pop(ended), run
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise FleadError(
+            f"A run failed on the cluster ({cause}). Every node needs this FLEAD, and the model."
+        ) from None
+    finally:
+        ray.shutdown()

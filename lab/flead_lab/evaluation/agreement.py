@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from flead_common.scoring.alpha import krippendorff_alpha
-from flead_lab.evaluation.metrics import ratio
+from flead_common.scoring.sums import ratio
 from flead_lab.evaluation.results import Corpus, Floats, Ints
 
 
@@ -81,34 +80,3 @@ def fleiss_kappa(counts: Ints, answers: Ints | None = None) -> float | None:
     shares = votes / votes.sum(axis=1, keepdims=True) / len(votes)
     chance = float((np.bincount(answers[counts.sum(axis=1) > 1].ravel(), shares.ravel()) ** 2).sum())
     return (observed - chance) / (1 - chance) if chance < 1 - 1e-12 else None
-
-
-def answers_by_item(corpus: Corpus) -> tuple[Ints, Ints]:
-    """How often each item got each of its own answers, and which those are. Sets are too many for a column each."""
-    (item, answer), times = np.unique(corpus.votes[:, ::2].T, axis=1, return_counts=True)
-    column = np.arange(len(item)) - np.searchsorted(item, item)
-    counts, answers = np.zeros((2, len(corpus.texts), column.max(initial=0) + 1), np.int64)
-    counts[item, column], answers[item, column] = times, answer
-    return counts, answers
-
-
-def masi(multi_hot: Ints) -> Floats:
-    """Passonneau (2006): 1 - Jaccard's index times 2/3 if one set holds the other, or 1/3 if they only overlap."""
-    both, sizes = multi_hot.astype(np.float64) @ multi_hot.T, multi_hot.sum(axis=1)
-    is_nested = both == np.minimum.outer(sizes, sizes)
-    distance = 1 - ratio(both, np.add.outer(sizes, sizes) - both, 0.0) * (1 + is_nested) / 3
-    np.fill_diagonal(distance, 0)
-    return np.asarray(distance)
-
-
-def alpha_of(corpus: Corpus, *, by_overlap: bool = False) -> float | None:
-    """Krippendorff's alpha. Two sets differ wholly unless they are equal, or else `by_overlap`, by `masi`."""
-    if not corpus.sets:
-        return krippendorff_alpha(corpus.counts())
-    counts, answers = (each[corpus.voters > 1] for each in answers_by_item(corpus))
-    distance = masi(corpus.multi_hot) if by_overlap else 1 - np.eye(len(corpus.sets))
-    weights = counts / (counts.sum(axis=1, keepdims=True) - 1)
-    columns = zip(weights.T, answers.T, strict=True)
-    observed = sum(weight @ (distance[one[:, None], answers] * counts).sum(axis=1) for weight, one in columns)
-    used = np.bincount(answers.ravel(), counts.ravel(), len(corpus.sets))
-    return float(1 - (used.sum() - 1) * observed / expected) if (expected := used @ distance @ used) else None

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.items.annotations import group_key
+from flead_common.scoring.sums import defined, ratio
 from flead_common.seeds import derive_seed
-from flead_lab.evaluation.metrics import METRICS, Reference, Tally, chosen, defined, measures, ratio, tally
+from flead_lab.evaluation.metrics import METRICS, Reference, Tally, measures, tally
 from flead_lab.evaluation.results import Corpus, Floats, Ints, Run
 
 RESAMPLES = 2000
@@ -61,9 +62,8 @@ class Scored:
         order = np.argsort(run.items)
         order = order[reference.known[run.items[order]]]
         items, probabilities = run.items[order], run.probabilities[order]
-        return cls(
-            items, probabilities, tally(probabilities, reference.at(items), chosen(probabilities, run.preferences))
-        )
+        predicted = reference.label_type.predict(probabilities, run.preferences)
+        return cls(items, probabilities, tally(probabilities, reference.at(items), predicted))
 
 
 Runs = Mapping[tuple[int, int], Scored]

@@ -3,23 +3,22 @@
 Every metric is a function of sums over items, so scoring a resample of the items takes one matrix product.
 """
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.errors import UserError
+from flead_common.scoring.sums import CLIP, defined, f1_scores, ratio
 from flead_common.study.labels import label_key
 from flead_common.study.scale import positions
 from flead_common.tables.phrases import listed
 from flead_common.tables.vocabulary import is_number
-from flead_lab.evaluation.results import NO_GOLD, Corpus, Floats, Ints, SoftTarget
+from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, LabelType
+from flead_lab.evaluation.results import Corpus, Floats, Ints, SoftTarget
 
-CLIP = 1e-12
-"""Cross-entropy takes a smaller probability to be this, so one item costs at most 27.6."""
 BINS = 10
 
 Flags = NDArray[np.bool_]
@@ -71,18 +70,15 @@ class Reference:
     truth: Ints
     soft_target: SoftTarget = "votes"
     scale: Floats | None = None
+    label_type: LabelType = SINGLE_LABEL
 
     @classmethod
     def of(cls, corpus: Corpus, seed: int = 0, soft_target: SoftTarget = "votes") -> Self:
         scale = np.array(positions(corpus.labels)) if corpus.ordered else None
-        return cls(corpus.counts(), corpus.truth(seed), soft_target, scale)
+        return cls(corpus.counts(), corpus.truth(seed), soft_target, scale, corpus.label_type)
 
     def at(self, items: Ints) -> Self:
-        return type(self)(self.counts[items], self.truth[items], self.soft_target, self.scale)
-
-    @property
-    def are_sets(self) -> bool:
-        return self.truth.ndim == 2
+        return replace(self, counts=self.counts[items], truth=self.truth[items])
 
     @property
     def known(self) -> Flags:
@@ -122,10 +118,6 @@ def _one_hot(places: Ints, width: int) -> Floats:
     return np.asarray(places[..., None] == np.arange(width), np.float64)
 
 
-def ratio(above: Floats | Ints, below: Floats | Ints, otherwise: float = math.nan) -> Floats:
-    return np.divide(above, below, out=np.full(np.shape(above), otherwise), where=below > 0)
-
-
 def confidence_bins(confidence: Floats) -> Ints:
     """Of equal width, and closed above."""
     return np.clip(np.ceil(confidence * BINS).astype(np.int64) - 1, 0, BINS - 1)
@@ -133,7 +125,7 @@ def confidence_bins(confidence: Floats) -> Ints:
 
 def for_any_label(flags: Flags) -> Flags:
     """A flag for each item, also from sets, which have one for each of an item's labels."""
-    return np.asarray(flags.any(axis=1)) if flags.ndim == 2 else flags
+    return np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))
 
 
 def picked(values: Floats | Ints, labels: Ints) -> Floats:
@@ -141,26 +133,20 @@ def picked(values: Floats | Ints, labels: Ints) -> Floats:
     return np.take_along_axis(values, labels[..., None], axis=-1)[..., 0].astype(np.float64)
 
 
-def chosen(probabilities: Floats, preferences: Sequence[float] = ()) -> Ints:
-    """The likeliest label, once each probability is multiplied by its preference. In a set, that is of the yes."""
-    weights = [(1, yes) for yes in preferences] if probabilities.ndim == 3 else preferences
-    return np.asarray(np.multiply(probabilities, weights or 1).argmax(axis=-1))
-
-
 def hard_tally(predicted: Ints, reference: Reference) -> Tally:
     """A set is right if it is the true set. A wrong one is backed if an annotator sided with each wrong answer."""
     truth, counts = reference.truth, reference.counts
-    said, true = (each * 1.0 if reference.are_sets else _one_hot(each, counts.shape[1]) for each in (predicted, truth))
+    said, true = (reference.label_type.multi_hot(each, counts.shape[1]) for each in (predicted, truth))
     wrong = for_any_label(predicted != truth)
     mistakes = wrong & for_any_label(counts.sum(axis=-1) > 0)
     backed = mistakes & ~for_any_label((predicted != truth) & (picked(counts, predicted) == 0))
     marks: dict[str, object] = {"items": np.ones(len(said)), "predicted": said, "true": true, "hits": said * true}
     marks |= {"right": ~wrong, "mistakes": mistakes, "backed": backed}
     terms = {name: np.asarray(values, np.float64) for name, values in marks.items()}
-    return terms | {"sets": terms["items"]} if reference.are_sets else terms
+    return terms | {"sets": terms["items"]} if reference.label_type.is_multi_label else terms
 
 
-def tally(probabilities: Floats, reference: Reference, predicted: Ints | None = None) -> Tally:
+def tally(probabilities: Floats, reference: Reference, predicted: Ints) -> Tally:
     """The predicted label is the most probable one, unless it is given. A set's soft terms are its labels' mean."""
     probabilities = np.asarray(probabilities, np.float64)
     targets, top, confidence = reference.targets, probabilities.argmax(axis=-1), probabilities.max(axis=-1)
@@ -170,30 +156,20 @@ def tally(probabilities: Floats, reference: Reference, predicted: Ints | None = 
         terms["wasserstein"] = wasserstein(probabilities, targets, reference.scale)
     terms["ece"] = bins * (confidence - (top == reference.truth))[..., None]
     terms["soft_ece"] = bins * (confidence - picked(targets, top))[..., None]
-    if reference.are_sets:
-        terms = {name: term.mean(axis=1) for name, term in terms.items()}
-    return hard_tally(top if predicted is None else predicted, reference) | terms
+    terms = {name: reference.label_type.by_item(term) for name, term in terms.items()}
+    return hard_tally(predicted, reference) | terms
 
 
 def measures(sums: Mapping[str, Floats]) -> dict[str, Floats]:
     """The metrics of a tally's sums, along whatever leading axes they have. NaN where one is not defined."""
-    items, seen = sums["items"], sums["predicted"] + sums["true"]
-    f1 = ratio(2 * sums["hits"], seen, 0.0)
-    found = {
-        "accuracy": ratio(sums["right"], items),
-        "macro_f1": ratio(f1.sum(axis=-1), (seen > 0).sum(axis=-1)),
-        "weighted_f1": ratio((f1 * sums["true"]).sum(axis=-1), sums["true"].sum(axis=-1)),
-        "any_annotator": ratio(sums["backed"], sums["mistakes"]),
-    }
-    if "sets" in sums:
-        found["micro_f1"] = ratio(2 * sums["hits"].sum(axis=-1), seen.sum(axis=-1))
+    items, found = sums["items"], f1_scores(sums["hits"], sums["true"], sums["predicted"])
+    found |= {"accuracy": ratio(sums["right"], items), "any_annotator": ratio(sums["backed"], sums["mistakes"])}
+    if "sets" not in sums:
+        # With one label an item, it would repeat the accuracy.
+        del found["micro_f1"]
     found |= {name: ratio(sums[name], items) for name in ("cross_entropy", "dist_ce", "wasserstein") if name in sums}
     found |= {name: ratio(np.abs(sums[name]).sum(axis=-1), items) for name in ("ece", "soft_ece") if name in sums}
     return {name: found[name] for name in METRICS if name in found}
-
-
-def defined(value: float | Floats) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def totals(terms: Tally) -> dict[str, float | None]:
@@ -202,4 +178,4 @@ def totals(terms: Tally) -> dict[str, float | None]:
 
 def scores(probabilities: Floats, reference: Reference, preferences: Sequence[float] = ()) -> dict[str, float | None]:
     """Every metric, by its name in METRICS. `any_annotator` is None if there are no mistakes."""
-    return totals(tally(probabilities, reference, chosen(probabilities, preferences)))
+    return totals(tally(probabilities, reference, reference.label_type.predict(probabilities, preferences)))

@@ -2,32 +2,32 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from flead_common.errors import UserError
-from flead_common.items.annotations import Texts
-from flead_common.study.label_sets import NONE, SEPARATOR
+from flead_common.items.annotations import Choice, Texts, item_key
 from flead_common.study.labels import label_key
-from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
-from flead_common.tables import ReadOptions, Source
+from flead_common.tables import Item, Pooled, ReadOptions, Source
 from flead_common.tables.annotations.items import item_id
 from flead_common.tables.cells import clean_text
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ItemLayout, first_named, flagged, item_columns, layout_of
-from flead_common.tables.phrases import listed, quoted
+from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.sources import reading
 from flead_common.tables.table import Request, Table
+from flead_lab.evaluation.label_types import LabelType
 from flead_lab.evaluation.results import Floats
 
 _PROBABILITY = re.compile(r"(?:p|prob|probs|proba|probability|probabilities)[_.](.+)", re.IGNORECASE | re.DOTALL)
 # Beside a column of predictions, one called 'label' is the annotators' own.
 _PREDICTED = ("prediction", "predicted", "predicted_label", "pred", "pred_label", "y_pred", "label")
-_ROUNDING = 0.005
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,25 +59,6 @@ def _number(table: Table, cells: list[str], column: int, place: str) -> float:
     )
 
 
-def _distribution(values: tuple[float, ...], place: str) -> tuple[float, ...]:
-    """Figures that were rounded to two places may miss 1 by a little, and are scaled to make it up."""
-    if min(values) < 0 or not sum(values) or abs(sum(values) - 1) > _ROUNDING * len(values) + 1e-9:
-        raise UserError(
-            f"{place}: its probabilities run from {min(values):g} to {max(values):g} and add up to {sum(values):g}. "
-            "Give a column for every label, with figures from 0 to 1 that add up to 1, and not logits or percentages."
-        )
-    return tuple(value / sum(values) for value in values)
-
-
-def _chances(values: tuple[float, ...], place: str) -> tuple[float, ...]:
-    if min(values) < 0 or max(values) > 1:
-        raise UserError(
-            f"{place}: its probabilities run from {min(values):g} to {max(values):g}. Give figures from 0 to 1, and "
-            "not logits or percentages."
-        )
-    return values
-
-
 def _layout(table: Table, request: Request, answers: list[int], text_columns: Sequence[str]) -> ItemLayout:
     """The texts may be under the names that the annotations have them under, or missing where there are ids."""
     same_names = request.options.task == "text_classification" and set(text_columns) <= set(table.header)
@@ -98,11 +79,11 @@ def _layout(table: Table, request: Request, answers: list[int], text_columns: Se
 
 
 def read_predictions(
-    source: Source, task: str, text_columns: Sequence[str] = (), column: str | None = None
+    source: Source, label_type: LabelType, task: str, text_columns: Sequence[str] = (), column: str | None = None
 ) -> Predictions:
     """`column` names the predicted labels' column, where it has none of the usual names."""
-    are_sets = task == MULTI_LABEL
-    with reading(source, None, ReadOptions(task=DEFAULT_TASK if are_sets else task), needs_labels=False) as parts:
+    task = label_type.item_task(task)
+    with reading(source, None, ReadOptions(task=task), needs_labels=False) as parts:
         (table, request), *others = parts
         if others:
             raise UserError("it holds several tables. Give one table of predictions.")
@@ -127,10 +108,9 @@ def read_predictions(
             texts = layout.item(cells, unit, number) if layout.build and any(texts) else texts
             values = tuple(_number(table, cells, at, place) for at in (shares if score is None else [score]))
             label = "" if said is None else unguard(cells[said].strip())
-            named = (part.strip() for part in label.split(SEPARATOR))
-            labels = tuple(part for part in named if label_key(part) not in ("", NONE)) if are_sets else (label,)
-            values = (_chances if are_sets else _distribution)(values, place) if shares else values
-            rows.append(Prediction(item_id(cells, layout.columns.id), texts, labels if label else None, values))
+            labels = label_type.parse(label) if label else None
+            values = label_type.checked(values, place) if shares else values
+            rows.append(Prediction(item_id(cells, layout.columns.id), texts, labels, values))
         if not rows:
             raise UserError("it has no row with a prediction. Check the file.")
     return Predictions(tuple(shares.values()), rows, score is not None, request.report.warnings)
@@ -146,3 +126,99 @@ def distributions(predictions: Predictions, rows: Sequence[Prediction], labels: 
         for at, row in enumerate(rows):
             table[at, [place[label_key(label)] for label in row.labels or ()]] = 1
     return table
+
+
+Join = Literal["id", "text"]
+
+
+_BATCH_NOISE = 0.05
+
+
+@dataclass(frozen=True)
+class Joined:
+    on: Join
+    rows: dict[int, Prediction]
+    """By the item's place."""
+    unmatched: int
+    """Predictions that are for none of the items."""
+    warnings: list[str]
+
+
+def _text_key(texts: Texts) -> bytes:
+    """In a table of pairs, a single text has a blank second cell."""
+    return item_key(texts[:1] if len(texts) == 2 and not texts[1] else texts)
+
+
+def _grouped(
+    things: Sequence[Item | Prediction], key: Callable[[Item | Prediction], Hashable]
+) -> dict[Hashable, list[int]]:
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for at, thing in enumerate(things):
+        groups[key(thing)].append(at)
+    return groups
+
+
+def _differ(one: Prediction, other: Prediction) -> bool:
+    if not one.values:
+        return one.labels != other.labels
+    return any(abs(ours - theirs) > _BATCH_NOISE for ours, theirs in zip(one.values, other.values, strict=True))
+
+
+def _reused_ids(items: Sequence[Item], rows: Sequence[Prediction]) -> set[Hashable]:
+    """Those that stand for several items, such as a conversation's for its turns. The text tells these apart."""
+    reused = {name for name, places in _grouped(items, lambda item: item.id).items() if name and len(places) > 1}
+    if unclear := next((row.id for row in rows if row.id in reused and not row.texts), None):
+        raise UserError(
+            f"The id {quoted(unclear)} stands for several annotated items. Add the texts to the predictions, or name "
+            "a column of unique ids with --id-column."
+        )
+    return reused
+
+
+def join(predictions: Predictions, pooled: Pooled, on: Join | None = None) -> Joined:
+    """On id if both files have one, and otherwise on text. A row whose id is blank is joined on its text."""
+    items, rows = pooled.items, predictions.rows
+    both_have_ids = any(item.id for item in items) and any(row.id for row in rows)
+    on = on or ("id" if both_have_ids else "text")
+    if not (both_have_ids if on == "id" else rows[0].texts):
+        raise UserError(
+            f"The two files cannot be joined on {on}, which one of them lacks. Give both the items' texts, or both "
+            "their ids. --id-column names the annotations' column."
+        )
+    reused = _reused_ids(items, rows) if on == "id" else set()
+
+    def key(thing: Item | Prediction) -> Hashable:
+        identity = thing.id if on == "id" else None
+        return identity if identity and identity not in reused else (identity, _text_key(thing.texts))
+
+    offered, found, clashes = _grouped(rows, key), dict[int, Prediction](), 0
+    for name, places in _grouped(items, key).items():
+        given = [rows[at] for at in offered.pop(name, [])]
+        if len(given) == len(places):
+            found.update(zip(places, given, strict=True))
+        elif given:
+            found.update(dict.fromkeys(places, given[0]))
+            clashes += any(_differ(given[0], other) for other in given)
+    warnings = [f"There are differing predictions for {counted(clashes, 'item')}. The first counts."] * bool(clashes)
+    if others := sum(
+        len(row.texts) == len(items[at].texts) and _text_key(row.texts) != _text_key(items[at].texts)
+        for at, row in found.items()
+    ):
+        warnings.append(
+            f"For {counted(others, 'id')} of {len(found):,}, the two files have different texts. An id means something "
+            "only within its file: check that these are the right files, or pass --join text."
+        )
+    return Joined(on, dict(sorted(found.items())), sum(map(len, offered.values())), warnings)
+
+
+def join_scores(predictions: Predictions, pooled: Pooled) -> Joined:
+    """From a score for each text, Bradley and Terry's chance that the first of a pair is preferred."""
+    scores = {_text_key(row.texts): row.values[0] for row in reversed(predictions.rows)}
+    found, used = {}, set[bytes]()
+    for at, item in enumerate(pooled.items):
+        keys = [item_key((text,)) for text in item.texts]
+        used.update(keys)
+        if isinstance(item.texts, Choice) and all(key in scores for key in keys):
+            lean = math.tanh((scores[keys[0]] - scores[keys[1]]) / 2)
+            found[at] = Prediction(item.id, item.texts, None, ((1 + lean) / 2, (1 - lean) / 2))
+    return Joined("text", found, len(scores.keys() - used), [])

@@ -2,24 +2,21 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
 from flead_common.seeds import derive_seed
-from flead_common.study.label_sets import indicators, label_set
 from flead_common.tables import Pooled, ReadReport
 from flead_common.tables.phrases import counted
+from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, LabelType, label_type_of
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 SoftTarget = Literal["votes", "softmax"]
 Array = TypeVar("Array", Ints, Floats)
-NO_GOLD = -1
 FLEAD, VOTE = "flead", "majority"
 """The two methods that the verdict sets against each other."""
 
@@ -43,8 +40,7 @@ class Corpus:
     """Whether `labels` are the steps of a scale, in order."""
     anonymous: bool = False
     """Whether the votes were only counted, so that `annotators` are no people."""
-    sets: tuple[str, ...] = ()
-    """Under `multi_label`, the different sets that were given. A vote's label, and a gold one, is a place in these."""
+    label_type: LabelType = SINGLE_LABEL
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.texts):,} items, {len(self.annotators):,} annotators, {len(self.votes):,} votes>"
@@ -52,13 +48,10 @@ class Corpus:
     @classmethod
     def of(cls, *files: Pooled, labels: Sequence[str] | None = None, ordered: bool = False) -> Self:
         """All the items of the first file, then those of the next. An annotator's last label for an item counts."""
-        if ordered and files[0].are_sets:
-            raise UserError("ordered: a rating is one step of a scale, and multi_label allows several. Leave it out.")
+        label_type = label_type_of(files, ordered)
         known = tuple(labels or dict.fromkeys(label for file in files for label in file.labels))
         items = [item for file in files for item in file.items]
-        given = (label for file in files for own in file.annotations.values() for _, label in own)
-        sets = tuple(sorted({*given, *(item.gold for item in items if item.gold)})) if files[0].are_sets else ()
-        place = {label: at for at, label in enumerate(sets or known)}
+        place = {label: at for at, label in enumerate(label_type.answers(known))}
         people: dict[str, int] = {}
         votes: list[tuple[int, int, int]] = []
         start = 0
@@ -70,32 +63,23 @@ class Corpus:
         gold = np.array([NO_GOLD if item.gold is None else place[item.gold] for item in items], np.int64)
         rows = np.array(votes, np.int64).reshape(-1, 3)
         anonymous = any(file.is_anonymous for file in files)
-        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered, anonymous, sets)
+        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered, anonymous, label_type)
 
     @property
     def answers(self) -> tuple[str, ...]:
-        return self.sets or self.labels
+        return self.label_type.answers(self.labels)
 
     @property
     def multi_hot(self) -> Ints:
         """A row for each answer, with 1 for each label that it has."""
-        return (indicators(self.sets, self.labels) if self.sets else np.eye(len(self.labels))).astype(np.int64)
+        return self.label_type.multi_hot(self.label_type.encode(self.answers, self.labels), len(self.labels)).astype(
+            np.int64
+        )
 
-    def named(self, multi_hot: Floats) -> str:
-        return label_set(compress(self.labels, multi_hot)) if self.sets else self.labels[multi_hot.argmax()]
-
-    def questions(self) -> list[Self]:
-        """A corpus for each label of the sets, as if that alone had been asked."""
-        return list(map(self._question, self.labels, self.multi_hot.T)) if self.sets else []
-
-    def _question(self, label: str, has: Ints) -> Self:
-        votes = np.column_stack([self.votes[:, :2], has[self.votes[:, 2]]])
-        gold = np.where(self.gold == NO_GOLD, NO_GOLD, has[self.gold])
-        return replace(self, labels=(f"not {label}", label), votes=votes, gold=gold, sets=())
-
-    def each(self, work: Callable[[Self], Array]) -> Array:
-        """`work` is written for one label an item. Sets have it done for each of their labels."""
-        return np.stack(list(map(work, self.questions())), axis=1) if self.sets else work(self)
+    def each(self, work: Callable[["Corpus"], Array]) -> Array:
+        """Apply `work`, which is written for a single-label corpus, to each of this one's questions."""
+        questions = self.label_type.binary_questions(self)
+        return np.stack(list(map(work, questions)), axis=1) if questions else work(self)
 
     @property
     def voters(self) -> Ints:
@@ -111,15 +95,25 @@ class Corpus:
 
     def counts(self) -> Ints:
         """Votes, with a row for each item and a column for each label."""
-        if self.sets:
-            return self.each(Corpus.counts)
+        return self.each(Corpus._counts)
+
+    def _counts(self) -> Ints:
         cells = self.votes[:, 0] * len(self.labels) + self.votes[:, 2]
         return np.bincount(cells, minlength=len(self.texts) * len(self.labels)).reshape(-1, len(self.labels))
 
+    def sparse_counts(self) -> tuple[Ints, Ints]:
+        """How often each item got each of its own answers, and which those are. Sets are too many for a column each."""
+        (item, answer), times = np.unique(self.votes[:, ::2].T, axis=1, return_counts=True)
+        column = np.arange(len(item)) - np.searchsorted(item, item)
+        counts, answers = np.zeros((2, len(self.texts), column.max(initial=0) + 1), np.int64)
+        counts[item, column], answers[item, column] = times, answer
+        return counts, answers
+
     def truth(self, seed: int) -> Ints:
         """The gold label, or else the majority. A hash of seed and text breaks a tie. NO_GOLD if there is neither."""
-        if self.sets:
-            return self.each(lambda question: question.truth(seed))
+        return self.each(lambda question: question._truth(seed))
+
+    def _truth(self, seed: int) -> Ints:
         counts = self.counts()
         leading = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
         majority = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_GOLD)

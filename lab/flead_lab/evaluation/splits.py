@@ -6,7 +6,8 @@ import numpy as np
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import group_key
-from flead_lab.evaluation.results import NO_GOLD, Corpus, Ints
+from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.results import Corpus, Ints
 
 
 class Split(NamedTuple):
@@ -15,7 +16,7 @@ class Split(NamedTuple):
     test: Ints
 
 
-def _usable(corpus: Corpus, training: Ints, test: Ints) -> Split:
+def labelled(corpus: Corpus, training: Ints, test: Ints) -> Split:
     has_votes = corpus.voters > 0
     split = Split(training[has_votes[training]], test[has_votes[test] | (corpus.gold[test] != NO_GOLD)])
     if not (len(split.training) and len(split.test)):
@@ -29,16 +30,11 @@ def folds(corpus: Corpus, count: int) -> list[Split]:
     keys = [group_key(texts) for texts in corpus.texts]
     places = {key: place for place, key in enumerate(sorted(set(keys)))}
     fold = np.array([places[key] % count for key in keys])
-    return [_usable(corpus, np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(count)]
+    return [labelled(corpus, np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(count)]
 
 
 def given(corpus: Corpus, first_test: int) -> tuple[Split, int]:
     """The items from `first_test` on are the test file's. Also returns how many of the others it repeats."""
     tested = {group_key(texts) for texts in corpus.texts[first_test:]}
     training = np.flatnonzero([group_key(texts) not in tested for texts in corpus.texts[:first_test]])
-    return _usable(corpus, training, np.arange(first_test, len(corpus.texts))), first_test - len(training)
-
-
-def within(corpus: Corpus, split: Split) -> Split:
-    """For a corpus of fewer annotators."""
-    return _usable(corpus, *split)
+    return labelled(corpus, training, np.arange(first_test, len(corpus.texts))), first_test - len(training)

@@ -11,11 +11,12 @@ import numpy as np
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture, Span, Texts, Word
 from flead_common.scoring.alpha import krippendorff_alpha
+from flead_common.scoring.sums import defined
 from flead_common.study.scale import positions
 from flead_common.tables import ReadReport
-from flead_lab.evaluation.agreement import Pairs, alpha_of, answers_by_item, fleiss_kappa, observed_agreement
-from flead_lab.evaluation.metrics import defined
-from flead_lab.evaluation.results import NO_GOLD, Corpus, Ints
+from flead_lab.evaluation.agreement import Pairs, fleiss_kappa, observed_agreement
+from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.results import Corpus, Ints
 from flead_lab.files import Labels, read_for
 
 THRESHOLD = 0.72
@@ -94,7 +95,12 @@ class LabelAgreement:
     @classmethod
     def of(cls, question: Corpus) -> "LabelAgreement":
         counts = question.counts()
-        return cls(observed_agreement(counts), Pairs.of(question).mean_kappa, fleiss_kappa(counts), alpha_of(question))
+        return cls(
+            observed_agreement(counts),
+            Pairs.of(question).mean_kappa,
+            fleiss_kappa(counts),
+            question.label_type.alpha(question),
+        )
 
 
 @dataclass(frozen=True)
@@ -157,7 +163,10 @@ def _named(labels: Iterable[str], counts: Ints) -> dict[str, int]:
 def _by_annotator(corpus: Corpus, pairs: Pairs) -> dict[str, AnnotatorStats]:
     given = np.zeros((len(corpus.annotators), len(corpus.answers)), np.int64)
     np.add.at(given, (corpus.votes[:, 1], corpus.votes[:, 2]), 1)
-    by_label, kappas = given @ corpus.multi_hot if corpus.sets else given, pairs.kappa_by_annotator(len(given))
+    by_label, kappas = (
+        (given @ corpus.multi_hot.astype(np.float64)).astype(np.int64),
+        pairs.kappa_by_annotator(len(given)),
+    )
     return {
         name: AnnotatorStats(int(given[at].sum()), _named(corpus.labels, by_label[at]), defined(kappas[at]))
         for at, name in enumerate(corpus.annotators)
@@ -192,9 +201,9 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         raise UserError("The file holds no annotator's labels. Check it, or name the column with --label-column.")
     corpus = Corpus.of(pooled, ordered=ordered)
     counts, truth, between = corpus.counts(), corpus.truth(seed), Pairs.of(corpus)
-    given, answers = answers_by_item(corpus)
-    shared, scale, questions = given[corpus.voters > 1], np.array(positions(corpus.labels)), corpus.questions()
-    won = (truth == 1).T if questions else (truth == at for at in range(len(corpus.labels)))
+    given, answers = corpus.sparse_counts()
+    shared, scale = given[corpus.voters > 1], np.array(positions(corpus.labels))
+    won = corpus.label_type.multi_hot(truth, len(corpus.labels)).T == 1
     read = [prose(texts) for texts in corpus.texts]
     tokens = {text: words(text) for text in {text for texts in read for text in texts}}
     whole = _text_stats(read, tokens)
@@ -203,7 +212,7 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         annotators=0 if corpus.anonymous else len(corpus.annotators),
         labelled=len(corpus.votes),
         repeats=pooled.labelled - len(corpus.votes),
-        counts=_named(corpus.labels, counts.sum(axis=0)[:, 1] if questions else counts.sum(axis=0)),
+        counts=_named(corpus.labels, corpus.label_type.by_label(counts.sum(axis=0))),
         unlabelled=int((corpus.voters == 0).sum()),
         shared_items=len(shared),
         unanimous=int(((shared > 0).sum(axis=1) == 1).sum()),
@@ -213,11 +222,13 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         cohen_kappa=between.mean_kappa,
         kappa_pairs=int((~np.isnan(between.kappa)).sum()),
         fleiss_kappa=fleiss_kappa(given, answers),
-        krippendorff_alpha=alpha_of(corpus),
+        krippendorff_alpha=corpus.label_type.alpha(corpus),
         ordinal_alpha=krippendorff_alpha(counts, "ordinal", scale) if ordered else None,
         interval_alpha=krippendorff_alpha(counts, "interval", scale) if ordered else None,
-        masi_alpha=alpha_of(corpus, by_overlap=True) if questions else None,
-        label_agreement={each.labels[1]: LabelAgreement.of(each) for each in questions},
+        masi_alpha=corpus.label_type.masi_alpha(corpus),
+        label_agreement={
+            each.labels[1]: LabelAgreement.of(each) for each in corpus.label_type.binary_questions(corpus)
+        },
         mean_words=whole.mean_words,
         mtld=whole.mtld,
         by_label={

@@ -7,7 +7,8 @@ from typing import TypedDict
 import numpy as np
 
 from flead_common.errors import UserError
-from flead_lab.evaluation.agreement import Pairs, alpha_of
+from flead_common.scoring.sums import CLIP, defined, ratio
+from flead_lab.evaluation.agreement import Pairs
 from flead_lab.evaluation.inference import (
     LEVEL,
     RESAMPLES,
@@ -21,7 +22,7 @@ from flead_lab.evaluation.inference import (
     groups_of,
     paired,
 )
-from flead_lab.evaluation.metrics import CLIP, Reference, defined, ratio, relative_gain
+from flead_lab.evaluation.metrics import Reference, relative_gain
 from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results, Run
 from flead_lab.evaluation.wording import SOFT, contrast, subject_of, verdict
 
@@ -185,9 +186,9 @@ def summary(results: Results) -> Summary:
             "annotators": 0 if corpus.anonymous else len(corpus.annotators),
             "labels": list(corpus.labels),
             "ordered": corpus.ordered,
-            "multi_label": bool(corpus.sets),
+            "multi_label": corpus.label_type.is_multi_label,
             "cohen_kappa": Pairs.of(corpus).mean_kappa,
-            "krippendorff_alpha": alpha_of(corpus),
+            "krippendorff_alpha": corpus.label_type.alpha(corpus),
         },
         "scoring": {"soft_target": results.soft_target, "clip": CLIP, "level": LEVEL, "resamples": RESAMPLES},
         "settings": dict(results.settings),

@@ -1,12 +1,9 @@
 """The methods that run a simulated study: FLEAD, and its control FL-random."""
 
-import tempfile
-from pathlib import Path
-
 from flead_common.averaging.rounds import mean_model
 from flead_lab.methods.pooled_training import Model, calibrated
 from flead_lab.methods.trial import Fitted, Trial
-from flead_lab.simulation.federation import Clients, Federation, dealt
+from flead_lab.simulation.federation import Clients, Federation, dealt, temporary_checkpoints
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 
 
@@ -19,8 +16,7 @@ def outcome_of(trial: Trial, store: Checkpoints, last: Checkpoint) -> Fitted:
 
 
 def federated(trial: Trial, clients: Clients) -> Fitted:
-    with tempfile.TemporaryDirectory(prefix="flead-") as folder:
-        store = Checkpoints(Path(folder))
+    with temporary_checkpoints() as store:
         return outcome_of(trial, store, Federation(clients, trial.settings, trial.runtime, trial.progress).run(store))
 
 

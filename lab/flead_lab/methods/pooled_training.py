@@ -19,18 +19,20 @@ from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import exact_head
 from flead_common.scoring.calibration import calibration
 from flead_common.scoring.quality import best_round
-from flead_common.scoring.sums import TEMPERATURES, Sums
+from flead_common.scoring.sums import CLIP, TEMPERATURES, Sums
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import Settings
 from flead_common.weights import Float32s as Values
-from flead_lab.evaluation.metrics import CLIP, for_any_label, soft_targets
+from flead_lab.evaluation.label_types import LabelType
+from flead_lab.evaluation.metrics import for_any_label, soft_targets
 from flead_lab.evaluation.results import Corpus, Floats, Ints, Point
 from flead_lab.methods.trial import Fitted, Trial
 
 
-def by_answer(logits: Tensor, are_sets: bool) -> Tensor:
-    """Logits whose softmax along the last axis gives the probabilities, as a `Corpus` lays them out."""
-    return torch.stack([torch.zeros_like(logits), logits], -1) if are_sets else logits
+def choice_logits(logits: Tensor, label_type: LabelType) -> Tensor:
+    """A network's `logits` in float64, laid out so that their softmax along the last axis gives the probabilities."""
+    values = logits.double().numpy()
+    return torch.from_numpy(label_type.by_choice(values, no=np.zeros_like(values)))
 
 
 def tempered(probabilities: Floats, temperature: float) -> Floats:
@@ -96,14 +98,13 @@ class Model:
         trial = self.trial
         shares = shares_of(trial, lambda corpus: soft_targets(corpus.counts())) if shares is None else shares
         self.network.load(trial.runtime.start(self._shape, [*trial.training.texts, *trial.held_out.texts]))
-        for_each_head = np.tile(shares, self.heads) / (1 if trial.training.sets else self.heads)
         if (settings := trial.settings).one_visit and settings.has_texts:
             # The same features as the server's, so that the comparison is of the labels alone.
             model = LabelModel(settings.task, settings.labels, settings.is_scale)
             head = exact_head(model, vectors_of(self.network, items).double().numpy(), shares, standardise=True)
             self.network.load(head.tensors(with_projection=True))
         else:
-            start_pooled(self.network, items, for_each_head, self._shape)
+            start_pooled(self.network, items, trial.training.label_type.for_heads(shares, self.heads), self._shape)
 
     def train(
         self, items: Sequence[Texts], loss: Loss, number: int, name: str = "", extra: Iterable[nn.Parameter] = ()
@@ -115,8 +116,8 @@ class Model:
 
     def probabilities(self, items: Sequence[Texts]) -> Floats:
         """The mean of the heads' probabilities."""
-        logits = logits_of(self.network, items).double().unflatten(1, (self.heads, -1))
-        mean = self.link(by_answer(logits, bool(self.trial.training.sets))).clamp(min=CLIP**2).mean(1)
+        logits = logits_of(self.network, items).unflatten(1, (self.heads, -1))
+        mean = self.link(choice_logits(logits, self.trial.training.label_type)).clamp(min=CLIP**2).mean(1)
         return np.asarray((mean / mean.sum(-1, keepdim=True)).numpy())
 
     def at_best_round(self, one_round: Callable[[int], None], shares: Floats | None = None) -> Fitted:
@@ -152,7 +153,7 @@ def shares_of(trial: Trial, targets: Targets) -> Floats:
         found = targets(question)
         return np.asarray(found if found.ndim == 2 else np.eye(len(question.labels))[found.astype(int)], np.float64)
 
-    return trial.training.each(rows)[..., 1] if trial.training.sets else rows(trial.training)
+    return trial.training.label_type.by_label(trial.training.each(rows))
 
 
 def at_best_of(trial: Trial, held_out: Floats, test: Floats) -> Fitted:

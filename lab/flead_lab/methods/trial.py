@@ -13,9 +13,9 @@ from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.annotations.one_annotator import LastLabels
-from flead_lab.evaluation.results import NO_GOLD, Corpus, Floats, Ints, Point
+from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.results import Corpus, Floats, Ints, Point
 from flead_lab.evaluation.splits import Split
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
 
@@ -97,8 +97,7 @@ class Trial:
     @property
     def preferences(self) -> tuple[float, ...]:
         """What every method's probabilities are multiplied by before a label is chosen, as `decision` says."""
-        counts = self.training.counts().sum(axis=0).clip(0.5)
-        shares = (counts / counts.sum(axis=-1, keepdims=True))[:, 1] if self.training.sets else counts
+        shares = self.training.label_type.frequencies(self.training.counts().sum(axis=0).clip(0.5))
         return tuple(preferences(self.settings.decision, shares, self.settings.task).tolist())
 
     def leaders(self, scores: Floats | Ints) -> Ints:
@@ -128,15 +127,15 @@ class Method(NamedTuple):
     task: str | None = None
     """The one task that it suits, if it does not suit all."""
 
-    def obstacle(self, settings: Settings, is_anonymous: bool) -> str:
+    def obstacle(self, settings: Settings, corpus: Corpus) -> str:
         """Why it cannot be run. Empty if it can."""
         task = settings.task
-        if self.needs_names and is_anonymous:
+        if self.needs_names and corpus.anonymous:
             return "has to know who cast each vote, and the file does not say"
         if (
             (self.task or task) != task
             or (self.is_wide and task == "preference")
-            or (self.needs_one_label and task == MULTI_LABEL)
+            or (self.needs_one_label and corpus.label_type.is_multi_label)
         ):
             return f"does not suit the task {task}"
         if self.needs_gradients and settings.tuning == "linear":

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from flead_common.scoring.sums import defined, ratio
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.agreement import Pairs
 from flead_lab.evaluation.inference import ALPHA, LEVEL
-from flead_lab.evaluation.metrics import METRICS, Reference, defined, ratio
+from flead_lab.evaluation.metrics import METRICS, Reference
 from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results
 from flead_lab.evaluation.stats import FEW_SHARED, kappa_caveats
 from flead_lab.evaluation.summary import Summary, main_runs, scored

@@ -1,9 +1,12 @@
 """A study in one process: the server's own round loop, and the client's own app for each annotator."""
 
 import random
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from flwr.app import Context, RecordDict
@@ -35,6 +38,13 @@ from flead_server.storage.identity import frozen_settings
 Clients = Mapping[str, Sequence[Example]]
 Observer = Callable[[Instruction, str, Answer], None]
 """Is shown each answer, as a server would be."""
+
+
+@contextmanager
+def temporary_checkpoints() -> Iterator[Checkpoints]:
+    """An empty store of checkpoints, which is deleted on exit."""
+    with tempfile.TemporaryDirectory(prefix="flead-") as folder:
+        yield Checkpoints(Path(folder))
 
 
 def dealt(votes: Iterable[Example], clients: int, seed: int) -> dict[str, list[Example]]:

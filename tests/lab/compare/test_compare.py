@@ -13,7 +13,8 @@ from flead_common.items.annotations import Word, group_key
 from flead_common.learning.network import Network
 from flead_common.study.presets import PRESETS, settings_from
 from flead_lab.evaluation import splits
-from flead_lab.evaluation.results import NO_GOLD, Corpus
+from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.results import Corpus
 from flead_lab.methods import METHODS, pooled_training
 from tests.support.pools import LINEAR, QUICK, flags, write_pool
 from tests.support.tiny import LABELS, labelled

@@ -7,8 +7,9 @@ from scipy.special import softmax
 from scipy.stats import wasserstein_distance
 from sklearn import metrics as sklearn
 
+from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.metrics import Reference, hard_tally, relative_gain, scores, soft_targets, totals
-from flead_lab.evaluation.results import NO_GOLD, Corpus
+from flead_lab.evaluation.results import Corpus
 
 COUNTS = np.array([[3, 0, 0], [2, 1, 0], [0, 1, 2], [0, 3, 0]])
 PROBABILITIES = np.array([[0.75, 0.25, 0.0], [0.25, 0.5, 0.25], [0.75, 0.125, 0.125], [0.25, 0.5, 0.25]])

@@ -8,8 +8,9 @@ from sklearn.metrics import f1_score
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
+from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.metrics import Reference, cross_entropy
-from flead_lab.evaluation.results import NO_GOLD, Corpus, Results, Run
+from flead_lab.evaluation.results import Corpus, Results, Run
 from flead_lab.evaluation.summary import summary
 from tests.support import made_up
 

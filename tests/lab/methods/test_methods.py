@@ -10,7 +10,8 @@ import torch
 
 from flead_common.items.annotations import Example
 from flead_common.study.settings import Settings
-from flead_lab.evaluation.results import NO_GOLD, Corpus
+from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.results import Corpus
 from flead_lab.evaluation.splits import Split
 from flead_lab.methods import METHODS
 from flead_lab.methods.aggregation import aggregated, crowd_kit
