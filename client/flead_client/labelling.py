@@ -1,8 +1,8 @@
 """What a client needs of an annotator's labels, whether they come from a file or from the page."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,41 +10,30 @@ from numpy.typing import NDArray
 from flead_common.items.annotations import Example, Texts
 
 
-class Labels(Protocol):
+class Labels(ABC):
+    """An annotator's labels. The defaults suit a plain list of examples."""
+
+    is_assigned = False
+    """Whether the items come from the study's server."""
+    finishings = 0
+    """How often the annotator has pressed "finished" in the page since this client started."""
+
+    @abstractmethod
     def examples(self) -> Sequence[Example]:
-        """The same object for as long as they are the same."""
-
-
-@runtime_checkable
-class RememberedLabels(Labels, Protocol):
-    def remember_in(self, folder: Path) -> None:
-        """Is given the state folder, once it is locked."""
-
-
-class FinishedLabels(Labels, Protocol):
-    """Those of which an annotator says when they are done."""
+        """The labelled items. The same object is returned while they are unchanged."""
 
     @property
-    def is_complete(self) -> bool: ...
+    def is_complete(self) -> bool:
+        """Whether the annotator has finished labelling."""
+        return True
 
     def unsure(self) -> Sequence[Texts]:
         """The items that were answered with "unsure"."""
+        return ()
 
+    def tally(self, ballot_id: str) -> NDArray[np.int64] | None:
+        """The votes on the open sample that `ballot_id` names. None if there are none, or too many are blank."""
+        return None
 
-class AssignedLabels(FinishedLabels, Protocol):
-    """Those of a study that hands out its texts."""
-
-    finishings: int
-    """How often the annotator has pressed "finished" in the page since this client started."""
-
-    def tally(self, id: str) -> NDArray[np.int64] | None:
-        """Their votes on the open sample. None if too many are blank."""
-
-
-def assigned(labels: Labels) -> AssignedLabels | None:
-    """`isinstance` would read `is_complete`, which may call the server."""
-    return labels if hasattr(labels, "tally") else None  # type: ignore[return-value]
-
-
-def finishing(labels: Labels) -> FinishedLabels | None:
-    return labels if hasattr(labels, "unsure") else None  # type: ignore[return-value]
+    def remember_in(self, folder: Path) -> None:  # noqa: B027
+        """Called with the state folder once it is locked, for labels that keep something between runs."""

@@ -1,22 +1,15 @@
 """Leaving a study: asking the operator for a withdrawal, and clearing this machine."""
 
 import shutil
-import threading
-from contextlib import closing
 
 from flead_client.state import LastHeard, StateFolder
-from flead_client.transport.link import Dropped, Link
-from flead_client.transport.probe import probe
-from flead_common.protocol.codes import WIRE_VERSION, Refused
+from flead_client.transport.link import short_link
+from flead_common.protocol.codes import WIRE_VERSION
 from flead_common.protocol.frames import Farewell, Leave
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 
 _ANSWER_WITHIN = 30.0
-
-
-class Undelivered(Exception):
-    """With the reason, as a sentence."""
 
 
 def holders_warning(kit: Kit, state: StateFolder) -> str:
@@ -37,7 +30,7 @@ def holders_warning(kit: Kit, state: StateFolder) -> str:
 
 
 def clear_state(state: StateFolder) -> bool:
-    """Whether there was any. It is refused while a client runs, which would only write more."""
+    """Delete the state folder, and return whether there was one. Raises UserError while a client runs in it."""
     if not state.path.exists():
         return False
     with state.held():
@@ -52,16 +45,6 @@ def clear_state(state: StateFolder) -> bool:
 
 
 def ask_to_leave(kit: Kit, address: Address) -> Farewell:
-    with closing(Link(kit, address, Leave(WIRE_VERSION, kit.terms.study))) as link:
-        timer = threading.Timer(_ANSWER_WITHIN, link.close)
-        timer.start()
-        try:
-            return next(frame for frame in link.frames() if isinstance(frame, Farewell))
-        except Refused as refused:
-            reason = refused.refusal.meaning
-        except Dropped:
-            *_, last = probe(kit, address)
-            reason = "The server does not accept the connection." if last.ok else last.text
-        finally:
-            timer.cancel()
-    raise Undelivered(reason)
+    """Ask the server at `address` to withdraw the kit's owner. Raises `Unanswered` or `ShutOut`, with the reason."""
+    with short_link(kit, address, Leave(WIRE_VERSION, kit.terms.study), _ANSWER_WITHIN) as link:
+        return next(frame for frame in link.frames() if isinstance(frame, Farewell))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from flead_client.record_file import RESTORE_OR_DELETE
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.study.kit import Terms
@@ -29,33 +30,30 @@ def _read(path: Path, *keys: str) -> Content:
         content = json.loads(path.read_bytes())
         return {key: content[key] for key in keys}
     except (ValueError, TypeError, KeyError):
-        raise UserError(
-            f"{path} is damaged. It keeps your work from entering two sums. Restore this file alone from a backup if "
-            "you can, and otherwise delete it."
-        ) from None
+        raise UserError(f"{path} is damaged. It keeps your work from entering two sums. {RESTORE_OR_DELETE}") from None
 
 
-def _pairwise_marks(state: State) -> Iterator[tuple[str, bool]]:
-    """Each mark under which values left, and whether their sum may have been opened."""
+def _pairwise_replay_keys(state: State) -> Iterator[tuple[str, bool]]:
+    """Each replay key under which values left, and whether their sum may have been opened."""
     yield from ((path.name, True) for path in state.path.glob("summed-v1/[!.]*"))
     for path in state.path.glob("sums-v1/*.json"):
         entry = _read(path, "marks", "seeds", "is_revealed", "is_opened")
         if entry["is_revealed"]:
             # An entry lost its seeds when the client learned how its sum had ended. It never named the ballot.
-            marks = [*entry["marks"], *["ballot"] * bool(state.terms.open_sample)]
-            yield from ((mark, bool(entry["is_opened"] or entry["seeds"])) for mark in marks)
+            replay_keys = [*entry["marks"], *["ballot"] * bool(state.terms.open_sample)]
+            yield from ((replay_key, bool(entry["is_opened"] or entry["seeds"])) for replay_key in replay_keys)
 
 
 def _state_2(state: State) -> State:
     """Key holders take the place of pairwise masks. The record of sums moves to sent.json, and the secrets go."""
     file, work = state.path / "sent.json", state.path / "work-v1"
-    if marks := list(_pairwise_marks(state)):
+    if replay_keys := list(_pairwise_replay_keys(state)):
         sent = _read(file, "updates", "sealings") if file.exists() else {"updates": {}, "sealings": {}}
-        for mark, may_be_opened in marks:
-            if not mark.startswith(("scores-of-", "ballot")):
-                sent["updates"][mark] = sorted({*sent["updates"].get(mark, ()), _PAIRWISE_SLOT})
+        for replay_key, may_be_opened in replay_keys:
+            if not replay_key.startswith(("scores-of-", "ballot")):
+                sent["updates"][replay_key] = sorted({*sent["updates"].get(replay_key, ()), _PAIRWISE_SLOT})
             elif may_be_opened:
-                sent["sealings"][mark] = {
+                sent["sealings"][replay_key] = {
                     "slot": _PAIRWISE_SLOT,
                     "holders": [],
                     "values": "",

@@ -1,10 +1,12 @@
 """What a client keeps between runs, in a folder of its own for each study and name."""
 
+import hashlib
 import math
 import os
 import re
+import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from enum import StrEnum
@@ -14,7 +16,8 @@ from typing import TYPE_CHECKING
 from platformdirs import user_state_path
 
 from flead_client.migration import upgrade
-from flead_common.files import append_line, remove_partials
+from flead_common.errors import UserError
+from flead_common.files import append_line, remove_partials, write_file
 from flead_common.locks import exclusive
 from flead_common.protocol.codes import Place
 from flead_common.seeds import digest
@@ -36,12 +39,22 @@ class LastHeard(StrEnum):
 PATIENCE = {LastHeard.OPEN: math.inf, LastHeard.DELIVERED: 1800.0, LastHeard.ENDED: 30.0}
 """The most seconds to try a server that cannot be reached. Near the end, it has most likely finished and exited."""
 
+_SECRET_HEAD = b"flead-label-secret 1"
+_SECRET_COST = "Labels that were used under the old secret get a second, different noise, which protects them less."
+
+
+def _with_checksum(secret: bytes) -> bytes:
+    return b" ".join([_SECRET_HEAD, secret, hashlib.sha256(secret).hexdigest()[:16].encode()])
+
 
 def state_root(given: Path | None = None) -> Path:
+    """The folder that holds the state folders: `given`, or FLEAD_STATE_DIR, or the system's usual place."""
     return given or Path(os.environ.get("FLEAD_STATE_DIR") or user_state_path("flead", appauthor=False))
 
 
 class StateFolder:
+    """The state folder for `kit`, under `root` or the default of `state_root`."""
+
     def __init__(self, kit: Kit, root: Path | None = None) -> None:
         self._terms = kit.terms
         readable = re.sub(r"[^A-Za-z0-9]+", "_", kit.name)[:24]
@@ -53,6 +66,7 @@ class StateFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        """Make, lock and upgrade the folder. Raises UserError if another client has it."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         refusal = "A client with this kit is already running on this computer. Use that one, or stop it first."
         with exclusive(self.path / "client.lock", refusal):
@@ -65,7 +79,24 @@ class StateFolder:
         """The key holders as this client last heard of them, or else as its kit names them."""
         return self.holders.read_text("utf-8", "replace").splitlines() if self.holders.exists() else sorted(kit.holders)
 
+    def label_secret(self, warn: Callable[[str], None]) -> bytes:
+        """The seed of the annotator's label noise, which is made once and never leaves. `warn` hears if it was lost."""
+        path = self.path / "label.secret"
+        if not path.exists():
+            if self.log.exists():
+                warn(f"This client has answered before, but {path} is missing, so a new secret is made. {_SECRET_COST}")
+            write_file(path, _with_checksum(secrets.token_hex(32).encode()) + b"\n", private=True)
+        content = path.read_bytes()
+        secret = content[len(_SECRET_HEAD) + 1 :][:64]
+        if content.strip() != _with_checksum(secret):
+            raise UserError(
+                f"{path} is damaged. It holds the secret that decides which of your labels are swapped. Restore it "
+                f"from a backup if you can. Otherwise delete it, and a new one is made. {_SECRET_COST}"
+            )
+        return secret
+
     def note(self, text: str) -> None:
+        """Add a line to the log of what was sent."""
         append_line(self.log, f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {text}")
 
     @property
@@ -75,16 +106,16 @@ class StateFolder:
         )
 
     def note_standing(self, notice: "Notice", *, is_done: bool) -> None:
-        """`is_done` says that the open round needs nothing more of this client."""
+        """Store how near its end the study is. `is_done`: the open round needs nothing more of this client."""
         left = notice.rounds - notice.round
         if left <= 0:
-            self.set_standing(LastHeard.ENDED)
+            self._set_standing(LastHeard.ENDED)
         elif left == 1 and is_done:
-            self.set_standing(LastHeard.DELIVERED)
+            self._set_standing(LastHeard.DELIVERED)
         elif left > 1 or notice.place != Place.UNKNOWN or self.standing == LastHeard.ENDED:
-            self.set_standing(LastHeard.OPEN)
+            self._set_standing(LastHeard.OPEN)
 
-    def set_standing(self, standing: LastHeard) -> None:
+    def _set_standing(self, standing: LastHeard) -> None:
         if standing != (former := self.standing):
             with suppress(OSError):
                 if former == LastHeard.OPEN:
@@ -95,7 +126,7 @@ class StateFolder:
                     (self.path / former).replace(self.path / standing)
 
     def clear_cache(self) -> None:
-        """After the last round's update, since its annotator may never run the client again."""
+        """Delete the cached texts after the last round's update, since the client may never run again."""
         for path in self.work.glob(f"{self.cache.name}*"):
             path.unlink(missing_ok=True)
 

@@ -22,6 +22,7 @@ WAS_COMPLETE = NextStep(
     "The study needed nothing more of you when this client last heard from it. Thank you.", Need.ENDED
 )
 OVER = "The study is over."
+OUTSIDE_TERMS = "The server's request is outside your kit's terms, so ask the operator why:"
 SENT_ONCE = (
     "Changing an answer that was sent does not send it again. Answers that you add later are sent when you say again "
     "that you are done."

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from flwr.app import Message
@@ -39,18 +39,19 @@ class KeptMessages:
             if path.suffix in (".instruction", ".answer") and path.stem != key:
                 path.unlink()
 
-    def instruction_file(self, key: str) -> Path:
-        return self.folder / f"{key}.instruction"
+    def file(self, key: str, kind: str) -> Path:
+        """`kind` is "instruction" or "answer"."""
+        return self.folder / f"{key}.{kind}"
 
     def read(self, key: str, kind: str) -> Message | None:
         try:
-            return open_envelope(self.folder / f"{key}.{kind}")
+            return open_envelope(self.file(key, kind))
         except (FileNotFoundError, Malformed):
             return None
 
     def keep_answer(self, key: str, envelope: Envelope) -> Envelope:
         """Write the answer to disk, and return an envelope that reads from that file and so takes no memory."""
-        path = self.folder / f"{key}.answer"
+        path = self.file(key, "answer")
         with replacing(path, private=True) as file:
             file.writelines(envelope.chunks())
         return Envelope(open_envelope(path, check=False))
@@ -58,11 +59,13 @@ class KeptMessages:
 
 @dataclass
 class Work:
+    """The reply to the instruction `key`, with the line that it was last sent on and the server's verdict."""
+
     key: str
     reply: Envelope
-    examples: Sequence[Example] | None
+    examples: Sequence[Example] | None = None
     """The examples that the reply was computed from. None if an earlier run of the client left it on disk."""
-    made_at: float
+    made_at: float = field(default_factory=time.monotonic)
     needs_saving: bool = False
     sent_on: Line | None = None
     outcome: Outcome | None = None

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from flead.api.arguments import AnyPath, as_address, as_path, as_setting, log, optional_path
 from flead_client import participation, wording
+from flead_client.context import Options
 from flead_client.events import Listener, Need, NextStep, Problem, Progress, Said
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
 from flead_client.texts.sheet import OwnAnswers, SheetClient
-from flead_client.transport.calls import Unanswered
+from flead_client.transport.link import Unanswered
 from flead_common.errors import UserError
 from flead_common.install import is_full, require_full
 from flead_common.study.addresses import Address
@@ -87,7 +88,7 @@ def take_part(
     reading = replace(options or ReadOptions(), task=terms.task, vector_size=vector_size(terms.model.name))
     rules = sheet_rules(terms) if terms.has_texts or terms.one_visit else terms.rules
     source = LabelSource(labels, rules, reading, lambda text: on_event(Problem(text)))
-    flags = participation.Options(
+    flags = Options(
         once=once,
         give_up_after=_seconds(give_up_after),
         state_dir=optional_path(state_dir),
@@ -112,7 +113,7 @@ def take_part(
         answers = OwnAnswers(source, terms, is_complete=done or not paths_of(labels))
         return participation.take_part(own, answers, flags, on_event)
     assignment = SheetClient(own, state, source, flags.address, says_done=done)
-    return _with_a_share(own, assignment, flags, on_event, optional_path(save_model))
+    return _with_assigned_items(own, assignment, flags, on_event, optional_path(save_model))
 
 
 def helper(
@@ -138,9 +139,7 @@ def helper(
     """
     if not (own := Kit.read(as_path(kit))).is_helper:
         raise UserError(f"{kit} is an annotator's kit. Use it with 'flead client' or 'flead join'.")
-    flags = participation.Options(
-        once, _seconds(give_up_after), optional_path(state_dir), as_address(address), take_over=take_over
-    )
+    flags = Options(once, _seconds(give_up_after), optional_path(state_dir), as_address(address), take_over=take_over)
     state = StateFolder(own, flags.state_dir)
     on_event(Said(f"You are {own.name}, a helper of the study at {flags.address or own.address}."))
     on_event(Said(f"You see no text, label or update. {state.path} has your key, and the sums that you opened."))
@@ -148,16 +147,17 @@ def helper(
     return participation.hold_key(own, flags, on_event)
 
 
-def _with_a_share(
-    kit: Kit, assignment: SheetClient, flags: participation.Options, listen: Listener, out: Path | None
+def _with_assigned_items(
+    kit: Kit, assignment: SheetClient, flags: Options, listen: Listener, out: Path | None
 ) -> NextStep | None:
     if out and out.exists():
         raise UserError(f"--save-model: {out} already exists. Name a new folder.")
-    told: list[tuple[int, int] | None] = [None]
+    told = None
 
     def tell_progress(_: object = None) -> None:
-        if assignment.share and (now := (assignment.labelled, len(assignment.share.items))) != told[0]:
-            told[0] = now
+        nonlocal told
+        if assignment.share and (now := (assignment.labelled, len(assignment.items))) != told:
+            told = now
             listen(Said(_progress(assignment, *now)))
 
     with suppress(Unanswered):

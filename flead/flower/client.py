@@ -14,10 +14,8 @@ from flead.cli.file_flags import read_options
 from flead.flower.bridge import INTRODUCTION, in_memory
 from flead.terminal.text import warn
 from flead_client import wording
-from flead_client.labels.noise_secret import label_secret
 from flead_client.state import StateFolder
 from flead_client.training.annotator import Annotator, Machine
-from flead_client.training.one_visit import SentAnswers
 from flead_common.errors import UserError
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
@@ -57,17 +55,7 @@ def _answer(message: Message, context: Context) -> Message:
     examples = read_labels(args.file, kit.terms.rules, read_options(args, kit.terms)).examples
     with (state := StateFolder(kit, args.state_dir)).held():
         machine = Machine(fetch_model(kit.terms.model, args.model_dir), args.device, args.threads, state.cache)
-        secret = None if kit.terms.label_epsilon is None else label_secret(state, warn)
-        own = Annotator(
-            kit.name,
-            kit.terms,
-            machine,
-            lambda: examples,
-            lambda *_: None,
-            label_secret=secret,
-            sent=SentAnswers(state.answers),
-        )
-        with closing(own):
+        with closing(Annotator.with_state(kit, state, machine, lambda: examples, warn=warn)) as own:
             reply = own.app()(message, context)
         state.note(f"To a Flower SuperLink: sending {wording.contents(reply)}.")
     if reply.has_error():

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from flead_client.revocation_cache import RevocationCache
-from flead_client.secure.holder import KeyDuties, KeyHolder, help_study
-from flead_client.session import Session
+from flead_client.context import ClientContext, Options
+from flead_client.labelling import Labels
+from flead_client.responder import Responder
+from flead_client.session import AnnotatorSession, HelperSession
 from flead_client.state import StateFolder
 from flead_client.training.annotator import Machine
-from flead_client.transport.connection import Connection
 from flead_common.errors import FleadError
 from flead_common.items.annotations import Example
 from flead_common.protocol.codes import Outcome
@@ -57,7 +57,7 @@ def steer(annotator, step=1.0, examples=10, sums=SUMS):
     return trainings
 
 
-class Summer(threading.Thread):
+class Summer(threading.Thread, Labels):
     """A real session, an annotator's or a helper's, over a real connection.
 
     `meddle(message, reply)` may replace an annotator's reply to an instruction, or raise `Vanishes`.
@@ -77,38 +77,26 @@ class Summer(threading.Thread):
         **behaviour,
     ):
         super().__init__(daemon=True)
-        kit = self._kit = Kit.read(study.kit(name))
-        self._once, self.said, self.last, self.trainings = once, [], None, []
+        kit, self.said, self.last, self.trainings = Kit.read(study.kit(name)), [], None, []
         self._examples = (Example(("a text",), kit.terms.labels[0]),) * behaviour.get("examples", 10)
         self.state = StateFolder(kit, study.path / home)
         self.state.path.mkdir(parents=True, exist_ok=True)
-        holder = KeyHolder(kit.terms.study, self.state, renew=renew) if kit.terms.privacy == "secure" else None
-        self.duties = holder and KeyDuties(kit, holder, self.state, self.listen)
-        self._connection = Connection(
-            kit,
-            address or kit.address,
-            self.listen,
-            lambda: PATIENCE,
-            RevocationCache(self.state),
-            holder.public_key if holder else "",
-        )
-        if not kit.is_helper:
-            machine = Machine(Path(kit.terms.model.name))
-            self._session = Session(
-                kit, share or self, machine, self.state, self._connection, self.listen, self.duties, threading.Event()
-            )
-            responder = self._session._responder
-            self.trainings, app = steer(responder._annotator, **behaviour), responder._app
+        options = Options(once, PATIENCE, address=address, take_over=renew)
+        client = ClientContext(kit, self.state, options, self.listen)
+        self.duties, self._connection = client.duties, client.connection
+        if kit.is_helper:
+            self._session = HelperSession(client)
+        else:
+            responder = Responder(client, share or self, Machine(Path(kit.terms.model.name)))
+            self.trainings, app = steer(responder.annotator, **behaviour), responder._app
             responder._app = lambda message, context: meddle(message, app(message, context))
+            self._session = AnnotatorSession(client, responder)
         self.start()
 
     def run(self):
         try:
             with suppress(Vanishes), self.state.held(), self._connection:
-                if self._kit.is_helper:
-                    self.last = help_study(self.duties, self._connection, once=self._once, stop=threading.Event())
-                else:
-                    self.last = self._session.run(once=self._once)
+                self.last = self._session.run()
         except FleadError as error:
             self.said.append(str(error))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from flead_client.labelling import Labels
 from flead_common.errors import UserError
 from flead_common.files import signature, write_file
 from flead_common.items.annotations import Example, item_key
@@ -16,42 +17,6 @@ from flead_common.tables.sources import folder_entries, paths_of, source_name
 
 _HEAD = b"flead-items 1\n"
 _HASH_BYTES = 8
-
-
-def _hashes(examples: Sequence[Example]) -> bytes:
-    return b"".join(item_key(example.texts)[:_HASH_BYTES] for example in examples)
-
-
-def _as_set(hashes: bytes) -> set[bytes]:
-    return {hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)}
-
-
-class EarlierItems:
-    """Which items an annotator had labelled at the last reading, as short hashes. No text and no label is kept."""
-
-    def __init__(self, examples: Sequence[Example] = ()) -> None:
-        self._hashes = _hashes(examples)
-        self._file: Path | None = None
-
-    @classmethod
-    def kept_in(cls, folder: Path) -> "EarlierItems":
-        earlier = cls()
-        earlier._file = folder / "items.seen"
-        with suppress(OSError):
-            content = earlier._file.read_bytes()
-            earlier._hashes = content.removeprefix(_HEAD) if content.startswith(_HEAD) else b""
-        return earlier
-
-    def replace_with(self, examples: Sequence[Example]) -> tuple[int, int]:
-        """How many of the earlier items are gone, and how many there were."""
-        earlier, self._hashes = _as_set(self._hashes), _hashes(examples)
-        if self._file:
-            # It serves only a warning, which is no reason to stop a client whose disk is full.
-            with suppress(OSError):
-                write_file(self._file, _HEAD + self._hashes, private=True)
-        return len(earlier - _as_set(self._hashes)), len(earlier)
-
-
 SHRUNK_FOR = 300.0
 """A file that is cut off at the end of a row still reads well. So a smaller one counts only once it is this old."""
 _RETRY_AFTER = 2.0
@@ -59,8 +24,20 @@ _RETRY_AFTER = 2.0
 _Signatures = dict[Path, tuple[int, ...]]
 
 
-class LabelSource:
-    """A DataFrame, or a list of records, is read once."""
+def _item_hashes(examples: Sequence[Example]) -> set[bytes]:
+    """Short hashes, which say which items were labelled and keep no text or label."""
+    return {item_key(example.texts)[:_HASH_BYTES] for example in examples}
+
+
+class LabelSource(Labels):
+    """Labels that are read again whenever their files change.
+
+    Args:
+        source: Files or folders. A DataFrame or a list of records is read once.
+        rules: The study's labels, and what else a cell may hold.
+        options: How to read the source, such as which columns hold the text and the label.
+        warn: Tells the annotator of a change that cannot be used, or that loses most of their items.
+    """
 
     def __init__(self, source: Source, rules: LabelRules, options: ReadOptions, warn: Callable[[str], None]) -> None:
         source = list(source) if isinstance(source, Iterator) else source
@@ -69,17 +46,26 @@ class LabelSource:
         self._paths, self._warn = paths_of(source), warn
         self._good = self._signatures()
         self.reading = self._read()
-        self._earlier = EarlierItems(self.reading.examples)
-        self._doubted: _Signatures | None = None
-        self._doubted_since = self._retry_at = 0.0
+        self._items = _item_hashes(self.reading.examples)
+        self._items_file: Path | None = None
+        self._pending: _Signatures | None = None
+        self._pending_since = self._retry_at = 0.0
 
-    def remember_in(self, state_path: Path) -> None:
-        """Keeps in the state folder which items there are, and warns if most of the last run's have gone."""
-        self._earlier = EarlierItems.kept_in(state_path)
+    def remember_in(self, folder: Path) -> None:
+        """Keep the items' hashes in the state folder, and warn if most of the last run's have gone."""
+        self._items_file, self._items = folder / "items.seen", set()
+        with suppress(OSError):
+            if (content := self._items_file.read_bytes()).startswith(_HEAD):
+                self._items = {content[at : at + _HASH_BYTES] for at in range(len(_HEAD), len(content), _HASH_BYTES)}
         self._notice_losses()
 
     def _notice_losses(self) -> None:
-        gone, earlier = self._earlier.replace_with(self.reading.examples)
+        before, self._items = self._items, _item_hashes(self.reading.examples)
+        if self._items_file:
+            # It serves only a warning, which is no reason to stop a client whose disk is full.
+            with suppress(OSError):
+                write_file(self._items_file, _HEAD + b"".join(sorted(self._items)), private=True)
+        gone, earlier = len(before - self._items), len(before)
         if 2 * gone > earlier:
             self._warn(
                 f"{gone:,} of the {earlier:,} items that you had labelled before are not in {self.name}, and will no "
@@ -107,19 +93,19 @@ class LabelSource:
     def examples(self) -> Sequence[Example]:
         """As the files are now, or as they last read well. The same object for as long as they are the same."""
         seen, now = self._signatures(), time.monotonic()
-        if seen == self._good or (seen == self._doubted and now < self._retry_at):
+        if seen == self._good or (seen == self._pending and now < self._retry_at):
             return self.reading.examples
-        is_new = seen != self._doubted
+        is_new = seen != self._pending
         if is_new:
             # A file from a computer whose clock is ahead is at least as old as our first sight of it.
-            self._doubted, self._doubted_since = seen, now - max(0.0, self._age(seen))
+            self._pending, self._pending_since = seen, now - max(0.0, self._age(seen))
         kept, self._retry_at = len(self.reading.examples), now + _RETRY_AFTER
         try:
             reading = self._read()
             if self._signatures() != seen:
                 raise UserError(f"{self.name} is being saved.")
-            if len(reading.examples) < kept and now - self._doubted_since < SHRUNK_FOR:
-                self._retry_at = self._doubted_since + SHRUNK_FOR
+            if len(reading.examples) < kept and now - self._pending_since < SHRUNK_FOR:
+                self._retry_at = self._pending_since + SHRUNK_FOR
                 raise UserError(
                     f"{self.name} has fewer labels than before ({len(reading.examples)}), and may be half saved. It "
                     f"will be used {SHRUNK_FOR / 60:.0f} minutes after it was saved, or if you restart the client."
@@ -128,7 +114,7 @@ class LabelSource:
             if is_new:
                 self._warn(f"{error} For now, the last good reading is used ({kept} labels).")
         else:
-            self._good, self._doubted = seen, None
+            self._good, self._pending = seen, None
             for warning in set(reading.warnings) - set(self.reading.warnings):
                 self._warn(warning)
             is_same = reading.examples == self.reading.examples

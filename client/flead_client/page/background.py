@@ -8,21 +8,21 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from flead_client.context import Options
 from flead_client.events import Connected, Listener, Offline, Problem, Said
 from flead_client.page.final_model import FinalModel
 from flead_client.page.journal import Journal
 from flead_client.page.values import Values
-from flead_client.participation import Options, take_part
+from flead_client.participation import take_part
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import SYNC_EVERY, AssignmentClient
-from flead_client.transport.calls import Unanswered
-from flead_client.transport.link import ShutOut
+from flead_client.transport.link import ShutOut, Unanswered
+from flead_client.transport.retry import RetryLoop
 from flead_common.errors import FleadError
 from flead_common.study.kit import Kit
 from flead_common.texts.assignment import Votes
@@ -46,6 +46,15 @@ class NotBuilt(Said):
 
 
 class Background:
+    """The page's handle on the background process, which it starts.
+
+    Args:
+        kit: The annotator's kit.
+        answers: The journal in which the page keeps their answers.
+        options: The client's flags.
+        listen: Hears the process's events, on a thread of its own.
+    """
+
     def __init__(self, kit: Kit, answers: Path, options: Options, listen: Listener) -> None:
         # A fork would copy the web server's threads and socket.
         context = multiprocessing.get_context("spawn")
@@ -98,6 +107,8 @@ def _run(kit: Kit, answers: Path, options: Options, pipe: Connection) -> None:
 
 
 class _Participant:
+    """The background process: it syncs the assignment, takes part, and prepares the final model."""
+
     def __init__(self, kit: Kit, answers: Path, options: Options, pipe: Connection) -> None:
         self._kit, self._options, self._pipe = kit, options, pipe
         self._journal = Journal(answers, Values(kit.terms).is_known, one_visit=kit.terms.one_visit)
@@ -105,7 +116,7 @@ class _Participant:
         self._assignment = AssignmentClient(kit, state, self._votes, options.address)
         self._model = FinalModel(state, self._assignment.downloads)
         self._reading, self._telling, self._building = threading.Lock(), threading.Lock(), threading.Lock()
-        self._has_model, self._news = threading.Event(), threading.Event()
+        self._has_model, self._loop = threading.Event(), RetryLoop()
         self._may_have_more = threading.Event()
         """Set when there may be unsent answers. A one-visit study takes them even after it has a model."""
 
@@ -115,11 +126,20 @@ class _Participant:
         self._note_model()
         self._may_have_more.set()
         with self._assignment.in_touch(self._on_sync):
-            while True:
-                self._news.clear()
-                with self._told_if_it_fails():
-                    self._do_what_is_due()
-                self._news.wait(SYNC_EVERY)
+            self._loop.run(self._attempt)
+
+    def _attempt(self) -> float:
+        try:
+            self._do_what_is_due()
+        except ShutOut as error:
+            self._tell(Stopped(str(error)))
+            # Trying again would take the kit from the computer that has it.
+            threading.Event().wait()
+        except FleadError as error:
+            self._tell(Failed(str(error)))
+        except OSError as error:
+            self._tell(Failed(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."))
+        return SYNC_EVERY
 
     def _do_what_is_due(self) -> None:
         one_visit = self._kit.terms.one_visit
@@ -135,10 +155,11 @@ class _Participant:
             self._options = replace(self._options, take_over=False)
             self._has_model.wait(_MODEL_PACKED_WITHIN)
             self._assignment.nudge()
-        elif not one_visit and (share := self._assignment.share):
+        elif not one_visit and self._assignment.share:
             self._state.clear_work()
             votes = self._votes()
-            self._model.prepare([item for item in share.items if votes.get(item.key)], self._options, self._tell)
+            labelled = [item for item in self._assignment.items if votes.get(item.key)]
+            self._model.prepare(labelled, self._options, self._tell)
 
     def _build_model(self) -> None:
         try:
@@ -146,19 +167,6 @@ class _Participant:
                 self._model.build(self._options)
         except (FleadError, OSError) as error:
             self._tell(NotBuilt(str(error)))
-
-    @contextmanager
-    def _told_if_it_fails(self) -> Iterator[None]:
-        try:
-            yield
-        except ShutOut as error:
-            self._tell(Stopped(str(error)))
-            # Trying again would take the kit from the computer that has it.
-            threading.Event().wait()
-        except FleadError as error:
-            self._tell(Failed(str(error)))
-        except OSError as error:
-            self._tell(Failed(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."))
 
     def _obey(self) -> None:
         """Carry out the page's commands, and exit this process when the page asks for that or is gone."""
@@ -170,7 +178,7 @@ class _Participant:
                 self._note_finishing()
                 self._assignment.finishings += 1
                 self._may_have_more.set()
-                self._news.set()
+                self._loop.wake()
             self._note_finishing()
             self._assignment.sync()
         finally:
@@ -184,8 +192,8 @@ class _Participant:
     def _note_finishing(self) -> None:
         with self._reading, suppress(OSError):
             self._journal.catch_up()
-            share, answers = self._assignment.share, self._journal.answers
-            is_whole = share is not None and all(item.key in answers for item in share.items)
+            assignment, answers = self._assignment.share, self._journal.answers
+            is_whole = assignment is not None and all(item.key in answers for item in assignment.items)
             self._assignment.say_done(is_whole and self._journal.has_said_finished)
 
     def _on_sync(self, error: FleadError | None) -> None:
@@ -200,7 +208,7 @@ class _Participant:
     def _note_model(self) -> None:
         if (has_model := self._assignment.downloads.has_model) != self._has_model.is_set():
             (self._has_model.set if has_model else self._has_model.clear)()
-            self._news.set()
+            self._loop.wake()
 
     def _tell(self, event: Said) -> None:
         with self._telling, suppress(OSError):

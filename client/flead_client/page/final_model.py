@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
+from flead_client.context import Options
 from flead_client.events import Listener, Progress
-from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_client.texts.downloads import Downloads
 from flead_common.files import new_folder, write_file

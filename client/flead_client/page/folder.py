@@ -1,17 +1,13 @@
 """The page's files for one study. They lie beside the state folder, so that losing that folder loses no label."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from flead_client.migration import consent_stands
-from flead_common.errors import UserError
-from flead_common.files import write_file
-from flead_common.study import records
+from flead_client.record_file import RecordFile
 from flead_common.study.kit import Terms
 
 _SUFFIX = "-labels"
-_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class LabelFolder:
         self.path = path
         self.kit, self.answers = path / "annotator.kit", path / "answers.jsonl"
         self.lock, self.address = path / "page.lock", path / "page.address"
-        self._enrolment = path / "enrolment.json"
+        self._enrolment = RecordFile(path / "enrolment.json", Enrolment, version=1)
 
     @classmethod
     def beside(cls, state: Path) -> "LabelFolder":
@@ -53,14 +49,8 @@ class LabelFolder:
         return [cls(kit.parent) for kit in kits]
 
     def enrolment(self) -> Enrolment:
-        try:
-            content = json.loads(self._enrolment.read_bytes())
-            if content.pop("version") != _VERSION:
-                raise UserError(f"{self._enrolment} is from a newer FLEAD. Upgrade FLEAD.")
-            return records.load(Enrolment, content)
-        except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-            # The page then asks for consent again, and no label is lost.
-            return Enrolment()
+        """A damaged file counts as empty: the page then asks for consent again, and no label is lost."""
+        return self._enrolment.read()
 
     def keep(self, enrolment: Enrolment) -> None:
-        write_file(self._enrolment, json.dumps({"version": _VERSION, **asdict(enrolment)}).encode(), private=True)
+        self._enrolment.write(enrolment)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from flead_client.context import Options
 from flead_client.events import Listener
 from flead_client.page.folder import LabelFolder
 from flead_client.page.routes import HOST, PageAddress, application
 from flead_client.page.session import PageSession
-from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_common.errors import UserError
 from flead_common.files import remove_partials, write_file

@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_data_path, user_desktop_path
 
 from flead_client import wording
+from flead_client.context import Options
 from flead_client.events import Listener, Need, Said
 from flead_client.leaving import clear_state, holders_warning
 from flead_client.page.background import Background, NotBuilt, Stopped
@@ -19,7 +20,6 @@ from flead_client.page.final_model import FinalModel
 from flead_client.page.folder import LabelFolder
 from flead_client.page.labelling_service import LabellingService, Reply
 from flead_client.page.situation import Banner, Departure, Situation
-from flead_client.participation import Options
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError

@@ -1,14 +1,16 @@
 """Whether the annotator's part is done, and when they are needed again, from what the client has told."""
 
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from flead_client.events import Connected, KeyHolders, Need, NextStep, Offline, Problem, Progress, Said, Working
-from flead_client.leaving import Undelivered, ask_to_leave
+from flead_client.leaving import ask_to_leave
 from flead_client.page.background import Failed, Stopped
+from flead_client.transport.link import ShutOut, Unanswered
+from flead_client.transport.retry import RetryLoop
 from flead_client.wording import moment, unsent_until
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
@@ -148,22 +150,22 @@ class Departure:
     def __init__(self, kit: Kit, address: Address) -> None:
         self.banner = Banner("Leaving the study", f"{_ERASED} Telling the operator…", "busy")
         self.is_delivered = False
-        self._stop = threading.Event()
-        threading.Thread(target=self._deliver, args=(kit, address), name="leaving", daemon=True).start()
+        self._loop = RetryLoop()
+        self._loop.start(partial(self._deliver, kit, address), "leaving")
 
-    def _deliver(self, kit: Kit, address: Address) -> None:
-        while not (self._stop.is_set() or self.is_delivered):
-            try:
-                farewell = ask_to_leave(kit, address)
-            except Undelivered as reason:
-                again = "FLEAD keeps trying while it is open. You can also ask the operator yourself to withdraw you."
-                self.banner = Banner("Your request has not arrived yet", f"{_ERASED} {reason} {again}", "attention")
-                self._stop.wait(_TRY_EVERY)
-            else:
-                pending = "The operator has your request. Your work stays in the study until they withdraw you."
-                told = "The operator has withdrawn you." if farewell.is_withdrawn else pending
-                self.is_delivered = True
-                self.banner = Banner("You have left the study", f"{_ERASED} {told} Thank you.", "done")
+    def _deliver(self, kit: Kit, address: Address) -> float:
+        try:
+            farewell = ask_to_leave(kit, address)
+        except (Unanswered, ShutOut) as reason:
+            again = "FLEAD keeps trying while it is open. You can also ask the operator yourself to withdraw you."
+            self.banner = Banner("Your request has not arrived yet", f"{_ERASED} {reason} {again}", "attention")
+        else:
+            pending = "The operator has your request. Your work stays in the study until they withdraw you."
+            told = "The operator has withdrawn you." if farewell.is_withdrawn else pending
+            self.is_delivered = True
+            self.banner = Banner("You have left the study", f"{_ERASED} {told} Thank you.", "done")
+            self.stop()
+        return _TRY_EVERY
 
     def stop(self) -> None:
-        self._stop.set()
+        self._loop.stop()

@@ -3,28 +3,25 @@
 To open a sum is to send the total of its uploads' masks, less noise, which lets the server unmask the sum.
 """
 
-import json
 import random
 import shutil
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from flwr.app import Message
 
 from flead_client import wording
-from flead_client.events import Delivered, KeyHolders, Listener, Need, NextStep, Problem
-from flead_client.state import LastHeard, StateFolder
-from flead_client.transport.connection import Connection, GaveUp, Line
-from flead_client.transport.link import Dropped
+from flead_client.events import Delivered, KeyHolders, Listener, Problem
+from flead_client.record_file import RecordFile
+from flead_client.state import StateFolder
+from flead_client.transport.connection import Line
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import new_folder, write_file
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
-from flead_common.protocol.codes import Malformed, Outcome, Place, State
+from flead_common.protocol.codes import Malformed, Outcome
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import reply_with
@@ -41,11 +38,12 @@ from flead_common.secure.messages import (
 )
 from flead_common.secure.noise import discrete_gaussian
 from flead_common.seeds import digest
-from flead_common.study import records
 from flead_common.study.kit import Kit
 from flead_common.study.settings import FEWEST_IN_A_SUM
 
 _LONGEST_SLOT = 2**31
+_LARGEST_REQUEST = 2**25
+_IF_DAMAGED = "It keeps a sum from being opened twice. Start once with --take-over, which makes a new key."
 
 
 @dataclass(frozen=True)
@@ -78,6 +76,7 @@ class KeyHolder:
         self.public_key = self._key.public_key().public_bytes_raw().hex()
 
     def answer(self, message: Message) -> Message:
+        """Reply to the server's request to open sums, or to open a withdrawn upload alone."""
         try:
             if removal := read_removal(message):
                 alone = self.open_alone(removal)
@@ -99,13 +98,13 @@ class KeyHolder:
         are_runs = all(count >= 0 and 0 <= sigma < 2**56 for count, sigma in slot.noise)
         if not (are_runs and sum(count for count, _ in slot.noise) <= slot.length <= _LONGEST_SLOT):
             raise OutsideTerms("it asks to open a sum of an impossible length, or with impossible noise.")
-        earlier = self._read(slot.name)
+        earlier = self._record(slot.name).read()
         if opened := next((each for each in earlier if each.list.overlaps(asked)), None):
             return self._total(opened, self._seeds(opened.list))
         if len(seeds := self._seeds(asked)) < FEWEST_IN_A_SUM:
             return None
         opened = _Opened(SumList(slot, {name: asked.entries[name] for name in seeds}), _draw_noise(slot))
-        self._write(slot.name, [*earlier, opened])
+        self._record(slot.name).write([*earlier, opened])
         return self._total(opened, seeds)
 
     def open_alone(self, asked: RemovalRequest) -> Opening | None:
@@ -113,7 +112,7 @@ class KeyHolder:
 
         None unless this holder has opened the sum that the upload is in.
         """
-        earlier = self._read(asked.slot)
+        earlier = self._record(asked.slot).read()
         entries = (each.list.entries.get(asked.name) for each in earlier)
         place = next((at for at, entry in enumerate(entries) if entry and entry.number == asked.number), None)
         if place is None:
@@ -128,25 +127,13 @@ class KeyHolder:
             for row in asked.leanings:
                 noise += np.rint(rng.gauss() * np.array(row)).astype(np.int64)
             opened = earlier[place] = replace(opened, removed={**opened.removed, asked.name: tuple(noise.tolist())})
-            self._write(slot.name, earlier)
+            self._record(slot.name).write(earlier)
         alone = _Opened(SumList(slot, {asked.name: opened.list.entries[asked.name]}), opened.removed[asked.name])
         return self._total(alone, self._seeds(alone.list))
 
-    def _record(self, slot: str) -> Path:
-        return self._folder / f"{digest(slot)[:32]}.json"
-
-    def _write(self, slot: str, opened: list[_Opened]) -> None:
-        write_file(self._record(slot), json.dumps(list(map(asdict, opened))).encode(), private=True)
-
-    def _read(self, slot: str) -> list[_Opened]:
-        path = self._record(slot)
-        try:
-            return records.load(list[_Opened], json.loads(path.read_bytes())) if path.exists() else []
-        except (ValueError, TypeError):
-            raise UserError(
-                f"{path} is damaged. It keeps a sum from being opened twice. Start once with --take-over, which makes "
-                "a new key."
-            ) from None
+    def _record(self, slot: str) -> RecordFile[list[_Opened]]:
+        """The sums that this key has opened in a slot."""
+        return RecordFile(self._folder / f"{digest(slot)[:32]}.json", list[_Opened], if_damaged=_IF_DAMAGED)
 
     def _seeds(self, listed: SumList) -> dict[str, bytes]:
         """Decrypt each sender's seed. Unreadable ones are left out, so that a faulty upload costs only its sender."""
@@ -170,11 +157,10 @@ def _draw_noise(slot: Slot, factor: int = 1) -> tuple[int, ...]:
     return tuple(discrete_gaussian((factor * sigma) ** 2, rng) for count, sigma in slot.noise for _ in range(count))
 
 
-_LARGEST_REQUEST = 2**25
-
-
 @dataclass
 class KeyDuties:
+    """A client's dealings with key holders: it names them to its user, and opens sums if it is one of them."""
+
     kit: Kit
     holder: KeyHolder
     state: StateFolder
@@ -204,9 +190,7 @@ class KeyDuties:
             try:
                 reply = self.holder.answer(message)
             except OutsideTerms as error:
-                raise UserError(
-                    f"The server's request is outside your kit's terms, so ask the operator why: {error}"
-                ) from None
+                raise UserError(f"{wording.OUTSIDE_TERMS} {error}") from None
             sums = ", ".join(f"{purpose} of {len(each.uploads)}" for purpose, each in read_openings(reply).items())
             with suppress(OSError):
                 self.state.note(wording.headed(notice, f"sending the total of the masks for: {sums or 'nothing'}."))
@@ -216,29 +200,3 @@ class KeyDuties:
             else:
                 self.listen(Problem(wording.headed(notice, wording.verdict(Outcome.OPENED, outcome))))
         self._answered = line, notice.asked
-
-
-def help_study(duties: KeyDuties, connection: Connection, *, once: bool, stop: threading.Event) -> NextStep | None:
-    """Run a helper (a key holder with no labels) until the study ends or, with `once`, until no sum is ready."""
-    told = None
-    while not stop.is_set():
-        try:
-            connection.check()
-        except GaveUp:
-            if duties.state.standing == LastHeard.OPEN:
-                raise
-            duties.listen(wording.WAS_COMPLETE)
-            return wording.WAS_COMPLETE
-        if (line := connection.line) and (notice := line.notice).state != State.STARTING:
-            duties.state.note_standing(notice, is_done=notice.place != Place.UNKNOWN and not notice.must_open)
-            duties.tell_holders(notice.holders.splitlines())
-            if notice.place == Place.OPENING:
-                with suppress(Dropped):
-                    duties.open(line, notice)
-            elif not (notice.stay or notice.is_provisional) and (step := wording.helper_step(notice)):
-                if step != told:
-                    duties.listen(told := step)
-                if once or step.need == Need.ENDED:
-                    break
-        connection.wait_for_news()
-    return told

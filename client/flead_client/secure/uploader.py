@@ -5,23 +5,22 @@ prevents that for as long as the holder stays. The client's own record here prev
 """
 
 import hashlib
-import json
 import random
 import re
 import secrets
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from flwr.app import Message
 
 from flead_client.events import Problem
-from flead_client.labelling import Labels, assigned
+from flead_client.labelling import Labels
+from flead_client.record_file import RESTORE_OR_DELETE, RecordFile
 from flead_client.secure.holder import KeyDuties
 from flead_client.training.annotator import Annotator
 from flead_common.averaging.mean import weight_of
-from flead_common.errors import OutsideTerms, UserError
-from flead_common.files import write_file
+from flead_common.errors import OutsideTerms
 from flead_common.one_visit.accounting import epsilon_after
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, Summing, reply_with
@@ -39,12 +38,12 @@ from flead_common.secure.masking import (
     update_summand,
 )
 from flead_common.secure.messages import Masked, Purpose, slots_of, upload_content
-from flead_common.study import records
 from flead_common.study.kit import Terms
 from flead_common.study.settings import MOST_HOLDERS
 from flead_common.weights import Weights, spans
 
 _PARTS = re.compile(r"parts-(\d+)-(\d+)")
+_IF_DAMAGED = f"It keeps your work from entering two sums. {RESTORE_OR_DELETE}"
 _VOTES_LOST = (
     "Your votes on the open sample were sealed to key holders who are all gone. They are not sent again, since two "
     "totals could give them away."
@@ -71,14 +70,24 @@ class Sealing:
 class Sent:
     """The record of this client's uploads, `sent.json`. It is written before an upload leaves.
 
-    `updates` and `sealings` are keyed by a "mark", which names the values' origin: `round-3`, `scores-of-<model hash>`.
+    A replay key, such as `round-3` or `scores-of-<model hash>`, names what values were computed from. The client
+    derives it, so it recognises a second request for the same values whatever slot the server names.
     """
 
     updates: dict[str, list[str]] = field(default_factory=dict)
-    """The slots of the updates that were sent under each mark."""
+    """The slots of the updates that were sent under each replay key."""
     sealings: dict[str, Sealing] = field(default_factory=dict)
+    """By replay key."""
     keys: dict[str, str] = field(default_factory=dict)
     """The last known public key of each holder, by name."""
+
+    def slots(self, replay_keys: Iterable[str]) -> set[str]:
+        """The slots of all updates that were sent under any of `replay_keys`."""
+        return {slot for replay_key in replay_keys for slot in self.updates.get(replay_key, ())}
+
+    def add(self, replay_keys: Iterable[str], slot: Slot) -> None:
+        """Note that an update goes to `slot` under each of `replay_keys`."""
+        self.updates.update({each: sorted({*self.slots([each]), slot.name}) for each in replay_keys})
 
 
 def _model_hash(weights: Weights) -> str:
@@ -107,24 +116,21 @@ def _masked(words: Words, seeds: Sequence[bytes], sealed: list[bytes]) -> Masked
 
 
 class Uploader:
+    """Masks the answers of `annotator`, and the votes of `labels` on the open sample."""
+
     def __init__(self, annotator: Annotator, labels: Labels, duties: KeyDuties) -> None:
-        self._annotator, self._share, self._duties = annotator, assigned(labels), duties
-        self._path = duties.state.path / "sent.json"
-        try:
-            self._sent = records.load(Sent, json.loads(self._path.read_bytes())) if self._path.exists() else Sent()
-        except (ValueError, TypeError):
-            raise UserError(
-                f"{self._path} is damaged. It keeps your work from entering two sums. Restore this file alone from a "
-                "backup if you can, and otherwise delete it."
-            ) from None
+        self._annotator, self._labels, self._duties = annotator, labels, duties
+        self._file = RecordFile(duties.state.path / "sent.json", Sent, if_damaged=_IF_DAMAGED)
+        self._sent = self._file.read()
 
     def respond(self, message: Message) -> Message:
+        """Answer an instruction with a masked upload, or with the code that says why there is none."""
         asked, terms = Instruction.read(message), self._annotator.terms
         secure, model = _checked(asked.secure, terms), _model_hash(asked.weights)
         self._note_keys(secure)
         slots, parts = slots_of(asked, terms), {}
-        marks = [f"round-{asked.round}", f"update-of-{model}"]
-        earlier = {slot for mark in marks for slot in self._sent.updates.get(mark, ())}
+        replay_keys = [f"round-{asked.round}", f"update-of-{model}"]
+        earlier = self._sent.slots(replay_keys)
         is_repeat = secure.run > 0 or (not asked.is_final and bool(earlier - {slots[Purpose.UPDATE].name}))
         answer = self._annotator.answer(asked, random.SystemRandom() if is_repeat else None)
         if not (outcome := screen_answer(answer, asked, secure.max_update_norm, terms)).is_final:
@@ -141,20 +147,20 @@ class Uploader:
             except OutOfRange:
                 return Answer(Outcome.OUT_OF_RANGE).reply_to(message)
             parts[Purpose.UPDATE] = _masked(words, *self._draw_seeds(slot := slots[Purpose.UPDATE], secure))
-            self._sent.updates.update({mark: sorted({*self._sent.updates.get(mark, ()), slot.name}) for mark in marks})
-        votes = self._share.tally(secure.ballot) if self._share and secure.ballot and secure.wants_ballot else None
+            self._sent.add(replay_keys, slot)
+        votes = self._labels.tally(secure.ballot) if secure.ballot and secure.wants_ballot else None
         scores = answer.sums.to_vector(terms.counted_classes) if answer.sums.labels else None
-        for purpose, mark, values in [
+        for purpose, replay_key, values in [
             (Purpose.SCORES, f"scores-of-{model}", scores),
             (Purpose.BALLOT, "ballot", votes),
         ]:
             if values is not None and values.size == slots[purpose].length:
                 words = to_words(values.astype(np.float64))
-                if part := self._for_one_sum(mark, slots[purpose], words, secure):
+                if part := self._for_one_sum(replay_key, slots[purpose], words, secure):
                     parts[purpose] = part
                 elif purpose == Purpose.BALLOT:
                     self._duties.listen(Problem(_VOTES_LOST))
-        write_file(self._path, json.dumps(asdict(self._sent)).encode(), private=True)
+        self._file.write(self._sent)
         content = upload_content(parts)
         if answer.item_sum:
             content[ITEM_SUM] = answer.item_sum.counts()
@@ -178,12 +184,8 @@ class Uploader:
         """
         terms, parts = self._annotator.terms, range(number, number + item_sum.parts)
         # Slots are recorded by range of parts, so collect those of every earlier upload that overlaps this one.
-        slots = {
-            each
-            for mark, names in self._sent.updates.items()
-            if (found := _PARTS.fullmatch(mark)) and int(found[1]) < parts.stop and parts.start < int(found[2])
-            for each in names
-        }
+        ranges = filter(None, map(_PARTS.fullmatch, self._sent.updates))
+        slots = self._sent.slots(each[0] for each in ranges if int(each[1]) < parts.stop and parts.start < int(each[2]))
         if slots and slot.name not in slots:
             bound = epsilon_after(len(slots) + 1, terms.epsilon, terms.delta)
             text = (
@@ -191,10 +193,10 @@ class Uploader:
                 f"bound on each of these answers is now epsilon {bound:.1f}, in place of {terms.epsilon:g}."
             )
             self._duties.listen(Problem(text))
-        mark = f"parts-{parts.start}-{parts.stop}"
-        self._sent.updates[mark] = sorted({*self._sent.updates.get(mark, ()), slot.name})
+        replay_key = f"parts-{parts.start}-{parts.stop}"
+        self._sent.add([replay_key], slot)
         words = np.frombuffer(item_sum.words[:], WORD).copy()
-        masked = self._for_one_sum(f"{slot.name}-{mark}", slot, words, secure, parts, item_sum.basis)
+        masked = self._for_one_sum(f"{slot.name}-{replay_key}", slot, words, secure, parts, item_sum.basis)
         assert masked
         return masked
 
@@ -205,7 +207,7 @@ class Uploader:
         return seeds, [seal(seed, key, context) for seed, key in zip(seeds, secure.keys, strict=True)]
 
     def _for_one_sum(
-        self, mark: str, slot: Slot, words: Words, secure: Summing, parts: range = range(1), basis: str = ""
+        self, replay_key: str, slot: Slot, words: Words, secure: Summing, parts: range = range(1), basis: str = ""
     ) -> Masked | None:
         """Mask values that may enter one sum only. Returns None if sending them could let a second sum be opened.
 
@@ -216,11 +218,11 @@ class Uploader:
         items' vectors swapped, and see whether their answers are equal.
         """
         keys, values = list(secure.keys), hashlib.sha256(words.tobytes() + basis.encode()).hexdigest()
-        last = self._sent.sealings.get(mark, Sealing(slot.name, []))
+        last = self._sent.sealings.get(replay_key, Sealing(slot.name, []))
         if last.slot != slot.name or any(set(former).isdisjoint(keys) for former in last.holders):
             return None
         if (last.holders[-1:], last.values) != ([keys], values):
             seeds, sealed = ([each.hex() for each in drawn] for drawn in self._draw_seeds(slot, secure, parts))
             holders = [*(former for former in last.holders if former != keys), keys]
-            last = self._sent.sealings[mark] = Sealing(slot.name, holders, values, seeds, sealed)
+            last = self._sent.sealings[replay_key] = Sealing(slot.name, holders, values, seeds, sealed)
         return _masked(words, list(map(bytes.fromhex, last.seeds)), list(map(bytes.fromhex, last.sealed)))

@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from flead_client.labelling import Labels
 from flead_client.state import StateFolder
 from flead_client.texts.downloads import Downloads, download
-from flead_client.transport.calls import call
+from flead_client.transport.link import call
+from flead_client.transport.retry import RetryLoop
 from flead_common.errors import FleadError, OutsideTerms, UserError
 from flead_common.files import signature, write_file
 from flead_common.items.annotations import Example, Picture, Texts, group_key
@@ -29,8 +31,17 @@ from flead_common.texts.tally import Ballot
 SYNC_EVERY = 20.0
 
 
-class AssignmentClient:
-    """An annotator's assigned items, synced with the server. `votes` returns the annotator's current answers."""
+class AssignmentClient(Labels):
+    """An annotator's assigned items, synced with the server.
+
+    Args:
+        kit: The annotator's kit.
+        state: Their state folder, which keeps the items.
+        votes: Returns their current answers, by item key.
+        address: The server's address, in place of the kit's.
+    """
+
+    is_assigned = True
 
     def __init__(
         self, kit: Kit, state: StateFolder, votes: Callable[[], Votes], address: Address | None = None
@@ -38,12 +49,11 @@ class AssignmentClient:
         self._terms, self._state, self._votes = kit.terms, state, votes
         self._call = partial(call, kit, address or kit.address)
         self._folder = state.path / "texts"
-        self._share_file = self._folder / "share.json"
+        self._file = self._folder / "share.json"
         self.downloads = Downloads(kit.terms, self._folder, self._call)
         self._read: tuple[tuple[int, ...], Assignment | None] = ((), None)
         self._examples: Sequence[Example] = []
-        self.finishings = 0
-        self._syncing, self._wake = threading.Lock(), threading.Event()
+        self._syncing, self._loop = threading.Lock(), RetryLoop()
 
     @property
     def share(self) -> Assignment | None:
@@ -51,24 +61,31 @@ class AssignmentClient:
 
         Items that were reassigned to others but have an answer here come first in `items`. The rest are in `former`.
         """
-        if (now := signature(self._share_file)) != self._read[0]:
+        if (now := signature(self._file)) != self._read[0]:
             try:
-                self._read = now, self._parse(self._share_file)
+                self._read = now, self._parse(self._file)
             except (FileNotFoundError, ValueError):
                 self._read = now, None
-        if (share := self._read[1]) and share.former:
+        if (assignment := self._read[1]) and assignment.former:
             votes = self._votes()
-            if answered := tuple(item for item in share.former if item.key in votes):
-                others = tuple(item for item in share.former if item.key not in votes)
-                self._read = now, replace(share, items=answered + share.items, former=others)
+            if answered := tuple(item for item in assignment.former if item.key in votes):
+                others = tuple(item for item in assignment.former if item.key not in votes)
+                self._read = now, replace(assignment, items=answered + assignment.items, former=others)
         return self._read[1]
 
     @property
+    def items(self) -> Sequence[AssignedItem]:
+        """The items to label. Empty until they are fetched."""
+        return assignment.items if (assignment := self.share) else ()
+
+    @property
     def labelled(self) -> int:
+        """How many of `items` have an answer."""
         return self._count(lambda _: True)
 
     @property
     def open_left(self) -> int:
+        """How many items of the open sample have no answer."""
         votes = self._votes()
         return sum(key not in votes for key in self._ballot().keys)
 
@@ -110,15 +127,15 @@ class AssignmentClient:
         return [texts for texts, label in self._answers() if label is None]
 
     def _answers(self) -> Iterator[tuple[Texts, str | None]]:
-        items, votes = self.share.items if self.share else (), self._votes()
+        items, votes = self.items, self._votes()
         opened = {group_key(item.texts) for item in items if item.is_open}
         answered = (item for item in items if item.key in votes)
         return ((item.texts, votes[item.key]) for item in answered if not (opened and group_key(item.texts) in opened))
 
-    def tally(self, tally: str) -> NDArray[np.int64] | None:
+    def tally(self, ballot_id: str) -> NDArray[np.int64] | None:
         """The votes on the open sample, for a masked sum. They are sent once, so none may be blank before "done"."""
         ballot, most_blanks = self._ballot(), self.share.most_blanks if self.share and self.is_done else 0
-        return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == tally else None
+        return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == ballot_id else None
 
     def sync(self) -> None:
         """Report the count, and fetch what has changed. Raises FleadError if the server is away, or refuses."""
@@ -128,38 +145,34 @@ class AssignmentClient:
             if (offer := self._report()) != self.downloads.held.offer:
                 self.downloads.note(offer=offer)
             if offer.share != self.downloads.held.share or self.share is None:
-                self._fetch_share(offer.share)
+                self._fetch_assignment(offer.share)
             self.downloads.fetch_model(offer)
             if self._progress() != self.downloads.held.reported:
                 self._report()
 
     def nudge(self) -> None:
-        self._wake.set()
+        """Have `in_touch` sync now."""
+        self._loop.wake()
 
     @contextmanager
     def in_touch(self, on_sync: Callable[[FleadError | None], None]) -> Iterator[None]:
         """Sync now, every `SYNC_EVERY` seconds and when nudged. At the end, report what is not yet reported."""
-        stop = threading.Event()
 
-        def repeat() -> None:
-            while not stop.is_set():
-                self._wake.clear()
-                try:
-                    self.sync()
-                    on_sync(None)
-                except FleadError as error:
-                    on_sync(error)
-                except OSError as error:
-                    on_sync(FleadError(f"{error.filename} cannot be written: {error.strerror}."))
-                self._wake.wait(SYNC_EVERY)
+        def attempt() -> float:
+            try:
+                self.sync()
+                on_sync(None)
+            except FleadError as error:
+                on_sync(error)
+            except OSError as error:
+                on_sync(FleadError(f"{error.filename} cannot be written: {error.strerror}."))
+            return SYNC_EVERY
 
-        thread = threading.Thread(target=repeat, name="texts", daemon=True)
-        thread.start()
+        thread = self._loop.start(attempt, "texts")
         try:
             yield
         finally:
-            stop.set()
-            self.nudge()
+            self._loop.stop()
             thread.join()
         if self._progress() != self.downloads.held.reported:
             with suppress(FleadError):
@@ -169,17 +182,16 @@ class AssignmentClient:
         return Assignment.from_bytes(path.read_bytes(), self._terms.task, self._folder / "images")
 
     def _ballot(self) -> Ballot:
-        items = self.share.items if self.share else ()
-        return Ballot.of((item.key for item in items if item.is_open), self._terms.labels, self._terms.task)
+        return Ballot.of((item.key for item in self.items if item.is_open), self._terms.labels, self._terms.task)
 
     def _count(self, counts: Callable[[AssignedItem], bool]) -> int:
         votes = self._votes()
-        return sum(item.key in votes and counts(item) for item in self.share.items) if self.share else 0
+        return sum(item.key in votes and counts(item) for item in self.items)
 
     def _progress(self) -> ProgressReport:
-        held, share = self.downloads.held, self.share
         labelled = self._count(lambda item: not item.is_former)
-        return ProgressReport(labelled, share.edition if share and self.is_done else None, held.model)
+        done_with = self.share.edition if self.share and self.is_done else None
+        return ProgressReport(labelled, done_with, self.downloads.model_id)
 
     def _report(self) -> Offer:
         report = self._progress()
@@ -192,7 +204,7 @@ class AssignmentClient:
                 self._state.note(f"Told the server that you have labelled {report.labelled} items, and are {done}.")
         return offer
 
-    def _fetch_share(self, sha256: str) -> None:
+    def _fetch_assignment(self, sha256: str) -> None:
         arriving = self._folder / "arriving.json"
         download(self._call, sha256, arriving)
         try:
@@ -203,7 +215,7 @@ class AssignmentClient:
             arriving.unlink()
         if sum(item.is_open for item in new.items) > self._terms.open_sample:
             raise OutsideTerms(f"The server's open sample is larger than the {self._terms.open_sample} in your kit.")
-        votes, old = self._votes(), self.share.items if self.share else ()
+        votes, old = self._votes(), self.items
         private = {item.key for item in old if item.key in votes and not item.is_open}
         if any(item.is_open and item.key in private for item in (*new.items, *new.former)):
             raise OutsideTerms("The server has moved a text that you have answered in private into the open sample.")
@@ -211,5 +223,5 @@ class AssignmentClient:
         for picture in (item.texts for item in shown if isinstance(item.texts, Picture)):
             if not Path(picture.path).exists():
                 download(self._call, picture.sha256, Path(picture.path))
-        write_file(self._share_file, new.to_bytes(), private=True)
+        write_file(self._file, new.to_bytes(), private=True)
         self.downloads.note(share=sha256)

@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from flead_client.record_file import RecordFile
 from flead_common.errors import FleadError, UserError
-from flead_common.files import replacing, write_file
-from flead_common.study import records
+from flead_common.files import replacing
 from flead_common.study.kit import Terms
 from flead_common.study.model_pin import fetch_model
 from flead_common.texts import calls
@@ -18,7 +19,6 @@ from flead_common.texts.calls import Guesses, Offer, PartRequest, ProgressReport
 Caller = Callable[[str, bytes], bytes]
 """Makes the named call on the study's server."""
 _LARGEST = 2**34
-_VERSION = 1
 
 
 def download(call: Caller, sha256: str, path: Path) -> None:
@@ -38,10 +38,10 @@ def download(call: Caller, sha256: str, path: Path) -> None:
 
 @dataclass(frozen=True)
 class Held:
-    """`held.json`: the hash of each download that is here, and the last exchange with the server."""
+    """`held.json`: the hash of each download that is here, and the last report to the server with its reply."""
 
     share: str | None = None
-    """The hash of the share as the server offered it."""
+    """The hash of the assignment as the server offered it."""
     model: str | None = None
     reported: ProgressReport | None = None
     offer: Offer | None = None
@@ -49,25 +49,27 @@ class Held:
     guesses: str | None = None
 
 
+@dataclass(frozen=True)
+class _HeldFile:
+    held: Held = Held()
+
+
 class Downloads:
     """The record of what has been fetched, and the final model with its predictions."""
 
     def __init__(self, terms: Terms, folder: Path, call: Caller) -> None:
-        self._terms, self._folder, self._call = terms, folder, call
+        self._terms, self._call = terms, call
+        self._file = RecordFile(folder / "held.json", _HeldFile, version=1)
         self._model_file, self._guesses_file = folder / "final-model", folder / "guesses.json"
 
     @property
     def held(self) -> Held:
         """The contents of `held.json`. A lost or damaged file counts as empty, since all can be fetched again."""
-        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
-            content = json.loads((self._folder / "held.json").read_bytes())
-            if content["version"] == _VERSION:
-                return records.load(Held, content["held"])
-        return Held()
+        return self._file.read().held
 
-    def note(self, **changes: object) -> None:
-        held = asdict(replace(self.held, **changes))  # type: ignore[arg-type]
-        write_file(self._folder / "held.json", json.dumps({"version": _VERSION, "held": held}).encode())
+    def note(self, **changes: Any) -> None:
+        """Change some fields of `held`."""
+        self._file.write(_HeldFile(replace(self.held, **changes)))
 
     @property
     def model_id(self) -> str | None:

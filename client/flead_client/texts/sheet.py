@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from flead_client.labelling import Labels
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import AssignmentClient
@@ -24,16 +25,21 @@ def _as_votes(examples: Iterable[Example], terms: Terms) -> Votes:
 
 
 def read_votes(source: Source, terms: Terms, options: ReadOptions) -> Votes:
+    """The answers in a filled-in sheet, by item key. None is "unsure"."""
     return _as_votes(read_labels(source, sheet_rules(terms), options).examples, terms)
 
 
-class OwnAnswers:
-    """An annotator's own items, for one visit. `source` reads by `sheet_rules` where "unsure" is to be counted."""
+class OwnAnswers(Labels):
+    """An annotator's answers on their own items. `source` reads by `sheet_rules` where "unsure" is to be counted."""
 
     def __init__(self, source: LabelSource, terms: Terms, *, is_complete: bool) -> None:
-        self._source, self._terms, self.is_complete = source, terms, is_complete
+        self._source, self._terms, self._is_complete = source, terms, is_complete
         self._read: Sequence[Example] | None = None
         self._examples: Sequence[Example] = ()
+
+    @property
+    def is_complete(self) -> bool:
+        return self._is_complete
 
     def examples(self) -> Sequence[Example]:
         if (read := self._source.examples()) is not self._read:
@@ -73,8 +79,8 @@ class SheetClient(AssignmentClient):
         """Whether the annotator said so, or has answered every item. Items too long for a cell are not waited for."""
         if super().is_done:
             return True
-        votes, items = self._sheet_votes(), self.share.items if self.share else ()
-        return self.labelled > 0 and all(item.key in votes or not fits_a_sheet(item.texts) for item in items)
+        votes = self._sheet_votes()
+        return self.labelled > 0 and all(item.key in votes or not fits_a_sheet(item.texts) for item in self.items)
 
     def sync(self) -> None:
         super().sync()
@@ -84,5 +90,5 @@ class SheetClient(AssignmentClient):
 
     @property
     def strays(self) -> int:
-        """How many answers are for texts that are not in the share."""
+        """How many answers are for texts that are not assigned."""
         return len(self._sheet_votes()) - self.labelled

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
+from flead_client.state import StateFolder
 from flead_client.training.model_cache import Machine, ModelCache
 from flead_client.training.one_visit import SentAnswers
 from flead_common.errors import OutsideTerms, UserError
@@ -18,7 +19,7 @@ from flead_common.protocol.messages import Answer, Instruction, Visit
 from flead_common.scoring.noised import loss_bounds
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.decision import preferences
-from flead_common.study.kit import Terms
+from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s, Weights
@@ -34,6 +35,8 @@ Respond = Callable[[Message], Message]
 
 @dataclass
 class Annotator:
+    """Trains and scores on `examples()`, within the study's `terms`, and reports `progress(task, done, total)`."""
+
     name: str
     terms: Terms
     machine: Machine
@@ -56,6 +59,23 @@ class Annotator:
         self._noise = LabelNoise.of(self.terms)
         if self._noise and not self.label_secret:
             raise ValueError("label_epsilon needs a label_secret")
+
+    @classmethod
+    def with_state(
+        cls,
+        kit: Kit,
+        state: StateFolder,
+        machine: Machine,
+        examples: Callable[[], Sequence[Example]],
+        *,
+        warn: Callable[[str], None],
+        progress: Callable[[str, int, int], None] = lambda *_: None,
+        unsure: Callable[[], Sequence[Texts]] = tuple,
+    ) -> "Annotator":
+        """An annotator whose label secret and record of sent answers are in `state`. `warn` hears of a lost one."""
+        secret = None if kit.terms.label_epsilon is None else state.label_secret(warn)
+        sent = SentAnswers(state.answers, warn)
+        return cls(kit.name, kit.terms, machine, examples, progress, label_secret=secret, unsure=unsure, sent=sent)
 
     def app(self, respond: Respond | None = None) -> ClientApp:
         """Build the `ClientApp`. `respond` replaces the default, unmasked reply, and may call `answer`.
@@ -120,9 +140,8 @@ class Annotator:
         held_out: list[Example] = []
         training: list[Example] = []
         for example in examples:
-            (
-                held_out if is_held_out(example.texts, training_config.seed, training_config.holdout) else training
-            ).append(example)
+            is_test = is_held_out(example.texts, training_config.seed, training_config.holdout)
+            (held_out if is_test else training).append(example)
         if len(examples) < training_config.min_labels or not training:
             needed = max(training_config.min_labels, len(examples) + 1)
             self.problem = f"You have given {len(examples)} labels, and this study needs at least {needed}."

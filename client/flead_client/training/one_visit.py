@@ -6,21 +6,22 @@ its seeds say which those are. Key holders open no part twice, so whatever the s
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from flead_common.errors import OutsideTerms, UserError
-from flead_common.files import write_file
+from flead_client.record_file import RESTORE_OR_DELETE, RecordFile
+from flead_common.errors import OutsideTerms
 from flead_common.items.annotations import Texts, item_key
 from flead_common.one_visit.sums import QUERY_SIZE, Reals, SumLayout, as_queries
 from flead_common.protocol.messages import KEY_SIZE, ItemSum, Visit
-from flead_common.study import records
 
 Answers = Mapping[Texts, str | None]
 """The label of each item that an annotator has answered. None is "unsure"."""
+_IF_DAMAGED = f"It keeps an answer from being sent twice. {RESTORE_OR_DELETE}"
 _RECORD_LOST = (
     "This computer's record of your earlier uploads is lost. Answers that may have been in them are not sent again, "
     "even if they are new: {count}. To send those that are new, restore {path} from a backup."
@@ -58,23 +59,18 @@ class _Record:
         return replace(self, uploads=[*others, replace(opened, is_opened=True)])
 
 
-@dataclass
 class SentAnswers:
-    """The record of which answers each upload held, `answers.json`. It is written before an upload leaves."""
+    """The record of which answers each upload held. It is written before an upload leaves.
 
-    path: Path | None = None
-    warn: Callable[[str], object] = len
-    _record: _Record = field(default_factory=_Record, init=False)
+    Args:
+        path: Its file, `answers.json`. A simulation has none, and keeps the record in memory.
+        warn: Tells the annotator of answers that are held back because the record was lost.
+    """
 
-    def __post_init__(self) -> None:
-        if self.path and self.path.exists():
-            try:
-                self._record = records.load(_Record, json.loads(self.path.read_bytes()))
-            except (ValueError, TypeError):
-                raise UserError(
-                    f"{self.path} is damaged. It keeps an answer from being sent twice. Restore this file alone from a "
-                    "backup if you can, and otherwise delete it."
-                ) from None
+    def __init__(self, path: Path | None = None, warn: Callable[[str], None] = warnings.warn) -> None:
+        self._path, self._warn = path, warn
+        self._file = RecordFile(path, _Record, if_damaged=_IF_DAMAGED) if path else None
+        self._record = self._file.read() if self._file else _Record()
 
     def summed(
         self, visit: Visit, layout: SumLayout, answers: Answers, vectors_of: Callable[[Sequence[Texts]], Reals]
@@ -106,7 +102,7 @@ class SentAnswers:
         # Any item that an earlier upload covered may have had its answer in it.
         safe = {key: unsent[key] for key in keys[visit.sent_before :] if key in unsent}
         if len(safe) < len(unsent):
-            self.warn(_RECORD_LOST.format(count=len(unsent) - len(safe), path=self.path))
+            self._warn(_RECORD_LOST.format(count=len(unsent) - len(safe), path=self._path))
         return safe
 
     def _new_upload(
@@ -137,8 +133,8 @@ class SentAnswers:
         return own
 
     def _store(self, record: _Record) -> None:
-        if self.path and record != self._record:
-            write_file(self.path, json.dumps(asdict(record)).encode(), private=True)
+        if self._file and record != self._record:
+            self._file.write(record)
         self._record = record
 
 

@@ -4,7 +4,7 @@ import queue
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,14 +12,16 @@ from pathlib import Path
 from flwr.app import Message
 
 from flead_client.events import Connected, Listener, Offline, Progress
-from flead_client.revocation_cache import RevocationCache
+from flead_client.state import PATIENCE, StateFolder
 from flead_client.transport.link import GLANCE, Dropped, Link, ShutOut, hello
-from flead_client.transport.probe import probe
+from flead_client.transport.probe import why_unreachable
+from flead_client.transport.retry import RetryLoop
 from flead_common.errors import FleadError, UserError
+from flead_common.files import write_file
 from flead_common.protocol.codes import Malformed, Outcome, Refusal, Refused
 from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
-from flead_common.protocol.revocation_digests import WITHDRAWN, mark
+from flead_common.protocol.revocation_digests import WITHDRAWN, mark, spelled
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import fingerprint
 from flead_common.study.kit import Kit
@@ -43,6 +45,7 @@ class Line:
     _expected: str | None = None
 
     def pass_on(self, frame: Piece | Receipt) -> None:
+        """Hand a frame from the connection's thread to the request that awaits it. Any other is dropped."""
         while self._expected == frame.message_id and not self.link.is_closed:
             with suppress(queue.Full):
                 return self._replies.put(frame, timeout=GLANCE)
@@ -101,6 +104,7 @@ class Line:
         return True
 
     def answer(self, key: str, envelope: Envelope, listen: Listener) -> Outcome:
+        """Upload the reply to the message `key`, and return the server's verdict."""
         with self._request(key):
             for offset, data in envelope.pieces():
                 if not self._replies.empty():
@@ -117,55 +121,79 @@ class Line:
             return receipt.outcome
 
 
+class RevocationCache:
+    """Cached hashes of revoked certificates. The client sends them on connecting, so a server can detect a rollback."""
+
+    def __init__(self, state: StateFolder) -> None:
+        self._path, self.digests = state.path / "shut-out-v1.txt", ""
+        with suppress(OSError, ValueError):
+            self.digests = _well_formed(self._path.read_text(encoding="ascii"))
+
+    def add(self, digests: str) -> None:
+        if (known := _well_formed(f"{self.digests} {digests}")) != self.digests:
+            self.digests = known
+            with suppress(OSError):
+                write_file(self._path, known.encode())
+
+
+def _well_formed(digests: str) -> str:
+    return spelled(each for each in digests.split() if len(each) == 9 and each.isascii())
+
+
 class Connection:
+    """Keeps a `line` to the server open for the duration of a `with` block.
+
+    Args:
+        kit: The client's kit.
+        state: Its state folder, which says how near its end the study is.
+        address: The server's address.
+        listen: Hears when the client connects, or cannot.
+        give_up_after: The most seconds to try an unreachable server. Near the study's end, `PATIENCE` shortens it.
+        key: The client's public key for secure sums. Empty in a plain study.
+    """
+
     def __init__(
-        self,
-        kit: Kit,
-        address: Address,
-        listen: Listener,
-        patience: Callable[[], float],
-        revocations: RevocationCache,
-        key: str,
+        self, kit: Kit, state: StateFolder, address: Address, listen: Listener, give_up_after: float, key: str
     ) -> None:
-        self._kit, self._address, self._listen, self._patience = kit, address, listen, patience
-        self._revocations, self._key = revocations, key
+        self._kit, self._state, self._address, self._listen = kit, state, address, listen
+        self._give_up_after, self._key, self._revocations = give_up_after, key, RevocationCache(state)
         self.line: Line | None = None
-        self.lost_at = time.monotonic()
-        self.trouble = ""
-        """Why the client is not connected, as last told to the annotator."""
-        self.failure: Exception | None = None
+        self.failure: BaseException | None = None
         """Set when trying again cannot help."""
         self.news = threading.Event()
+        self._trouble = ""
+        """Why the client is not connected, as last told to the annotator."""
         self._link: Link | None = None
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="connection", daemon=True)
+        self._loop, self._pause, self._lost_at = RetryLoop(), _FIRST_PAUSE, time.monotonic()
 
     def __enter__(self) -> "Connection":
-        self._thread.start()
+        self._thread = self._loop.start(self._connect, "connection")
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop.set()
+        self._loop.stop()
         if self._link:
             self._link.close()
         self._thread.join(1.0)
 
-    def _run(self) -> None:
-        pause = _FIRST_PAUSE
+    @property
+    def _patience(self) -> float:
+        return min(self._give_up_after, PATIENCE[self._state.standing])
+
+    def _connect(self) -> float:
+        """Connect once, and return the back-off before the next try."""
         try:
-            while not self._stop.is_set():
-                was_up, refused = self._attempt()
-                if self._stop.is_set():
-                    return
-                if was_up and not refused:
-                    pause = _FIRST_PAUSE
-                else:
-                    self._tell(refused.refusal.meaning if refused else self._diagnose())
-                self._stop.wait(pause * random.uniform(0.7, 1.0))
-                pause = min(1.5 * pause, _LONGEST_PAUSE)
+            was_up, refused = self._attempt()
+            if was_up and not refused:
+                self._pause = _FIRST_PAUSE
+            elif not self._loop.is_stopped:
+                self._tell_trouble(refused)
         except Exception as error:
             self.failure = error
             self.news.set()
+            self._loop.stop()
+        pause, self._pause = self._pause, min(1.5 * self._pause, _LONGEST_PAUSE)
+        return pause * random.uniform(0.7, 1.0)
 
     def _attempt(self) -> tuple[bool, Refused | None]:
         """Hold one link until it ends. Returns whether the server accepted it, and the refusal that ended it."""
@@ -174,17 +202,17 @@ class Connection:
         try:
             for frame in link.frames():
                 if isinstance(frame, Notice):
-                    self._revocations.hear(frame.shut_out)
+                    self._revocations.add(frame.shut_out)
                     if line is None:
                         self._listen(Connected(f"Connected to {self._address}."))
-                        self.line, self.trouble = (line := Line(link, frame)), ""
+                        self.line, self._trouble = (line := Line(link, frame)), ""
                     line.notice = frame
                     self.news.set()
                 elif isinstance(frame, Piece | Receipt) and line:
                     line.pass_on(frame)
         except Refused as error:
             if error.refusal == Refusal.WITHDRAWN:
-                self._revocations.hear(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
+                self._revocations.add(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
             if not error.refusal.can_heal:
                 raise ShutOut(error.refusal) from None
             refused = error
@@ -192,22 +220,23 @@ class Connection:
             pass
         finally:
             if line:
-                self.lost_at, self.line = time.monotonic(), None
+                self._lost_at, self.line = time.monotonic(), None
             link.close()
             if line:
                 line.end()
         return line is not None, refused
 
-    def _diagnose(self) -> str:
-        *_, last = probe(self._kit, self._address)
-        if not last.can_heal:
-            raise UserError(last.text)
-        return "The server does not accept the connection." if last.ok else last.text
-
-    def _tell(self, trouble: str) -> None:
-        if trouble != self.trouble:
-            self.trouble = trouble
-            patience = spell_duration(self._patience())
+    def _tell_trouble(self, refused: Refused | None) -> None:
+        """Tell the annotator why the connection failed, if that is news. Raises UserError if no retry can help."""
+        if refused:
+            trouble = refused.refusal.meaning
+        elif (cause := why_unreachable(self._kit, self._address)).can_heal:
+            trouble = cause.text
+        else:
+            raise UserError(cause.text)
+        if trouble != self._trouble:
+            self._trouble = trouble
+            patience = spell_duration(self._patience)
             self._listen(Offline(f"{trouble} FLEAD keeps trying for up to {patience}; none of your work is lost."))
 
     def wait_for_news(self) -> None:
@@ -216,11 +245,11 @@ class Connection:
         self.news.clear()
 
     def check(self) -> None:
-        """Raise the connection's `failure`, or `GaveUp` if the server has been unreachable beyond `patience`."""
+        """Raise the connection's `failure`, or `GaveUp` if the server has been unreachable for too long."""
         if self.failure:
             raise self.failure
-        if self.line is None and time.monotonic() - self.lost_at > self._patience():
-            raise GaveUp(f"Gave up on {self._address}. {self.trouble} Run the same command again to go on.")
+        if self.line is None and time.monotonic() - self._lost_at > self._patience:
+            raise GaveUp(f"Gave up on {self._address}. {self._trouble} Run the same command again to go on.")
 
 
 class GaveUp(FleadError):

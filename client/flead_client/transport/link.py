@@ -3,13 +3,14 @@
 import queue
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import grpc
 
+from flead_client.transport.probe import why_unreachable
 from flead_client.transport.proxy import proxy_for
-from flead_common.errors import UserError
+from flead_common.errors import FleadError, UserError
 from flead_common.protocol.codes import GRPC_OPTIONS, REFUSAL_MARK, WIRE_VERSION, Malformed, Refusal, Refused
 from flead_common.protocol.frames import (
     METHOD,
@@ -18,6 +19,7 @@ from flead_common.protocol.frames import (
     ClientFrame,
     Hello,
     Leave,
+    Piece,
     Ping,
     ServerFrame,
     decode_from_server,
@@ -28,10 +30,16 @@ from flead_common.study.kit import Kit
 
 GLANCE = 0.2
 """Seconds between checks for a closed link while a queue is full. On Windows, waking up also lets Ctrl-C in."""
+_LARGEST_REPLY = 2**26
+_REPLY_WITHIN = 300.0
 
 
 class Dropped(Exception):
     """The connection is gone, or never came about."""
+
+
+class Unanswered(FleadError):
+    """A call failed, and may work later. The message says why it failed."""
 
 
 class ShutOut(UserError):
@@ -43,6 +51,7 @@ class ShutOut(UserError):
 
 
 def hello(kit: Kit, key: str = "", shut_out: str = "") -> Hello:
+    """A session's first frame, with the client's public `key` and the revocation digests that it knows."""
     return Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, key, shut_out)
 
 
@@ -57,6 +66,8 @@ def _ending(error: Any) -> Exception:
 
 
 class Link:
+    """A stream of frames to the server at `address`. The first is `opening`, by default a plain `Hello`."""
+
     def __init__(self, kit: Kit, address: Address, opening: Hello | Call | Leave | None = None) -> None:
         proxy = proxy_for(address)
         options = [
@@ -110,3 +121,35 @@ class Link:
         with suppress(queue.Full):
             self._outgoing.put_nowait(None)
         self._channel.close()
+
+
+@contextmanager
+def short_link(kit: Kit, address: Address, opening: Call | Leave, timeout: float) -> Iterator[Link]:
+    """A link for one request and its reply, closed after `timeout` seconds. Raises `Unanswered` or `ShutOut`."""
+    with closing(Link(kit, address, opening)) as link:
+        timer = threading.Timer(timeout, link.close)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield link
+        except Refused as refused:
+            refusal = refused.refusal
+            raise (Unanswered(refusal.meaning) if refusal.can_heal else ShutOut(refusal)) from None
+        except Dropped:
+            raise Unanswered(why_unreachable(kit, address).text) from None
+        finally:
+            timer.cancel()
+
+
+def call(kit: Kit, address: Address, name: str, request: bytes) -> bytes:
+    """Make the call `name`, whose `request` must fit in one piece, and return the reply. Raises as `short_link`."""
+    reply, opening = bytearray(), Call(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, name)
+    with short_link(kit, address, opening, _REPLY_WITHIN) as link:
+        link.send(Piece("", len(request), 0, request))
+        for piece in link.frames():
+            if not (isinstance(piece, Piece) and piece.offset + len(piece.data) <= piece.size <= _LARGEST_REPLY):
+                raise Unanswered("The server's reply could not be read. Tell the operator.")
+            reply += piece.data
+            if len(reply) >= piece.size:
+                break
+    return bytes(reply)

@@ -19,6 +19,8 @@ _TIMEOUT = 10.0
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The result of one check. `can_heal` is false for a failure that trying again cannot cure."""
+
     step: str
     ok: bool
     text: str
@@ -132,3 +134,9 @@ def probe(kit: Kit, address: Address) -> Iterator[Diagnosis]:
         return
     yield Diagnosis("port", True, f"{address} answers.")
     yield _tls(kit, address, proxy, connection)
+
+
+def why_unreachable(kit: Kit, address: Address) -> Diagnosis:
+    """The cause of a connection that has just failed."""
+    *_, last = probe(kit, address)
+    return Diagnosis("kit", False, "The server does not accept the connection.") if last.ok else last

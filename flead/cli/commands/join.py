@@ -67,10 +67,11 @@ def run(args: argparse.Namespace) -> None:
     if args.model_dir and not args.model_dir.is_dir():
         raise UserError(f"--model-dir: {args.model_dir} is not a folder. Name the folder that holds the study's model.")
 
+    from flead_client.context import Options
     from flead_client.events import Delivered, Said
     from flead_client.page.folder import LabelFolder
     from flead_client.page.serve import open_page, running_page
-    from flead_client.participation import Options, require_install
+    from flead_client.participation import require_install
     from flead_client.state import StateFolder
 
     require_install(kit)

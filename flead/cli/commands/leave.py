@@ -19,8 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     kit = Kit.read(args.kit)
 
-    from flead_client.leaving import Undelivered, ask_to_leave, clear_state, holders_warning
+    from flead_client.leaving import ask_to_leave, clear_state, holders_warning
     from flead_client.state import StateFolder
+    from flead_client.transport.link import ShutOut, Unanswered
 
     state = StateFolder(kit, args.state_dir)
     if state.path.exists() and (warning := holders_warning(kit, state)):
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     say("Your kit is untouched." if kit.is_helper else "Your label file and your kit are untouched.")
     try:
         farewell = ask_to_leave(kit, args.address or kit.address)
-    except Undelivered as reason:
+    except (Unanswered, ShutOut) as reason:
         still = "rounds still wait for you" if kit.is_helper else "your work is still in the study"
         command = "revoke" if kit.is_helper else "withdraw"
         raise FleadError(

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from flead_client.context import Options
 from flead_client.page import session
 from flead_client.page.serve import open_page
-from flead_client.participation import Options
 from flead_common.study.kit import Kit
 from tests.support.page import Requests, give_share
 from tests.support.study import Study
@@ -29,10 +29,10 @@ class Idle:
 
 @pytest.fixture(scope="module")
 def kit(tmp_path_factory, unloadable_model):
-    """Of a study with texts, whose server is not running."""
-    with Study(tmp_path_factory.mktemp("study"), unloadable_model, labels=["no", "yes"]) as study:
-        kit = Kit.read(study.start_from().invite("ana").kit("ana"))
-    return replace(kit, terms=replace(kit.terms, has_texts=True))
+    """Of a study with texts, whose server is not running. It trains in rounds."""
+    settings = {"labels": ["no", "yes"], "has_texts": True, "tuning": "lora"}
+    with Study(tmp_path_factory.mktemp("study"), unloadable_model, **settings) as study:
+        return Kit.read(study.start_from().invite("ana").kit("ana"))
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_a_list_that_cannot_be_recorded_is_not_answered(start, monkeypatch):
         raise OSError("the disk is full")
 
     listed, _ = uploaded(start(), "abc")
-    monkeypatch.setattr(holder_module, "write_file", full)
+    monkeypatch.setattr("flead_client.record_file.write_file", full)
     with pytest.raises(OSError, match="full"):
         start().open(listed)
 
