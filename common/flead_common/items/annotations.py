@@ -59,7 +59,7 @@ def _normal(text: str) -> str:
 
 
 def item_key(texts: Texts) -> bytes:
-    """The same bytes for an item on every machine, however its file spaced or composed the text."""
+    """A SHA-256 that identifies the item on every machine, however its file spaced or composed the text."""
     if isinstance(texts, Picture):
         return bytes.fromhex(texts.sha256)
     normal = _normal(texts[0]) if len(texts) == 1 else "\x00".join(map(_normal, texts))
@@ -67,7 +67,7 @@ def item_key(texts: Texts) -> bytes:
 
 
 def group_key(texts: Texts) -> bytes:
-    """Items with one key stay on one side of every split: a sentence's words, a text's spans, a pair either way."""
+    """A key shared by items that no split may separate: a sentence's words, a text's spans, a pair either way."""
     if isinstance(texts, Word):
         return item_key((texts.sentence,))
     if isinstance(texts, Span):
@@ -78,7 +78,7 @@ def group_key(texts: Texts) -> bytes:
 
 
 def shown(texts: Texts) -> Texts:
-    """The item as a person would want to see it."""
+    """The item's texts for display: a span or a word is marked with [[ and ]], and an image is its path."""
     if isinstance(texts, Word):
         texts = texts.as_span
     if isinstance(texts, Span):

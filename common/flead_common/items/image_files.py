@@ -23,6 +23,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
 
 
 def require_pillow() -> None:
+    """Raise a `UserError` that says how to install Pillow, if it is missing."""
     if find_spec("PIL") is None:
         raise UserError(f"images need Pillow, which is in the vision extra. {VISION_EXTRA}")
 
@@ -65,12 +66,12 @@ def _checked(path: Path, _: tuple[int, ...]) -> Picture:
 
 
 def picture_at(path: Path) -> Picture:
-    """A client reads its label file in every round, so an image is opened again only once it has changed."""
+    """Check and hash the image at `path`. It is cached until the file changes, since each round reads it again."""
     return _checked(path, signature(path))
 
 
 def pixels(picture: Picture) -> "Image":
-    """Upright and in RGB, as `transformers` loads an image."""
+    """The `picture` upright and in RGB, as `transformers` loads one. A file that has changed is refused."""
     from PIL import ImageOps
 
     path = Path(picture.path)

@@ -1,10 +1,16 @@
-"""One reader for every command, in five steps. docs/label-files.md states the rules.
+"""Reads label files and files of texts, for every command. docs/label-files.md states the rules.
 
-1. `formats`: bytes become rows.
-2. `exports`: an adapter for each tool's export, chosen by its signature.
-3. `mapping`: a `ColumnMapping`, from flags or known names, with `inputs` for where each task's items stand.
-4. `annotations`: long or wide rows become (item, annotator, label).
-5. `ambiguous`: anything ambiguous stops the reading, and offers the flags that settle it.
+`read_labels` gives one annotator's labels, `read_pooled` everyone's, and `read_items` and `read_texts` the items alone.
+All four take a source through the same steps:
+
+1. `sources` and `formats` turn each file, tab or DataFrame into a `Table` of text cells.
+2. `exports` recognises an annotation tool's export, and reshapes it to one row for each answer.
+3. `mapping` decides what each column is for, from flags and known names. `inputs` finds each task's items.
+4. `annotations` turns the rows into (item, annotator, label), with `vocabulary` to say which label a cell means.
+5. `ambiguity` stops the reading if the columns can be read in several ways, and offers the flags that decide.
+
+`label_sets` holds what multi_label does differently. `sheets` and `item_cells` write files that read back with no
+flags.
 """
 
 from flead_common.tables.annotations.items import Item, Items, read_items, read_texts

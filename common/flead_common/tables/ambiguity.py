@@ -1,6 +1,6 @@
-"""Step 5: where the columns are not settled, the reading stops, shows them, and offers the flags that settle them.
+"""Step 5: stops the reading where the columns can be read in several ways, and offers the flags for each way.
 
-What the cells hold decides which flags are offered. It is the person who chooses among them.
+The cells only decide which ways are offered. The user chooses among them.
 """
 
 import re
@@ -31,6 +31,8 @@ class Offer(NamedTuple):
 
 
 class Question(NamedTuple):
+    """One thing that is unclear about a file, and the `offers` that would each decide it."""
+
     problem: str
     offers: Sequence[Offer]
 
@@ -42,7 +44,7 @@ class AmbiguousColumns(UserError):
 
 
 def ambiguous(table: Table, *questions: Question) -> AmbiguousColumns:
-    """The error to raise. Its message lists the columns, each with a sample, and then the offers."""
+    """The error that asks the `questions`. Its message lists the table's columns with samples, then the offers."""
     lines = [f"{questions[0].problem} The columns are:"]
     for column in table.columns[:_COLUMNS_SHOWN]:
         sample = ", ".join(quoted(value, 24) for value in list(dict.fromkeys(table.values(column)))[:3])
@@ -59,13 +61,14 @@ def ambiguous(table: Table, *questions: Question) -> AmbiguousColumns:
 
 
 def flag_value(table: Table, column: int) -> str:
-    """How a flag names the column: by its name if that is short and its own, and otherwise by its position."""
+    """How a flag names the column: by its name if that is short and unique, and otherwise by its position."""
     name = table.header[column]
     is_plain = table.keys[column] and table.keys.count(table.keys[column]) == 1 and len(name) <= 40
     return name if table.export or (is_plain and name.isprintable()) else str(column + 1)
 
 
 def column_flags(table: Table, option: str, columns: Iterable[int]) -> tuple[str, ...]:
+    """OPTION=COLUMN for each of the `columns`."""
     return tuple(f"{option}={flag_value(table, column)}" for column in columns)
 
 
@@ -90,12 +93,16 @@ def may_hold_labels(table: Table, column: int, context: ReadContext) -> bool:
         return True
     kinds = {part for value in set(values) for part in vocabulary.parts(value)}
     is_free_text = 2 * len(kinds) > len(values) and 2 * sum(kind.count(" ") > 2 for kind in kinds) > len(kinds)
-    is_serial = len(kinds) >= max(10, 0.9 * len(values)) and not vocabulary.are_sets
+    is_serial = len(kinds) >= max(10, 0.9 * len(values)) and not context.options.are_sets
     return len(kinds) <= _MOST_CLASSES and not is_free_text and not is_serial
 
 
 def text_questions(table: Table, free: Sequence[int], named: Sequence[int], context: ReadContext) -> list[Question]:
-    """What to ask when no one column has a text's name. `named` are those that all have one."""
+    """What to ask when the text's column is not known.
+
+    The offers are for `named`, the columns that have a text's name, or else for those of the `free` columns that hold
+    words. The file may also be a survey, or lack a header.
+    """
     wordy = [at for at in free if table.has_words(at) and not names.is_label_name(table.keys[at])]
     wordy = [at for at in wordy if not all(map(context.vocabulary.knows, table.values(at)))]
     wordy.sort(key=lambda at: -sum(map(len, table.values(at))))
@@ -109,14 +116,14 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], cont
     problem += " --text-column names it."
     if table.export:
         return [Question(problem, offers)]
-    named_roles = names.named_roles(table.header, context.options.task)
+    roles = names.named_roles(table.header, context.options.task)
     rest = [at for at in free if at not in found]
     worded = [at for at in rest if table.header[at].count(" ") > 1 and may_hold_labels(table, at, context)]
     if context.needs_labels and len(worded) > 1 and not any(map(table.is_prose, free)):
         who = [at for at in table.columns if at not in worded][:1]
         flags = column_flags(table, "--annotator-column", who) or ("--no-annotator-column",)
         return [Question(problem, [Offer("rows are people, and columns are items", (*flags, *range_flags(worded)))])]
-    if found and not named_roles and context.report.header_row and not context.options.no_header:
+    if found and not roles and context.report.header_row and not context.options.no_header:
         labels = [at for at in rest if context.needs_labels and may_hold_labels(table, at, context)]
         flags = ("--no-header", f"--text-column={found[0] + 1}", *(range_flags(labels) if len(labels) == 1 else ()))
         headless = Offer(f"row {context.report.header_row} is an item, and not a header", flags)
@@ -124,7 +131,7 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], cont
             return [Question("it seems to have no header.", [headless])]
         if table.header[found[0]].count(" ") > 1:
             return [Question(problem, [headless, *offers])]
-    asks_labels = context.needs_labels and not context.options.label_columns and "label" not in named_roles
+    asks_labels = context.needs_labels and not context.options.label_columns and "label" not in roles
     of_labels = label_question(table, rest, context)
     return [Question(problem, offers), *[of_labels] * bool(asks_labels and of_labels.offers)]
 
@@ -132,7 +139,16 @@ def text_questions(table: Table, free: Sequence[int], named: Sequence[int], cont
 def label_question(
     table: Table, free: Sequence[int], context: ReadContext, problem: str = "", *, is_long: bool = False
 ) -> Question:
-    """Offers each of the `free` columns that could hold labels, alone and together with those that are like it."""
+    """Ask which columns hold the labels.
+
+    Args:
+        table: The table to ask about.
+        free: The candidates. Each that could hold labels is offered alone, and with those like it as annotators or as
+            one-hot columns.
+        context: The reading's flags and vocabulary.
+        problem: The question's first sentence, if it is not that no column is called 'label'.
+        is_long: The file has a row for each annotator, so columns are not offered as annotators.
+    """
     is_tagging = context.options.task == "token_tagging"
     fit = [at for at in free if is_tagging or may_hold_labels(table, at, context)]
     # Tools begin the names of their own bookkeeping with an underscore.
@@ -160,7 +176,7 @@ def _joins_labels(values: list[str]) -> bool:
 
 
 def _annotators_offered(table: Table, fit: list[int], context: ReadContext) -> Iterator[Offer]:
-    """The raters of one question have names that differ in a number, or else give answers of one kind."""
+    """Offer groups of columns as annotators: those whose names differ in a number, or else whose values overlap."""
     families: dict[str, list[int]] = defaultdict(list)
     for column in fit:
         families[names.family(table.keys[column])].append(column)
@@ -179,6 +195,7 @@ def _annotators_offered(table: Table, fit: list[int], context: ReadContext) -> I
 
 
 def _ticks_offered(table: Table, fit: list[int], context: ReadContext) -> Iterator[Offer]:
+    """Offer each group of columns of ticks as one column for each label."""
     ticks: dict[str, list[int]] = defaultdict(list)
     for column in filter(table.is_ticks, fit):
         ticks[re.sub(r"[^.]*$", "", table.header[column])].append(column)

@@ -1,4 +1,4 @@
-"""What a cell holds: a text, a list, or several labels such as joy;anger, which are never a label of their own."""
+"""Parses single cells: cleans texts, reads lists such as ['a', 'b'], and spots joined labels such as joy;anger."""
 
 import ast
 import json
@@ -15,17 +15,14 @@ _SURE = re.compile(r"[#;|\n]")
 _LIKELY = re.compile(r"[#;|\n,+]")
 _POSSIBLE = re.compile(r"[#;|\n,+/&]| and | or ")
 _DECIMAL = re.compile(r"-?\d+,(0|5|25|75)0*")
-_DIVIDER = re.compile(r"([;|,\n]|(?<=\S)#(?=[^\s;|,]))")
 _BARE = r"""(?:None|nan|-?[\d.]++)(?=\s++(?:None|nan|[-\d'"]))|[^\s,][^,]*+"""
 _ENTRY = re.compile(rf"{QUOTED}|\[[^\[\]]*+\]|{_BARE}")
-_LONGEST_CELL = 10_000
-_DIVIDERS_IN_A_LABEL = 5
 
 IsLabel = Callable[[str], bool]
 
 
 def normalised(text: str) -> str:
-    """The same characters whichever system saved them."""
+    """The text with the same line ends, spaces and Unicode form, whichever system saved it."""
     text = text.replace("\x00", "")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -33,6 +30,7 @@ def normalised(text: str) -> str:
 
 
 def clean_text(cell: str) -> str:
+    """The text that a cell holds: normalised, stripped, and without the apostrophe that `sheets.guard` adds."""
     text = normalised(cell).strip()
     return unguard(text).lstrip() if text.startswith("'") else text
 
@@ -54,35 +52,20 @@ def _unquoted(entry: str) -> str:
 
 
 def is_list(cell: str) -> bool:
-    """A list of several values reaches a cell written as JSON, or as Python prints it."""
+    """Whether the cell is a list of several values, written as JSON or as Python prints it."""
     return bool(_LIST.fullmatch(cell)) and len(list_entries(cell)) > 1
 
 
 def unlisted(cell: str) -> str:
-    """['joy'] is joy."""
+    """The value in a list of one, so that ['joy'] is joy. Any other cell is returned as it is."""
     return "".join(list_entries(cell)) if (cell == "[]" or _LIST.fullmatch(cell)) and not is_list(cell) else cell
 
 
-def split(cell: str, is_label: IsLabel, depth: int = 3) -> list[str]:
-    """The labels that a cell lists or joins. A known one may hold a divider, as 'hate, general' does."""
-    cell = cell.strip()
-    if len(cell) > _LONGEST_CELL:
-        return [cell]
-    if depth and cell.startswith("[") and cell.endswith("]") and not is_label(cell):
-        return [part for entry in list_entries(cell) for part in split(entry, is_label, depth - 1)]
-    pieces, parts, at = _DIVIDER.split(cell), [], 0
-    while at < len(pieces):
-        ends = range(min(len(pieces), at + 2 * _DIVIDERS_IN_A_LABEL + 1), at + 1, -2)
-        # 1,0 is two labels here, and no way to write 1.
-        runs = ((end, "".join(pieces[at:end])) for end in ends)
-        end = next((end for end, run in runs if any(map(str.isalpha, run)) and is_label(run)), at + 1)
-        parts.append("".join(pieces[at:end]).strip())
-        at = end + 1
-    return list(filter(None, parts))
-
-
 def label_combinations(cells: Iterable[str]) -> set[str]:
-    """Those that share a part in different places, as a;b and b;c do. 'yes, very' and 'yes, a bit' do not."""
+    """The cells that look like combinations of labels, where no study says what the labels are.
+
+    'a;b' and 'b;c' do, since b stands in different places. 'yes, very' and 'yes, a bit' do not.
+    """
     parts = {cell: _parts(_LIKELY, cell) for cell in cells if not _DECIMAL.fullmatch(cell.strip())}
     moved = {own[0] for own in parts.values() if own} & {part for own in parts.values() for part in own[1:]}
     return {cell for cell, own in parts.items() if moved.intersection(own)}
@@ -94,6 +77,7 @@ def _parts(divider: re.Pattern[str], cell: str) -> list[str]:
 
 
 def joins_labels(cell: str, is_label: IsLabel) -> bool:
+    """Whether the cell certainly holds several labels. `is_label` tests one part of it."""
     if is_list(cell.strip()) or any(map(is_label, _parts(_SURE, cell))):
         return True
     parts = _parts(_LIKELY, cell)
@@ -101,7 +85,7 @@ def joins_labels(cell: str, is_label: IsLabel) -> bool:
 
 
 def may_join_labels(cell: str, is_label: IsLabel) -> bool:
-    """'yes, very' and 'positive/negative' may each be meant as one label."""
+    """Whether the cell might hold several labels. 'yes, very' and 'positive/negative' may also be one."""
     if _DECIMAL.fullmatch(cell.strip()):
         return False
     words = cell.split()[:20]

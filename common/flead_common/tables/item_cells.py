@@ -1,4 +1,4 @@
-"""Items as the cells of a table or of an annotator's sheet, in a form that the reader finds again with no flags."""
+"""Writes items as the cells of a table or of an annotator's sheet, so that they read back with no flags."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,13 @@ def _cells(item: Texts, folder: Path, *, has_offsets: bool) -> Texts:
 
 
 def item_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[str], list[Texts]]:
-    """The header, and a row for each item, of a file that is to lie in `folder`."""
+    """The header of a table of items, and a row for each.
+
+    Args:
+        items: The items, all of one task.
+        task: The task's name, which decides the columns.
+        folder: Where the file will be saved. Paths of images are written relative to it.
+    """
     # Brackets of a text's own could be taken for the marks.
     marked = (shown(item)[0] for item in items if isinstance(item, Span))
     has_offsets = any(text.count("[[") + text.count("]]") > 2 or "[[[" in text or "]]]" in text for text in marked)
@@ -58,11 +64,18 @@ def write_annotator_sheet(
     labels: Mapping[bytes, str] | None = None,
     guidelines: str = "",
 ) -> list[Item]:
-    """The items, a drop-down for each label, and the guidelines in a tab of their own.
+    """Write the xlsx that an annotator fills in: a row for each item, with a drop-down of labels.
 
-    `labels` fills in those that were already given, by the `item_key` of their items.
+    Args:
+        path: The file to write.
+        items: The items to label.
+        rules: The study's labels and discard marks, which the drop-down offers.
+        task: The task's name, which decides the columns.
+        labels: Labels that were already given, by the `item_key` of their items.
+        guidelines: Markdown, for a tab of its own.
 
-    Returns the items that are left out, since they are too long for a cell. The sheet says how many they are.
+    Returns:
+        The items that are left out, since they are too long for a cell. The sheet says how many they are.
     """
     if too_long := [item for item in items if not fits_a_sheet(item.texts)]:
         if not (items := [item for item in items if fits_a_sheet(item.texts)]):
@@ -85,9 +98,10 @@ def write_annotator_sheet(
 
 
 def offered(rules: LabelRules, task: str) -> list[str]:
+    """The choices in a sheet's drop-down: the labels, 'none' under multi_label, and the discard marks."""
     return [*rules.labels, *[NONE] * (task == MULTI_LABEL), *rules.discard]
 
 
 def _without_a_role(name: str, task: str) -> str:
-    """The filled-in sheet is read with no flags, so a column that is only shown must not have a name that counts."""
+    """The header of a column that is only shown. Under a name such as 'label' it would be read back as one."""
     return f"{name} (as given)" if names.has_a_role(names.name_key(name), task) else name

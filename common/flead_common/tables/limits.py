@@ -8,6 +8,8 @@ _SPLIT = "Remove what is not needed, or split the file."
 
 
 class Limit(NamedTuple):
+    """The `most` of some `unit` that a file may have, and what to do about a file that has more."""
+
     most: int
     unit: str
     remedy: str = _SPLIT

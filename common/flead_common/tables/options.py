@@ -1,4 +1,4 @@
-"""What a person can say about a file when the reader cannot tell by itself."""
+"""`ReadOptions`: the reader's flags."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,10 @@ from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """A column is given by its name, or by its position counted from 1."""
+    """What the user says about a file. Each field is a flag of docs/label-files.md, and most files need none.
+
+    A column is given by its name, or by its position counted from 1.
+    """
 
     text_columns: tuple[str, ...] = ()
     label_columns: tuple[str, ...] = ()
@@ -34,6 +37,7 @@ class ReadOptions:
 
     @property
     def are_sets(self) -> bool:
+        """Whether an answer is a set of labels."""
         return self.task == MULTI_LABEL
 
     @property
@@ -43,5 +47,6 @@ class ReadOptions:
 
     @property
     def named_columns(self) -> tuple[str, ...]:
+        """Every column that a flag gives a role."""
         single = (self.annotator_column, self.id_column, self.gold_column)
         return (*self.text_columns, *self.label_columns, *filter(None, single))

@@ -14,13 +14,15 @@ _ENCODINGS = {"utf-8": "UTF-8", "utf-8-sig": "UTF-8", "utf-16": "UTF-16"}
 
 @dataclass
 class Skipped:
+    """The rows that were left out for one reason: how many, and the numbers of the first few."""
+
     count: int = 0
     first_rows: list[int] = field(default_factory=list)
 
 
 @dataclass(repr=False)
 class ReadReport:
-    """`str` gives the summary for a person, and `as_json` the one for a script. Only the second holds the warnings."""
+    """How a source was read. `str` gives a summary for a person; `as_json` gives every field, warnings included."""
 
     source: str = ""
     format: str = ""
@@ -53,10 +55,12 @@ class ReadReport:
     """One for each file or tab, where there are several. The rest then holds their totals."""
 
     def warn(self, warning: str) -> None:
+        """Add a `warning`, unless it is there already."""
         if warning not in self.warnings:
             self.warnings.append(warning)
 
     def skip(self, reason: str, row: int) -> None:
+        """Count the `row` with this number as left out for a `reason`."""
         skipped = self.skipped.get(reason) or self.skipped.setdefault(reason, Skipped())
         skipped.count += 1
         if len(skipped.first_rows) < _EXAMPLE_ROWS and row not in skipped.first_rows:
@@ -118,10 +122,12 @@ class ReadReport:
 
 
 def headed(facts: dict[str, list[str]]) -> list[str]:
+    """The lines of `facts`, with each heading in a column to the left of its first line."""
     return [f"{'' if at else name:<12}{line}" for name, lines in facts.items() for at, line in enumerate(lines)]
 
 
 def total(source: str, parts: Sequence[ReadReport]) -> ReadReport:
+    """One report called `source` for several files or tabs, which are its `parts`."""
     if len(parts) == 1:
         return parts[0]
     whole = ReadReport(source, " and ".join(dict.fromkeys(part.format for part in parts)), parts=list(parts))

@@ -1,4 +1,4 @@
-"""Tables that people open in a spreadsheet. A text never becomes a formula there, and reads back as it was."""
+"""Writes CSV and xlsx files for people to open. A text never becomes a formula there, and reads back as it was."""
 
 import codecs
 import csv
@@ -31,10 +31,12 @@ def text_header(count: int) -> list[str]:
 
 
 def guard(text: str) -> str:
+    """Put an apostrophe before a text that a spreadsheet would run as a formula (CSV injection)."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def unguard(text: str) -> str:
+    """Undo `guard`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -45,7 +47,13 @@ def _csv_cell(value: object, is_text: bool = False) -> object:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """UTF-8 with the mark that Excel needs. Outside the `text_header` columns, a number such as -1 stays as it is."""
+    """Write a CSV in UTF-8, with the byte-order mark that Excel needs.
+
+    Args:
+        path: The file to write. It is replaced only once the new one is whole.
+        header: The columns' names.
+        rows: The cells. Formulas are guarded, but outside the `text_header` columns a number such as -1 stays as it is.
+    """
     is_text = [name in _TEXT_HEADER for name in header]
     with replacing(path) as file:
         file.write(codecs.BOM_UTF8)
@@ -55,10 +63,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def fits_a_cell(text: str) -> bool:
+    """Whether an xlsx cell can hold the text. Excel counts UTF-16 units."""
     return len(text) < XLSX_CELL // 2 or len(text.encode("utf-16-le", "replace")) // 2 < XLSX_CELL
 
 
 def fits_a_sheet(texts: Texts) -> bool:
+    """Whether each of an item's texts fits a cell."""
     return all(map(fits_a_cell, shown(texts)))
 
 
@@ -89,9 +99,16 @@ def write_label_sheet(
     guidelines: str = "",
     several: str = "",
 ) -> None:
-    """An xlsx of the rows, and an `answer` column that offers the choices as a drop-down. A row may fill it in.
+    """Write an xlsx whose last column is a drop-down to fill in.
 
-    With `several`, a hint on how to join choices, a cell takes whatever is typed.
+    Args:
+        path: The file to write.
+        header: The names of the columns before the last.
+        rows: Their cells. A row with one more cell has its answer filled in.
+        choices: What the drop-down offers.
+        answer: The name of the last column.
+        guidelines: Markdown, for a tab of its own.
+        several: A hint on how to join choices. With one, a cell takes whatever is typed.
     """
     import xlsxwriter  # type: ignore[import-untyped]
 

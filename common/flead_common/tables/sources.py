@@ -1,4 +1,4 @@
-"""Whatever holds labels or texts, as a run of tables: files, a folder, a workbook's tabs, a DataFrame or records."""
+"""Opens a source (files, a folder, a workbook's tabs, a DataFrame or records) as one table after another."""
 
 import gc
 import os
@@ -15,6 +15,7 @@ from flead_common.tables.formats import conll
 from flead_common.tables.formats.detect import file_tables
 from flead_common.tables.formats.records import memory_table
 from flead_common.tables.inputs import choices
+from flead_common.tables.label_sets import LabelSetVocabulary
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed
 from flead_common.tables.report import ReadReport, total
@@ -32,7 +33,7 @@ _MAY_HOLD_LABELS = (".xls", ".ods", ".numbers", ".gz", ".txt")
 
 
 def paths_of(source: Source, *, strings_are_paths: bool = True) -> list[Path]:
-    """Empty for a table in memory."""
+    """The paths in a `source`, or none for one in memory. Unless `strings_are_paths`, a list of strings is texts."""
     if isinstance(source, str | os.PathLike):
         return [Path(source)]
     kinds = (str, os.PathLike) if strings_are_paths else (os.PathLike,)
@@ -42,6 +43,7 @@ def paths_of(source: Source, *, strings_are_paths: bool = True) -> list[Path]:
 
 
 def source_name(source: Source, *, strings_are_paths: bool = True) -> str:
+    """What messages call the `source`. See `paths_of` for `strings_are_paths`."""
     names = [str(path) for path in paths_of(source, strings_are_paths=strings_are_paths)]
     if not names:
         return "the DataFrame" if hasattr(source, "columns") else "the records"
@@ -49,7 +51,7 @@ def source_name(source: Source, *, strings_are_paths: bool = True) -> str:
 
 
 def folder_entries(folder: Path) -> list[Path]:
-    """By name, with batch2 before batch10. Hidden files, and Excel's lock files, are left out."""
+    """The entries of a `folder` by name, with batch2 before batch10, less hidden files and Excel's lock files."""
     try:
         entries = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
     except OSError as error:
@@ -59,14 +61,15 @@ def folder_entries(folder: Path) -> list[Path]:
 
 @dataclass
 class Parts:
-    """The tables of a source, opened in turn. `report` is complete once the last has been gone through."""
+    """The tables of a source, opened in turn. After the last, `report` covers them all."""
 
     source: Source
     context: ReadContext
-    """That of the table in hand, or of the whole once all have been read."""
+    """The context of the table that is being read, or of the whole once all have been read."""
 
-    def __post_init__(self) -> None:
-        self.report = self.context.report
+    @property
+    def report(self) -> ReadReport:
+        return self.context.report
 
     def __iter__(self) -> Iterator[tuple[Table, ReadContext]]:
         whole, reports = self.context, []
@@ -74,10 +77,9 @@ class Parts:
             self.context = context
             yield table, context
             reports.append(context.report)
-        self.report = total(whole.report.source, reports)
+        self.context = replace(whole, report=total(whole.report.source, reports))
         self.report.passed_over = [*whole.report.passed_over, *(name for at in reports for name in at.passed_over)]
         self.report.warnings += whole.report.warnings
-        self.context = replace(whole, report=self.report)
 
     def _tables(self, whole: ReadContext) -> Iterator[tuple[Table, ReadContext]]:
         paths = paths_of(self.source, strings_are_paths=whole.needs_labels)
@@ -94,7 +96,7 @@ class Parts:
 
 
 def _chosen(names: dict[Any, str], options: ReadOptions) -> list[tuple[Any, ReadOptions]]:
-    """Among several files or tabs, --annotator may name one."""
+    """The files or tabs to read, each with its options: the one that --annotator names, or else all of them."""
     named = [part for part, name in names.items() if name == options.annotator]
     if named and len(names) > 1:
         return [(part, replace(options, annotator=None)) for part in named]
@@ -102,6 +104,7 @@ def _chosen(names: dict[Any, str], options: ReadOptions) -> list[tuple[Any, Read
 
 
 def _files(path: Path, whole: ReadContext) -> list[Path]:
+    """The `path` itself, or the tables in it if it is a folder."""
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return [path]
     suffixes = _TABLES if whole.needs_labels else (*_TABLES, ".txt")
@@ -126,14 +129,21 @@ def _may_hold_labels(entry: Path) -> bool:
 def reading(
     source: Source, rules: LabelRules | None, options: ReadOptions, *, needs_labels: bool = True
 ) -> Iterator[Parts]:
-    """Rows are parsed as they are used, so any error in the block gets the name of the part in hand."""
+    """Open a source's tables. A `UserError` in the block gets the name of the file or tab that is being read.
+
+    Args:
+        source: A file, a folder, a list of either, a DataFrame or a list of records.
+        rules: The study's labels, or None to take the labels that the source uses.
+        options: The task, and what the user says about the file, such as which columns to read.
+        needs_labels: False where only the items are wanted.
+    """
     if isinstance(source, Iterator):
         source = list(source)
     if options.task == "preference":
         rules = choices.rules(rules, options)
-    context = ReadContext("labels", options, Vocabulary(rules, options), needs_labels)
-    context.report.source = source_name(source, strings_are_paths=needs_labels)
-    parts = Parts(source, context)
+    vocabulary = (LabelSetVocabulary if options.are_sets else Vocabulary)(rules, options)
+    report = ReadReport(source_name(source, strings_are_paths=needs_labels))
+    parts = Parts(source, ReadContext("labels", options, vocabulary, needs_labels, report))
     # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -141,12 +151,12 @@ def reading(
         yield parts
     except UserError as error:
         # What was noted on the way, such as the encoding, is often the cause.
-        notes = "".join(f"\nNote: {warning}" for warning in parts.context.report.warnings)
-        error.args = (f"{parts.context.report.source}: {error}{notes}",)
+        notes = "".join(f"\nNote: {warning}" for warning in parts.report.warnings)
+        error.args = (f"{parts.report.source}: {error}{notes}",)
         raise
     except MemoryError:
         problem = "it does not fit in memory. Close other programs, or split the file."
-        raise UserError(f"{parts.context.report.source}: {problem}") from None
+        raise UserError(f"{parts.report.source}: {problem}") from None
     finally:
         if was_collecting:
             gc.enable()

@@ -1,4 +1,4 @@
-"""The one form that every file takes on its way to labels."""
+"""`Table`, which every format is parsed into, and `ReadContext`, which goes with it through the reader's steps."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from flead_common.errors import UserError
 from flead_common.study.labels import label_key
 from flead_common.tables.mapping.names import name_key
 from flead_common.tables.options import ReadOptions
@@ -25,7 +26,7 @@ UNTICKED = frozenset(("", "0", "false", "no", "n", "reject", "-", "☐"))
 
 @dataclass(frozen=True)
 class ReadContext:
-    """What each step of one reading needs to know."""
+    """What is known about a table apart from its cells: its file's name, the flags, the labels and its report."""
 
     name: str
     options: ReadOptions
@@ -35,10 +36,14 @@ class ReadContext:
     folder: Path = Path()
     """Where the file's relative paths start."""
 
+    def row_error(self, number: int, problem: object) -> UserError:
+        """An error about one row, which it calls a row, a line or a record, as the file's format does."""
+        return UserError(f"{self.report.unit} {number}: {problem}")
+
 
 @dataclass(frozen=True)
 class ExportColumns:
-    """The columns whose purpose an annotation tool's format fixes. One of the `questions` is the label."""
+    """The columns of a reshaped export: `fields` are what annotators saw, and `questions` what they answered."""
 
     fields: list[int]
     questions: list[int]
@@ -51,7 +56,7 @@ class ExportColumns:
 
 @dataclass
 class Table:
-    """No row is empty, and none is shorter than the header."""
+    """A header and rows of text cells. No row is empty or shorter than the header. Columns are known by position."""
 
     header: list[str]
     rows: Rows
@@ -59,6 +64,7 @@ class Table:
 
     @cached_property
     def sample(self) -> list[list[str]]:
+        """The first rows, on which most judgements about a column rest."""
         return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
 
     @cached_property
@@ -81,24 +87,27 @@ class Table:
         return [cell for cells in self.sample if (cell := cells[column].strip())]
 
     def is_empty(self, column: int) -> bool:
+        """Whether the column is blank in every row, and not only in the sample."""
         return not self.values(column) and not any(cells[column].strip() for _, cells in self.rows())
 
     def is_prose(self, column: int) -> bool:
+        """Whether most of the column's cells have three words or more."""
         values = self.values(column)
         return 2 * sum(value.count(" ") > 1 and len(value) > 12 for value in values) > len(values)
 
     def has_words(self, column: int) -> bool:
+        """Whether most of the column's cells have a letter."""
         values = self.values(column)
         return 2 * sum(any(map(str.isalpha, value)) for value in values) > len(values)
 
     def is_ticks(self, column: int) -> bool:
-        """One stray value among ticks is a typo, which the reading will point out."""
+        """Whether the column holds only ticks, such as 1, x, 0 or no. One other value counts as a typo."""
         keys = {label_key(value[:20]) for value in set(self.values(column))}
         strays = len(keys - TICKED - UNTICKED)
         return strays == 0 or (strays == 1 and len(keys) > 2)
 
     def ticks_once(self, columns: Sequence[int]) -> bool:
-        """Whether no row has several ticks in these columns, and nearly every row has one."""
+        """Whether the columns are one-hot: no row has several ticks, and nearly every row has one."""
         if not all(map(self.is_ticks, columns)):
             return False
         counts = [sum(label_key(cells[at]) in TICKED for at in columns) for cells in self.sample]
@@ -106,7 +115,7 @@ class Table:
         return max(counts, default=0) == 1 and (sum(counts) >= 0.95 * len(counts) or not is_filled)
 
     def name(self, column: int) -> str:
-        """What messages and flags call the column, which is never what they call another."""
+        """What messages and flags call the column. A blank or repeated name gets its position."""
         name = self.header[column]
         if name and self._uses[name] > 1 and not self.export:
             return f"{name} (column {column + 1})"

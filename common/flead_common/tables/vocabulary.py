@@ -1,16 +1,15 @@
-"""Which label a cell stands for, by the study's rules and the reader's flags, or by inference without a study."""
+"""Decides which label a cell stands for, and spots typos."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 from enum import Enum, auto
+from typing import ClassVar
 
 from flead_common.errors import UserError
-from flead_common.study.label_sets import NONE, label_set, members, require_combinable
 from flead_common.study.labels import LabelRules, label_key
 from flead_common.tables import limits
-from flead_common.tables.cells import is_list, may_join_labels, split, unlisted
+from flead_common.tables.cells import is_list, may_join_labels, unlisted
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.sheets import unguard
@@ -18,32 +17,30 @@ from flead_common.tables.sheets import unguard
 is_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
 NO_TICK = "\u2063 under "
 """Between a cell that should be a tick, and the label of its column. The invisible sign keeps it from being a label."""
-_NONE = (NONE, "none of these", "none of the above")
 _FILLERS = re.compile(r"[\s_.'\"-]")
 
 
 class NoLabel(Enum):
+    """Why a cell gives no label."""
+
     BLANK = auto()
     DISCARD = auto()
     UNKNOWN = auto()
 
 
-def tally(values: Mapping[str, int], labels: Iterable[str], *, are_sets: bool) -> dict[str, int]:
-    """From how often each value was given, how often each of the labels was."""
-    counts = Counter[str]()
-    for value, count in values.items():
-        counts.update(dict.fromkeys((are_sets and members(value)) or (value,), count))
-    return {label: counts[label] for label in labels}
-
-
 class Vocabulary:
+    """The labels of one reading, and every spelling that stands for one: aliases and discard marks too.
+
+    With a study's rules the vocabulary `is_fixed`. Without them, it infers the labels from the cells that it is asked
+    about.
+    """
+
+    built_in: ClassVar[dict[str, str | None]] = {}
+    """Spellings that have a meaning in every study."""
+
     def __init__(self, rules: LabelRules | None, options: ReadOptions) -> None:
         self.is_fixed = rules is not None
-        self.are_sets = options.are_sets
-        self._meanings: dict[str, str | None] = dict.fromkeys(_NONE if self.are_sets else (), NONE)
-        self._meanings |= rules.meanings() if rules else {}
-        if rules and self.are_sets:
-            require_combinable(rules.labels)
+        self._meanings = self.built_in | (rules.meanings() if rules else {})
         self._labels = {label_key(label): label for label in rules.labels} if rules else {}
         for alias, target in options.aliases:
             self._meanings[label_key(alias)] = self._alias_target(alias, target)
@@ -51,15 +48,15 @@ class Vocabulary:
 
     def _alias_target(self, alias: str, target: str) -> str:
         key = label_key(target)
-        if self.are_sets and key in _NONE:
-            return NONE
+        if meaning := self.built_in.get(key):
+            return meaning
         if key in self._labels or (key and not self.is_fixed):
             return self._labels.setdefault(key, target)
         raise UserError(f"--alias={alias}={target}: {quoted(target)} is not a label. Use one of {listed(self.labels)}.")
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """In the study's order. Inferred ones are sorted, numbers by value, so that the order of rows is no matter."""
+        """The labels in the study's order. Inferred ones are sorted, numbers by value, whatever the rows' order."""
         if self.is_fixed:
             return tuple(self._labels.values())
         keys = sorted(self._labels, key=lambda key: (0, float(key), key) if is_number(key) else (1, 0, key))
@@ -73,13 +70,12 @@ class Vocabulary:
         return label_key(cell) in self._meanings
 
     def parts(self, cell: str) -> list[str]:
-        """The cell itself, unless it is a list, or joins labels under multi_label."""
+        """The spellings of labels in a cell. Here that is one: the cell, or the value in a list of one."""
         cell = unguard(cell.strip())
-        if self.are_sets:
-            return split(cell, self._is_spelling)
         return [unlisted(cell) if cell.startswith("[") and not self._is_spelling(cell) else cell]
 
     def keys_in(self, cells: Iterable[str]) -> set[str]:
+        """The `label_key` of every spelling in the cells."""
         return {label_key(part[:200]) for cell in set(cells) for part in self.parts(cell)}
 
     def knows(self, cell: str) -> bool:
@@ -90,26 +86,12 @@ class Vocabulary:
         return all(map(self._is_spelling, parts)) if parts else cell.strip() == "[]"
 
     def discards(self, cell: str) -> bool:
+        """Whether the cell is a discard mark."""
         return self._meanings.get(label_key(cell), "") is None
 
-    def is_no_label(self, cell: str) -> bool:
-        """Whether the cell says that none of the labels fits, or is a discard mark."""
-        return label_key(cell) in _NONE or self.discards(cell)
-
     def meaning(self, cell: str) -> str | NoLabel:
-        """Without a study, a label that is new becomes one. A discard mark leaves out the labels beside it too."""
-        parts = self.parts(cell)
-        if not self.are_sets:
-            return self._meaning(parts[0])
-        if not parts and "[" not in cell:
-            return NoLabel.BLANK
-        meanings = [self._meaning(part) for part in parts]
-        chosen = [meaning for meaning in meanings if isinstance(meaning, str) and meaning != NONE]
-        if NoLabel.UNKNOWN in meanings or (chosen and any(label_key(part) in _NONE for part in parts)):
-            return NoLabel.UNKNOWN
-        if NoLabel.DISCARD in meanings:
-            return NoLabel.DISCARD
-        return NoLabel.BLANK if set(meanings) == {NoLabel.BLANK} else label_set(chosen)
+        """The label that the cell stands for, or why it has none. Without a study, a new label joins the vocabulary."""
+        return self._meaning(self.parts(cell)[0])
 
     def _meaning(self, spelling: str) -> str | NoLabel:
         key = label_key(spelling)
@@ -123,19 +105,20 @@ class Vocabulary:
         return self._labels.setdefault(key, key if is_number(key) else " ".join(spelling.split()))
 
     def members(self, value: str) -> tuple[str, ...]:
-        """The labels in what `meaning` gave."""
-        return members(value) if self.are_sets else (value,)
+        """The labels in a `value` that `meaning` returned."""
+        return (value,)
 
     def is_inferred(self, cell: str) -> bool:
         """Whether the cell is a label only because the file uses it."""
         key = label_key(cell)
-        return not self.is_fixed and not self.are_sets and key in self._labels and key not in self._meanings
+        return not self.is_fixed and key in self._labels and key not in self._meanings
 
     def has(self, cell: str) -> bool:
+        """Whether the cell is a known spelling, or a label that has been inferred so far."""
         return (key := label_key(cell)) in self._labels or key in self._meanings
 
     def typo_of(self, cell: str) -> str | None:
-        """The one label that the cell misspells or abbreviates."""
+        """The label that the cell misspells or abbreviates, if there is exactly one."""
         spelt = {spelling: label for spelling, label in self._meanings.items() if label}
         key = label_key(cell[:200])
         meant = {label for spelling, label in spelt.items() if _is_typo(key, spelling) or _is_short_for(key, spelling)}

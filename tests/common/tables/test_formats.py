@@ -89,6 +89,25 @@ def test_a_fault_far_into_a_json_list_has_its_line(files):
     assert "line 2002 " in files.refusal("\n".join(lines))
 
 
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ('// mine\n[{"text": "a", "label": 1}]', 1),
+        ('[\n  // mine\n  {"text": "a", "label": 1}\n]', 2),
+        ('[{\n  "text": "a", // mine\n  "label": 1\n}]', 2),
+        ('[{"text": "a", "label": 1} /* mine */]', 1),
+        ('{"text": "a", "label": 1}\n{"text": "b", "label": 1}\n// mine\n', 3),
+    ],
+)
+def test_a_comment_in_json_is_named_as_the_cause(files, content, line):
+    assert f"line {line} has a comment" in files.refusal(content, BINARY)
+
+
+def test_slashes_in_a_text_are_no_comment(files):
+    assert files.rows('[{"text": "// a", "label": 1}]', BINARY) == [("// a", "1")]
+    assert files.items("// a\n[b] c\n") == [(None, "// a"), (None, "[b] c")]
+
+
 def test_half_an_emoji_does_not_reach_the_tokeniser(files):
     assert files.rows('{"text": "a\\ud83d", "label": "pos"}') == [("a?", "pos")]
 

@@ -1,4 +1,4 @@
-"""What the cells hold may veto a column's name, or a cell's reading as a label."""
+"""The cells can rule out a column's role, or a cell's reading as a label."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The items of a file, whose labels are not looked at: those to predict, and those to hand out for labelling."""
+"""Reads items without their labels: those to predict, and those to hand out to annotators."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +11,6 @@ from flead_common.study.labels import LabelRules
 from flead_common.tables.ambiguity import ambiguous
 from flead_common.tables.annotations.scan import (
     OTHER_ANNOTATOR,
-    filtered,
     person_name,
     record_columns,
     require_annotator,
@@ -32,6 +31,8 @@ _REPEAT = "repeats an earlier text"
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """One thing to label, with the id and the gold label that its file gives it, if any."""
+
     id: str | None
     texts: Texts
     gold: str | None = None
@@ -55,20 +56,25 @@ class Items(list[Item]):
 
 
 def item_id(cells: list[str], column: int | None) -> str | None:
+    """The id in a row's `cells`, or None if the `column` is blank or missing."""
     return None if column is None else clean_text(cells[column]) or None
 
 
 def read_items(source: Source, options: ReadOptions) -> Items:
-    """One item for each row that is not empty, in order, even where its text is blank. Labels are not looked at.
+    """Read the items to predict: one for each row that is not empty, in order, even where its text is blank.
 
-    A sentence to tag gives an item for each word, and a folder one for each image.
+    A sentence to tag gives an item for each word, and a folder of images one for each image.
+
+    Args:
+        source: A file, a folder, a list of either, a DataFrame or a list of records.
+        options: The task, and what the user says about the file, such as which columns to read.
     """
     if (images := _images_in(source, options)) is not None:
         return images
     items: list[Item] = []
     with reading(source, None, options, needs_labels=False) as parts:
         for table, context in parts:
-            layout = layout_of(filtered(table, context), context)
+            layout = layout_of(table, context)
             record_columns(layout.table, layout.columns, context)
             items += (item for _, _, item in _row_items(layout, context))
     return Items(items, parts.report)
@@ -77,6 +83,7 @@ def read_items(source: Source, options: ReadOptions) -> Items:
 def _row_items(
     layout: ItemLayout, context: ReadContext, is_wanted: Callable[[list[str]], bool] | None = None
 ) -> Iterator[tuple[int, list[str], Item]]:
+    """Each row's number, cells and item. Rows that are not `is_wanted` count as another annotator's."""
     table, columns, report = layout.table, layout.columns, context.report
     require_text_or_pair(layout)
     previous, seen = None, set[Texts]()
@@ -112,7 +119,13 @@ def _images_in(source: Source, options: ReadOptions) -> Items | None:
 
 
 def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items:
-    """Each item once, and never none. Beside its texts, annotators see only the columns that `options.show` names."""
+    """Read the items to hand out, each once. A source with none is an error.
+
+    Args:
+        source: A file, a folder, a list of either, a DataFrame or a list of records.
+        rules: The study's labels, which tell a column of labels from one of texts.
+        options: The task and the flags. Beside an item, annotators see only the columns that `show` names.
+    """
     distinct: dict[bytes, Item] = {}
     if (images := _images_in(source, options)) is not None:
         if not images or options.show:
@@ -125,7 +138,7 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
         return Items(distinct.values(), images.report)
     with reading(source, rules, options, needs_labels=False) as parts:
         for table, context in parts:
-            _gather(layout_of(filtered(table, context), context), context, distinct)
+            _gather(layout_of(table, context), context, distinct)
         if not distinct:
             raise UserError("it holds no texts. Check the file, or name the column with --text-column.")
         if options.task == "preference" and any(len(item.texts) != 2 for item in distinct.values()):
@@ -135,6 +148,7 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
 
 
 def _gather(layout: ItemLayout, context: ReadContext, distinct: dict[bytes, Item]) -> None:
+    """Add one table's items to `distinct`, by `item_key`, and report the repeats and the columns that are hidden."""
     table, mapping, report = layout.table, layout.columns, context.report
     asked = [flagged(table, "--show", name, table.fields) for name in context.options.show]
     shown = {at: table.name(at) for at in asked if at not in mapping.texts}
@@ -182,7 +196,7 @@ def _gather(layout: ItemLayout, context: ReadContext, distinct: dict[bytes, Item
 
 
 def _with_extras_in_text(item: Item, context: ReadContext) -> Item:
-    """A label is kept under its item's texts, so two items cannot differ only in what is shown beside them."""
+    """The item with its shown cells added to its text, since items with one text can only have one label."""
     if not context.options.are_texts:
         raise UserError(
             f"--show: {quoted(item.texts[0])} comes twice, with different values of {quoted(item.extras[0][0])}, and "
@@ -193,7 +207,7 @@ def _with_extras_in_text(item: Item, context: ReadContext) -> Item:
 
 
 def _assigned(layout: ItemLayout, context: ReadContext) -> tuple[Callable[[list[str]], bool], list[int]]:
-    """With --annotator, a test for the rows that name that person, as in 'ana; bob'. Also the column that does so."""
+    """A test for the rows that are assigned to --annotator, as in 'ana; bob', and the column that assigns them."""
     wanted, table, column = context.options.annotator, layout.table, layout.columns.annotator
     if column is None:
         column = first_named(table, table.fields, _ASSIGNED)
@@ -208,5 +222,5 @@ def _assigned(layout: ItemLayout, context: ReadContext) -> tuple[Callable[[list[
     def people(cells: list[str]) -> list[str]:
         return [person_name(name) for name in (cells[column], *re.split("[,;|]", cells[column]))]
 
-    require_annotator([list({name: None for _, cells in table.rows() for name in people(cells)})], [context])
+    require_annotator(wanted, (name for _, cells in table.rows() for name in people(cells)))
     return lambda cells: person_name(wanted) in people(cells), [column]

@@ -1,4 +1,4 @@
-"""One annotator's labels, as the client trains on them."""
+"""Reads one annotator's labels, as their client trains on them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,18 +9,20 @@ from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.study.label_sets import NONE
 from flead_common.study.labels import LabelRules
 from flead_common.tables.ambiguity import Offer, Question, ambiguous, column_flags
-from flead_common.tables.annotations.scan import Scan, require_annotator
+from flead_common.tables.annotations.scan import Scan, scans
+from flead_common.tables.label_sets import tally
 from flead_common.tables.mapping.columns import require_text_or_pair
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import ReadContext
-from flead_common.tables.vocabulary import tally
 
 
 @dataclass(frozen=True, repr=False)
 class Reading:
+    """What `read_labels` found."""
+
     examples: Sequence[Example]
     """One for each item, with the last label that it was given."""
     counts: dict[str, int]
@@ -42,7 +44,7 @@ class Reading:
 
 @dataclass
 class LastLabels:
-    """One annotator's examples. Items with the same text are one, since a model cannot tell them apart."""
+    """One annotator's last label for each item. Items with the same text are one, as they are to a model."""
 
     by_item: dict[bytes, Example] = field(default_factory=dict)
     repeats: int = 0
@@ -57,7 +59,13 @@ class LastLabels:
 
 
 def warn_of_repeats(context: ReadContext, changed: int, *, is_named: bool) -> None:
-    """Says how many labels gave way to later ones, where a flag caused it or where they differ from the later ones."""
+    """Warn that labels were replaced by later ones, if a flag caused it or if any differ from the later label.
+
+    Args:
+        context: The whole reading's flags and report.
+        changed: How many of the replaced labels differ.
+        is_named: Whether the source says who labelled each row.
+    """
     report, options = context.report, context.options
     if report.merged and (options.keep_last or options.no_annotator_column):
         report.warn(
@@ -76,17 +84,26 @@ def warn_of_repeats(context: ReadContext, changed: int, *, is_named: bool) -> No
 
 
 def are_copies(shared: int, one: int, other: int) -> bool:
-    """Whether two tabs hold mostly the same items, as those of two people do, and two batches do not."""
+    """Whether tabs of `one` and `other` items have most of them `shared`, as two people's do, unlike two batches."""
     return 2 * shared > max(one, other)
 
 
 def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Reading:
-    """Every failure is a UserError. A file is closed again before any of it is parsed."""
+    """Read one annotator's labels. A file is closed again before any of it is parsed.
+
+    Args:
+        source: A file, a folder, a list of either, a DataFrame or a list of records.
+        rules: The study's labels, aliases and discard marks.
+        options: The task, and what the user says about the file, such as which columns to read.
+
+    Raises:
+        UserError: For anything that is wrong with the source, such as an unknown label or several annotators.
+    """
     given, merged = Counter[str](), LastLabels()
-    annotators, contexts = list[list[str]](), list[ReadContext]()
+    named, previous = list[str](), None
     with reading(source, rules, options) as parts:
-        for table, context in parts:
-            scan, earlier, repeats = Scan(table, context), len(merged.by_item), merged.repeats
+        for scan in scans(parts):
+            earlier, repeats = len(merged.by_item), merged.repeats
             _require_one_label_a_row(scan)
             for _, _, texts, labels in scan.rows():
                 for _, label in labels:
@@ -95,12 +112,9 @@ def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Read
             if options.annotator is None:
                 _require_one_annotator(scan)
             scan.refuse_unknown_labels()
-            if contexts:
-                _refuse_copied_tab(context, contexts[-1], merged.repeats - repeats, earlier)
-            annotators.append(list(scan.annotators))
-            contexts.append(context)
-        require_annotator(annotators, contexts)
-        named = list(dict.fromkeys(name for names in annotators for name in names if name))
+            if previous:
+                _refuse_copied_tab(scan.context, previous, merged.repeats - repeats, earlier)
+            named, previous = list(dict.fromkeys([*named, *filter(None, scan.annotators)])), scan.context
         if options.annotator is None and len(named) > 1:
             raise UserError(_mixed(named))
     parts.report.merged, parts.report.changed = merged.repeats, merged.changed
@@ -122,6 +136,7 @@ def _refuse_copied_tab(context: ReadContext, before: ReadContext, shared: int, e
 
 
 def _require_one_label_a_row(scan: Scan) -> None:
+    """Refuse a table with counted votes, only a gold label, or a column for each of several annotators."""
     require_text_or_pair(scan.layout)
     if scan.mapping.votes:
         raise UserError(

@@ -1,4 +1,4 @@
-"""Every annotator's labels from one source, for research and for `flead split`."""
+"""Reads a pooled source, which holds every annotator's labels, for research and for `flead split`."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -13,13 +13,14 @@ from flead_common.items.annotations import Example, item_key, shown
 from flead_common.study.labels import LabelRules
 from flead_common.tables.annotations.items import Item, item_id
 from flead_common.tables.annotations.one_annotator import LastLabels, are_copies, warn_of_repeats
-from flead_common.tables.annotations.scan import Scan, require_annotator
+from flead_common.tables.annotations.scan import Scan, scans
+from flead_common.tables.label_sets import tally
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import ReadContext
-from flead_common.tables.vocabulary import NoLabel, tally
+from flead_common.tables.vocabulary import NoLabel
 
 
 class Annotation(NamedTuple):
@@ -30,6 +31,8 @@ class Annotation(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Pooled:
+    """Many annotators' labels for one list of items."""
+
     labels: tuple[str, ...]
     items: Sequence[Item]
     """In the file's order, with those that nobody has labelled."""
@@ -43,6 +46,7 @@ class Pooled:
 
     @cached_property
     def counts(self) -> dict[str, int]:
+        """How often each label was given, before repeats are merged."""
         counts = Counter(label for given in self.annotations.values() for _, label in given)
         return tally(counts, self.labels, are_sets=self.are_sets)
 
@@ -72,10 +76,15 @@ class Pooled:
 
 
 def read_pooled(source: Source, rules: LabelRules | None, options: ReadOptions) -> Pooled:
-    """Without rules, the labels are those that the source uses. A file that names nobody is one annotator's."""
+    """Read every annotator's labels. A file that names no annotator counts as one person's, under the file's name.
+
+    Args:
+        source: A file, a folder, a list of either, a DataFrame or a list of records.
+        rules: The study's labels, or None to take the labels that the source uses.
+        options: The task, and what the user says about the file, such as which columns to read.
+    """
     with reading(source, rules, options) as tables:
-        parts = [_gathered(Scan(table, context)) for table, context in tables]
-        require_annotator([part.annotators for part in parts], [part.context for part in parts])
+        parts = [_gathered(scan) for scan in scans(tables)]
     context = tables.context
     items, annotations = _joined(parts, _owners(parts, context))
     labels = context.vocabulary.labels
@@ -99,14 +108,13 @@ class _Part(NamedTuple):
 
     items: list[Item]
     annotations: dict[str, list[Annotation]]
-    annotators: list[str]
     label_column: str
     is_anonymous: bool
     context: ReadContext
 
 
 def _gathered(scan: Scan) -> _Part:
-    """An item is an id together with its texts, so neither a reused id nor a repeated text joins two items."""
+    """Read one table. Rows are the same item only if both their ids and their texts are the same."""
     mapping, items, places = scan.mapping, list[Item](), dict[bytes, int]()
     annotations: dict[str, list[Annotation]] = {source.name: [] for source in mapping.labels if mapping.labels[1:]}
     golds: dict[int, tuple[int, str]] = {}
@@ -130,11 +138,11 @@ def _gathered(scan: Scan) -> _Part:
     scan.refuse_unknown_labels()
     annotations = {name: given for name, given in annotations.items() if given}
     column = next((source.name for source in mapping.labels), "")
-    return _Part(items, annotations, list(scan.annotators), column, bool(mapping.votes), scan.context)
+    return _Part(items, annotations, column, bool(mapping.votes), scan.context)
 
 
 def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[str], scan: Scan) -> None:
-    """A column that is only named like the gold label is left unread if it holds none of the labels."""
+    """Give the items their gold labels. A column that has only the name of one, and no labels, is left unread."""
     if scan.mapping.gold is None or not golds:
         return
     name, report, vocabulary = scan.table.name(scan.mapping.gold), scan.context.report, scan.context.vocabulary
@@ -153,7 +161,7 @@ def _set_gold(items: list[Item], golds: dict[int, tuple[int, str]], used: set[st
 
 
 def _owners(parts: list[_Part], whole: ReadContext) -> list[str]:
-    """Whose labels each part holds, if it names nobody. A file is a person, and so is a tab that copies another."""
+    """For each part, the annotator of its unnamed labels: its file, or its tab if that repeats another's items."""
     options, stems = whole.options, [Path(part.context.name).stem for part in parts]
     if len(parts) == 1 or options.no_annotator_column:
         is_chosen = parts[0].context.options.label_columns or parts[0].context.options.annotator
@@ -179,6 +187,7 @@ def _owners(parts: list[_Part], whole: ReadContext) -> list[str]:
 
 
 def _joined(parts: list[_Part], owners: list[str]) -> tuple[list[Item], dict[str, list[Annotation]]]:
+    """The items of all parts, each once, and every annotator's labels for them."""
     if len(parts) == 1:
         return parts[0].items, {name or owners[0]: given for name, given in parts[0].annotations.items()}
     # Ids can only tell items apart if every part has them.
@@ -198,7 +207,7 @@ def _joined(parts: list[_Part], owners: list[str]) -> tuple[list[Item], dict[str
 
 
 def _repeats(pooled: Pooled, keys: Sequence[Hashable]) -> tuple[int, int]:
-    """How many labels give way to a later one for an item with the same key, and how many of those differ from it."""
+    """How many labels are replaced by a later one for an item with the same key, and how many of those differ."""
     merged = changed = 0
     for given in pooled.annotations.values():
         last: dict[Hashable, str] = {}
@@ -210,7 +219,7 @@ def _repeats(pooled: Pooled, keys: Sequence[Hashable]) -> tuple[int, int]:
 
 
 def _count_repeats(pooled: Pooled, context: ReadContext, *, is_named: bool) -> None:
-    """Training merges by text. But where named people label texts under different ids, those are different items."""
+    """Report the repeats of a text. Those of a named annotator get a warning only under the same id too."""
     report = context.report
     report.merged, report.changed = _repeats(pooled, [item_key(item.texts) for item in pooled.items])
     changed = _repeats(pooled, range(len(pooled.items)))[1] if is_named and report.changed else report.changed
@@ -218,7 +227,7 @@ def _count_repeats(pooled: Pooled, context: ReadContext, *, is_named: bool) -> N
 
 
 def _compare_ids(pooled: Pooled) -> None:
-    """One id with a different text for different people is mostly one item, which a program or a person has altered."""
+    """Warn if annotators have different texts under one id, which mostly means that a text was altered."""
     counts = Counter(item.id for item in pooled.items if item.id)
     clashing = {at: item.id for at, item in enumerate(pooled.items) if item.id and counts[item.id] > 1}
     holders: dict[str, dict[str, int]] = {}

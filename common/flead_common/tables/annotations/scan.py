@@ -1,24 +1,23 @@
-"""Long or wide rows become (item, annotator, label). Each row that gives no label is accounted for."""
+"""Turns a table's rows into (item, annotator, label), and reports why each other row is left out."""
 
 import random
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
 from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import Texts, item_key, shown
 from flead_common.study.labels import label_key
-from flead_common.tables import limits
+from flead_common.tables import label_sets, limits
 from flead_common.tables.ambiguity import may_hold_labels
-from flead_common.tables.annotations import label_sets
 from flead_common.tables.annotations.unknown_labels import UnknownLabels
 from flead_common.tables.cells import clean_text, joins_labels, label_combinations
 from flead_common.tables.exports.surveys import as_survey
 from flead_common.tables.mapping import names
-from flead_common.tables.mapping.columns import ColumnMapping, ItemLayout, flagged, layout_of
+from flead_common.tables.mapping.columns import ColumnMapping, layout_of
 from flead_common.tables.mapping.labels import map_labels
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
@@ -37,39 +36,12 @@ _COUNT = re.compile(r"([0-9]{1,9})([.,]0*)?|")
 
 @lru_cache(maxsize=4096)
 def person_name(cell: str) -> str:
-    """Letter case stays: joining two people by mistake would do more harm than telling one person's rows apart."""
+    """An annotator's name without stray spaces. Case stays, since merging two people is worse than splitting one."""
     return unguard(" ".join(unicodedata.normalize("NFKC", cell).split()))
 
 
-def filtered(table: Table, context: ReadContext) -> Table:
-    """The rows that --where keeps. Two values for one column keep the rows of both."""
-    wanted: dict[int, list[str]] = {}
-    for name, value in context.options.where:
-        wanted.setdefault(flagged(table, "--where", name, table.fields), []).append(value)
-    for column, values in wanted.items():
-        table = _keeping(table, column, values, context)
-        context.report.columns.setdefault("where", []).append(table.name(column))
-    return table
-
-
-def _keeping(table: Table, column: int, values: list[str], context: ReadContext) -> Table:
-    keys, name = set(map(label_key, values)), quoted(table.name(column))
-    reason, held = f"{name} is not {' or '.join(map(quoted, values))}", dict[str, str]()
-    for number, cells in table.rows():
-        held.setdefault(key := label_key(cells[column]), cells[column].strip())
-        if key not in keys:
-            context.report.skip(reason, number)
-            context.report.rows += 1
-    for value in (value for value in values if held and label_key(value) not in held):
-        others = list(held.values())[:100]
-        raise UserError(
-            f"--where: no row has {quoted(value)} in {name}.{did_you_mean(value, others)} It holds {listed(others)}."
-        )
-    return replace(table, rows=lambda: (row for row in table.rows() if label_key(row[1][column]) in keys))
-
-
 def record_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
-    """Puts the mapping into the report. The texts are there already, under the names that the file gives them."""
+    """Report each column's role, and those that are ignored. `item_columns` has already reported the texts."""
     report = context.report
     roles = {"id": mapping.id, "annotator": mapping.annotator, "gold": mapping.gold}
     report.columns |= {role: [table.name(column)] for role, column in roles.items() if column is not None}
@@ -82,24 +54,26 @@ def record_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -
 
 
 class Scan:
-    """One pass over a table, by the mapping that the earlier steps give it."""
+    """Maps a table's columns and reads its labels. Go through `rows`, and then call `refuse_unknown_labels`."""
 
     def __init__(self, table: Table, context: ReadContext) -> None:
-        table, self.context = as_survey(table, context)
-        layout = layout_of(filtered(table, self.context), self.context)
-        mapping = map_labels(layout.table, layout.columns, self.context)
-        record_columns(layout.table, mapping, self.context)
-        self.layout: ItemLayout = replace(layout, columns=mapping)
-        if context.options.are_sets:
-            self.layout = label_sets.with_label_sets(self.layout, self.context)
-        self.table, self.mapping = self.layout.table, self.layout.columns
-        self.unknown = UnknownLabels(self.context)
+        table, context = as_survey(table, context)
+        layout, are_sets = layout_of(table, context), context.options.are_sets
+        sources = (
+            label_sets.one_row_per_label(layout.table, layout.columns.unread(layout.table), context) if are_sets else []
+        )
+        layout = replace(layout, columns=map_labels(layout.table, layout.columns, context, sources))
+        record_columns(layout.table, layout.columns, context)
+        self.layout = label_sets.with_label_sets(layout, context) if are_sets else layout
+        self.table, self.mapping, self.context = self.layout.table, self.layout.columns, context
+        self.unknown = (label_sets.UnknownLabelSets if are_sets else UnknownLabels)(context)
         self.annotators: dict[str, None] = {}
-        """Everyone who gave a label, in order. When one annotator is asked for, everyone whom a row names."""
+        """Everyone who gave a label, in order. With --annotator, everyone whom a row names."""
         self._meanings: dict[str, str | NoLabel] = {}
         self._cast, self._all_cast = Counter[bytes](), 0
 
     def meaning(self, cell: str) -> str | NoLabel:
+        """`Vocabulary.meaning`, cached."""
         meaning = self._meanings.get(cell) or self.context.vocabulary.meaning(cell)
         if len(self._meanings) < _MOST_REMEMBERED:
             self._meanings[cell] = meaning
@@ -149,6 +123,7 @@ class Scan:
         return any(source.cell(cells).strip() for source in self.mapping.labels)
 
     def _labels(self, number: int, cells: list[str], texts: Texts, who: str) -> list[tuple[str, str]]:
+        """The (annotator, label) pairs of a row. In a wide file, each label's column names its annotator."""
         labels, sources = [], self.mapping.labels
         if not sources:
             self.context.report.skip(BLANK, number)
@@ -167,7 +142,7 @@ class Scan:
         return labels
 
     def _votes(self, number: int, cells: list[str], texts: Texts) -> list[tuple[str, str]]:
-        """Gives an item's n-th vote the name 'vote n'. Their order is drawn, so that no name leans towards a label."""
+        """A row of counts as labels by 'vote 1', 'vote 2' and so on, shuffled so that no name leans to one label."""
         place, key, votes = f"{self.context.report.unit} {number}", item_key(texts), list[str]()
         for column in self.mapping.votes:
             name = self.table.name(column)
@@ -192,7 +167,7 @@ class Scan:
         return [(f"vote {nth}", label) for nth, label in enumerate(votes, self._cast[key] - len(votes) + 1)]
 
     def refuse_unknown_labels(self) -> None:
-        """Without a study, which cells are no labels is only known once all have been seen."""
+        """Raise one error for all cells that are not labels. Without a study, that needs every row to be read."""
         table, mapping, vocabulary = self.table, self.mapping, self.context.vocabulary
         inferred = list(filter(vocabulary.is_inferred, self._meanings))
         joined = {cell for cell in inferred if joins_labels(cell, vocabulary.has)} | label_combinations(inferred)
@@ -210,7 +185,7 @@ class Scan:
             self.unknown.refuse(table.names(at for at in others if may_hold_labels(table, at, self.context)))
 
     def _refuse_shifted_rows(self, first: int, last: int) -> None:
-        """An unquoted separator in a text moves the row's label into a column that is otherwise mostly empty."""
+        """Refuse a row in which an unquoted separator in the text has pushed the label into a spare column."""
         table, report, vocabulary = self.table, self.context.report, self.context.vocabulary
         spare = [
             at for at in self.mapping.unread(table) if at > last and 2 * len(table.values(at)) <= len(table.sample)
@@ -235,12 +210,21 @@ def _is_same(cell: str, other: str) -> bool:
     return label_key(cell) == label_key(other)
 
 
-def require_annotator(annotators: Sequence[Sequence[str]], contexts: Sequence[ReadContext]) -> None:
-    """The one that --annotator names has to be among those of some part."""
-    parts = [(context.options.annotator, given) for given, context in zip(annotators, contexts, strict=True)]
-    parts = [part for part in parts if part[0] is not None]
-    named = list(dict.fromkeys(name for _, given in parts for name in given if name))
-    if named and (wanted := person_name(parts[0][0] or "")) not in named:
+def scans(tables: Iterable[tuple[Table, ReadContext]]) -> Iterator[Scan]:
+    """A scan of each table. Once all are read, the person whom --annotator names must have been found in one."""
+    wanted, found = "", list[str]()
+    for table, context in tables:
+        yield (scan := Scan(table, context))
+        # Where --annotator has chosen a file or a tab by its name, that table's context no longer has the flag.
+        if context.options.annotator is not None:
+            wanted, found = context.options.annotator, [*found, *scan.annotators]
+    require_annotator(wanted, found)
+
+
+def require_annotator(wanted: str, found: Iterable[str]) -> None:
+    """Refuse an --annotator who is not among the names that were `found`, if there are any."""
+    named = list(dict.fromkeys(filter(None, found)))
+    if named and (wanted := person_name(wanted)) not in named:
         raise UserError(
             f"--annotator: no row is by {quoted(wanted)}.{did_you_mean(wanted, named)} The annotators are "
             f"{listed(named)}."

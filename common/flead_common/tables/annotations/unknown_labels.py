@@ -1,4 +1,4 @@
-"""Cells that hold no known label, gathered so that one message names them all, with advice that is safe to follow."""
+"""The error for cells that hold no known label. Its advice must be safe to follow blindly."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,15 +17,18 @@ _KINDS_KEPT = 1000
 
 @dataclass
 class UnknownLabels:
+    """Collects a table's unknown labels, so that one message can list them all."""
+
     context: ReadContext
     count: int = 0
     first: list[tuple[str, int, str, str]] = field(default_factory=list)
     kinds: Counter[str] = field(default_factory=Counter)
+    joined_problem = "holds several labels"
+    further_advice = ""
 
     def add(self, cell: str, number: int, column: str, text: str) -> None:
+        """Note a `cell`, with its row's `number`, its `column`'s name and its item's `text`."""
         self.count += 1
-        if (vocabulary := self.context.vocabulary).are_sets:
-            cell = next((part for part in vocabulary.parts(cell) if not vocabulary.has(part)), cell)
         if len(self.kinds) < _KINDS_KEPT:
             self.kinds[cell.strip()] += 1
         if len(self.first) < _SHOWN:
@@ -33,32 +36,30 @@ class UnknownLabels:
 
     def _is_joined(self, cell: str) -> bool:
         vocabulary = self.context.vocabulary
-        if NO_TICK in cell:
-            return False
-        if vocabulary.are_sets:
-            return all(map(vocabulary.has, vocabulary.parts(cell)))
-        return not vocabulary.is_fixed or joins_labels(cell, vocabulary.knows)
+        return NO_TICK not in cell and (not vocabulary.is_fixed or joins_labels(cell, vocabulary.knows))
 
     def _problem(self, cell: str) -> str:
         if NO_TICK in cell:
             return "is no tick"
         if self._is_joined(cell):
-            return "holds a label and also 'none'" if self.context.options.are_sets else "holds several labels"
+            return self.joined_problem
         meant = self._meant(cell)
         return "is not a label" + (f"; the nearest is {quoted(meant)}" if meant else "")
 
     def _is_garbled(self, cell: str) -> bool:
+        """Whether the cell may be a label whose accents were read in the wrong encoding."""
         vocabulary, encoding = self.context.vocabulary, self.context.report.encoding or ""
         has_accents = not all(map(str.isascii, vocabulary.spellings))
         return bool(encoding) and not encoding.startswith("utf") and has_accents and not cell.isascii()
 
     def _meant(self, cell: str) -> str | None:
+        """The label that the cell is a typo of, where it is safe to suggest one."""
         vocabulary = self.context.vocabulary
         is_unsafe = self._is_garbled(cell) or may_join_labels(cell, vocabulary.knows)
         return None if is_unsafe else vocabulary.typo_of(cell)
 
     def refuse(self, other_columns: Sequence[str] = ()) -> None:
-        """`other_columns` are unread ones that hold the study's labels."""
+        """Raise the error. `other_columns` names unread columns that do hold the study's labels."""
         lines = [f"{counted(self.count, 'cell')} cannot be read as a label."]
         for cell, number, column, text in self.first:
             place = f"{self.context.report.unit} {number}, column {quoted(column)}"
@@ -77,8 +78,6 @@ class UnknownLabels:
         raise UserError("\n".join(lines))
 
     def _about_joined(self, cells: list[str]) -> str:
-        if self.context.options.are_sets:
-            return "'none' says that no label fits. Keep either it or the labels."
         several = "the study needs 'task: multi_label'"
         if not self.context.vocabulary.is_fixed:
             several = "pass --task multi_label. If each such cell is one label, list all the labels with --labels"
@@ -110,9 +109,7 @@ class UnknownLabels:
             advice.append(f"If the nearest is meant, pass {' '.join(aliases)}.")
         if rest:
             advice.append(f"--alias=CELL=LABEL reads a cell as a label, and {_each('--discard', rest)} leaves it out.")
-        if rest and self.context.options.are_sets:
-            advice.append("To drop one label and keep those beside it, pass --alias=CELL=none.")
-        return " ".join(advice)
+        return " ".join(advice) + self.further_advice * bool(rest)
 
 
 def _fits(cell: str) -> bool:

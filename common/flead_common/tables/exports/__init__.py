@@ -1,1 +1,1 @@
-"""Step 2: an adapter for each tool's export, chosen by its signature, gives a table with a row for each answer."""
+"""Step 2: recognises an annotation tool's export by its keys, and reshapes it to one row for each answer."""

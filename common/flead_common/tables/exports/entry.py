@@ -1,4 +1,4 @@
-"""What every export comes down to."""
+"""The form to which each tool's adapter converts its records, and helpers for the adapters."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ class Response(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """One item of an export: its id, the `fields` that annotators saw, their `answers`, and any gold label."""
+
     id: object
     fields: JsonRecord
     answers: Sequence[Response]
@@ -24,6 +26,8 @@ class Entry(NamedTuple):
 
 
 class Tool(NamedTuple):
+    """An adapter: a test that `recognises` one of the tool's records, and a function that makes an `Entry` of it."""
+
     name: str
     recognises: Callable[[JsonRecord], bool]
     entry: Callable[[JsonRecord], Entry]
@@ -33,7 +37,7 @@ class Tool(NamedTuple):
 
 
 def having(*keys: str) -> Callable[[JsonRecord], bool]:
-    """The signature of records that have all these keys."""
+    """A test for records that have all the `keys`."""
     return lambda record: record.keys() >= set(keys)
 
 
@@ -43,9 +47,10 @@ def prefixed(record: JsonRecord, prefix: str) -> dict[str, Any]:
 
 
 def mapping(value: object) -> dict[str, Any]:
-    """Exports hold null where a part is missing."""
+    """The `value` if it is a dict, and otherwise an empty one, since exports hold null for a missing part."""
     return value if isinstance(value, dict) else {}
 
 
 def mappings(value: object) -> list[dict[str, Any]]:
+    """The dicts in `value`, if it is a list."""
     return [inner for inner in value if isinstance(inner, dict)] if isinstance(value, list) else []

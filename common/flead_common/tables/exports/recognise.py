@@ -20,13 +20,14 @@ def _recognised(records: list[JsonRecord]) -> Tool | None:
 
 
 def records_table(records: Iterator[tuple[int, JsonRecord]], context: ReadContext) -> Table:
+    """The table of some numbered `records`: reshaped if a known tool wrote them, and otherwise a column a key."""
     first = list(islice(records, _FIRST_RECORDS))
     export = _recognised([record for _, record in first])
     return _export_table(export, chain(first, records), context) if export else flat_table(chain(first, records))
 
 
 def as_export(table: Table, context: ReadContext) -> Table:
-    """The table itself, unless its header is that of an export."""
+    """The `table` reshaped, if its header is that of a tool's export, and otherwise as it is."""
     export = _recognised([dict.fromkeys(table.header, "")])
     if export is None:
         return table
@@ -37,6 +38,7 @@ def as_export(table: Table, context: ReadContext) -> Table:
 
 
 def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], context: ReadContext) -> Table:
+    """A row for each answer: the id, annotator, gold label and reason to skip, then the fields and questions."""
     context.report.export = export.name
     store = RowStore(_FIXED)
     has_id = has_gold = False
@@ -44,7 +46,7 @@ def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], conte
         try:
             entry = export.entry(record)
         except UserError as error:
-            raise UserError(f"{context.report.unit} {number}: {error}") from None
+            raise context.row_error(number, error) from None
         item_id, gold = cell_text(entry.id), cell_text(entry.gold)
         has_id, has_gold = has_id or bool(item_id), has_gold or bool(gold)
         fields = [(("field", name), cell) for name, cell in flatten(entry.fields)]

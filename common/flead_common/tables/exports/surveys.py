@@ -42,7 +42,7 @@ _NOT_A_RESPONSE = ("survey preview", "survey test", "spam")
 
 
 def as_survey(table: Table, context: ReadContext) -> tuple[Table, ReadContext]:
-    """A table with a row for each answer, or the same table if it is no survey."""
+    """A survey reshaped to a row for each answer, and the flags that remain. Any other table is left as it is."""
     options, report = context.options, context.report
     if table.export or options.text_columns or not options.are_texts or not table.sample:
         return table, context
@@ -74,7 +74,11 @@ def as_survey(table: Table, context: ReadContext) -> tuple[Table, ReadContext]:
 
 
 def _qualtrics(table: Table) -> tuple[Table, list[int]]:
-    """Below its short names Qualtrics has a row of the questions, and mostly one of their ids."""
+    """The responses under the questions' wording, and the questions' columns; or the same table if it is not
+    Qualtrics's.
+
+    Below its header of short names, Qualtrics has a row of the questions, and mostly one of their ids.
+    """
     everything, top = table.columns, table.sample[:2]
     wording = top[0][: len(everything)]
     ids = [_IMPORT_ID.match(cell) for cell in top[-1][: len(everything)]]
@@ -162,7 +166,7 @@ def _holds_texts(table: Table, column: int, context: ReadContext) -> bool:
 
 
 def _is_generic(answers: set[str]) -> bool:
-    """Numbers, yes and no answer all kinds of question."""
+    """Whether the answers are all numbers, yes or no, which may answer any kind of question."""
     return all(is_number(answer) or answer in _YES_OR_NO for answer in answers)
 
 
@@ -187,7 +191,10 @@ def _unlike(table: Table, responses: Table, questions: list[int], context: ReadC
 
 
 def _items(table: Table, responses: Table, questions: list[int], context: ReadContext) -> list[int]:
-    """All the questions that are not known to be about the form or the person, if nothing sets any of them apart."""
+    """The columns that are items: every question that is not known to be about the form or the person.
+
+    If the wording or the answers of some questions set them apart from the rest, the user is asked.
+    """
     wording = responses.header
     keys = {at: (table.keys[at], responses.keys[at]) for at in questions}
     questions = [at for at in questions if not any(p.fullmatch(key) for p in (_OF_THE_FORM, _WHO) for key in keys[at])]

@@ -1,4 +1,4 @@
-"""Zip archives, xlsx among them, opened within the limits."""
+"""Opens zip archives, xlsx among them, and refuses zip bombs."""
 
 import copy
 import io
@@ -32,6 +32,7 @@ def _opened(data: bytes) -> Iterator[zipfile.ZipFile]:
 
 
 def members(data: bytes) -> list[str]:
+    """The names in the archive `data`, once its declared sizes have passed the limits."""
     with _opened(data) as archive:
         entries = archive.infolist()
     limits.ARCHIVE_MEMBERS.check(len(entries))
@@ -47,7 +48,7 @@ def members(data: bytes) -> list[str]:
 
 
 def contents(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Each member in turn, proven to be no larger than the size that `members` checked."""
+    """Each member's name and bytes. A member that is larger than it declares is refused."""
     with _opened(data) as archive:
         for entry in archive.infolist():
             roomy = copy.copy(entry)
@@ -60,7 +61,7 @@ def contents(data: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def data_files(data: bytes, names: list[str]) -> dict[str, bytes]:
-    """The members that a person put there, without the system's hidden ones."""
+    """The archive's files by name, less empty and hidden ones. `names` is what `members` returned."""
     for name, kind in _OTHER_DOCUMENTS.items():
         if name in names:
             raise UserError(f"this is {kind} file that FLEAD does not read. Save the table as .xlsx or as CSV.")

@@ -34,7 +34,7 @@ def _names_words(cells: list[str]) -> bool:
 
 
 def _has_a_header(lines: list[str]) -> bool:
-    """As a CSV or a TSV has one, perhaps below a title. The line 'text NOUN' is an item."""
+    """Whether the lines start with a CSV's or TSV's header, perhaps below a title. 'text NOUN' is a tagged word."""
     rows = [re.split("[,;|\t]", line.strip()) for line in lines[:20]]
     if any(len(names.named_roles(cells, "token_tagging")) > 1 and _names_words(cells) for cells in rows):
         return True
@@ -42,7 +42,7 @@ def _has_a_header(lines: list[str]) -> bool:
 
 
 def conll_table(text: Text, context: ReadContext) -> Table | None:
-    """None for a file that is something else, such as a CSV or one sentence a line."""
+    """The table of a CoNLL file, or None if the `text` is something else, such as a CSV or one sentence a line."""
     lines = [line for _, line in islice(_lines(text), _LINES_EXAMINED)]
     top = [_cells(line) for line in lines if line.strip() and not line.startswith("# ")]
     is_named = context.name.lower().endswith(SUFFIXES)
@@ -66,7 +66,7 @@ def conll_table(text: Text, context: ReadContext) -> Table | None:
 
 
 def _header(top: list[list[str]], width: int, context: ReadContext) -> list[str]:
-    """The tag is the last column, unless the study's labels stand in another."""
+    """Names for the columns. The tag is the last, unless the study's labels stand in another."""
     is_numbered = width > 2 and all(cells[0].isdecimal() for cells in top)
     header = ["position"] * is_numbered + ["word"] + [""] * (width - 1 - is_numbered)
     others = range(1 + is_numbered, width)
@@ -97,7 +97,7 @@ def _rows(text: Text, width: int) -> Iterator[Row]:
 
 
 def _universal_rows(text: Text) -> Iterator[Row]:
-    """A contraction's own line and an empty node are passed over. Each has an id such as 1-2 or 8.1."""
+    """The words of CoNLL-U, each after its sentence's id. Lines with an id such as 1-2 or 8.1 are not words."""
     name, count, is_new = "", 0, True
     seen: set[str] = set()
     given = ""

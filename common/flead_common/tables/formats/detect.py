@@ -1,4 +1,4 @@
-"""Opens a file once, and hands its bytes to the format that they show."""
+"""Reads a file's bytes, and chooses the parser by their content."""
 
 import stat
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _UNREAD = {
 
 
 def file_tables(path: Path, context: ReadContext) -> list[tuple[Table, ReadContext]]:
-    """More than one where several tabs of a workbook hold labels."""
+    """The file's table with its context, or one for each tab of a workbook that holds labels."""
     return _tables(_read(path), context)
 
 
@@ -94,7 +94,7 @@ def _unpacked_table(data: bytes, context: ReadContext) -> Table:
 
 
 def _archive_table(files: dict[str, bytes], context: ReadContext) -> Table:
-    """doccano exports a zip that holds one file for each annotator, named after them."""
+    """The table of a zip: its one file, or one file for each annotator, named after them, as doccano exports."""
     if len(files) == 1:
         [(name, data)] = files.items()
         table = _member_table(name, data, context)
@@ -105,6 +105,7 @@ def _archive_table(files: dict[str, bytes], context: ReadContext) -> Table:
 
 
 def _labelled_by_file(files: dict[str, bytes], context: ReadContext) -> Iterator[tuple[int, dict[str, str]]]:
+    """The records of all files, with the file's name as 'annotator' unless a column of theirs says who it is."""
     stems = [PurePosixPath(name).stem for name in files]
     owners = {name: stem if stems.count(stem) == 1 else name for stem, name in zip(stems, files, strict=True)}
     records: dict[str, list[tuple[int, dict[str, str]]]] = {}

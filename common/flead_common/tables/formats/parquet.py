@@ -19,6 +19,7 @@ _BATCH_ROWS = 256
 
 
 def parquet_table(data: bytes, context: ReadContext) -> Table:
+    """The table in a Parquet file's bytes, read within the limits."""
     context.report.format = "Parquet"
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
@@ -40,20 +41,22 @@ def _records(file: pq.ParquetFile, context: ReadContext) -> Iterator[JsonRecord]
         unpacked += batch.nbytes
         limits.UNPACKED_BYTES.check(unpacked)
         for record in batch.to_pylist():
-            for column, names in classes.items():
-                if isinstance(number := record.get(column), int):
-                    record[column] = _class_name(names, number)
-                elif isinstance(number, list):
-                    record[column] = [_class_name(names, each) for each in number]
-            yield record
+            yield record | {name: _class_name(classes[name], record[name]) for name in classes if name in record}
 
 
-def _class_name(names: list[str], number: object) -> str | None:
-    return names[number] if isinstance(number, int) and 0 <= number < len(names) else None
+def _class_name(names: list[str], value: object) -> object:
+    if isinstance(value, list):
+        return [_class_name(names, each) for each in value]
+    if isinstance(value, int):
+        return names[value] if 0 <= value < len(names) else None
+    return value
 
 
 def _class_names(metadata: dict[bytes, bytes], context: ReadContext) -> dict[str, list[str]]:
-    """Datasets stores a class as its number, or -1 for none. The numbers stay if the study does not use the names."""
+    """The names of the classes in each `ClassLabel` column of Hugging Face Datasets.
+
+    Datasets stores a class as its number, or -1 for none. The numbers stay if the study does not use the names.
+    """
     try:
         features: dict[str, Any] = json.loads(metadata[b"huggingface"])["info"]["features"]
         # A sentence's tags are a list of classes.

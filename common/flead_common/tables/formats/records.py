@@ -18,22 +18,25 @@ from flead_common.tables.mapping.names import VECTOR, WORDS, is_text_name, name_
 from flead_common.tables.phrases import quoted
 from flead_common.tables.table import ReadContext, Table
 
-_START = re.compile(rb"""\s*+(\{\s*+(["'}]|\Z)|\[\s*+([\[{"]|\]\s*+\Z|\Z))""")
+# A file with comments is still meant as JSON, and the error then says that they are the trouble.
+_GAP = rb"(?:\s++|//[^\r\n]*+|/\*(?s:.*?)\*/)*+"
+_START = re.compile(rb"""%b(\{%b(["'}]|\Z)|\[%b([\[{"]|\]\s*+\Z|\Z))""" % (_GAP, _GAP, _GAP))
 _MARKED = re.compile(rb"""\s*+\[\[[^\[\]\r\n]*+\]\][^\r\n]*+""")
 _DECODER = json.JSONDecoder(strict=False)
-_GAP = re.compile(r"\s*+", re.ASCII)
+_SPACES = re.compile(r"\s*+", re.ASCII)
 _WHOLE_LIST = {"features": "vector", "token_tagging": "tokens"}
 _EXPECTED = "Give a path, a pandas DataFrame, or a list of records such as {'text': 'Fine', 'label': 'positive'}."
 
 
 def looks_like_json(text: Text) -> bool:
-    """'[[Paris]] is a city' is a text with a marked span."""
+    """Whether the text starts as JSON does. '[[Paris]] is a city' is a text with a marked span."""
     if marked := _MARKED.match(text.utf8):
         return _is_json(marked[0].decode())
     return bool(_START.match(text.utf8))
 
 
 def json_table(text: Text, context: ReadContext) -> Table:
+    """The table in a JSON or JSON Lines `text`."""
     is_lines = _is_json_lines(text)
     context.report.format, context.report.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
     try:
@@ -68,15 +71,44 @@ def _records(text: Text, task: str) -> Iterator[Any]:
     return chain(top, found)
 
 
+def top_values(text: Text) -> Iterator[Any]:
+    """The elements of a list, or the objects that follow each other. A comma after a list's last is forgiven.
+
+    They are decoded one at a time, because `json.loads` on 100,000 short records takes 30% more memory at its peak.
+    """
+    # As Latin-1 the text takes one byte a character, and JSON's own signs are the same.
+    signs, at = text.utf8.decode("latin-1"), 0
+
+    def passes(sign: str) -> bool:
+        nonlocal at
+        at = gap.end() if (gap := _SPACES.match(signs, at)) else at
+        is_next = signs.startswith(sign, at)
+        at += len(sign) * is_next
+        return is_next
+
+    try:
+        in_list = passes("[")
+        while not passes("]") if in_list else passes("") and at < len(signs):
+            start, (value, at) = at, _DECODER.raw_decode(signs, at)
+            written = text.utf8[start:at]
+            yield value if written.isascii() else _DECODER.decode(written.decode())
+            if in_list and not passes(",") and not signs.startswith("]", at):
+                raise json.JSONDecodeError("Expecting ',' or ']'", signs, at)
+        if passes("") and at < len(signs):
+            raise json.JSONDecodeError("Extra data after the list", signs, at)
+    except json.JSONDecodeError as error:
+        raise _broken(error, error.lineno) from None
+
+
 def _is_one_item(whole: dict[str, Any], task: str) -> bool:
-    """A sentence's words, or a vector's numbers, are a list that is no column."""
+    """Whether the object's lists are a sentence's words or a vector's numbers, and so not columns."""
     known, kind = (WORDS, str) if task == "token_tagging" else (VECTOR if task == "features" else (), int | float)
     lists = [value for key, value in whole.items() if name_key(key) in known and isinstance(value, list)]
     return any(isinstance(entry, kind) for value in lists for entry in value[:1])
 
 
 def _unwrapped(whole: dict[str, Any]) -> list[Any]:
-    """The records of a file that is one object."""
+    """The records of a file that is one object: a list under a key, one of pandas's layouts, or records by id."""
     values = list(whole.values())
     if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
         return [whole["columns"], *whole["data"]]
@@ -95,10 +127,12 @@ def _unwrapped(whole: dict[str, Any]) -> list[Any]:
     return [{"id": key} | record for key, record in whole.items()]
 
 
-def _broken(problem: str, line: int) -> UserError:
+def _broken(error: json.JSONDecodeError, line: int) -> UserError:
+    if error.doc.startswith(("//", "/*"), error.pos):
+        return UserError(f"line {line} has a comment, which JSON does not allow. Delete the file's comments.")
     return UserError(
-        f"line {line} is not valid JSON ({problem.removesuffix(' at').removesuffix(' starting')}). If the file is only "
-        "half saved, save or export it again. Otherwise correct that line."
+        f"line {line} is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting')}). If the file is "
+        "only half saved, save or export it again. Otherwise correct that line."
     )
 
 
@@ -124,36 +158,11 @@ def _line_values(text: Text) -> Iterator[tuple[int, Any]]:
                 # Files that were joined end to end keep their byte-order marks.
                 yield number, _DECODER.decode(line.lstrip("\ufeff"))
             except json.JSONDecodeError as error:
-                raise _broken(error.msg, number) from None
-
-
-def top_values(text: Text) -> Iterator[Any]:
-    """The elements of a list, or the objects that follow each other. A comma after a list's last is forgiven."""
-    # As Latin-1 the text takes one byte a character, and JSON's own signs are the same.
-    signs, at = text.utf8.decode("latin-1"), 0
-
-    def passes(sign: str) -> bool:
-        nonlocal at
-        at = gap.end() if (gap := _GAP.match(signs, at)) else at
-        is_next = signs.startswith(sign, at)
-        at += len(sign) * is_next
-        return is_next
-
-    try:
-        in_list = passes("[")
-        while not passes("]") if in_list else passes("") and at < len(signs):
-            start, (value, at) = at, _DECODER.raw_decode(signs, at)
-            written = text.utf8[start:at]
-            yield value if written.isascii() else _DECODER.decode(written.decode())
-            if in_list and not passes(",") and not signs.startswith("]", at):
-                raise json.JSONDecodeError("Expecting ',' or ']'", signs, at)
-        if passes("") and at < len(signs):
-            raise json.JSONDecodeError("Extra data after the list", signs, at)
-    except json.JSONDecodeError as error:
-        raise _broken(error.msg, error.lineno) from None
+                raise _broken(error, number) from None
 
 
 def memory_table(source: Any, context: ReadContext) -> Table:
+    """The table in a `source` that is a DataFrame, a dict of columns, or an iterable of records or of texts."""
     is_frame = hasattr(source, "itertuples")
     context.report.format, context.report.unit = "DataFrame" if is_frame else "records", "record"
     if is_frame and source.empty:

@@ -1,4 +1,4 @@
-"""What every format ends in: a grid of cells whose header is to be found, or records whose keys name the columns."""
+"""Makes a `Table` of a grid of cells, by finding its header, or of records, whose keys name the columns."""
 
 import json
 import math
@@ -20,11 +20,12 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|итого):?( [
 
 
 def top_rows(rows: Iterator[Row]) -> list[Row]:
+    """The first rows that are not blank, among which the header is sought."""
     return list(islice((row for row in rows if "".join(row[1]).strip()), _TOP_ROWS))
 
 
 def header_score(cells: list[str], context: ReadContext) -> int:
-    """How much a row reads like a header: the kinds of column that it names, and the names that flags gave."""
+    """How much a row looks like a header: 1 for each role that it names, and 2 for each name that a flag gave."""
     names = [cell for cell in cells[:500] if len(cell) < 40 and not context.vocabulary.knows(cell)]
     flagged = {name_key(name) for name in context.options.named_columns if not name.isdigit()} - {""}
     return len(named_roles(names, context.options.task)) + (
@@ -58,6 +59,7 @@ def _starts_a_table(top: list[Row], filled: list[int], at: int, first_full: int)
 
 
 def grid_table(rows: Rows, context: ReadContext) -> Table:
+    """The table in `rows`, without the titles above its header, blank rows, or a last row of totals."""
     top = top_rows(rows())
     if not top:
         raise UserError("it has no header and no rows. Its first row should name the columns, such as text and label.")
@@ -119,7 +121,7 @@ EMPTY_LIST = _EmptyList()
 
 
 def cell_text(value: object, depth: int = 0) -> str:
-    """A list of one is its value. A conversation is its turns, one a line."""
+    """Any value of JSON, NumPy or pandas as a cell. A list of one is its value; a chat is its turns, one a line."""
     if isinstance(value, str):
         # JSON can hold half an emoji, which no tokeniser accepts.
         return value if value.isascii() else value.encode("utf-8", "replace").decode()
@@ -151,7 +153,7 @@ def cell_text(value: object, depth: int = 0) -> str:
 
 
 def flatten(record: JsonRecord, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, str]]:
-    """Each value as a cell, under a name such as meta.source."""
+    """Each value of a nested `record` as a cell, under a name such as meta.source."""
     for key, value in record.items():
         if type(value) is str and value.isascii():
             yield f"{prefix}{key}", value
@@ -196,6 +198,7 @@ class RowStore(Generic[Key]):
 
 
 def flat_table(records: Iterable[tuple[int, JsonRecord]]) -> Table:
+    """A table with a column for each key that any of the numbered `records` has."""
     store = RowStore[str]()
     for number, record in records:
         store.add(number, flatten(record))

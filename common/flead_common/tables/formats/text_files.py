@@ -31,7 +31,7 @@ _WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 @dataclass(frozen=True)
 class Text:
-    """Kept as UTF-8, because one emoji makes a Python string of the whole file take four bytes a character."""
+    """A file's text, kept as UTF-8, because one emoji makes a Python string take four bytes a character."""
 
     utf8: bytes
 
@@ -44,6 +44,7 @@ class Text:
 
 
 def decode(data: bytes, context: ReadContext) -> Text:
+    """The text in `data`, by --encoding or else by chardet, without a Markdown code fence around it."""
     if data.endswith(b"\x00" * 16):
         raise UserError("it ends in empty bytes, so it is only half saved, or not a table. Save it again.")
     given, report = context.options.encoding, context.report
@@ -111,6 +112,7 @@ class _SeparatorFit:
 
 
 def delimited_table(text: Text, context: ReadContext) -> Table:
+    """The table in a CSV, a TSV or a plain text, cut by the separator that gives the best header and rows."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH.most))
     separators: Iterable[str] = _SEPARATORS
     if hint := _EXCEL_HINT.match(text.utf8):
@@ -157,7 +159,7 @@ def _ends_inside_a_row(text: Text, best: _SeparatorFit) -> bool:
 
 
 def _is_plain_text(best: _SeparatorFit, context: ReadContext) -> bool:
-    """Lines of prose hold commas too, so only a header, even columns or the file's name make them a table."""
+    """Whether the file is one item a line. Prose has commas too, so a table needs a header, even rows or .csv."""
     options = context.options
     if context.needs_labels or options.named_columns or options.separator:
         return False
@@ -180,7 +182,7 @@ def _plain_lines(text: Text) -> Iterator[Row]:
 
 
 def _is_unquoted(text: Text) -> bool:
-    """Many programs write TSV with no quoting, so a text that opens a quotation would swallow the rows after it."""
+    """Whether a TSV has even rows and a stray quotation mark, as one has that was written with no quoting."""
     if b'"' not in text.utf8:
         return False
     widths, is_stray = set(), False
@@ -196,7 +198,7 @@ def _is_unquoted(text: Text) -> bool:
 
 
 def _quoting_swallows_rows(text: Text, context: ReadContext) -> bool:
-    """Where quoting would do as well, a text with a tab and a line break is believed unless it holds a label."""
+    """Whether `csv` would fail on the TSV, or would take later rows and their labels into one quoted cell."""
     vocabulary = context.vocabulary
     try:
         for cells in csv.reader(text.lines(), delimiter="\t", strict=True):
@@ -215,7 +217,7 @@ def _split_lines(text: Text) -> Iterator[Row]:
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """Rows are numbered as a spreadsheet shows them, however many lines a text takes."""
+    """The rows by `csv`, numbered as a spreadsheet shows them, however many lines a text takes."""
     taken: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -239,7 +241,7 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _repaired(lines: list[str], separator: str, problem: str, number: int) -> list[str]:
-    """Typed by hand, a cell may have a space after its closing quotation mark, or merely start with a quotation."""
+    """The cells of a typed row that `csv` refused: a space follows a closing quote, or a text starts with one."""
     if "field limit" in problem:
         raise limits.CELL_LENGTH.error(f"row {number}")
     if "end of data" not in problem:

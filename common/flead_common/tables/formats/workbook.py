@@ -44,11 +44,10 @@ def _parsing() -> Iterator[None]:
 
 
 def workbook_tables(data: bytes, context: ReadContext) -> list[tuple[Table, ReadContext]]:
-    """Where there are several, each has a report of its own."""
+    """A table for each tab of the xlsx `data` that is to be read, each with a report of its own."""
     report = context.report
     report.format = "xlsx"
-    for warning in inspect_workbook(data):
-        report.warn(warning)
+    _inspect(data, report)
     with _parsing(), CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
         sheets = [_named_sheet(book, context.options.sheet)] if context.options.sheet else _likeliest(book, context)
     tables, source = [], report.source
@@ -95,6 +94,7 @@ def _ranked(sheet: CalamineSheet, top: list[Row], context: ReadContext) -> _Tab:
 
 
 def _likeliest(book: CalamineWorkbook, context: ReadContext) -> list[CalamineSheet]:
+    """The visible tabs that look most like a table of labels."""
     tabs = []
     for entry in book.sheets_metadata:
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
@@ -118,8 +118,8 @@ def _likeliest(book: CalamineWorkbook, context: ReadContext) -> list[CalamineShe
     return chosen
 
 
-def inspect_workbook(data: bytes) -> list[str]:
-    """Refuses a workbook that is past the limits, and returns warnings about cells that will be read as blank.
+def _inspect(data: bytes, report: ReadReport) -> None:
+    """Refuse a workbook that is past the limits, and warn of cells that will be read as blank.
 
     The parser lays a sheet out as one rectangle and copies a shared text into every cell that uses it. A few bytes can
     therefore ask for more memory than there is, which would end the process with no message.
@@ -138,10 +138,10 @@ def inspect_workbook(data: bytes) -> list[str]:
     if max(lengths) * values > limits.UNPACKED_BYTES.most:
         uses = (int(use[1]) for _, xml in archive.contents(data) for use in _SHARED_USE.finditer(xml))
         limits.UNPACKED_BYTES.check(sum(lengths[use] for use in uses if use < len(lengths)))
-    if not unread:
-        return []
-    places = listed([place.decode() for place in unread], 5)
-    return [f"A spreadsheet error such as #N/A, or a formula with no saved result, is read as blank: see {places}."]
+    if places := listed([place.decode() for place in unread], 5):
+        report.warn(
+            f"A spreadsheet error such as #N/A, or a formula with no saved result, is read as blank: see {places}."
+        )
 
 
 def _string_lengths(xml: bytes, prefix: bytes) -> list[int]:

@@ -1,1 +1,1 @@
-"""Where each task's items stand in a table, and how a row's cells become one."""
+"""For each task whose items are not plain texts, a `layout` function that finds them in a table."""

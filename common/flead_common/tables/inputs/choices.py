@@ -1,4 +1,4 @@
-"""Two texts, and which of them is preferred."""
+"""Items of the preference task: two texts, of which an annotator prefers one."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ _TIES = ("tie", "equal", "same", "both", "neither")
 
 
 def rules(study: LabelRules | None, options: ReadOptions) -> LabelRules:
-    """The usual ways to write a choice, wherever the study and the flags give them no other meaning."""
+    """The `study`'s rules with the usual aliases, such as a, left and 1, and ties as discard marks, where unused."""
     study = study or LabelRules(LABELS)
     taken = {*study.meanings(), *(label_key(alias) for alias, _ in options.aliases)}
     # Whoever says what 0 means counts in another way, in which 1 need not be the first.
@@ -60,7 +60,7 @@ def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
 
 
 def _labelled_by_order(table: Table, winner: int, loser: int, context: ReadContext) -> Table:
-    """Each pair in one fixed order, so that annotators who disagree about it still label the same item."""
+    """Label rows such as chosen,rejected. Each pair gets one fixed order, so that people who differ share an item."""
     width, labels = len(table.header), context.vocabulary.labels
 
     def rows() -> Iterator[Row]:
@@ -75,6 +75,7 @@ def _labelled_by_order(table: Table, winner: int, loser: int, context: ReadConte
 
 
 def layout(table: Table, context: ReadContext) -> ItemLayout:
+    """Find the columns of the two texts in a `table`."""
     columns = item_columns(table, context, _find)
     if not columns.texts or (len(columns.texts) == 1 and not context.needs_labels):
         return ItemLayout(table, columns)

@@ -1,4 +1,4 @@
-"""An image, named by a path that is relative to the label file."""
+"""Items of the images task: each is a path, relative to the label file."""
 
 import re
 from pathlib import Path
@@ -42,6 +42,7 @@ def _picture(folder: Path, cell: str) -> Picture:
 
 
 def layout(table: Table, context: ReadContext) -> ItemLayout:
+    """Find the column of the images' paths in a `table`."""
     require_pillow()
     columns = item_columns(table, context, _find)
     if len(columns.texts) > 1:

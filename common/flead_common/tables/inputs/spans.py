@@ -1,7 +1,8 @@
-"""A span in its context: marked in the text, or given by its words or its offsets in other columns."""
+"""Items of the span task: words in a text, marked with [[ and ]], or given in other columns or by offsets."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Span
@@ -24,7 +25,7 @@ def _tidy(before: str, words: str, after: str) -> Span:
     return Span((before + lead).lstrip(), inner, (tail + after).rstrip())
 
 
-def marked(text: str) -> Span | None:
+def _marked(text: str) -> Span | None:
     """None unless `text` has one pair of marks, and no more."""
     before, _, rest = text.partition("[[")
     words, closed, after = rest.partition("]]")
@@ -62,28 +63,22 @@ def _by_offsets(text: str, words: str, start_cell: str, end_cell: str) -> Span:
     return span
 
 
-@dataclass(frozen=True)
-class _Columns:
-    text: int
-    words: int | None
-    start: int | None
-    end: int | None
-
-    def span(self, cells: list[str]) -> Span:
-        words, start, end = ("" if at is None else clean_text(cells[at]) for at in (self.words, self.start, self.end))
-        if start or end:
-            return _by_offsets(unguard(cells[self.text]), words, start, end)
-        text = clean_text(cells[self.text])
-        span = marked(text)
-        if span and (not words or span.words.casefold() == words.casefold()):
-            return span
-        if words:
-            return _by_words(text, words)
-        problem = "its marks are not one pair" if "[[" in text or "]]" in text else "no span is marked"
-        raise UserError(
-            f"{problem} in {quoted(text)}. Put [[ and ]] around one span, or add a column called 'span', or the "
-            "columns 'start' and 'end'."
-        )
+def _span(column: int, beside: tuple[int | None, ...], cells: list[str]) -> Span:
+    """The span of a row whose text is in `column`. `beside` are the columns of its words, its start and its end."""
+    words, start, end = ("" if at is None else clean_text(cells[at]) for at in beside)
+    if start or end:
+        return _by_offsets(unguard(cells[column]), words, start, end)
+    text = clean_text(cells[column])
+    span = _marked(text)
+    if span and (not words or span.words.casefold() == words.casefold()):
+        return span
+    if words:
+        return _by_words(text, words)
+    problem = "its marks are not one pair" if "[[" in text or "]]" in text else "no span is marked"
+    raise UserError(
+        f"{problem} in {quoted(text)}. Put [[ and ]] around one span, or add a column called 'span', or the "
+        "columns 'start' and 'end'."
+    )
 
 
 def _beside(table: Table, free: list[int]) -> list[int | None]:
@@ -96,13 +91,14 @@ def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
 
 
 def _is_about_something_else(table: Table, text: int, words: int) -> bool:
-    """Beside marked texts, 'target' may be the label."""
+    """Whether a column such as 'target' holds labels and not the span's words, since the texts mark other words."""
     if table.keys[words] not in names.LIKELY_LABEL:
         return False
     return all("[[" in cells[text] and f"[[{cells[words]}]]" not in cells[text] for cells in table.sample)
 
 
 def layout(table: Table, context: ReadContext) -> ItemLayout:
+    """Find the columns of the text and its span in a `table`."""
     columns = item_columns(table, context, _find)
     if not columns.texts:
         return ItemLayout(table, columns)
@@ -119,4 +115,4 @@ def layout(table: Table, context: ReadContext) -> ItemLayout:
         start = end = None
     used = [column for column in (words, start, end) if column is not None]
     context.report.columns |= {"text": table.names([text]), "span": table.names(used)}
-    return ItemLayout(table, replace(columns, texts=(text, *used)), _Columns(text, words, start, end).span)
+    return ItemLayout(table, replace(columns, texts=(text, *used)), partial(_span, text, (words, start, end)))

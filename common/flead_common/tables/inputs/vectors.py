@@ -1,8 +1,9 @@
-"""A vector of numbers, in one cell or in a column each. It becomes one text, the same however it was written."""
+"""Items of the features task: vectors, in one cell or a column a number. Each becomes one canonical text."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from flead_common.errors import UserError
@@ -23,7 +24,7 @@ _LARGEST = 3e38
 
 
 def _parts(cell: str) -> list[str]:
-    """Commas part the numbers, unless spaces or semicolons do and no number has a decimal point."""
+    """The numbers in a cell. Commas separate them, unless spaces or semicolons do and none has a decimal point."""
     text = clean_text(cell).strip("[]() \n").replace('"', "").replace("'", "").replace("−", "-")
     if "," in text and ("." in text or re.search(r",\s", text) or not re.search(r"[\s;]", text)):
         return [part.strip() for part in text.split(",")]
@@ -31,15 +32,14 @@ def _parts(cell: str) -> list[str]:
 
 
 def _written_out(parts: Sequence[str], places: Sequence[str] = ()) -> str:
+    """The vector's canonical text. `places` are the names of its columns, for the error about a bad number."""
     import numpy as np
 
-    try:
+    with suppress(ValueError):
         values = np.array(list(map(float, parts)))
         if (abs(values) < _LARGEST).all():
             # The model reads 32 bits, and the rest of a number depends on the program that saved it.
             return " ".join(map(str, values.astype(np.float32) + np.float32(0)))
-    except ValueError:
-        pass
     at = next(at for at, part in enumerate(parts) if not _is_finite(part))
     place = f"column {quoted(places[at])}" if places else f"number {at + 1} of the vector"
     found = f"is {quoted(parts[at])}" if parts[at] else "is blank"
@@ -72,7 +72,7 @@ def _holds_vectors(table: Table, column: int) -> bool:
 
 
 def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
-    """A column with a vector's name; or else all that are not the id or the labels, but for those without numbers."""
+    """The column with a vector's name, or else the one that holds vectors, or else those that hold numbers."""
     named, keys = first_named(table, free, names.VECTOR), table.keys
     if named is not None and (not _holds_numbers(table, named) or len(free) <= 2):
         return [named]
@@ -96,6 +96,7 @@ def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
 
 
 def layout(table: Table, context: ReadContext) -> ItemLayout:
+    """Find the columns of the vector in a `table`."""
     columns = item_columns(table, context, _find)
     used, places = columns.texts, table.names(columns.texts)
     if any("." in part and _is_finite(part) for name in places[:20] for part in _parts(name)):

@@ -1,4 +1,4 @@
-"""Sentences and their words: listed in a cell, or one word a row with its sentence beside it or around it."""
+"""For token tagging: parses lists of words, and rebuilds the sentences of a file that has one word a row."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,6 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables import limits
 from flead_common.tables.cells import QUOTED, clean_text, list_entries, normalised
@@ -20,7 +19,7 @@ from flead_common.tables.vocabulary import Vocabulary
 
 UNTAGGED = "_"
 _LIST = re.compile(rf"\[\s*+(?:(?:{QUOTED}|None|null|nan|-?\d+(?:\.\d+)?)(?:,\s*+|\s++|(?=\])))++\]")
-_Found = Iterator[tuple[int, list[str], Word | None]]
+WordRows = Iterator[tuple[int, list[str], Word | None]]
 _LONG_SENTENCE = 300
 
 
@@ -29,28 +28,30 @@ class Words(NamedTuple):
 
     columns: list[int]
     sentence_id: int | None
-    each: Callable[[], Iterator[tuple[int, list[str], Word | None]]]
+    each: Callable[[], WordRows]
     """Each word, with the number of its row and its cells. A row without a word has None."""
 
 
 def entries(cell: str) -> list[str]:
-    """Parted by spaces, unless the cell is a list. '[laughs] oh [sighs]' is three words."""
+    """The words or tags in a cell, split at spaces unless it is a list. '[laughs] oh [sighs]' is three words."""
     text = clean_text(cell)
     return list_entries(text) if _LIST.fullmatch(text) else text.split()
 
 
 def one_word(text: str) -> str:
-    """A sentence is known by its words with spaces between, so a space inside a word cannot stay one."""
+    """The word with _ for any space inside it, since spaces separate the words of a `Word`'s sentence."""
     return "_".join(normalised(text.encode("utf-8", "replace").decode()).split())
 
 
 def sentence_of(words: Iterable[str], place: str) -> str:
+    """The `words` joined as a `Word` holds its sentence. `place` names the row, for the error if it is too long."""
     kept = [one_word(word) or UNTAGGED for word in words]
     limits.SENTENCE_WORDS.check(len(kept), f"the sentence of {place}")
     return " ".join(kept)
 
 
 def without_mark(cell: str, vocabulary: Vocabulary) -> str:
+    """A blank for the tag _, which means untagged unless the study has it as a label."""
     return "" if cell.strip() == UNTAGGED and not vocabulary.knows(UNTAGGED) else cell
 
 
@@ -62,6 +63,8 @@ def _written(cell: str) -> tuple[str, list[str]]:
 
 @dataclass(frozen=True)
 class _Rows:
+    """A table with one word a row, and its columns. Each `by_` method finds the rows' sentences in another way."""
+
     table: Table
     context: ReadContext
     word: int | None
@@ -73,23 +76,25 @@ class _Rows:
     def _cell(self, cells: list[str], column: int | None) -> str:
         return "" if column is None else clean_text(cells[column])
 
-    def _error(self, number: int, problem: str) -> UserError:
-        return UserError(f"{self.context.report.unit} {number}: {problem}")
-
     def _position(self, number: int, cells: list[str]) -> int:
         cell = self._cell(cells, self.position).removesuffix(".0")
         if not cell.isdecimal() or len(cell) > 9:
-            raise self._error(number, f"{quoted(cell)} is not a word's position. Count a sentence's words from 1.")
+            raise self.context.row_error(
+                number, f"{quoted(cell)} is not a word's position. Count a sentence's words from 1."
+            )
         return int(cell)
 
     def _body(self) -> Iterator[Row]:
         for number, cells in self.table.rows():
             if self.word is not None and "\n" in cells[self.word].strip():
-                raise self._error(number, 'its word runs over several lines. Write a quotation mark as """".')
+                raise self.context.row_error(
+                    number, 'its word runs over several lines. Write a quotation mark as """".'
+                )
             if len(cells) < 2 or cells != self.table.header:
                 yield number, cells
 
-    def by_position(self) -> _Found:
+    def by_position(self) -> WordRows:
+        """For rows that each give the whole sentence and the word's position in it, counted from 0 or 1."""
         first = 0 if any(self._cell(cells, self.position) == "0" for _, cells in self._body()) else 1
         for number, cells in self._body():
             sentence, words = _written(self._cell(cells, self.sentence))
@@ -99,21 +104,21 @@ class _Rows:
             index, word = self._position(number, cells) - first, one_word(self._cell(cells, self.word))
             if index >= len(words) or (word and word != words[index]):
                 found = f"is {quoted(words[index])}, not {quoted(word)}" if index < len(words) else "does not exist"
-                raise self._error(
+                raise self.context.row_error(
                     number,
                     f"word {index + first} of {quoted(sentence)} {found}. It has {counted(len(words), 'word')}, "
                     "parted by spaces. Correct the position or the word.",
                 )
             yield number, cells, Word(sentence, str(index + 1))
 
-    def by_shared_position(self) -> _Found:
-        """A sentence is all the words under its id, so an annotator need have rows for only some of them."""
+    def by_shared_position(self) -> WordRows:
+        """For rows with a sentence's id and a position. An annotator may have rows for only some words."""
         known: dict[str, dict[int, str]] = defaultdict(dict)
         for number, cells in self._body():
             if word := one_word(self._cell(cells, self.word)):
                 group, position = self._cell(cells, self.group), self._position(number, cells)
                 if (earlier := known[group].setdefault(position, word)) != word:
-                    raise self._error(
+                    raise self.context.row_error(
                         number,
                         f"word {position} of sentence {quoted(group)} is {quoted(word)}, and was {quoted(earlier)} "
                         "before. Give each sentence an id of its own.",
@@ -126,7 +131,7 @@ class _Rows:
             yield number, cells, Word(sentences[group], str(rank)) if rank else None
 
     def _runs(self) -> Iterator[list[Row]]:
-        """A sentence ends at an empty row, or where its id changes. An id may stand on its first row alone."""
+        """The rows of each sentence. It ends at an empty row or a new id, which may stand on its first row alone."""
         run: list[Row] = []
         current, last, last_position = ("", ""), 0, 0
         for number, cells in self._body():
@@ -146,7 +151,7 @@ class _Rows:
         if run:
             yield run
 
-    def _in_run(self, rows: list[Row], written: str) -> _Found:
+    def _in_run(self, rows: list[Row], written: str) -> WordRows:
         words = [one_word(self._cell(cells, self.word)) for _, cells in rows]
         place = f"{self.context.report.unit} {rows[0][0]}"
         sentence = sentence_of(words, place)
@@ -161,13 +166,14 @@ class _Rows:
             elif all_words.count(words[index]) == 1:
                 yield number, cells, Word(whole, str(all_words.index(words[index]) + 1))
             else:
-                raise self._error(
+                raise self.context.row_error(
                     number,
                     f"{quoted(words[index])} stands {counted(all_words.count(words[index]), 'time')} among the words "
                     f"of {quoted(whole)}. Add a column called 'position', which counts them from 1.",
                 )
 
-    def by_order(self) -> _Found:
+    def by_order(self) -> WordRows:
+        """For rows whose order is that of the words, as in CoNLL."""
         for run in self._runs():
             first = run[0][1]
             if not self._cell(first, self.word):
@@ -184,7 +190,7 @@ class _Rows:
 
 
 def _sentence_column(table: Table, word: int, free: list[int]) -> int | None:
-    """'Sentence #' holds ids, under the same name as a column of sentences."""
+    """The column of whole sentences, if there is one. 'Sentence #' has such a name, but holds ids."""
     column = first_named(table, free, (*names.WORDS, *names.SENTENCE))
     rows = [] if column is None else [cells for cells in table.sample if cells[column].strip()]
     inside = sum(clean_text(cells[word]) in clean_text(cells[column or 0]) for cells in rows)
@@ -192,7 +198,7 @@ def _sentence_column(table: Table, word: int, free: list[int]) -> int | None:
 
 
 def placed(table: Table, columns: ColumnMapping, word: int | None, position: int | None, context: ReadContext) -> Words:
-    """Without a column of words, the text column has the sentences."""
+    """The words of a table with one word a row. If there is no `word` column, the text column has the sentences."""
     free = [column for column in table.fields if column not in (word, position, columns.annotator)]
     sentence = columns.texts[0] if word is None else _sentence_column(table, word, free)
     group = first_named(table, [at for at in free if at != sentence], (*names.SENTENCE_ID, *names.SENTENCE))

@@ -1,4 +1,4 @@
-"""Words to tag. Whatever the file's shape, it becomes a table with one row for each word."""
+"""Items of the token tagging task: words. Any shape of file becomes a table with one row for each word."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables.cells import clean_text
 from flead_common.tables.inputs import word_rows
-from flead_common.tables.inputs.word_rows import UNTAGGED, Words, entries, sentence_of, without_mark
+from flead_common.tables.inputs.word_rows import UNTAGGED, WordRows, Words, entries, sentence_of, without_mark
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import (
     ColumnMapping,
@@ -48,6 +48,7 @@ def _placed(table: Table, columns: ColumnMapping, context: ReadContext) -> Words
 
 
 def layout(table: Table, context: ReadContext) -> ItemLayout:
+    """Reshape a `table` to one row for each word, with two new columns: its sentence and its position."""
     columns = item_columns(table, context, _find)
     if not columns.texts:
         return ItemLayout(table, columns)
@@ -103,7 +104,7 @@ def _in_sentences(table: Table, columns: ColumnMapping, context: ReadContext) ->
     text, unit = columns.texts[0], context.report.unit
     tagged = _tag_columns(table, columns, context)
 
-    def words() -> Iterator[tuple[int, list[str], Word | None]]:
+    def words() -> WordRows:
         for number, cells in table.rows():
             given = entries(cells[text])
             if len(cells) > 1 and cells == table.header:
@@ -117,10 +118,11 @@ def _in_sentences(table: Table, columns: ColumnMapping, context: ReadContext) ->
                 if len(listed) == 1 and listed[0] != UNTAGGED and context.vocabulary.discards(listed[0]):
                     tags[column] = listed * len(given)
                 elif len(listed) != len(given):
-                    raise UserError(
-                        f"{unit} {number}: {quoted(sentence)} has {counted(len(given), 'word')}, but "
+                    raise context.row_error(
+                        number,
+                        f"{quoted(sentence)} has {counted(len(given), 'word')}, but "
                         f"{quoted(table.name(column))} has {counted(len(listed), 'tag')}. Give each word one tag, and "
-                        f"{UNTAGGED} to a word that you leave untagged. Words are parted by spaces, punctuation too."
+                        f"{UNTAGGED} to a word that you leave untagged. Words are parted by spaces, punctuation too.",
                     )
             for index in range(len(given)):
                 row = cells.copy()

@@ -1,4 +1,4 @@
-"""Step 3: what each column is for, from flags, a tool's signature or known names.
+"""Step 3: decides what each column is for, from flags, an export's format or known names.
 
-What the cells hold may veto a mapping, and never makes one.
+The cells can rule a role out, but never give a column one.
 """

@@ -1,12 +1,13 @@
-"""The `ColumnMapping`, and the part of it that describes the item: its texts, id, annotator and gold label."""
+"""`ColumnMapping`, and how its item columns are found: the texts, the id, the annotator and the gold label."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
 from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import Texts
+from flead_common.study.labels import label_key
 from flead_common.study.tasks import TASKS
 from flead_common.tables.ambiguity import ambiguous, may_hold_labels, text_questions
 from flead_common.tables.mapping import names
@@ -21,7 +22,7 @@ FindTexts = Callable[[Table, list[int], ReadContext], list[int]]
 
 @dataclass(frozen=True)
 class LabelSource:
-    """Where one label of a row comes from: a column, or a group of columns with a tick in one."""
+    """Where one label of a row comes from: a column, or a group of one-hot columns. `cell` reads it from a row."""
 
     name: str
     columns: tuple[int, ...]
@@ -51,14 +52,21 @@ class ColumnMapping:
         return {*self.texts, *self.parts, *self.votes, *single, *(at for own in self.labels for at in own.columns)}
 
     def unread(self, table: Table) -> list[int]:
-        """The other columns. A flat export has each column twice, as a field and as a question."""
+        """The table's columns that have no role. A flat export has each twice, as a field and as a question."""
         used = self.used
         twins = set(table.names(used)) if table.export else set()
         return [at for at in table.columns if at not in used and table.header[at] not in twins]
 
 
 def flagged(table: Table, option: str, wanted: str, preferred: Iterable[int] = ()) -> int:
-    """The column that a flag names, or numbers from 1."""
+    """The position of the column that a flag means.
+
+    Args:
+        table: The table to look in.
+        option: The flag's name, for errors.
+        wanted: The flag's value: a name, or a position counted from 1.
+        preferred: The columns to try first.
+    """
     everything = range(len(table.header))
     # An export's columns lose the prefixes that the file gives them.
     spellings = (wanted, _TOOL_AFFIX.sub("", wanted)) if table.export else (wanted,)
@@ -93,17 +101,18 @@ def flagged_labels(table: Table, wanted: Iterable[str]) -> list[int]:
 
 
 def with_name(table: Table, columns: Iterable[int], fits: Callable[[str], object]) -> list[int]:
+    """Those of the `columns` whose `name_key` passes the test `fits`."""
     return [column for column in columns if fits(table.keys[column])]
 
 
 def first_named(table: Table, columns: Iterable[int], known: Iterable[str]) -> int | None:
-    """The column that has the earliest of the `known` names."""
+    """The one of the `columns` that has the earliest of the `known` names, if any does."""
     keys = {table.keys[column]: column for column in reversed(list(columns))}
     return next((keys[name] for name in known if name in keys), None)
 
 
 def text_columns(table: Table, free: list[int], context: ReadContext) -> list[int]:
-    """The text or the pair that known names give. An empty column is not the text."""
+    """The one or two of the `free` columns that hold the text, by their names. An empty column is not the text."""
     named = [at for at in with_name(table, free, names.is_text_name) if not (table.sample and table.is_empty(at))]
     has_text = with_name(table, named, names.TEXT.__contains__)
     has_labels = "label" in names.named_roles(table.names(at for at in table.columns if at not in named))
@@ -143,7 +152,7 @@ def item_columns(table: Table, context: ReadContext, find: FindTexts = text_colu
 
 
 def _flagged_role(table: Table, role: str, name: str) -> int | None:
-    """A flag may name an export's own column, which the table holds under the name of its role."""
+    """The column of --ROLE-column. In a reshaped export, a name such as WorkerId means the role's own column."""
     key, export = name_key(name), table.export
     if export and key not in table.keys:
         if role == "annotator" and names.is_annotator_name(key):
@@ -156,6 +165,7 @@ def _flagged_role(table: Table, role: str, name: str) -> int | None:
 
 
 def _id(table: Table, free: list[int]) -> int | None:
+    """The column with an id's name, if there is one."""
     # Any other name counts only in the first place, since author_id or batch_id further on is about something else.
     first = with_name(
         table, free[:1], lambda key: names.POSSIBLE_ID.fullmatch(key) and not names.is_annotator_name(key)
@@ -165,6 +175,7 @@ def _id(table: Table, free: list[int]) -> int | None:
 
 
 def _annotator(table: Table, free: list[int]) -> int | None:
+    """The column with an annotator's name, preferring one that is not empty."""
     # In a wide file the annotators are the columns, and 'user' is whoever wrote the text.
     is_wide = len(with_name(table, free, names.NUMBERED_LABEL.fullmatch)) > 1
     tiers = [names.ANNOTATOR] if is_wide else [names.ANNOTATOR, names.QUALIFIED_ANNOTATOR, names.POSSIBLE_ANNOTATOR]
@@ -174,6 +185,8 @@ def _annotator(table: Table, free: list[int]) -> int | None:
 
 @dataclass(frozen=True)
 class ItemLayout:
+    """Where a table's items stand, and how a row becomes one."""
+
     table: Table
     """With one item a row, which the file itself need not have."""
     columns: ColumnMapping
@@ -181,6 +194,7 @@ class ItemLayout:
     """From a row whose text cells are not all blank. None where the item is simply those cells."""
 
     def item(self, cells: list[str], unit: str, number: int) -> Texts:
+        """Build the item of a row's `cells`. An error names the row by its `unit` and `number`."""
         assert self.build
         try:
             return self.build(cells)
@@ -189,13 +203,37 @@ class ItemLayout:
 
 
 def of_texts(table: Table, context: ReadContext) -> ItemLayout:
+    """The layout of the tasks whose item is a text or a pair."""
     return ItemLayout(table, item_columns(table, context))
 
 
 def layout_of(table: Table, context: ReadContext) -> ItemLayout:
-    """The one place where reading depends on the task."""
+    """Find the items in the rows that --where keeps, by the layout function that `TASKS` names for the task."""
+    wanted: dict[int, list[str]] = {}
+    for name, value in context.options.where:
+        wanted.setdefault(flagged(table, "--where", name, table.fields), []).append(value)
+    for column, values in wanted.items():
+        table = _filtered(table, column, values, context)
     layout: ItemLayout = resolve_name(TASKS[context.options.task].layout)(table, context)
     return layout
+
+
+def _filtered(table: Table, column: int, values: list[str], context: ReadContext) -> Table:
+    """The rows that have one of the `values` in the `column`. The report counts the others as left out."""
+    keys, name = set(map(label_key, values)), quoted(table.name(column))
+    reason, held = f"{name} is not {' or '.join(map(quoted, values))}", dict[str, str]()
+    for number, cells in table.rows():
+        held.setdefault(key := label_key(cells[column]), cells[column].strip())
+        if key not in keys:
+            context.report.skip(reason, number)
+            context.report.rows += 1
+    for value in (value for value in values if held and label_key(value) not in held):
+        others = list(held.values())[:100]
+        raise UserError(
+            f"--where: no row has {quoted(value)} in {name}.{did_you_mean(value, others)} It holds {listed(others)}."
+        )
+    context.report.columns.setdefault("where", []).append(table.name(column))
+    return replace(table, rows=lambda: (row for row in table.rows() if label_key(row[1][column]) in keys))
 
 
 def require_text_or_pair(layout: ItemLayout) -> None:

@@ -1,4 +1,4 @@
-"""Which columns hold labels: one, one for each annotator, a group of ticks, or counts of votes."""
+"""Finds the columns that hold labels: one, one for each annotator, a one-hot group, or counts of votes."""
 
 import json
 import re
@@ -24,8 +24,17 @@ _Ticks = dict[int, str]
 """For each column of a group, the label that it stands for."""
 
 
-def map_labels(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
-    """The whole mapping, once it has passed the vetoes. It has no labels if the file has nowhere to put one yet."""
+def map_labels(
+    table: Table, mapping: ColumnMapping, context: ReadContext, sources: Sequence[LabelSource] = ()
+) -> ColumnMapping:
+    """Add the label columns to a mapping, and validate it. A file with no place for labels yet gets none.
+
+    Args:
+        table: The table, with one item a row.
+        mapping: Its item columns.
+        context: The reading's flags and vocabulary.
+        sources: The label sources, if they have been found already.
+    """
     options = context.options
     free = mapping.unread(table)
     if table.export:
@@ -34,7 +43,6 @@ def map_labels(table: Table, mapping: ColumnMapping, context: ReadContext) -> Co
     is_named = with_name(table, free, lambda key: key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key))
     if len(votes) > 1 and not (is_named or options.label_columns or table.export) and mapping.annotator is None:
         return replace(mapping, votes=tuple(votes))
-    sources = _one_row_per_label(table, free, context) if options.are_sets and not table.export else []
     if not sources and options.label_columns:
         sources = _flagged(table, free, context)
     elif not sources:
@@ -48,8 +56,8 @@ def _of_columns(table: Table, columns: Sequence[int]) -> list[LabelSource]:
     return [LabelSource(table.name(column), (column,), itemgetter(column)) for column in columns]
 
 
-def _ticked(group: _Ticks, are_sets: bool, cells: list[str]) -> str:
-    """What a label column would hold. A row of zeros is an empty set, and a row of blanks is not labelled yet."""
+def ticked_labels(group: _Ticks, are_sets: bool, cells: list[str]) -> str:
+    """A row's one-hot `group` as one label cell. If `are_sets`, all zeros is the empty set; all blanks is no label."""
     ticked = []
     for column, label in group.items():
         cell = cells[column]
@@ -64,13 +72,13 @@ def _ticked(group: _Ticks, are_sets: bool, cells: list[str]) -> str:
 
 def _of_ticks(table: Table, prefix: str, group: _Ticks, context: ReadContext) -> LabelSource:
     vocabulary = context.vocabulary
-    present = set(map(vocabulary.meaning, group.values())) if vocabulary.are_sets and vocabulary.is_fixed else None
+    present = set(map(vocabulary.meaning, group.values())) if context.options.are_sets and vocabulary.is_fixed else None
     if present and (missing := [label for label in vocabulary.labels if label not in present]):
         context.report.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
     # Prodigy asks about one label in each record.
     asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if context.report.export == "Prodigy" else None
     name = prefix or " / ".join(table.names(group))
-    return LabelSource(name, tuple(group), partial(_ticked, group, vocabulary.are_sets), asked)
+    return LabelSource(name, tuple(group), partial(ticked_labels, group, context.options.are_sets), asked)
 
 
 def _tick_groups(table: Table, columns: Sequence[int], context: ReadContext) -> dict[str, _Ticks]:
@@ -89,7 +97,7 @@ def _tick_groups(table: Table, columns: Sequence[int], context: ReadContext) -> 
 
 
 def _flagged(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
-    """A flag names a column, the prefix of a group of ticks, or such a group's columns as A+B+C."""
+    """The sources that --label-column names: columns, a one-hot group's prefix, or such a group as A+B+C."""
     wanted, export = list(dict.fromkeys(context.options.label_columns)), table.export
     if export and not export.questions:
         return []
@@ -143,7 +151,7 @@ def _only_group(table: Table, groups: dict[str, _Ticks], context: ReadContext) -
 
 
 def _named(table: Table, mapping: ColumnMapping, free: list[int], context: ReadContext) -> list[LabelSource]:
-    """By known names, from the surest kind to the least sure. The study's labels are known names too."""
+    """The sources by known names, from the surest kind to the least sure. The study's labels are known names too."""
     vocabulary, task = context.vocabulary, context.options.task
     if context.report.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
         # A sheet that FLEAD wrote. Whatever other columns it has were only shown.
@@ -188,7 +196,7 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], context: ReadC
 
 
 def _named_tick_groups(table: Table, free: list[int], context: ReadContext) -> dict[str, _Ticks]:
-    """Without a study, a group is named as in mood.joy and mood.fear, or under multi_label is all the other columns."""
+    """The one-hot groups. Without a study they are named like mood.joy, or under multi_label are all the rest."""
     if context.vocabulary.is_fixed:
         return _tick_groups(table, free, context)
     free = [at for at in free if table.keys[at] and not names.METADATA_OR_GOLD.search(table.keys[at])]
@@ -224,26 +232,6 @@ def _numbered(table: Table, free: list[int], context: ReadContext) -> list[int]:
     return columns
 
 
-def _one_row_per_label(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
-    """Under multi_label, a row for each text and label with a 1 or a 0 beside it: text,emotion,value."""
-    given = context.options.label_columns
-    if any(names.name_key(name) not in table.keys and not name.isdecimal() for name in given):
-        return []
-    chosen = flagged_labels(table, given)
-    named = with_name(table, free, lambda key: names.is_label_name(key) or key in names.ASKED or key in names.TICK)
-    ticks = [at for at in chosen or named if table.values(at) and table.is_ticks(at)]
-    asked = [
-        at for at in dict.fromkeys(chosen + named) if not table.is_ticks(at) and may_hold_labels(table, at, context)
-    ]
-    if len(asked) != 1:
-        return []
-
-    def cell(answer: int, cells: list[str]) -> str:
-        return _ticked({answer: cells[asked[0]]}, True, cells)
-
-    return [LabelSource(table.name(at), (*asked, at), partial(cell, at), itemgetter(*asked)) for at in ticks]
-
-
 def _refuse_text_as_label(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
     for text, label in ((text, at) for text in mapping.texts for source in mapping.labels for at in source.columns):
         is_twin = table.export and table.name(text) == table.name(label)
@@ -255,7 +243,7 @@ def _refuse_text_as_label(table: Table, mapping: ColumnMapping, context: ReadCon
 
 
 def _of_one_shape(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
-    """A file is long or wide, and not both. In a wide file, --annotator names a column."""
+    """Refuse a file that is both long and wide. In a wide file, keep only the column that --annotator names."""
     sources, wanted = mapping.labels, context.options.annotator
     is_named = mapping.annotator is not None and not context.options.annotator_column
     if len(sources) > 1 and is_named and names.POSSIBLE_ANNOTATOR.fullmatch(table.keys[mapping.annotator or 0]):

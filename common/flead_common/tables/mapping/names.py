@@ -79,9 +79,8 @@ _METADATA = (
     "certainty|trust|count|time|timestamp|date|duration|seconds|id|index|unnamed|notes?|comments?|reasons?|warnings?"
 )
 METADATA = re.compile(rf"(^|_)({_METADATA})(_|$)")
-"""What is noted about an item or a label, and is nobody's answer."""
+"""Notes about an item or a label, such as a time or a model's prediction, which are nobody's answer."""
 METADATA_OR_GOLD = re.compile(rf"(^|_)({_METADATA}|gold|final|true)(_|$)")
-"""The same, and the agreed label."""
 REMARKS = _names("comment comments note notes feedback")
 ASKED = _names("type aspect topic attribute")
 """Under multi_label, further names for the column that says which label a row is about."""
@@ -122,6 +121,7 @@ TASK_LABELS = {
 
 
 def is_label_name(key: str) -> bool:
+    """Whether a column with this `name_key` may hold labels, in any task."""
     return key in LABEL or key in LIKELY_LABEL or bool(NUMBERED_LABEL.fullmatch(key))
 
 
@@ -145,7 +145,7 @@ def is_text_name(key: str) -> bool:
 
 
 def named_roles(cells: Iterable[str], task: str = "") -> set[str]:
-    """The kinds of column that a row would name, if it were the header."""
+    """Which of 'text', 'label', 'annotator' and 'id' the `cells` would name, if they were a header for the `task`."""
     tests: dict[str, Callable[[str], object]] = {
         "text": lambda key: is_text_name(key) or key in TASK_INPUTS.get(task, ()),
         "label": lambda key: is_label_name(key) or is_likely_label_name(key, task),

@@ -1,4 +1,7 @@
-"""What the cells may say against a mapping. A veto stops the reading, or leaves a column unread."""
+"""Checks a mapping against the cells, since a column may not be what its name says.
+
+A failed check stops the reading with a question, or leaves the column unread.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -32,7 +35,7 @@ _Group = list[list[str]]
 
 
 def validated(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
-    """The mapping, less any column that is not what its name says."""
+    """The `mapping` once it has passed every check, less an annotator or id column that turns out to be none."""
     mapping = _without_authors(table, mapping, context)
     if mapping.annotator is not None and not context.options.id_column and _id_numbers_rows(table, mapping):
         mapping = replace(mapping, id=None)
@@ -46,7 +49,7 @@ def validated(table: Table, mapping: ColumnMapping, context: ReadContext) -> Col
 
 
 def _groups(table: Table, columns: Sequence[int]) -> tuple[list[_Group], int, int]:
-    """Some groups of rows that agree in `columns`; how many rows repeat an earlier one in all; and of how many."""
+    """A sample of the groups of rows that agree in `columns`, the count of repeated rows, and that of all rows."""
 
     def keyed() -> Iterator[tuple[int, list[str]]]:
         for _, cells in table.rows():
@@ -66,11 +69,12 @@ def _groups(table: Table, columns: Sequence[int]) -> tuple[list[_Group], int, in
 
 
 def _kinds(rows: _Group, column: int) -> int:
+    """How many different values the column has in these rows."""
     return len({cells[column].strip() for cells in rows})
 
 
 def _without_authors(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
-    """'user' may be the annotator or whoever wrote the text. Annotators share items, and authors do not."""
+    """Drop an annotator column such as 'user' if it names the texts' authors, who never share an item."""
     column, options = mapping.annotator, context.options
     if column is None or table.export or options.annotator_column or options.annotator or not mapping.texts:
         return mapping
@@ -91,7 +95,7 @@ def _without_authors(table: Table, mapping: ColumnMapping, context: ReadContext)
 
 
 def _id_numbers_rows(table: Table, mapping: ColumnMapping) -> bool:
-    """In a long file whose every row has an id of its own, the ids would hide that people labelled the same items."""
+    """Whether a long file's ids only number its rows, and so would hide that people labelled the same items."""
     column, who = mapping.id, mapping.annotator
     if column is None or who is None or not mapping.texts or _kinds(table.sample, column) < len(table.sample):
         return False
@@ -99,7 +103,7 @@ def _id_numbers_rows(table: Table, mapping: ColumnMapping) -> bool:
 
 
 def _check_other_label_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
-    """A column with a label's name may describe the item, such as its genre, while others hold what people said."""
+    """Ask or warn if unread columns could be the labels. 'category' may be the item's genre, and no answer."""
     column, who, vocabulary = mapping.labels[0].columns[0], mapping.annotator, context.vocabulary
     others = [
         at for at in mapping.unread(table) if not names.METADATA_OR_GOLD.search(table.keys[at]) and table.values(at)
@@ -127,7 +131,9 @@ def _check_other_label_columns(table: Table, mapping: ColumnMapping, context: Re
         is_asked = len(groups) > 1 and all(
             len(rows) == _kinds(rows, column) == _kinds(table.sample, column) for rows in groups
         )
-        if (is_asked and not vocabulary.are_sets) or any(scales[a] == scales[b] for a, b in combinations(scales, 2)):
+        if (is_asked and not context.options.are_sets) or any(
+            scales[a] == scales[b] for a, b in combinations(scales, 2)
+        ):
             problem = f"the labels could be in {name}, or in {listed(table.names(scales))}."
     if problem:
         raise ambiguous(
@@ -143,9 +149,10 @@ def _check_other_label_columns(table: Table, mapping: ColumnMapping, context: Re
 
 
 def repeats_question(table: Table, mapping: ColumnMapping, context: ReadContext) -> Question | None:
-    """Asks about rows that would be merged as repeats although an unread column tells them apart.
+    """The question to ask if many rows would be merged as repeats although an unread column tells them apart.
 
-    The column's name plays no part. Repeats that are few enough to be chance get a warning, if their labels differ.
+    That column may name an annotator or a question, whatever it is called. Repeats that are few enough to be chance
+    only get a warning.
     """
     options, sources = context.options, mapping.labels
     unread = [at for at in mapping.unread(table) if at in table.fields]
@@ -197,7 +204,7 @@ def _has_many_texts(table: Table, mapping: ColumnMapping) -> bool:
 
 
 def _recurring(table: Table, mapping: ColumnMapping, columns: list[int]) -> list[int]:
-    """Those whose values go with many texts each, as people and questions do, and times and serial numbers do not."""
+    """The columns whose values each go with many texts, as people and questions do, unlike times and row numbers."""
     pairs: dict[int, set[tuple[int, int]]] = defaultdict(set)
     for _, cells in islice(table.rows(), 100_000 if columns else 0):
         text = hash(cells[mapping.texts[0]])
@@ -209,6 +216,7 @@ def _recurring(table: Table, mapping: ColumnMapping, columns: list[int]) -> list
 def _roles_offered(
     table: Table, mapping: ColumnMapping, context: ReadContext, column: int, recurs: bool, groups: list[_Group]
 ) -> Iterator[Offer]:
+    """Offer each role that a `column` which tells repeats apart could have."""
     options, name = context.options, quoted(table.name(column))
     is_nameless = mapping.annotator is None or _kinds(table.sample, mapping.annotator) <= 1
     is_open = not options.annotator_column and not options.no_annotator_column and len(mapping.labels) <= 1
