@@ -24,6 +24,7 @@ class PredictedRecords(list[dict[str, object]]):
 
 
 def items_for(model: Path, source: Source, options: ReadOptions | None) -> Sequence[Item]:
+    """Read `source` as items of the task of `model`, and warn of texts that are blank or will be truncated."""
     task, size = kind_of(model)
     items = read_items(source, replace(options or ReadOptions(), task=task, vector_size=size))
     for warning in items.warnings:

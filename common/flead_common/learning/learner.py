@@ -1,4 +1,9 @@
-"""One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper)."""
+"""One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper).
+
+Each function takes the `network` with the shared weights loaded, the annotator's `examples`, and the study's
+`objective`. `fresh` is secret randomness, for a round that runs again after a withdrawal: if the others' updates
+repeated exactly, the difference between the two sums would be the update of the annotator who left.
+"""
 
 import random
 from collections.abc import Sequence
@@ -10,13 +15,11 @@ from torch import Tensor
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.learning.fitting import Progress, fit, logits_of, quietly
 from flead_common.learning.network import Network
-from flead_common.learning.objectives.objective import Objective
+from flead_common.learning.objectives import Objective
 from flead_common.learning.starts import fit_head, start_at_frequencies
 from flead_common.one_visit.fit import LabelModel
 from flead_common.scoring.sums import Sums
 from flead_common.study.training_config import TrainingConfig
-
-__all__ = ["Progress", "score", "start", "start_linear", "train"]
 
 
 def _in_order(examples: Sequence[Example], objective: Objective) -> tuple[list[Texts], Tensor]:
@@ -33,6 +36,7 @@ def score(
     preferences: Sequence[float] = (),
     bounds: Sequence[float] = (),
 ) -> Sums:
+    """The model's scores on held-out `examples`. `preferences` and `bounds` are those of `Objective.sums`."""
     if not examples:
         return Sums()
     items, targets = _in_order(examples, objective)
@@ -46,7 +50,7 @@ def start(
     progress: Progress = quietly,
     fresh: random.Random | None = None,
 ) -> None:
-    """Before the first round's training, under `start: frequencies`.
+    """Under `start: frequencies`, set the head's bias to the label frequencies, before the first round's training.
 
     With `fresh`, each frequency is moved by about its sampling error. Exact ones would cancel between two sums, and
     leave those of an annotator who is in only one.
@@ -67,7 +71,7 @@ def start_linear(
     progress: Progress = quietly,
     fresh: random.Random | None = None,
 ) -> None:
-    """The first round's work under `start: linear`. With `fresh`, each item counts by a random amount."""
+    """Under `start: linear`, fit the head as `model` in place of round 1. `fresh` gives each item a random weight."""
     items, targets = _in_order(examples, objective)
     counts = np.array([fresh.uniform(0, 2) for _ in items]) if fresh else None
     fit_head(network, items, objective.shares(targets).numpy(), model, counts, progress)
@@ -82,19 +86,17 @@ def train(
     progress: Progress = quietly,
     fresh: random.Random | None = None,
 ) -> None:
-    """Move the network's weights. The result depends on nothing but them and the arguments.
+    """Train for one round. The result depends only on the starting weights and the arguments.
 
     With `fresh`, it is unlike any earlier one. A new seed only reorders the batches, so a file of one or two batches
-    would give the same update as before. Each item therefore counts by a random amount, which is 1 on average.
+    would give the same update as before. Each item therefore gets a random weight, which is 1 on average.
     """
     items, targets = _in_order(examples, objective)
     targets = targets.to(network.model.device)
     if fresh:
-        # Adam undoes the weight of a lone item, and the rate then keeps its update from repeating.
-        seed, training_config = (
-            fresh.getrandbits(63),
-            replace(training_config, learning_rate=training_config.rate * fresh.uniform(0.75, 1.25)),
-        )
+        seed = fresh.getrandbits(63)
+        # Adam cancels the weight of a lone item, so a random learning rate keeps that update from repeating.
+        training_config = replace(training_config, learning_rate=training_config.rate * fresh.uniform(0.75, 1.25))
 
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
         each = objective.training_losses(logits, targets[rows])

@@ -14,7 +14,14 @@ from flead_common.weights import Float32s
 
 
 def write_model(base: Base, weights: Mapping[str, Float32s], finish: Finish, folder: Path) -> float:
-    """Returns the temperature that its logits are divided by."""
+    """Write an export, and return the temperature that its logits are divided by.
+
+    Args:
+        base: The pretrained model.
+        weights: The trained weights.
+        finish: How they were trained, and the calibration to apply.
+        folder: An empty folder.
+    """
     network = Network(base, finish.training_config)
     if network.layout != {name: values.shape for name, values in weights.items()}:
         raise UserError("The checkpoint does not fit the model. Install the transformers and peft that trained it.")
@@ -28,7 +35,7 @@ def write_model(base: Base, weights: Mapping[str, Float32s], finish: Finish, fol
 
 
 def unpack_model(data: bytes, terms: Terms, pretrained: Path, out: Path) -> None:
-    """Write the new folder `out`, as `flead export` would."""
+    """Write the new folder `out` as `flead export` would, from the server's `data` and the `pretrained` model."""
     weights, finish, card = unpack(data, len(terms.labels))
     with new_folder(out) as folder:
         write_model(Base(terms.task, pretrained, terms.model.fingerprint, terms.labels), weights, finish, folder)

@@ -8,16 +8,17 @@ from torch import Tensor, nn
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
-from flead_common.learning.batches import TOKENS_IN_A_PASS, passes
-from flead_common.learning.learner import Progress
+from flead_common.learning.network import Progress
 from flead_common.learning.objectives import objective_of
-from flead_common.learning.tasks.task import open_task
+from flead_common.learning.tasks.task import TOKENS_IN_A_PASS, open_task, passes
 from flead_common.study.exported import kind_of, stored_numbers
 
 _ENCODED_AT_ONCE = 4096
 
 
 class Predictor:
+    """Runs the export in `folder` on `device`."""
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._name = kind_of(folder).task
         self._task = open_task(self._name, folder)
@@ -45,7 +46,7 @@ class Predictor:
         return header, [[label, *row] for label, row in zip(chosen, numbers.tolist(), strict=True)]
 
     def probabilities(self, items: Sequence[Texts], progress: Progress) -> list[list[float]]:
-        """A row for each item. A text is cut only at the encoder's own limit, as a stock pipeline cuts it."""
+        """A row for each item. A text is truncated only at the encoder's own limit, as in a stock pipeline."""
         rows: list[list[float]] = self._objective.probabilities(self.logits(items, progress)).tolist()
         return rows
 
@@ -63,5 +64,5 @@ class Predictor:
                 logits = task.model(**task.collate([tokens[index] for index in group])).logits
                 outputs.update(zip(group, logits.cpu(), strict=True))
             together = nn.utils.rnn.pad_sequence([outputs[index] for index in range(len(tokens))], batch_first=True)
-            parts.append(task.read(together, torch.tensor(rows), torch.tensor([item.place for item in located])))
+            parts.append(task.read(together, torch.tensor(rows), torch.tensor([item.position for item in located])))
         return torch.cat(parts).double() if parts else torch.empty(0, len(self.labels))

@@ -1,4 +1,4 @@
-"""Where training starts from. Clients and the lab's pooled baselines start alike."""
+"""Initial weights that depend on the data. Clients and the lab's pooled baselines start alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -17,25 +17,23 @@ from flead_common.weights import Float32s
 
 _ITEMS_TO_CENTRE_BY = 64
 _ITEMS_TO_PROJECT_BY = 400
-_FEWEST_TO_PROJECT_BY = 4
-"""For each dimension."""
+_ITEMS_FOR_A_DIMENSION = 4
 
 
 def suited_to(
     texts: Iterable[Texts], start: Mapping[str, Float32s], network: Network, training_config: TrainingConfig
 ) -> Mapping[str, Float32s]:
-    """`start`, for a study that has these texts: a linear head keeps the directions in which they differ most."""
-    items = (
-        sorted(set(texts), key=item_key)[:_ITEMS_TO_PROJECT_BY]
-        if training_config.start == "linear" and not training_config.one_visit
-        else []
-    )
-    if len(items) < _FEWEST_TO_PROJECT_BY * min(
-        training_config.dimensions, _ITEMS_TO_PROJECT_BY // _FEWEST_TO_PROJECT_BY
-    ):
+    """Round 0's weights `start`, with the projection of `start: linear` set to the principal components of `texts`.
+
+    With another start, or too few texts, they are returned as they are. `network` encodes the texts.
+    """
+    if training_config.start != "linear" or training_config.one_visit:
+        return start
+    items = sorted(set(texts), key=item_key)[:_ITEMS_TO_PROJECT_BY]
+    if len(items) < min(_ITEMS_FOR_A_DIMENSION * training_config.dimensions, _ITEMS_TO_PROJECT_BY):
         return start
     network.load(start)
-    network.model.head.begin_at_principal_components(vectors_of(network, items))
+    network.model.head.set_principal_components(vectors_of(network, items))
     return network.weights()
 
 
@@ -43,7 +41,7 @@ def suited_to(
 def start_at_frequencies(
     network: Network, items: Sequence[Texts], wanted: Tensor, progress: Progress = quietly
 ) -> None:
-    """Shift the last layer's bias until the mean logits are `wanted`, which are those of the labels' frequencies.
+    """Shift the last layer's bias until the mean logits of `items` are `wanted`: those of the labels' frequencies.
 
     Adam moves a bias by about the learning rate in a step, so a rare label would otherwise take thousands of steps, or
     be learnt by a lurch of all the other weights. A model with no bias for each label is left as it is.
@@ -62,13 +60,13 @@ def fit_head(
     counts: Reals | None = None,
     progress: Progress = quietly,
 ) -> None:
-    """Fit a linear head to labels that are all at hand. `counts` says how much each item weighs."""
+    """Fit the linear head exactly, as `model`, to the soft labels `shares` of `items`, weighted by `counts`."""
     head = exact_head(model, projections_of(network, items, progress).numpy(), shares, counts)
     network.load({**network.weights(), **head.tensors(with_projection=False)})
 
 
 def start_pooled(network: Network, items: Sequence[Texts], shares: Reals, training_config: TrainingConfig) -> None:
-    """Set the weights that training starts from, or with `tuning: linear` ends at, from the pooled vote `shares`."""
+    """Set a pooled baseline's first weights from the soft labels `shares`. Under `tuning: linear` they are final."""
     task, labels = network.base.task, network.base.labels
     if training_config.has_linear_head:
         fit_head(network, items, shares, LabelModel(task, labels, training_config.is_scale))

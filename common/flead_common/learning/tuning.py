@@ -1,6 +1,6 @@
 """Which weights each tuning trains, found from the model's structure and not from its architecture's names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from torch import nn
@@ -8,15 +8,20 @@ from torch import nn
 from flead_common.study.training_config import TrainingConfig
 
 
-def encoder_stack(model: Any) -> nn.ModuleList:
-    """The stack of layers, bottom first. Empty for a model that has no such stack, as ALBERT shares one layer."""
+def encoder_layers(model: Any) -> nn.ModuleList:
+    """The encoder's own list of layers, bottom first. Empty for a model such as ALBERT, which repeats one layer."""
     depth = getattr(model.config, "num_hidden_layers", None)
     stacks = (part for part in model.base_model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
     return next(stacks, nn.ModuleList())
 
 
-def encoder_layers(model: Any) -> list[nn.Module]:
-    return list(encoder_stack(model))
+def dense_layers(modules: Iterable[nn.Module]) -> Iterator[nn.Module]:
+    """The linear layers within `modules`. One that has an adapter is given as the peft layer that wraps both."""
+    for module in modules:
+        if isinstance(getattr(module, "base_layer", module), nn.Linear):
+            yield module
+        else:
+            yield from dense_layers(module.children())
 
 
 def head_weights(model: Any) -> list[nn.Parameter]:
@@ -29,7 +34,13 @@ def head_weights(model: Any) -> list[nn.Parameter]:
 
 
 def apply_tuning(model: Any, training_config: TrainingConfig, new_weights: Collection[str]) -> None:
-    """Leave `requires_grad` set on exactly the weights that are trained and shared."""
+    """Leave `requires_grad` set on exactly the weights that are trained and shared.
+
+    Args:
+        model: It gets its adapters here, under `lora`.
+        training_config: The tuning, and the adapters' rank and number.
+        new_weights: The names of the weights that the checkpoint lacked, which train under any tuning.
+    """
     if training_config.tuning == "full":
         model.requires_grad_(True)
         return
@@ -41,11 +52,12 @@ def apply_tuning(model: Any, training_config: TrainingConfig, new_weights: Colle
 
 
 def _add_adapters(model: Any, training_config: TrainingConfig, trained: set[nn.Parameter]) -> None:
+    """Put LoRA on each linear layer of the top encoder layers, except for those that are `trained` whole."""
     from peft import LoraConfig, inject_adapter_in_model
 
     layers = encoder_layers(model)
     top = layers[-(training_config.lora_layers or max(1, round(len(layers) / 3))) :] or [model.base_model]
-    linear = {part for layer in top for part in layer.modules() if isinstance(part, nn.Linear)}
+    linear = set(dense_layers(top))
     targets = [name for name, part in model.named_modules() if part in linear and part.weight not in trained]
     if not targets:
         # A convolutional network has no stack of like layers, so its convolutions stand for them.

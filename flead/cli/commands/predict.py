@@ -1,3 +1,5 @@
+"""`flead predict`: label a file of items with an exported model."""
+
 import argparse
 import re
 from pathlib import Path
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _holds_other_work(path: Path) -> bool:
+    """Whether `path` is a file with content that is not earlier predictions, judged by its header."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

@@ -8,14 +8,13 @@ import pytest
 import torch
 
 from flead_common.items.annotations import Example
-from flead_common.learning.batches import passes, shuffled_batches
-from flead_common.learning.fedprox import proximal_term
-from flead_common.learning.fitting import standardised
 from flead_common.learning.learner import score, train
 from flead_common.learning.network import Base, Network
-from flead_common.learning.objectives.single_class import SingleClass
+from flead_common.learning.objectives import SingleClass
+from flead_common.learning.optimisation import proximal_term, shuffled_batches, standardised
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
+from flead_common.learning.tasks.task import passes
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study.training_config import TrainingConfig
 from tests.support.tiny import ARCHITECTURES, LABELS, labelled, save_encoder
@@ -79,9 +78,9 @@ def test_it_learns_and_a_stock_pipeline_gives_the_same_probabilities(bases, arch
 def test_cached_and_uncached_training_agree(bases, architecture, tuning):
     training_config = TrainingConfig(tuning=tuning, learning_rate=1e-3, local_epochs=2)
     cached, uncached = (trained(bases[architecture], training_config, cache) for cache in (ActivationCache(), None))
-    assert cached.replay.depth == {"lora": 2, "head": 3}[tuning]
+    assert len(cached.replay.skipped) == {"lora": 2, "head": 3}[tuning]
     assert uncached.replay is None
-    assert cached.replay.is_direct == (tuning == "head")
+    assert cached.replay.is_head_only == (tuning == "head")
     assert (logits(cached) - logits(Network(bases[architecture], training_config))).abs().max() > 0.02
     torch.testing.assert_close(logits(cached), logits(uncached), atol=1e-3, rtol=0)
 

@@ -1,4 +1,4 @@
-"""The head, and how its projection is chosen. `one_visit.solver` fits the rest of it."""
+"""The linear head, and how its fixed projection is chosen. `one_visit.solver` fits its other layers."""
 
 from importlib.resources import files
 
@@ -9,13 +9,15 @@ from flead_common.items.annotations import Texts
 
 
 class Projection(nn.Linear):
-    """It is shared with the trained weights, so that all annotators use the same one, but no gradient moves it."""
+    """A fixed layer. It is sent with the trained weights, so that all use the same one, but has no gradient."""
 
     def forward(self, input: Tensor) -> Tensor:
         return nn.functional.linear(input, self.weight.detach(), self.bias.detach())
 
 
 class LinearHead(nn.Module):
+    """Projects vectors of `size` numbers to `dimensions`, and gives logits that a tanh keeps bounded."""
+
     def __init__(self, size: int, dimensions: int, classes: int) -> None:
         super().__init__()
         self.projection = Projection(size, min(dimensions, size))
@@ -27,22 +29,22 @@ class LinearHead(nn.Module):
         return logits
 
     @torch.no_grad()
-    def begin(self, directions: Tensor, centre: Tensor) -> None:
-        """Project on the rows of `directions`, and give every label the same probability."""
+    def set_projection(self, directions: Tensor, centre: Tensor) -> None:
+        """Project on the rows of `directions`, about `centre`, and give every label the same probability."""
         for weight in self.parameters():
             weight.zero_()
         self.projection.weight[: len(directions)] = directions
         self.projection.bias.sub_(self.projection.weight @ centre.to(self.projection.bias))
 
     @torch.no_grad()
-    def begin_at_principal_components(self, vectors: Tensor) -> None:
-        """They are scaled together, so that the first has a variance of 1 over `vectors`."""
+    def set_principal_components(self, vectors: Tensor) -> None:
+        """Project on the principal components of `vectors`, scaled together so that the first has a variance of 1."""
         vectors = vectors.cpu().double()
         _, sizes, directions = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
         directions = directions[: self.projection.out_features]
         # A component's sign is arbitrary, and would differ between machines.
         signs = directions.gather(1, directions.abs().argmax(1, keepdim=True)).sign()
-        self.begin(directions * signs * len(vectors) ** 0.5 / sizes[0].clamp(min=1e-9), vectors.mean(0))
+        self.set_projection(directions * signs * len(vectors) ** 0.5 / sizes[0].clamp(min=1e-9), vectors.mean(0))
 
     @torch.no_grad()
     def as_two_layers(self) -> dict[str, dict[str, Tensor]]:

@@ -10,22 +10,23 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from flead_common.learning.batches import TOKENS_IN_A_PASS, passes
 from flead_common.learning.linear.head import LinearHead, reference_items
-from flead_common.learning.pretrained import Output, load_stock
 from flead_common.learning.tasks.multi_label import MultiLabel
+from flead_common.learning.tasks.task import TOKENS_IN_A_PASS, Output, load_stock, passes
 from flead_common.learning.tasks.text_classification import TextClassification
-from flead_common.learning.tuning import encoder_stack
+from flead_common.learning.tuning import encoder_layers
 from flead_common.study.exported import MARK, linear_mark, write_config
 from flead_common.study.training_config import TrainingConfig
 
-_SHARE_OF_LAYERS = 5 / 6
-"""The top layers have narrowed down to what the model was pretrained for, and say less about anything else."""
+_FRACTION_OF_LAYERS = 5 / 6
+"""The top layers are specialised in the pretraining task, and transfer less well."""
 _POOLING = "1_Pooling"
 _DENSE = {"hidden": ("2_Dense", nn.Tanh), "output": ("3_Dense", nn.Identity)}
 
 
 class MeanPooled(nn.Module):
+    """A `head` on the mean of an `encoder`'s output over the tokens."""
+
     def __init__(self, encoder: Any, head: nn.Module) -> None:
         super().__init__()
         self.base_model, self.config, self.head = encoder, encoder.config, head
@@ -44,15 +45,15 @@ class MeanPooled(nn.Module):
 
 
 def _keep_layers(model: MeanPooled, wanted: int | None) -> None:
-    if stack := encoder_stack(model):
-        del stack[wanted or max(1, round(_SHARE_OF_LAYERS * len(stack))) :]
+    if stack := encoder_layers(model):
+        del stack[wanted or max(1, round(_FRACTION_OF_LAYERS * len(stack))) :]
         if kinds := getattr(model.config, "layer_types", None):
             model.config.layer_types = kinds[: len(stack)]
         model.config.num_hidden_layers = len(stack)
 
 
 def _to_float32(encoder: Any) -> None:
-    """All but the table of tokens, which is most of the model. It stays in its file, where few rows are ever read."""
+    """Convert all but the token embeddings. They are most of the model, and stay memory-mapped: few are ever read."""
     table = encoder.get_input_embeddings()
     stored, table.weight = table.weight, None
     encoder.float()
@@ -73,9 +74,9 @@ class LinearTexts(TextClassification):
     def open_model(
         self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig
     ) -> tuple[Any, set[str]]:
-        # Only `full` trains the table of tokens.
-        kind = torch.float32 if training_config.tuning == "full" else "auto"
-        encoder, lacking = load_stock("AutoModel", folder, self.head(labels), kind)
+        # Only `full` trains the token embeddings.
+        dtype = torch.float32 if training_config.tuning == "full" else "auto"
+        encoder, lacking = load_stock("AutoModel", folder, self.head(labels), dtype)
         if getattr(encoder, "pooler", None) is not None:
             encoder.pooler = None
         if labels is None:
@@ -87,14 +88,15 @@ class LinearTexts(TextClassification):
         return model.eval(), {f"base_model.{name}" for name in lacking} & set(model.state_dict())
 
     @torch.no_grad()
-    def begin(self, training_config: TrainingConfig) -> None:
+    def initialise(self, training_config: TrainingConfig) -> None:
+        """Project on the principal components of the reference texts."""
         encoded = [
             self.encode(item, training_config.max_length)
             for item in reference_items(with_pairs=not training_config.question)
         ]
         groups = passes(range(len(encoded)), list(map(self.length, encoded)), TOKENS_IN_A_PASS["cpu"])
         vectors = [self.model.pooled(self.collate([encoded[at] for at in group])) for group in groups]
-        self.model.head.begin_at_principal_components(torch.cat(vectors))
+        self.model.head.set_principal_components(torch.cat(vectors))
 
     def save(self, folder: Path) -> None:
         setattr(self.model.config, MARK, linear_mark(self.name, labels=self.labels))
@@ -120,4 +122,4 @@ class LinearTexts(TextClassification):
 
 
 class LinearMultiLabel(LinearTexts, MultiLabel):
-    pass
+    """The linear head, with a sigmoid for each label."""

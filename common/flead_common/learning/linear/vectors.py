@@ -1,31 +1,24 @@
-"""Vectors under the linear head."""
+"""The task `features` under the linear head."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from flead_common.learning.linear.head import LinearHead
-from flead_common.learning.pretrained import Output
 from flead_common.learning.tasks.features import Features, Perceptron
+from flead_common.learning.tasks.task import Output, PlainClassifier
 from flead_common.seeds import derive_seed
 from flead_common.study.exported import MARK, linear_mark, write_config
 from flead_common.study.training_config import TrainingConfig
 
 
-class Projected(nn.Module):
+class Projected(PlainClassifier):
     def __init__(self, size: int, labels: Sequence[str], dimensions: int) -> None:
-        super().__init__()
-        self.config = SimpleNamespace(id2label=dict(enumerate(labels)))
-        self.base_model = nn.Identity()
+        super().__init__(labels)
         self.head = LinearHead(size, dimensions, len(labels))
-
-    @property
-    def device(self) -> torch.device:
-        return self.head.output.weight.device
 
     def forward(self, vectors: Tensor) -> Output:
         return Output(self.head(vectors))
@@ -38,13 +31,13 @@ class LinearVectors(Features):
     def exported_model(self, size: int, labels: Sequence[str]) -> nn.Module:
         return Perceptron(size, labels, len(labels), torch.tanh)
 
-    def begin(self, training_config: TrainingConfig) -> None:
+    def initialise(self, training_config: TrainingConfig) -> None:
         """The server knows nothing of the vectors, so it can only keep them whole, or choose directions at random."""
         directions = torch.eye(self.size, min(self.size, training_config.dimensions))
         if training_config.dimensions < self.size:
             draw = torch.Generator().manual_seed(derive_seed("projection", training_config.seed))
             directions = torch.linalg.qr(torch.randn(directions.shape, generator=draw)).Q
-        self.model.head.begin(directions.T, torch.zeros(self.size))
+        self.model.head.set_projection(directions.T, torch.zeros(self.size))
 
     def save(self, folder: Path) -> None:
         sizes = {"input_size": self.size, "hidden_size": len(self.labels)}

@@ -1,1 +1,1 @@
-"""Ways to train with less time or memory."""
+"""Ways to train with less time or memory. `benchmarks/speedups.py` measures what each one gains."""

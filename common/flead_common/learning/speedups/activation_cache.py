@@ -17,7 +17,7 @@ _PAGE = 16384
 
 
 class ActivationCache:
-    """In memory when there is no `path`. Keys name the model too, so a file of another format version just misses."""
+    """An SQLite file at `path` of at most `limit` bytes, or a database in memory when there is no `path`."""
 
     def __init__(self, path: Path | None = None, limit: int = DEFAULT_LIMIT) -> None:
         self.is_full = False
@@ -34,6 +34,7 @@ class ActivationCache:
         return False
 
     def get(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
+        """The value of `key`. If it is missing or damaged, `compute` gives it, and it is stored if there is room."""
         with suppress(sqlite3.Error):
             row = self._db.execute("SELECT value, checksum FROM activations_v1 WHERE key = ?", (key,)).fetchone()
             if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]:

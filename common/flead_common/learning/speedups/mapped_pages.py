@@ -1,7 +1,7 @@
-"""Giving back the memory of weights that are not in use.
+"""Releasing the memory of weights that are not in use.
 
-Weights are mapped from their file, and a page that has been read once stays in memory for as long as any of the file is
-mapped. A page that is given back is read again when it is needed, so only time is at stake.
+Weights are memory-mapped from their file, and a page that has been read stays resident for as long as any of the file
+is mapped. A page that is released is read again when it is needed, so only time is at stake.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ _MAPPING = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) \S+ \S+ \S+ \S+ +(.*)\n(?:.*\n)
 
 
 def release_mapped_weights(folder: Path) -> None:
-    """A mapping in which anything has been written is left alone, since that would be lost."""
+    """Release the pages of the weights in `folder`, on Linux. A mapping that has been written to is left alone."""
     if sys.platform == "linux":
         with suppress(OSError):
             files = {str(path.resolve()) for path in folder.glob("*.safetensors")}

@@ -1,10 +1,10 @@
-"""Matrix products in bfloat16 inside the encoder's layers, on hardware that has instructions for them.
+"""Faster matrix products in the encoder's layers: prepacked weights, and bfloat16 where the hardware has it.
 
 The residual stream, the head, and every weight that trains stay in float32, and so do updates and exports.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, cast
 
@@ -12,50 +12,51 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from flead_common.learning.speedups.first_token import dense_maps
-from flead_common.learning.tuning import encoder_layers
+from flead_common.learning.tracing import Batch, trace
+from flead_common.learning.tuning import dense_layers, encoder_layers
 
 _USUAL_ROWS = 64
+_NARROWEST = 256
+"""In a narrower encoder the conversions cost more than the products save."""
+_TOLERANCE = 0.05
 
 
 def _product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     if weight.device.type != "cpu":
         return lambda rows: nn.functional.linear(rows, weight, bias)
-    # oneDNN would lay the weight out afresh in each call, which for one short text takes a third of the time.
+    # oneDNN would otherwise repack the weight in each call, which for one short text takes a third of the time.
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
 
 
 class PackedLinear:
-    """A frozen dense map in a given precision, with its adapter if it has one, as one step: x W' + b + (x A') (scale
-    B)'.
+    """Stands in for the `forward` of `layer`, a frozen `nn.Linear` or the peft layer that wraps one, in `dtype`.
 
-    Done layer by layer, the adapter's sum, its scale and the conversions each take a pass over the whole output,
-    and together cost half as much as the product itself.
-
-    Stands in for the `forward` of an `nn.Linear`, or of the peft layer that wraps one.
+    A LoRA adapter is fused into the product: x W' + b + (x A') (scale B)'. As peft computes it, the adapter's sum, its
+    scale and the conversions each take a pass over the whole output, and together cost half as much as the product.
     """
 
-    def __init__(self, layer: Any, kind: torch.dtype) -> None:
+    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         base = getattr(layer, "base_layer", layer)
-        self._adapter, self._kind = None if base is layer else layer, kind
-        weight, bias = (None if each is None else each.detach().to(kind) for each in (base.weight, base.bias))
-        assert weight is not None
+        self._adapter, self._dtype = None if base is layer else layer, dtype
+        weight, bias = base.weight.detach().to(dtype), None if base.bias is None else base.bias.detach().to(dtype)
         self.forwards = _product(weight, bias)
         self.backwards = _product(weight.T, None) if self._adapter else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2).to(self._kind).contiguous()
+        rows = inputs.flatten(0, -2).to(self._dtype).contiguous()
         if (layer := self._adapter) is None:
             outputs = self.forwards(rows)
         else:
             (name,) = layer.active_adapters
             down, up = layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
-            outputs = cast(Any, _Adapted).apply(rows, self, down.to(self._kind), up.to(self._kind))
+            outputs = cast(Any, _Adapted).apply(rows, self, down.to(self._dtype), up.to(self._dtype))
         return cast(Tensor, outputs.unflatten(0, inputs.shape[:-1]))
 
 
 class _Adapted(torch.autograd.Function):
+    """The fused product, with gradients for its input and for the adapter's two matrices."""
+
     @staticmethod
     def forward(ctx: Any, rows: Tensor, frozen: PackedLinear, down: Tensor, up: Tensor) -> Tensor:
         narrow, ctx.frozen = rows @ down.T, frozen
@@ -63,19 +64,15 @@ class _Adapted(torch.autograd.Function):
         return frozen.forwards(rows).addmm_(narrow, up.T)
 
     @staticmethod
-    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, None, Tensor, Tensor]:
-        slope, (rows, down, up, narrow) = slopes[0].contiguous(), ctx.saved_tensors
-        at_narrow = slope @ up
-        at_rows = ctx.frozen.backwards(slope).addmm_(at_narrow, down) if ctx.needs_input_grad[0] else None
-        return at_rows, None, at_narrow.T @ rows, (narrow.T @ slope).T
-
-
-_NARROWEST = 256
-"""In a narrower encoder the conversions cost more than the products save."""
-_TOLERANCE = 0.05
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, None, Tensor, Tensor]:
+        grad, (rows, down, up, narrow) = grads[0].contiguous(), ctx.saved_tensors
+        at_narrow = grad @ up
+        at_rows = ctx.frozen.backwards(grad).addmm_(at_narrow, down) if ctx.needs_input_grad[0] else None
+        return at_rows, None, at_narrow.T @ rows, (narrow.T @ grad).T
 
 
 def has_bfloat16(device: torch.device) -> bool:
+    """Whether `device` has instructions for bfloat16, and the user has not set FLEAD_FLOAT32."""
     if os.environ.get("FLEAD_FLOAT32"):
         return False
     if device.type == "cuda":
@@ -88,7 +85,7 @@ def _is_wide(model: Any) -> bool:
     return bool(getattr(model.config, "hidden_size", 0) >= _NARROWEST)
 
 
-def _rounded(forward: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+def _with_autocast(forward: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         # On a CPU, the gradient of fused attention takes fifty times as long in bfloat16 as the plain formula's.
         attention = sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
@@ -98,31 +95,22 @@ def _rounded(forward: Callable[..., Any], device: torch.device) -> Callable[...,
     return run
 
 
-def _maps_to_round(model: Any, layers: Sequence[nn.Module], sample: Mapping[str, Tensor]) -> list[nn.Module]:
-    """Those with an adapter, and those that no gradient passes through."""
-    maps, tracked = [dense for layer in layers for dense in dense_maps(layer)], set[nn.Module]()
-    with ExitStack() as hooks:
-        for dense in maps:
-            note = dense.register_forward_hook(lambda part, _, out: tracked.add(part) if out.requires_grad else None)
-            hooks.enter_context(note)
-        model(**sample)
-    return [dense for dense in maps if hasattr(dense, "base_layer") or dense not in tracked]
-
-
-def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
-    """Returns whether it did. A model whose logits on `sample` would change much is left as it is."""
+def lower_precision(model: Any, sample: Batch) -> bool:
+    """Switch `model` to bfloat16, unless that changes its logits on `sample` much. Returns whether it did."""
     layers = encoder_layers(model)
     if not (layers and _is_wide(model) and has_bfloat16(model.device)):
         return False
-    maps = _maps_to_round(model, layers, sample)
+    exact, calls = trace(model, sample, dense_layers(layers))
+    # A packed layer passes a gradient back only if it has an adapter. Autocast serves the others that need one.
+    unpacked = {call.module for call in calls if call.output.requires_grad and not hasattr(call.module, "base_layer")}
     with torch.no_grad(), ExitStack() as undo, suppress(RuntimeError, AttributeError):
-        exact = model(**sample).logits
         for layer in layers:
-            layer.forward = _rounded(layer.forward, model.device)
+            layer.forward = _with_autocast(layer.forward, model.device)
             undo.callback(delattr, layer, "forward")
-        for dense in maps:
+        for dense in [dense for dense in dense_layers(layers) if dense not in unpacked]:
             dense.forward = PackedLinear(dense, torch.bfloat16)
             undo.callback(delattr, dense, "forward")
+            # The float32 weight is no longer read, so its memory is freed.
             weight = getattr(dense, "base_layer", dense).get_parameter("weight")
             undo.callback(setattr, weight, "data", former := weight.data)
             weight.data = former.new_zeros(()).expand_as(former)
@@ -133,13 +121,13 @@ def lower_precision(model: Any, sample: Mapping[str, Tensor]) -> bool:
 
 
 def pack_in_float32(model: Any, *, with_frozen: bool) -> None:
-    """What a CPU without bfloat16 can still gain: the maps that have adapters are laid out once. Nothing is rounded.
+    """For a CPU without bfloat16: prepack the layers of `model` that have adapters. Nothing is rounded.
 
-    The others take memory that a mapped file would give back, which pays only where they are all the work.
+    `with_frozen` packs the other layers too. That takes memory, so it pays only where they are all the work.
     """
     is_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if is_x86 and torch.backends.mkldnn.is_available() and _is_wide(model):
-        for dense in (dense for layer in encoder_layers(model) for dense in dense_maps(layer)):
-            if with_frozen or isinstance(getattr(dense, "base_layer", None), nn.Linear):
+        for dense in dense_layers(encoder_layers(model)):
+            if with_frozen or hasattr(dense, "base_layer"):
                 with suppress(RuntimeError, AttributeError):
                     dense.forward = PackedLinear(dense, torch.float32)

@@ -1,4 +1,4 @@
-"""DeBERTa's relative positions, at the cost of those that a text has.
+"""Skipping the relative positions that a text is too short to use, in DeBERTa's attention.
 
 In each layer of each pass, DeBERTa-v3 projects all its 512 relative positions twice, and scores every token against
 them. A text of n tokens reads only the 2n in the middle, and a frozen layer's projections never change.
@@ -30,7 +30,7 @@ def _narrow(attention: Any, is_frozen: bool) -> None:
 
 
 def skip_far_positions(model: nn.Module) -> None:
-    """For a model whose embeddings are frozen. Its output stays what it was, and other architectures are left alone."""
+    """Patch `model`, whose embeddings must be frozen. Its output is the same. Other architectures are left alone."""
     for part in model.modules():
         if hasattr(part, "disentangled_attention_bias") and hasattr(part, "pos_ebd_size"):
             _narrow(part, not any(weight.requires_grad for weight in part.parameters()))

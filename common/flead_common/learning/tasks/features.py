@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -11,8 +10,7 @@ from torch import Tensor, nn
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
-from flead_common.learning.pretrained import Output, opening
-from flead_common.learning.tasks.task import Task, Tokens
+from flead_common.learning.tasks.task import Output, PlainClassifier, Task, Tokens, opening
 from flead_common.study.exported import MARK, mark, read_config, write_config
 from flead_common.study.model_pin import MLP, vector_size
 from flead_common.study.training_config import TrainingConfig
@@ -21,20 +19,15 @@ _HIDDEN_UNITS = 128
 _DROPOUT = 0.2
 
 
-class Perceptron(nn.Module):
+class Perceptron(PlainClassifier):
+    """One hidden layer of `units`, over vectors of `size` numbers."""
+
     def __init__(self, size: int, labels: Sequence[str], units: int, activation: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.config = SimpleNamespace(id2label=dict(enumerate(labels)))
-        # Nothing is pretrained, so all of it is head, and every tuning trains all of it.
-        self.base_model = nn.Identity()
+        super().__init__(labels)
         self.hidden = nn.Linear(size, units)
         self.activation = activation
         self.dropout = nn.Dropout(_DROPOUT)
         self.output = nn.Linear(units, len(labels))
-
-    @property
-    def device(self) -> torch.device:
-        return self.output.weight.device
 
     def forward(self, vectors: Tensor) -> Output:
         return Output(self.output(self.dropout(self.activation(self.hidden(vectors)))))

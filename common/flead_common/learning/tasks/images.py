@@ -1,19 +1,18 @@
 """The task of labelling an image, on a backbone from `transformers` or timm."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture, Texts
-from flead_common.items.image_files import pixels, require_pillow
-from flead_common.learning.pretrained import LOCAL, head_for, load_stock, opening
-from flead_common.learning.tasks.task import Task, Tokens
-from flead_common.learning.tasks.timm_backbone import TimmClassifier
-from flead_common.study.exported import MARK, is_timm, mark, read_config
+from flead_common.items.image_files import VISION_EXTRA, pixels, require_pillow
+from flead_common.learning.tasks.task import LOCAL, Output, PlainClassifier, Task, Tokens, head_for, load_stock, opening
+from flead_common.study.exported import MARK, is_timm, mark, read_config, write_config
 from flead_common.study.training_config import TrainingConfig
 
 if TYPE_CHECKING:
@@ -21,6 +20,70 @@ if TYPE_CHECKING:
 
 _TOKENS_AN_IMAGE = 128
 """Makes a pass on a CPU eight images, which a laptop's memory holds under full tuning."""
+_TIMM_KEYS = ("architecture", "num_features", "global_pool")
+
+
+def _timm() -> Any:
+    try:
+        import timm
+        import timm.data
+    except ModuleNotFoundError:
+        raise UserError(f"model: this model needs timm, which is in the vision extra. {VISION_EXTRA}") from None
+    except (ImportError, RuntimeError) as error:
+        raise UserError(f"model: timm does not load ({error}). Install a torchvision that matches torch.") from None
+    return timm
+
+
+def _without(module: nn.Module, left_out: set[nn.Parameter]) -> Iterator[nn.Module]:
+    """The largest parts of `module` that have none of the weights `left_out`."""
+    if left_out.isdisjoint(module.parameters()):
+        yield module
+        return
+    yield nn.ParameterList(weight for weight in module.parameters(recurse=False) if weight not in left_out)
+    for child in module.children():
+        yield from _without(child, left_out)
+
+
+class TimmClassifier(PlainClassifier):
+    """The timm checkpoint in `folder`, with a new head if there are `labels`."""
+
+    def __init__(self, folder: Path, config: dict[str, Any], labels: Sequence[str] | None) -> None:
+        timm, names = _timm(), list(labels or config["label_names"])
+        super().__init__(names)
+        self._stored = config
+        self._arguments = {
+            key: value for key, value in (config.get("model_args") or {}).items() if key != "num_classes"
+        }
+        fixed = {"num_classes": len(names), "pretrained": False, "pretrained_cfg": dict(config["pretrained_cfg"])}
+        # Unlike create_model, an entry point takes no name or argument that would load a file from elsewhere.
+        self.net: Any = timm.models.model_entrypoint(config["architecture"])(**self._arguments | fixed)
+        own = self.net.state_dict()
+        stored = load_file(folder / "model.safetensors")
+        fitting = {name: value for name, value in stored.items() if name in own and value.shape == own[name].shape}
+        self.new_weights = {f"net.{name}" for name in self.net.load_state_dict(fitting, strict=False).missing_keys}
+        data = timm.data.resolve_data_config(pretrained_cfg=config["pretrained_cfg"])
+        self.transform = timm.data.create_transform(**data)
+
+    @property
+    def base_model(self) -> nn.Module:
+        found = self.net.get_classifier()
+        heads = nn.ModuleList(found if isinstance(found, tuple) else [found])
+        return nn.ModuleList(_without(self.net, set(heads.parameters())))
+
+    def forward(self, pixel_values: Tensor) -> Output:
+        return Output(self.net(pixel_values))
+
+    def save_pretrained(self, folder: Path) -> None:
+        """As timm itself saves a model for the Hub. `transformers` opens that too."""
+        names = list(self.config.id2label.values())
+        classes = {"num_classes": len(names), "label_names": names, "model_args": self._arguments}
+        given = {key: self._stored[key] for key in _TIMM_KEYS if key in self._stored}
+        dropped = ("url", "file", "hf_hub_id", "label_names", "label_descriptions")
+        details = {key: value for key, value in self._stored["pretrained_cfg"].items() if key not in dropped}
+        details["num_classes"] = len(names)
+        write_config(folder, {**given, **classes, "pretrained_cfg": details, MARK: getattr(self.config, MARK)})
+        weights = {name: value.contiguous() for name, value in self.net.state_dict().items()}
+        save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
 
 
 def _processor(folder: Path) -> Any:

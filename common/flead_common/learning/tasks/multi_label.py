@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flead_common.learning.pretrained import head_for
+from flead_common.learning.tasks.task import head_for
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study.tasks import MULTI_LABEL
 

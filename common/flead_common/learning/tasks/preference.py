@@ -12,8 +12,7 @@ from torch import Tensor
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
-from flead_common.learning.pretrained import head_for
-from flead_common.learning.tasks.task import Located
+from flead_common.learning.tasks.task import Located, head_for
 from flead_common.learning.tasks.text_classification import TextClassification
 from flead_common.study.exported import MARK
 from flead_common.study.training_config import TrainingConfig
@@ -38,5 +37,5 @@ class Preference(TextClassification):
     def locate(self, item: Texts, max_length: int | None = None) -> Located:
         return Located(tuple((text,) for text in item))
 
-    def read(self, outputs: Tensor, rows: Tensor, places: Tensor) -> Tensor:
+    def read(self, outputs: Tensor, rows: Tensor, positions: Tensor) -> Tensor:
         return outputs[rows, 0]

@@ -24,7 +24,7 @@ class SpanClassification(TextClassification):
         before, after = span.before[-limit * _CHARACTERS_A_TOKEN :], span.after[: limit * _CHARACTERS_A_TOKEN]
         taken = self._count(f" [[{span.words}]]") + self._count(span.words)
         room = max(0, limit - taken - self.tokenizer.num_special_tokens_to_add(pair=True))
-        share = max(room // 2, room - self._count(after))
-        while (count := self._count(before)) > share:
-            before = before[max(1, len(before) * (count - share) // count) :]
+        allowed = max(room // 2, room - self._count(after))
+        while (count := self._count(before)) > allowed:
+            before = before[max(1, len(before) * (count - allowed) // count) :]
         return Located(((*shown(Span(before, span.words, after)), span.words),))

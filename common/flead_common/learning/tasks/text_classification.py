@@ -12,8 +12,7 @@ from torch import Tensor
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
-from flead_common.learning.pretrained import LOCAL, head_for, load_stock, opening
-from flead_common.learning.tasks.task import Task, Tokens
+from flead_common.learning.tasks.task import LOCAL, Task, Tokens, head_for, load_stock, opening
 from flead_common.study.exported import MARK, mark
 from flead_common.study.training_config import TrainingConfig
 
@@ -77,12 +76,14 @@ class TextClassification(Task):
     def open_model(
         self, folder: Path, labels: Sequence[str] | None, training_config: TrainingConfig
     ) -> tuple[Any, set[str]]:
+        """The model, and its `new_weights`."""
         return load_stock(self.auto_class, folder, self.head(labels))
 
     def head(self, labels: Sequence[str] | None) -> dict[str, Any]:
         return head_for(labels)
 
     def _positions(self) -> int:
+        """How many tokens the model has position embeddings for."""
         table = getattr(getattr(self.model.base_model, "embeddings", None), "position_embeddings", None)
         # RoBERTa and its kin number their positions from after the padding index.
         padding = getattr(table, "padding_idx", None)

@@ -25,10 +25,10 @@ class TokenTagging(TextClassification):
         super().__init__(folder, labels, training_config)
         if not self.tokenizer.is_fast:
             raise UserError(f"model: the tokenizer of {folder} cannot say where a word's pieces are. Use another.")
-        self._places = lru_cache(_SENTENCES_REMEMBERED)(self._place_words)
+        self._locations = lru_cache(_SENTENCES_REMEMBERED)(self._locate_words)
 
-    def _place_words(self, sentence: str, limit: int) -> list[Located]:
-        """A sentence that is too long is halved until its parts fit, so that no word goes without a tag."""
+    def _locate_words(self, sentence: str, limit: int) -> list[Located]:
+        """Each word's first token. A sentence is halved until its parts fit in `limit` tokens, so no word is lost."""
         words = sentence.split(" ")
         is_one = len(words) == 1
         tokens = self.tokenizer(
@@ -41,7 +41,7 @@ class TokenTagging(TextClassification):
         offsets = tokens["offset_mapping"]
         if len(offsets) > limit:
             halves = (words[: len(words) // 2], words[len(words) // 2 :])
-            return [place for half in halves for place in self._place_words(" ".join(half), limit)]
+            return [word for half in halves for word in self._locate_words(" ".join(half), limit)]
         # Special tokens cover nothing. A word that the tokenizer drops altogether is read from the token after it.
         ends = list(accumulate((end for _, end in offsets), max))
         starts = accumulate((len(word) + 1 for word in words[:-1]), initial=0)
@@ -49,7 +49,7 @@ class TokenTagging(TextClassification):
 
     def locate(self, item: Texts, max_length: int | None = None) -> Located:
         word = Word(*item)
-        return self._places(word.sentence, self.limit(max_length))[int(word.position) - 1]
+        return self._locations(word.sentence, self.limit(max_length))[int(word.position) - 1]
 
-    def read(self, outputs: Tensor, rows: Tensor, places: Tensor) -> Tensor:
-        return outputs[rows[:, 0], places]
+    def read(self, outputs: Tensor, rows: Tensor, positions: Tensor) -> Tensor:
+        return outputs[rows[:, 0], positions]

@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -154,7 +155,9 @@ def test_a_question_that_leaves_no_room_for_a_text_is_refused(tiny_model):
         Network(Base(TASK, tiny_model, "", LABELS), TrainingConfig(question="great " * 70))
 
 
-def test_a_study_with_texts_projects_on_the_directions_in_which_they_differ(tiny_model, tmp_path):
+def test_a_study_with_texts_projects_on_the_directions_in_which_they_differ(tiny_model, tmp_path, monkeypatch):
+    # In this process, where torch is loaded already.
+    monkeypatch.setattr("flead_server.rounds.round_zero.ChildProcess", lambda job: SimpleNamespace(wait=job))
     settings = {"start": "linear", "tuning": "head", "dimensions": 2, "model": str(tiny_model)}
     Study.create(tmp_path / "study", labels=LABELS, texts=[text for (text,) in TEXTS], **settings)
     folder = StudyFolder(tmp_path / "study")

@@ -8,9 +8,9 @@ from flead_common.items.annotations import Example
 from flead_common.learning.fitting import logits_of
 from flead_common.learning.learner import train
 from flead_common.learning.network import Base, Network
-from flead_common.learning.objectives.single_class import SingleClass
+from flead_common.learning.objectives import SingleClass
+from flead_common.learning.optimisation import ascent_step
 from flead_common.learning.predictor import Predictor
-from flead_common.learning.sharpness import uphill
 from flead_common.learning.speedups import precision
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.speedups.precision import PackedLinear
@@ -93,7 +93,7 @@ def test_float32_can_be_asked_for(base, monkeypatch):
 def test_sharpness_aware_minimisation_takes_the_gradient_further_up():
     weight = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
     weight.square().sum().backward()
-    with uphill([weight], radius=0.5):
+    with ascent_step([weight], radius=0.5):
         weight.square().sum().backward()
     assert weight.tolist() == [3, 4]
     assert weight.grad.tolist() == pytest.approx([2 * 3.3, 2 * 4.4])

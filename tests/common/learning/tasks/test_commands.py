@@ -37,5 +37,6 @@ def test_a_filled_in_sheet_and_a_split_file(task, new_study, unloadable_model, f
 
 def test_split_says_that_counted_votes_are_dealt_out(flead, tmp_path):
     (tmp_path / "votes.csv").write_text("text,votes_yes,votes_no\nOne text,2,1\n")
-    assert "FL-random" in flead("split", tmp_path / "votes.csv", tmp_path / "parts")
+    flead("split", tmp_path / "votes.csv", tmp_path / "parts")
+    assert "FL-random" in flead.stderr
     assert len(list((tmp_path / "parts").iterdir())) == 3
