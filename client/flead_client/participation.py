@@ -15,9 +15,7 @@ from flead_common.study.model_pin import fetch_model
 
 
 def require_install(kit: Kit) -> None:
-    """Refuse a kit that needs the full install on a light one. Call it before anyone labels, so
-    that nobody finds out only when they have finished.
-    """
+    """Refuse a light install if `kit` needs the model. Call it before anyone labels, so that they find out early."""
     if kit.needs_model:
         require_full("This study runs its model on your computer, which")
 

@@ -1,5 +1,6 @@
 """Answers the server's instructions. Finished work is kept until it is delivered, and is never done twice."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -23,6 +24,7 @@ from flead_common.protocol.messages import Answer
 from flead_common.weights import SMALL
 
 NEEDS_LABELS = (Outcome.NO_LABELS, Outcome.LABELLING)
+SAVE_AFTER = 5.0
 
 
 class Overtaken(BaseException):
@@ -85,11 +87,25 @@ class Responder:
             self._work = self._do(line, notice) if kept is None else Work(key, Envelope(kept))
         elif self._work.sent_on is line and self.is_outdated(notice):
             self._work = self._do(line, notice)
-        work = self._work
-        if work.sent_on is not line or work.outcome is None:
-            with work.guarded(self._save):
-                work.outcome, work.sent_on = self._send(line, notice, work.reply), line
-        return work.outcome
+        if self._work.sent_on is not line:
+            self._deliver(line, notice, self._work)
+        assert self._work.outcome
+        return self._work.outcome
+
+    def _deliver(self, line: Line, notice: Notice, work: Work) -> None:
+        """Upload the work, and save it only if the upload fails or takes longer than `SAVE_AFTER` seconds.
+
+        After a quick upload no copy is needed, since a receipt means that the server has the work on disk.
+        """
+        timer = threading.Timer(SAVE_AFTER, self._save, [work])
+        timer.start()
+        try:
+            work.outcome, work.sent_on = self._send(line, notice, work.reply), line
+        finally:
+            timer.cancel()
+            timer.join()
+            if work.sent_on is not line:
+                self._save(work)
 
     def _instruction(self, line: Line, notice: Notice) -> Message:
         key = work_key(notice)
@@ -120,11 +136,13 @@ class Responder:
         is_update = not (reply.has_error() or notice.one_visit)
         work = Work(key, Envelope(reply), self._examples, needs_saving=is_update)
         # Save a masked upload at once: masking again would draw new seeds, and so make a different upload.
-        if work.needs_saving and (self._client.duties or work.reply.size > SMALL):
+        if self._client.duties or work.reply.size > SMALL:
             self._save(work)
         return work
 
     def _save(self, work: Work) -> None:
+        if not work.needs_saving:
+            return
         work.needs_saving = False
         try:
             work.reply = self._kept.keep_answer(work.key, work.reply)

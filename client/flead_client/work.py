@@ -1,9 +1,7 @@
 """The client's computed answer to one instruction: when to save it to disk, and when to compute it again."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +17,6 @@ from flead_common.seeds import digest
 
 FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
 _RETRY_FAILURE_AFTER = 300.0
-SAVE_AFTER = 5.0
 
 
 def work_key(notice: Notice) -> str:
@@ -76,25 +73,3 @@ class Work:
             return False
         is_due = self.outcome in FAILURES and time.monotonic() - self.made_at > _RETRY_FAILURE_AFTER
         return is_due or examples() is not self.examples
-
-    @contextmanager
-    def guarded(self, save: Callable[["Work"], None]) -> Iterator[None]:
-        """Wrap an upload, and `save` the work only if the upload fails or takes longer than `SAVE_AFTER` seconds.
-
-        After a quick upload no copy is needed, since a receipt means that the server has the work on disk.
-        """
-        if not self.needs_saving:
-            yield
-            return
-        timer = threading.Timer(SAVE_AFTER, save, [self])
-        timer.start()
-        try:
-            try:
-                yield
-            finally:
-                timer.cancel()
-                timer.join()
-        except BaseException:
-            if self.needs_saving:
-                save(self)
-            raise

@@ -42,20 +42,18 @@ class _Nodes:
 
     def meet(self, invited: Sequence[str], terms: str) -> None:
         """Waits until every annotator has a node or, past the deadline, a quorum of them."""
-        policy, began, met, told = RoundPolicy(self.settings), time.time(), set[int](), list[str]()
-
-        def has_met_enough() -> bool:
+        policy, met, told = RoundPolicy(self.settings), set[int](), list[str]()
+        due = policy.due(time.time())
+        while True:
             met.update(new := set(self.grid.get_node_ids()) - met)
             if new:
                 self._ask_who(new, invited, terms)
             absent = [name for name in invited if name not in self.by_name]
             if absent and absent != told and not new:
-                told[:] = absent
+                told = absent
                 self.events.emit(Kind.WAITING, f"Waiting for the nodes of {some_of(absent)}.")
-            is_overdue = (due := policy.due(began)) is not None and time.time() >= due
-            return not absent or (is_overdue and len(self.by_name) >= policy.quorum(invited))
-
-        while not has_met_enough():
+            if not absent or (due is not None and time.time() >= due and len(self.by_name) >= policy.quorum(invited)):
+                return
             time.sleep(0.2)
 
     def _ask_who(self, new: set[int], invited: Sequence[str], terms: str) -> None:

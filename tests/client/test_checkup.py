@@ -7,12 +7,14 @@ import socket
 import sys
 import threading
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from flead_client import checkup
+from flead_common.protocol.codes import Outcome
 from tests.support.processes import free_port
 from tests.support.relay import Relay
 
@@ -20,8 +22,8 @@ from tests.support.relay import Relay
 @pytest.fixture
 def check(flead):
     def run(study, *flags, status=0):
-        output = flead("check", study.kit("ana"), study.labels("ana"), "--connect", "--json", *flags, status=status)
-        return {each["step"]: None if each["ok"] else each["text"] for each in json.loads(output)["checks"]}
+        flead("check", study.kit("ana"), study.labels("ana"), "--connect", "--json", *flags, status=status)
+        return {each["step"]: None if each["ok"] else each["text"] for each in json.loads(flead.stdout)["checks"]}
 
     return run
 
@@ -54,29 +56,32 @@ def test_a_torch_that_does_not_load_on_windows_names_the_visual_c_runtime(tiny_s
 
 def test_each_fault_is_named_with_its_remedy(tiny_study, check, monkeypatch, tmp_path):
     study = tiny_study("ana", "bo")
-    assert "server is probably not running" in check(study, status=2)["port"]
-    assert "--model-dir" in check(study, "--model-dir", tmp_path, status=2)["model"]
+    # With no model to try, no check spends time on a training step.
+    check = partial(check, study, "--model-dir", tmp_path, status=2)
+    found = check()
+    assert "server is probably not running" in found["port"] and "--model-dir" in found["model"]
     with socket.create_server(("127.0.0.1", 0)) as other:
         threading.Thread(target=lambda: other.accept()[0].close(), daemon=True).start()
-        assert "TLS handshake" in check(study, f"--address=127.0.0.1:{other.getsockname()[1]}", status=2)["tls"]
+        assert "TLS handshake" in check(f"--address=127.0.0.1:{other.getsockname()[1]}")["tls"]
     study.server()
-    for drift, status in ((600, 0), (7200, 2)):
+    for drift, is_fault in ((600, False), (7200, True)):
         monkeypatch.setattr(checkup, "time", SimpleNamespace(time=lambda drift=drift: time.time() + drift))
-        assert bool(check(study, status=status)["clock"]) == bool(status)
+        assert bool(check()["clock"]) == is_fault
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e8))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: (_ for _ in ()).throw(socket.gaierror()))
-    found = check(study, status=2)
+    found = check()
     assert "Close other programs" in found["memory"] and "is not found" in found["name"]
 
 
 @pytest.mark.skipif(not shutil.which("faketime"), reason="needs faketime")
-@pytest.mark.parametrize("offset", ["-20m", "+20m"])
-def test_a_clock_that_is_minutes_off_is_harmless(scripted_study, offset):
-    study = scripted_study("ana", "bo")
+def test_a_clock_that_is_minutes_off_is_harmless(scripted_study):
+    offsets = {"ana": "-20m", "bo": "+20m"}
+    study = scripted_study(*offsets)
     study.server()
-    study.labels("ana", count=2)
-    study.client("ana", "--once", prefix=["faketime", "-f", offset]).finish()
-    assert study.status().annotators[0].answer == "no_labels"
+    for name, offset in offsets.items():
+        study.labels(name, count=2)
+        study.client(name, "--once", prefix=["faketime", "-f", offset]).finish()
+    assert [each.answer for each in study.status().annotators] == [Outcome.NO_LABELS] * 2
 
 
 def test_a_client_works_through_a_web_proxy_that_alone_knows_the_name(scripted_study):
@@ -92,4 +97,4 @@ def test_a_client_works_through_a_web_proxy_that_alone_knows_the_name(scripted_s
         told = study.run(*check, env=env).finish(2)
         assert "The server accepts your kit" in told and "p%40ss" not in told
         study.client("ana", "--once", env=env).finish()
-    assert study.status().annotators[0].answer == "no_labels"
+    assert study.status().annotators[0].answer == Outcome.NO_LABELS

@@ -27,11 +27,14 @@ def study(scripted_study):
 
 @pytest.fixture
 def run(flead, study):
-    """A command on someone's kit. Its output is on one line."""
-    state = ("--state-dir", study.path / "state")
-    return lambda command, name, *flags, **options: " ".join(
-        flead(command, study.kit(name), *flags, *state * (command != "check"), **options).split()
-    )
+    """A command on someone's kit. All that it prints, warnings included, is on one line."""
+
+    def run(command, name, *flags, **options):
+        state = ("--state-dir", study.path / "state") * (command != "check")
+        flead(command, study.kit(name), *flags, *state, **options)
+        return " ".join((flead.stdout + flead.stderr).split())
+
+    return run
 
 
 def test_someone_whom_the_round_closed_without_is_told_that_their_labels_are_not_in_the_model(study, run, flead):
@@ -81,5 +84,6 @@ def test_of_the_annotators_who_leave_only_a_holder_is_warned(scripted_study, fle
     study.server()
     for name in ("ana", "bo", "cy"):
         Summer(study, name, once=True, examples=0).finish()
-    said = {name: flead("leave", study.kit(name), "--state-dir", study.path / "state") for name in ("cy", "ana")}
-    assert "You hold a key" in said["ana"] and "hold a key" not in said["cy"]
+    for name, is_holder in (("cy", False), ("ana", True)):
+        flead("leave", study.kit(name), "--state-dir", study.path / "state")
+        assert ("You hold a key" in flead.stderr) == is_holder

@@ -59,8 +59,8 @@ def test_what_needs_the_model_prints_the_line_that_upgrades(light, new_study, un
         ("check", one_visit, "labels.parquet"),
         ("status", "study"),
     ]
-    for command in commands:
-        assert UPGRADE in light(*command).finish(status=2).splitlines()[-1]
+    for process in [light(*command) for command in commands]:
+        assert UPGRADE in process.finish(status=2).splitlines()[-1]
 
 
 @pytest.mark.slow

@@ -3,10 +3,10 @@
 These studies have one or two annotators, and so are plain. test_key_holders.py has the secure ones.
 """
 
-import dataclasses
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,13 +14,13 @@ import psutil
 import pytest
 from flwr.app import Context, RecordDict
 
-from flead_client import responder, work
+from flead_client import responder
 from flead_client.state import PATIENCE, LastHeard
 from flead_client.training.annotator import Annotator, Machine
 from flead_client.transport import connection
 from flead_common.items.annotations import Example
 from flead_common.learning import learner
-from flead_common.protocol.codes import Outcome
+from flead_common.protocol.codes import Outcome, Refusal
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.study.kit import Kit
 from flead_server.membership.administration import revoke
@@ -55,10 +55,12 @@ def trainings(monkeypatch):
     return seen
 
 
-def test_annotators_need_never_be_online_together(tiny_study, flead, trainings):
+def test_annotators_need_never_be_online_together(tiny_study, flead, trainings, monkeypatch):
+    monkeypatch.setattr(responder, "SAVE_AFTER", 3600)
     study = tiny_study("ana", "bo", rounds=2, final_wait="0s")
     server = study.server()
     assert "Round 1 of 2: the server has your update" in flead(*study.client_command("ana", "--once"))
+    assert kept_messages(study) == [], "a small update that gets its receipt is never written to disk"
     assert "needs nothing more from you" in flead(*study.client_command("ana", "--once"))
     for name in ("bo", "ana", "bo"):
         flead(*study.client_command(name, "--once"))
@@ -82,14 +84,6 @@ def kept_messages(study):
     return sorted(path.suffix for path in study.path.glob("state/*/work-v1/[!.]*") if path.suffix != ".sqlite")
 
 
-def test_a_small_update_that_gets_its_receipt_is_never_written_to_disk(tiny_study, flead, monkeypatch):
-    monkeypatch.setattr(work, "SAVE_AFTER", 3600)
-    study = tiny_study("ana", "bo")
-    study.server()
-    assert "has your update" in flead(*study.client_command("ana", "--once"))
-    assert kept_messages(study) == []
-
-
 def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, flead, monkeypatch):
     for module in (connection, responder):
         monkeypatch.setattr(module, "SMALL", 100)
@@ -103,7 +97,7 @@ def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, f
 
 def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings, monkeypatch):
     """So a laptop that loses its power at that point has lost no work."""
-    monkeypatch.setattr(work, "SAVE_AFTER", 0.1)
+    monkeypatch.setattr(responder, "SAVE_AFTER", 0.1)
     study = tiny_study("ana", "bo")
     server = psutil.Process(study.server().popen.pid)
 
@@ -154,13 +148,23 @@ def test_a_client_restarted_after_the_end_does_not_wait_for_days(tiny_study, fle
 
 def test_a_refusal_that_cannot_heal_ends_the_client_with_its_cause(scripted_study, flead):
     study, other = scripted_study("ana", min_annotators=3), scripted_study("ana")
+
+    def refusal(name, *flags, study=study):
+        return " ".join(flead(*study.client_command(name, *flags), status=2).split())
+
     study.invite("expired", days=0).server()
     client = study.client("ana")
     client.wait_for("waiting for more annotators")
     revoke(study.folder, "ana")
     assert "revoked this kit" in client.finish(2)
-    assert "another study" in flead(*other.client_command("ana", f"--address={study.settings.address}"), status=2)
-    assert "kit has expired" in flead(*study.client_command("expired"), status=2)
+    assert Refusal.WRONG_STUDY.meaning in refusal("ana", f"--address={study.settings.address}", study=other)
+    assert Refusal.EXPIRED.meaning in refusal("expired")
+
+    kit = Kit.read(study.invite("bo").kit("bo"))
+    replace(kit, terms=replace(kit.terms, labels=kit.terms.labels[::-1])).write(study.kit("bo"))
+    assert "Ask for a new kit" in refusal("bo")
+    study.kit("bo").write_text(json.dumps({**json.loads(study.kit("bo").read_text()), "version": 99}))
+    assert "Upgrade FLEAD" in refusal("bo")
 
 
 def test_a_model_folder_that_is_not_the_kits_is_refused(scripted_study, flead, tmp_path):
@@ -179,35 +183,26 @@ def test_a_server_that_sends_another_model_is_refused(new_study, tiny_model, fle
     assert study.status().annotators[0].answer == Outcome.OUTSIDE_TERMS
 
 
-@pytest.mark.parametrize(
-    ("record", "key", "value"),
-    [
-        ("round", "terms", "another study's"),
-        ("recipe", "local_epochs", 10**9),
-        ("recipe", "tuning", "__import__('os')"),
-        ("recipe", "holdout", 1.0),
-        ("recipe", "model", "someone/else"),
-    ],
-)
-def test_settings_outside_the_kits_terms_are_refused(tiny_study, tiny_model, record, key, value):
+OUTSIDE_TERMS = [
+    ("round", "terms", "another study's"),
+    ("recipe", "local_epochs", 10**9),
+    ("recipe", "tuning", "__import__('os')"),
+    ("recipe", "holdout", 1.0),
+    ("recipe", "model", "someone/else"),
+]
+
+
+def test_settings_outside_the_kits_terms_are_refused(tiny_study, tiny_model):
     study = tiny_study("ana")
     terms, start = Kit.read(study.kit("ana")).terms, study.store.open(0)
     examples = [Example((text,), label) for text, label in labelled(20)]
     app = Annotator("ana", terms, Machine(tiny_model, threads=1), lambda: examples, lambda *_: None).app()
-    message = Instruction(1, start.hash, terms.fingerprint, study.settings, start.weights).message(2)
-    assert Answer.read(app(message, Context(0, 2, {}, RecordDict(), {}))).outcome == Outcome.UPDATE
-    message.content[record][key] = value
-    assert Answer.read(app(message, Context(0, 2, {}, RecordDict(), {}))).outcome == Outcome.OUTSIDE_TERMS
-
-
-def test_a_kit_with_other_labels_is_refused(scripted_study, flead):
-    study = scripted_study("ana", "bo")
-    study.server()
-    kit = Kit.read(study.kit("ana"))
-    dataclasses.replace(kit, terms=dataclasses.replace(kit.terms, labels=kit.terms.labels[::-1])).write(
-        study.kit("ana")
+    asked, context = (
+        Instruction(1, start.hash, terms.fingerprint, study.settings, start.weights),
+        Context(0, 2, {}, RecordDict(), {}),
     )
-    assert "Ask for a new kit" in flead(*study.client_command("ana"), status=2)
-    content = json.loads(study.kit("bo").read_text())
-    study.kit("bo").write_text(json.dumps({**content, "version": 99}))
-    assert "Upgrade FLEAD" in flead(*study.client_command("bo"), status=2)
+    assert Answer.read(app(asked.message(2), context)).outcome == Outcome.UPDATE
+    for record, key, value in OUTSIDE_TERMS:
+        message = asked.message(2)
+        message.content[record][key] = value
+        assert Answer.read(app(message, context)).outcome == Outcome.OUTSIDE_TERMS, key

@@ -53,7 +53,8 @@ class Served:
         return {each.name: each.in_model for each in self.study.status().annotators}
 
     def shares(self):
-        return {name: len(hand.items) for name, hand in current_plan(self.files, self.study.settings).hands.items()}
+        plan = current_plan(self.files, self.study.settings)
+        return {name: len(assignment.items) for name, assignment in plan.assignments.items()}
 
     def right_share(self, rows):
         self.operator.export(model := self.study.path / "model")

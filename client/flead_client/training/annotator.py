@@ -26,7 +26,7 @@ from flead_common.weights import Float32s, Weights
 
 if TYPE_CHECKING:
     from flead_common.learning.network import Network
-    from flead_common.learning.objectives.objective import Objective
+    from flead_common.learning.objectives import Objective
 
 __all__ = ["Annotator", "Machine"]
 

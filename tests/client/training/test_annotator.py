@@ -22,7 +22,8 @@ from tests.support.tiny_tasks import save_backbone, save_image
 
 def test_a_moved_image_is_a_failure_of_this_machine_and_not_of_the_servers_request(tmp_path):
     model, training_config = save_backbone(tmp_path / "model"), TrainingConfig(tuning="head", min_labels=1, holdout=0)
-    terms = Terms("study", "images", LABELS, {}, (), pin_model(str(model), None, tmp_path), "plain")
+    pin = pin_model(str(model), None, tmp_path)
+    terms = Terms(study="study", task="images", labels=LABELS, model=pin, privacy="plain")
     examples = [Example(picture_at(photo := save_image(tmp_path / "photo.png")), "good")]
     annotator = Annotator("ana", terms, Machine(model, threads=1), lambda: examples, lambda *_: None)
     weights = Weights.of(Network(Base("images", model, "", LABELS), training_config).weights())
