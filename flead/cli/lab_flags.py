@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 def add_lab_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the file and the flags of the commands that train: `compare`, `simulate` and `audit`."""
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="several annotators' labels")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="any setting of study.yaml; repeatable")
@@ -38,16 +39,18 @@ def add_lab_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def setting_values(args: argparse.Namespace) -> dict[str, object]:
+    """The study settings that --task, --preset and --set give."""
     return {"task": args.task, **({"preset": args.preset} if args.preset else {}), **parse_assignments(args.set)}
 
 
 def show_reading(pooled: Pooled, args: argparse.Namespace) -> None:
-    """What `flead check` says of a file. With --json, it is in the result instead."""
+    """Print how `pooled` was read, as `flead check` does. With --json, that is in the result instead."""
     if not args.json:
         say(f"{pooled.report}\n")
 
 
 def read(path: Path, args: argparse.Namespace) -> Pooled:
+    """Read `path` for a command that trains, and print how it was read and any warnings."""
     pooled = read_for(setting_values(args), path, read_options(args))
     show_reading(pooled, args)
     for warning in pooled.warnings:
@@ -63,12 +66,13 @@ def hardware(args: argparse.Namespace) -> "Hardware":
 
 @contextmanager
 def working(args: argparse.Namespace) -> Iterator[Console]:
-    """With --json, progress goes to standard error."""
+    """A console for progress. With --json, it writes to standard error."""
     with redirect_stdout(sys.stderr if args.json else sys.stdout), Console() as console:
         yield console
 
 
 def add_pooled_file(parser: argparse.ArgumentParser) -> None:
+    """Add the file and the flags of `stats` and `score`."""
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="every annotator's labels: a spreadsheet, a tool's export, or a folder")
     add("--json", action="store_true", help="print JSON")
@@ -82,6 +86,7 @@ def add_pooled_file(parser: argparse.ArgumentParser) -> None:
 
 
 def pooled_file(args: argparse.Namespace) -> Pooled:
+    """Read the file of `stats` or `score`, and check that its labels suit --ordered."""
     rules, options = given_rules(args), read_options(args)
     if args.ordered and options.are_sets:
         raise UserError("--ordered: a step of a scale is one label, and multi_label gives several. Drop either.")

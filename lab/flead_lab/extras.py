@@ -1,4 +1,4 @@
-"""Libraries that a plain install lacks."""
+"""Importing the optional dependencies."""
 
 from importlib import import_module
 from typing import Any
@@ -7,6 +7,7 @@ from flead_common.errors import UserError
 
 
 def required(module: str, extra: str, purpose: str) -> Any:
+    """Import `module`, or raise a `UserError` that says to install `extra` for this `purpose`."""
     try:
         return import_module(module)
     except ImportError:

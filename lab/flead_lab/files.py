@@ -12,12 +12,21 @@ Labels = Pooled | Source
 
 
 def read(path: Source, options: ReadOptions | None = None, *, labels: Sequence[str] | None = None) -> Pooled:
-    """Every annotator's labels. Without `labels`, they are those that the file uses. See `warnings` on the result."""
+    """Read every annotator's labels. Check `warnings` and `report` on the result.
+
+    Args:
+        path: A file, a folder, a pandas DataFrame or a list of dicts.
+        options: Which columns hold what, where their names do not say.
+        labels: The allowed labels. By default, those that the file uses.
+    """
     return read_pooled(path, LabelRules(tuple(labels)) if labels else None, options or ReadOptions())
 
 
 def read_for(values: Values, source: Labels, options: ReadOptions | None = None) -> Pooled:
-    """By the task, labels, aliases and marks among a study's settings."""
+    """Read `source` with `options`, under the task, labels, aliases and `discard` among a study's setting `values`.
+
+    A `source` that has been read already is returned as it is.
+    """
     if isinstance(source, Pooled):
         return source
     values, options = {key: value for key, value in values.items() if "." not in key}, options or ReadOptions()

@@ -33,6 +33,8 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Mistake:
+    """A test item that both methods got wrong."""
+
     key: str
     texts: list[str]
     gold: str
@@ -40,12 +42,12 @@ class Mistake:
     """Each of the two methods' label."""
 
     def row_id(self, label: str) -> str:
-        """It tells nothing of the method. The letter keeps a spreadsheet from taking it for a number."""
+        """The id of the sheet's row for `label`. It hides the method, and its letter keeps it text in a spreadsheet."""
         return "r" + digest("review", self.key, label)[:10]
 
 
 def stored_mistakes(results: Results) -> str:
-    """Of the first seed alone, in which each item is tested once."""
+    """The contents of mistakes.json. Only the first seed of `results` is used, so that each item is tested once."""
     corpus = results.corpus
     reference = Reference.of(corpus, results.seed)
     methods = scored(main_runs(results), reference)
@@ -64,7 +66,7 @@ def stored_mistakes(results: Results) -> str:
 
 
 def read_mistakes(report: Path) -> list[Mistake]:
-    """`report` is the folder, or a file in it."""
+    """The mistakes that `report` stores. It is the report's folder, or a file in it."""
     path = (report.parent if report.is_file() else report) / FILE
     if not path.is_file():
         raise UserError(f"{report} is not a report: it has no {FILE}. Give the folder that 'flead compare' wrote.")
@@ -94,7 +96,14 @@ _ANSWER = "rating"
 
 
 def write_sheet(mistakes: Sequence[Mistake], path: Path, *, most: int | None = None, seed: int = 0) -> int:
-    """A row for each item and distinct predicted label, in an order that the seed draws. Returns the number of rows."""
+    """Write a rater's sheet, with a row for each item and distinct predicted label. Returns the number of rows.
+
+    Args:
+        mistakes: From `read_mistakes`.
+        path: A .csv or .xlsx file.
+        most: Sample this many items. By default, all.
+        seed: Draws the sample and its order.
+    """
     chosen = sorted(mistakes, key=lambda mistake: digest("review", seed, mistake.key))[:most]
     width = max(len(mistake.texts) for mistake in chosen)
     rows = {
@@ -111,7 +120,7 @@ def write_sheet(mistakes: Sequence[Mistake], path: Path, *, most: int | None = N
 
 
 def read_ratings(path: Path, known: Collection[str]) -> dict[str, int | None]:
-    """For each row's id, its place in RATINGS, or None if it is blank. The rows may have been sorted."""
+    """Read a filled sheet: for each row's id, an index into RATINGS or None. Every id must be among `known`."""
     ratings: dict[str, int | None] = {}
     if path.is_dir():
         raise UserError(f"{path}: this is a folder. Give the path of a file.")
@@ -144,9 +153,11 @@ Shares = dict[str, dict[str, float]]
 
 @dataclass(frozen=True, kw_only=True)
 class Review:
+    """What `score_review` returns."""
+
     verdict: str
     items: int
-    """Those on which some rater rated both methods' labels."""
+    """How many items had both methods' labels rated by some rater."""
     methods: Shares
     """The mean over raters."""
     raters: dict[str, Shares]
@@ -159,7 +170,7 @@ class Review:
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """The exact two-sided p."""
+    """The exact two-sided p of so many `wins` and `losses`."""
     tail = sum(math.comb(wins + losses, count) for count in range(min(wins, losses) + 1))
     return min(1.0, 2 * tail / (1 << (wins + losses)))
 
@@ -185,7 +196,10 @@ def _verdict(subject: str, wins: int, losses: int, p: float, differ: bool) -> st
 
 
 def score_review(mistakes: Sequence[Mistake], sheets: Sequence[Path]) -> Review:
-    """An item counts for a rater once both its labels are rated, so that both methods are judged on the same items."""
+    """Compare the two methods' `mistakes` by the ratings in `sheets`, one for each rater.
+
+    An item counts for a rater once both its labels are rated, so that both methods are judged on the same items.
+    """
     if len({sheet.resolve() for sheet in sheets}) < len(sheets):
         raise UserError("A sheet is named twice, and would count as two raters. Name each one once.")
     methods = list(mistakes[0].predicted)

@@ -19,6 +19,7 @@ def rho_of(epsilon: float, delta: float) -> float:
 
 
 def epsilon_of(rho: float, delta: float) -> float:
+    """The smallest epsilon that `rho`-zCDP implies at `delta`."""
     return float((rho * _ORDERS + _slack(delta)).min())
 
 
@@ -32,5 +33,5 @@ def noise_for(sensitivity: float, epsilon: float, delta: float) -> int:
 
 
 def epsilon_after(releases: int, epsilon: float, delta: float) -> float:
-    """The bound on an answer that has been sent to so many sets of key holders."""
+    """The total epsilon of so many `releases` of one answer, each within (`epsilon`, `delta`)."""
     return epsilon_of(releases * rho_of(epsilon, delta), delta)

@@ -30,6 +30,7 @@ class FeatureMap:
 
     @classmethod
     def of(cls, vectors: Vectors, *, standardise: bool = True) -> "FeatureMap":
+        """Fit the map to a sample of `vectors`. With `standardise`, each dimension is first scaled to variance 1."""
         sample = np.asarray(vectors[:: -(-len(vectors) // _SAMPLE)], np.float64)
         centred = sample - sample.mean(axis=0)
         scales = centred.std(axis=0).clip(1e-6) if standardise else np.ones(sample.shape[1])
@@ -46,16 +47,23 @@ class FeatureMap:
 
 
 def queries_of(vectors: Vectors) -> NDArray[np.int16]:
-    """For one batch: its leading directions, and a constant. All batches' have one length, so any can share a sum."""
+    """The query vectors for one batch's `vectors`: their leading principal components, and a constant.
+
+    They are padded to `QUERY_SIZE`, so that any batches can share a sum.
+    """
     features = FeatureMap.of(vectors)(vectors)[:, : int(np.clip(len(vectors) // _ITEMS_A_DIRECTION, 3, QUERY_SIZE - 1))]
     directions = features * features.std(axis=0).clip(1e-12) ** (_QUERY_WEIGHT - 1)
     return as_queries(np.pad(directions, ((0, 0), (0, QUERY_SIZE - 1 - directions.shape[1])))).astype(np.int16)
 
 
 def stand_ins(gram: Reals, column_sums: Reals, count: float, noise: float) -> Reals:
-    """Query vectors with the mean and covariance of annotators' own, which the server knows only by their noised ZᵀZ.
+    """Synthetic query vectors with the mean and covariance of the annotators' own, which the server never sees.
 
-    `column_sums` is Zᵀ1 or an estimate of it, and `noise` the standard deviation of the noise on each value.
+    Args:
+        gram: The noised ZᵀZ.
+        column_sums: Zᵀ1, or an estimate of it.
+        count: How many rows Z has.
+        noise: The standard deviation of the noise on each value.
     """
     mean = column_sums / count
     variances, axes = np.linalg.eigh(gram[:-1, :-1] / count - np.outer(mean[:-1], mean[:-1]))

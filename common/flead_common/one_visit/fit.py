@@ -18,21 +18,21 @@ from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL
 
 SPREAD = 2.5
-"""Of the prior on each weight, for features whose rows have a length of about 1."""
+"""The standard deviation of the prior on each weight, for features whose rows have a length of about 1."""
 _BIAS_PENALTY = 0.05
 _SHARED_VIEW = 0.5
 """The correlation between two votes on one item, beyond what the model explains."""
 _STEP_SPREADS = (1.0, 0.35, 0.12)
-"""On a scale, of the weights that move the rating, its spread and its skew, relative to `SPREAD`."""
+"""On a scale: the prior's widths for the weights of the rating's mean, spread and skew, relative to `SPREAD`."""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One opened sum. All but `total` and `noise` have a row for each of its items."""
+    """One opened sum, as the fit reads it. All but `total` and `noise` have a row for each of its items."""
 
     features: Reals
     queries: Reals
-    """Of length 1 at most."""
+    """Z, scaled so that no row is longer than 1."""
     votes: Reals
     """How many labels each item is expected to have got."""
     total: Reals
@@ -51,6 +51,7 @@ class LabelModel:
     labels: tuple[str, ...]
     is_scale: bool = False
     swaps: LabelNoise | None = None
+    """The randomised response that annotators apply to their labels, if any."""
 
     @classmethod
     def of(cls, settings: Settings) -> "LabelModel":
@@ -67,7 +68,7 @@ class LabelModel:
         return -(p * np.log(p)).sum(axis=1), p.max(axis=1)
 
     def fit(self, evidence: Sequence[Evidence]) -> Reals:
-        """W, with a row for each feature and a last one for the bias, and a column for each label."""
+        """The most probable W given `evidence`: a row for each feature and the bias, and a column for each label."""
         if self.task != MULTI_LABEL:
             return _fit_softmax(evidence, self._codes(), self.swaps)
         fits = (
@@ -86,9 +87,10 @@ class LabelModel:
         return np.asarray((shapes * _STEP_SPREADS[: shapes.shape[1]] * np.sqrt(len(steps) / 2)).T)
 
     def leanings(self, own: Evidence, weights: Reals) -> Reals:
-        """How a person's ZᵀY moves if they give a label more often, add it anywhere, or follow the model more.
+        """The directions in which personal bias moves the ZᵀY of the items in `own`, under the model `weights`.
 
-        Noise along these hides what a leaver's upload would otherwise show of their outlook.
+        A person may favour a label where it is plausible, add it anywhere, or follow the model more closely. Noise
+        along these directions keeps a withdrawn upload from showing that.
         """
         logits = own.features @ weights[:-1] + weights[-1]
         p = self.probabilities(logits)
@@ -110,14 +112,14 @@ class LabelModel:
 
 
 def _yes_or_no(evidence: Evidence, label: int) -> Evidence:
-    """The noise on "no" is that on "yes" with its sign turned, so their difference has twice the usual variance."""
+    """The binary problem of one `label`. The noise on "no" is minus that on "yes", which doubles the variance."""
     yes = evidence.total[:, label]
     total = np.column_stack([evidence.queries.T @ evidence.votes - yes, yes])
     return replace(evidence, total=total, noise=2 * evidence.noise)
 
 
 def _fit_softmax(evidence: Sequence[Evidence], codes: Reals, swaps: LabelNoise | None) -> Reals:
-    """The covariances depend on the fit, so it is made three times."""
+    """Iteratively reweighted fit: the sums' covariances depend on the weights, so they are fitted three times."""
     size, classes = evidence[0].features.shape[1], codes.shape[1]
     floor, signal = (swaps.swap, swaps.keep - swaps.swap) if swaps else (0.0, 1.0)
 

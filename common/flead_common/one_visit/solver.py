@@ -23,11 +23,11 @@ _STAND_IN_SCALE = 0.6
 
 @dataclass(frozen=True)
 class NoisedSum:
-    """In the units of an upload."""
+    """A sum of uploads as the key holders opened it, in the units of an upload."""
 
     total: Reals
     variance: float
-    """Of the noise on each value."""
+    """The variance of the noise on each value."""
     answers: int
     """How many it holds, "unsure" included."""
     items: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -40,7 +40,7 @@ class NoisedSum:
     """Further noise, which withdrawals have brought: a standard normal multiple of each row."""
 
     def covariance(self, layout: SumLayout) -> Reals:
-        """Of the noise on a column of ZᵀY, for query vectors of length 1."""
+        """The covariance of the noise on a column of ZᵀY, for query vectors of length 1."""
         size, columns = layout.shape
         moves = self.leanings.reshape(-1, layout.length)[:, : size * columns].reshape(-1, size, columns)
         along = np.einsum("mik,mjk->ij", moves, moves) / max(1, columns - 2)
@@ -82,7 +82,7 @@ def head_logits(weights: Mapping[str, Float32s], vectors: Vectors) -> Reals:
 
 @dataclass(frozen=True)
 class Solver:
-    """`vectors` and `queries` are those of the study's items. Where annotators bring their own, there are none."""
+    """Fits a study's head. `vectors` and `queries` are its items', or None where annotators bring their own."""
 
     model: LabelModel
     layout: SumLayout
@@ -90,7 +90,7 @@ class Solver:
     queries: NDArray[np.int16] | None = None
 
     def solve(self, sums: Sequence[NoisedSum]) -> tuple[Head, Sums]:
-        """The head, and the scores that it expects of itself on single votes."""
+        """Fit the head to all opened `sums`. Also returns its expected scores, if its probabilities are right."""
         features, evidence = self._evidence(sums)
         weights = self.model.fit(evidence)
         # Own vectors were scaled to one length, and the head reads them as they are.
@@ -150,7 +150,7 @@ class Solver:
     def _of(
         self, noised: NoisedSum, rows: Reals, queries: Reals, covered: Reals, answered: Reals, voters: Reals
     ) -> Evidence:
-        """The last column tells which share of the answers are labels, and not "unsure"."""
+        """The evidence in one sum. Its column of "unsure" gives the share of the answers that are labels."""
         cross, unit = self.layout.split(noised.total)[0], self.layout.unit
         variance, expected = noised.variance / unit**2, queries.T @ answered
         prior = 100 * variance + 1e-9
@@ -167,16 +167,25 @@ class Solver:
         """If votes follow the model's probabilities, its cross-entropy is their entropy."""
         votes = np.concatenate([each.votes for each in evidence])
         p = self.model.probabilities(np.concatenate([each.features for each in evidence]) @ weights[:-1] + weights[-1])
-        losses, right = self.model.expected_scores(p := p.clip(1e-9, 1 - 1e-9))
+        p = p.clip(1e-9, 1 - 1e-9)
+        losses, right = self.model.expected_scores(p)
         labels = max(1, round(votes.sum()))
         shares = votes * labels / max(votes.sum(), 1e-9)
-        return Sums(labels, round(shares @ right), float(shares @ losses), given=tuple(map(round, shares @ p)))
+        return Sums(labels, round(float(shares @ right)), float(shares @ losses), given=tuple(map(round, shares @ p)))
 
 
 def exact_head(
     model: LabelModel, vectors: Reals, shares: Reals, counts: Reals | None = None, *, standardise: bool = False
 ) -> Head:
-    """The same fit with no noise, for someone who has the labels. `shares` has each label's share of the votes."""
+    """Fit the head as `Solver` does, but to known labels with no noise.
+
+    Args:
+        model: The study's labels and task.
+        vectors: A row for each item.
+        shares: Each label's share of each item's votes.
+        counts: How many votes each item has. By default, one.
+        standardise: As in `FeatureMap.of`.
+    """
     features = FeatureMap.of(vectors, standardise=standardise)
     votes = np.ones(len(vectors)) if counts is None else counts
     rows = features(vectors)

@@ -20,14 +20,14 @@ Integers = NDArray[np.int64]
 BOUND = 1000
 """No query vector is longer. The client checks that itself, so the privacy bound holds for any that a server picks."""
 QUERY_SIZE = 97
-"""Of a study that hands out its texts: the leading directions of a batch, and a constant."""
+"""The size of a query vector where the server hands out the texts: a batch's leading directions, and a constant."""
 _CONSTANT = 0.3
 LOG_RANGE = 6.0
 """The logarithm of the length of an annotator's own vector is clipped to plus or minus this."""
 
 
 def as_queries(directions: Reals) -> Integers:
-    """Each row at full length, then a constant. Rounding towards 0 keeps it within `BOUND`."""
+    """Normalise each row of `directions`, append a constant, and scale it to whole numbers of length up to `BOUND`."""
     unit = directions / np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-12)
     rows = np.column_stack([unit, np.full(len(unit), _CONSTANT)]) / math.hypot(1, _CONSTANT)
     return np.asarray(np.trunc(np.nan_to_num(rows) * BOUND * (1 - 1e-9)), np.int64)
@@ -44,11 +44,12 @@ class SumLayout:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of ZᵀY."""
+        """The shape of ZᵀY."""
         return QUERY_SIZE if self.own_dimensions is None else self.own_dimensions + 1, len(self.labels) + 1
 
     @property
     def length(self) -> int:
+        """How many values an upload has."""
         size, columns = self.shape
         return size * columns + (0 if self.own_dimensions is None else size * (size + 1) // 2 + 1)
 
@@ -64,14 +65,15 @@ class SumLayout:
 
     @property
     def sensitivity(self) -> float:
-        """Another answer changes two values in a row of Y. Under `multi_label` it can change them all."""
+        """The L2 sensitivity to one answer: it changes two values in a row of Y, or under `multi_label` all of them."""
         return self.unit * math.sqrt(2 if self.is_one_hot else len(self.labels) + 1)
 
     def sigma(self, epsilon: float, delta: float) -> int:
+        """The standard deviation of each key holder's noise, for the bound (`epsilon`, `delta`)."""
         return noise_for(self.sensitivity, epsilon, delta)
 
     def answers(self, values: Sequence[str | None]) -> Integers:
-        """Y. None stands for no label."""
+        """Y, with a row for each of `values`. None stands for no label."""
         rows, given = np.zeros((len(values), len(self.labels) + 1), np.int64), [each for each in values if each]
         has_label = np.array([bool(each) for each in values], bool)
         if self.is_one_hot:

@@ -11,9 +11,12 @@ def krippendorff_alpha(
     level: Literal["nominal", "ordinal", "interval"] = "nominal",
     scale: NDArray[np.float64] | None = None,
 ) -> float | None:
-    """1 - observed / expected disagreement. `scale` says where the labels lie; by default, one step apart.
+    """1 - observed / expected disagreement. None if none could be expected, as when all votes are for one label.
 
-    None where no disagreement could be expected, as when every vote is for one label.
+    Args:
+        counts: Votes, with a row for each item and a column for each label.
+        level: How the distance between two labels is measured.
+        scale: Where the labels lie. By default, one step apart.
     """
     votes = np.asarray(counts[counts.sum(axis=1) > 1], np.float64)
     used = votes.sum(axis=0)

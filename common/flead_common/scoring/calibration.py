@@ -16,7 +16,7 @@ USUAL_TEMPERATURE = 1.15
 _SPREAD = 0.2
 """A normal prior on the temperature's logarithm, from development sets. A few dozen items cannot settle it alone."""
 LABELS_AN_ITEM = 3
-"""The server does not know how many items were scored, and labels of one item are far from independent."""
+"""The assumed labels per item. Labels of one item are correlated, and the server cannot count the items."""
 
 
 class Calibration(NamedTuple):
@@ -26,6 +26,7 @@ class Calibration(NamedTuple):
 
 @lru_cache(2**17)
 def calibration(sums: Sums) -> Calibration:
+    """The most probable temperature given the held-out `sums`, and the cross-entropy at it. 1 if they are too few."""
     if not sums.tempered or sums.labels < FEWEST_LABELS_TO_JUDGE:
         return Calibration(1.0, sums.cross_entropy)
     known = np.log([1.0, *TEMPERATURES])

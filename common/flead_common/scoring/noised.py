@@ -16,7 +16,7 @@ from flead_common.scoring.calibration import USUAL_TEMPERATURE
 from flead_common.scoring.sums import TEMPERATURES, Sums
 
 SIGMA = 3.0
-"""Of one holder's noise, on a count and on a total of losses alike."""
+"""The standard deviation of one key holder's noise, on counts and on total losses alike."""
 CLIP_ABOVE_UNIFORM = 6.0
 """An item's loss counts up to this much more than that of a uniform guess."""
 _USUAL_CURVE = np.array([0.0, 0.15, -0.04])
@@ -58,7 +58,7 @@ def score_noise(study: ScoredStudy) -> list[tuple[int, float]]:
 
 
 def estimate_sums(total: _Floats, study: ScoredStudy) -> Sums:
-    """Possible sums near to a noised total of `Sums.to_vector`. They are empty if it counts no labels."""
+    """Denoise `total`, a noised sum of `Sums.to_vector`, into consistent sums. Empty if it counts no labels."""
     head, by_class = np.split(total, [Sums.vector_length(0)])
     if (labels := round(float(head[0]))) <= 0:
         return Sums()

@@ -23,9 +23,13 @@ class BestRound(NamedTuple):
 def best_round(
     scores: Mapping[int, Sums], last: int, stored: Container[int] | None = None, *, are_comparable: bool = True
 ) -> BestRound:
-    """`scores` are by round, and `last` is the last completed one. Round 0 is never the best, since nobody shaped it.
+    """Choose the round to export. Round 0 is untrained, and is never chosen.
 
-    `stored` are the rounds whose models are still there. Scores compare only if they are all on the same labels.
+    Args:
+        scores: Held-out scores, by round.
+        last: The last completed round.
+        stored: The rounds whose checkpoints still exist. By default, all.
+        are_comparable: Whether all rounds were scored on the same labels.
     """
     scores = {number: sums for number, sums in scores.items() if number > 0}
     if not scores or scores[max(scores)].labels < FEWEST_LABELS_TO_JUDGE:
@@ -40,9 +44,10 @@ def best_round(
 
 
 def best_scored(scores: Mapping[int, Sums], among: Container[int]) -> int | None:
-    """The latest whose calibrated loss is within a standard error of the lowest, or else the lowest `among` them.
+    """The latest round `among` these whose calibrated loss is within a standard error of the lowest in `scores`.
 
-    On a few dozen items the lowest is often an early round's by chance, before the rare labels have been learnt.
+    If there is none, it is the one with the lowest loss. On a few dozen items an early round often has the lowest by
+    chance, before the rare labels have been learnt.
     """
     candidates = [number for number in scores if number in among]
     if not (candidates and _are_tempered(scores)):
@@ -65,14 +70,16 @@ FAST_GAIN = 0.05
 
 
 class Concern(StrEnum):
+    """A reason to warn about a model."""
+
     NO_BETTER_THAN_GUESSING = "no_better_than_guessing"
     STILL_IMPROVING = "still_improving"
 
 
 def baseline_cross_entropy(sums: Sums, *, are_sets: bool = False) -> float | None:
-    """That of always guessing the label frequencies, which is their entropy: sum(f * log(1 / f)).
+    """The cross-entropy of always guessing the label frequencies f in `sums`: sum(f * log(1 / f)).
 
-    For sets, it is the mean over the classes of the entropy of (f, 1 - f).
+    If the answers `are_sets`, it is the mean over the classes of the entropy of (f, 1 - f).
     """
     if not sums.given:
         return None
@@ -87,6 +94,7 @@ def micro_f1(sums: Sums) -> float | None:
 
 
 def mean_rating(counts: Sequence[int], positions: Sequence[float]) -> float | None:
+    """The mean of ratings that lie at `positions` with these `counts`. None if either is empty."""
     return fmean(positions, counts) if counts and positions else None
 
 
@@ -134,9 +142,15 @@ class Quality:
         are_sets: bool = False,
         scale: Sequence[float] = (),
     ) -> "Quality":
-        """`earlier` are the scores of rounds before it on the same labels, if a fall from them is to be a concern.
+        """Judge one round's model.
 
-        `scale` says where each label lies, if they are ordered.
+        Args:
+            number: The round.
+            sums: Its total held-out scores.
+            labels: The study's labels.
+            earlier: Earlier rounds' scores on the same labels, to tell whether the model is still improving.
+            are_sets: Whether the task is `multi_label`.
+            scale: Where each label lies, if they are ordered.
         """
         loss, baseline, concerns = sums.cross_entropy, baseline_cross_entropy(sums, are_sets=are_sets), []
         if number and baseline is not None and loss >= (1 - LEAST_GAIN) * baseline:

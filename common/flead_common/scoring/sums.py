@@ -23,10 +23,12 @@ _BEFORE_CLASSES = 3 + len(TEMPERATURES)
 
 @dataclass(frozen=True)
 class Sums:
-    """A total has a tuple only if every scorer sent it: a part would describe other labels than the rest does.
+    """A model's scores on held-out labels: how many there were, how many it got right, and its total loss.
 
-    Where an item has a set of labels, `labels` counts the sets and `correct` those that the model matched exactly. A
-    set's loss is the mean, over all the study's labels, of the cross-entropy of having that label or not.
+    The tuples are optional. Adding keeps one only if both sides have it, so that all fields describe the same labels.
+
+    Under `multi_label`, `labels` counts the sets and `correct` those that the model matched exactly. A set's loss is
+    the mean, over all the study's labels, of the cross-entropy of having that label or not.
     """
 
     labels: int = 0
@@ -58,14 +60,14 @@ class Sums:
         return self.correct / self.labels
 
     def with_classes(self, given: ArrayLike, chosen: ArrayLike, classes: int) -> "Sums":
-        """From the index of each label's class, and of the model's choice for its item."""
+        """Add counts for so many `classes`, from each label's `given` class and the model's `chosen` one."""
         given, chosen = np.asarray(given, np.int64), np.asarray(chosen, np.int64)
         counts = (np.bincount(each, minlength=classes) for each in (given, chosen, given[given == chosen]))
         by_given, by_chosen, by_right = (tuple(each.tolist()) for each in counts)
         return replace(self, given=by_given, chosen=by_chosen, right=by_right)
 
     def with_sets(self, given: ArrayLike, chosen: ArrayLike) -> "Sums":
-        """From a row for each set and a 0/1 column for each class: the annotator's, and the model's choice."""
+        """Add counts by class, from the `given` and `chosen` sets: a row for each, with a 0 or 1 for each class."""
         given, chosen = np.asarray(given, bool), np.asarray(chosen, bool)
         by_given, by_chosen, by_right = (tuple(each.sum(axis=0).tolist()) for each in (given, chosen, given & chosen))
         return replace(self, given=by_given, chosen=by_chosen, right=by_right)
@@ -74,7 +76,13 @@ class Sums:
         return replace(self, given=(), chosen=(), right=())
 
     def are_possible(self, most_labels: int, classes: int, *, are_sets: bool = False) -> bool:
-        """Counts by class may be absent. If present, they are for `classes` classes, and agree with each other."""
+        """Whether an honest client could have sent these sums.
+
+        Args:
+            most_labels: How many labels it can have scored.
+            classes: How many classes the counts by class must cover, if there are any.
+            are_sets: Whether the task is `multi_label`.
+        """
         largest_loss = self.labels * LARGEST_LOSS * (1 + 1e-9)
         return (
             0 <= self.correct <= self.labels <= most_labels
@@ -93,12 +101,13 @@ class Sums:
         return are_bounded and (are_sets or sum(self.given) == sum(self.chosen) == self.labels)
 
     def to_wire(self) -> WireRecord:
+        """The fields as a Flower metric record, without the empty ones."""
         lists = {name: list(values) for name in ("tempered", *_BY_CLASS) if (values := getattr(self, name))}
         return {"labels": self.labels, "correct": self.correct, "loss": self.loss, **lists}
 
     @classmethod
     def from_wire(cls, record: Mapping[str, object]) -> "Sums":
-        """Raises KeyError if a number is missing, and TypeError if a value is of the wrong kind."""
+        """The inverse of `to_wire`. Raises KeyError if `record` lacks a number, and TypeError for a wrong type."""
         labels, correct = _numbers(int, [record["labels"], record["correct"]])
         (loss,) = _numbers(float, [record["loss"]])
         by_class = (_numbers(int, record.get(name, [])) for name in _BY_CLASS)

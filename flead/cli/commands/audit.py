@@ -1,3 +1,5 @@
+"""`flead audit`: how many labels a curious server recovers under each privacy setting."""
+
 import argparse
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -39,11 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     lab_flags.add_lab_flags(parser)
 
 
+def _noise(found: Finding | TwoSums | Search) -> str:
+    return f", label_epsilon {found.label_epsilon:g}" if found.label_epsilon else ""
+
+
 def _setting(found: Finding | TwoSums) -> str:
-    noise = f", label_epsilon {found.label_epsilon:g}" if found.label_epsilon else ""
     if isinstance(found, TwoSums):
-        return f"secure{noise}, a {found.event}"
-    return f"{found.privacy}{noise}{', a repeated round' * found.repeated_round}"
+        return f"secure{_noise(found)}, a {found.event}"
+    return f"{found.privacy}{_noise(found)}{', a repeated round' * found.repeated_round}"
 
 
 def _shares(found: Recovered) -> str:
@@ -62,9 +67,8 @@ def _difference_rows(found: TwoSums) -> Iterator[list[str]]:
 
 
 def _search_row(found: Search) -> list[str]:
-    noise = f", label_epsilon {found.label_epsilon:g}" if found.label_epsilon else ""
     shares = ("-" if each is None else f"{each:.0%}" for each in (found.plain, found.secure, found.final_model))
-    return [_SOUGHT[found.sought] + noise, *shares]
+    return [_SOUGHT[found.sought] + _noise(found), *shares]
 
 
 def _lines(done: Audit) -> Iterator[str]:

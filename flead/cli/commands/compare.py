@@ -1,3 +1,5 @@
+"""`flead compare`: FLEAD against other methods on a pooled file, with a report."""
+
 import argparse
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`flead simulate`: a study of a pooled file's annotators, in one process."""
+
 import argparse
 from dataclasses import asdict
 from pathlib import Path

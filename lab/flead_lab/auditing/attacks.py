@@ -18,12 +18,14 @@ _MOST_ATTACKED = 20
 _STRENGTHS = (0.25, 0.5, 1, 2, 4, 8, 16, 64)
 
 Attack = Callable[[str], Floats]
-"""Scores for each label of each of an annotator's items. The highest is the guess."""
+"""From an annotator's name, a score for each label of each of their items. The highest is the guess."""
 Consensus = Mapping[bytes, int | list[int]]
 """Each item's gold label or majority, by its key."""
 
 
 class Target(NamedTuple):
+    """One annotator's real labels, which attacks try to guess, and the consensus on the same items."""
+
     labels: Ints
     consensus: Ints
 
@@ -33,14 +35,14 @@ class Target(NamedTuple):
         return cls(own, np.array([consensus[item_key(each.texts)] for each in examples]))
 
 
-def chosen_targets(clients: Clients, consensus: Consensus, trial: Trial) -> dict[str, Target]:
-    """The labels of the annotators who are attacked. Of a crowd, the seed chooses some."""
+def choose_targets(clients: Clients, consensus: Consensus, trial: Trial) -> dict[str, Target]:
+    """The labels of the `clients` to attack. In a crowd, the trial's seed chooses some."""
     names = sorted(filter(clients.get, clients), key=lambda name: derive_seed("audit", trial.settings.seed, name))
     return {name: Target.of(clients[name], consensus, trial) for name in names[:_MOST_ATTACKED]}
 
 
-def counted(targets: Mapping[str, Target]) -> tuple[int, int]:
-    """How many labels there are, and how many of them dissent."""
+def count_labels(targets: Mapping[str, Target]) -> tuple[int, int]:
+    """How many labels `targets` have, and how many of them differ from the consensus."""
     dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
     return dissents.size, int(dissents.sum())
 
@@ -53,13 +55,14 @@ def quality(trial: Trial, reference: Reference, *predictions: Floats) -> tuple[f
 
 
 def recovered(attack: Attack, targets: Mapping[str, Target]) -> Recovered:
+    """Score one `attack` on `targets`."""
     right = np.concatenate([attack(name).argmax(axis=-1) == target.labels for name, target in targets.items()])
     dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
     return Recovered(float(right.mean()), float(right[dissents].mean()) if dissents.any() else None)
 
 
 def strongest(attacks: Iterable[Attack], guess: Recovered, targets: Mapping[str, Target]) -> Recovered:
-    """The best on each count, chosen in hindsight, which flatters the server.
+    """The best results of `attacks` on `targets`, chosen in hindsight, which flatters the server.
 
     Always naming the second likeliest label would find most dissent and know nothing. So an attack counts only if it
     gets as many labels right as the `guess` from the final model.
@@ -70,6 +73,8 @@ def strongest(attacks: Iterable[Attack], guess: Recovered, targets: Mapping[str,
 
 
 def extrapolated(start: Attack, push: Attack) -> Iterator[Attack]:
+    """The attacks `start` + strength * `push`, at a range of strengths."""
+
     def at(strength: float, is_centred: bool) -> Attack:
         # Some of a push is the same for all items, and says only which labels the annotator favours.
         return lambda name: start(name) + strength * ((own := push(name)) - is_centred * own.mean(axis=0))
@@ -77,8 +82,8 @@ def extrapolated(start: Attack, push: Attack) -> Iterator[Attack]:
     return (at(strength, is_centred) for strength in _STRENGTHS for is_centred in (False, True))
 
 
-def on_solutions(guess: Attack, solutions: Mapping[str, Floats]) -> Iterator[Attack]:
-    """The guess from the model, pushed towards what solving the sums gave, and past it."""
+def attacks_on_reconstructions(guess: Attack, solutions: Mapping[str, Floats]) -> Iterator[Attack]:
+    """The model's `guess`, extrapolated towards and past the `solutions` of `reconstruct_votes`."""
     return extrapolated(guess, lambda name: solutions.get(name, guess(name)) - guess(name))
 
 
@@ -87,7 +92,9 @@ _LEAST_NOISE = 1e-9
 """A variance, as a share of the mean of sum_i x_i^2. It keeps L finite for an exact sum."""
 
 
-def solved(vectors: Floats, total: Floats, prior: Floats, codes: Floats, covariance: Floats | float = 0.0) -> Floats:
+def reconstruct_votes(
+    vectors: Floats, total: Floats, prior: Floats, codes: Floats, covariance: Floats | float = 0.0
+) -> Floats:
     """Reconstruct the votes in a one-visit sum, and return each vote's ln q.
 
     The server has S = sum_i x_i y_i' + noise, where y_i is the row of Y that vote i chose. It knows each x_i, since it

@@ -10,7 +10,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
 from flead_common.seeds import derive_seed
 from flead_common.study.presets import Values
-from flead_lab.auditing.attacks import counted
+from flead_lab.auditing.attacks import count_labels
 from flead_lab.auditing.findings import Audit, Finding, Search, TwoSums, recommended
 from flead_lab.auditing.one_visit import AttackedVisit
 from flead_lab.auditing.rounds import AttackedStudy
@@ -18,7 +18,7 @@ from flead_lab.evaluation import splits
 from flead_lab.evaluation.metrics import Reference
 from flead_lab.evaluation.results import Corpus, Ints
 from flead_lab.files import Labels, read_for
-from flead_lab.methods.trial import Trial, files_of
+from flead_lab.methods.trial import Trial, labels_by_annotator
 from flead_lab.simulation.federation import temporary_checkpoints
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import labels_of, settings_for
@@ -26,8 +26,11 @@ from flead_lab.simulation.settings import labels_of, settings_for
 _FOLDS = 5
 
 
-def thinned(corpus: Corpus, parts: Sequence[Ints], overlap: int, seed: int) -> Corpus:
-    """Each item keeps the votes of `overlap` annotators: those who have had the fewest of its part's items so far."""
+def subsample_votes(corpus: Corpus, parts: Sequence[Ints], overlap: int, seed: int) -> Corpus:
+    """Keep `overlap` votes on each item of `corpus`, as a study with that overlap would have.
+
+    Within each of `parts`, an item goes to the annotators with the fewest items so far. `seed` breaks ties.
+    """
     by_item: dict[int, dict[int, int]] = defaultdict(dict)
     for row, (item, who, _) in enumerate(corpus.votes.tolist()):
         by_item[item][who] = row
@@ -51,9 +54,16 @@ def audit(
     hardware: Hardware | None = None,
     progress: StageProgress = quietly,
 ) -> Audit:
-    """The cost is measured on `test`, or else on a fifth of the items that no annotator trains on.
+    """Simulate a study, and measure how many labels a curious server recovers under each privacy setting.
 
-    With `overlap`, each item keeps that many of its labels. Dissent and the cost are still judged by all of them.
+    Args:
+        pooled: Every annotator's labels: anything that `read` takes or returns.
+        settings: Keys of `study.yaml`, and `preset`.
+        test: Labels on which to score the models. By default, a fifth of the items are kept for that.
+        epsilons: Values of `label_epsilon` to try, each in a study of its own, besides no label noise.
+        overlap: Train on only this many labels of each item. Dissent and the scores are still judged by all.
+        hardware: The device, the threads and the cache's folder.
+        progress: Is called with a stage's name, the amount done and the total.
     """
     values = settings or {}
     pooled, test = read_for(values, pooled), None if test is None else read_for(values, test)
@@ -68,7 +78,7 @@ def audit(
     split = splits.given(corpus, len(pooled.items))[0] if test else splits.folds(corpus, _FOLDS)[0]
     reference = Reference.of(corpus, study.seed).at(split.test)
     consensus = dict(zip(map(item_key, corpus.texts), corpus.truth(study.seed).tolist(), strict=True))
-    corpus = thinned(corpus, split, overlap, study.seed) if overlap else corpus
+    corpus = subsample_votes(corpus, split, overlap, study.seed) if overlap else corpus
     with closing(Runtime(hardware or Hardware())) as runtime:
         for epsilon in dict.fromkeys([None, study.label_epsilon, *epsilons]):
 
@@ -82,9 +92,9 @@ def audit(
                     if study.one_visit
                     else AttackedStudy(trial, consensus, reference, store)
                 )
-                single, double, sought = attacked.attack(files_of(corpus, split.test))
+                single, double, sought = attacked.attack(labels_by_annotator(corpus, split.test))
             findings, differences, searches = findings + single, differences + double, searches + sought
     # One visit's exact uploads give away more than labels, so they are never recommended.
     bounded = [each for each in findings if each.privacy == "secure" or not study.one_visit]
-    sizes = len(attacked.targets), *counted(attacked.targets), len(split.test)
+    sizes = len(attacked.targets), *count_labels(attacked.targets), len(split.test)
     return Audit(*sizes, tuple(findings), recommended(bounded), tuple(differences), tuple(searches), pooled.report)

@@ -1,4 +1,4 @@
-"""One simulated visit, and every attack on it. Each is also made on exact uploads, where it should succeed."""
+"""Attacks on a one-visit study. Each is also made on exact uploads, as a control in which it should succeed."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,12 +17,12 @@ from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_lab.auditing.attacks import (
     Consensus,
     Target,
-    chosen_targets,
-    counted,
-    on_solutions,
+    attacks_on_reconstructions,
+    choose_targets,
+    count_labels,
     quality,
+    reconstruct_votes,
     recovered,
-    solved,
     strongest,
 )
 from flead_lab.auditing.findings import NEAR_A_COUNT, Finding, Recovered, Search, TwoSums
@@ -41,7 +41,7 @@ Guesses = Mapping[str, Floats]
 
 @dataclass(frozen=True)
 class _Sums:
-    """A server that knows who answered which item, and has a model that guesses how."""
+    """Reconstructs answers from sums, as a server that knows who answered which item and has a model as its prior."""
 
     visit: SimulatedVisit
     answers: Mapping[str, Answers]
@@ -56,10 +56,11 @@ class _Sums:
         return {name: self.prior[self.answers[name].items] for name in self.attacked}
 
     def solve(self, seen: NoisedSum, senders: Iterable[str]) -> Guesses:
+        """Reconstruct the answers of `senders` from their sum, `seen`."""
         rows, layout = {name: self.answers[name].items for name in senders}, self.visit.layout
         items, used = np.concatenate(list(rows.values())), self.codes.reshape(-1, layout.shape[1]).any(axis=0)
         queries, total = self.visit.queries[items] / BOUND, layout.split(seen.total)[0][:, used]
-        found = solved(queries, total, self.prior[items], self.codes[..., used], seen.covariance(layout))
+        found = reconstruct_votes(queries, total, self.prior[items], self.codes[..., used], seen.covariance(layout))
         return dict(zip(rows, np.split(found, np.cumsum(list(map(len, rows.values())))[:-1]), strict=True))
 
     @cached_property
@@ -71,14 +72,14 @@ class _Sums:
         return self.solve(self.visit.opened(self.answers), self.answers)
 
     def search(self, sought: str, found: Callable[[Guesses], float]) -> Search:
-        """An attack that does worse than the model's guess would be dropped for it."""
+        """Score the guesses by `found`. A server whose attack did worse than the model's guess would use that guess."""
         guess, is_secure = found(self.guesses), bool(self.visit.holders)
         secure = max(guess, found(self.from_the_sum)) if is_secure else None
         return Search(sought, self.visit.settings.label_epsilon, guess, secure, max(guess, found(self.from_uploads)))
 
 
 def _share_found(wanted: Mapping[str, Ints], likelihood: Callable[[Floats], Floats]) -> Callable[[Guesses], float]:
-    """The server is told how many of an annotator's items are `wanted`, and names its likeliest."""
+    """A scorer: the server is told how many of an annotator's items are `wanted`, and names that many."""
 
     def found(guesses: Guesses) -> float:
         hits = (own[np.argsort(-likelihood(guesses[name]))[: own.sum()]].sum() for name, own in wanted.items())
@@ -88,16 +89,18 @@ def _share_found(wanted: Mapping[str, Ints], likelihood: Callable[[Floats], Floa
 
 
 def _best(targets: Mapping[str, Target], guesses: Guesses, *solutions: Guesses) -> Recovered:
-    attacks = (attack for each in solutions for attack in on_solutions(guesses.__getitem__, each))
+    attacks = (attack for each in solutions for attack in attacks_on_reconstructions(guesses.__getitem__, each))
     return strongest(attacks, recovered(guesses.__getitem__, targets), targets)
 
 
 class AttackedVisit:
+    """Simulates the trial's one-visit study. `reference` has the test items' votes."""
+
     def __init__(self, trial: Trial, consensus: Consensus, reference: Reference) -> None:
         self.trial, self.consensus, self.reference = trial, consensus, reference
         self.label_type = trial.training.label_type
         self.federation = Federation(trial.clients, trial.settings, trial.runtime, trial.progress)
-        self.targets = chosen_targets(trial.clients, consensus, trial)
+        self.targets = choose_targets(trial.clients, consensus, trial)
         self.visit, self.answers = self.federation.visit()
         self._test_vectors = self.federation.vectors(trial.test)
         self._opened = self.visit.opened(self.answers)
@@ -119,7 +122,7 @@ class AttackedVisit:
         return _Sums(visit, answers, attacked, self._predicted(head, visit.vectors), codes)
 
     def attack(self, new: Clients) -> tuple[list[Finding], list[TwoSums], list[Search]]:
-        """`new` has the annotators' labels of the test items, which stand for later batches."""
+        """Make every attack. `new` has the annotators' labels of the test items, which stand in for later batches."""
         sums, epsilon = self._on_labels(self.visit, self.answers, self._head), self.trial.settings.label_epsilon
         guess, plain = _best(self.targets, sums.guesses), _best(self.targets, sums.guesses, sums.from_uploads)
         exact = self.visit.solver.solve([self.visit.exact(self.answers.values())])[0]
@@ -132,6 +135,7 @@ class AttackedVisit:
         return findings, [*self._withdrawals(sums), *self._new_batches(new)], searches
 
     def _unsure(self) -> Search:
+        """Replace some labels by "unsure", and look for those items."""
         answers, wanted = dict(self.answers), dict[str, Ints]()
         for name in self.targets:
             items, labels = self.answers[name]
@@ -161,7 +165,7 @@ class AttackedVisit:
         yield sums.search("label counts", counted_nearly)
 
     def _withdrawals(self, sums: _Sums) -> Iterator[TwoSums]:
-        """Each annotator leaves alone. The control has the same noise, on an upload that the model made up."""
+        """Attack each annotator's withdrawal. The control has the same noise, on the upload that the model expects."""
         if len(self.answers) <= FEWEST_IN_A_SUM:
             return
         visit, layout, whole = self.visit, self.visit.layout, self._opened
@@ -179,12 +183,12 @@ class AttackedVisit:
             others = (own for other, own in self.answers.items() if other != name)
             heads.append(visit.solver.solve([visit.without(whole, alone, others)])[0])
         gained, by_chance = (_best(self.targets, sums.guesses, sums.from_the_sum, each) for each in (found, control))
-        sizes, guessed = counted(self.targets), _best(self.targets, sums.guesses)
+        sizes, guessed = count_labels(self.targets), _best(self.targets, sums.guesses)
         epsilon = self.trial.settings.label_epsilon
         yield TwoSums("withdrawal", epsilon, *sizes, gained, guessed, *self._quality(*heads), by_chance)
 
     def _new_batches(self, new: Clients) -> Iterator[TwoSums]:
-        """A small batch is the easiest to solve. Each is added to the finished study alone, with its own targets."""
+        """Attack small batches, which are the easiest to solve. Each is added alone to the finished study."""
         settings, items = self.trial.settings, sorted(set(self.trial.test), key=item_key)
         earlier = self.federation.items
         targets, guesses, found = dict[str, Target](), dict[str, Floats](), dict[str, Floats]()
@@ -204,4 +208,4 @@ class AttackedVisit:
                 guesses[f"{at} {name}"], found[f"{at} {name}"] = guess, solutions[name]
         if targets:
             gained, guessed = _best(targets, guesses, found), _best(targets, guesses)
-            yield TwoSums("new batch", settings.label_epsilon, *counted(targets), gained, guessed)
+            yield TwoSums("new batch", settings.label_epsilon, *count_labels(targets), gained, guessed)

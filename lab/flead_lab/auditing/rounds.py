@@ -19,8 +19,8 @@ from flead_lab.auditing.attacks import (
     Attack,
     Consensus,
     Target,
-    chosen_targets,
-    counted,
+    choose_targets,
+    count_labels,
     extrapolated,
     quality,
     recovered,
@@ -30,7 +30,7 @@ from flead_lab.auditing.findings import Finding, Search, TwoSums
 from flead_lab.evaluation.label_types import LabelType
 from flead_lab.evaluation.metrics import Reference
 from flead_lab.evaluation.results import Floats
-from flead_lab.methods.federated import outcome_of
+from flead_lab.methods.federated import evaluate_export
 from flead_lab.methods.pooled_training import choice_logits
 from flead_lab.methods.trial import Trial
 from flead_lab.simulation.federation import Clients, Federation, temporary_checkpoints
@@ -48,7 +48,7 @@ class SeenRound:
     asked: Instruction
     weights: dict[str, int] = field(default_factory=dict)
     total: dict[str, Floats] = field(default_factory=dict)
-    """Of each update times its share."""
+    """The sum of each update times its annotator's weight."""
 
     def add(self, name: str, answer: Answer) -> None:
         assert answer.weights is not None
@@ -58,6 +58,12 @@ class SeenRound:
 
 
 class Evidence:
+    """What the server learns from the models that it sees: their log-probabilities on the `attacked` clients' items.
+
+    `shared` has the global model's after each round, on all `items`, and `rows` says which of those are whose. `own`
+    has each annotator's update's, by round, on their own items. `rounds` has the sums of the first and last round.
+    """
+
     def __init__(self, federation: Federation, label_type: LabelType, attacked: Clients) -> None:
         self.federation, self.label_type = federation, label_type
         self.items = sorted({example.texts for examples in attacked.values() for example in examples}, key=item_key)
@@ -68,6 +74,7 @@ class Evidence:
         self.rounds: dict[int, SeenRound] = {}
 
     def run(self, model: SeenModel, items: Sequence[Texts]) -> Floats:
+        """The log-probabilities of `model` on `items`."""
         network = self.federation.runtime.load(self.federation.settings).network
         network.load(model)
         return np.asarray(choice_logits(logits_of(network, items), self.label_type).log_softmax(-1).numpy())
@@ -80,10 +87,12 @@ class Evidence:
         return [self.items[row] for row in self.rows[name]]
 
     def see_model(self, number: int, model: SeenModel) -> None:
+        """Record the global `model` after round `number`."""
         if number not in self.shared:
             self.shared[number] = self.run(model, self.items)
 
     def see(self, asked: Instruction, name: str, answer: Answer) -> None:
+        """The federation's observer: record the model in `asked`, and the update in the `answer` of `name`."""
         self.see_model(asked.round - (not asked.is_final), asked.weights)
         if answer.weights is None:
             return
@@ -93,8 +102,8 @@ class Evidence:
             self.rounds.setdefault(asked.round, SeenRound(self.federation, asked)).add(name, answer)
 
 
-def on_means(seen: Evidence) -> Iterator[Attack]:
-    """Each round's shared model, and the last one pushed further along the way that training moved it."""
+def attacks_on_global_models(seen: Evidence) -> Iterator[Attack]:
+    """Attacks with each round's global model, and with the last one extrapolated along the path of training."""
 
     def since(number: int) -> Attack:
         return lambda name: last(name) - seen.guess(number)(name)
@@ -106,8 +115,8 @@ def on_means(seen: Evidence) -> Iterator[Attack]:
         yield from extrapolated(last, since(number))
 
 
-def on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> Iterator[Attack]:
-    """The updates themselves, and the last model pushed by how they differ from their round's start or mean."""
+def attacks_on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> Iterator[Attack]:
+    """Attacks with each annotator's `updates`, and with how those differ from their round's start or mean."""
     last = seen.guess(max(seen.shared))
 
     def own(pick: slice) -> Attack:
@@ -126,9 +135,11 @@ def on_updates(seen: Evidence, updates: Mapping[str, Mapping[int, Floats]]) -> I
 
 
 def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:
-    """The round is done again without one annotator, by clients who know that it is a repeat.
+    """A differencing attack: round `first` runs again without one annotator, with fresh randomness for the others.
 
-    This is what the two sums say of that annotator's items. It is empty if the second would be too small to open.
+    Returns:
+        For each attacked annotator, the log-probabilities of the update that the two sums' difference suggests. It is
+        empty if the second sum would have too few senders to be opened.
     """
     if len(first.weights) <= FEWEST_IN_A_SUM:
         return {}
@@ -148,7 +159,7 @@ def without_each(seen: Evidence, first: SeenRound) -> Mapping[str, Floats]:
 
 
 def with_batch(seen: Evidence, last: Checkpoint, batch: Clients) -> None:
-    """A finished study gets more labels, and one more round. `seen` is shown both models."""
+    """Add the labels in `batch` to the study that ended at `last`, and run one more round. `seen` gets both models."""
     before, number = seen.federation, last.record.round + 1
     clients = {name: [*examples, *batch.get(name, ())] for name, examples in before.clients.items()}
 
@@ -160,33 +171,37 @@ def with_batch(seen: Evidence, last: Checkpoint, batch: Clients) -> None:
 
 
 class AttackedStudy:
+    """Runs the trial's study of rounds into `store` under observation. `reference` has the test items' votes."""
+
     def __init__(self, trial: Trial, consensus: Consensus, reference: Reference, store: Checkpoints) -> None:
         self.trial, self.consensus, self.reference = trial, consensus, reference
         federation = Federation(trial.clients, trial.settings, trial.runtime, trial.progress)
         fewest = trial.settings.min_labels
         trained = {name: federation.training(name) for name, own in trial.clients.items() if len(own) >= fewest}
-        self.targets = chosen_targets(trained, consensus, trial)
+        self.targets = choose_targets(trained, consensus, trial)
         self.seen = Evidence(federation, trial.training.label_type, {name: trained[name] for name in self.targets})
         federation.observer = self.seen.see
         self.last = federation.run(store)
         self.seen.see_model(self.last.record.round, self.last.weights)
-        self.fitted = outcome_of(trial, store, self.last)
+        self.fitted = evaluate_export(trial, store, self.last)
 
     def _without_each(self, number: int) -> list[Attack]:
         found = without_each(self.seen, self.seen.rounds[number])
-        return list(on_updates(self.seen, {name: {number: own} for name, own in found.items()})) if found else []
+        return (
+            list(attacks_on_updates(self.seen, {name: {number: own} for name, own in found.items()})) if found else []
+        )
 
     def attack(self, new: Clients) -> tuple[list[Finding], list[TwoSums], list[Search]]:
-        """`new` has the annotators' labels of the test items, which stand for a later batch."""
+        """Make every attack. `new` has the annotators' labels of the test items, which stand in for a later batch."""
         settings, guess = self.trial.settings, recovered(self.seen.guess(self.fitted.round or 0), self.targets)
         cost = quality(self.trial, self.reference, self.fitted.probabilities)
-        on_sums, epsilon = list(on_means(self.seen)), settings.label_epsilon
+        on_sums, epsilon = list(attacks_on_global_models(self.seen)), settings.label_epsilon
 
         def finding(privacy: str, attacks: Iterable[Attack], is_repeated: bool = False) -> Finding:
             found = strongest(chain(on_sums, attacks), guess, self.targets)
             return Finding(privacy, epsilon, is_repeated, found, guess, *cost)
 
-        findings = [finding("plain", on_updates(self.seen, self.seen.own))]
+        findings = [finding("plain", attacks_on_updates(self.seen, self.seen.own))]
         if len(self.seen.rounds[1].weights) < FEWEST_IN_A_SUM:
             return findings, [], []
         findings.append(finding("secure", ()))
@@ -195,7 +210,7 @@ class AttackedStudy:
             findings.append(finding("secure", repeats[settings.rounds], is_repeated=True))
         if repeats[1]:
             found = finding("secure", repeats[1]).recovered
-            differences.append(TwoSums("withdrawal", epsilon, *counted(self.targets), found, guess))
+            differences.append(TwoSums("withdrawal", epsilon, *count_labels(self.targets), found, guess))
         return findings, [*differences, *self._new_batch(new)], []
 
     def _new_batch(self, new: Clients) -> Iterator[TwoSums]:
@@ -209,5 +224,5 @@ class AttackedStudy:
             targets = {name: Target.of(own, self.consensus, self.trial) for name, own in attacked.items()}
             with_batch(seen := Evidence(self.seen.federation, self.seen.label_type, attacked), self.last, batch)
             final = recovered(seen.guess(max(seen.shared)), targets)
-            found = strongest(on_means(seen), final, targets)
-            yield TwoSums("new batch", settings.label_epsilon, *counted(targets), found, final)
+            found = strongest(attacks_on_global_models(seen), final, targets)
+            yield TwoSums("new batch", settings.label_epsilon, *count_labels(targets), found, final)

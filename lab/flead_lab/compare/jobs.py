@@ -29,17 +29,18 @@ from flead_lab.methods.pooled_training import tempered
 from flead_lab.methods.trial import Fitted, Trial
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 
-NOTE = (
+SOFTMAX_NOTE = (
     "For the softmax target, every method's temperature is fitted again, on the held-out items' pooled votes. A real "
     "study does not have those, so its export is calibrated to the share of the votes."
 )
 _TEMPERATURES = np.geomspace(0.25, 16, 121)
 
 
-def for_softmax(run: Callable[[Trial], Fitted], trial: Trial) -> Fitted:
-    """Scoring against the softmax of the votes, which for a few votes is far flatter than their share.
+def run_for_softmax_target(run: Callable[[Trial], Fitted], trial: Trial) -> Fitted:
+    """Call `run`, and refit its temperature to the softmax of the held-out votes.
 
-    A model that is calibrated to the share would be judged mostly by how flat its unlikely labels happen to be.
+    The softmax of a few votes is far flatter than their share. A model that is calibrated to the share would be judged
+    mostly by how flat its unlikely labels happen to be.
     """
     if not trial.held_out.texts:
         return run(trial)
@@ -54,12 +55,15 @@ _VERSION = 2
 
 
 def fingerprint(corpus: Corpus) -> str:
+    """A hash of the items and votes in `corpus`."""
     content = hashlib.sha256(b"".join(map(item_key, corpus.texts)) + corpus.votes.tobytes())
     return digest(content.hexdigest(), corpus.labels, corpus.annotators)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
+    """Everything that defines one run, apart from the corpus."""
+
     method: str
     settings: Settings
     pin: ModelPin
@@ -81,12 +85,13 @@ class Job:
         ]
         return ", ".join(filter(None, parts))
 
-    def do(self, corpus: Corpus, runtime: Runtime, progress: StageProgress = quietly) -> Run:
+    def run(self, corpus: Corpus, runtime: Runtime, progress: StageProgress = quietly) -> Run:
+        """Train and predict. The run's seconds leave out the work that all runs on `runtime` share."""
         runtime.pins[self.settings.model, self.settings.model_revision] = self.pin
         corpus, run = corpus.only(self.annotators) if self.annotators else corpus, METHODS[self.method].run
         trial = Trial.of(corpus, self.split, self.settings, runtime, self.dealt_to, progress)
         start = time.process_time() - runtime.shared_seconds
-        fitted = for_softmax(run, trial) if self.soft_target == "softmax" else run(trial)
+        fitted = run_for_softmax_target(run, trial) if self.soft_target == "softmax" else run(trial)
         return self._as_run(fitted, round(time.process_time() - runtime.shared_seconds - start, 2), trial.preferences)
 
     def _as_run(self, fitted: Fitted, seconds: float, preferences: Sequence[float]) -> Run:
@@ -105,22 +110,23 @@ class Job:
         )
 
     def file(self, folder: Path, data: str) -> Path:
-        """Named after the data and all the settings, though not the hardware. `data` is the corpus's `fingerprint`."""
+        """Where in `folder` the run is saved. The name hashes the settings and `data`, the corpus's `fingerprint`."""
         settings = {**asdict(self.settings), **self.settings.resolved(), "model": self.pin.fingerprint}
         settings["server_learning_rate"] = self.settings.server_rate
         split = [side.tolist() for side in self.split]
         key = digest(_VERSION, distribution().version, data, split, self.annotators, self.dealt_to, settings)
         return folder / f"{self.method}-{key[:20]}{'-softmax' * (self.soft_target == 'softmax')}.npz"
 
-    def keep(self, path: Path, run: Run) -> None:
+    def save(self, path: Path, run: Run) -> None:
+        """Write the finished `run` to `path`."""
         facts: dict[str, object] = {"version": _VERSION, "round": run.chosen_round, "seconds": run.seconds}
         facts |= {"curve": list(map(astuple, run.curve)), "preferences": run.preferences}
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             np.savez(file, probabilities=run.probabilities, facts=json.dumps(facts))
 
-    def kept(self, path: Path) -> Run | None:
-        """None if it has to be done, or done again."""
+    def load(self, path: Path) -> Run | None:
+        """The run saved at `path`. None if the file is missing or damaged."""
         with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
             facts = json.loads(str(stored["facts"]))
             curve = tuple(Point(*point) for point in facts["curve"])
@@ -130,21 +136,24 @@ class Job:
 
 
 @lru_cache(1)
-def _models(hardware: Hardware) -> Runtime:
+def _worker_runtime(hardware: Hardware) -> Runtime:
     """A worker keeps its network from one run to the next."""
     return Runtime(hardware)
 
 
 def _work(job: Job, corpus: Corpus, hardware: Hardware) -> Run | FleadError:
     try:
-        return job.do(corpus, _models(hardware))
+        return job.run(corpus, _worker_runtime(hardware))
     except FleadError as error:
         # Raised, it would come back wrapped in the worker's traceback.
         return error
 
 
 def on_ray(jobs: Sequence[Job], corpus: Corpus, hardware: Hardware, address: str) -> Iterator[tuple[Job, Run]]:
-    """In the order in which they end. Each takes `threads` of a node's cores, one by default."""
+    """Run `jobs` on the Ray cluster at `address`, and yield each as it ends.
+
+    Each takes `hardware.threads` of a node's cores, one by default.
+    """
     if not jobs:
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")

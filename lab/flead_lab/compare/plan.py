@@ -10,13 +10,15 @@ from flead_common.errors import UserError
 from flead_common.study.presets import Values
 from flead_lab.evaluation.results import SoftTarget
 
-_THROUGHOUT = frozenset(("labels", "task", "aliases", "discard", "ordered", "seed"))
+_SAME_FOR_ALL_RUNS = frozenset(("labels", "task", "aliases", "discard", "ordered", "seed"))
 MOST_SUBSETS = 20
 """Of each size. Where there are more, the seed draws this many."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """The methods, settings, folds and seeds that `compare` runs."""
+
     methods: Sequence[str] = ("flead", "majority", "soft")
     """Or `["all"]`, for every method that suits the data."""
     settings: Values = field(default_factory=dict)
@@ -40,32 +42,32 @@ class Plan:
         if not set(self.only_folds) <= set(range(self.folds)):
             raise UserError(f"--only-fold: the folds are numbered from 0 to {self.folds - 1}. Choose among those.")
         for key in (*self.settings, *self.sweep):
-            if (name := key.partition(".")[2]) in (*_THROUGHOUT, "holdout"):
+            if (name := key.partition(".")[2]) in (*_SAME_FOR_ALL_RUNS, "holdout"):
                 raise UserError(f"{key}: {name} has to be the same for every method. Use --set {name}=VALUE.")
-        if fixed := _THROUGHOUT.intersection(self.sweep):
+        if fixed := _SAME_FOR_ALL_RUNS.intersection(self.sweep):
             raise UserError(f"--sweep: {min(fixed)} has to be the same throughout. Use --set, or --seeds.")
 
     def variants(self) -> dict[str, Values]:
-        """By name. With no sweep there is one, whose name is empty."""
+        """The settings of each combination in the sweep, by name. With no sweep there is one, whose name is empty."""
         choices = [dict(zip(self.sweep, values, strict=True)) for values in product(*self.sweep.values())]
         return {
             ", ".join(f"{key}={value}" for key, value in each.items()): {**self.settings, **each} for each in choices
         }
 
-    def teams(self, annotators: Sequence[str], seed: int) -> list[tuple[str, ...]]:
-        """The subsets to run, after the empty one that stands for everyone."""
-        teams, names, draw = list[tuple[str, ...]]([()]), sorted(annotators), random.Random(seed)
+    def annotator_subsets(self, annotators: Sequence[str], seed: int) -> list[tuple[str, ...]]:
+        """The subsets of `annotators` to run, as `seed` draws them. The first is empty, and stands for everyone."""
+        subsets, names, draw = list[tuple[str, ...]]([()]), sorted(annotators), random.Random(seed)
         for size in dict.fromkeys(self.subsets):
             if not 2 <= size < len(names):
                 raise UserError(f"--subsets: use sizes of at least 2, and below the file's {len(names)} annotators.")
             found = set(combinations(names, size)) if math.comb(len(names), size) <= MOST_SUBSETS else set()
             while len(found) < min(MOST_SUBSETS, math.comb(len(names), size)):
                 found.add(tuple(sorted(draw.sample(names, size))))
-            teams += sorted(found)
-        return teams
+            subsets += sorted(found)
+        return subsets
 
 
 def values_of(method: str | None, values: Values) -> Values:
-    """Those for every method, and then those for this one."""
+    """The setting `values` for one `method`: the shared ones, overridden by those written as `method.key`."""
     shared = {key: value for key, value in values.items() if "." not in key}
     return shared | {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{method}.")}

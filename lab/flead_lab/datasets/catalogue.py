@@ -13,6 +13,8 @@ POOLED = "pooled"
 
 @dataclass(frozen=True)
 class RemoteFile:
+    """A file in a GitHub repository, at a fixed commit."""
+
     file: str
     """Where it is written, below the data folder."""
     repository: str
@@ -24,6 +26,8 @@ class RemoteFile:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A public data set, with its credit and licence."""
+
     name: str
     about: str
     credit: str
@@ -129,7 +133,7 @@ DATASETS: Mapping[str, Dataset] = {dataset.name: dataset for dataset in _ALL}
 
 
 def named(name: str) -> list[Dataset]:
-    """One set, those that share a folder such as lewidi2023, or `all`."""
+    """The data sets that `name` stands for: one set, those that share a folder such as lewidi2023, or `all`."""
     key = name.strip().casefold().replace("_", "-")
     if key in DATASETS:
         return [DATASETS[key]]

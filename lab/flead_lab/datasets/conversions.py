@@ -80,7 +80,7 @@ def _tab_separated(path: Path) -> list[list[str]]:
     return [line.split("\t") for line in path.read_text(encoding="utf-8").split("\n") if line]
 
 
-def _dealt(names: Iterable[str], shares: Mapping[str, float]) -> dict[str, str]:
+def _assign_splits(names: Iterable[str], shares: Mapping[str, float]) -> dict[str, str]:
     """Each name's split. It depends on the names alone, so everyone who converts a set gets the same files."""
     order = sorted(names, key=lambda name: derive_seed("split", name))
     splits = [split for split, share in shares.items() for _ in range(round(share * len(order)))]
@@ -88,7 +88,7 @@ def _dealt(names: Iterable[str], shares: Mapping[str, float]) -> dict[str, str]:
 
 
 def gimpel(source: Path, out: Path) -> Written:
-    """@USER and URL stay in their sentences, but are no items: all 177 slots were filled in for them by rule."""
+    """Convert the part-of-speech tags. The tokens '@USER' and 'URL' are not items, since a rule tagged them."""
     header, *sheet = CalamineWorkbook.from_path(source / "dh.xlsx").get_sheet_by_index(0).to_python()
     facts = [row for cells in sheet if (row := dict(zip(header, map(str, cells), strict=True)))["source"] == "gimpel"]
     # The words come from the crowd's file, since the workbook took '=D' and its like for formulas.
@@ -115,7 +115,7 @@ def gimpel(source: Path, out: Path) -> Written:
 def humour(source: Path, out: Path) -> Written:
     """The texts are split 60:20:20, as in SemEval-2021 Task 12. A pair whose texts fall apart is left out."""
     texts = {identity: text for identity, _, text in _tab_separated(source / "item_scores.txt")}
-    home = _dealt(texts, {"dev": 0.2, "test": 0.2})
+    home = _assign_splits(texts, {"dev": 0.2, "test": 0.2})
     wins = Counter(tuple(line.split(",")) for line in (source / "pairs.csv").read_text(encoding="utf-8").split())
     splits: dict[str, list[_Row]] = {"train": [], "dev": [], "test": []}
     for pair in sorted({tuple(sorted(pair)) for pair in wins}):
@@ -156,7 +156,7 @@ def cifar10h(source: Path, out: Path) -> Written:
                 (out / "images" / f"{index[member.name][0]}.jpg").write_bytes(image.read())
     home: dict[str, str] = {}
     for label in _CLASSES:
-        home |= _dealt((name for name, (_, gold) in index.items() if gold == label), {"dev": 0.1, "test": 0.2})
+        home |= _assign_splits((name for name, (_, gold) in index.items() if gold == label), {"dev": 0.1, "test": 0.2})
     splits: dict[str, list[_Row]] = {"train": [], "dev": [], "test": []}
     for name, (number, gold) in index.items():
         splits[home[name]].append((number, (f"images/{number}.jpg",), [*counts[number].tolist(), gold]))

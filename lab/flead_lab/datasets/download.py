@@ -22,7 +22,7 @@ LARGEST = 200 * 2**20
 PAUSES = (1.0, 4.0)
 """Seconds before each new try, after a failure that may pass."""
 _FILES, _ARCHIVES = "https://raw.githubusercontent.com", "https://codeload.github.com"
-_PATIENCE = 30
+_TIMEOUT = 30
 _REBUILT = {
     "cifar10h/cifar10_test_jpeg.tar": conversions.pack_images,
     "cifar10h/index_derived.csv": conversions.index_images,
@@ -31,14 +31,14 @@ _KEPT = "Files that are already here are kept, so running this again goes on fro
 
 
 def address(source: RemoteFile, mirror: str | None = None) -> str:
-    """A mirror answers for both of GitHub's hosts, at the same paths."""
+    """The URL of `source`. A `mirror` stands in for both of GitHub's hosts, at the same paths."""
     if source.path:
         return f"{(mirror or _FILES).rstrip('/')}/{source.repository}/{source.commit}/{quote(source.path)}"
     return f"{(mirror or _ARCHIVES).rstrip('/')}/{source.repository}/tar.gz/{source.commit}"
 
 
 def _read(url: str) -> bytes:
-    with urlopen(url, timeout=_PATIENCE) as reply:
+    with urlopen(url, timeout=_TIMEOUT) as reply:
         promised = reply.length or 0
         data: bytes = b"" if promised > LARGEST else reply.read(LARGEST + 1)
     if max(promised, len(data)) > LARGEST:
@@ -87,6 +87,7 @@ def _is_intact(path: Path, source: RemoteFile) -> bool:
 
 
 def terms(dataset: Dataset) -> list[str]:
+    """Lines that give the credit and licence of `dataset`."""
     ask = ". Ask its authors before you pass it on" if dataset.licence == NO_LICENCE else ""
     lines = [f"{dataset.name}: {dataset.about}.", f"Credit: {dataset.credit}.", f"Licence: {dataset.licence}{ask}."]
     return lines + [dataset.note] * bool(dataset.note)
@@ -121,11 +122,17 @@ def get_data(
     force: bool = False,
     on_file: Callable[[Path, bool], object] | None = None,
 ) -> list[Path]:
-    """Download a set of `DATASETS` into `folder`, with its credit and licence beside it, and return its files.
+    """Download a public data set, with its credit and licence beside it, and return its files.
 
-    A set that is no table of labels is also rewritten as pooled files, in a subfolder.
-    A file that is already right is not fetched again, and one that differs is replaced only with `force`.
-    `on_file` is told each path, and whether it had to be fetched.
+    A set that is not a table of labels is also converted to pooled files, in a subfolder. A file that is already right
+    is not fetched again.
+
+    Args:
+        name: A key of `DATASETS`, or `all`.
+        folder: Where to put it.
+        mirror: The URL of a server to ask in place of GitHub.
+        force: Replace files that differ from the published ones.
+        on_file: Is called with each path, and whether it had to be fetched.
     """
     datasets, folder = named(name), Path(folder)
     if mirror is not None and not mirror.lower().startswith(("http://", "https://")):

@@ -11,7 +11,7 @@ from flead_lab.evaluation.results import Corpus, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """An entry for each two annotators who have an item in common."""
+    """Agreement between annotators, with an entry for each pair that has an item in common."""
 
     first: Ints
     second: Ints
@@ -23,7 +23,10 @@ class Pairs:
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        """The work grows with the pairs of votes on an item, so a sparse crowd is quick. Anonymous votes have none."""
+        """Compare all pairs in `corpus`. Anonymous votes give none.
+
+        The work grows with the pairs of votes on each item, not the pairs of annotators, so a sparse crowd is quick.
+        """
         votes = corpus.votes[:0] if corpus.anonymous else corpus.votes
         people, width = len(corpus.annotators), len(corpus.answers)
         item, person, label = votes[np.lexsort((votes[:, 1], votes[:, 0]))].T
@@ -48,11 +51,12 @@ class Pairs:
 
     @property
     def mean_kappa(self) -> float | None:
+        """The mean over the pairs whose kappa is defined."""
         known = self.kappa[~np.isnan(self.kappa)]
         return float(known.mean()) if len(known) else None
 
     def kappa_by_annotator(self, people: int) -> Floats:
-        """Each annotator's mean kappa with the others."""
+        """The mean kappa of each of so many `people` with the others."""
         known = ~np.isnan(self.kappa)
         who, kappa = np.concatenate([self.first[known], self.second[known]]), np.tile(self.kappa[known], 2)
         return ratio(np.bincount(who, kappa, people), np.bincount(who, minlength=people))
@@ -70,9 +74,11 @@ def observed_agreement(counts: Ints) -> float | None:
 
 
 def fleiss_kappa(counts: Ints, answers: Ints | None = None) -> float | None:
-    """Fleiss (1971). Where items have different numbers of votes, each item weighs the same.
+    """Fleiss's kappa (1971). Items weigh the same, however many votes they have.
 
-    `answers` says what each count is of, where that is not its column.
+    Args:
+        counts: Votes, with a row for each item.
+        answers: Which answer each count is for, as `Corpus.sparse_counts` gives it. By default, its column.
     """
     if (observed := observed_agreement(counts)) is None:
         return None

@@ -1,8 +1,8 @@
-"""How much of a score, or of a difference between two methods, could be chance.
+"""Confidence intervals and significance tests for the scores of methods.
 
-A score is the mean over folds and seeds. Its interval comes from resampling the test items and the seeds together
-(Sellam et al. 2022), and the paired test swaps the two methods' predictions at random (Noreen 1989). Both move whole
-groups, such as a sentence's words, since items within one are not independent.
+A score is the mean over folds and seeds. Its interval comes from a bootstrap over the test items and the seeds (Sellam
+et al. 2022). The paired test is a permutation test, which swaps two methods' predictions at random (Noreen 1989). Both
+move whole groups of items, such as a sentence's words, which are not independent.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from flead_common.items.annotations import group_key
 from flead_common.scoring.sums import defined, ratio
 from flead_common.seeds import derive_seed
-from flead_lab.evaluation.metrics import METRICS, Reference, Tally, measures, tally
+from flead_lab.evaluation.metrics import METRICS, ItemTerms, Reference, item_terms, metrics_from_sums
 from flead_lab.evaluation.results import Corpus, Floats, Ints, Run
 
 RESAMPLES = 2000
@@ -24,7 +24,7 @@ ALPHA = 0.05
 LEVEL = 1 - ALPHA
 _CALIBRATION = ("ece", "soft_ece")
 _POOLED = (*_CALIBRATION, "any_annotator")
-"""Taken over all of a seed's folds at once: one fold has too few items in a bin, and too few mistakes."""
+"""Metrics that pool all of a seed's folds: one fold has too few items in a bin, and too few mistakes."""
 _CHUNK = 200
 _ROUNDING = 1e-12
 
@@ -32,30 +32,33 @@ Direction = Literal["better", "worse", "noise"]
 
 
 class Estimate(TypedDict):
+    """A score, with the ends of its confidence interval."""
+
     mean: float | None
     low: float | None
     high: float | None
 
 
 class Difference(Estimate):
-    """One method's score less the other's."""
+    """One method's score minus another's, with the paired test's result."""
 
     p: float | None
     outcome: Direction
 
 
 def groups_of(corpus: Corpus) -> Ints:
+    """The number of each item's group in `corpus`. Repeated texts, or a sentence's words, are one group."""
     places: dict[bytes, int] = {}
     return np.array([places.setdefault(group_key(texts), len(places)) for texts in corpus.texts], np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """A run, on those of its test items that have a label, in the corpus's order."""
+class ScoredRun:
+    """A run's predictions and metric terms on its labelled test items, in the corpus's order."""
 
     items: Ints
     probabilities: Floats
-    terms: Tally
+    terms: ItemTerms
 
     @classmethod
     def of(cls, run: Run, reference: Reference) -> Self:
@@ -63,41 +66,42 @@ class Scored:
         order = order[reference.known[run.items[order]]]
         items, probabilities = run.items[order], run.probabilities[order]
         predicted = reference.label_type.predict(probabilities, run.preferences)
-        return cls(items, probabilities, tally(probabilities, reference.at(items), predicted))
+        return cls(items, probabilities, item_terms(probabilities, reference.at(items), predicted))
 
 
-Runs = Mapping[tuple[int, int], Scored]
+Runs = Mapping[tuple[int, int], ScoredRun]
 """A method's runs, by seed and fold."""
 Draws = dict[str, Floats]
 """For each metric, its value on the real data and then on each resample."""
 
 
 def paired(one: Runs, other: Runs) -> tuple[Runs, Runs]:
-    """The runs that both methods have, on the same items."""
+    """Keep only the seeds and folds in which both methods were tested on the same items."""
     both = [key for key in one if key in other and np.array_equal(one[key].items, other[key].items)]
     return {key: one[key] for key in both}, {key: other[key] for key in both}
 
 
 def _mean(values: Floats, weights: Floats | float = 1.0) -> Floats:
-    """Along the first axis, of those that are defined."""
+    """The weighted mean along the first axis, ignoring NaN."""
     return ratio(np.nansum(values * weights, axis=0), (~np.isnan(values) * weights).sum(axis=0))
 
 
-def _by_seed(sums: Iterable[tuple[int, Tally]]) -> dict[str, Floats]:
-    """From each run's seed and sums, each metric with a row for each seed."""
-    folds: dict[int, list[Tally]] = defaultdict(list)
+def _by_seed(sums: Iterable[tuple[int, ItemTerms]]) -> dict[str, Floats]:
+    """Each metric, with a row for each seed, from each run's seed and `sums`."""
+    folds: dict[int, list[ItemTerms]] = defaultdict(list)
     for seed, fold in sums:
         folds[seed].append(fold)
     rows: dict[str, list[Floats]] = defaultdict(list)
     for seed in sorted(folds):
         stacked = {name: np.stack([fold[name] for fold in folds[seed]]) for name in folds[seed][0]}
-        pooled = measures({name: values.sum(axis=0) for name, values in stacked.items()})
-        for name, values in measures(stacked).items():
+        pooled = metrics_from_sums({name: values.sum(axis=0) for name, values in stacked.items()})
+        for name, values in metrics_from_sums(stacked).items():
             rows[name].append(pooled[name] if name in _POOLED else _mean(values))
     return {name: np.stack(values) for name, values in rows.items()}
 
 
 def estimate(draws: Floats, metric: str = "") -> Estimate:
+    """The score and percentile interval of one `metric`, from its `draws`: the real data's, then the resamples'."""
     value, resampled = draws[0], draws[1:][np.isfinite(draws[1:])]
     if not np.isfinite(value) or not len(resampled):
         return {"mean": defined(value), "low": None, "high": None}
@@ -109,7 +113,13 @@ def estimate(draws: Floats, metric: str = "") -> Estimate:
 
 
 class Resampler:
-    """One set of resamples for all methods, so that their differences are paired."""
+    """Bootstrap resamples and random swaps that all methods share, so that their differences are paired.
+
+    Args:
+        groups: Each item's group, from `groups_of`.
+        tested: The items to resample.
+        seed: Of the random draws.
+    """
 
     def __init__(self, groups: Ints, tested: Ints, seed: int) -> None:
         self._seed = derive_seed("resamples", seed)
@@ -121,7 +131,8 @@ class Resampler:
         self._swaps = random.integers(2, size=self._times.shape, dtype=np.uint8)
         self._swaps[0] = 0
 
-    def _sums(self, weights: NDArray[np.uint8], items: Ints, terms: Tally) -> Tally:
+    def _sums(self, weights: NDArray[np.uint8], items: Ints, terms: ItemTerms) -> ItemTerms:
+        """The sums of `terms` under each row of `weights`, which says how often each group counts."""
         groups, places = np.unique(self._group[items], return_inverse=True)
         columns = np.column_stack(list(terms.values()))
         table = np.zeros((len(groups), columns.shape[1]))
@@ -132,6 +143,7 @@ class Resampler:
         return {name: part.reshape(len(weights), *term.shape[1:]) for (name, term), part in parts}
 
     def draws(self, runs: Runs) -> Draws:
+        """Each metric of one method's `runs`, on the real data and on each resample."""
         found = _by_seed((seed, self._sums(self._times, run.items, run.terms)) for (seed, _), run in runs.items())
         seeds = len({seed for seed, _ in runs})
         drawn = np.random.default_rng(self._seed).multinomial(seeds, [1 / seeds] * seeds, RESAMPLES)
@@ -139,8 +151,8 @@ class Resampler:
         return {name: _mean(values, times) for name, values in found.items()}
 
     def p_values(self, one: Runs, other: Runs) -> dict[str, float | None]:
-        """Two-sided: how often swapping at random gives a gap as wide as the real one."""
-        sides: tuple[list[tuple[int, Tally]], list[tuple[int, Tally]]] = ([], [])
+        """The two-sided permutation test: how often random swaps give a gap at least as wide as the real one."""
+        sides: tuple[list[tuple[int, ItemTerms]], list[tuple[int, ItemTerms]]] = ([], [])
         for key, run in one.items():
             ours, theirs = run.terms, other[key].terms
             moved = self._sums(self._swaps, run.items, {name: theirs[name] - ours[name] for name in ours})
@@ -155,9 +167,10 @@ class Resampler:
 
 
 def difference(metric: str, ours: Floats, theirs: Floats, swapped: float | None) -> Difference:
-    """Its p is the larger of the swapping test's and the resamples'.
+    """Compare two methods' draws of `metric`. Its p is the larger of the bootstrap's and `swapped`.
 
-    Swapping is exact however few the items, but takes the trained models as given. Resampling varies the seeds too.
+    `swapped` is the permutation test's p. That test is exact however few the items, but takes the trained models as
+    given. The bootstrap varies the seeds too.
     """
     gaps = ours - theirs
     resampled = gaps[1:][np.isfinite(gaps[1:])]

@@ -52,7 +52,7 @@ class LabelType:
 
     def decode(self, multi_hot: Floats, labels: Sequence[str]) -> str:
         """The answer that one row of `multi_hot` stands for."""
-        return labels[multi_hot.argmax()]
+        return labels[int(multi_hot.argmax())]
 
     def binary_questions(self, corpus: Corpus) -> list[Corpus]:
         """A single-label corpus for each yes-or-no question that `corpus` consists of."""

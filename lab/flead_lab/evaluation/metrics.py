@@ -1,6 +1,6 @@
-"""How near predictions are to the annotators. docs/methods.md has the formulas and their sources.
+"""Metrics of predictions against the annotators' votes. docs/methods.md has the formulas and their sources.
 
-Every metric is a function of sums over items, so scoring a resample of the items takes one matrix product.
+Every metric is a function of sums over items, so scoring a bootstrap resample takes one matrix product.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,8 +22,8 @@ from flead_lab.evaluation.results import Corpus, Floats, Ints, SoftTarget
 BINS = 10
 
 Flags = NDArray[np.bool_]
-Tally = dict[str, Floats]
-"""Terms that can be added up. The first axis is the items."""
+ItemTerms = dict[str, Floats]
+"""By name, what each item adds to the sums that the metrics are computed from. The first axis is the items."""
 
 
 class Metric(NamedTuple):
@@ -46,7 +46,7 @@ METRICS = {
 
 
 def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
-    """Each item's votes over their sum, or their softmax (Uma et al. 2021, section 2.2)."""
+    """Each item's vote `counts` over their sum or, if `kind` says so, their softmax (Uma et al. 2021, section 2.2)."""
     weights = np.asarray(counts, np.float64)
     if kind == "softmax":
         weights = np.exp(weights - weights.max(axis=-1, keepdims=True))
@@ -54,7 +54,7 @@ def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
 
 
 def require_numbers(labels: Sequence[str], remedy: str = "--labels=low,middle,high") -> None:
-    """For a scale whose labels were inferred from a file: words come in the alphabet's order, which is no order."""
+    """Refuse a scale whose `labels` are words, since a file does not say their order. The error shows `remedy`."""
     if words := [label for label in labels if not is_number(label_key(label))]:
         raise UserError(
             f"--ordered: only numbers have an order of their own, and the labels include {listed(words, 5)}. List "
@@ -70,14 +70,17 @@ class Reference:
     truth: Ints
     soft_target: SoftTarget = "votes"
     scale: Floats | None = None
+    """Where each label lies on the scale, if the labels are ordered."""
     label_type: LabelType = SINGLE_LABEL
 
     @classmethod
     def of(cls, corpus: Corpus, seed: int = 0, soft_target: SoftTarget = "votes") -> Self:
+        """The reference for all of `corpus`. `seed` breaks tied votes, and `soft_target` is as in `soft_targets`."""
         scale = np.array(positions(corpus.labels)) if corpus.ordered else None
         return cls(corpus.counts(), corpus.truth(seed), soft_target, scale, corpus.label_type)
 
     def at(self, items: Ints) -> Self:
+        """The rows of these `items`."""
         return replace(self, counts=self.counts[items], truth=self.truth[items])
 
     @property
@@ -87,7 +90,7 @@ class Reference:
 
     @property
     def targets(self) -> Floats:
-        """An item that has a gold label and no votes has that label as its target."""
+        """The soft targets. An item with a gold label and no votes has that label as its target."""
         has_votes = self.counts.any(axis=-1, keepdims=True)
         gold = _one_hot(self.truth, self.counts.shape[-1])
         return np.where(has_votes, soft_targets(self.counts, self.soft_target), gold)
@@ -119,35 +122,38 @@ def _one_hot(places: Ints, width: int) -> Floats:
 
 
 def confidence_bins(confidence: Floats) -> Ints:
-    """Of equal width, and closed above."""
+    """The calibration bin of each `confidence`. Bins have equal widths, and include their upper edge."""
     return np.clip(np.ceil(confidence * BINS).astype(np.int64) - 1, 0, BINS - 1)
 
 
 def for_any_label(flags: Flags) -> Flags:
-    """A flag for each item, also from sets, which have one for each of an item's labels."""
+    """Reduce `flags` to one for each item: whether it is set for any of the item's questions."""
     return np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))
 
 
-def picked(values: Floats | Ints, labels: Ints) -> Floats:
-    """Each item's value for its entry in `labels`."""
+def gather(values: Floats | Ints, labels: Ints) -> Floats:
+    """Index the last axis of `values` by each item's entry in `labels`."""
     return np.take_along_axis(values, labels[..., None], axis=-1)[..., 0].astype(np.float64)
 
 
-def hard_tally(predicted: Ints, reference: Reference) -> Tally:
-    """A set is right if it is the true set. A wrong one is backed if an annotator sided with each wrong answer."""
+def hard_label_terms(predicted: Ints, reference: Reference) -> ItemTerms:
+    """The terms of the metrics that need only the `predicted` labels.
+
+    A mistake is *backed* if at least one annotator made each of its wrong choices.
+    """
     truth, counts = reference.truth, reference.counts
     said, true = (reference.label_type.multi_hot(each, counts.shape[1]) for each in (predicted, truth))
     wrong = for_any_label(predicted != truth)
     mistakes = wrong & for_any_label(counts.sum(axis=-1) > 0)
-    backed = mistakes & ~for_any_label((predicted != truth) & (picked(counts, predicted) == 0))
+    backed = mistakes & ~for_any_label((predicted != truth) & (gather(counts, predicted) == 0))
     marks: dict[str, object] = {"items": np.ones(len(said)), "predicted": said, "true": true, "hits": said * true}
     marks |= {"right": ~wrong, "mistakes": mistakes, "backed": backed}
     terms = {name: np.asarray(values, np.float64) for name, values in marks.items()}
     return terms | {"sets": terms["items"]} if reference.label_type.is_multi_label else terms
 
 
-def tally(probabilities: Floats, reference: Reference, predicted: Ints) -> Tally:
-    """The predicted label is the most probable one, unless it is given. A set's soft terms are its labels' mean."""
+def item_terms(probabilities: Floats, reference: Reference, predicted: Ints) -> ItemTerms:
+    """The terms of every metric, from each item's `probabilities` and `predicted` label."""
     probabilities = np.asarray(probabilities, np.float64)
     targets, top, confidence = reference.targets, probabilities.argmax(axis=-1), probabilities.max(axis=-1)
     bins = _one_hot(confidence_bins(confidence), BINS)
@@ -155,13 +161,13 @@ def tally(probabilities: Floats, reference: Reference, predicted: Ints) -> Tally
     if reference.scale is not None:
         terms["wasserstein"] = wasserstein(probabilities, targets, reference.scale)
     terms["ece"] = bins * (confidence - (top == reference.truth))[..., None]
-    terms["soft_ece"] = bins * (confidence - picked(targets, top))[..., None]
+    terms["soft_ece"] = bins * (confidence - gather(targets, top))[..., None]
     terms = {name: reference.label_type.by_item(term) for name, term in terms.items()}
-    return hard_tally(predicted, reference) | terms
+    return hard_label_terms(predicted, reference) | terms
 
 
-def measures(sums: Mapping[str, Floats]) -> dict[str, Floats]:
-    """The metrics of a tally's sums, along whatever leading axes they have. NaN where one is not defined."""
+def metrics_from_sums(sums: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The metrics, from the `sums` of `item_terms` over items. Leading axes are kept. NaN where one is not defined."""
     items, found = sums["items"], f1_scores(sums["hits"], sums["true"], sums["predicted"])
     found |= {"accuracy": ratio(sums["right"], items), "any_annotator": ratio(sums["backed"], sums["mistakes"])}
     if "sets" not in sums:
@@ -172,10 +178,19 @@ def measures(sums: Mapping[str, Floats]) -> dict[str, Floats]:
     return {name: found[name] for name in METRICS if name in found}
 
 
-def totals(terms: Tally) -> dict[str, float | None]:
-    return {name: defined(value) for name, value in measures({k: v.sum(axis=0) for k, v in terms.items()}).items()}
+def totals(terms: ItemTerms) -> dict[str, float | None]:
+    """The metrics of `terms`, over all their items. None where one is not defined."""
+    return {
+        name: defined(value) for name, value in metrics_from_sums({k: v.sum(axis=0) for k, v in terms.items()}).items()
+    }
 
 
 def scores(probabilities: Floats, reference: Reference, preferences: Sequence[float] = ()) -> dict[str, float | None]:
-    """Every metric, by its name in METRICS. `any_annotator` is None if there are no mistakes."""
-    return totals(tally(probabilities, reference, reference.label_type.predict(probabilities, preferences)))
+    """Every metric, by its name in METRICS. `any_annotator` is None if there are no mistakes.
+
+    Args:
+        probabilities: A prediction for each item of `reference`.
+        reference: The votes and the true labels.
+        preferences: What each label's probability is multiplied by before the likeliest is chosen.
+    """
+    return totals(item_terms(probabilities, reference, reference.label_type.predict(probabilities, preferences)))

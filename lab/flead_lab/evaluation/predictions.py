@@ -1,4 +1,4 @@
-"""A file of predictions, from `flead predict` or from any other system."""
+"""Reading a file of predictions, from `flead predict` or any other system, and joining it to the annotated items."""
 
 import math
 import re
@@ -32,11 +32,13 @@ _PREDICTED = ("prediction", "predicted", "predicted_label", "pred", "pred_label"
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
+    """One row of the file."""
+
     id: str | None
     texts: Texts
     """Empty if the file has only ids."""
     labels: tuple[str, ...] | None
-    """The predicted one, or a set's. None if the file has only probabilities."""
+    """The labels that the row names. None if it has only probabilities."""
     values: tuple[float, ...]
     """A probability for each of the file's labels; or a single text's score; or nothing."""
 
@@ -44,9 +46,10 @@ class Prediction:
 @dataclass(frozen=True)
 class Predictions:
     labels: tuple[str, ...]
-    """Those that have a column of probabilities."""
+    """The labels that have a column of probabilities."""
     rows: Sequence[Prediction]
     are_scores: bool
+    """Whether rows score single texts, from which preferences between pairs follow."""
     warnings: Sequence[str]
 
 
@@ -60,7 +63,7 @@ def _number(table: Table, cells: list[str], column: int, place: str) -> float:
 
 
 def _layout(table: Table, request: Request, answers: list[int], text_columns: Sequence[str]) -> ItemLayout:
-    """The texts may be under the names that the annotations have them under, or missing where there are ids."""
+    """Find the items' columns. Texts may be under the annotations' column names, or be absent if there are ids."""
     same_names = request.options.task == "text_classification" and set(text_columns) <= set(table.header)
     options = replace(
         request.options, label_columns=tuple(table.names(answers)), text_columns=tuple(text_columns) * same_names
@@ -81,7 +84,15 @@ def _layout(table: Table, request: Request, answers: list[int], text_columns: Se
 def read_predictions(
     source: Source, label_type: LabelType, task: str, text_columns: Sequence[str] = (), column: str | None = None
 ) -> Predictions:
-    """`column` names the predicted labels' column, where it has none of the usual names."""
+    """Read and validate a table of predictions.
+
+    Args:
+        source: A file, a DataFrame or a list of dicts.
+        label_type: That of the annotations.
+        task: The annotations' task, which says what an item is.
+        text_columns: The annotations' text columns, which this table may use too.
+        column: The column of predicted labels, if it has none of the usual names.
+    """
     task = label_type.item_task(task)
     with reading(source, None, ReadOptions(task=task), needs_labels=False) as parts:
         (table, request), *others = parts
@@ -117,7 +128,7 @@ def read_predictions(
 
 
 def distributions(predictions: Predictions, rows: Sequence[Prediction], labels: Sequence[str]) -> Floats:
-    """With a column for each of `labels`. A prediction without probabilities is certain of its label."""
+    """The probabilities in `rows`, with a column for each of `labels`. A row without any is certain of its label."""
     place = {label_key(label): at for at, label in enumerate(labels)}
     table = np.zeros((len(rows), len(labels)))
     if predictions.labels:
@@ -132,13 +143,16 @@ Join = Literal["id", "text"]
 
 
 _BATCH_NOISE = 0.05
+"""Two predictions for one item may differ by this much, as between batches, and count as the same."""
 
 
 @dataclass(frozen=True)
 class Joined:
+    """The predictions that match annotated items."""
+
     on: Join
     rows: dict[int, Prediction]
-    """By the item's place."""
+    """By the item's index."""
     unmatched: int
     """Predictions that are for none of the items."""
     warnings: list[str]
@@ -165,7 +179,7 @@ def _differ(one: Prediction, other: Prediction) -> bool:
 
 
 def _reused_ids(items: Sequence[Item], rows: Sequence[Prediction]) -> set[Hashable]:
-    """Those that stand for several items, such as a conversation's for its turns. The text tells these apart."""
+    """The ids that several items share, such as a conversation's turns. Those items are joined on text too."""
     reused = {name for name, places in _grouped(items, lambda item: item.id).items() if name and len(places) > 1}
     if unclear := next((row.id for row in rows if row.id in reused and not row.texts), None):
         raise UserError(
@@ -176,7 +190,10 @@ def _reused_ids(items: Sequence[Item], rows: Sequence[Prediction]) -> set[Hashab
 
 
 def join(predictions: Predictions, pooled: Pooled, on: Join | None = None) -> Joined:
-    """On id if both files have one, and otherwise on text. A row whose id is blank is joined on its text."""
+    """Match `predictions` to the items of `pooled`.
+
+    `on` defaults to id if both files have one, and otherwise to text. A row with a blank id is joined on its text.
+    """
     items, rows = pooled.items, predictions.rows
     both_have_ids = any(item.id for item in items) and any(row.id for row in rows)
     on = on or ("id" if both_have_ids else "text")
@@ -212,7 +229,7 @@ def join(predictions: Predictions, pooled: Pooled, on: Join | None = None) -> Jo
 
 
 def join_scores(predictions: Predictions, pooled: Pooled) -> Joined:
-    """From a score for each text, Bradley and Terry's chance that the first of a pair is preferred."""
+    """Turn a score for each text into the Bradley-Terry probability that the first text of each pair is preferred."""
     scores = {_text_key(row.texts): row.values[0] for row in reversed(predictions.rows)}
     found, used = {}, set[bytes]()
     for at, item in enumerate(pooled.items):

@@ -1,4 +1,4 @@
-"""What a comparison found: the annotated items, and each run's predictions on its test items."""
+"""The lab's data: a corpus of votes, and the predictions of each run of a comparison."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,23 +23,22 @@ FLEAD, VOTE = "flead", "majority"
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Items with every annotator's vote. An item, an annotator and a label are places in these sequences.
+    """Items with every annotator's vote. Items, annotators and answers are indices into its sequences.
 
-    Under `multi_label`, each label is a question with the answers no and yes. Whatever has an axis for the labels,
-    such as counts and probabilities, then has another after it for those two, and an item's truth is a row of them.
+    `label_types` gives the shapes of the arrays that its methods return.
     """
 
     labels: tuple[str, ...]
     annotators: tuple[str, ...]
     texts: Sequence[Texts]
     votes: Ints
-    """One row (item, annotator, label) for each vote; at most one for an item and an annotator."""
+    """One row (item, annotator, answer) for each vote. An annotator has at most one on an item."""
     gold: Ints
-    """One label an item, or NO_GOLD."""
+    """Each item's gold answer, or NO_GOLD."""
     ordered: bool = False
     """Whether `labels` are the steps of a scale, in order."""
     anonymous: bool = False
-    """Whether the votes were only counted, so that `annotators` are no people."""
+    """Whether the file only counts votes, so that `annotators` are placeholders."""
     label_type: LabelType = SINGLE_LABEL
 
     def __repr__(self) -> str:
@@ -47,7 +46,13 @@ class Corpus:
 
     @classmethod
     def of(cls, *files: Pooled, labels: Sequence[str] | None = None, ordered: bool = False) -> Self:
-        """All the items of the first file, then those of the next. An annotator's last label for an item counts."""
+        """Concatenate the items of `files`. An annotator's last label for an item counts.
+
+        Args:
+            files: Pooled files, such as a training file and a test file.
+            labels: The labels, in order. By default, those of the files.
+            ordered: Whether the labels are the steps of a scale.
+        """
         label_type = label_type_of(files, ordered)
         known = tuple(labels or dict.fromkeys(label for file in files for label in file.labels))
         items = [item for file in files for item in file.items]
@@ -67,6 +72,7 @@ class Corpus:
 
     @property
     def answers(self) -> tuple[str, ...]:
+        """What a vote can be: a label, or a set of labels."""
         return self.label_type.answers(self.labels)
 
     @property
@@ -83,10 +89,11 @@ class Corpus:
 
     @property
     def voters(self) -> Ints:
+        """How many votes each item has."""
         return np.bincount(self.votes[:, 0], minlength=len(self.texts))
 
     def only(self, annotators: Collection[str]) -> Self:
-        """As if nobody else had labelled. The gold label goes too, since the others had a hand in it."""
+        """The corpus with only the votes of `annotators`. Gold labels go too, since the others may have shaped them."""
         kept = [at for at, name in enumerate(self.annotators) if name in annotators]
         votes = self.votes[np.isin(self.votes[:, 1], kept)]
         votes[:, 1] = np.searchsorted(kept, votes[:, 1])
@@ -94,7 +101,7 @@ class Corpus:
         return replace(self, annotators=names, votes=votes, gold=np.full_like(self.gold, NO_GOLD))
 
     def counts(self) -> Ints:
-        """Votes, with a row for each item and a column for each label."""
+        """How many votes each item has for each choice."""
         return self.each(Corpus._counts)
 
     def _counts(self) -> Ints:
@@ -102,7 +109,7 @@ class Corpus:
         return np.bincount(cells, minlength=len(self.texts) * len(self.labels)).reshape(-1, len(self.labels))
 
     def sparse_counts(self) -> tuple[Ints, Ints]:
-        """How often each item got each of its own answers, and which those are. Sets are too many for a column each."""
+        """Each item's vote counts for only the answers that it got, and those answers. Rows are padded with 0."""
         (item, answer), times = np.unique(self.votes[:, ::2].T, axis=1, return_counts=True)
         column = np.arange(len(item)) - np.searchsorted(item, item)
         counts, answers = np.zeros((2, len(self.texts), column.max(initial=0) + 1), np.int64)
@@ -110,7 +117,7 @@ class Corpus:
         return counts, answers
 
     def truth(self, seed: int) -> Ints:
-        """The gold label, or else the majority. A hash of seed and text breaks a tie. NO_GOLD if there is neither."""
+        """Each item's gold label, or else its majority, or else NO_GOLD. A hash of `seed` and the text breaks a tie."""
         return self.each(lambda question: question._truth(seed))
 
     def _truth(self, seed: int) -> Ints:
@@ -135,7 +142,7 @@ class Point:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Run:
-    """One method, trained once. Runs that differ only in method are paired by their test items."""
+    """One method, trained once, with its predictions on the test items."""
 
     method: str
     variant: str = ""
@@ -145,9 +152,9 @@ class Run:
     fold: int = 0
     seed: int = 0
     items: Ints = field(repr=False)
-    """The test items' places in the corpus."""
+    """The test items' indices in the corpus."""
     probabilities: Floats = field(repr=False)
-    """A row for each of `items`, and a column for each label. For sets, each of these is a pair: no and yes."""
+    """The prediction for each of `items`, in the shape that `label_types` gives."""
     preferences: Sequence[float] = ()
     """What each label's probability is multiplied by before one is chosen, as the setting `decision` says."""
     chosen_round: int | None = None
@@ -157,8 +164,10 @@ class Run:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Results:
+    """All the runs of a comparison. `flead.summary` scores them."""
+
     name: str
-    """Of the data, for a title."""
+    """The data's name, for the report's title."""
     corpus: Corpus
     runs: Sequence[Run]
     """The first variant with everyone's labels is the one that the verdict is about."""

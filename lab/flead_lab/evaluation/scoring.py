@@ -1,4 +1,4 @@
-"""Any predictions, scored against any annotations."""
+"""`flead score`: any system's predictions, scored against annotators' votes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,9 +12,17 @@ from flead_common.study.labels import label_key
 from flead_common.tables import Pooled, ReadReport, Source, limits
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sources import source_name
-from flead_lab.evaluation.inference import Resampler, Scored, estimate, groups_of
+from flead_lab.evaluation.inference import Resampler, ScoredRun, estimate, groups_of
 from flead_lab.evaluation.label_types import LabelType
-from flead_lab.evaluation.metrics import Reference, cross_entropy, for_any_label, picked, require_numbers, tally, totals
+from flead_lab.evaluation.metrics import (
+    Reference,
+    cross_entropy,
+    for_any_label,
+    gather,
+    item_terms,
+    require_numbers,
+    totals,
+)
 from flead_lab.evaluation.predictions import (
     Join,
     Joined,
@@ -33,6 +41,8 @@ _TASKS = {Span: "span_classification", Word: "token_tagging", Choice: "preferenc
 
 @dataclass(frozen=True)
 class LabelScore:
+    """The scores of one label."""
+
     items: int
     precision: float | None
     recall: float | None
@@ -45,7 +55,7 @@ class LabelScore:
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """docs/methods.md has the formulas."""
+    """What `score` returns. docs/methods.md has the formulas."""
 
     accuracy: float
     macro_f1: float | None = None
@@ -95,7 +105,7 @@ def _labels(pooled: Pooled, predictions: Predictions, joined: Joined, warnings: 
     return [*pooled.labels, *extra]
 
 
-def _by_label(labels: Sequence[str], run: Scored, reference: Reference) -> dict[str, LabelScore]:
+def _by_label(labels: Sequence[str], run: ScoredRun, reference: Reference) -> dict[str, LabelScore]:
     hits, true, said = (run.terms[name].sum(axis=0) for name in ("hits", "true", "predicted"))
     confusion = (run.terms["true"].T @ run.terms["predicted"]).astype(np.int64).tolist()
     rates = np.column_stack([ratio(hits, said), ratio(hits, true), ratio(2 * hits, true + said)])
@@ -132,7 +142,18 @@ def score(
     prediction_column: str | None = None,
     task: str | None = None,
 ) -> Score:
-    """`seed` breaks tied votes. `task` is the labels' task: where `read` has read them, only `features` needs it."""
+    """Score predictions against the annotators' votes, with confidence intervals.
+
+    Args:
+        predictions: A table with each item's id or text, and its label or probabilities.
+        pooled: Every annotator's labels: anything that `read` takes or returns.
+        ordered: Whether the labels are a scale, which adds the Wasserstein distance.
+        soft_target: Score against each item's share of the "votes", or their "softmax".
+        seed: Breaks tied votes, and draws the resamples.
+        join_on: "id" or "text". By default, id if both tables have one.
+        prediction_column: The column of predicted labels, if it has none of the usual names.
+        task: The labels' task. For the result of `read`, only `features` needs naming.
+    """
     pooled = read_for({"task": task} if task else {}, pooled)
     if not pooled.labels or not pooled.items:
         raise UserError("The annotations hold no labels. Check the file, or name the column with --label-column.")
@@ -162,9 +183,9 @@ def score(
     reference, probabilities = Reference.of(corpus, seed, soft_target).at(items), distributions(read, rows, labels)
     probabilities = label_type.by_choice(probabilities, no=1 - probabilities)
     predicted = _predicted(rows, label_type.predict(probabilities), labels, label_type)
-    if overruled := int(for_any_label(picked(probabilities, predicted) < probabilities.max(axis=-1)).sum()):
+    if overruled := int(for_any_label(gather(probabilities, predicted) < probabilities.max(axis=-1)).sum()):
         warnings.append(f"On {counted(overruled, 'item')}, the predicted label is not the likeliest. The label counts.")
-    run = Scored(items, probabilities, tally(probabilities, reference, predicted))
+    run = ScoredRun(items, probabilities, item_terms(probabilities, reference, predicted))
     draws = Resampler(groups_of(corpus), items, seed).draws({(0, 0): run})
     spans = {name: estimate(values, name) for name, values in draws.items()}
     return Score(

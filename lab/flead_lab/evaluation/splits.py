@@ -1,4 +1,4 @@
-"""Which items a run learns from, and which it is tested on. Items of one group are never on both sides."""
+"""Training and test splits. Items of one group, such as a sentence's words, are never on both sides."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,12 @@ from flead_lab.evaluation.results import Corpus, Ints
 
 class Split(NamedTuple):
     training: Ints
-    """With the items that are held out to choose the round."""
+    """Includes the items that are held out to choose the round."""
     test: Ints
 
 
 def labelled(corpus: Corpus, training: Ints, test: Ints) -> Split:
+    """The split of those `training` items that have votes in `corpus`, and those `test` items that have any label."""
     has_votes = corpus.voters > 0
     split = Split(training[has_votes[training]], test[has_votes[test] | (corpus.gold[test] != NO_GOLD)])
     if not (len(split.training) and len(split.test)):
@@ -26,7 +27,7 @@ def labelled(corpus: Corpus, training: Ints, test: Ints) -> Split:
 
 
 def folds(corpus: Corpus, count: int) -> list[Split]:
-    """Groups are dealt out in the order of their hashes, so neither the rows' order nor the seed moves an item."""
+    """`count` cross-validation folds. Groups go to folds by their hashes, so no row order or seed moves an item."""
     keys = [group_key(texts) for texts in corpus.texts]
     places = {key: place for place, key in enumerate(sorted(set(keys)))}
     fold = np.array([places[key] % count for key in keys])
@@ -34,7 +35,11 @@ def folds(corpus: Corpus, count: int) -> list[Split]:
 
 
 def given(corpus: Corpus, first_test: int) -> tuple[Split, int]:
-    """The items from `first_test` on are the test file's. Also returns how many of the others it repeats."""
+    """The split for a test file, whose items in `corpus` start at `first_test`.
+
+    Returns:
+        The split, and how many training items were left out because the test file has them too.
+    """
     tested = {group_key(texts) for texts in corpus.texts[first_test:]}
     training = np.flatnonzero([group_key(texts) not in tested for texts in corpus.texts[:first_test]])
     return labelled(corpus, training, np.arange(first_test, len(corpus.texts))), first_test - len(training)

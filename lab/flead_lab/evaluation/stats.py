@@ -19,7 +19,7 @@ from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.results import Corpus, Ints
 from flead_lab.files import Labels, read_for
 
-THRESHOLD = 0.72
+_MTLD_THRESHOLD = 0.72
 _VECTOR = re.compile(r"-?[0-9][-+.e0-9]*+ [-+.e0-9 ]++")
 
 
@@ -35,8 +35,8 @@ def words(text: str) -> list[str]:
     return _word().findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
 
 
-def prose(texts: Texts) -> Texts:
-    """What a person read to label the item."""
+def text_read_by_annotator(texts: Texts) -> Texts:
+    """The running text of an item. An image or a feature vector has none."""
     if isinstance(texts, Word):
         return (texts.sentence,)
     if isinstance(texts, Span):
@@ -45,13 +45,14 @@ def prose(texts: Texts) -> Texts:
 
 
 def _factors(tokens: Iterable[str]) -> float:
+    """MTLD's factor count: how many stretches of `tokens` bring the share of distinct words down to the threshold."""
     factors, count, seen = 0, 0, set[str]()
     for token in tokens:
         count += 1
         seen.add(token)
-        if len(seen) <= THRESHOLD * count:
+        if len(seen) <= _MTLD_THRESHOLD * count:
             factors, count, seen = factors + 1, 0, set()
-    return factors + ((1 - len(seen) / count) / (1 - THRESHOLD) if count else 0)
+    return factors + ((1 - len(seen) / count) / (1 - _MTLD_THRESHOLD) if count else 0)
 
 
 def mtld(tokens: Sequence[str]) -> float | None:
@@ -64,6 +65,7 @@ def mtld(tokens: Sequence[str]) -> float | None:
 
 
 FEW_SHARED = 10
+"""A pair's kappa is unreliable on fewer shared items than this."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class PairStats:
 
 @dataclass(frozen=True)
 class LabelAgreement:
-    """On whether one label belongs in an item's set."""
+    """Under `multi_label`, agreement on whether one label belongs in an item's set."""
 
     agreement: float | None
     cohen_kappa: float | None
@@ -112,18 +114,18 @@ class TextStats:
 
 @dataclass(frozen=True, kw_only=True)
 class Stats:
-    """None stands for a figure that the data does not define. docs/methods.md explains each one."""
+    """What `stats` returns. None is a figure that the data does not define. docs/methods.md explains each one."""
 
     items: int
     annotators: int
     """0 if the file only counts votes."""
     labelled: int
-    """Labels, once an annotator's repeats of an item are merged."""
+    """How many labels there are, once an annotator's repeats of an item are merged."""
     repeats: int
     counts: dict[str, int] = field(repr=False)
     unlabelled: int
     shared_items: int
-    """Those with two labels or more, on which agreement is measured."""
+    """How many items have two labels or more. Agreement is measured on these."""
     unanimous: int
     ties: int
     gold: int
@@ -141,7 +143,7 @@ class Stats:
     mean_words: float | None
     mtld: float | None
     by_label: dict[str, TextStats] = field(repr=False)
-    """The items whose gold label, or else majority, is this one."""
+    """For each label, statistics of the items whose gold label, or else majority, it is."""
     by_annotator: dict[str, AnnotatorStats] = field(repr=False)
     pairs: tuple[PairStats, ...] | None = field(repr=False)
     reading: ReadReport = field(repr=False, compare=False)
@@ -182,6 +184,7 @@ def _each_pair(names: Sequence[str], pairs: Pairs) -> tuple[PairStats, ...]:
 
 
 def kappa_caveats(corpus: Corpus, pairs: Pairs) -> list[str]:
+    """Warnings for a `corpus` whose `pairs` give no Cohen's kappa, or an unreliable one."""
     if corpus.anonymous:
         return ["The votes name no annotators, so there is no Cohen's kappa."]
     if not len(pairs.shared):
@@ -195,7 +198,14 @@ def kappa_caveats(corpus: Corpus, pairs: Pairs) -> list[str]:
 
 
 def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: int = 0) -> Stats:
-    """`ordered` takes the labels as a scale, `pairs` lists each two annotators, and `seed` breaks ties."""
+    """Count the labels in a pooled file, and measure how far its annotators agree.
+
+    Args:
+        pooled: Every annotator's labels: anything that `read` takes or returns.
+        ordered: Whether the labels are a scale, which adds ordinal and interval alpha.
+        pairs: Whether to list the agreement of every pair of annotators.
+        seed: Breaks tied votes.
+    """
     pooled = read_for({}, pooled)
     if not pooled.annotations:
         raise UserError("The file holds no annotator's labels. Check it, or name the column with --label-column.")
@@ -204,7 +214,7 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
     given, answers = corpus.sparse_counts()
     shared, scale = given[corpus.voters > 1], np.array(positions(corpus.labels))
     won = corpus.label_type.multi_hot(truth, len(corpus.labels)).T == 1
-    read = [prose(texts) for texts in corpus.texts]
+    read = [text_read_by_annotator(texts) for texts in corpus.texts]
     tokens = {text: words(text) for text in {text for texts in read for text in texts}}
     whole = _text_stats(read, tokens)
     return Stats(

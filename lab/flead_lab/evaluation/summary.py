@@ -16,7 +16,7 @@ from flead_lab.evaluation.inference import (
     Estimate,
     Resampler,
     Runs,
-    Scored,
+    ScoredRun,
     difference,
     estimate,
     groups_of,
@@ -39,13 +39,15 @@ class SharedMistakes(TypedDict):
 
 
 class Training(TypedDict):
+    """What one method's training took, over all its runs."""
+
     runs: int
     seconds: float
     chosen_rounds: list[int]
 
 
 class Comparison(TypedDict):
-    """The methods, under one choice of settings and of annotators."""
+    """The methods' scores and paired tests, for one variant of the settings and one subset of the annotators."""
 
     verdict: str
     methods: dict[str, dict[str, Estimate]]
@@ -79,7 +81,7 @@ class Summary(Comparison):
     version: int
     name: str
     variant: str
-    """The one that the top level is about."""
+    """The variant of the settings that the top level describes."""
     variants: dict[str, Comparison]
     """Empty unless there was a sweep."""
     subsets: list[Subset]
@@ -93,18 +95,19 @@ class Summary(Comparison):
 
 
 def main_runs(results: Results) -> list[Run]:
-    """Those that the verdict is about."""
+    """The runs that the verdict is about: those of the first variant, with every annotator's labels."""
     whole = [run for run in results.runs if not run.annotators]
     return [run for run in whole if run.variant == whole[0].variant]
 
 
 def scored(runs: Sequence[Run], reference: Reference) -> dict[str, Runs]:
-    methods: dict[str, dict[tuple[int, int], Scored]] = defaultdict(dict)
+    """Score `runs` against `reference`, and group them by method. Raises `UserError` if one diverged."""
+    methods: dict[str, dict[tuple[int, int], ScoredRun]] = defaultdict(dict)
     for run in runs:
         if not np.isfinite(run.probabilities).all():
             raise UserError(f"{run.method} diverged: its predictions are not numbers. Lower learning_rate.")
         if reference.known[run.items].any():
-            methods[run.method][run.seed, run.fold] = Scored.of(run, reference)
+            methods[run.method][run.seed, run.fold] = ScoredRun.of(run, reference)
     return dict(methods)
 
 
@@ -157,7 +160,7 @@ def _training(runs: Sequence[Run]) -> Training:
 
 
 def summary(results: Results) -> Summary:
-    """What `flead compare --json` prints. docs/methods.md explains each key."""
+    """Score the `results` of `compare`, as `flead compare --json` prints them. docs/methods.md explains each key."""
     corpus, groups = results.corpus, groups_of(results.corpus)
     parts: dict[tuple[str, tuple[str, ...]], list[Run]] = defaultdict(list)
     for run in results.runs:

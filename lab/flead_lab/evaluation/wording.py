@@ -11,7 +11,7 @@ from flead_lab.evaluation.results import FLEAD, VOTE
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """The first `left` columns are words, and the rest are figures."""
+    """`rows` as lines of a table. The first `left` columns are aligned to the left, and the rest to the right."""
     # A whole column goes in one cell, which rich lays out four times as fast as a cell for each row.
     columns = ("\n".join(" ".join(cell.split()) for cell in column) for column in zip(*rows, strict=True))
     grid = Table.grid(padding=(0, 2, 0, 0))
@@ -36,12 +36,13 @@ _TITLES = {
     "gppl": "GPPL",
 }
 HEADLINE = {"macro_f1": "macro-F1", "cross_entropy": "cross-entropy"}
-"""Fixed beforehand, so that the verdict cannot pick the metrics that look best."""
+"""The verdict's metrics. They are fixed, so that it cannot pick those that look best."""
 
 Methods = Mapping[str, Mapping[str, Estimate]]
 
 
 def title(method: str) -> str:
+    """The name of `method` in a report."""
     return _TITLES.get(method, method.capitalize())
 
 
@@ -56,21 +57,21 @@ def _places(one: float, other: float = 0.0) -> int | None:
 
 
 def figure(value: float | None, signed: bool = False) -> str:
-    """A `signed` figure is a difference, and reads as zero only if there is none."""
+    """`value` to three places. A `signed` one is a difference, and gets up to six so as not to read as zero."""
     if value is None:
         return "n/a"
     return f"{value:+.{places}f}" if signed and (places := _places(value)) else f"{value:z.3f}"
 
 
 def p_figure(p: float | None) -> str:
-    """It is never rounded up to the threshold that it is below."""
+    """`p` as text. A significant one is never rounded up to the threshold."""
     if p is None:
         return "no test"
     return "p < 0.001" if p < 0.001 else f"p < {ALPHA}" if p < ALPHA <= round(p, 3) else f"p = {p:.3f}"
 
 
 def _against(one: Estimate, other: Estimate, is_noise: bool) -> str:
-    """A win or a loss is never between two figures that read the same."""
+    """Two means as text. Unless their gap `is_noise`, they get enough places to read differently."""
     ours, theirs = one["mean"], other["mean"]
     if is_noise or ours is None or theirs is None or not (places := _places(ours, theirs)):
         return f"{figure(ours)} against {figure(theirs)}"
@@ -78,7 +79,7 @@ def _against(one: Estimate, other: Estimate, is_noise: bool) -> str:
 
 
 def contrast(methods: Methods, subject: str, rival: str, gaps: Mapping[str, Difference]) -> str:
-    """Losses come first, then wins, then what may be chance."""
+    """A sentence on how `subject` does against `rival`, from their `gaps`: losses first, then wins, then ties."""
     other = {VOTE: "the majority vote", SOFT: "soft loss on pooled labels"}[rival]
     verbs = {"worse": "loses to {}", "better": "beats {}", "noise": "is within noise of {}"}
     clauses: list[str] = []
@@ -95,6 +96,7 @@ def contrast(methods: Methods, subject: str, rival: str, gaps: Mapping[str, Diff
 
 
 def verdict(methods: Methods, against_vote: Mapping[str, Mapping[str, Difference]]) -> str:
+    """The sentence that sets FLEAD against the majority vote, or says why there is none."""
     subject = subject_of(methods)
     if subject is None or subject not in against_vote:
         return "There is no verdict on FLEAD, which needs runs of both 'flead' and 'majority' on the same test items."

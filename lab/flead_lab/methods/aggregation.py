@@ -8,18 +8,19 @@ import numpy as np
 from flead_lab.evaluation.metrics import soft_targets
 from flead_lab.evaluation.results import Corpus, Floats, SoftTarget
 from flead_lab.extras import required
-from flead_lab.methods.pooled_training import Model, Targets, shares_of
+from flead_lab.methods.pooled_training import Model, Targets, target_matrix
 from flead_lab.methods.trial import Fitted, Trial
 
 
 def on_targets(trial: Trial, targets: Targets) -> Fitted:
-    model, shares = Model(trial), shares_of(trial, targets)
+    """Train one model on the training votes, as `targets` aggregates them."""
+    model, shares = Model(trial), target_matrix(trial, targets)
     return model.fitted(model.towards(shares), shares=shares)
 
 
 def majority(trial: Trial) -> Fitted:
     """Majority vote (Rodríguez-Barroso et al. 2024, section 4.2): -ln p(y), where y = argmax_k votes_k."""
-    return on_targets(trial, lambda corpus: trial.leaders(corpus.counts()))
+    return on_targets(trial, lambda corpus: trial.top_labels(corpus.counts()))
 
 
 def soft(trial: Trial, target: SoftTarget = "votes") -> Fitted:
@@ -34,18 +35,19 @@ def majority_class(trial: Trial) -> Fitted:
     """Majority class (Rodríguez-Barroso et al. 2024, section 4.2): p_k = (items whose vote is k + 1) / (items + K)."""
 
     def rows(corpus: Corpus) -> Floats:
-        counts = np.bincount(trial.leaders(corpus.counts()), minlength=len(corpus.labels)) + 1
+        counts = np.bincount(trial.top_labels(corpus.counts()), minlength=len(corpus.labels)) + 1
         return np.tile(counts / counts.sum(), (len(trial.test), 1))
 
     return Fitted(trial.training.each(rows))
 
 
 def crowd_kit() -> Any:
+    """crowd-kit's aggregators. Raises `UserError` if it is not installed."""
     return required("crowdkit.aggregation", "lab", "Dawid-Skene and MACE")
 
 
 def aggregated(corpus: Corpus, aggregator: Any) -> Floats:
-    """Its posterior, with a row for each item and a column for each label."""
+    """The posterior of a crowd-kit `aggregator` on `corpus`, with a row for each item and a column for each label."""
     import pandas
 
     # crowd-kit's MACE takes the order in which workers and labels first appear for their sorted order.
@@ -64,7 +66,7 @@ def dawid_skene(trial: Trial) -> Fitted:
 
     P(y | votes) is proportional to prior(y) prod_i confusion_i(y, vote_i), fitted by EM. The target is argmax y.
     """
-    return on_targets(trial, lambda corpus: trial.leaders(aggregated(corpus, crowd_kit().DawidSkene())))
+    return on_targets(trial, lambda corpus: trial.top_labels(aggregated(corpus, crowd_kit().DawidSkene())))
 
 
 def _mace_posteriors(trial: Trial, corpus: Corpus) -> Floats:
@@ -76,7 +78,7 @@ def mace(trial: Trial) -> Fitted:
 
     P(annotator i says a | the label is y) = theta_i [a = y] + (1 - theta_i) xi_i(a). A model learns the likeliest y.
     """
-    return on_targets(trial, lambda corpus: trial.leaders(_mace_posteriors(trial, corpus)))
+    return on_targets(trial, lambda corpus: trial.top_labels(_mace_posteriors(trial, corpus)))
 
 
 def soft_mace(trial: Trial) -> Fitted:

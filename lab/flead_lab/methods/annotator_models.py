@@ -15,7 +15,7 @@ from flead_lab.methods.trial import Fitted, Trial
 
 
 def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
-    """A model for each annotator, on their labels alone: its held-out and its test probabilities after each round."""
+    """Train a model on each annotator's labels alone. Yield its held-out and test probabilities, by round."""
     model, corpus = Model(trial), trial.training
     for who, name in enumerate(corpus.annotators):
         trial.progress("Training", who, len(corpus.annotators))
@@ -47,7 +47,7 @@ def best_annotator(trial: Trial) -> Fitted:
     return min(candidates, key=lambda fitted: fitted.curve[(fitted.round or 0) - 1].cross_entropy)
 
 
-def over_votes(model: Model, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Loss:
+def loss_over_votes(model: Model, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Loss:
     """An item's loss is the mean over its votes of `each(its logits, the annotator, their label)`."""
     corpus = model.trial.training
     table = np.full((len(corpus.texts), len(corpus.annotators)), -1, np.min_scalar_type(-len(corpus.answers)))
@@ -64,16 +64,18 @@ def over_votes(model: Model, each: Callable[[Tensor, Tensor, Tensor], Tensor]) -
 
 
 def own_head(logits: Tensor, who: Tensor, heads: int) -> Tensor:
+    """For each row of `logits`, the output of the head of annotator `who`."""
     return logits.reshape(len(who), heads, -1)[torch.arange(len(who)), who]
 
 
 def multi_task_loss(model: Model) -> Loss:
+    """The loss that trains each annotator's head of `model` on that annotator's votes."""
     to_answer = model.towards(model.trial.training.multi_hot.astype(float))
 
     def each(logits: Tensor, who: Tensor, label: Tensor) -> Tensor:
         return to_answer(own_head(logits, who, model.heads), label)
 
-    return over_votes(model, each)
+    return loss_over_votes(model, each)
 
 
 def multi_task(trial: Trial) -> Fitted:
@@ -97,7 +99,7 @@ def multi_label(trial: Trial) -> Fitted:
         wanted = functional.one_hot(label, own.shape[1]).float()
         return functional.binary_cross_entropy_with_logits(own, wanted, reduction="none").sum(1)
 
-    return model.fitted(over_votes(model, each))
+    return model.fitted(loss_over_votes(model, each))
 
 
 def multi_agg(trial: Trial) -> Fitted:
@@ -140,4 +142,4 @@ def crowd_layer(trial: Trial, *, is_joint: bool = False) -> Fitted:
         loss = functional.cross_entropy(own, label, reduction="none")
         return loss + functional.cross_entropy(logits, label, reduction="none") if is_joint else loss
 
-    return model.fitted(over_votes(model, each), [changes])
+    return model.fitted(loss_over_votes(model, each), [changes])

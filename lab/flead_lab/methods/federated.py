@@ -3,12 +3,12 @@
 from flead_common.averaging.rounds import mean_model
 from flead_lab.methods.pooled_training import Model, calibrated
 from flead_lab.methods.trial import Fitted, Trial
-from flead_lab.simulation.federation import Clients, Federation, dealt, temporary_checkpoints
+from flead_lab.simulation.federation import Clients, Federation, deal_votes, temporary_checkpoints
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 
 
-def outcome_of(trial: Trial, store: Checkpoints, last: Checkpoint) -> Fitted:
-    """The round is the one that `flead export` would write."""
+def evaluate_export(trial: Trial, store: Checkpoints, last: Checkpoint) -> Fitted:
+    """Predict the test items with the model that `flead export` would write from `store`, whose newest is `last`."""
     exported, model = last.record.export(store.rounds(), trial.settings.averaged_rounds), Model(trial)
     assert exported
     model.network.load(mean_model([store.open(number).weights for number in exported.rounds]))
@@ -16,8 +16,11 @@ def outcome_of(trial: Trial, store: Checkpoints, last: Checkpoint) -> Fitted:
 
 
 def federated(trial: Trial, clients: Clients) -> Fitted:
+    """Simulate a study of `clients`, and predict the test items with its model."""
     with temporary_checkpoints() as store:
-        return outcome_of(trial, store, Federation(clients, trial.settings, trial.runtime, trial.progress).run(store))
+        return evaluate_export(
+            trial, store, Federation(clients, trial.settings, trial.runtime, trial.progress).run(store)
+        )
 
 
 def flead(trial: Trial) -> Fitted:
@@ -31,4 +34,4 @@ def flead(trial: Trial) -> Fitted:
 def fl_random(trial: Trial) -> Fitted:
     """FL-random (Rodríguez-Barroso et al. 2024, section 6.1): FLEAD, with the votes given to random clients."""
     votes = (vote for votes in trial.clients.values() for vote in votes)
-    return federated(trial, dealt(votes, trial.dealt_to, trial.settings.seed))
+    return federated(trial, deal_votes(votes, trial.dealt_to, trial.settings.seed))

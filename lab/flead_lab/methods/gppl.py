@@ -54,6 +54,8 @@ class _Basis:
 
 @dataclass(frozen=True)
 class Gppl:
+    """A fitted posterior over the items' scores."""
+
     basis: _Basis
     amplitude: float
     weights: Floats
@@ -92,9 +94,13 @@ def _laplace(basis: _Basis, rows: Floats, signs: sparse.csr_array, amplitude: fl
 
 
 def fit_gppl(features: ArrayLike, pairs: ArrayLike, *, inducing: int = 500, seed: int = 0) -> Gppl:
-    """`pairs` has a row for each judgement: the winner's row of `features`, then the loser's.
+    """Fit the process. The kernel's length and amplitude maximise the approximate marginal likelihood on a grid.
 
-    The kernel's length and amplitude are those of a small grid with the highest approximate marginal likelihood.
+    Args:
+        features: A row for each item.
+        pairs: A row for each judgement: the winner's index in `features`, then the loser's.
+        inducing: The most inducing points.
+        seed: Chooses those points.
     """
     items, judgements = np.asarray(features, np.float64), np.asarray(pairs, np.intp).reshape(-1, 2)
     centre, spread = items.mean(0), np.where(items.std(0) > 0, items.std(0), 1)
@@ -115,13 +121,15 @@ def fit_gppl(features: ArrayLike, pairs: ArrayLike, *, inducing: int = 500, seed
     return max(fits, key=lambda fit: fit.evidence)
 
 
-_AT_ONCE = 16
+_BATCH_SIZE = 16
 
 
 def _features(model: Model, texts: Sequence[str]) -> Floats:
     network = model.network
     inputs = [network.encode((text,)) for text in texts]
-    rows = [network.head_input(inputs[start : start + _AT_ONCE]).cpu() for start in range(0, len(inputs), _AT_ONCE)]
+    rows = [
+        network.head_input(inputs[start : start + _BATCH_SIZE]).cpu() for start in range(0, len(inputs), _BATCH_SIZE)
+    ]
     return np.concatenate(rows, dtype=np.float64)
 
 

@@ -1,4 +1,6 @@
-"""Training on pooled labels, by the same steps as a client's and with the round and the temperature chosen alike."""
+"""Centralised training for the baselines. They train as a client does, and choose round and temperature as a study
+does.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -36,13 +38,13 @@ def choice_logits(logits: Tensor, label_type: LabelType) -> Tensor:
 
 
 def tempered(probabilities: Floats, temperature: float) -> Floats:
-    """For one softmax, the same as dividing its logits."""
+    """Temperature scaling of `probabilities`. For one softmax, it is the same as dividing the logits."""
     powers = probabilities.clip(CLIP**2) ** (1 / temperature)
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
 def held_out_sums(trial: Trial, probabilities: Floats) -> Sums:
-    """What a study's clients would report between them."""
+    """The total scores that a study's clients would report, for `probabilities` on the trial's held-out items."""
     corpus, counts = trial.held_out, trial.held_out_counts
     each = (tempered(probabilities, temperature).clip(CLIP) for temperature in (1.0, *TEMPERATURES))
     loss, *others = (float(-(counts * np.log(given)).sum() / math.prod(counts.shape[1:-1])) for given in each)
@@ -51,7 +53,13 @@ def held_out_sums(trial: Trial, probabilities: Floats) -> Sums:
 
 
 def calibrated(probabilities: Floats, averaged: Sequence[int], scores: Mapping[int, Sums]) -> Fitted:
-    """From the test probabilities of the `averaged` rounds, of which the last was chosen, and the scores by round."""
+    """A method's result, at the temperature that an export would have.
+
+    Args:
+        probabilities: On the test items, from the mean of the `averaged` rounds.
+        averaged: Those rounds, ending with the chosen one.
+        scores: The held-out scores, by round.
+    """
     found = {number: calibration(sums) for number, sums in scores.items() if number and sums.labels}
     curve = tuple(Point(number, each.cross_entropy, scores[number].accuracy) for number, each in found.items())
     temperature = mean_temperature(found[number].temperature if number in found else 1.0 for number in averaged)
@@ -60,12 +68,13 @@ def calibrated(probabilities: Floats, averaged: Sequence[int], scores: Mapping[i
 
 @dataclass
 class Model:
-    """The runtime's network, as one method uses it."""
+    """A baseline's model. It borrows the runtime's one network, so only one is in use at a time."""
 
     trial: Trial
     heads: int = 1
     """With several, an item's logits are those of each head in turn."""
     link: Callable[[Tensor], Tensor] = field(default=lambda logits: logits.softmax(-1))
+    """From logits to probabilities."""
 
     @cached_property
     def network(self) -> Network:
@@ -75,6 +84,7 @@ class Model:
 
     @property
     def _shape(self) -> Settings:
+        """The settings of a network with an output for each label of each head."""
         settings = self.trial.settings
         outputs = tuple(f"output {number}" for number in range(self.heads * len(settings.labels)))
         return settings if self.heads == 1 else replace(settings, labels=outputs, aliases={}, discard=(), ordered=False)
@@ -89,14 +99,17 @@ class Model:
         return objective_of(settings.task, settings.labels, settings)
 
     def towards(self, shares: Floats) -> Loss:
-        """The clients' own loss, against a row of the labels' shares for each item."""
+        """The clients' own loss, against `shares`: each item's target probability for each label."""
         wanted = torch.tensor(shares, dtype=torch.float32, device=self.device)
         return lambda logits, rows: self.objective.training_losses(logits, wanted[rows])
 
     def restart(self, items: Sequence[Texts], shares: Floats | None = None) -> None:
-        """From where the federation would start with these labels. Without `shares`, they are all the votes."""
+        """Reset the weights to where a federation would start with the targets `shares` on `items`.
+
+        By default the targets are each training item's share of the votes.
+        """
         trial = self.trial
-        shares = shares_of(trial, lambda corpus: soft_targets(corpus.counts())) if shares is None else shares
+        shares = target_matrix(trial, lambda corpus: soft_targets(corpus.counts())) if shares is None else shares
         self.network.load(trial.runtime.start(self._shape, [*trial.training.texts, *trial.held_out.texts]))
         if (settings := trial.settings).one_visit and settings.has_texts:
             # The same features as the server's, so that the comparison is of the labels alone.
@@ -109,18 +122,27 @@ class Model:
     def train(
         self, items: Sequence[Texts], loss: Loss, number: int, name: str = "", extra: Iterable[nn.Parameter] = ()
     ) -> None:
-        """One round. That of a linear head was done by `restart`."""
+        """Train for one round. A linear head's first round is a direct fit, which `restart` has made.
+
+        Args:
+            items: What to train on.
+            loss: From a batch's logits and its indices in `items`, to each item's loss.
+            number: The round, from 1.
+            name: Whose model this is, which seeds the order of the batches.
+            extra: Parameters outside the network to train too.
+        """
         if not ((settings := self.trial.settings).one_visit or (settings.start == "linear" and number == 1)):
             seed = derive_seed("training", settings.seed, number, name)
             fit(self.network, items, loss, settings.in_round(number), seed, extra=extra)
 
     def probabilities(self, items: Sequence[Texts]) -> Floats:
-        """The mean of the heads' probabilities."""
+        """The prediction for each of `items`, as a mean over the heads."""
         logits = logits_of(self.network, items).unflatten(1, (self.heads, -1))
         mean = self.link(choice_logits(logits, self.trial.training.label_type)).clamp(min=CLIP**2).mean(1)
         return np.asarray((mean / mean.sum(-1, keepdim=True)).numpy())
 
     def at_best_round(self, one_round: Callable[[int], None], shares: Floats | None = None) -> Fitted:
+        """Restart from `shares`, call `one_round` for each round, and predict as an export of the best round would."""
         trial, scores = self.trial, dict[int, Sums]()
         most, kept = trial.settings.averaged_rounds, dict[int, Mapping[str, Values]]()
         averaged: list[int] = []
@@ -137,17 +159,17 @@ class Model:
         return calibrated(self.probabilities(trial.test), averaged, scores)
 
     def fitted(self, loss: Loss, extra: Sequence[nn.Parameter] = (), shares: Floats | None = None) -> Fitted:
-        """Under one loss on all the training items."""
+        """Train on all the training items with `loss`. `extra` is as in `train`, and `shares` as in `restart`."""
         items = self.trial.training.texts
         return self.at_best_round(lambda number: self.train(items, loss, number, extra=extra), shares)
 
 
 Targets = Callable[[Corpus], Floats | Ints]
-"""From votes for one label an item, to each item's label or its row of probabilities."""
+"""Aggregates a single-label corpus's votes to a label, or a row of probabilities, for each item."""
 
 
-def shares_of(trial: Trial, targets: Targets) -> Floats:
-    """A row for each training item, with the probability of each label. Those of a set are found one by one."""
+def target_matrix(trial: Trial, targets: Targets) -> Floats:
+    """Apply `targets` to the training votes. The result has each item's probability for each label."""
 
     def rows(question: Corpus) -> Floats:
         found = targets(question)
@@ -157,7 +179,10 @@ def shares_of(trial: Trial, targets: Targets) -> Floats:
 
 
 def at_best_of(trial: Trial, held_out: Floats, test: Floats) -> Fitted:
-    """From probabilities after each round. These are averaged over rounds, where other methods' weights are."""
+    """Choose the round from each round's `held_out` probabilities, and return its `test` probabilities.
+
+    Where other methods average the last rounds' weights, this averages their probabilities.
+    """
     scores = {number: held_out_sums(trial, probabilities) for number, probabilities in enumerate(held_out, 1)}
     chosen = best_round(scores, len(scores)).round
     averaged = rounds_to_average(chosen, trial.settings.averaged_rounds, range(chosen))

@@ -1,4 +1,4 @@
-"""What a method is given, and what it gives back. It never sees a gold label, or a vote on a test item."""
+"""The interface of a method: what it is given, and what it returns. It never sees a gold label or a test vote."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,14 +21,17 @@ from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
 
 
 class Fitted(NamedTuple):
+    """What a method returns."""
+
     probabilities: Floats
     """A row for each test item."""
     round: int | None = None
+    """The round that the held-out items chose, for a method that trains in rounds."""
     curve: tuple[Point, ...] = ()
 
 
 def _part(corpus: Corpus, items: Sequence[int]) -> Corpus:
-    """In the order of the items' hashes, so that the order of a file's rows changes nothing."""
+    """The corpus of only `items`, without gold labels. It is sorted by hash, so a file's row order changes nothing."""
     ordered = sorted(items, key=lambda item: item_key(corpus.texts[item]))
     places = np.full(len(corpus.texts), -1)
     places[ordered] = range(len(ordered))
@@ -43,7 +46,7 @@ def _part(corpus: Corpus, items: Sequence[int]) -> Corpus:
     return replace(corpus, annotators=names, texts=texts, votes=votes, gold=gold)
 
 
-def files_of(corpus: Corpus, items: Ints) -> dict[str, list[Example]]:
+def labels_by_annotator(corpus: Corpus, items: Ints) -> dict[str, list[Example]]:
     """Each annotator's labels of these items, as their client would read them."""
     files: dict[str, LastLabels] = {}
     for item, who, label in corpus.votes[np.isin(corpus.votes[:, 0], items)].tolist():
@@ -53,6 +56,8 @@ def files_of(corpus: Corpus, items: Ints) -> dict[str, list[Example]]:
 
 @dataclass(frozen=True)
 class Trial:
+    """The data and settings of one run of one method."""
+
     training: Corpus
     held_out: Corpus
     """The items that a study's clients would hold out. They choose every method's round."""
@@ -75,19 +80,29 @@ class Trial:
         dealt_to: int | None,
         progress: StageProgress,
     ) -> "Trial":
+        """Set up a run.
+
+        Args:
+            corpus: All the votes.
+            split: The items to train on, of which some are held out, and those to test on.
+            settings: The study's settings.
+            runtime: Holds the network.
+            dealt_to: How many clients FL-random has. None: one for each annotator.
+            progress: Is told each stage, and how much of it is done.
+        """
         sides: tuple[list[int], list[int]] = [], []
         for item in split.training:
             sides[is_held_out(corpus.texts[item], settings.seed, settings.holdout)].append(item)
         if not sides[0]:
             raise UserError("Every item is held out or tested on. Label more items, or lower holdout.")
-        clients = files_of(corpus, split.training)
+        clients = labels_by_annotator(corpus, split.training)
         training, held_out = (_part(corpus, side) for side in sides)
         test = [corpus.texts[item] for item in split.test]
         return cls(training, held_out, test, clients, settings, runtime, dealt_to or len(clients), progress)
 
     @property
     def rounds(self) -> int:
-        """For a method on pooled labels: as many passes over each label as the federation makes (FLEAD, 4.4)."""
+        """How many rounds give a baseline as many passes over each label as the federation makes (the paper, 4.4)."""
         return math.ceil(self.settings.rounds * min(self.settings.sample or math.inf, self.dealt_to) / self.dealt_to)
 
     @cached_property
@@ -100,7 +115,7 @@ class Trial:
         shares = self.training.label_type.frequencies(self.training.counts().sum(axis=0).clip(0.5))
         return tuple(preferences(self.settings.decision, shares, self.settings.task).tolist())
 
-    def leaders(self, scores: Floats | Ints) -> Ints:
+    def top_labels(self, scores: Floats | Ints) -> Ints:
         """Each training item's label with the highest score. The seed breaks a tie."""
         leading = np.isclose(scores, scores.max(axis=1, keepdims=True), rtol=0, atol=1e-9)
         chosen: Ints = leading.argmax(axis=1)
@@ -112,6 +127,8 @@ class Trial:
 
 
 class Method(NamedTuple):
+    """An entry in `METHODS`."""
+
     run: Callable[[Trial], Fitted]
     description: str
     """A sentence for the report: what it does, and where it departs from its paper."""
@@ -127,8 +144,8 @@ class Method(NamedTuple):
     task: str | None = None
     """The one task that it suits, if it does not suit all."""
 
-    def obstacle(self, settings: Settings, corpus: Corpus) -> str:
-        """Why it cannot be run. Empty if it can."""
+    def incompatibility(self, settings: Settings, corpus: Corpus) -> str:
+        """Why the method cannot run on `corpus` with `settings`. Empty if it can."""
         task = settings.task
         if self.needs_names and corpus.anonymous:
             return "has to know who cast each vote, and the file does not say"

@@ -1,4 +1,4 @@
-"""A comparison, written down: one page, with JSON, CSV and LaTeX beside it."""
+"""A comparison's report: one HTML page, with JSON, CSV and LaTeX beside it."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,13 @@ FILES = (PAGE, JSON, CSV, LATEX, MISTAKES)
 
 
 def write_report(results: Results, folder: Path | str, found: Summary | None = None) -> Path:
-    """Replace `FILES` in the folder and nothing else, and return the page. `found` is the results' summary."""
+    """Write the report, and return the path of its page.
+
+    Args:
+        results: What `compare` returned.
+        folder: Where to write. The report's own files are replaced, and nothing else.
+        found: The `summary` of the results, if it has been computed already.
+    """
     found, folder = found or summary(results), Path(folder)
     texts = {
         JSON: json.dumps(found, indent=2, allow_nan=False) + "\n",

@@ -1,4 +1,4 @@
-"""The report's charts: their figures, and where things go in them."""
+"""The data and the axes of the report's charts. The templates draw them as SVG."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from flead_lab.evaluation.inference import Difference, Runs
-from flead_lab.evaluation.metrics import BINS, Reference, confidence_bins, for_any_label, picked, totals
+from flead_lab.evaluation.metrics import BINS, Reference, confidence_bins, for_any_label, gather, totals
 from flead_lab.evaluation.results import VOTE, Run
 from flead_lab.evaluation.summary import Comparison, Summary
 from flead_lab.evaluation.wording import subject_of
@@ -23,13 +23,15 @@ Points = Sequence[tuple[float, float]]
 
 @dataclass(frozen=True)
 class Axis:
+    """Maps values to pixels: the first tick lies at `start`, and the last at `end`."""
+
     ticks: list[float]
     start: float
     end: float
 
     @classmethod
     def over(cls, values: Sequence[float], start: float, end: float, least_step: float = 0.001) -> Self:
-        """Round ticks that take in all the values, laid from one place in the picture to another."""
+        """An axis from pixel `start` to `end`, with round ticks at least `least_step` apart that cover `values`."""
         low, high = min(values), max(values)
         rough = max((high - low) / 5, least_step)
         power = 10.0 ** math.floor(math.log10(rough))
@@ -50,6 +52,8 @@ class Axis:
 
 
 class Panel(NamedTuple):
+    """One line chart."""
+
     x: Axis
     y: Axis
     series: dict[str, tuple[str, Points]]
@@ -57,9 +61,9 @@ class Panel(NamedTuple):
 
 
 def panels(series: dict[str, Points], extent: Points = ()) -> list[Panel]:
-    """Many lines in one chart cannot be told apart. FLEAD and the vote are in each, in colours of their own.
+    """Spread `series` over charts of a few lines each. FLEAD and the vote are in every chart, in fixed colours.
 
-    The axes take in `extent`, or else the panel's own points.
+    The axes cover `extent`, or else the chart's own points.
     """
     drawn = {method: points for method, points in series.items() if points}
     fixed = {"subject": subject_of(drawn), "vote": VOTE}
@@ -74,6 +78,7 @@ def panels(series: dict[str, Points], extent: Points = ()) -> list[Panel]:
 
 
 def differences(found: Comparison, metric: str) -> tuple[Axis, dict[str, Difference]]:
+    """Each method's difference from the vote in `metric`, and an axis that covers their intervals."""
     gaps = {method: own[metric] for method, own in found["against_vote"].items()}
     # The majority class is so far behind that its scale would hide the differences between the others.
     gaps = {method: gap for method, gap in gaps.items() if method != "majority-class"} or gaps
@@ -85,6 +90,7 @@ FEWEST_IN_BIN = 5
 
 
 def curves(runs: Sequence[Run], metric: Literal["cross_entropy", "accuracy"]) -> list[Panel]:
+    """Learning curves: each method's held-out `metric` by round, as a mean over its `runs`."""
     values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         for point in run.curve:
@@ -94,11 +100,13 @@ def curves(runs: Sequence[Run], metric: Literal["cross_entropy", "accuracy"]) ->
 
 
 def reliability(methods: Mapping[str, Runs], reference: Reference, *, is_soft: bool) -> list[Panel]:
+    """Reliability diagrams: confidence against accuracy or, if `is_soft`, against the label's share of the votes."""
+
     def points(runs: Runs) -> Points:
         probabilities = np.concatenate([run.probabilities for run in runs.values()])
         against = reference.at(np.concatenate([run.items for run in runs.values()]))
         top, confidence = probabilities.argmax(axis=-1), probabilities.max(axis=-1)
-        right = picked(against.targets, top) if is_soft else top == against.truth
+        right = gather(against.targets, top) if is_soft else top == against.truth
         bins = [confidence_bins(confidence) == at for at in range(BINS)]
         fewest = FEWEST_IN_BIN * len({seed for seed, _ in runs})
         return [(float(confidence[own].mean()), float(right[own].mean())) for own in bins if own.sum() >= fewest]
@@ -116,30 +124,33 @@ def by_dispute(runs: Runs, reference: Reference) -> list[float | None]:
     return [part[metric] for metric in ("accuracy", "cross_entropy") for part in found]
 
 
-class Team(NamedTuple):
+class SubsetGain(NamedTuple):
+    """How the methods did on one subset of the annotators."""
+
     name: str
     kappa: float | None
     gains: dict[str, float | None]
     """Each method's macro-F1 over the vote's."""
 
 
-def gains(found: Summary) -> list[Team]:
-    """Of everyone and of each subset, from the least agreement to the most. Empty if no subset was run."""
+def gains(found: Summary) -> list[SubsetGain]:
+    """The gains with all annotators and with each subset, by rising agreement. Empty if no subset was run."""
     subsets = [subset for subset in found["subsets"] if subset["variant"] == found["variant"]]
     methods = dict.fromkeys(method for subset in subsets for method in subset["against_vote"])
 
-    def team(name: str, kappa: float | None, part: Comparison) -> Team:
+    def row(name: str, kappa: float | None, part: Comparison) -> SubsetGain:
         known = {method: part["methods"][method]["relative_gain"]["mean"] for method in part["against_vote"]}
-        return Team(name, kappa, {method: known.get(method) for method in methods})
+        return SubsetGain(name, kappa, {method: known.get(method) for method in methods})
 
-    teams = [team(", ".join(subset["annotators"]), subset["cohen_kappa"], subset) for subset in subsets]
-    everyone = [team("Everyone", found["data"]["cohen_kappa"], found)] if teams else []
-    return sorted([*everyone, *teams], key=lambda each: each.kappa or 0)
+    rows = [row(", ".join(subset["annotators"]), subset["cohen_kappa"], subset) for subset in subsets]
+    everyone = [row("Everyone", found["data"]["cohen_kappa"], found)] if rows else []
+    return sorted([*everyone, *rows], key=lambda each: each.kappa or 0)
 
 
-def gain_panels(teams: Sequence[Team]) -> list[Panel]:
+def gain_panels(rows: Sequence[SubsetGain]) -> list[Panel]:
+    """Scatter plots of relative gain against agreement."""
     series: dict[str, Points] = {
-        method: [(team.kappa, gain) for team in teams if team.kappa is not None and (gain := team.gains[method])]
-        for method in teams[0].gains
+        method: [(row.kappa, gain) for row in rows if row.kappa is not None and (gain := row.gains[method])]
+        for method in rows[0].gains
     }
     return panels(series, [(kappa, y) for points in series.values() for kappa, gain in points for y in (gain, 1.0)])

@@ -32,7 +32,7 @@ class Matrix(NamedTuple):
     fewest_shared: int = 0
     table: dict[str, list[Cell]] | None = None
     bands: Sequence[tuple[int, int]] = ()
-    """Each one's first and last rank, by how much the annotators labelled."""
+    """The map groups annotators into bands by how much they labelled. These are each band's first and last rank."""
     squares: Sequence[tuple[int, int, float]] = ()
     """Two bands, and the kappa of all the pairs between them, weighted by the items that they share."""
 
@@ -57,6 +57,7 @@ def _squares(band: Ints, bands: int, pairs: Pairs) -> list[tuple[int, int, float
 
 
 def matrix_of(corpus: Corpus) -> Matrix:
+    """The agreement between the annotators of `corpus`."""
     pairs, count = Pairs.of(corpus), len(corpus.annotators)
     if not len(pairs.shared):
         return Matrix(kappa_caveats(corpus, pairs))
@@ -97,6 +98,7 @@ _TEMPLATES.globals.update(differences=charts.differences, gain_panels=charts.gai
 
 
 def page(results: Results, found: Summary) -> str:
+    """The report's HTML, from `results` and their summary, `found`."""
     runs, reference = main_runs(results), Reference.of(results.corpus, results.seed, results.soft_target)
     methods = scored(runs, reference)
     main = [method for method in (subject_of(methods), VOTE) if method and method in methods] or list(methods)[:2]

@@ -23,15 +23,17 @@ _IN_TERMINAL = ("accuracy", "macro_f1", "micro_f1", "cross_entropy", "dist_ce", 
 
 
 def metrics_of(part: Comparison) -> list[str]:
+    """The metrics that any method in `part` has, in the order of METRICS."""
     return [metric for metric in METRICS if any(metric in own for own in part["methods"].values())]
 
 
 def heading(metric: str) -> str:
+    """The title of `metric`, with an arrow in the better direction."""
     return f"{METRICS[metric].title}\N{NO-BREAK SPACE}{'↑' if METRICS[metric].higher_is_better else '↓'}"
 
 
 def best(part: Comparison, metric: str) -> list[str]:
-    """The methods with the best mean, as it is printed. None, where there is nothing to choose between."""
+    """The methods whose printed mean of `metric` is the best. Empty if all are equal."""
     means = {
         method: round(mean, 3) for method, own in part["methods"].items() if (mean := own[metric]["mean"]) is not None
     }
@@ -40,6 +42,7 @@ def best(part: Comparison, metric: str) -> list[str]:
 
 
 def protocol(part: Comparison) -> str:
+    """A sentence on the numbers of test items, folds and seeds."""
     split = f"over {part['folds']} folds" if part["folds"] > 1 else "in one split"
     return f"{counted(part['test_items'], 'test item')} {split}, with {counted(part['seeds'], 'seed')}."
 
@@ -53,6 +56,7 @@ def _variants(found: Summary) -> dict[str, Comparison]:
 
 
 def csv_rows(found: Summary) -> Iterator[list[object]]:
+    """The rows under CSV_HEADER."""
     parts = [(variant, "", part) for variant, part in _variants(found).items()]
     parts += [(subset["variant"], "; ".join(subset["annotators"]), subset) for subset in found["subsets"]]
     for variant, annotators, part in parts:
@@ -92,6 +96,7 @@ def _latex_table(name: str, part: Comparison) -> str:
 
 
 def latex(found: Summary) -> str:
+    """A `booktabs` table for each variant of the settings."""
     names = {variant: f"{found['name']} ({variant})" if variant else found["name"] for variant in _variants(found)}
     tables = (_latex_table(names[variant], part) for variant, part in _variants(found).items())
     return "\n".join([r"% Needs \usepackage{booktabs}.", *tables])

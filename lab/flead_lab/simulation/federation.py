@@ -36,8 +36,9 @@ from flead_server.storage.history import Record
 from flead_server.storage.identity import frozen_settings
 
 Clients = Mapping[str, Sequence[Example]]
+"""Each simulated annotator's labels, by name."""
 Observer = Callable[[Instruction, str, Answer], None]
-"""Is shown each answer, as a server would be."""
+"""Is called with each instruction, the annotator's name and their answer: what a server sees."""
 
 
 @contextmanager
@@ -47,8 +48,8 @@ def temporary_checkpoints() -> Iterator[Checkpoints]:
         yield Checkpoints(Path(folder))
 
 
-def dealt(votes: Iterable[Example], clients: int, seed: int) -> dict[str, list[Example]]:
-    """Each client gets as many as any other, and may get several votes on one item."""
+def deal_votes(votes: Iterable[Example], clients: int, seed: int) -> dict[str, list[Example]]:
+    """Shuffle `votes` by `seed`, and split them evenly among so many `clients`. One may get several on an item."""
     pile = sorted(votes, key=lambda vote: (item_key(vote.texts), vote.label))
     random.Random(derive_seed("dealing", seed)).shuffle(pile)
     return {f"client {number + 1}": pile[number::clients] for number in range(clients)}
@@ -56,7 +57,7 @@ def dealt(votes: Iterable[Example], clients: int, seed: int) -> dict[str, list[E
 
 @dataclass
 class Federation:
-    """An annotator is only their labels. All of them train at the runtime's one network."""
+    """A simulated study. Each annotator is only a list of labels, and all take turns on the runtime's network."""
 
     clients: Clients
     settings: Settings
@@ -65,10 +66,11 @@ class Federation:
     observer: Observer = quietly
 
     def _label_secret(self, name: str) -> bytes:
-        """A simulation has nothing to hide and must repeat, so here alone the noise on labels follows the seed."""
+        """The seed of an annotator's label noise. A real one is secret, but a simulation must repeat."""
         return digest("label noise", self.settings.seed, name).encode()
 
     def annotator(self, name: str) -> Annotator:
+        """The real client's training code, over the labels of `name`."""
         models, secret = self.runtime.load(self.settings).models, self._label_secret(name)
         terms, machine, examples = self.runtime.terms(self.settings), models.machine, self.clients[name]
         return Annotator(name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret)
@@ -80,11 +82,11 @@ class Federation:
 
     @property
     def items(self) -> list[Texts]:
-        """In the order of their hashes, so that the order of a file's rows changes nothing."""
+        """All labelled items, sorted by hash so that the order of a file's rows changes nothing."""
         return sorted({example.texts for examples in self.clients.values() for example in examples}, key=item_key)
 
     def vectors(self, items: Sequence[Texts]) -> Vectors:
-        """What one visit is fitted to: the server's reading of the items, or else the annotators' projection."""
+        """One visit's vectors for `items`: the encoder's if the server has the texts, else the public projection's."""
         from flead_common.learning.fitting import projections_of, vectors_of
 
         loaded = self.runtime.load(self.settings, items, self.progress)
@@ -92,7 +94,7 @@ class Federation:
         return (vectors_of if self.settings.has_texts else projections_of)(loaded.network, items).numpy()
 
     def answers(self, clients: Clients, items: Sequence[Texts]) -> dict[str, Answers]:
-        """What each of the `clients` who has any labels sums up in one visit."""
+        """The one-visit answers, with any label noise, of each of `clients` who has labels. They index `items`."""
         noise, places = LabelNoise.of(self.runtime.terms(self.settings)), {each: at for at, each in enumerate(items)}
         given = {name: noise.apply(own, self._label_secret(name)) if noise else own for name, own in clients.items()}
         return {
@@ -102,6 +104,7 @@ class Federation:
         }
 
     def visit(self) -> tuple[SimulatedVisit, dict[str, Answers]]:
+        """Set up a one-visit study, and return it with each annotator's answers."""
         answers, fewest = self.answers(self.clients, items := self.items), self.settings.fewest_in_a_sum
         if len(answers) < fewest:
             raise UserError(
@@ -138,7 +141,13 @@ class Federation:
         return store.commit(record, start.layout, ({MODEL: start.block(span)} for span in spans(start.layout)))
 
     def run(self, store: Checkpoints, events: Events | None = None, start: Checkpoint | None = None) -> Checkpoint:
-        """All the rounds, or those after `start`, into an empty `store`."""
+        """Run the study into an empty `store`, and return its last checkpoint.
+
+        Args:
+            store: Gets the checkpoints.
+            events: Gets the server's events.
+            start: The checkpoint to go on from. By default, a new round 0.
+        """
         settings, terms = self.settings, self.runtime.terms(self.settings)
         items = dict.fromkeys(example.texts for examples in self.clients.values() for example in examples)
         self.runtime.load(settings, list(items), self.progress)

@@ -23,10 +23,10 @@ from flead_common.study.settings import Settings
 
 
 class Answers(NamedTuple):
-    """One annotator's."""
+    """One annotator's answers."""
 
     items: Integers
-    """Places among the study's vectors."""
+    """Indices into the study's vectors."""
     labels: Sequence[str | None]
     """None is "unsure"."""
 
@@ -37,6 +37,8 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class SimulatedVisit:
+    """Computes the sums that a one-visit study's server would get, with the key holders' noise."""
+
     settings: Settings
     vectors: Vectors
     """The encoder's, in a study with texts. Where annotators bring their own items, those of the public projection."""
@@ -50,11 +52,12 @@ class SimulatedVisit:
 
     @property
     def holders(self) -> int:
-        """One helper, unless the settings name two annotators."""
+        """How many key holders add noise: one helper, or the annotators that the settings name. 0 if plain."""
         return len(self.settings.holders) or 1 if self.settings.privacy == "secure" else 0
 
     @cached_property
     def queries(self) -> NDArray[np.int16]:
+        """Each item's query vector, a row of Z."""
         if not self.settings.has_texts:
             return as_queries(self.vectors.astype(np.float64)).astype(np.int16)
         queries = np.zeros((len(self.vectors), QUERY_SIZE), np.int16)
@@ -73,7 +76,7 @@ class SimulatedVisit:
         return self.layout.of_vectors(self.vectors[own.items].astype(np.float64), own.labels)
 
     def exact(self, senders: Iterable[Answers]) -> NoisedSum:
-        """The sum of their uploads, before any noise."""
+        """The sum of the uploads of `senders`, with no noise."""
         senders = list(senders)
         items, counts = np.unique(np.concatenate([own.items for own in senders]), return_counts=True)
         total = np.sum([self._upload(own) for own in senders], axis=0).astype(np.float64)
@@ -86,12 +89,12 @@ class SimulatedVisit:
         return replace(exact, total=exact.total + noise, variance=self.holders * variance)
 
     def opened(self, senders: Mapping[str, Answers], number: int = 1) -> NoisedSum:
-        """What the server has when the key holders have opened the study's sum of this number."""
+        """The noised sum of the uploads of `senders`. Each `number` of a sum has its own noise."""
         draw = random.Random(derive_seed("noise on a sum", self.settings.seed, number))
         return self._noised(self.exact(senders.values()), 1, draw)
 
     def opened_alone(self, sums: Sequence[NoisedSum], name: str, upload: NoisedSum) -> NoisedSum:
-        """A leaver's exact `upload`, as the key holders open it for a withdrawal."""
+        """The exact `upload` of `name`, with a withdrawal's noise, which the model of the `sums` so far shapes."""
         draw = random.Random(derive_seed("noise on a withdrawal", self.settings.seed, name))
         alone = self._noised(upload, WITHDRAWAL_FACTOR, draw)
         leanings = np.tile(self.solver.leanings(sums, upload), (self.holders, 1)).astype(np.float64)
@@ -99,6 +102,6 @@ class SimulatedVisit:
         return replace(alone, total=alone.total + np.rint(along), leanings=leanings)
 
     def without(self, whole: NoisedSum, alone: NoisedSum, others: Iterable[Answers]) -> NoisedSum:
-        """The sum after a withdrawal. The noise of both openings stays in it."""
+        """The sum `whole` minus the withdrawn upload `alone`, which leaves the `others`. It keeps both noises."""
         total, variance = whole.total - alone.total, whole.variance + alone.variance
         return replace(self.exact(others), total=total, variance=variance, leanings=alone.leanings)

@@ -1,4 +1,4 @@
-"""The one network at which every simulated annotator and every baseline takes its turn."""
+"""Loading the one network that all simulated annotators and baselines share, with its activation cache."""
 
 import os
 import time
@@ -23,15 +23,16 @@ if TYPE_CHECKING:
 
 _NEARLY_FULL = 0.9
 StageProgress = Callable[[str, int, int], None]
+"""Is called with a stage's name, the amount done and the total."""
 
 
 def quietly(*_: object) -> None:
-    """Nothing is shown."""
+    """A callback that does nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """Results are the same, bit for bit, for the same kind of device and the same number of threads."""
+    """Where the lab trains. The same kind of device and number of threads give the same results, bit for bit."""
 
     device: str = "auto"
     threads: int | None = None
@@ -48,6 +49,8 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Loaded:
+    """A network in memory."""
+
     models: ModelCache
     network: "Network"
     start: Mapping[str, Float32s]
@@ -56,6 +59,8 @@ class Loaded:
 
 @dataclass
 class Runtime:
+    """Keeps one network in memory from run to run. Close it after use."""
+
     hardware: Hardware = field(default_factory=Hardware)
     pins: dict[tuple[str, str | None], ModelPin] = field(default_factory=dict)
     shared_seconds: float = 0.0
@@ -64,7 +69,7 @@ class Runtime:
 
     @cached_property
     def _cache_file(self) -> Path:
-        """A cache that earlier work has nearly filled would take nothing new, so it starts afresh."""
+        """The activation cache. One that earlier work has nearly filled is deleted, since it would take nothing new."""
         from flead_common.learning.speedups.activation_cache import DEFAULT_LIMIT
 
         with suppress(OSError):
@@ -73,16 +78,17 @@ class Runtime:
         return self.hardware.cache_file
 
     def pin(self, settings: Settings) -> ModelPin:
+        """The exact model files that `settings` name, resolved once."""
         if (asked := (settings.model, settings.model_revision)) not in self.pins:
             self.pins[asked] = pin_model(*asked, Path())
         return self.pins[asked]
 
     def terms(self, settings: Settings) -> Terms:
-        """Always plain: within one process there is nobody to hide an upload from. One visit adds its own noise."""
+        """A simulated client's terms. They are always plain, since one process has nobody to hide an upload from."""
         return replace(Terms.of("lab", settings, self.pin(settings)), privacy="plain", open_sample=0)
 
     def load(self, settings: Settings, items: Sequence[Texts] = (), progress: StageProgress = quietly) -> Loaded:
-        """It takes the place of the last one, unless that one will do. `items` are put in the cache."""
+        """The network for `settings`, which replaces the loaded one if they differ. `items` are put in the cache."""
         from flead_common.learning.devices import choose_device
         from flead_common.learning.fitting import fill_cache
         from flead_common.learning.network import Base, Network

@@ -13,6 +13,7 @@ from flead_lab.evaluation.metrics import require_numbers
 
 
 def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) -> Settings:
+    """Complete the setting `values` for a simulation, from the file's `labels` and `items`."""
     if not items or len(labels) < 2:
         raise UserError(f"The file has {len(labels)} different labels, and training needs two. Check its columns.")
     complete = with_defaults({"labels": tuple(labels), **values})
@@ -30,7 +31,10 @@ def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) 
 
 
 def labels_of(files: Sequence[Pooled], values: Values) -> tuple[str, ...]:
-    """Those of any of the files. Numbers are in their order, even if the first file lacks one."""
+    """The labels of all `files`. Numbers are sorted, even if the first file lacks one.
+
+    Raises `UserError` if the setting `values` make a scale of words whose order is unknown.
+    """
     labels = tuple(dict.fromkeys(label for file in files for label in file.labels))
     if "labels" not in values and str(values.get("ordered")).lower() in ("true", "yes"):
         require_numbers(labels, "--set labels=low,middle,high")

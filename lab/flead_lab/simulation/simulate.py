@@ -12,7 +12,7 @@ from flead_common.tables import ReadReport
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.results import Point
 from flead_lab.files import Labels, read_for
-from flead_lab.simulation.federation import Clients, Federation, dealt
+from flead_lab.simulation.federation import Clients, Federation, deal_votes
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import settings_for
 from flead_server.events import Events, Kind
@@ -25,6 +25,8 @@ from flead_server.storage.study_file import render
 
 @dataclass(frozen=True)
 class Simulated:
+    """What `simulate` returns."""
+
     method: str
     """'flead', or 'fl-random' where the votes were dealt out."""
     annotators: int
@@ -49,13 +51,24 @@ def simulate(
     progress: StageProgress = quietly,
     say: Callable[[str], None] = quietly,
 ) -> Simulated:
-    """Write the model to `out`. With `clients`, or if the votes are anonymous, they are dealt out at random."""
+    """Run a study of a file's annotators in this process, and export its model.
+
+    Args:
+        pooled: Every annotator's labels: anything that `read` takes or returns.
+        out: A new folder for the model.
+        settings: Keys of `study.yaml`, and `preset`.
+        clients: Deal the votes out at random to this many clients (FL-random). Anonymous votes are always dealt.
+        force: Replace an earlier export in `out`.
+        hardware: The device, the threads and the cache's folder.
+        progress: Is called with a stage's name, the amount done and the total.
+        say: Is called with a line of text for each score.
+    """
     pooled = read_for(settings or {}, pooled)
     study = settings_for(settings or {}, pooled.labels, [item.texts for item in pooled.items])
     check_target(out := Path(out), force)
     labels: Clients = {name: pooled.examples(name) for name in pooled.annotations}
     if is_dealt := bool(clients or pooled.is_anonymous):
-        labels = dealt((vote for votes in labels.values() for vote in votes), clients or len(labels), study.seed)
+        labels = deal_votes((vote for votes in labels.values() for vote in votes), clients or len(labels), study.seed)
     if len(labels) < study.min_annotators:
         raise UserError(
             f"There are the labels of {counted(len(labels), 'annotator')}, and min_annotators is "

@@ -5,7 +5,7 @@ import pytest
 
 import flead as api
 from flead.cli import main
-from flead_lab.auditing.attacks import Target, recovered, solved, strongest
+from flead_lab.auditing.attacks import Target, reconstruct_votes, recovered, strongest
 from flead_lab.auditing.findings import Recovered, TwoSums
 from tests.support.pools import LINEAR, QUICK, flags, write_pool
 
@@ -54,7 +54,7 @@ def test_an_attack_that_only_contradicts_the_consensus_does_not_count():
 def test_a_sum_is_solved_for_its_votes_only_if_it_has_few_items(items, least, most):
     draw = np.random.default_rng(0)
     vectors, votes = draw.normal(size=(items, 25)), draw.integers(3, size=items)
-    found = solved(vectors, vectors.T @ np.eye(3)[votes], np.zeros((items, 3)), np.eye(3))
+    found = reconstruct_votes(vectors, vectors.T @ np.eye(3)[votes], np.zeros((items, 3)), np.eye(3))
     assert least <= (found.argmax(axis=1) == votes).mean() <= most
 
 

@@ -122,9 +122,9 @@ def test_every_method_gets_the_same_passes_and_its_best_held_out_round(tiny_mode
 
 def test_the_first_method_is_not_charged_for_filling_the_cache(tiny_model, tmp_path, monkeypatch):
     """On a clock that ticks once for each item that the frozen layers read, and once for each training."""
-    ticks, fill, fit = [], Network.fill, pooled_training.fit
+    ticks, fill, fit = [], Network.fill_cache, pooled_training.fit
     monkeypatch.setattr(time, "process_time", lambda: len(ticks))
-    monkeypatch.setattr(Network, "fill", lambda *given: ticks.extend(given[1]) or fill(*given))
+    monkeypatch.setattr(Network, "fill_cache", lambda own, inputs, _: fill(own, inputs, lambda *_: ticks.append(1)))
     monkeypatch.setattr(pooled_training, "fit", lambda *given, **more: ticks.append(1) or fit(*given, **more))
     monkeypatch.setenv("FLEAD_CACHE_DIR", str(tmp_path))
     runs = compared(write_pool(tmp_path / "pool.csv", 30), tiny_model, methods=["soft", "majority"]).runs

@@ -8,7 +8,7 @@ from scipy.stats import wasserstein_distance
 from sklearn import metrics as sklearn
 
 from flead_lab.evaluation.label_types import NO_GOLD
-from flead_lab.evaluation.metrics import Reference, hard_tally, relative_gain, scores, soft_targets, totals
+from flead_lab.evaluation.metrics import Reference, hard_label_terms, relative_gain, scores, soft_targets, totals
 from flead_lab.evaluation.results import Corpus
 
 COUNTS = np.array([[3, 0, 0], [2, 1, 0], [0, 1, 2], [0, 3, 0]])
@@ -74,7 +74,7 @@ def test_an_item_without_votes_is_scored_against_its_gold_label():
 
 
 def test_hard_labels_have_no_soft_metrics():
-    found = totals(hard_tally(np.array([0, 1, 0, 1]), Reference(COUNTS, np.array([0, 0, 2, 1]))))
+    found = totals(hard_label_terms(np.array([0, 1, 0, 1]), Reference(COUNTS, np.array([0, 0, 2, 1]))))
     assert list(found) == ["accuracy", "macro_f1", "weighted_f1", "any_annotator"]
 
 

@@ -17,7 +17,7 @@ from flead_lab.methods import METHODS
 from flead_lab.methods.aggregation import aggregated, crowd_kit
 from flead_lab.methods.pooled_training import Model, at_best_of
 from flead_lab.methods.trial import Trial
-from flead_lab.simulation.federation import dealt
+from flead_lab.simulation.federation import deal_votes
 
 LN = math.log
 
@@ -89,7 +89,7 @@ def test_baselines_on_a_scale_pay_for_distance_as_the_clients_do(monkeypatch):
 
 def test_the_seed_breaks_ties_in_training():
     first, again, other = (trial_of([[0, 1]] * 100, seed) for seed in (0, 0, 1))
-    leaders = [list(trial.leaders(trial.training.counts())) for trial in (first, again, other)]
+    leaders = [list(trial.top_labels(trial.training.counts())) for trial in (first, again, other)]
     assert leaders[0] == leaders[1] != leaders[2]
     assert 30 < sum(leaders[0]) < 70
 
@@ -99,13 +99,13 @@ def test_an_aggregator_sees_through_annotators_who_guess(name, options):
     draw = np.random.default_rng(0)
     trial = trial_of([[item % 2] * 3 + list(draw.integers(2, size=3)) for item in range(60)])
     careful = [int(text.split()[1]) % 2 for (text,) in trial.training.texts]
-    assert (trial.leaders(trial.training.counts()) != careful).any()
-    assert (trial.leaders(aggregated(trial.training, getattr(crowd_kit(), name)(**options))) == careful).all()
+    assert (trial.top_labels(trial.training.counts()) != careful).any()
+    assert (trial.top_labels(aggregated(trial.training, getattr(crowd_kit(), name)(**options))) == careful).all()
 
 
 def test_dealing_keeps_every_vote_and_follows_the_seed():
     votes = [Example((f"item {item}",), label) for item in range(20) for label in "aab"]
-    hands = dealt(votes, 7, 0)
-    assert sorted((vote for hand in hands.values() for vote in hand), key=repr) == sorted(votes, key=repr)
-    assert {len(hand) for hand in hands.values()} == {8, 9}
-    assert hands == dealt(votes[::-1], 7, 0) != dealt(votes, 7, 1)
+    clients = deal_votes(votes, 7, 0)
+    assert sorted((vote for own in clients.values() for vote in own), key=repr) == sorted(votes, key=repr)
+    assert {len(own) for own in clients.values()} == {8, 9}
+    assert clients == deal_votes(votes[::-1], 7, 0) != deal_votes(votes, 7, 1)

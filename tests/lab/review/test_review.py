@@ -67,7 +67,8 @@ def test_two_raters_are_averaged(flead, report, rated):
 
 def test_an_item_counts_only_when_both_its_labels_are_rated(flead, report, rated):
     output = flead("review", "score", report, rated("half.xlsx", b="agree"))
-    assert "1 item, 1 rater" in output and "12 rows unrated" in output and "cannot tell them apart" in output
+    assert "1 item, 1 rater" in output and "cannot tell them apart" in output
+    assert "12 rows unrated" in flead.stderr
 
 
 def test_slips_are_explained_and_ratings_are_not_overwritten(flead, report, rated, tmp_path):
