@@ -51,6 +51,12 @@ GROUPS = {
 }
 COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 _LIGHT = {*GROUPS["For annotators"], *GROUPS["For a helper"]}
+_SHARED_MODULES = {
+    **dict.fromkeys(["status", "close", "pause", "resume"], "control"),
+    **dict.fromkeys(["invite", "renew", "revoke", "withdraw"], "membership"),
+    **dict.fromkeys(["add", "sheet"], "texts"),
+}
+"""Such a module lists its commands in `COMMANDS`. Any other command has a module of its own name."""
 INTERRUPTED = 130
 _FIXABLE = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
 
@@ -80,6 +86,14 @@ def _overview() -> str:
     return "\n\n".join(["Train a model from annotators who disagree, on labels that stay on their computers.", *groups])
 
 
+def set_up_command(name: str, parser: argparse.ArgumentParser) -> None:
+    """Import the command `name`, and give `parser` its arguments and the function `run`."""
+    module = import_module(f"flead.cli.commands.{_SHARED_MODULES.get(name, name)}")
+    add_arguments, run = module.COMMANDS[name] if name in _SHARED_MODULES else (module.add_arguments, module.run)
+    add_arguments(parser)
+    parser.set_defaults(run=run)
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="flead",
@@ -95,9 +109,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         if argv and argv[0] == name:
             if name not in _LIGHT:
                 require_full(f"'flead {name}'")
-            module = import_module(f"flead.cli.commands.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            set_up_command(name, command)
     parser.set_defaults(run=lambda _: parser.print_help())
     return parser.parse_args(argv)
 
@@ -111,9 +123,10 @@ def _report(error: OSError) -> int:
     return 2 if error.errno in _FIXABLE else 1
 
 
-def _run(args: argparse.Namespace, argv: list[str]) -> int:
+def _run(argv: list[str]) -> int:
     """Where a file's columns are not settled, a person at a terminal chooses, and the command starts again."""
     while True:
+        args = _parse(argv)
         try:
             return int(args.run(args) or 0)
         except UserError as error:
@@ -123,15 +136,13 @@ def _run(args: argparse.Namespace, argv: list[str]) -> int:
 
             end = argv.index("--") if "--" in argv else len(argv)
             argv[end:end] = chosen_flags(error)
-            args = _parse(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     try:
-        args = _parse(sys.argv[1:] if argv is None else argv)
         with showing_warnings():
-            return _run(args, list(sys.argv[1:] if argv is None else argv))
+            return _run(list(sys.argv[1:] if argv is None else argv))
     except FleadError as error:
         warn(wrapped(f"Error: {error}"))
         return error.exit_status

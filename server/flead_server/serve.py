@@ -1,27 +1,143 @@
 """The server process: it puts the parts together, runs the rounds, and takes them apart again."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from flead_common.errors import UserError
+from flead_common.files import signature
 from flead_common.locks import exclusive
+from flead_common.protocol.codes import State
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import REMIND_EVERY
 from flead_common.study.kit import Terms
+from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
+from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Event, Events, Kind
 from flead_server.membership.authority import expiry_warnings
+from flead_server.membership.ledger import Ledger
+from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster
+from flead_server.membership.sampling import Sampling
 from flead_server.monitoring.monitor import monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
-from flead_server.rounds.startup import prepare_folder
-from flead_server.server_run import ServerRun
+from flead_server.rounds.algorithms import algorithm_of
+from flead_server.rounds.coordinator import RoundCoordinator
+from flead_server.rounds.network import NetworkTransport, Surroundings
+from flead_server.rounds.startup import prepare_folder, starting_point
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
+from flead_server.transport.admission import Authenticator
+from flead_server.transport.conversation import Services
+from flead_server.transport.listener import listening
+from flead_server.withdrawal.erasure import WithdrawalBegun, WithdrawalQueue, finish_pending
+from flead_server.withdrawal.notices import receipt_path
+
+if TYPE_CHECKING:
+    from flead_server.texts.service import TextService
+
+_DISCONNECT_WITHIN = 5.0
+
+
+class _Interrupted(BaseException):
+    """Ends the rounds on a stop or new settings. Not an `Exception`, so that no handler takes it for a failure."""
+
+
+def _why_paused(folder: StudyFolder) -> str:
+    return "The study is paused: no round opens or closes until 'flead resume'." * folder.pause_mark.exists()
+
+
+@dataclass
+class ServerRun:
+    """The gRPC listener and the round loop.
+
+    A withdrawal restarts both, dropping every connection and all that is in memory, so that nothing of the annotator
+    lingers. So does a change in study.yaml of `holders`, or of `rounds`, by which a new batch of texts reopens a study.
+    """
+
+    folder: StudyFolder
+    settings: Settings
+    terms: Terms
+    roster: Roster
+    server_state: ServerState
+    events: Events
+    stop: threading.Event
+    _seen: tuple[int, ...] = field(default=(), init=False)
+    """The file signature of study.yaml when it was last checked, used to detect edits."""
+
+    def serve(self, on_listening: Callable[[], None], stay: bool) -> None:
+        """Finish pending withdrawals and run the rounds, anew after each restart, until the end or `stop`."""
+        while True:
+            for withdrawal in finish_pending(self.folder, self.settings):
+                text = f"{withdrawal.name} is withdrawn. The receipt is {receipt_path(self.folder, withdrawal)}"
+                self.events.emit(Kind.WITHDRAWN, text, annotator=withdrawal.name, withdrawal=withdrawal.number)
+            with suppress(WithdrawalBegun, _Interrupted):
+                return self._run(on_listening, stay)
+            if self.stop.is_set():
+                return None
+            self.server_state.enter(State.STARTING, 0)
+
+    def _check(self) -> None:
+        if self.stop.is_set():
+            raise _Interrupted
+        former, self._seen = self._seen, signature(self.folder.study_yaml)
+        # A half-edited study.yaml is ignored until it parses.
+        with suppress(UserError, OSError):
+            if former != self._seen and (following := self.settings.following(self.folder.settings())) != self.settings:
+                self.settings = following
+                raise _Interrupted
+
+    def _run(self, on_listening: Callable[[], None], stay: bool) -> None:
+        folder, settings, server_state, events = self.folder, self.settings, self.server_state, self.events
+        withdrawals, texts, rollback = WithdrawalQueue(folder, events), self._texts(), RollbackDetector(folder)
+
+        def check() -> None:
+            withdrawals.check()
+            self._check()
+
+        around = Surroundings(check, lambda: rollback.advice or _why_paused(folder))
+        if texts:
+            around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
+        policy = RoundPolicy(settings, Sampling() if settings.one_visit else Ledger.read(folder).sampling)
+        network = NetworkTransport(folder, policy, events, around)
+        authenticator = Authenticator(
+            self.terms, self.roster, rollback, lambda key: key in network.keys.retired, server_state, events
+        )
+        services = Services(
+            network.mailbox, authenticator, server_state, events, withdrawals, texts.handlers if texts else {}
+        )
+        with listening(folder, settings.listen_on, services):
+            on_listening()
+            coordinator = RoundCoordinator(network, server_state, events)
+            algorithm = algorithm_of(settings)(
+                settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
+            )
+            with closing(algorithm):
+                while True:
+                    algorithm.run(starting_point(folder, settings, self.terms, events))
+                    if texts:
+                        texts.finish()
+                    if not algorithm.linger(lambda: not (stay or (texts and texts.is_needed()))):
+                        break
+                    if texts:
+                        texts.reopen()
+            end = time.monotonic() + _DISCONNECT_WITHIN
+            network.wait_until(lambda: not server_state.online or time.monotonic() > end)
+            check()
+
+    def _texts(self) -> "TextService | None":
+        if not self.settings.has_texts:
+            return None
+        from flead_server.texts.service import TextService
+
+        return TextService(self.folder, self.settings, self.events)
 
 
 def _keep_audit_log(folder: StudyFolder, events: Events) -> None:
@@ -75,7 +191,16 @@ def serve(
     monitor: Address | None = None,
     stop: threading.Event | None = None,
 ) -> None:
-    """Returns once `stop` is set or, unless it is to `stay`, the study is finished. Addresses override the settings."""
+    """Run a study's server until the study is finished.
+
+    Args:
+        folder: The study's folder.
+        events: Where to report what happens.
+        stay: Keep serving once the study is finished.
+        bind: The address to listen on for annotators, in place of the one in study.yaml.
+        monitor: The address of the live page and the metrics, in place of the one in study.yaml.
+        stop: Set it to make the server return.
+    """
     written, server_state = folder.settings(), ServerState(events)
     settings = replace(written, bind=bind or written.bind, monitor=monitor or written.monitor)
     with ExitStack() as parts:
@@ -84,21 +209,19 @@ def serve(
         )
         require_logged_checkpoints(folder)
         # Monitoring comes first, so that a liveness probe is answered while the model downloads.
-        watched = parts.enter_context(monitoring(folder, settings, server_state, events))
+        page = parts.enter_context(monitoring(folder, settings, server_state, events))
         terms, roster = prepare_folder(folder, settings), Roster(folder.roster)
         _keep_audit_log(folder, events)
-        farewell = parts.enter_context(ExitStack())
+        on_stop = parts.enter_context(ExitStack())
 
         @cache
-        def greet() -> None:
+        def announce() -> None:
             text = f"Listening on {settings.listen_on}, under mutual TLS. Annotators dial {settings.address}."
-            places = {"address": str(settings.address), "bind": str(settings.listen_on), "monitor": watched.url}
-            events.emit(Kind.STARTED, f"{text}\n{watched.sentence}", **places)
-            farewell.callback(events.emit, Kind.STOPPED)
-            farewell.enter_context(_reminders(folder, roster, terms, events))
+            places = {"address": str(settings.address), "bind": str(settings.listen_on), "monitor": page.url}
+            events.emit(Kind.STARTED, f"{text}\n{page.sentence}", **places)
+            on_stop.callback(events.emit, Kind.STOPPED)
+            on_stop.enter_context(_reminders(folder, roster, terms, events))
 
-        server_run: ServerRun | None = ServerRun(
-            folder, settings, terms, roster, server_state, events, stop or threading.Event()
+        ServerRun(folder, settings, terms, roster, server_state, events, stop or threading.Event()).serve(
+            announce, stay
         )
-        while server_run:
-            server_run = server_run.hold(greet, stay)

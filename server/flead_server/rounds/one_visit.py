@@ -89,9 +89,11 @@ def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, ItemSum]) -
     A batch that came after the uploads were made is not in their sum, so nobody is late with it.
     """
     behind = (
-        name for name, own in uploads.items() if name in assigned.hands and own.covered < len(assigned.offered(name))
+        name
+        for name, own in uploads.items()
+        if name in assigned.assignments and own.covered < len(assigned.offered(name))
     )
-    return min((assigned.hands[name].edition - 1 for name in behind), default=assigned.edition)
+    return min((assigned.assignments[name].edition - 1 for name in behind), default=assigned.edition)
 
 
 @dataclass
@@ -145,7 +147,7 @@ class OneVisit(Algorithm):
 
         def sender(name: str, own: ItemSum) -> Sender:
             offered, before = assigned.offered(name)[: own.covered] if assigned else [], earlier[name].covered
-            current = assigned.hands[name].items if assigned and name in assigned.hands else offered
+            current = assigned.assignments[name].items if assigned and name in assigned.assignments else offered
             theirs = set(current).intersection(offered[before:])
             node = state.round.listed.get(name) or state.conditions.invited[name]
             return Sender(node, own.answers, bytes(own.words[:]).hex(), sorted(theirs), sorted(set(offered) - theirs))

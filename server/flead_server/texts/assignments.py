@@ -3,8 +3,11 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
 
 from flead_common.errors import UserError
 from flead_common.seeds import derive_seed
@@ -43,12 +46,12 @@ class AssignmentRecord:
 class Departed:
     """A revoked annotator's assignment and progress. If invited again, as after a lost kit, they resume from it."""
 
-    hand: AssignmentRecord
+    assignment: Annotated[AssignmentRecord, Field(alias="hand")]
     report: ProgressReport
 
     @property
     def labelled(self) -> list[int]:
-        return self.hand.items[: self.report.labelled]
+        return self.assignment.items[: self.report.labelled]
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class AssignmentPlan:
     overlap: int = 0
     open_sample: int = 0
     open_items: list[int] = field(default_factory=list)
-    hands: Mapping[str, AssignmentRecord] = field(default_factory=dict)
+    assignments: Annotated[Mapping[str, AssignmentRecord], Field(alias="hands")] = field(default_factory=dict)
     left_behind: list[int] = field(default_factory=list)
     history: Mapping[str, list[int]] = field(default_factory=dict)
     """By annotator, all items outside the open sample that they may have been sent, in the order of assignment."""
@@ -81,13 +84,18 @@ def _read(path: Path) -> AssignmentPlan:
     return stored.read(path, AssignmentPlan) if path.exists() else AssignmentPlan()
 
 
+def write_plan(files: TextFiles, plan: AssignmentPlan) -> None:
+    """The caller holds `files.locked()`."""
+    stored.store(files.assignments, TypeAdapter(AssignmentPlan).dump_python(plan, by_alias=True))
+
+
 def _invited(folder: StudyFolder) -> frozenset[str]:
     return cached(folder.roster, lambda path: frozenset(Roster(path).invited()))
 
 
 def _is_current(known: AssignmentPlan, files: TextFiles, settings: Settings) -> bool:
-    basis = (known.batches, known.overlap, known.open_sample, frozenset(known.hands))
-    return known.history.keys() >= known.hands.keys() and basis == (
+    basis = (known.batches, known.overlap, known.open_sample, frozenset(known.assignments))
+    return known.history.keys() >= known.assignments.keys() and basis == (
         files.batch_count,
         settings.copies,
         settings.open_sample,
@@ -106,14 +114,14 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
     if _is_current(known := cached(files.assignments, _read), files, settings):
         return known
     names, reports, study = _invited(files.study), dict(read_reports(files)), Identity.read(files.study).id
-    assignments = {name: known.hands.get(name, AssignmentRecord()) for name in names}
+    assignments = {name: known.assignments.get(name, AssignmentRecord()) for name in names}
     departed, left_behind = dict(known.departed), Counter(known.left_behind)
-    for name in known.hands.keys() - names:
-        departed[name] = Departed(known.hands[name], reports.get(name, ProgressReport()))
+    for name in known.assignments.keys() - names:
+        departed[name] = Departed(known.assignments[name], reports.get(name, ProgressReport()))
         left_behind.update(departed[name].labelled)
-    for name in (returning := (names - known.hands.keys()) & known.history.keys()):
+    for name in (returning := (names - known.assignments.keys()) & known.history.keys()):
         before = departed.pop(name, Departed(AssignmentRecord(), ProgressReport()))
-        assignments[name], reports[name] = before.hand, before.report
+        assignments[name], reports[name] = before.assignment, before.report
         left_behind.subtract(before.labelled)
     reached = {name: assigned.reached(reports.get(name, ProgressReport())) for name, assigned in assignments.items()}
     first = len(read_batch(files, 1)) if files.batch_count else 0
@@ -149,7 +157,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         history,
         departed,
     )
-    stored.store(files.assignments, asdict(new))
+    write_plan(files, new)
     write_reports(files, {name: report for name, report in reports.items() if name in names})
     return new
 
@@ -159,11 +167,11 @@ def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
     with files.locked():
         plan = _brought_up_to_date(files, settings)
         departed = {other: each for other, each in plan.departed.items() if other != name}
-        stored.store(files.assignments, asdict(replace(plan, departed=departed)))
+        write_plan(files, replace(plan, departed=departed))
 
 
 def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignment:
-    items, opened, assigned = all_items(files), set(plan.open_items), plan.hands[name]
+    items, opened, assigned = all_items(files), set(plan.open_items), plan.assignments[name]
     former = sorted(set(plan.offered(name)).difference(assigned.items))
 
     def listed(numbers: list[int], *, is_former: bool) -> tuple[AssignedItem, ...]:
@@ -173,7 +181,7 @@ def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignme
             for item in [items[number]]
         )
 
-    own, blanks = listed(assigned.items, is_former=False), most_blanks(len(opened), len(plan.hands))
+    own, blanks = listed(assigned.items, is_former=False), most_blanks(len(opened), len(plan.assignments))
     return Assignment(assigned.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
 
 
@@ -189,11 +197,9 @@ def assignment_for_sheet(
     name = find_annotator(folder, name).name
     with files.locked():
         plan = _brought_up_to_date(files, settings)
-        if (assigned := plan.hands.get(name)) is None:
+        if (assigned := plan.assignments.get(name)) is None:
             raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
         write(assignment := assignment_of(files, plan, name))
-        stored.store(
-            files.assignments,
-            asdict(replace(plan, hands={**plan.hands, name: replace(assigned, fixed=len(assigned.items))})),
-        )
+        fixed = replace(assigned, fixed=len(assigned.items))
+        write_plan(files, replace(plan, assignments={**plan.assignments, name: fixed}))
     return assignment

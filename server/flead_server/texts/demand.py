@@ -47,8 +47,8 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
     plan, reports = current_plan(files, settings), read_reports(files)
     former = state.conditions.demand.wanted if state.conditions.demand else {}
     wanted, asked, awaited, has_labels = {}, set(), set(), False
-    for name in invited.keys() & plan.hands.keys():
-        assigned, report = plan.hands[name], reports.get(name, ProgressReport())
+    for name in invited.keys() & plan.assignments.keys():
+        assigned, report = plan.assignments[name], reports.get(name, ProgressReport())
         is_done, is_new = assigned.is_done(report), assigned.edition > closed
         wanted[name] = Coverage(len(plan.offered(name)), report.labelled + 1 if is_done else 0)
         # 'flead status' does not read the uploads, and goes by what the server has noted of them.

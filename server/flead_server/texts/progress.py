@@ -15,10 +15,12 @@ def assignment_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
     if not settings.has_texts or settings.one_visit:
         return []
     plan, needed = current_plan(TextFiles(folder), settings), settings.min_labels
-    smallest = min((len(assigned.items) - len(plan.open_items) for assigned in plan.hands.values()), default=needed)
+    smallest = min(
+        (len(assigned.items) - len(plan.open_items) for assigned in plan.assignments.values()), default=needed
+    )
     if not plan.batches or smallest >= needed:
         return []
-    remedies = ["add texts", *["raise overlap"] * (settings.copies < len(plan.hands))]
+    remedies = ["add texts", *["raise overlap"] * (settings.copies < len(plan.assignments))]
     return [
         f"The smallest share has {smallest:,} items to train on, and an annotator with fewer than {needed:,} labels "
         f"sends nothing. To mend that, {', or '.join(remedies)}."
@@ -37,7 +39,7 @@ def read_progress(folder: StudyFolder, settings: Settings) -> Mapping[str, Progr
     if not settings.has_texts:
         return {}
     files = TextFiles(folder)
-    assignments, reports = current_plan(files, settings).hands, read_reports(files)
+    assignments, reports = current_plan(files, settings).assignments, read_reports(files)
     progress = {}
     for name, assigned in sorted(assignments.items()):
         report = reports.get(name, ProgressReport())

@@ -100,7 +100,7 @@ class TextService:
 
     def is_needed(self) -> bool:
         """Whether someone who has labelled is yet to fetch the final model."""
-        assignments, reports = current_plan(self._files, self._settings).hands, read_reports(self._files)
+        assignments, reports = current_plan(self._files, self._settings).assignments, read_reports(self._files)
         return self._model is not None and any(
             report.labelled and report.model != self._model.sha256
             for name, report in reports.items()
@@ -109,7 +109,7 @@ class TextService:
 
     def _version(self, name: str) -> tuple[int, str]:
         plan = current_plan(self._files, self._settings)
-        if name not in plan.hands:
+        if name not in plan.assignments:
             raise UserError("You are no longer in this study.")
         return plan.edition, read_guidelines(self._files)
 

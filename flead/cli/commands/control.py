@@ -1,17 +1,39 @@
+"""The commands that watch and steer a running study: `status`, `close`, `pause` and `resume`."""
+
 import argparse
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from flead.cli import flags
-from flead.terminal.text import confirm, program, quoted, say, say_next, say_wrapped
+from flead.terminal.status_text import status_lines
+from flead.terminal.text import confirm, program, quoted, say, say_json, say_next, say_wrapped
 from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.tables.phrases import counted
+from flead_server.membership.administration import set_paused
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.closing import Closing, close_round, preview_closing
 from flead_server.monitoring.live import is_running
+from flead_server.monitoring.status import study_status
 from flead_server.storage.folder import StudyFolder
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def _status_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON; with --watch, a line for each change")
+    parser.add_argument("--watch", action="store_true", help="keep it up to date, until the study is finished")
+
+
+def _status(args: argparse.Namespace) -> None:
+    folder = StudyFolder(args.dir)
+    if args.watch:
+        from flead.terminal.watch import watch
+
+        return watch(folder, as_json=args.json)
+    status = study_status(folder)
+    return say_json(asdict(status)) if args.json else say("\n".join(status_lines(status)))
+
+
+def _close_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
     parser.add_argument("--yes", action="store_true", help="do not ask first")
 
@@ -33,7 +55,7 @@ def _forecast(closing: Closing, settings: Settings) -> Iterator[str]:
         )
 
 
-def run(args: argparse.Namespace) -> None:
+def _close(args: argparse.Namespace) -> None:
     folder = StudyFolder(args.dir)
     say_wrapped(" ".join(_forecast(closing := preview_closing(folder), folder.settings())))
     if not args.yes:
@@ -48,3 +70,22 @@ def run(args: argparse.Namespace) -> None:
         say(f"The study is paused. Next: {program()} resume {quoted(args.dir)}")
     if not is_running(folder):
         say_next("server", args.dir)
+
+
+def _pause(args: argparse.Namespace) -> None:
+    set_paused(StudyFolder(args.dir), True)
+    say("Paused: no round opens or closes. Answers to the open round are still taken.")
+    say(f"To go on: {program()} resume {quoted(args.dir)}")
+
+
+def _resume(args: argparse.Namespace) -> None:
+    set_paused(StudyFolder(args.dir), False)
+    say("The study is no longer paused. Rounds go on while its server runs.")
+
+
+COMMANDS = {
+    "status": (_status_arguments, _status),
+    "close": (_close_arguments, _close),
+    "pause": (flags.add_study, _pause),
+    "resume": (flags.add_study, _resume),
+}

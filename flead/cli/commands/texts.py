@@ -1,4 +1,4 @@
-"""`flead sheet`: the texts to be labelled, as a spreadsheet with a drop-down of the study's labels."""
+"""The commands that hand out texts: `add`, and `sheet`, which writes a spreadsheet with a drop-down of the labels."""
 
 import argparse
 import shutil
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from flead.api.study import read_items
+from flead.api.study import Study, read_items
+from flead.cli import flags
 from flead.cli.file_flags import add_file_flags, add_show_flag, read_options
-from flead.terminal.text import say, showing_how_files_are_read, warn
+from flead.terminal.text import say, say_next, say_wrapped, showing_how_files_are_read, warn
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.study.label_sets import SEPARATOR
@@ -18,8 +19,50 @@ from flead_common.tables import Item, write_annotator_sheet
 from flead_common.tables.item_cells import offered
 from flead_common.tables.phrases import counted, listed
 from flead_common.texts.assignment import AssignedItem, Assignment, unsure_mark
+from flead_server.monitoring.live import is_running
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.assignments import assignment_for_sheet
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    # With "*", argparse would take no file that comes after a flag.
+    parser.add_argument("file", type=Path, nargs="+", metavar="FILE", help=flags.TEXTS_HELP).required = False
+    parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="replace the guidelines with these")
+    add_show_flag(parser)
+    add_file_flags(parser)
+
+
+def _add(args: argparse.Namespace) -> None:
+    study = Study(args.dir)
+    if not args.file and not args.guidelines:
+        raise UserError("There is nothing to add. Name a file of texts, or give --guidelines.")
+    with showing_how_files_are_read():
+        batch = study.add(args.file, guidelines=args.guidelines, options=read_options(args))
+    if args.guidelines:
+        say("The guidelines are replaced. Each annotator's page shows the new ones once it has reached the server.")
+    if batch.left_out:
+        say(f"Left out {counted(batch.left_out, 'item')} that the study has already.")
+    if batch.shown_otherwise:
+        say(f"For {batch.shown_otherwise:,} of them the shown columns differ. Annotators still see the earlier values.")
+    if args.file:
+        say(f"Added {counted(batch.added, 'item')}. The study now has {batch.total:,}.")
+    if batch.added and study.settings.one_visit:
+        say_wrapped(
+            "The model's earlier sums were not kept, so it is fitted anew to the answers of all who send again."
+            if batch.more_rounds
+            else "The server reads them first. Their answers are added to all that the model has."
+        )
+    elif batch.more_rounds:
+        say(f"To train on their labels, rounds is now {study.settings.rounds} in study.yaml.")
+    if batch.added:
+        say_wrapped(
+            "Ask the annotators to run 'flead join' again. Whoever labels in a spreadsheet needs a new one, from "
+            "'flead sheet --annotator'."
+        )
+        if not is_running(StudyFolder(study.path)):
+            say_next("server", args.dir)
+
 
 _OPEN_SAMPLE = "open sample"
 _HOW_TO_ANSWER = "In the sheet 'Items', choose each row's label from the list. '{unsure}' is an answer too."
@@ -28,14 +71,14 @@ _ABOUT_THE_SAMPLE = (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="the study's folder")
+def _sheet_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
     parser.add_argument(
         "file",
         type=Path,
         nargs="?",
         metavar="FILE",
-        help="a table, a .txt with a text a line, or a folder of images (default: the share of --annotator)",
+        help=f"{flags.TEXTS_HELP} (default: the share of --annotator)",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="XLSX", help="the spreadsheet to write")
     parser.add_argument("--force", action="store_true", help="replace the spreadsheet if it exists")
@@ -109,11 +152,14 @@ def _write_assignment(assignment: Assignment, args: argparse.Namespace, settings
     say(f"Send it to {args.annotator}, together with their kit{beside}. They run: flead client KIT {args.out.name}")
 
 
-def run(args: argparse.Namespace) -> None:
-    folder = StudyFolder(args.folder)
+def _sheet(args: argparse.Namespace) -> None:
+    folder = StudyFolder(args.dir)
     settings = folder.settings()
     _check_target(args.out, args.file, args.force)
     if args.file is None:
         _of_assignment(args, folder, settings)
     else:
         _of_file(args, settings)
+
+
+COMMANDS = {"add": (_add_arguments, _add), "sheet": (_sheet_arguments, _sheet)}

@@ -1,0 +1,173 @@
+"""The commands that let people into a study and take them out: `invite`, `renew`, `revoke` and `withdraw`."""
+
+import argparse
+from contextlib import suppress
+from pathlib import Path
+
+from flead.api.study import Study
+from flead.cli import flags
+from flead.client_wheel import write_client_wheel
+from flead.terminal.text import confirm, say, say_next, say_wrapped
+from flead_common.errors import FleadError
+from flead_common.install import uv_line
+from flead_common.study.certificates import hosts
+from flead_common.study.kit import Kit
+from flead_server.membership.administration import KIT_DAYS, find_annotator
+from flead_server.membership.authority import SERVER_DAYS, read_server_certificate
+from flead_server.membership.ledger import Deletion, Ledger
+from flead_server.monitoring.cautions import few_of
+from flead_server.monitoring.live import is_running
+from flead_server.monitoring.wording import without_holder
+from flead_server.storage.folder import StudyFolder
+from flead_server.withdrawal.notices import forecast, lost_rounds, receipt_path
+
+_UV = "https://docs.astral.sh/uv/getting-started/installation/"
+_SOON = "Please start this soon, and leave it running if you can: nothing is taken until you have connected once."
+
+
+def _double_quoted(name: str) -> str:
+    """The annotator's shell is not known, and all of them read double quotes."""
+    return name if all(sign.isalnum() or sign in "._-+:/@" for sign in name) else f'"{name}"'
+
+
+def _invitation(kit: Kit, file_name: str, wheel: Path) -> list[str]:
+    """The message that an operator sends on with a kit. FLEAD is not on PyPI, so `wheel` goes with the kit."""
+    terms = kit.terms
+    start = "join {}" if terms.has_texts else "client {} YOUR_LABEL_FILE" + " --done" * terms.one_visit
+    start = "helper {}" if kit.is_helper else start
+    images = terms.task == "images" and not kit.is_helper
+    return [
+        f"It holds their private key, so send it as you would a password. Attach {wheel} too, which is FLEAD itself.",
+        "A message to send with it:",
+        "",
+        *[f"  {_SOON}"] * (kit.name in kit.holders),
+        f"  Install uv, once: {_UV}",
+        "  Then open a terminal in the folder where you saved the attachments, and run these two lines:",
+        "",
+        f"    {uv_line(wheel.name, full=kit.needs_model, images=images)}",
+        f"    flead {start.format(_double_quoted(file_name))}",
+    ]
+
+
+def _invite_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument("name", metavar="NAME", help="the annotator's name in this study; a pseudonym will do")
+    parser.add_argument("--out", type=Path, required=True, metavar="KIT", help="the file to write")
+    parser.add_argument("--renew", action="store_true", help="a new kit for someone who is already invited")
+    parser.add_argument("--helper", action="store_true", help="they hold the key to the sums, and label nothing")
+    flags.add_days(parser, KIT_DAYS)
+    flags.add_own_certificate(parser, "the annotator's")
+
+
+def _invite(args: argparse.Namespace) -> None:
+    study, certificate = Study(args.dir), flags.own_certificate(args)
+    kit = Kit.read(
+        study.invite(args.name, args.out, renew=args.renew, days=args.days, certificate=certificate, helper=args.helper)
+    )
+    say(f"Wrote {args.out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
+    if kit.needs_model and not kit.terms.model.revision:
+        say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")
+    say("\n".join(_invitation(kit, args.out.name, write_client_wheel(args.out.parent))))
+
+
+def _renew_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    flags.add_days(parser, SERVER_DAYS)
+    flags.add_own_certificate(parser, "the server's")
+    parser.add_argument(
+        "--new-ca", action="store_true", help="replace the CA too, after which every kit must be renewed"
+    )
+    flags.add_own_authority(parser)
+
+
+def _renew(args: argparse.Namespace) -> None:
+    study, own = Study(args.dir), flags.own_authority(args)
+    expires = study.renew(days=args.days, certificate=flags.own_certificate(args), new_ca=args.new_ca, authority=own)
+    certificate = read_server_certificate(StudyFolder(study.path)).certificate
+    say(f"The server's certificate is valid until {expires:%Y-%m-%d}.")
+    say(f"It names {', '.join(hosts(certificate))}. A running server uses it from its next connection on.")
+    if args.new_ca:
+        say("The CA is new, so every annotator needs a new kit. Make each with 'flead invite --renew'.")
+
+
+def _revoke_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument("name", metavar="NAME", help="the annotator or helper")
+
+
+def _cost_of_losing(study: Study, name: str) -> str:
+    """What losing a key holder costs. An unreadable status must not stop a revocation, and gives no words."""
+    with suppress(FleadError):
+        return without_holder(study.status(), name)
+    return ""
+
+
+def _revoke(args: argparse.Namespace) -> None:
+    study = Study(args.dir)
+    known = find_annotator(StudyFolder(study.path), args.name)
+    cost = _cost_of_losing(study, known.name)
+    study.revoke(known.name)
+    dropped = " and drops their open answer" * (not known.is_helper)
+    say(f"Every kit of {known.name} is revoked. A running server ends their connection{dropped}.")
+    if not known.is_helper:
+        given = (
+            "Their answers in opened sums stay"
+            if study.settings.one_visit
+            else "What they gave to completed rounds stays"
+        )
+        say(f"{given} in the model. 'flead withdraw' takes that out too.")
+        if study.settings.has_texts:
+            say("If you invite them again under the same name, they get the same share back.")
+    if cost:
+        say_wrapped(cost)
+
+
+def _withdraw_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument("name", metavar="NAME", help="the annotator")
+    parser.add_argument("--yes", action="store_true", help="do not ask first")
+
+
+def _say_what_is_next(folder: StudyFolder, loss: Deletion, command: str) -> None:
+    if not is_running(folder):
+        say_next("server", folder.path)
+    if loss.sums:
+        status = Study(folder.path).status()
+        removers = status.one_visit.removers if status.one_visit else []
+        once = f" once {few_of(removers)} {'have' if removers[1:] else 'has'} connected" * bool(removers)
+        say_wrapped(
+            f"The running server clears the sums of their answers{once}. 'flead status' says when that is done."
+        )
+    elif loss.completed > loss.back_to:
+        say_wrapped(
+            f"The study trains {lost_rounds(loss)} again. Once the server runs, clients that are still running "
+            f"reconnect by themselves. Ask the other annotators to run 'flead {command}' again."
+        )
+
+
+def _withdraw(args: argparse.Namespace) -> None:
+    folder = StudyFolder(args.dir)
+    settings, annotator = folder.settings(), find_annotator(folder, args.name)
+    earlier = Ledger.read(folder).covering(annotator.name, annotator.node)
+    if earlier and earlier.is_done:
+        return say(f"{annotator.name} is already withdrawn. The receipt is {receipt_path(folder, earlier)}")
+    if earlier:
+        say(f"Finishing the withdrawal of {annotator.name}, which was interrupted.")
+    else:
+        say_wrapped("\n".join(forecast(folder, settings, annotator.name)), 4)
+        if cost := _cost_of_losing(Study(args.dir), annotator.name):
+            say_wrapped(cost)
+        if not args.yes:
+            confirm(f"Withdraw {annotator.name}? This cannot be undone.", "withdraw")
+    say(f"\n{annotator.name} is withdrawn. Send them the receipt: {Study(args.dir).withdraw(annotator.name)}")
+    withdrawal = Ledger.read(folder).covering(annotator.name, annotator.node)
+    assert withdrawal and withdrawal.loss
+    return _say_what_is_next(folder, withdrawal.loss, "join" if settings.has_texts else "client")
+
+
+COMMANDS = {
+    "invite": (_invite_arguments, _invite),
+    "renew": (_renew_arguments, _renew),
+    "revoke": (_revoke_arguments, _revoke),
+    "withdraw": (_withdraw_arguments, _withdraw),
+}
