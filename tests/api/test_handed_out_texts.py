@@ -33,15 +33,13 @@ FOLDER = StudyFolder(Path("study"))
 
 @pytest.fixture
 def init(flead, tiny_model, tmp_path, monkeypatch):
-    """Makes the study, invites ana, and returns what 'init' printed."""
+    """Makes the study, invites ana, and returns the warnings of 'init'."""
     monkeypatch.chdir(tmp_path)
 
     def run(name, *flags):
-        output = flead(
-            "init", "study", "--labels=good,bad", "--texts", CASES / name, f"--set=model={tiny_model}", *flags
-        )
+        flead("init", "study", "--labels=good,bad", "--texts", CASES / name, f"--set=model={tiny_model}", *flags)
         Study("study").invite("ana", "ana.kit")
-        return output
+        return flead.stderr
 
     return run
 
@@ -54,18 +52,18 @@ def exported(tiny_model, tmp_path_factory):
     return folder
 
 
-def deal():
+def plan():
     return current_plan(TextFiles(FOLDER), FOLDER.settings())
 
 
-def share():
-    return assignment_of(TextFiles(FOLDER), deal(), "ana")
+def assigned():
+    return assignment_of(TextFiles(FOLDER), plan(), "ana")
 
 
 def sheets(flead):
     """The rows of the operator's sheet for ana, and of the one that her page gives her."""
     flead("sheet", "study", "--annotator=ana", "--out=ana.xlsx", "--force")
-    own = as_sheet(share(), {}, Kit.read(Path("ana.kit")).terms, Path())
+    own = as_sheet(assigned(), {}, Kit.read(Path("ana.kit")).terms, Path())
     return [list(openpyxl.load_workbook(each)["Items"].values) for each in ("ana.xlsx", io.BytesIO(own))]
 
 
@@ -79,7 +77,7 @@ def test_only_named_columns_reach_a_share_and_its_sheets(flead, init, name):
 
     Path("more.csv").write_text("text,warning,secret\nA new text,rude,SECRET\n")
     assert "will not see 'secret'" in flead("add", "study", "more.csv", "--show=warning")
-    assert {item.extras for item in share().items} == {(), (("warning", "rude"),)}
+    assert {item.extras for item in assigned().items} == {(), (("warning", "rude"),)}
     assert [rows[0] for rows in sheets(flead)] == [("text", "warning", "label")] * 2
     assert "annotators see 'warning'." in flead("status", "study")
     assert json.loads(flead("status", "study", "--json"))["shown_columns"] == ["warning"]
@@ -89,18 +87,17 @@ def test_only_named_columns_reach_a_share_and_its_sheets(flead, init, name):
 
 def test_a_text_too_long_for_a_cell_is_named_and_left_out_of_sheets(flead, init):
     assert "spreadsheet's cell (row 4)" in init("texts-over-a-cell.csv")
-    assert "Left out 1 item, too long for a spreadsheet's cell: 'a2'" in flead(
-        "sheet", "study", "--annotator=ana", "--out=ana.xlsx"
-    )
-    others = {item.id for item in share().items} - {"a2"}
+    flead("sheet", "study", "--annotator=ana", "--out=ana.xlsx")
+    assert "Left out 1 item, too long for a spreadsheet's cell: 'a2'" in flead.stderr
+    others = {item.id for item in assigned().items} - {"a2"}
     assert [{row[0] for row in rows[1:]} for rows in sheets(flead)] == [others] * 2
 
-    votes = {item.key: "good" for item in share().items if item.id in others}
+    votes = {item.key: "good" for item in assigned().items if item.id in others}
     kit = Kit.read(Path("ana.kit"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SheetClient, "_sheet_votes", lambda _: votes)
         assignment = SheetClient(kit, StateFolder(kit, Path("state")), None, None, says_done=False)
-        patch.setattr(SheetClient, "share", share())
+        patch.setattr(SheetClient, "share", assigned())
         assert assignment.is_done
         votes.popitem()
         assert not assignment.is_done
@@ -109,15 +106,15 @@ def test_a_text_too_long_for_a_cell_is_named_and_left_out_of_sheets(flead, init)
 def test_a_sheet_that_fails_marks_nothing_as_handed_out(flead, init):
     init("add-first.csv")
     flead("sheet", "study", "--annotator=ana", "--out=ana.kit/ana.xlsx", status=2)
-    assert deal().hands["ana"].fixed == 0
+    assert plan().assignments["ana"].fixed == 0
     sheets(flead)
-    assert deal().hands["ana"].fixed == 4
+    assert plan().assignments["ana"].fixed == 4
 
 
 def test_a_known_id_with_another_text_is_refused(flead, init):
     init("add-first.csv")
     output = flead("add", "study", CASES / "add-same-id-new-text.csv", status=2)
-    assert "'a1' is in the study already, with another text" in output and len(share().items) == 4
+    assert "'a1' is in the study already, with another text" in output and len(assigned().items) == 4
     assert "Added 0 items" in flead("add", "study", CASES / "add-first.csv")
 
 
@@ -134,7 +131,8 @@ def test_init_add_and_check_say_how_many_texts_are_cut(flead, init):
         and "max_length in study.yaml, up to this model's limit of 64" in output
     )
     write_labels(Path("more.csv"), [("a " * 14, "good"), ("a " * 15, "bad")])
-    assert "1 of 2 texts is cut at 16 tokens" in flead("add", "study", "more.csv")
+    flead("add", "study", "more.csv")
+    assert "1 of 2 texts is cut at 16 tokens" in flead.stderr
     assert "the operator can raise max_length" in flead("check", "ana.kit", "more.csv")
     assert json.loads(flead("check", "ana.kit", "more.csv", "--json"))["cut_texts"] == 1
 
@@ -154,8 +152,8 @@ def test_check_loads_no_torch_and_estimates_without_a_tokenizer(init):
 def test_init_estimates_if_the_tokenizer_cannot_be_downloaded(flead, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(model_pin, "_download", None)
-    output = flead("init", tmp_path, "--labels=a,b", "--texts", CASES / "texts-long.csv", "--set=model=not/there")
-    assert "About 4 of 4 texts are cut at 256 tokens (estimated from their length" in output
+    flead("init", tmp_path, "--labels=a,b", "--texts", CASES / "texts-long.csv", "--set=model=not/there")
+    assert "About 4 of 4 texts are cut at 256 tokens (estimated from their length" in flead.stderr
 
 
 @pytest.mark.parametrize("question", [None, "the film was great"])
@@ -179,13 +177,13 @@ def test_a_preference_is_cut_text_by_text(tiny_model):
 
 
 def test_predict_says_how_many_texts_pass_the_encoders_limit(flead, exported, tmp_path):
-    output = flead("predict", exported, CASES / "texts-long.csv", "--out", tmp_path / "out.csv")
-    assert "4 of 4 texts are cut at 64 tokens" in output and "own limit, whatever max_length says" in output
+    flead("predict", exported, CASES / "texts-long.csv", "--out", tmp_path / "out.csv")
+    assert "4 of 4 texts are cut at 64 tokens" in flead.stderr and "own limit, whatever max_length says" in flead.stderr
 
 
 def test_a_blank_text_gets_a_blank_label(flead, exported, tmp_path):
-    output = flead("predict", exported, CASES / "predict-blank-text.csv", "--out", out := tmp_path / "out.csv")
-    assert "left blank for 1 item with no text ('a1')" in output
+    flead("predict", exported, CASES / "predict-blank-text.csv", "--out", out := tmp_path / "out.csv")
+    assert "left blank for 1 item with no text ('a1')" in flead.stderr
     _, first, blank, last = csv.reader(out.read_text().splitlines())
     assert blank == ["a1", "", "", "", ""] and {first[2], last[2]} <= {"good", "bad"}
     records = predict(exported, [{"id": 1, "text": " "}, {"id": 2, "text": last[1]}])

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from unittest import mock
 
 PATIENCE = 120
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
@@ -20,6 +21,14 @@ _PRELOADED = [
     "flead_server.texts.service",
     __name__,
 ]
+SHORT_WAITS = {
+    "flead_server.monitoring.live._EVERY": 0.05,
+    "flead_server.monitoring.monitor._FRESH_FOR": 0.1,
+    "flead_server.rounds.coordinator._QUIET_BEFORE_TELLING": 0.5,
+    "flead_server.rounds.network.GLANCE": 0.05,
+    "flead_server.transport.listener._CHECK_ROSTER_EVERY": 0.1,
+}
+"""Seconds between a server's polls, which a test would only sit out."""
 _unused_ports = iter(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
@@ -51,6 +60,8 @@ def _run_forked(log, arguments, env):
             os.dup2(output.fileno(), stream.fileno())
     os.environ.clear()
     os.environ.update(env)
+    for name, seconds in SHORT_WAITS.items():
+        mock.patch(name, seconds).start()
     sys.exit(main(arguments))
 
 
@@ -83,7 +94,7 @@ class Process:
     """`flead ARGUMENTS`, with both of its streams in `log`."""
 
     forks_servers = False
-    """Spares a server its imports, which are most of a short test's time. One with special options starts afresh."""
+    """Spares a server its imports and gives it `SHORT_WAITS`. One with `env`, `prefix` or options starts afresh."""
 
     def __init__(self, log, *arguments, env=None, prefix=(), **options):
         self.log = log

@@ -75,16 +75,16 @@ class Labeller(Client):
 
     def label(self, share=1.0):
         files, world = TextFiles(self.world.folder), self.world
-        hand = current_plan(files, world.settings).hands[self.name]
-        for item in hand.items[: round(share * len(hand.items))]:
+        assigned = current_plan(files, world.settings).assignments[self.name]
+        for item in assigned.items[: round(share * len(assigned.items))]:
             self.votes.setdefault(item, world.draw.choice([*LABELS, None]))
-        report = ProgressReport(len(self.votes.keys() & hand.items), hand.edition)
+        report = ProgressReport(len(self.votes.keys() & assigned.items), assigned.edition)
         write_reports(files, {**read_reports(files), self.name: report})
 
     def reply(self, message):
         files, votes = TextFiles(self.world.folder), self.votes.items()
-        hand = current_plan(files, self.world.settings).hands[self.name]
-        if not hand.is_done(read_reports(files).get(self.name, ProgressReport())):
+        assigned = current_plan(files, self.world.settings).assignments[self.name]
+        if not assigned.is_done(read_reports(files).get(self.name, ProgressReport())):
             return Answer(Outcome.LABELLING).reply_to(message)
         self._annotator = Annotator(
             self.name,

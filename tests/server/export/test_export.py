@@ -73,12 +73,12 @@ def test_an_export_is_the_mean_of_the_last_rounds(tiny_study, flead, tmp_path):
     assert "averaged with rounds 4, 5" in said
     assert (mean, bias("last", "--round=last")[1]) == pytest.approx((5, 6))
     (study.folder.checkpoints / "round-000004" / "weights.safetensors").write_bytes(b"")
-    said, mean = bias("damaged")
-    assert "round 4 is damaged" in said
+    _, mean = bias("damaged")
+    assert "round 4 is damaged" in flead.stderr
     assert mean == pytest.approx(5.5)
     study.folder.study_yaml.write_text("rounds: many")
-    said, mean = bias("unreadable")
-    assert "an export is one round" in said
+    _, mean = bias("unreadable")
+    assert "an export is one round" in flead.stderr
     assert mean == pytest.approx(6)
 
 

@@ -62,7 +62,8 @@ def test_expiry_is_announced_ahead_and_then_ends_the_connection(scripted_study, 
     server.wait_for("The kit of bo expires on")
     assert "The server's certificate expires on" in server.output and "kit of ana" not in server.output
     assert "The kit of bo expires on" in flead("status", study.folder.path)
-    assert "Your kit expires on" in flead("check", study.kit("bo"), study.labels("bo"))
+    flead("check", study.kit("bo"), study.labels("bo"))
+    assert "Your kit expires on" in flead.stderr
     assert study.invite("cy", days=3 / 86400).scripted("cy").refusal() in (Refusal.EXPIRED, None)
 
 

@@ -79,7 +79,9 @@ def test_the_withdrawal_of_a_helper_costs_no_round_and_no_score(scripted_study, 
 
 
 def test_a_helper_gets_no_texts(scripted_study):
-    study = scripted_study(*NAMES, privacy="secure", has_texts=True, overlap=1).invite("hal", helper=True)
+    study = scripted_study(*NAMES, privacy="secure", has_texts=True, tuning="lora", overlap=1).invite(
+        "hal", helper=True
+    )
     (operator := Study(study.folder.path)).add([f"text {number}" for number in range(30)])
     assert [each.assigned for each in study.status().annotators] == [10] * 3
     kit = Kit.read(study.kit("hal"))
@@ -92,8 +94,10 @@ def test_a_helper_gets_no_texts(scripted_study):
 @pytest.mark.parametrize("remedy", ["a third", "plain"])
 def test_two_annotators_are_told_of_two_remedies_and_each_works(new_study, unloadable_model, invite, flead, remedy):
     study, warning = new_study(unloadable_model, min_labels=1), "Invite a third, or set privacy: plain"
-    assert warning not in invite(study, "ana")
-    assert warning in invite(study, "bo")
+    invite(study, "ana")
+    assert warning not in flead.stderr
+    invite(study, "bo")
+    assert warning in flead.stderr
     assert warning in flead("status", study.folder.path)
     study.invite("ana", "bo", renew=True)
     if remedy == "plain":
@@ -106,4 +110,5 @@ def test_two_annotators_are_told_of_two_remedies_and_each_works(new_study, unloa
     assert study.wait_for_round(1).record.members == NAMES[: 2 if remedy == "plain" else 3]
     assert warning not in flead("status", study.folder.path)
     flead("revoke", study.folder.path, "bo")
-    assert "plain" not in invite(study, "ana", "--renew"), "it can no longer change"
+    invite(study, "ana", "--renew")
+    assert "plain" not in flead.stderr, "it can no longer change"

@@ -47,8 +47,8 @@ def with_texts(study, *texts):
     files = TextFiles(study.folder)
     with files.locked():
         write_batch(files, study.settings.task, [Item(None, (text,)) for text in texts])
-    deal = current_plan(files, study.settings)
-    done = ProgressReport(labelled=len(texts), done_with=deal.hands["bo"].edition)
+    plan = current_plan(files, study.settings)
+    done = ProgressReport(labelled=len(texts), done_with=plan.assignments["bo"].edition)
     write_reports(files, {"ana": ProgressReport(labelled=2), "bo": done})
     write_totals(files, study.settings, OpenTotals(3, [0, 1, 2], [[3, 0, 0], [1, 1, 1], [0, 3, 0]]))
     probabilities = {0: [0.8, 0.2], 1: [0.8, 0.2], 2: [0.2, 0.8]}

@@ -35,7 +35,8 @@ def test_it_says_who_would_be_left_out_and_closes_only_after_a_yes(scripted_stud
     for typed, status in [("no\n", 1), ("", 2), ("yes\n", 0)]:
         assert (study.status().open_round.is_closed, study.audit("cut_short")) == (False, [])
         monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-        forecast = told(flead, "close", study, status=status).partition("Stop waiting?")[0]
+        told(flead, "close", study, status=status)
+        forecast = words(flead.stdout).partition("Stop waiting?")[0]
         assert "It would go on without cy and di. That is below its quorum of 3" in forecast
     assert study.wait_for_round(1).record.members == ("ana", "bo")
     assert [each.name for each in study.status().annotators if each.in_model] == ["ana", "bo"]

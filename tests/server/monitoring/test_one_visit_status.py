@@ -4,12 +4,12 @@ import io
 
 import pytest
 
-import flead
 from flead_client import wording
 from flead_common.errors import UserError
 from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.vectors import Reading, TextVectors
+from tests.server.monitoring.watching import words
 from tests.support.processes import PATIENCE, wait_until
 from tests.support.served import FOUR, texts
 from tests.support.tiny import labelled, write_labels
@@ -21,7 +21,7 @@ ROWS = texts(60)
 
 @pytest.fixture
 def said(flead):
-    return lambda *arguments, **options: " ".join(flead(*arguments, **options).split())
+    return lambda *arguments, **options: words(flead(*arguments, **options))
 
 
 @pytest.fixture
@@ -100,13 +100,14 @@ def test_a_withdrawal_waits_for_the_key_holder_alone_and_no_model_is_exported_me
     ("names", "revoked", "why"),
     [(FOUR[:3], [], "too few senders are left in it"), (FOUR, ["hal"], "without the key of hal")],
 )
-def test_the_loss_of_a_whole_sum_is_foretold(sent, said, monkeypatch, names, revoked, why):
+def test_the_loss_of_a_whole_sum_is_foretold(sent, flead, said, monkeypatch, names, revoked, why):
     monkeypatch.setattr("sys.stdin", io.StringIO())
     served = sent(*names)
     path = served.study.folder.path
     for name in revoked:
         assert "a later withdrawal deletes the whole sum" in said("revoke", path, name)
-    told = said("withdraw", path, "bo", status=2)
+    flead("withdraw", path, "bo", status=2)
+    told = words(flead.stdout)
     assert f"{why}. The model then loses {40 * (len(names) - 1)} answers of ana" in told
     assert served.study.status().one_visit.answers == 40 * len(names)
 

@@ -155,7 +155,7 @@ def test_the_page_says_how_good_the_model_is_and_why_it_is_that_round(scripted_s
 
 
 def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_study, visit, flead):
-    study = scripted_study("ana", "bo", "cy", labels=["no", "yes"], has_texts=True)
+    study = scripted_study("ana", "bo", "cy", labels=["no", "yes"], has_texts=True, tuning="lora")
     with_texts(study, "plain", MARKUP[1] + "\x1b[2J", "fine", "one more")
     server = study.server()
     page = visit(page_url(server))

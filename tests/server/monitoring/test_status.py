@@ -220,5 +220,7 @@ def test_a_study_with_rounds_to_come_is_not_finished_whatever_its_server_last_sa
 
 
 def test_shares_that_are_too_small_to_train_on_are_warned_of(scripted_study):
-    study = with_texts(scripted_study(*NAMES, labels=["no", "yes"], has_texts=True, min_labels=9), *"abcd")
+    study = with_texts(
+        scripted_study(*NAMES, labels=["no", "yes"], has_texts=True, tuning="lora", min_labels=9), *"abcd"
+    )
     assert "fewer than 9 labels sends nothing" in study.status().warnings[0]

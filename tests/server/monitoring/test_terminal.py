@@ -67,7 +67,7 @@ def test_watch_with_json_writes_a_line_for_each_change(scripted_study):
 
 
 def test_watch_loads_neither_torch_nor_flower():
-    code = "import sys, flead.terminal.watch, flead.cli.commands.status; print({'torch', 'flwr'} & set(sys.modules))"
+    code = "import sys, flead.terminal.watch, flead.cli.commands.control; print({'torch', 'flwr'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -111,5 +111,6 @@ def test_the_json_log_is_json_throughout(scripted_study):
 
 
 def test_a_failure_is_in_the_json_log_too(flead, tmp_path):
-    entry = json.loads(flead("server", tmp_path, "--json", status=2).splitlines()[0])
+    flead("server", tmp_path, "--json", status=2)
+    entry = json.loads(flead.stdout)
     assert (entry["level"], "is not a study" in entry["message"]) == ("error", True)

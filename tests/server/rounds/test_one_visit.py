@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,10 +24,9 @@ from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
 from flead_server import child_process
 from flead_server.rounds.network import GLANCE, NetworkTransport
-from flead_server.storage import stored
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
-from flead_server.texts.assignments import current_plan
+from flead_server.texts.assignments import current_plan, write_plan
 from flead_server.texts.reports import read_reports
 from tests.support.processes import wait_until
 from tests.support.served import FOUR, Served, texts
@@ -131,7 +130,8 @@ def test_raising_overlap_after_three_of_four_have_sent_loses_no_label(one_visit)
     assert not read_sums(served.study.folder)
     served.send(rows, *FOUR[:3])
     in_model = served.settle(1)
-    assert in_model == served.shares() and sum(in_model.values()) == 120
+    assignments = current_plan(served.files, served.study.settings).assignments
+    assert in_model == {name: len(each.items) for name, each in assignments.items()} and sum(in_model.values()) == 120
 
 
 def test_revoking_and_then_adding_keeps_the_revoked_annotators_work(one_visit):
@@ -176,9 +176,9 @@ def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
     own = AssignmentClient(kit, StateFolder(kit, served.study.path / "state"), lambda: votes)
     own.sync()
     votes.update({item.key: LABELS[0] for item in own.share.items})
-    before, deal = own.share, current_plan(served.files, served.study.settings)
-    others = sorted(set(range(10)).difference(deal.open_items))[:2]
-    stored.store(served.files.assignments, asdict(replace(deal, edition=deal.edition + 1, open_items=others)))
+    before, plan = own.share, current_plan(served.files, served.study.settings)
+    others = sorted(set(range(10)).difference(plan.open_items))[:2]
+    write_plan(served.files, replace(plan, edition=plan.edition + 1, open_items=others))
     with pytest.raises(OutsideTerms, match="answered in private"):
         own.sync()
     assert own.share == before

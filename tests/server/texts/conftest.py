@@ -13,7 +13,9 @@ def texts_study(scripted_study):
     """Makes a study of 40 texts that loads no model, and gives its operator, its files, and each one's assignment."""
 
     def make(*names, texts=None, **settings):
-        made = scripted_study(*names, **{"has_texts": True, "privacy": "secure", **settings})
+        made = scripted_study(
+            *names, **{"has_texts": True, "tuning": "lora", "overlap": 3, "privacy": "secure", **settings}
+        )
         study = flead.Study(made.folder.path)
         study.add(texts or [f"text {number}" for number in range(40)])
 

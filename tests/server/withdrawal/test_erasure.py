@@ -37,9 +37,9 @@ def stopping_at(awaited, number):
 def test_it_says_what_will_be_lost_and_changes_nothing_without_a_yes(study, flead, monkeypatch, typed, status):
     before = stored_bytes(study)
     monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-    output = flead("withdraw", study.folder.path, "xia", status=status)
-    for words in ("rounds 2 to 3", "must connect again", "cannot be recalled", "nothing was changed"):
-        assert words in output
+    assert "nothing was changed" in flead("withdraw", study.folder.path, "xia", status=status)
+    for words in ("rounds 2 to 3", "must connect again", "cannot be recalled"):
+        assert words in flead.stdout
     assert stored_bytes(study) == before
 
 

@@ -40,7 +40,7 @@ def send(study, *names):
 @pytest.fixture
 def texts_study(scripted_study):
     return lambda *names, **settings: with_texts(
-        scripted_study(*names, privacy="secure", has_texts=True, rounds=1, final_wait="1h", **settings)
+        scripted_study(*names, privacy="secure", has_texts=True, tuning="lora", rounds=1, final_wait="1h", **settings)
     )
 
 
