@@ -22,7 +22,6 @@ from flead_common.scoring.alpha import alpha_from_disagreement, krippendorff_alp
 from flead_common.scoring.sums import ratio
 from flead_common.study.label_sets import NONE, SEPARATOR, indicators, label_set
 from flead_common.study.labels import label_key
-from flead_common.study.tasks import DEFAULT_TASK
 from flead_common.tables import Pooled
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class LabelType:
 
     def decode(self, multi_hot: Floats, labels: Sequence[str]) -> str:
         """The answer that one row of `multi_hot` stands for."""
-        return labels[int(multi_hot.argmax())]
+        return self.join(list(compress(labels, multi_hot)))
 
     def binary_questions(self, corpus: Corpus) -> list[Corpus]:
         """A single-label corpus for each yes-or-no question that `corpus` consists of."""
@@ -66,10 +65,6 @@ class LabelType:
         """The inverse of `by_choice`."""
         return by_choice
 
-    def by_item(self, by_question: Floats) -> Floats:
-        """The mean over each item's questions."""
-        return by_question
-
     def frequencies(self, counts: Floats) -> Floats:
         """How common each label is, from the total votes for each choice."""
         return counts
@@ -80,7 +75,8 @@ class LabelType:
 
     def predict(self, probabilities: Floats, preferences: Sequence[float] = ()) -> Ints:
         """The likeliest choices, once each label's probability is multiplied by its entry in `preferences`."""
-        return np.asarray(np.multiply(probabilities, preferences or 1).argmax(axis=-1))
+        weights = self.by_choice(np.array(preferences), no=np.ones(len(preferences))) if preferences else 1
+        return np.asarray((probabilities * weights).argmax(axis=-1))
 
     def alpha(self, corpus: Corpus) -> float | None:
         """Krippendorff's nominal alpha: two answers agree only if they are equal."""
@@ -89,10 +85,6 @@ class LabelType:
     def masi_alpha(self, corpus: Corpus) -> float | None:
         """Krippendorff's alpha with partial credit for answers that overlap, if they can."""
         return None
-
-    def item_task(self, task: str) -> str:
-        """The task by which to read the items in a file of predictions."""
-        return task
 
     def parse(self, cell: str) -> tuple[str, ...]:
         """The labels that a cell in a file of predictions names."""
@@ -134,9 +126,6 @@ class MultiLabel(LabelType):
     def multi_hot(self, encoded: Ints, width: int) -> Floats:
         return encoded.astype(np.float64)
 
-    def decode(self, multi_hot: Floats, labels: Sequence[str]) -> str:
-        return label_set(compress(labels, multi_hot))
-
     def binary_questions(self, corpus: Corpus) -> list[Corpus]:
         return [
             replace(
@@ -155,26 +144,17 @@ class MultiLabel(LabelType):
     def by_label(self, by_choice: Array) -> Array:
         return by_choice[..., 1]
 
-    def by_item(self, by_question: Floats) -> Floats:
-        return np.asarray(by_question.mean(axis=1))
-
     def frequencies(self, counts: Floats) -> Floats:
         return np.asarray(counts[:, 1] / counts.sum(axis=1))
 
     def for_heads(self, targets: Floats, heads: int) -> Floats:
         return np.tile(targets, heads)
 
-    def predict(self, probabilities: Floats, preferences: Sequence[float] = ()) -> Ints:
-        return np.asarray(np.multiply(probabilities, [(1, yes) for yes in preferences] or 1).argmax(axis=-1))
-
     def alpha(self, corpus: Corpus) -> float | None:
         return _alpha_of_sets(corpus, 1 - np.eye(len(self.sets)))
 
     def masi_alpha(self, corpus: Corpus) -> float | None:
         return _alpha_of_sets(corpus, masi(corpus.multi_hot))
-
-    def item_task(self, task: str) -> str:
-        return DEFAULT_TASK
 
     def parse(self, cell: str) -> tuple[str, ...]:
         return tuple(part for part in map(str.strip, cell.split(SEPARATOR)) if label_key(part) not in ("", NONE))

@@ -153,7 +153,10 @@ def hard_label_terms(predicted: Ints, reference: Reference) -> ItemTerms:
 
 
 def item_terms(probabilities: Floats, reference: Reference, predicted: Ints) -> ItemTerms:
-    """The terms of every metric, from each item's `probabilities` and `predicted` label."""
+    """The terms of every metric, from each item's `probabilities` and `predicted` label.
+
+    Where an item is several questions, a term of its probabilities is the mean over them.
+    """
     probabilities = np.asarray(probabilities, np.float64)
     targets, top, confidence = reference.targets, probabilities.argmax(axis=-1), probabilities.max(axis=-1)
     bins = _one_hot(confidence_bins(confidence), BINS)
@@ -162,7 +165,8 @@ def item_terms(probabilities: Floats, reference: Reference, predicted: Ints) -> 
         terms["wasserstein"] = wasserstein(probabilities, targets, reference.scale)
     terms["ece"] = bins * (confidence - (top == reference.truth))[..., None]
     terms["soft_ece"] = bins * (confidence - gather(targets, top))[..., None]
-    terms = {name: reference.label_type.by_item(term) for name, term in terms.items()}
+    questions = tuple(range(1, reference.truth.ndim))
+    terms = {name: term.mean(axis=questions) for name, term in terms.items()}
     return hard_label_terms(predicted, reference) | terms
 
 

@@ -89,11 +89,10 @@ def read_predictions(
     Args:
         source: A file, a DataFrame or a list of dicts.
         label_type: That of the annotations.
-        task: The annotations' task, which says what an item is.
+        task: A single-label task, which says what an item is.
         text_columns: The annotations' text columns, which this table may use too.
         column: The column of predicted labels, if it has none of the usual names.
     """
-    task = label_type.item_task(task)
     with reading(source, None, ReadOptions(task=task), needs_labels=False) as parts:
         (table, request), *others = parts
         if others:

@@ -157,7 +157,7 @@ def score(
     pooled = read_for({"task": task} if task else {}, pooled)
     if not pooled.labels or not pooled.items:
         raise UserError("The annotations hold no labels. Check the file, or name the column with --label-column.")
-    task = task or _TASKS.get(type(pooled.items[0].texts), "text_classification")
+    task = _TASKS.get(type(pooled.items[0].texts), "features" if task == "features" else "text_classification")
     annotated = Reference.of(Corpus.of(pooled))
     label_type, labelled = annotated.label_type, annotated.known
     read = read_predictions(predictions, label_type, task, pooled.report.columns.get("text", ()), prediction_column)

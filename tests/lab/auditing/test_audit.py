@@ -35,7 +35,7 @@ def test_attacking_changes_nothing_in_the_study(flead, tiny_model, tmp_path):
     expected = api.summary(results)["methods"]["flead"]["cross_entropy"]["mean"]
     assert abs(plain.cross_entropy - expected) < 1e-9
     assert (secure.privacy, secure.repeated_round) == ("secure", False)
-    assert "Server recovers" in flead("audit", pool, "--epsilons=none", *flags(tiny_model))
+    assert "Server recovers" in flead("audit", pool, "--epsilons=none", *flags(tiny_model, rounds=1))
 
 
 def test_an_attack_that_only_contradicts_the_consensus_does_not_count():
