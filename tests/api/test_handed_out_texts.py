@@ -70,8 +70,8 @@ def sheets(flead):
 @pytest.mark.parametrize("name", ["coded-labels", "class-and-counts", "follow-up-label", "personal-columns"])
 def test_only_named_columns_reach_a_share_and_its_sheets(flead, init, name):
     _, *hidden = (CASES / f"texts-{name}.csv").read_text().splitlines()[0].split(",")
-    output = init(f"texts-{name}.csv")
-    assert all(f'"--show={column}"' in output for column in hidden)
+    init(f"texts-{name}.csv")
+    assert all(f'"--show={column}"' in flead.stdout for column in hidden)
     assert "annotators see no other column" in flead("status", "study") and Study("study").status().shown_columns == []
     assert [rows[0] for rows in sheets(flead)] == [("text", "label")] * 2
 

@@ -21,7 +21,13 @@ ROWS = texts(60)
 
 @pytest.fixture
 def said(flead):
-    return lambda *arguments, **options: words(flead(*arguments, **options))
+    """Both streams, since an unconfirmed command has its forecast on one and its error on the other."""
+
+    def run(*arguments, **options):
+        flead(*arguments, **options)
+        return words(flead.stdout + flead.stderr)
+
+    return run
 
 
 @pytest.fixture
@@ -100,14 +106,13 @@ def test_a_withdrawal_waits_for_the_key_holder_alone_and_no_model_is_exported_me
     ("names", "revoked", "why"),
     [(FOUR[:3], [], "too few senders are left in it"), (FOUR, ["hal"], "without the key of hal")],
 )
-def test_the_loss_of_a_whole_sum_is_foretold(sent, flead, said, monkeypatch, names, revoked, why):
+def test_the_loss_of_a_whole_sum_is_foretold(sent, said, monkeypatch, names, revoked, why):
     monkeypatch.setattr("sys.stdin", io.StringIO())
     served = sent(*names)
     path = served.study.folder.path
     for name in revoked:
         assert "a later withdrawal deletes the whole sum" in said("revoke", path, name)
-    flead("withdraw", path, "bo", status=2)
-    told = words(flead.stdout)
+    told = said("withdraw", path, "bo", status=2)
     assert f"{why}. The model then loses {40 * (len(names) - 1)} answers of ana" in told
     assert served.study.status().one_visit.answers == 40 * len(names)
 

@@ -1,5 +1,6 @@
 """Shares and progress, between a real server and real clients."""
 
+import json
 import shutil
 from collections import Counter
 from dataclasses import astuple
@@ -18,7 +19,7 @@ FOUR = ("ana", "bo", "cy", "di")
 
 
 def keys(assignment):
-    return [item.key for item in assignment.share.items]
+    return [item.key for item in assignment.current.items]
 
 
 def label(assignment, chosen):
@@ -51,8 +52,8 @@ def test_each_gets_their_share_and_the_guidelines_and_cannot_ask_for_another(tex
     study.operator.add(guidelines=tmp_path / "guidelines.md")
     with study.operator.serve():
         ana, bo, *_ = everyone = [study.annotator(name) for name in FOUR]
-        request = calls.encode(calls.PartRequest(calls.sha256(bo.share.to_bytes()), 0))
-        assert bo._call(calls.PART, request) == bo.share.to_bytes()
+        request = calls.encode(calls.PartRequest(calls.sha256(bo.current.to_bytes()), 0))
+        assert bo._call(calls.PART, request) == bo.current.to_bytes()
         with pytest.raises(FleadError):
             ana._call(calls.PART, request)
     assert Counter(Counter(key for each in everyone for key in keys(each)).values()) == {3: 40}
@@ -164,7 +165,7 @@ def test_images_and_shares_of_several_parts_arrive_whole(texts_study, tmp_path, 
     for path in tmp_path.iterdir():
         path.unlink()
     with study.operator.serve():
-        share = study.annotator("ana").share
+        share = study.annotator("ana").current
     assert {Path(item.texts.path).read_bytes() for item in share.items} == originals
 
 
@@ -178,3 +179,11 @@ def test_a_withdrawal_gives_back_the_rounds_that_a_batch_added(texts_study):
     study.operator.withdraw("ana")
     assert study.operator.settings.rounds == 1
     assert study.operator.add(["another"]).more_rounds == 0
+
+
+def test_the_stored_plan_keeps_the_keys_that_earlier_versions_wrote(texts_study):
+    study = texts_study(*FOUR)
+    study.operator.revoke("ana")
+    stored = json.loads((study.folder.texts / "shares.json").read_text())
+    assert (sorted(stored["hands"]), list(stored["departed"]["ana"])) == (sorted(FOUR[1:]), ["hand", "report"])
+    assert len(progress(study)) == 3
