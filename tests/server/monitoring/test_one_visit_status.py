@@ -4,6 +4,7 @@ import io
 
 import pytest
 
+import flead
 from flead_client import wording
 from flead_common.errors import UserError
 from flead_common.protocol.codes import State
