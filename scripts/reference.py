@@ -5,10 +5,9 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from importlib import import_module
 from pathlib import Path
 
-from flead.cli import GROUPS
+from flead.cli import GROUPS, set_up_command
 from flead.cli.file_flags import add_file_flags
 from flead_common.study.presets import PRESETS, settings_from
 from flead_common.study.settings import Settings
@@ -104,7 +103,7 @@ def _commands() -> Iterator[str]:
     for who, group in GROUPS.items():
         yield f"### {who.partition(',')[0]}"
         for name, summary in group.items():
-            import_module(f"flead.cli.commands.{name}").add_arguments(parser := argparse.ArgumentParser())
+            set_up_command(name, parser := argparse.ArgumentParser())
             yield from _command(name, summary, parser, set(map(_argument, reading._actions)))
     yield "### Flags for reading files\n\nFLEAD usually [finds the columns](label-files.md) itself."
     yield _arguments(reading._actions)

@@ -12,6 +12,7 @@ import pytest
 
 from flead.cli import main
 from flead_server.membership import administration
+from tests.support.processes import SHORT_WAITS, Process
 from tests.support.study import Study
 from tests.support.tiny import save_encoder
 
@@ -55,6 +56,15 @@ def seeded_study_ids(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(administration, "secrets", SimpleNamespace(token_hex=lambda size: draw.randbytes(size).hex()))
         yield
+
+
+@pytest.fixture(autouse=True)
+def quick_servers(request, monkeypatch):
+    """Tests of one part fork their servers and shorten their polls. Tests of whole studies run them as users do."""
+    if request.path.relative_to(Path(__file__).parent).parts[0] in ("server", "client", "links", "formats"):
+        monkeypatch.setattr(Process, "forks_servers", sys.platform == "linux")
+        for name, seconds in SHORT_WAITS.items():
+            monkeypatch.setattr(name, seconds)
 
 
 @pytest.fixture(scope="session")

@@ -156,14 +156,14 @@ def _with_assigned_items(
 
     def tell_progress(_: object = None) -> None:
         nonlocal told
-        if assignment.share and (now := (assignment.labelled, len(assignment.items))) != told:
+        if assignment.current and (now := (assignment.labelled, len(assignment.items))) != told:
             told = now
             listen(Said(_progress(assignment, *now)))
 
     with suppress(Unanswered):
         assignment.sync()
     tell_progress()
-    if assignment.share and assignment.strays:
+    if assignment.current and assignment.strays:
         listen(Problem(f"{assignment.strays} of your labels are for texts outside your share, and are not used."))
     with assignment.in_touch(tell_progress):
         step = participation.take_part(kit, assignment, flags, listen)

@@ -4,13 +4,13 @@ import sys
 
 from flead.terminal.text import say, say_wrapped
 from flead_common.errors import UserError
+from flead_common.tables.ambiguity import AmbiguousColumns, Question
 from flead_common.tables.phrases import flag
-from flead_common.tables.unsettled import Question, UnsettledColumns
 
 
 def chosen_flags(error: UserError) -> list[str]:
     """The flags of the offers that the person chooses. Raises `error` itself if it offers nothing."""
-    if not isinstance(error, UnsettledColumns) or not error.questions:
+    if not isinstance(error, AmbiguousColumns) or not error.questions:
         raise error
     say_wrapped(str(error).partition("\n  If ")[0])
     flags = [one for at, question in enumerate(error.questions) for one in _answer(question, is_first=not at)]

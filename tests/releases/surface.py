@@ -12,6 +12,10 @@ from flead.cli import COMMANDS
 COMMANDS_PACKAGE = "flead.cli.commands" if hasattr(flead.cli, "__path__") else "flead.commands"
 
 
+def set_up_in_a_release(command, parser):
+    import_module(f"{COMMANDS_PACKAGE}.{command}").add_arguments(parser)
+
+
 def parameters(function):
     def default(value):
         is_plain = isinstance(value, str | int | float | tuple | None)
@@ -53,7 +57,7 @@ def arguments(parser, prefix):
 
 def command_line():
     for command in COMMANDS:
-        import_module(f"{COMMANDS_PACKAGE}.{command}").add_arguments(parser := argparse.ArgumentParser())
+        getattr(flead.cli, "set_up_command", set_up_in_a_release)(command, parser := argparse.ArgumentParser())
         for name, action in arguments(parser, command):
             choices = action.choices and list(action.choices)
             yield name, {"required": action.required, "takes_value": action.nargs != 0, "choices": choices}

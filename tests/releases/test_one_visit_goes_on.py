@@ -146,8 +146,8 @@ def test_items_that_went_to_a_latecomer_still_count_for_whoever_had_them(folder,
     Path("half/texts/shares.json").write_text(json.dumps(shares))
     study = flead.Study("half")
     deal = current_plan(TextFiles(StudyFolder(study.path)), study.settings)
-    assert len(deal.hands["ana"].items) < 60 == len(deal.offered("ana"))
-    assert deal.offered("bo") == deal.hands["bo"].items
+    assert len(deal.assignments["ana"].items) < 60 == len(deal.offered("ana"))
+    assert deal.offered("bo") == deal.assignments["bo"].items
 
 
 def test_rounds_that_start_from_a_linear_head_go_on(folder):

@@ -1,18 +1,9 @@
-import sys
 from contextlib import ExitStack
 
 import pytest
 
 from flead_server.texts import vectors
-from tests.support.processes import SHORT_WAITS, Process
 from tests.support.served import FOUR, Served
-
-
-@pytest.fixture(autouse=True)
-def quick_servers(monkeypatch):
-    monkeypatch.setattr(Process, "forks_servers", sys.platform == "linux")
-    for name, seconds in SHORT_WAITS.items():
-        monkeypatch.setattr(name, seconds)
 
 
 @pytest.fixture

@@ -62,7 +62,7 @@ class Scripted:
         return getattr(wait_until(lambda: self.ending, lambda: self.notice), "refusal", None)
 
     def fetch(self, number, patience=PATIENCE):
-        """The message of round `number`. After the last round, that of the last exchange."""
+        """The message of round `number`. After the last round, that of the final evaluation."""
         self.link.send(Fetch(self.wait(lambda notice: notice.asked and notice.round == number - 1, patience).asked))
         piece = self.reply()
         assembly = Assembly(self._folder, piece.size)

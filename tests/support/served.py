@@ -6,7 +6,6 @@ import flead
 from flead_common.protocol.codes import State
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
-from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles
 from tests.support.processes import wait_until
 from tests.support.tiny import labelled
@@ -51,10 +50,6 @@ class Served:
         self.study.wait_for_round(sums)
         wait_until(lambda: self.study.status().state == State.FINISHED, self.study.status)
         return {each.name: each.in_model for each in self.study.status().annotators}
-
-    def shares(self):
-        plan = current_plan(self.files, self.study.settings)
-        return {name: len(assignment.items) for name, assignment in plan.assignments.items()}
 
     def right_share(self, rows):
         self.operator.export(model := self.study.path / "model")

@@ -155,7 +155,7 @@ class _Participant:
             self._options = replace(self._options, take_over=False)
             self._has_model.wait(_MODEL_PACKED_WITHIN)
             self._assignment.nudge()
-        elif not one_visit and self._assignment.share:
+        elif not one_visit and self._assignment.current:
             self._state.clear_work()
             votes = self._votes()
             labelled = [item for item in self._assignment.items if votes.get(item.key)]
@@ -192,7 +192,7 @@ class _Participant:
     def _note_finishing(self) -> None:
         with self._reading, suppress(OSError):
             self._journal.catch_up()
-            assignment, answers = self._assignment.share, self._journal.answers
+            assignment, answers = self._assignment.current, self._journal.answers
             is_whole = assignment is not None and all(item.key in answers for item in assignment.items)
             self._assignment.say_done(is_whole and self._journal.has_said_finished)
 

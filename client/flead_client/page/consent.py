@@ -2,7 +2,6 @@
 
 from flead_client import wording
 from flead_common.study.kit import Kit, Terms
-from flead_common.study.tasks import MULTI_LABEL
 
 _WHO_SEES = {
     "secure": "Both are masked, so that the operator can read only the sum over three or more annotators. The sum "
@@ -73,7 +72,7 @@ def _after_labelling(terms: Terms) -> list[str]:
 def consent_form(kit: Kit) -> dict[str, object]:
     terms = kit.terms
     is_noised = terms.one_visit and terms.privacy == "secure"
-    how_many = "any number" if terms.task == MULTI_LABEL else "one"
+    how_many = "any number" if terms.has_label_sets else "one"
     sections = {
         "What you do": [
             f"You give each {'image' if terms.task == 'images' else 'item'} {how_many} of these labels: "

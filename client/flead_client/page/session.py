@@ -78,7 +78,9 @@ class PageSession:
         self._enrolment = self._folder.enrolment()
         # Only the background process talks to the server. This process reads what that one has fetched.
         self._fetched: AssignmentClient = AssignmentClient(kit, self._state, lambda: self._service.votes())
-        self._service: LabellingService = LabellingService(kit.terms, self._folder.answers, lambda: self._fetched.share)
+        self._service: LabellingService = LabellingService(
+            kit.terms, self._folder.answers, lambda: self._fetched.current
+        )
         self.model = FinalModel(self._state, self._fetched.downloads)
         self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)
         self._background: Background | None = None

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from flead_common.errors import UserError
 from flead_common.study.kit import Terms
 from flead_common.study.label_sets import label_set, members
-from flead_common.study.tasks import MULTI_LABEL
 
 
 class Values:
     def __init__(self, terms: Terms) -> None:
-        self._labels, self.takes_several = terms.labels, terms.task == MULTI_LABEL
+        self._labels, self.takes_several = terms.labels, terms.has_label_sets
 
     def of(self, chosen: Sequence[str]) -> str:
         is_known = isinstance(chosen, list) and all(label in self._labels for label in chosen)

@@ -56,7 +56,7 @@ class AssignmentClient(Labels):
         self._syncing, self._loop = threading.Lock(), RetryLoop()
 
     @property
-    def share(self) -> Assignment | None:
+    def current(self) -> Assignment | None:
         """The assigned items, or None until they are fetched. The same object is returned while they are unchanged.
 
         Items that were reassigned to others but have an answer here come first in `items`. The rest are in `former`.
@@ -76,7 +76,7 @@ class AssignmentClient(Labels):
     @property
     def items(self) -> Sequence[AssignedItem]:
         """The items to label. Empty until they are fetched."""
-        return assignment.items if (assignment := self.share) else ()
+        return assignment.items if (assignment := self.current) else ()
 
     @property
     def labelled(self) -> int:
@@ -93,12 +93,12 @@ class AssignmentClient(Labels):
     def is_done(self) -> bool:
         """Whether the annotator has said that they are done. This lapses when the assignment gains items."""
         with suppress(FileNotFoundError):
-            return self.share is not None and (self._folder / "done").read_text() == str(self.share.edition)
+            return self.current is not None and (self._folder / "done").read_text() == str(self.current.edition)
         return False
 
     def say_done(self, done: bool = True) -> None:
-        if self.share and done != self.is_done:
-            write_file(self._folder / "done", str(self.share.edition if done else "").encode())
+        if self.current and done != self.is_done:
+            write_file(self._folder / "done", str(self.current.edition if done else "").encode())
             self.nudge()
 
     @property
@@ -107,7 +107,7 @@ class AssignmentClient(Labels):
 
         It syncs first, since a round that a new batch has opened must not get the old labels.
         """
-        if self.is_done or self.share is None:
+        if self.is_done or self.current is None:
             with suppress(FleadError):
                 self.sync()
                 return self.is_done
@@ -134,7 +134,7 @@ class AssignmentClient(Labels):
 
     def tally(self, ballot_id: str) -> NDArray[np.int64] | None:
         """The votes on the open sample, for a masked sum. They are sent once, so none may be blank before "done"."""
-        ballot, most_blanks = self._ballot(), self.share.most_blanks if self.share and self.is_done else 0
+        ballot, most_blanks = self._ballot(), self.current.most_blanks if self.current and self.is_done else 0
         return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == ballot_id else None
 
     def sync(self) -> None:
@@ -144,7 +144,7 @@ class AssignmentClient(Labels):
             self._folder.mkdir(exist_ok=True)
             if (offer := self._report()) != self.downloads.held.offer:
                 self.downloads.note(offer=offer)
-            if offer.share != self.downloads.held.share or self.share is None:
+            if offer.share != self.downloads.held.share or self.current is None:
                 self._fetch_assignment(offer.share)
             self.downloads.fetch_model(offer)
             if self._progress() != self.downloads.held.reported:
@@ -190,7 +190,7 @@ class AssignmentClient(Labels):
 
     def _progress(self) -> ProgressReport:
         labelled = self._count(lambda item: not item.is_former)
-        done_with = self.share.edition if self.share and self.is_done else None
+        done_with = self.current.edition if self.current and self.is_done else None
         return ProgressReport(labelled, done_with, self.downloads.model_id)
 
     def _report(self) -> Offer:

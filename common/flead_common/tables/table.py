@@ -127,7 +127,3 @@ class Table:
 
     def names(self, columns: Iterable[int]) -> list[str]:
         return [self.name(column) for column in columns]
-
-
-Request = ReadContext
-"""The former name, until lab/flead_lab/evaluation/predictions.py uses the new one."""

@@ -13,7 +13,7 @@ from flead_common.study.model_pin import MLP
 from flead_common.study.presets import COMMERCIAL_VARIANTS, MULTILINGUAL_MODEL, PRESETS, licence_note
 from flead_common.study.schema import spell_duration
 from flead_common.study.settings import PRIVACY, Settings
-from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
+from flead_common.study.tasks import DEFAULT_TASK, TASKS
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.study_file import parse_assignments
 
@@ -102,7 +102,7 @@ def _notes(settings: Settings, *, is_model_named: bool) -> Iterator[str]:
         yield f"Each annotator is told: {noise.explanation}"
     if settings.ordered:
         yield f"The labels are a scale, in this order: {' < '.join(settings.labels)}."
-    if settings.task == MULTI_LABEL:
+    if settings.has_label_sets:
         yield "An item may get any number of the labels. In a cell, ';' parts them, and 'none' says that none fits."
     yield from _notes_on_model(settings, is_named=is_model_named)
     if settings.address.is_loopback:

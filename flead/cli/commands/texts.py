@@ -14,7 +14,6 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.study.label_sets import SEPARATOR
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables import Item, write_annotator_sheet
 from flead_common.tables.item_cells import offered
 from flead_common.tables.phrases import counted, listed
@@ -104,7 +103,7 @@ def _write(out: Path, items: Sequence[Item], settings: Settings, marks: Sequence
     if too_long:
         which = listed([item.id or item.texts[0] for item in too_long])
         warn(f"Warning: Left out {counted(len(too_long), 'item')}, too long for a spreadsheet's cell: {which}.")
-    if settings.task == MULTI_LABEL:
+    if settings.has_label_sets:
         say(f"Annotators type several labels with {SEPARATOR} between them.")
 
 

@@ -21,7 +21,7 @@ from flead_common.tables.mapping.columns import ItemLayout, first_named, flagged
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.sources import reading
-from flead_common.tables.table import Request, Table
+from flead_common.tables.table import ReadContext, Table
 from flead_lab.evaluation.label_types import LabelType
 from flead_lab.evaluation.results import Floats
 
@@ -62,7 +62,7 @@ def _number(table: Table, cells: list[str], column: int, place: str) -> float:
     )
 
 
-def _layout(table: Table, request: Request, answers: list[int], text_columns: Sequence[str]) -> ItemLayout:
+def _layout(table: Table, request: ReadContext, answers: list[int], text_columns: Sequence[str]) -> ItemLayout:
     """Find the items' columns. Texts may be under the annotations' column names, or be absent if there are ids."""
     same_names = request.options.task == "text_classification" and set(text_columns) <= set(table.header)
     options = replace(

@@ -14,7 +14,6 @@ from flead_common.items.annotations import shown
 from flead_common.scoring.alpha import krippendorff_alpha
 from flead_common.scoring.sums import LARGEST_LOSS
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.item_cells import item_table
 from flead_common.tables.sheets import write_csv
 from flead_common.texts.assignment import key_of
@@ -101,7 +100,7 @@ def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals) -> No
     names, cells = item_table([item.texts for item in items], settings.task, files.totals_table.parent)
     header = [*["id"] * has_ids, *names, *(f"votes_{label}" for label in settings.labels), "unsure"]
     counts = totals.votes
-    if settings.task == MULTI_LABEL:
+    if settings.has_label_sets:
         header, counts = [*header, "voters"], [[*row, totals.annotators - row[-1]] for row in counts]
     rows = zip(items, cells, counts, strict=True)
     write_csv(files.totals_table, header, ([*[item.id] * has_ids, *own, *votes] for item, own, votes in rows))
@@ -119,9 +118,9 @@ def valid_predictions(files: TextFiles) -> OpenPredictions | None:
     return found if weights == found.checkpoint else None
 
 
-def _by_question(by_label: NDArray[_Number], whole: NDArray[_Number], task: str) -> NDArray[_Number]:
+def _by_question(by_label: NDArray[_Number], whole: NDArray[_Number], settings: Settings) -> NDArray[_Number]:
     """Reshape to (item, question, answer). Under multi_label, `whole` is each item's total of yes and no."""
-    return np.stack([by_label, whole[:, None] - by_label], axis=2) if task == MULTI_LABEL else by_label[:, None]
+    return np.stack([by_label, whole[:, None] - by_label], axis=2) if settings.has_label_sets else by_label[:, None]
 
 
 def _contested(votes: _Counts, unsure: NDArray[np.int64]) -> list[int]:
@@ -141,11 +140,11 @@ def _scores(
         return float(-(votes * np.log(np.maximum(probabilities, np.exp(-LARGEST_LOSS)))).sum() / total)
 
     def by_label(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray((counts[:, :, 0] if settings.task == MULTI_LABEL else counts[:, 0]).sum(axis=0))
+        return np.asarray((counts[:, :, 0] if settings.has_label_sets else counts[:, 0]).sum(axis=0))
 
     picks = [np.isin(settings.labels, labels_in(model.chosen[each], settings.task)) for each in numbers]
     predicted, is_chosen = (
-        _by_question(np.array(rows, np.float64), np.ones(len(numbers)), settings.task)
+        _by_question(np.array(rows, np.float64), np.ones(len(numbers)), settings)
         for rows in ([model.probabilities[each] for each in numbers], picks)
     )
     right, named = by_label(votes * is_chosen), by_label(votes + votes.sum(axis=2, keepdims=True) * is_chosen)
@@ -165,7 +164,7 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
         return OpenSampleReport(0, found.annotators, None, 0.0, [], None, left_blank=settings.open_sample)
     batch, totals = read_batch(files, 1), np.array(found.votes, np.int64)
     items, unsure = [batch[number] for number in found.items], totals[:, -1]
-    votes = _by_question(totals[:, :-1], found.annotators - unsure, settings.task)
+    votes = _by_question(totals[:, :-1], found.annotators - unsure, settings)
     contested = [
         ContestedItem(
             items[row].id,
@@ -185,6 +184,6 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
         unsure_share=float(unsure.mean() / found.annotators),
         contested=contested,
         model=_scores(valid_predictions(files), found.items, votes, settings),
-        alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.task == MULTI_LABEL else None,
+        alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.has_label_sets else None,
         left_blank=max(0, settings.open_sample - len(items)),
     )

@@ -9,7 +9,7 @@ import torch
 
 from flead_common.items.annotations import Choice, Example
 from flead_common.learning import learner
-from flead_common.learning.objectives.single_class import SingleClass
+from flead_common.learning.objectives import SingleClass
 from flead_common.study.kit import Kit
 from flead_common.study.label_noise import LabelNoise
 from flead_common.tables import ReadOptions, read_labels

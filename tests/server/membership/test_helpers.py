@@ -88,7 +88,7 @@ def test_a_helper_gets_no_texts(scripted_study):
     assignment = AssignmentClient(kit, StateFolder(kit, study.path / "state"), dict)
     with operator.serve(), pytest.raises(FleadError, match="could not follow"):
         assignment.sync()
-    assert assignment.share is None
+    assert assignment.current is None
 
 
 @pytest.mark.parametrize("remedy", ["a third", "plain"])

@@ -175,13 +175,13 @@ def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
     kit = Kit.read(served.study.kit("ana"))
     own = AssignmentClient(kit, StateFolder(kit, served.study.path / "state"), lambda: votes)
     own.sync()
-    votes.update({item.key: LABELS[0] for item in own.share.items})
-    before, plan = own.share, current_plan(served.files, served.study.settings)
+    votes.update({item.key: LABELS[0] for item in own.current.items})
+    before, plan = own.current, current_plan(served.files, served.study.settings)
     others = sorted(set(range(10)).difference(plan.open_items))[:2]
     write_plan(served.files, replace(plan, edition=plan.edition + 1, open_items=others))
     with pytest.raises(OutsideTerms, match="answered in private"):
         own.sync()
-    assert own.share == before
+    assert own.current == before
 
 
 def test_the_flower_app_runs_a_plain_one_visit(tiny_study, monkeypatch):

@@ -57,10 +57,10 @@ def test_each_gets_their_share_and_the_guidelines_and_cannot_ask_for_another(tex
         with pytest.raises(FleadError):
             ana._call(calls.PART, request)
     assert Counter(Counter(key for each in everyone for key in keys(each)).values()) == {3: 40}
-    assert ana.share.guidelines.strip() == "# Sé amable"
+    assert ana.current.guidelines.strip() == "# Sé amable"
     with pytest.raises(FleadError, match="listening"):
         ana.sync()
-    assert len(ana.share.items) == 30
+    assert len(ana.current.items) == 30
 
 
 def test_the_server_learns_a_count_and_no_label(texts_study):

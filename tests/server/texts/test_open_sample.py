@@ -22,9 +22,11 @@ def voted(texts_study, votes, **settings):
     study = texts_study(*NAMES, open_sample=len(votes), overlap=1, labels="good,bad", **settings)
     with study.operator.serve():
         study.annotators = [study.annotator(name) for name in NAMES]
-    study.opened = sorted((item for item in study.annotators[0].share.items if item.is_open), key=lambda item: item.key)
+    study.opened = sorted(
+        (item for item in study.annotators[0].current.items if item.is_open), key=lambda item: item.key
+    )
     for annotator, own in zip(study.annotators, zip(*votes, strict=True), strict=True):
-        annotator.votes.update({item.key: "good" for item in annotator.share.items})
+        annotator.votes.update({item.key: "good" for item in annotator.current.items})
         annotator.votes.update(zip([item.key for item in study.opened], own, strict=True))
     study.tallies = TextService(study.folder, study.operator.settings, Events()).tallies
     return study
@@ -45,7 +47,7 @@ def summed(study):
 
 def test_it_goes_to_everyone_and_is_never_trained_on(study):
     for annotator in study.annotators:
-        assert len(annotator.share.items) == 4 + 12 and len(annotator.examples()) == 12
+        assert len(annotator.current.items) == 4 + 12 and len(annotator.examples()) == 12
         assert not {each.texts for each in annotator.examples()} & {item.texts for item in study.opened}
 
 

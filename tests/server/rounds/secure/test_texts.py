@@ -26,7 +26,7 @@ def assignment_of(study, name, *, is_done=True):
     kit, votes = Kit.read(study.kit(name)), {}
     share = AssignmentClient(kit, StateFolder(kit, study.path / "state"), lambda: votes)
     share.sync()
-    votes.update({item.key: kit.terms.labels[name == "di"] for item in share.share.items})
+    votes.update({item.key: kit.terms.labels[name == "di"] for item in share.current.items})
     share.say_done(is_done)
     share.sync()
     return share
