@@ -40,7 +40,7 @@ def trained(name, asked, loss=None):
 
 
 def play(study, during=None, answer=trained):
-    """Run to the end, or until `Stop`. `during` has what happens in a round; the final evaluation counts as one more."""
+    """Run to the end, or until `Stop`. `during` has what happens in a round; the final scoring counts as one more."""
     folder, settings, during = study.folder, study.settings, dict(during or {})
     roster, events = Roster(folder.roster), Events(AuditLog(folder.audit).record)
     folder.spool.mkdir(exist_ok=True)
