@@ -97,7 +97,7 @@ def test_a_text_too_long_for_a_cell_is_named_and_left_out_of_sheets(flead, init)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SheetClient, "_sheet_votes", lambda _: votes)
         assignment = SheetClient(kit, StateFolder(kit, Path("state")), None, None, says_done=False)
-        patch.setattr(SheetClient, "share", assigned())
+        patch.setattr(SheetClient, "current", assigned())
         assert assignment.is_done
         votes.popitem()
         assert not assignment.is_done
