@@ -1,5 +1,6 @@
 """A study that follows a settings file, for containers, where nobody is at hand to run `flead init`."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.study.migration import REMOVED_SETTINGS, without_removed
 from flead_common.study.presets import settings_from, with_defaults
+from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_server.membership.administration import create_study, editing
 from flead_server.storage.checkpoints import Checkpoints
@@ -20,6 +22,8 @@ from flead_server.texts.adding import rounds_for_batches
 _KEPT = ("privacy", "start", "class_counts", "order_weight", "has_texts")
 """Where the file is silent on these, the study keeps its own: a new default is only for new studies."""
 _KEPT_WITH_TEXTS = ("tuning", "model", "overlap")
+_VARIABLES = {"web_url": "FLEAD_WEB_URL", "web_bind": "FLEAD_WEB_BIND"}
+"""These depend on the proxy in front, so whatever starts the two may set them in place of the file."""
 
 
 def _own_values(folder: StudyFolder) -> dict[str, object]:
@@ -42,16 +46,28 @@ def _for_its_study(source: Path, folder: StudyFolder, warn: Callable[[str], None
     return replace(settings, rounds=max(settings.rounds, rounds_for_batches(folder)))
 
 
+def _with_environment(settings: Settings) -> Settings:
+    """They go into study.yaml, since other commands print links from it."""
+    for key, variable in _VARIABLES.items():
+        if value := os.environ.get(variable):
+            try:
+                checked = build(Settings, {"labels": list(settings.labels), key: value})
+            except UserError as error:
+                raise UserError(f"{variable}: {error}") from None
+            settings = replace(settings, **{key: getattr(checked, key)})
+    return settings
+
+
 def provision(folder: StudyFolder, source: Path, warn: Callable[[str], None] = lambda _: None) -> bool:
     """Returns whether the study had to be created."""
     if source.is_dir():
         # Docker makes a folder where a file that is to be mounted is missing.
         raise UserError(f"--settings: {source} is a folder. Name a file with the keys of study.yaml.")
     if not folder.study_yaml.exists():
-        create_study(folder, read_settings(source))
+        create_study(folder, _with_environment(read_settings(source)))
         return True
     folder.require()
-    settings = _for_its_study(source, folder, warn)
+    settings = _with_environment(_for_its_study(source, folder, warn))
     with suppress(UserError):
         if folder.settings() == settings:
             return False

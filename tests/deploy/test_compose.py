@@ -18,8 +18,9 @@ from tests.support.processes import wait_until
 COMPOSE = DEPLOY / "compose"
 
 
-def services(file, **variables):
-    config = run("docker-compose", "-f", COMPOSE / file, "config", "--format=json", env=os.environ | variables)
+def services(*files, **variables):
+    named = (f"--file={COMPOSE / file}" for file in files)
+    config = run("docker-compose", *named, "config", "--format=json", env=os.environ | variables)
     return json.loads(config)["services"]
 
 

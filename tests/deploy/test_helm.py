@@ -21,6 +21,12 @@ from tests.support.tiny import LABELS, labelled, write_labels
 CHART = DEPLOY / "helm" / "flead"
 STUDY = {"labels": list(LABELS), "address": "flead.example.org:9092"}
 LEAST = {"image": {"repository": "flead-server"}, "study": STUDY, "persistence": {"storageClass": "fast"}}
+PROXY = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "traefik"}}}]
+LINKS = {
+    "study": STUDY | {"web_url": "https://Labels.example.org:8443/"},
+    "links": {"enabled": True},
+    "networkPolicy": {"linksFrom": PROXY},
+}
 EVERYTHING = {
     "image": {"repository": "flead-server", "tag": "1", "pullSecrets": [{"name": "pull"}]},
     "service": {"type": "NodePort", "nodePort": 30092, "annotations": {"a": "b"}},
@@ -44,7 +50,7 @@ def rendered(values):
 
 
 def test_the_chart_passes_a_strict_lint():
-    run("helm", "lint", "--strict", CHART, "-f", "-", input=json.dumps(LEAST | EVERYTHING))
+    run("helm", "lint", "--strict", CHART, "-f", "-", input=json.dumps(LEAST | EVERYTHING | LINKS))
 
 
 @pytest.mark.parametrize(
@@ -56,6 +62,9 @@ def test_the_chart_passes_a_strict_lint():
         ({"replicas": 2}, "replicas"),
         ({"tlsRoute": {"enabled": True}}, "parentRefs"),
         ({"study": STUDY | {"address": "127.0.0.1:443"}, "ingress": {"enabled": True}}, "routes by host name"),
+        (LINKS | {"study": STUDY}, "study.web_url"),
+        (LINKS | {"study": STUDY | {"web_url": "https://example.org/labels"}}, "with no path"),
+        (LINKS | {"networkPolicy": {}}, "linksFrom"),
     ],
 )
 def test_a_mistake_in_the_values_is_named(values, place):
@@ -86,6 +95,29 @@ def test_the_monitoring_port_is_scraped_and_not_published():
     assert secret["key"] in found[f"Secret/{secret['name']}"]["data"]
 
 
+def test_links_are_off_by_default():
+    assert "9094" not in template({})
+
+
+def test_links_lead_from_an_ingress_with_tls_to_a_port_that_only_its_controller_reaches():
+    found = rendered(LINKS | {"service": {"type": "LoadBalancer"}})
+    ingress, [container] = (
+        found["Ingress/flead-links"]["spec"],
+        found["StatefulSet/flead"]["spec"]["template"]["spec"]["containers"],
+    )
+    [rule] = ingress["rules"]
+    assert ingress["tls"] == [{"hosts": [rule["host"]], "secretName": "flead-links-tls"}]
+    assert rule["host"] == "labels.example.org"
+    backend = rule["http"]["paths"][0]["backend"]["service"]
+    service = found[f"Service/{backend['name']}"]["spec"]
+    [port] = service["ports"]
+    assert port["name"] == backend["port"]["name"] and "type" not in service
+    [number] = [each["containerPort"] for each in container["ports"] if each["name"] == port["targetPort"]]
+    assert {"name": "FLEAD_WEB_BIND", "value": f"[::]:{number}"} in container["env"]
+    rules = found["NetworkPolicy/flead"]["spec"]["ingress"]
+    assert [each["from"] for each in rules if each["ports"][0]["port"] == number] == [PROXY]
+
+
 def open_definition(group, kind):
     """Lets the API server store a kind that another project defines. It checks nothing of its fields."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -113,7 +145,7 @@ def test_an_api_server_admits_the_chart_under_the_restricted_profile(tmp_path):
         there("kubectl", "wait", "--for=condition=established", "crd", "--all")
         dry_run = ("kubectl", "apply", "--dry-run=server", "--validate=strict", "-f", "-")
         tokens, checksums = set(), set()
-        for values in ({}, EVERYTHING, {"maintenance": True}, {"study": STUDY | {"rounds": 20}}):
+        for values in ({}, EVERYTHING, {"maintenance": True}, LINKS):
             there(*dry_run, input=template(values))
             there("helm", "upgrade", "--install", "flead", CHART, "-f", "-", input=json.dumps(LEAST | values))
             tokens.add(there("kubectl", "get", "secret", "flead-monitor", "-o", "jsonpath={.data.token}"))

@@ -5,7 +5,10 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from flead.cli.provision import provision
+from flead_common.errors import UserError
 from flead_server.storage.folder import StudyFolder
 from tests.deploy.containers import DEPLOY
 from tests.server.monitoring.watching import run, tool
@@ -20,6 +23,23 @@ def test_a_settings_file_creates_the_study_once_and_then_updates_it(tmp_path, un
     assert not provision(folder, source)
     assert (folder.settings().labels, folder.settings().rounds) == (("yes", "no"), 20)
     assert (folder.certs / "ca.crt").read_bytes() == authority
+
+
+def test_the_environment_places_the_links_behind_a_proxy(tmp_path, unloadable_model, monkeypatch):
+    folder, source = StudyFolder(tmp_path / "study"), tmp_path / "settings.yaml"
+    source.write_text(f"labels: [yes, no]\nmodel: {unloadable_model}\nweb_url: https://old.example.org\n")
+    monkeypatch.setenv("FLEAD_WEB_BIND", "flead-links:9094")
+    provision(folder, source)
+    assert (str(folder.settings().web_bind), folder.settings().web_url) == (
+        "flead-links:9094",
+        "https://old.example.org/",
+    )
+    monkeypatch.setenv("FLEAD_WEB_URL", "https://new.example.org")
+    provision(folder, source)
+    monkeypatch.setenv("FLEAD_WEB_URL", "http://plain.example.org")
+    with pytest.raises(UserError, match=r"^FLEAD_WEB_URL: .*https://"):
+        provision(folder, source)
+    assert folder.settings().web_url == "https://new.example.org/"
 
 
 def test_a_change_that_the_study_cannot_take_is_refused_and_not_written(scripted_study):

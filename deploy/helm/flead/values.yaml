@@ -1,4 +1,4 @@
-# The study's study.yaml. Any of its keys may stand here, but for bind and monitor.
+# The study's study.yaml. Any of its keys may stand here, but for bind, monitor and web_bind.
 # Updates are masked unless privacy is plain. The chart runs no helper, since whoever runs the server must not hold a key.
 study:
   # Required. Quote labels such as "yes" and "1".
@@ -45,6 +45,20 @@ ingress:
   annotations:
     nginx.ingress.kubernetes.io/ssl-passthrough: "true"
 
+# Labelling from a link. It needs study.web_url, such as https://labels.example.org, and networkPolicy.linksFrom.
+links:
+  enabled: false
+  # An ordinary Ingress, which ends TLS. Without it, point a route of your own at port 9094 of the Service NAME-links.
+  ingress:
+    enabled: true
+    # Empty: the cluster's default.
+    className: ""
+    # The Secret with the certificate for web_url's host. Empty: NAME-links-tls.
+    tlsSecret: ""
+    # Such as cert-manager.io/cluster-issuer. Have the controller admit bodies of 16 MB and keep no access log, since a
+    # sign-up's query may hold a worker's id.
+    annotations: {}
+
 monitoring:
   # A Secret whose key `token` is the monitoring token. Empty: the chart makes one and keeps it across upgrades.
   # Tools that only render the chart cannot look the old one up, so give them a Secret of your own.
@@ -63,6 +77,8 @@ networkPolicy:
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
+  # Who may reach the links' port: the ingress controller alone, since the server believes its X-Forwarded-For.
+  linksFrom: []
   # DNS, and HTTPS to download the model.
   egress:
     - ports:

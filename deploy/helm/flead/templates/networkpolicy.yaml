@@ -1,4 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
+{{- if and .Values.links.enabled (not .Values.networkPolicy.linksFrom) }}
+{{- fail "networkPolicy.linksFrom: name your ingress controller's namespace or pods, which alone may reach the links' port." }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -17,6 +20,10 @@ spec:
     {{- with .Values.networkPolicy.monitoringFrom }}
     - ports: [{port: 9093, protocol: TCP}]
       from: {{ toJson . }}
+    {{- end }}
+    {{- if .Values.links.enabled }}
+    - ports: [{port: 9094, protocol: TCP}]
+      from: {{ toJson .Values.networkPolicy.linksFrom }}
     {{- end }}
   egress: {{ toJson .Values.networkPolicy.egress }}
 {{- end }}

@@ -66,7 +66,13 @@ spec:
           ports:
             - {name: annotators, containerPort: 9092}
             - {name: monitor, containerPort: 9093}
+            {{- if .Values.links.enabled }}
+            - {name: links, containerPort: 9094}
+            {{- end }}
           env:
+            {{- if .Values.links.enabled }}
+            - {name: FLEAD_WEB_BIND, value: "[::]:9094"}
+            {{- end }}
             - name: FLEAD_MONITOR_TOKEN
               valueFrom:
                 secretKeyRef: {name: {{ include "flead.secret" . | quote }}, key: token}
