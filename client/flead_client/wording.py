@@ -1,11 +1,11 @@
 """What the client tells its annotator about the study, and about what it sends."""
 
-import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from flead_client.events import Need, NextStep
+from flead_common.page.consent import LATE, SENT_ONCE, promise_on_one_visit, promise_on_texts
 from flead_common.protocol.codes import REJECTIONS, Outcome, Place, State
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
@@ -23,19 +23,6 @@ WAS_COMPLETE = NextStep(
 )
 OVER = "The study is over."
 OUTSIDE_TERMS = "The server's request is outside your kit's terms, so ask the operator why:"
-SENT_ONCE = (
-    "Changing an answer that was sent does not send it again. Answers that you add later are sent when you say again "
-    "that you are done."
-)
-UNMASKED = (
-    "The sum is not masked and has no noise, so the operator can work out many of your answers from it. Take part "
-    "only if you trust the operator with your views."
-)
-WITHDRAWAL = (
-    "If you withdraw after your sum was opened in a total, the key holders open yours alone, with twice the noise, so "
-    "that the operator can subtract it. The limit on what the operator can learn allows for that."
-)
-LATE = "Answers that come after a total has been opened enter the model only once three annotators have sent more."
 _LATER = "Come back when the operator tells you to, or try again later."
 
 
@@ -43,62 +30,18 @@ def promise(kit: Kit) -> list[str]:
     terms, noise = kit.terms, LabelNoise.of(kit.terms)
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
-        *(_promise_on_one_visit(terms) if terms.one_visit else _promise_on_rounds(terms)),
+        *(promise_on_one_visit(terms) if terms.one_visit else _promise_on_rounds(terms)),
         *if_one_visit(kit),
         *[expected_holders(kit)] * (terms.privacy == "secure"),
         *([noise.explanation] if noise else []),
-        *_promise_on_texts(terms),
+        *promise_on_texts(terms),
     ]
 
 
 def if_one_visit(kit: Kit) -> list[str]:
     """For a kit of an earlier version, which serves in rounds and in one visit."""
     opening = "Your kit does not say whether the study trains in rounds or takes one visit. In one visit, this holds:"
-    return [opening, *_promise_on_one_visit(kit.terms)] * kit.may_be_one_visit
-
-
-def _promise_on_one_visit(terms: Terms) -> list[str]:
-    each = (
-        "The server gives each text a short list of numbers, and your computer adds these up for each label and for "
-        "'unsure'. It downloads no model."
-        if terms.has_texts
-        else "Your computer turns each item into a short list of numbers, and adds these up for each label and for "
-        "'unsure'. The sum also has their products and lengths, which describe your items as a whole."
-    )
-    when = "you say that you are done" + ", or your label file has an answer for every item" * terms.has_texts
-    sent = f"Sent once {when}: one sum of your answers, and how many answers are in it. {each}"
-    if terms.privacy != "secure":
-        return [sent, f"This study's privacy level is called '{terms.privacy}'. {UNMASKED}", SENT_ONCE]
-    return [
-        sent,
-        "The sum is masked. The study's key holders open only a total over three or more annotators, and first add "
-        f"random noise to it. {bound(terms)}",
-        not_bounded(terms),
-        f"{SENT_ONCE} {LATE}",
-        WITHDRAWAL,
-    ]
-
-
-def bound(terms: Terms) -> str:
-    """Odds of one to one grow to e^epsilon to one at most. The percentage is rounded up."""
-    sure = math.ceil(1000 / (1 + math.exp(-terms.epsilon))) / 10
-    limit = f"could become at most {sure:g}% sure" if sure < 100 else "could still become all but certain"
-    return (
-        "The noise limits what the operator can learn of your answer to any one item, 'unsure' included. Someone who "
-        f"knew all your other answers, and thought two answers equally likely, {limit} which you gave. This is "
-        f"differential privacy with epsilon {terms.epsilon:g} and delta {terms.delta:g}: roughly, the limit fails with "
-        f"a chance of 1 in {1 / terms.delta:,.0f}. It holds as long as one key holder is honest, and "
-        "the holders stay the same. If new ones need your answers again, you are told the weaker limit."
-    )
-
-
-def not_bounded(terms: Terms) -> str:
-    votes = ", your votes on the open sample" * bool(terms.open_sample)
-    return (
-        f"The noise does not hide how many items you answered{votes}, or your overall leaning, such as giving one "
-        "label more often than others do. The operator may estimate that leaning, above all if few others have your "
-        "items."
-    )
+    return [opening, *promise_on_one_visit(kit.terms)] * kit.may_be_one_visit
 
 
 def _promise_on_rounds(terms: Terms) -> list[str]:
@@ -132,19 +75,6 @@ def key_holders(own: str, names: Sequence[str]) -> str:
         )
     shared = f" So does {others[0]}." if others else ""
     return f"You hold a key to this study's sums.{shared} To open one, you must connect after the others have sent."
-
-
-def _promise_on_texts(terms: Terms) -> list[str]:
-    progress = (
-        "The study sends you your share of its texts. The operator sees how many of them you have labelled, and "
-        "whether you are done, but not which labels you gave."
-    )
-    open_sample = (
-        f"{terms.open_sample} texts, which are marked, are an open sample. For each, the operator learns how many "
-        "annotators chose each label or 'unsure', in one sum over three or more of you. If all choose the same, that "
-        "shows your choice too. No noise is added to these votes, and the totals stay if you withdraw."
-    )
-    return [progress] * terms.has_texts + [open_sample] * bool(terms.open_sample)
 
 
 def occasion(notice: "Notice") -> str:
