@@ -40,7 +40,7 @@ def test_the_wheel_has_all_of_flead_and_requires_nothing_that_runs_a_model(tmp_p
     full = " ".join(each for each in about.get_all("Requires-Dist") if "'full'" in each).replace("-", "_")
     assert {"torch", "scipy", "transformers", "pyarrow"} <= set(FULL_ONLY)
     assert "flwr==" in always and all(name in full and name not in always for name in FULL_ONLY)
-    assert {"flead_client/page/static/index.html", "flead_lab/datasets/sources.toml", "flead/demo/sample.csv"} <= names
+    assert {"flead_common/page/static/index.html", "flead_lab/datasets/sources.toml", "flead/demo/sample.csv"} <= names
     assert write_client_wheel(tmp_path / "again").read_bytes() == wheel.read_bytes()
 
 

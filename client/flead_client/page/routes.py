@@ -4,8 +4,6 @@ import json
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib.resources import files
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from starlette.applications import Starlette
@@ -21,19 +19,10 @@ from flead_client.page.folder import Preferences
 from flead_client.page.journal import JudgementKind
 from flead_client.page.session import PageSession
 from flead_common.errors import FleadError, UserError
+from flead_common.page.assets import HEADERS, asset_routes
 from flead_common.study import records
 
 HOST = "127.0.0.1"
-_HEADERS = {
-    # Even if a text were ever taken for markup, it could run no script and load nothing.
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 _REFUSAL = "This is not the address of your page, which changes each time. Type 'flead join' to open it.\n"
 
 
@@ -61,7 +50,7 @@ def guarded(app: ASGIApp, address: PageAddress) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
         is_admitted = address.admits(scope["method"], scope["path"], Headers(scope=scope))
@@ -71,8 +60,6 @@ def guarded(app: ASGIApp, address: PageAddress) -> ASGIApp:
 
 
 LARGEST_UPLOAD = 200_000_000
-# Windows takes media types from its registry, which often has them wrong.
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 class _Asked(NamedTuple):
@@ -165,13 +152,7 @@ def _route(name: str, handler: _Handler, session: PageSession) -> Route:
     return Route(f"/{path}", endpoint, methods=[method])
 
 
-def _asset(name: str, content: bytes) -> Route:
-    media_type = _MEDIA_TYPES[PurePath(name).suffix]
-    return Route("/" + name.removeprefix("index.html"), lambda _: Response(content, media_type=media_type))
-
-
 def application(session: PageSession, address: PageAddress) -> ASGIApp:
-    static = (file for file in (files(__package__) / "static").iterdir() if PurePath(file.name).suffix in _MEDIA_TYPES)
-    routes = [_asset(file.name, file.read_bytes()) for file in static]
+    routes = asset_routes("join")
     routes += [_route(name, handler, session) for name, handler in _HANDLERS.items()]
     return guarded(Starlette(routes=[Mount(f"/{address.secret}", routes=routes)]), address)
