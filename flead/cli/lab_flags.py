@@ -46,7 +46,7 @@ def setting_values(args: argparse.Namespace) -> dict[str, object]:
 def show_reading(pooled: Pooled, args: argparse.Namespace) -> None:
     """Print how `pooled` was read, as `flead check` does. With --json, that is in the result instead."""
     if not args.json:
-        say(f"{pooled.report}\n")
+        say(f"{pooled.account}\n")
 
 
 def read(path: Path, args: argparse.Namespace) -> Pooled:

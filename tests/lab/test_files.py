@@ -47,7 +47,7 @@ def test_labels_are_read_by_the_studys_aliases(pool, tiny_model):
 
 
 def test_a_command_says_how_it_read_the_file(flead, pool, tiny_model, tmp_path):
-    report = api.read(pool).report
+    report = api.read(pool).account
     command = ("compare", pool, "--methods=majority-class", "--out", tmp_path / "out", *flags(tiny_model))
     assert flead(*command).startswith(f"{report}\n")
     assert json.loads((tmp_path / "out/results.json").read_text())["reading"] == report.as_json()

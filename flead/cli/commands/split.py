@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
             f"{args.folder} already has {listed([path.name for path in existing], 5)}. Choose another folder, or pass "
             "--force to replace them."
         )
-    say(f"{pooled.report}\n")
+    say(f"{pooled.account}\n")
     for warning in pooled.warnings:
         warn(f"Warning: {warning}")
     if pooled.is_anonymous:

@@ -84,9 +84,9 @@ def run(args: argparse.Namespace) -> None:
     pooled = pooled_file(args)
     found = stats(pooled, ordered=args.ordered, pairs=args.pairs or len(pooled.annotations) <= _FEW, seed=args.seed)
     if args.json:
-        say_json({**asdict(found), "reading": pooled.report.as_json()})
+        say_json({**asdict(found), "reading": pooled.account.as_json()})
     else:
-        lines = [str(pooled.report), "", *aligned(_totals(found), 2), "", *aligned(_labels(found))]
+        lines = [str(pooled.account), "", *aligned(_totals(found), 2), "", *aligned(_labels(found))]
         if found.label_agreement and found.shared_items:
             lines += ["", *aligned(_label_agreement(found))]
         if found.annotators:

@@ -97,4 +97,4 @@ def audit(
     # One visit's exact uploads give away more than labels, so they are never recommended.
     bounded = [each for each in findings if each.privacy == "secure" or not study.one_visit]
     sizes = len(attacked.targets), *count_labels(attacked.targets), len(split.test)
-    return Audit(*sizes, tuple(findings), recommended(bounded), tuple(differences), tuple(searches), pooled.report)
+    return Audit(*sizes, tuple(findings), recommended(bounded), tuple(differences), tuple(searches), pooled.account)

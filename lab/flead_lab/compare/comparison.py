@@ -54,7 +54,7 @@ def _jobs(
     by_width = sorted(methods, key=lambda name: METHODS[name].is_wide)
     for (variant, values), step, method in product(plan.variants().items(), range(plan.seeds), by_width):
         settings = settings_for(values_of(method, values), corpus.labels, corpus.texts)
-        for subset, (fold, split) in product(plan.annotator_subsets(corpus.annotators, settings.seed), parts.items()):
+        for subset, (fold, split) in product(plan.teams(corpus.annotators, settings.seed), parts.items()):
             yield Job(
                 method=method,
                 settings=replace(settings, seed=settings.seed + step),
@@ -172,6 +172,6 @@ def compare(
         settings=_described(plan, settings, test is not None),
         descriptions={method: METHODS[method].description for method in methods},
         notes=[*_notes(corpus, next(iter(parts.values())), settings, pooled.is_anonymous, repeated), *softened],
-        reading=pooled.report,
-        test_reading=test.report if test else None,
+        reading=pooled.account,
+        test_reading=test.account if test else None,
     )

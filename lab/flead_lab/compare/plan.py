@@ -54,7 +54,7 @@ class Plan:
             ", ".join(f"{key}={value}" for key, value in each.items()): {**self.settings, **each} for each in choices
         }
 
-    def annotator_subsets(self, annotators: Sequence[str], seed: int) -> list[tuple[str, ...]]:
+    def teams(self, annotators: Sequence[str], seed: int) -> list[tuple[str, ...]]:
         """The subsets of `annotators` to run, as `seed` draws them. The first is empty, and stands for everyone."""
         subsets, names, draw = list[tuple[str, ...]]([()]), sorted(annotators), random.Random(seed)
         for size in dict.fromkeys(self.subsets):

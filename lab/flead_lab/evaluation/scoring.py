@@ -160,7 +160,7 @@ def score(
     task = _TASKS.get(type(pooled.items[0].texts), "features" if task == "features" else "text_classification")
     annotated = Reference.of(Corpus.of(pooled))
     label_type, labelled = annotated.label_type, annotated.known
-    read = read_predictions(predictions, label_type, task, pooled.report.columns.get("text", ()), prediction_column)
+    read = read_predictions(predictions, label_type, task, pooled.account.columns.get("text", ()), prediction_column)
     joined = join_scores(read, pooled) if read.are_scores else join(read, pooled, join_on)
     read = replace(read, labels=pooled.labels) if read.are_scores else read
     items = np.array([at for at in joined.rows if labelled[at]], np.int64)
@@ -197,6 +197,6 @@ def score(
         unmatched=joined.unmatched,
         joined_on=joined.on,
         soft_target=soft_target,
-        reading=pooled.report,
+        reading=pooled.account,
         warnings=tuple(warnings),
     )

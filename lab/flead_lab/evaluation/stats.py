@@ -247,6 +247,6 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         },
         by_annotator={} if corpus.anonymous else _by_annotator(corpus, between),
         pairs=_each_pair(corpus.annotators, between) if pairs else None,
-        reading=pooled.report,
+        reading=pooled.account,
         warnings=(*pooled.warnings, *kappa_caveats(corpus, between)),
     )

@@ -85,4 +85,4 @@ def simulate(
         exported = export(folder, out, "best", None, say, force=force)
     curve = tuple(Point(point.round, point.sums.cross_entropy, point.sums.accuracy) for point in last.record.curve)
     method, took_part = "fl-random" if is_dealt else "flead", len(last.record.first_rounds)
-    return Simulated(method, took_part, exported.round, exported.reason, last.hash, curve, pooled.report)
+    return Simulated(method, took_part, exported.round, exported.reason, last.hash, curve, pooled.account)

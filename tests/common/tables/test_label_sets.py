@@ -106,7 +106,7 @@ def test_every_shape_gives_the_same_sets_with_and_without_a_study(files, shape):
     assert sorted((*example.texts, example.label) for example in reading.examples) == sorted(RIGHT)
     assert (reading.labelled, reading.counts) == (3, {"joy": 1, "anger": 1, "fear": 1, "none": 1})
     pooled = files.pooled(SHAPES[shape], **SETS)
-    assert (pooled.labels, pooled.labelled, pooled.report.merged) == (("anger", "fear", "joy"), 3, 0)
+    assert (pooled.labels, pooled.labelled, pooled.account.merged) == (("anger", "fear", "joy"), 3, 0)
     assert list(files.votes(SHAPES[shape], **SETS).values()) == [dict(RIGHT)]
 
 

@@ -30,7 +30,7 @@ def test_label_studio(files):
 def test_prodigy(files):
     pooled = files.pooled(DATASETS / "exports/prodigy_textcat_multi_annotator.jsonl")
     assert pooled.counts == {"accept": 1705, "reject": 1388}
-    assert pooled.report.skipped["ignored in Prodigy"].count == 279
+    assert pooled.account.skipped["ignored in Prodigy"].count == 279
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])

@@ -25,7 +25,7 @@ def refusal(files, content, **options):
 
 
 def sizes(pooled):
-    return len(pooled.items), len(pooled.annotations), pooled.report.merged
+    return len(pooled.items), len(pooled.annotations), pooled.account.merged
 
 
 @pytest.mark.parametrize("column", ["note", "topic", "batch", "question", "emotion", "date", "v2"])

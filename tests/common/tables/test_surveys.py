@@ -21,7 +21,7 @@ def test_google_forms_with_other_questions_and_no_names(files, labels, form):
         ["2/3/2025 10:00:00", "Yes", "45", "neg", "", "odd", ""],
     )
     assert files.votes(content, labels) == {"row 2": {A: "pos", B: "neg", C: "odd"}, "row 3": {A: "neg", C: "odd"}}
-    assert files.pooled(content, labels).report.ignored == [
+    assert files.pooled(content, labels).account.ignored == [
         "Marca temporal",
         "Do you consent?",
         "Age",

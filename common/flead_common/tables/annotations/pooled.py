@@ -38,7 +38,8 @@ class Pooled:
     """In the file's order, with those that nobody has labelled."""
     annotations: dict[str, list[Annotation]]
     """Each annotator's labels in the file's order, before repeats are merged."""
-    report: ReadReport
+    account: ReadReport
+    """How the file was read."""
     is_anonymous: bool = False
     """The file only counts votes. Each item's n-th vote is under 'vote n', which is no one person."""
     are_sets: bool = False
@@ -56,7 +57,7 @@ class Pooled:
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self.report.warnings
+        return self.account.warnings
 
     def __repr__(self) -> str:
         sizes = [(len(self.items), "item"), (len(self.annotations), "annotator"), (self.labelled, "label")]
@@ -241,7 +242,7 @@ def _compare_ids(pooled: Pooled) -> None:
         identity, held = next(iter(differing.items()))
         versions = list({item: name for name, item in held.items()}.items())[:2]
         both = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in versions)
-        pooled.report.warn(
+        pooled.account.warn(
             f"{counted(len(differing), 'id')} {'has' if len(differing) == 1 else 'have'} different texts for different "
             f"annotators: {quoted(identity)} is {both}. Each text is read as an item of its own. If a file was saved "
             "in a wrong encoding, or a text was edited, restore the text."
