@@ -3,11 +3,14 @@
 To open a sum is to send the total of its uploads' masks, less noise, which lets the server unmask the sum.
 """
 
+import hmac
 import random
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -20,26 +23,30 @@ from flead_client.state import StateFolder
 from flead_client.transport.connection import Line
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import new_folder, write_file
-from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
+from flead_common.one_visit.accounting import CHECK_FACTOR, WITHDRAWAL_FACTOR
 from flead_common.protocol.codes import Malformed, Outcome
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import reply_with
-from flead_common.secure.masking import WORD, Slot, add_mask, unseal
+from flead_common.secure.masking import SEALED_SIZE, WORD, Slot, add_mask, unseal
 from flead_common.secure.messages import (
+    CheckRequest,
+    ListEntry,
     Opening,
     Purpose,
     RemovalRequest,
     SumList,
     openings_content,
+    read_check,
     read_lists,
     read_openings,
     read_removal,
 )
-from flead_common.secure.noise import discrete_gaussian
+from flead_common.secure.noise import discrete_gaussian, rounded_gaussian
 from flead_common.seeds import digest
 from flead_common.study.kit import Kit
 from flead_common.study.settings import FEWEST_IN_A_SUM
+from flead_common.tables.phrases import counted
 
 _LONGEST_SLOT = 2**31
 _LARGEST_REQUEST = 2**25
@@ -76,11 +83,13 @@ class KeyHolder:
         self.public_key = self._key.public_key().public_bytes_raw().hex()
 
     def answer(self, message: Message) -> Message:
-        """Reply to the server's request to open sums, or to open a withdrawn upload alone."""
+        """Reply to the server's request to open sums or a withdrawn upload, or to check uploads from links."""
         try:
             if removal := read_removal(message):
                 alone = self.open_alone(removal)
                 return reply_with(openings_content({Purpose.UPDATE: alone} if alone else {}), message)
+            if check := read_check(message):
+                return reply_with(openings_content({Purpose.UPDATE: self.check(check)}), message)
             lists = read_lists(message)
         except Malformed as error:
             raise OutsideTerms(f"{error}.") from None
@@ -131,21 +140,47 @@ class KeyHolder:
         alone = _Opened(SumList(slot, {asked.name: opened.list.entries[asked.name]}), opened.removed[asked.name])
         return self._total(alone, self._seeds(alone.list))
 
+    def check(self, asked: CheckRequest) -> Opening:
+        """Each upload's mask, less `CHECK_FACTOR` times its sum's noise. An unreadable seed gives no mask.
+
+        The noise follows from this key and the seed, so that asking again gives the server nothing new to average.
+        """
+        slot, size = asked.slot, len(asked.uploads) * asked.slot.length
+        if len(slot.noise) != 1 or slot.noise[0][0] != slot.length or not 0 < slot.noise[0][1] < 2**32 or size > 2**25:
+            raise OutsideTerms("it asks for a range check of an impossible length, or with impossible noise.")
+        masks = np.zeros((len(asked.uploads), slot.length), WORD)
+        for words, (name, number, sealed) in zip(masks, asked.uploads, strict=True):
+            if seeds := self._unsealed(slot, name, ListEntry("", sealed, number, is_link=True)):
+                secret = hmac.digest(self._key.private_bytes_raw(), b"flead range check 1" + seeds[0], "sha256")
+                add_mask(bits := np.zeros(2 * slot.length, WORD), secret)
+                add_mask(words, seeds[0])
+                words -= rounded_gaussian(bits, CHECK_FACTOR * slot.noise[0][1]).view(WORD)
+        return Opening({}, masks.tobytes())
+
     def _record(self, slot: str) -> RecordFile[list[_Opened]]:
         """The sums that this key has opened in a slot."""
         return RecordFile(self._folder / f"{digest(slot)[:32]}.json", list[_Opened], if_damaged=_IF_DAMAGED)
 
-    def _seeds(self, listed: SumList) -> dict[str, bytes]:
-        """Decrypt each sender's seed. Unreadable ones are left out, so that a faulty upload costs only its sender."""
-        seeds = (
-            (name, unseal(entry.sealed, self._key, listed.slot.context(self._study, name, entry.parts)))
-            for name, entry in listed.entries.items()
-        )
-        return {name: seed for name, seed in seeds if seed}
+    def _unsealed(self, slot: Slot, name: str, entry: ListEntry) -> list[bytes]:
+        """The seeds of one sender's upload, or none if any is unreadable."""
+        sealed = [(entry.sealed, entry.parts)]
+        if entry.is_link:
+            size = 2 * SEALED_SIZE
+            if len(entry.sealed) != size * entry.count:
+                return []
+            sealed = [(entry.sealed[at * size :][:size], entry.parts[at : at + 1]) for at in range(entry.count)]
+        context = partial(slot.context, self._study, name, is_link=entry.is_link)
+        seeds = [seed for each, parts in sealed if (seed := unseal(each, self._key, context(parts)))]
+        return seeds if len(seeds) == len(sealed) else []
 
-    def _total(self, opened: _Opened, seeds: Mapping[str, bytes]) -> Opening:
+    def _seeds(self, listed: SumList) -> dict[str, list[bytes]]:
+        """Decrypt each sender's seeds. Unreadable ones are left out, so that a faulty upload costs only its sender."""
+        seeds = ((name, self._unsealed(listed.slot, name, entry)) for name, entry in listed.entries.items())
+        return {name: own for name, own in seeds if own}
+
+    def _total(self, opened: _Opened, seeds: Mapping[str, list[bytes]]) -> Opening:
         words = np.zeros(opened.list.slot.length, WORD)
-        for seed in seeds.values():
+        for seed in chain.from_iterable(seeds.values()):
             add_mask(words, seed)
         words[: len(opened.noise)] -= np.array(opened.noise, "<i8").view(WORD)
         return Opening({name: entry.upload for name, entry in opened.list.entries.items()}, words.data.cast("B"))
@@ -192,11 +227,15 @@ class KeyDuties:
             except OutsideTerms as error:
                 raise UserError(f"{wording.OUTSIDE_TERMS} {error}") from None
             sums = ", ".join(f"{purpose} of {len(each.uploads)}" for purpose, each in read_openings(reply).items())
+            sending, done = f"the total of the masks for: {sums or 'nothing'}", "opened the sum with your key"
+            if check := read_check(message):
+                uploads = f"{counted(len(check.uploads), 'upload')} from links"
+                sending, done = f"the masks of {uploads}, each under heavy noise", f"helped to check {uploads}"
             with suppress(OSError):
-                self.state.note(wording.headed(notice, f"sending the total of the masks for: {sums or 'nothing'}."))
+                self.state.note(wording.headed(notice, f"sending {sending}."))
             outcome = line.answer(notice.asked, Envelope(reply), self.listen)
             if outcome == Outcome.OPENED:
-                self.listen(Delivered(wording.headed(notice, "you have opened the sum with your key.")))
+                self.listen(Delivered(wording.headed(notice, f"you have {done}.")))
             else:
                 self.listen(Problem(wording.headed(notice, wording.verdict(Outcome.OPENED, outcome))))
         self._answered = line, notice.asked

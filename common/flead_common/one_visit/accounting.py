@@ -10,6 +10,8 @@ import numpy as np
 
 WITHDRAWAL_FACTOR = 2
 """A leaver's upload is opened alone with this many times the noise, which spends a fifth of the budget."""
+CHECK_FACTOR = 100
+"""The range check opens each upload from a link alone, with this many times the noise."""
 _ORDERS = 1 + np.logspace(-3, 6, 4000)
 
 
@@ -28,8 +30,9 @@ def _slack(delta: float) -> np.ndarray:
 
 
 def noise_for(sensitivity: float, epsilon: float, delta: float) -> int:
-    """The σ at which one sum, and the sender's own withdrawal from it, together stay within the bound."""
-    return math.ceil(sensitivity * math.sqrt((1 + WITHDRAWAL_FACTOR**-2) / (2 * rho_of(epsilon, delta))))
+    """The σ at which one sum, a range check and the sender's withdrawal together stay within the bound."""
+    releases = 1 + WITHDRAWAL_FACTOR**-2 + CHECK_FACTOR**-2
+    return math.ceil(sensitivity * math.sqrt(releases / (2 * rho_of(epsilon, delta))))
 
 
 def epsilon_after(releases: int, epsilon: float, delta: float) -> float:

@@ -51,13 +51,16 @@ class Slot:
     noise: tuple[tuple[int, int], ...] = ()
     """Consecutive runs of values, from index 0, as (count, standard deviation in words that each holder adds)."""
 
-    def context(self, study: str, sender: str, parts: range = range(1)) -> bytes:
+    def context(self, study: str, sender: str, parts: range = range(1), *, is_link: bool = False) -> bytes:
         """HPKE's `info`. A seed opens only for the study, sender, slot and noise that its sender meant.
 
-        In one visit a sender may fill a slot several times, with other `parts` of their answers.
+        In one visit a sender may fill a slot several times, with other `parts` of their answers. Only a
+        seed that was sealed with `is_link` opens for a range check, so a client's upload is never given one.
         """
         slot = [self.name, self.length, self.noise]
-        return json.dumps(["flead seed 1", study, sender, parts.start, parts.stop, *slot]).encode()
+        return json.dumps(
+            ["flead link seed 1" if is_link else "flead seed 1", study, sender, parts.start, parts.stop, *slot]
+        ).encode()
 
 
 def to_words(values: Reals) -> Words:

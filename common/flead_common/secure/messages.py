@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from flwr.app import Message, RecordDict
 
+from flead_common.one_visit.sums import SumLayout
 from flead_common.protocol.codes import Malformed
 from flead_common.protocol.envelope import source_of
 from flead_common.protocol.messages import OPENED, UPLOAD, Instruction, bytes_record
@@ -21,7 +22,7 @@ from flead_common.study.settings import Settings
 from flead_common.weights import Source
 
 T = TypeVar("T")
-_LISTS, _REMOVAL = "lists", "removal"
+_LISTS, _REMOVAL, _CHECK = "lists", "removal", "check"
 _INDEX = "index"
 _LARGEST_INDEX = 2**24
 
@@ -37,9 +38,14 @@ class Purpose(StrEnum):
     BALLOT = "ballot"
 
 
-def answers_slot(keys: Sequence[str]) -> str:
-    """The slot name for one-visit answers. It stays the same from sum to sum for as long as the key holders do."""
-    return f"answers-{digest(sorted(keys))[:16]}"
+def answers_slot(keys: Sequence[str], layout: SumLayout, study: Settings | Terms) -> Slot:
+    """The slot for one-visit answers. It stays the same from sum to sum for as long as the holders' `keys` do."""
+    noise = ((layout.length, layout.sigma(study.epsilon, study.delta)),)
+    return Slot(f"answers-{digest(sorted(keys))[:16]}", layout.length, noise)
+
+
+def ballot_slot(ballot: str, length: int) -> Slot:
+    return Slot(f"ballot-{ballot}", length)
 
 
 def slots_of(asked: Instruction, study: Settings | Terms) -> dict[Purpose, Slot]:
@@ -47,11 +53,9 @@ def slots_of(asked: Instruction, study: Settings | Terms) -> dict[Purpose, Slot]
     assert asked.secure
     slots = {}
     if asked.secure.ballot:
-        slots[Purpose.BALLOT] = Slot(f"ballot-{asked.secure.ballot}", asked.secure.ballot_length)
+        slots[Purpose.BALLOT] = ballot_slot(asked.secure.ballot, asked.secure.ballot_length)
     if asked.visit:
-        layout = asked.layout(study)
-        noise = ((layout.length, layout.sigma(study.epsilon, study.delta)),)
-        return slots | {Purpose.UPDATE: Slot(answers_slot(asked.secure.keys), layout.length, noise)}
+        return slots | {Purpose.UPDATE: answers_slot(asked.secure.keys, asked.layout(study), study)}
     runs = tuple((count, round(sigma / RESOLUTION)) for count, sigma in score_noise(study))
     slots[Purpose.SCORES] = Slot(f"scores-{asked.checkpoint}", Sums.vector_length(study.counted_classes), runs)
     if not asked.is_final:
@@ -75,6 +79,8 @@ class ListEntry:
     """The sender's mask seed, encrypted to this holder, in hexadecimal."""
     number: int = 0
     count: int = 1
+    is_link: bool = False
+    """A browser seals each part by itself, so `sealed` then has a seed for each, one after another."""
 
     @property
     def parts(self) -> range:
@@ -105,6 +111,15 @@ class RemovalRequest:
     number: int
     leanings: list[list[int]]
     """Directions of extra noise. The holder adds a standard normal multiple of each row to the privacy noise."""
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    """Asks a holder for the mask of each of these uploads from links, under noise that hides all but its size."""
+
+    slot: Slot
+    uploads: list[tuple[str, int, str]]
+    """Each one's sender, the number of its part, and its seed as sealed to this holder."""
 
 
 class Opening(NamedTuple):
@@ -155,6 +170,14 @@ def removal_content(request: RemovalRequest) -> RecordDict:
 
 def read_removal(message: Message) -> RemovalRequest | None:
     return _parse(message, _REMOVAL, RemovalRequest)[0] if _REMOVAL in message.content else None
+
+
+def check_content(request: CheckRequest) -> RecordDict:
+    return _content(_CHECK, asdict(request), {})
+
+
+def read_check(message: Message) -> CheckRequest | None:
+    return _parse(message, _CHECK, CheckRequest)[0] if _CHECK in message.content else None
 
 
 def openings_content(openings: Mapping[Purpose, Opening]) -> RecordDict:

@@ -6,6 +6,9 @@ Only whole numbers are used. The low bits of floating-point noise would tell whi
 import math
 import random
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 def _bernoulli_exp(numerator: int, denominator: int, rng: random.Random) -> bool:
     """True with probability exp(-numerator / denominator)."""
@@ -39,3 +42,13 @@ def discrete_gaussian(variance: int, rng: random.Random) -> int:
         if _bernoulli_exp((abs(drawn) * scale - variance) ** 2, 2 * variance * scale**2, rng):
             return drawn
     return 0
+
+
+def rounded_gaussian(bits: NDArray[np.uint64], sigma: int) -> NDArray[np.int64]:
+    """Normal noise, rounded, from two uniform words for each value (Box and Muller, 1958).
+
+    The range check needs millions of values, too many for the exact sampler. Its sigma is far below 2**53, so
+    rounding drops the low bits.
+    """
+    first, second = (((bits >> 11) + 0.5) / 2**53).reshape(2, -1)
+    return np.asarray(np.rint(sigma * np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)), np.int64)
