@@ -24,6 +24,9 @@ class Kind(StrEnum):
     RESUMED = "resumed"
     CUT_SHORT = "cut_short"  # round, is_final
     STARTED = "started"  # address, bind
+    LINKS_SERVED = "links_served"  # bind
+    CONSENTED = "consented"  # annotator, form (its version)
+    SIGNUP_OPENED = "signup_opened"  # cap
     STOPPED = "stopped"
     CONNECTED = "connected"  # annotator, peer
     DISCONNECTED = "disconnected"  # annotator

@@ -164,7 +164,9 @@ def _reminders(folder: StudyFolder, roster: Roster, terms: Terms, events: Events
                 events.warn(warning)
         except (UserError, OSError) as error:
             events.warn(str(error))
-        if outdated := [name for name, entry in roster.with_kits().items() if entry.terms != terms.fingerprint]:
+        if outdated := [
+            name for name, entry in roster.with_kits().items() if entry.terms != terms.fingerprint and not entry.is_link
+        ]:
             events.warn(
                 f"The labels or the model changed after these kits were made, so they will be refused: "
                 f"{some_of(outdated)}. Make new ones with 'flead invite --renew'."

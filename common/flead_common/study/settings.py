@@ -1,6 +1,7 @@
 """A study's settings."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
@@ -40,6 +41,8 @@ MOST_IN_A_SUM = 10_000
 MOST_HOLDERS = 2
 EPSILON, DELTA = 3.0, 1e-6
 LARGEST_OPEN_SAMPLE = 10_000
+LINK_SETTINGS = ("web_url", "web_bind", "items_each", "completion_code", "failed_checks")
+_FOLLOWED = ("rounds", "holders", *LINK_SETTINGS)
 _KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
 
 
@@ -56,6 +59,18 @@ def _dialled(value: object) -> Address:
     if address.ip and address.ip.is_unspecified:
         raise ValueError("the name that annotators dial; to listen on every interface, set bind instead")
     return address
+
+
+_address = Rule(Address.parse)
+
+
+@Rule
+def _public_url(value: object) -> str:
+    """Browsers do cryptography only on a page that came over HTTPS, or from their own machine."""
+    url = text(value).rstrip("/") + "/"
+    if not re.fullmatch(r"(https://[^\s/?#@]+|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?)/[^\s?#]*", url):
+        raise ValueError("an address that starts with https://, or with http://localhost")
+    return url
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,6 +215,22 @@ class Settings(TrainingConfig, Agreed):
         None,
     )
 
+    web_url: Annotated[str | None, optional(_public_url)] = setting(
+        "The public address of the links, where your proxy answers, such as https://labels.example.org. Empty: "
+        "localhost, with the port of web_bind.",
+        None,
+    )
+    web_bind: Annotated[Address, _address] = setting(
+        "Where the server answers links in plain HTTP, behind that proxy.", Address("127.0.0.1", 9094)
+    )
+    items_each: Annotated[int, whole(1, 10_000)] = setting("How many texts a sign-up gets.", 30)
+    completion_code: Annotated[str | None, optional(text)] = setting(
+        "What a person is shown once they have sent from a link, to give to their crowd platform.", None
+    )
+    failed_checks: Annotated[str, choice("keep", "drop")] = setting(
+        "Whether a sum leaves out the uploads of those who failed the attention checks: keep or drop.", "keep"
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.privacy == "secure" and max(self.needed_updates, self.sample or 0) > MOST_IN_A_SUM:
@@ -277,12 +308,16 @@ class Settings(TrainingConfig, Agreed):
 
     def following(self, edited: "Settings") -> Self:
         """These settings, with the changes in `edited` that a running server applies without a restart."""
-        return replace(self, rounds=edited.rounds, holders=edited.holders)
+        return replace(self, **{key: getattr(edited, key) for key in _FOLLOWED})
 
     def continuing(self, before: Mapping[str, Any]) -> Self:
         """An empty setting takes the last round's value, from `before`, and not the installed version's default."""
         empty = (key for key in _KEPT if getattr(self, key) is None and before.get(key, "none") != "none")
         return replace(self, **{key: before[key] for key in empty})
+
+    @property
+    def link_url(self) -> str:
+        return self.web_url or f"http://localhost:{self.web_bind.port}/"
 
     @property
     def listen_on(self) -> Address:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from flead_common.protocol.codes import Outcome, State, attempt_group
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_server.coordination.policy import RoundPolicy
+from flead_server.storage.link_records import LinkRecord
 from flead_server.storage.opened_sums import Spent
 from flead_server.storage.spool import Holder, OpenRound
 
@@ -38,6 +39,31 @@ class Coverage(NamedTuple):
 
 
 @dataclass(frozen=True)
+class LinkDemand:
+    """What those who label from a link add to a one-visit round. They are never asked: their browsers post."""
+
+    uploads: Mapping[str, LinkRecord] = field(default_factory=dict)
+    """Those who are to be in the sum, each with the parts for it. A crowd is here only once no more are awaited."""
+    invited: Names = frozenset()
+    """Those who have a personal link."""
+    unfinished: Names = frozenset()
+    """Those in `invited` who have yet to send."""
+    awaits_signups: bool = False
+    has_uploads: bool = False
+
+    @cached_property
+    def signups(self) -> Mapping[str, int]:
+        """The node id of each sign-up in `uploads`."""
+        return {name: each.node for name, each in self.uploads.items() if each.is_signup}
+
+    @cached_property
+    def checkers(self) -> Names:
+        """The key holders who have yet to answer the range check of some upload."""
+        parts = (part for each in self.uploads.values() for part in each.parts if part.is_in_range is None)
+        return frozenset(holder.name for part in parts for holder in part.holders if holder.name not in part.checked_by)
+
+
+@dataclass(frozen=True)
 class Demand:
     """Whom a one-visit study asks and awaits. Training rounds have none: they ask every member until they answer."""
 
@@ -56,6 +82,7 @@ class Demand:
     has_labels: bool = False
     is_ready: bool = True
     """Whether the server has encoded all the texts."""
+    links: LinkDemand = field(default_factory=LinkDemand)
 
     def next_upload(self, name: str) -> Spent:
         return self.earlier.get(name, Spent(0, 0))
@@ -141,7 +168,16 @@ class RoundState:
         demand = self.conditions.demand
         if not (demand and demand.has_model) or self.phase not in (Phase.PENDING, Phase.COLLECTING):
             return False
-        return len(self.counted | demand.awaited) < self.policy.settings.fewest_in_a_sum
+        senders = self.counted.union(demand.awaited, demand.links.uploads)
+        return len(senders) < self.policy.settings.fewest_in_a_sum and not demand.links.awaits_signups
+
+    @property
+    def links(self) -> LinkDemand:
+        return self.conditions.demand.links if self.conditions.demand else LinkDemand()
+
+    @property
+    def awaits_signups(self) -> bool:
+        return self.links.awaits_signups and not self.is_overdue
 
     @property
     def is_idle(self) -> bool:
@@ -163,7 +199,9 @@ class RoundState:
 
     @property
     def has_enough_invited(self) -> bool:
-        return self.is_final or len(self.conditions.invited) >= self.policy.settings.needed_to_open
+        has_model = bool(self.conditions.demand and self.conditions.demand.has_model)
+        is_enough = len(self.conditions.invited) >= self.policy.settings.needed_to_open
+        return is_enough or self.is_final or has_model or self.links.awaits_signups or self.links.has_uploads
 
     @cached_property
     def members(self) -> Names:
@@ -233,7 +271,9 @@ class RoundState:
     @property
     def may_close(self) -> bool:
         is_refused = bool(self.refused) and self.lists == self.refused
-        return not (self.awaited or is_refused) and (self.is_final or len(self.counted) >= self.quorum)
+        return not (self.awaited or self.awaits_signups or is_refused) and (
+            self.is_final or len(self.counted) >= self.quorum
+        )
 
     @cached_property
     def unopened(self) -> Names:
@@ -253,6 +293,8 @@ class RoundState:
             return self.removing
         if self.phase != Phase.COLLECTING or not self.may_close or self.is_final:
             return frozenset()
+        if self.links.checkers:
+            return self.links.checkers
         heard = self.counted | (self.answers.keys() - self.conditions.arrived)
         if unheard := (self.unopened & (self.expected if self.conditions.demand else self.members)) - heard:
             return unheard

@@ -27,16 +27,22 @@ class Opened:
     lists: Lists
 
 
-RoundEvent = Answered | Opened | Conditions
+RoundEvent = Answered | list[Answered] | Opened | Conditions
+"""A crowd's answers come as one list, since each event copies the state."""
 
 
 def apply(state: RoundState, event: RoundEvent) -> RoundState:
     """Record an event in the state. `settle` then takes the transitions that follow from it."""
     match event:
-        case Answered(name, outcome, uploads, coverage):
-            state = replace(state, coverage={**state.coverage, name: coverage}) if coverage else state
-            sent = {**state.uploads, name: uploads} if outcome.is_final else state.uploads
-            return replace(state, answers={**state.answers, name: outcome}, uploads=sent)
+        case Answered():
+            return apply(state, [event])
+        case list():
+            return replace(
+                state,
+                answers={**state.answers, **{each.name: each.outcome for each in event}},
+                uploads={**state.uploads, **{each.name: each.uploads for each in event if each.outcome.is_final}},
+                coverage={**state.coverage, **{each.name: each.coverage for each in event if each.coverage}},
+            )
         case Opened(holder, lists):
             return replace(state, openings={**state.openings, holder: lists})
     if (former := state.conditions.demand) and event.demand and (wanted := event.demand.wanted) != former.wanted:

@@ -1,11 +1,13 @@
 """What an operator does to a study, whether or not its server is running."""
 
 import secrets
+import time
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
+from secrets import token_urlsafe
 
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
@@ -31,6 +33,7 @@ from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity, settle_terms
+from flead_server.storage.link_records import FIRST_SIGNUP_NODE, token_hash
 from flead_server.storage.study_file import render
 
 KIT_DAYS = 365
@@ -121,6 +124,80 @@ def _is_for_a_helper(helper: bool, known: RosterEntry | None, roster: Roster, se
     return known.is_helper if known else helper
 
 
+def _known_before(roster: Roster, name: str, *, renew: bool, is_link: bool) -> RosterEntry | None:
+    """The entry of someone who is about to be invited. Raises `UserError` if the name cannot be used for that."""
+    everyone, kind = roster.with_signups(), "link" if is_link else "kit"
+    known = everyone.get(name)
+    if twin := next((old for old in everyone if old != name and old.casefold() == name.casefold()), None):
+        raise UserError(f"'{name}' differs from the annotator '{twin}' only in case. Use '{twin}' or another name.")
+    if known and (known.node >= FIRST_SIGNUP_NODE or known.is_link != is_link):
+        raise UserError(f"'{name}' is the name of someone who has no personal {kind}. Choose another name.")
+    if renew and not (known and known.is_invited):
+        raise UserError(f"'{name}' has no {kind} to renew.{did_you_mean(name, roster.with_kits()) or ' Drop --renew.'}")
+    if known and known.is_invited and not renew:
+        raise UserError(
+            f"'{name}' is already invited. For a new {kind}, add --renew. If the old one is lost or stolen, run "
+            "'flead revoke' first, and invite them again."
+        )
+    return known
+
+
+def _admit(folder: StudyFolder, roster: Roster, new: RosterEntry, known: RosterEntry | None) -> None:
+    """Put the one certificate or token of `new` on the roster, beside those that the person has."""
+    ((certificate, expires),) = new.certificates.items()
+    if known:
+        # Whoever is invited again gets a new node, so nothing that the revoked kit sent counts as theirs.
+        node = known.node if known.is_invited else new.node
+        new = replace(new, node=node, certificates={**known.certificates, **new.certificates}, revoked=known.revoked)
+    roster.put(new)
+    roles = {role: True for role in ("is_helper", "is_link") if getattr(new, role)}
+    AuditLog(folder.audit).note(
+        Kind.INVITED, annotator=new.name, certificate=certificate, expires=timestamp(expires), **roles
+    )
+
+
+def check_names(folder: StudyFolder, names: Sequence[str], *, renew: bool, is_link: bool) -> list[str]:
+    """The names as the study will spell them. Raises `UserError` unless every one of them can be invited."""
+    checked, roster, seen = list(map(_checked_name, names)), Roster(folder.roster), set()
+    for name in checked:
+        _known_before(roster, name, renew=renew, is_link=is_link)
+        if name.casefold() in seen:
+            raise UserError(f"'{name}' is given twice, so nobody was invited. Give each person a name of their own.")
+        seen.add(name.casefold())
+    return checked
+
+
+def require_links(folder: StudyFolder, settings: Settings) -> None:
+    """Raise `UserError` unless browsers can take part in the study."""
+    if not (settings.one_visit and settings.has_texts and settings.privacy == "secure"):
+        raise UserError(
+            "Links need a one-visit study that hands out its texts, under privacy: secure, since a browser trains no "
+            "model. 'flead init --texts' makes one. In this study, give annotators kits."
+        )
+    kits = Roster(folder.roster).with_kits().values()
+    if not any(each.is_helper for each in kits) and sum(not each.is_link for each in kits) < MOST_HOLDERS:
+        raise UserError(
+            "A browser cannot hold a key, so links need a helper, or two annotators with kits. Invite a helper first: "
+            "flead invite DIR NAME --helper --out KIT"
+        )
+
+
+def invite_by_link(folder: StudyFolder, name: str, *, renew: bool = False, days: float = KIT_DAYS) -> str:
+    """Add `name` to the roster, and return their link. The study keeps only a hash of its token."""
+    name, settings, token = _checked_name(name), folder.settings(), token_urlsafe(24)
+    with editing(folder):
+        require_none_pending(folder)
+        require_links(folder, settings)
+        roster, terms = Roster(folder.roster), settle_terms(folder, settings)
+        known, tokens = (
+            _known_before(roster, name, renew=renew, is_link=True),
+            {token_hash(token): time.time() + days * 86400},
+        )
+        folder.links.mkdir(mode=0o700, exist_ok=True)
+        _admit(folder, roster, RosterEntry(name, roster.next_node(), tokens, terms.fingerprint, is_link=True), known)
+    return f"{settings.link_url}#{token}"
+
+
 def invite(
     folder: StudyFolder,
     name: str,
@@ -146,18 +223,7 @@ def invite(
     with editing(folder):
         require_none_pending(folder)
         roster, authority = Roster(folder.roster), Authority.of(folder.certs)
-        known = roster.everyone().get(name)
-        if twin := next((old for old in roster.everyone() if old != name and old.casefold() == name.casefold()), None):
-            raise UserError(f"'{name}' differs from the annotator '{twin}' only in case. Use '{twin}' or another name.")
-        if renew and not (known and known.is_invited):
-            raise UserError(
-                f"'{name}' has no kit to renew.{did_you_mean(name, roster.with_kits()) or ' Drop --renew.'}"
-            )
-        if known and known.is_invited and not renew:
-            raise UserError(
-                f"'{name}' is already invited. For a new kit, add --renew. If the old one is lost or stolen, run "
-                "'flead revoke' first, and invite them again."
-            )
+        known = _known_before(roster, name, renew=renew, is_link=False)
         helper = _is_for_a_helper(helper, known, roster, settings)
         terms = settle_terms(folder, settings)
         _check_overwrite(out, terms.study, name)
@@ -172,19 +238,16 @@ def invite(
         # Write the kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)
-        certificate, expires = fingerprint(credentials.certificate), kit.expires.timestamp()
-        # Whoever is invited again gets a new node, so nothing that the revoked kit sent counts as theirs.
-        node = known.node if known and known.is_invited else roster.next_node()
-        admitted = {**(known.certificates if known else {}), certificate: expires}
-        roster.put(RosterEntry(name, node, admitted, terms.fingerprint, known.revoked if known else (), helper))
-        facts = {"certificate": certificate, "expires": timestamp(expires), **({"is_helper": True} if helper else {})}
-        AuditLog(folder.audit).note(Kind.INVITED, annotator=name, **facts)
+        certificates = {fingerprint(credentials.certificate): kit.expires.timestamp()}
+        _admit(
+            folder, roster, RosterEntry(name, roster.next_node(), certificates, terms.fingerprint, (), helper), known
+        )
     return kit
 
 
 def find_annotator(folder: StudyFolder, name: str) -> RosterEntry:
     """The roster's entry for a name as the operator typed it. Raises `UserError` if there is none."""
-    everyone = Roster(folder.roster).everyone()
+    everyone = Roster(folder.roster).with_signups()
     known = everyone.get(unicodedata.normalize("NFC", name.strip()))
     if known is None:
         hint = did_you_mean(name, everyone) or " 'flead status' lists those who are."

@@ -247,5 +247,6 @@ def expiry_warnings(folder: StudyFolder, roster: Roster) -> Iterator[str]:
     ]
     for name, annotator in roster.with_kits().items():
         expires = datetime.fromtimestamp(annotator.expires, UTC)
-        watched.append((f"The kit of {name}", expires, "Send them a new one, made with 'flead invite --renew'."))
+        kind = "link" if annotator.is_link else "kit"
+        watched.append((f"The {kind} of {name}", expires, "Send them a new one, made with 'flead invite --renew'."))
     return filter(None, (expiry_warning(*each) for each in watched))

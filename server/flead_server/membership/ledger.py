@@ -3,6 +3,7 @@
 `leave-requests.json`: who has asked to be withdrawn. Only the running server writes it.
 """
 
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -13,6 +14,8 @@ from flead_server.membership.roster import RosterEntry
 from flead_server.membership.sampling import Absences, Sampling
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
+
+_WRITING_REQUESTS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -92,14 +95,14 @@ def _requests(folder: StudyFolder) -> list[LeaveRequest]:
     return stored.load(folder.leave_requests, lambda raw: records.load(list[LeaveRequest], raw["requests"]))
 
 
-def store_request(folder: StudyFolder, annotator: RosterEntry) -> bool:
+def store_request(folder: StudyFolder, name: str, node: int) -> bool:
     """Store an annotator's request to be withdrawn. Returns False if it was stored already."""
-    requests = _requests(folder)
-    if any((each.name, each.node) == (annotator.name, annotator.node) for each in requests):
-        return False
-    requests.append(LeaveRequest(annotator.name, annotator.node, time.time()))
-    stored.store(folder.leave_requests, {"requests": [asdict(each) for each in requests]})
-    return True
+    with _WRITING_REQUESTS:
+        requests = _requests(folder)
+        if is_new := not any((each.name, each.node) == (name, node) for each in requests):
+            requests.append(LeaveRequest(name, node, time.time()))
+            stored.store(folder.leave_requests, {"requests": [asdict(each) for each in requests]})
+    return is_new
 
 
 def open_requests(folder: StudyFolder, everyone: Mapping[str, RosterEntry], ledger: Ledger) -> list[LeaveRequest]:

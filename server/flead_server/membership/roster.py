@@ -9,9 +9,13 @@ from typing import Any
 from flead_common.files import signature
 from flead_common.study import records
 from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.link_records import FIRST_SIGNUP_NODE, read_link_records
 
 FIRST_NODE = 2
 """Flower keeps the ids 0 and 1 for itself."""
+NEVER = 253_402_214_400.0
+"""The last day of the year 9999, on which a sign-up's link expires."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class RosterEntry:
     """The fingerprints of this annotator's revoked certificates."""
     is_helper: bool = False
     """A helper holds a key for secure sums, and labels nothing."""
+    is_link: bool = False
+    """They label in a browser. The hashes of their links' tokens then stand for certificates."""
 
     @property
     def is_invited(self) -> bool:
@@ -45,6 +51,7 @@ class Roster:
         self._path = path
         self._seen = signature(path)
         self._everyone = stored.load(path, _parse)
+        self._by_token: tuple[object, Mapping[str, RosterEntry]] = None, {}
 
     @classmethod
     def create(cls, path: Path) -> None:
@@ -58,6 +65,19 @@ class Roster:
                 self._everyone, self._seen = stored.load(self._path, _parse), now
         return self._everyone
 
+    def with_signups(self) -> dict[str, RosterEntry]:
+        """Every entry, and one for each sign-up. The file has a sign-up only once they are revoked."""
+        people = (each for each in read_link_records(StudyFolder(self._path.parent)) if each.is_signup)
+        signups = (RosterEntry(each.name, each.node, {each.token: NEVER}, "", is_link=True) for each in people)
+        return {each.name: each for each in signups} | dict(self.everyone())
+
+    def by_token(self) -> Mapping[str, RosterEntry]:
+        """Those who have a personal link, or had their last one revoked, by the hash of its token."""
+        if (everyone := self.everyone()) is not self._by_token[0]:
+            links = (each for each in everyone.values() if each.is_link)
+            self._by_token = everyone, {token: each for each in links for token in (*each.revoked, *each.certificates)}
+        return self._by_token[1]
+
     def with_kits(self) -> dict[str, RosterEntry]:
         """Annotators and helpers who are not revoked."""
         return {name: entry for name, entry in sorted(self.everyone().items()) if entry.is_invited}
@@ -67,7 +87,8 @@ class Roster:
         return {name: entry for name, entry in self.with_kits().items() if not entry.is_helper}
 
     def next_node(self) -> int:
-        return max((entry.node + 1 for entry in self.everyone().values()), default=FIRST_NODE)
+        nodes = (entry.node for entry in self.everyone().values() if entry.node < FIRST_SIGNUP_NODE)
+        return max(nodes, default=FIRST_NODE - 1) + 1
 
     def put(self, entry: RosterEntry) -> None:
         everyone = {**self.everyone(), entry.name: entry}

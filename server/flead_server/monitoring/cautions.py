@@ -57,6 +57,15 @@ def of_left_out(names: Sequence[str], in_last_model: Set[str]) -> Iterator[str]:
         )
 
 
+def of_checks(annotators: Sequence[AnnotatorStatus]) -> Iterator[str]:
+    failed = [each.name for each in annotators if each.passed_checks is False and not (each.in_model or each.left_out)]
+    if failed:
+        yield (
+            f"{few_of(failed, 9)} failed the attention checks. To leave such uploads out before their sum is opened, "
+            "set failed_checks: drop in study.yaml."
+        )
+
+
 def of_open_sample(is_missing: bool) -> Iterator[str]:
     if is_missing:
         yield (
@@ -95,7 +104,8 @@ def of_unused_labels(visit: VisitStatus, annotators: Sequence[AnnotatorStatus], 
             f"{counted(visit.lacking, 'annotator')} {'has' if visit.lacking == 1 else 'have'} sent, since a sum needs "
             f"three. If nobody else is to come, {remedy}."
         )
-    others = [each for each in annotators if each.name not in (*visit.waiting, *visit.lost)]
+    invited = (each for each in annotators if each.joined_by != "signup" and not each.left_out)
+    others = [each for each in invited if each.name not in (*visit.waiting, *visit.lost)]
     later = " Late uploads enter the model once three have come." * (settings.privacy == "secure")
     # A count of labels includes those of the open sample, which never enter the model.
     unused = {each.name: (each.labelled or 0) - settings.open_sample - each.in_model for each in others}

@@ -14,7 +14,7 @@ from flead_common.errors import UserError
 from flead_common.protocol.codes import State
 from flead_common.study.addresses import Address
 from flead_common.study.settings import Settings
-from flead_common.web import serving
+from flead_common.web import listening_socket, serving
 from flead_server.events import Events
 from flead_server.monitoring.live import Live, published
 from flead_server.monitoring.metrics import Counters, Gauges
@@ -29,13 +29,7 @@ USUAL = Address("127.0.0.1", 9093)
 
 
 def _bind(address: Address) -> socket.socket:
-    if address.ip and address.ip.version == 6:
-        if not address.ip.is_unspecified:
-            return socket.create_server((address.host, address.port), family=socket.AF_INET6)
-        if socket.has_dualstack_ipv6():
-            return socket.create_server(("::", address.port), family=socket.AF_INET6, dualstack_ipv6=True)
-        return socket.create_server(("0.0.0.0", address.port))
-    return socket.create_server((address.host, address.port))
+    return listening_socket(address.host, address.port)
 
 
 def open_port(address: Address | None, annotators_port: int) -> socket.socket:

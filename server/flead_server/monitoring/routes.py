@@ -34,6 +34,7 @@ from flead_server.monitoring.wording import (
     holders_line,
     in_model_line,
     in_model_note,
+    signups_line,
     silence,
 )
 from flead_server.storage.folder import StudyFolder
@@ -106,7 +107,7 @@ def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[s
         "headline": headline(status, now),
         "advice": " ".join(advice(status, now)),
         "holders_line": holders_line(status) if status.privacy == "secure" else "",
-        "in_model_line": in_model_line(status),
+        "in_model_line": f"{signups_line(status)} {in_model_line(status)}".strip(),
         "bound_line": bound_line(status),
         "quality_notes": status.quality.notes if status.quality else [],
         "address": str(settings.address),

@@ -7,17 +7,20 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.protocol.codes import Outcome, group_id, message_id, opening_group, sum_group
 from flead_common.study.settings import Settings
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState
+from flead_server.links.senders import LinkSenders
 from flead_server.membership.holders import KeyRing
 from flead_server.membership.roster import Roster
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.opened_sums import blocked_senders, epsilon_spent, fingerprint, read_sums
+from flead_server.storage.link_records import SignupTerms
+from flead_server.storage.opened_sums import SumHistory, epsilon_spent, fingerprint, read_sums
 from flead_server.storage.spool import OpenRound, Spool
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles
@@ -63,6 +66,11 @@ class AnnotatorStatus:
     in_model: int
     """How many of their answers the model that 'flead export' would write rests on. Where they were not
     counted, as in rounds, True or False."""
+    joined_by: Literal["kit", "link", "signup"] = "kit"
+    passed_checks: bool | None = None
+    """Whether they passed the attention checks, if they have sent and had any."""
+    left_out: str = ""
+    """Why no sum takes their upload from a link, if none does."""
 
     @property
     def is_awaited(self) -> bool:
@@ -80,7 +88,12 @@ class HolderStatus:
 
 
 def stored_round(
-    folder: StudyFolder, settings: Settings, roster: Roster, record: Record, online: frozenset[str] = frozenset()
+    folder: StudyFolder,
+    settings: Settings,
+    roster: Roster,
+    record: Record,
+    online: frozenset[str] = frozenset(),
+    senders: LinkSenders | None = None,
 ) -> RoundState | None:
     """The round that is open after `record`, or the final evaluation. It lacks the ids of the uploads."""
     is_final, spool = record.round >= settings.rounds and not settings.one_visit, Spool(folder.spool)
@@ -103,8 +116,16 @@ def stored_round(
     state = replace(bare, answers=sent, openings={name: {} for name in openers})
     if settings.one_visit:
         is_ready = not (settings.has_texts and TextVectors(TextFiles(folder), settings).progress())
-        demand = replace(demand_of(folder, record, sums, state), is_ready=is_ready)
-        state = replace(state, conditions=replace(conditions, demand=demand))
+        history, senders = SumHistory(sums), senders or LinkSenders(folder, settings, may_write=False)
+        links = senders.demand(history, record, state)
+        state = replace(
+            state,
+            round=replace(opened, members=(*opened.members, *links.signups)),
+            answers=sent | dict.fromkeys(links.uploads, Outcome.UPDATE),
+            conditions=replace(conditions, invited={**invited, **links.signups}),
+        )
+        demand = replace(demand_of(folder, record, history, state, links), is_ready=is_ready)
+        state = replace(state, conditions=replace(state.conditions, demand=demand))
     return state
 
 
@@ -159,6 +180,27 @@ def key_holders(
         )
         for name in names
     ]
+
+
+@dataclass(frozen=True)
+class SignupStatus:
+    signed_up: int
+    sent: int
+    cap: int
+    missing_votes: int
+    """How many more the texts need from sign-ups, for each to have `overlap`."""
+    is_awaited: bool
+    """Whether the open sum waits for more of them."""
+
+
+def read_signups(senders: LinkSenders, state: RoundState | None) -> SignupStatus | None:
+    if not (terms := SignupTerms.read(senders.folder)).keys:
+        return None
+    people = [each for each in senders.records.values() if each.is_signup]
+    is_awaited = state is not None and state.links.awaits_signups and not (state.is_overdue and state.may_close)
+    return SignupStatus(
+        len(people), sum(bool(each.parts) for each in people), terms.cap, senders.pool.missing, is_awaited
+    )
 
 
 @dataclass(frozen=True)
@@ -220,7 +262,7 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
         leaving=sorted(names),
         removers=sorted(removers),
         lost=sorted((lost & nodes.keys()).difference(state.counted if state else ())),
-        needs_other_holders=bool(blocked_senders(sums, holders)) or not holders,
+        needs_other_holders=bool(SumHistory(sums).blocked(holders)) or not holders,
         sum_holders=sorted({holder.name for each in sums if each.senders for holder in each.holders}),
         is_fitted=not leaving and fingerprint(sums) == (record.sums if record else ""),
     )

@@ -12,6 +12,7 @@ from flead_common.protocol.codes import State
 from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
 from flead_common.study.settings import Settings
 from flead_server.coordination.state import RoundState
+from flead_server.links.senders import LinkSenders
 from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.ledger import Ledger, open_requests
 from flead_server.membership.rollback import RollbackDetector
@@ -22,10 +23,12 @@ from flead_server.monitoring.saved import RoundSize, last_connected, read_saved
 from flead_server.monitoring.standings import (
     AnnotatorStatus,
     HolderStatus,
+    SignupStatus,
     Standing,
     SumStep,
     VisitStatus,
     key_holders,
+    read_signups,
     read_visit,
     standing_of,
     stored_round,
@@ -34,9 +37,10 @@ from flead_server.monitoring.standings import (
 from flead_server.server_state import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
+from flead_server.storage.link_records import LinkRecord, SignupTerms
 from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreement
-from flead_server.texts.progress import assignment_warnings, read_progress
+from flead_server.texts.progress import Progress, assignment_warnings, read_progress
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,8 @@ class Status:
     """The folder seems to be restored from before a withdrawal or a revocation. The first warning says what to do."""
     one_visit: VisitStatus | None
     """None in a study of rounds. In one visit, a round is a sum, and `round` counts the models fitted to them."""
+    signups: SignupStatus | None
+    """None unless 'flead signup' has been run."""
     shown_columns: list[str] | None
     """The columns that annotators see beside an item, in any batch. None in a study that hands out no texts."""
 
@@ -151,10 +157,16 @@ def _annotators(
     state: RoundState | None,
     live: Live,
     in_model: Mapping[str, int],
+    senders: LinkSenders,
 ) -> Iterator[AnnotatorStatus]:
     connected, progress, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
-    for name, entry in roster.invited().items():
+    for name, entry in sorted(roster.with_signups().items()):
+        if entry.is_helper or not entry.is_invited:
+            continue
         own, training = progress.get(name), state if state and not state.is_final else None
+        link = senders.records.get(entry.node) or LinkRecord(name, entry.node)
+        if link.is_signup:
+            own = Progress(len(link.items), sum(part.answers for part in link.parts), bool(link.parts))
         yield AnnotatorStatus(
             name,
             online=name in online,
@@ -162,10 +174,13 @@ def _annotators(
             answer=state.answers.get(name) if state else None,
             kit_expires=entry.expires,
             standing=standing_of(name, state, is_labelling=own is not None and not own.is_done),
-            last_heard=live.last_heard.get(name) or connected.get(name),
+            last_heard=live.last_heard.get(name) or connected.get(name) or link.heard_at or None,
             assigned=own.assigned if own else None,
             labelled=own.labelled if own else None,
             in_model=in_model.get(name, 0 if settings.one_visit else False),
+            joined_by="signup" if link.is_signup else "link" if entry.is_link else "kit",
+            passed_checks=link.passed_checks,
+            left_out=senders.why_left_out(link) if entry.is_link else "",
         )
 
 
@@ -189,14 +204,16 @@ def _of_left_out(
 def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> Status:
     """Read a study's status from its `folder`. `live` is the running server's state, or None if there is none."""
     roster, ledger = Roster(folder.roster), Ledger.read(folder)
-    everyone = roster.everyone()
+    everyone, senders = roster.with_signups(), LinkSenders(folder, settings, may_write=False)
     revoked = frozenset(name for name, annotator in everyone.items() if not annotator.is_invited)
     saved = read_saved(folder, settings, revoked)
     record, export = saved.record, saved.export
     completed = record.round if record else 0
     online = frozenset(live.online if live else ())
     is_over = completed >= settings.rounds and not settings.one_visit
-    opened = stored_round(folder, settings, roster, record, online) if record and (live or not is_over) else None
+    opened = (
+        stored_round(folder, settings, roster, record, online, senders) if record and (live or not is_over) else None
+    )
     visit = read_visit(folder, settings, record, opened) if settings.one_visit else None
     is_over = is_over or bool(opened and visit and opened.is_idle and visit.is_fitted)
     server = live or Live(State.FINISHED if is_over else State.STOPPED)
@@ -204,7 +221,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
     contributors = record.contributors(export.rounds[-1]) if record and export else frozenset()
     in_model: Mapping[str, int] = (record and record.answers) or dict.fromkeys(contributors, True)
-    annotators = list(_annotators(folder, settings, roster, opened, server, in_model))
+    annotators = list(_annotators(folder, settings, roster, opened, server, in_model, senders))
     holders = key_holders(folder, settings, roster, opened, online)
     is_repeat = completed + 1 in ledger.sampling.repeats
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
@@ -233,7 +250,10 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *filter(None, [rollback]),
             *cautions.of_withdrawals(ledger, leaving),
             *saved.warnings,
-            *cautions.of_settings(settings, completed, len(annotators), has_sums=folder.sums.exists()),
+            *cautions.of_checks(annotators),
+            *cautions.of_settings(
+                settings, completed, max(len(annotators), SignupTerms.read(folder).cap), has_sums=folder.sums.exists()
+            ),
             *cautions.of_lost_answers(visit),
             *(() if is_over else assignment_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
@@ -255,6 +275,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         is_loopback=settings.address.is_loopback,
         held=bool(rollback),
         one_visit=visit,
+        signups=read_signups(senders, opened),
         shown_columns=shown_columns(TextFiles(folder)) if settings.has_texts else None,
     )
 

@@ -16,6 +16,10 @@ _HOLDS_A_KEY = "holds a key"
 
 
 def _activity_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
+    if annotator.left_out:
+        return f"left out: {annotator.left_out}"
+    if annotator.joined_by == "signup" and not annotator.labelled:
+        return "signed up, and has not sent"
     if annotator.name in visit.waiting:
         return f"sent late, and waits for {counted(visit.lacking, 'more annotator')}"
     if annotator.standing == Standing.DONE:
@@ -79,6 +83,18 @@ def awaited(status: Status) -> str:
     return f"{counted(len(named), 'annotator')} ({reasons})"
 
 
+def _awaits_signups(status: Status) -> bool:
+    has_keys = status.open_round is not None and status.open_round.sum_step != SumStep.REGISTERING
+    return has_keys and status.signups is not None and status.signups.is_awaited
+
+
+def signups_line(status: Status) -> str:
+    if not (crowd := status.signups):
+        return ""
+    missing = f" The texts lack {counted(crowd.missing_votes, 'vote')} from them." * bool(crowd.missing_votes)
+    return f"Sign-ups: {crowd.signed_up:,} of at most {crowd.cap:,}, of whom {crowd.sent:,} sent.{missing}"
+
+
 def _visit_headline(status: Status, visit: VisitStatus) -> str:
     """Empty where that of rounds will do."""
     match status.state:
@@ -92,6 +108,8 @@ def _visit_headline(status: Status, visit: VisitStatus) -> str:
             return f"Waiting for {few_of(visit.removers)} to take the answers of {few_of(visit.leaving)} out"
         case _ if not visit.is_fitted or status.state == State.AVERAGING:
             return "The server is fitting the model"
+        case State.TRAINING if _awaits_signups(status) and not awaited(status):
+            return "The study is waiting for sign-ups"
         case State.TRAINING if visit.reading and not awaited(status):
             return "The server is reading the texts"
     return ""
@@ -289,6 +307,10 @@ def _advice(status: Status, now: float) -> Iterator[str]:
     if opened and opened.waits_for_holders:
         yield from _about_holders(status, opened)
         return
+    if status.signups and _awaits_signups(status):
+        if status.signups.signed_up >= status.signups.cap:
+            yield "The cap is reached, and some have not sent. To let more in, use 'flead signup --cap'."
+        yield "To stop waiting for sign-ups, and make a model of what has come, use 'flead close'."
     if not found:
         return
     yield _how_long(status, now)

@@ -23,13 +23,12 @@ from flead_common.secure.messages import (
     lists_content,
     read_openings,
     read_upload,
-    removal_content,
     slots_of,
 )
 from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_common.weights import Source
-from flead_server.coordination.state import Coverage, RoundState
+from flead_server.coordination.state import Coverage, Phase, RoundState
 from flead_server.coordination.transitions import Answered, Opened
 from flead_server.events import Events
 from flead_server.rounds.coordinator import Collected, ImpossibleSum, RoundPlan
@@ -80,6 +79,9 @@ class _Aggregation:
 
         return replace(self._shared, content=content)
 
+    def take_links(self, state: RoundState) -> list[Answered]:
+        return []
+
 
 class PlainAggregation(_Aggregation):
     """Under `privacy: plain` the server has each update, and adds them up itself."""
@@ -115,6 +117,10 @@ class PlainAggregation(_Aggregation):
         return Collected(tuple(updates), partial(mean_block, updates, weights), point)
 
 
+def _ids(parts: Mapping[Purpose, Masked]) -> dict[str, str]:
+    return {str(purpose): upload_id(part.sealed) for purpose, part in parts.items()}
+
+
 def _secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes | None) -> Instruction:
     settings, holders, run = state.policy.settings, state.round.holders, state.round.run
     ballot, length = (votes.ballot() if votes else None) or (None, 0)
@@ -142,14 +148,16 @@ class SecureAggregation(_Aggregation):
         super().__init__(plan, asked, self._screen_upload, self._size)
         self._uploads: dict[str, Mapping[Purpose, Masked]] = {}
         self._item_sums: dict[str, ItemSum] = {}
+        self._links: set[str] = set()
+        """The senders whose uploads came from links."""
         self._openings: dict[str, Mapping[Purpose, Opening]] = {}
 
     @property
     def has_uploads(self) -> bool:
         return bool(self._uploads)
 
-    def _fits(self, purpose: Purpose, words: Sized) -> bool:
-        return purpose in self._slots and len(words) == WORD.itemsize * self._slots[purpose].length
+    def _fits(self, purpose: Purpose, words: Sized, count: int = 1) -> bool:
+        return purpose in self._slots and len(words) == count * WORD.itemsize * self._slots[purpose].length
 
     def _screen_upload(self, reply: Message) -> Outcome:
         """Check a masked upload's form. The server cannot see the values, so its sender has screened those."""
@@ -165,31 +173,35 @@ class SecureAggregation(_Aggregation):
             Outcome.SCORES if self.asked.is_final else Outcome.UPDATE if Purpose.UPDATE in parts else Outcome.MALFORMED
         )
 
-    def _screen_openings(self, reply: Message) -> Outcome:
-        fit = (self._fits(purpose, each.total) for purpose, each in read_openings(reply).items())
+    def _screen_openings(self, masks: int, reply: Message) -> Outcome:
+        fit = (self._fits(purpose, each.total, masks) for purpose, each in read_openings(reply).items())
         return Outcome.OPENED if all(fit) else Outcome.MALFORMED
 
     def lists(self, state: RoundState) -> Mapping[str, Request]:
-        """The request to each holder who is asked to open something: the round's lists, or a leaver's upload."""
+        """The request to each holder who is asked for something: the round's lists, or else a side request."""
         if not state.round.listed:
-            if not (removal := self._plan.removal):
-                return {}
-            request = self._request(opening_group(removal[0], 0), partial(removal_content, removal[1]), 1)
-            return dict.fromkeys(state.removing, request)
+            return {
+                holder: self._request(opening_group(asked.group, 0), asked.content, 1, asked.uploads)
+                for holder, asked in self._plan.side_requests(state).items()
+            }
         group, count = opening_group(self.asked.group, state.round.run), len(state.round.members)
         return {
             holder.name: self._request(group, partial(self._lists_for, place, state), count)
             for place, holder in enumerate(state.round.holders)
         }
 
-    def _request(self, group: str, content: Callable[[], RecordDict], senders: int) -> Request:
-        return Request(group, MessageType.QUERY, content, self._screen_openings, self._size + _INDEX_ROOM * senders)
+    def _request(self, group: str, content: Callable[[], RecordDict], senders: int, masks: int = 1) -> Request:
+        room = masks * self._size + _INDEX_ROOM * senders
+        return Request(group, MessageType.QUERY, content, partial(self._screen_openings, masks), room)
 
     def _lists_for(self, holder: int, state: RoundState) -> RecordDict:
         def entry(purpose: Purpose, name: str, upload: str) -> ListEntry:
             demand = state.conditions.demand if purpose == Purpose.UPDATE else None
-            parts = (demand.next_upload(name).upload, self._item_sums[name].parts) if demand else ()
-            return ListEntry(upload, self._uploads[name][purpose].sealed[holder].hex(), *parts)
+            sealed = self._uploads[name][purpose].sealed[holder].hex()
+            if demand is None:
+                return ListEntry(upload, sealed)
+            first, count = demand.next_upload(name).upload, self._item_sums[name].parts
+            return ListEntry(upload, sealed, first, count, is_link=name in self._links)
 
         return lists_content(
             {
@@ -206,8 +218,23 @@ class SecureAggregation(_Aggregation):
         parts = self._uploads[name] = read_upload(reply)
         if (answer := Answer.read(reply)).item_sum and self.asked.visit:
             self._item_sums[name] = replace(answer.item_sum, words=parts[Purpose.UPDATE].words)
-        ids = {str(purpose): upload_id(part.sealed) for purpose, part in parts.items()}
-        return Answered(name, outcome, ids, _coverage(answer))
+        self._links.discard(name)
+        return Answered(name, outcome, _ids(parts), _coverage(answer))
+
+    def take_links(self, state: RoundState) -> list[Answered]:
+        """Follow the uploads from links: keep those that are new or have grown, and drop those that are left out."""
+        secure, uploads = self.asked.secure, state.links.uploads
+        is_current = state.is_asking and state.round.holders == state.conditions.holders
+        if not (secure and (is_current or state.phase == Phase.OPENING)):
+            return []
+        answers = [Answered(name, Outcome.NO_LABELS) for name in (self._links & state.counted) - uploads.keys()]
+        for name, record in uploads.items():
+            if name not in state.counted or self._item_sums[name].parts != len(record.parts):
+                ballot = secure.ballot if secure.wants_ballot else None
+                self._uploads[name], self._item_sums[name] = self._plan.link_upload(record, ballot)
+                self._links.add(name)
+                answers.append(Answered(name, Outcome.UPDATE, _ids(self._uploads[name])))
+        return answers
 
     def _total(self, purpose: Purpose, senders: tuple[str, ...]) -> "_Total":
         uploads = [self._uploads[name][purpose].words for name in senders]

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Protocol
 
+from flwr.app import RecordDict
+
 from flead_common.averaging.mean import Block
 from flead_common.one_visit.sums import Integers
 from flead_common.protocol.codes import State
 from flead_common.protocol.messages import Instruction, ItemSum
-from flead_common.secure.messages import RemovalRequest
+from flead_common.secure.messages import Masked, Purpose
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import some_of
 from flead_common.weights import BlockRange
@@ -19,6 +21,8 @@ from flead_server.coordination.transitions import RoundEvent, apply, restart, se
 from flead_server.events import Events, Kind
 from flead_server.server_state import ServerState
 from flead_server.storage.history import CurvePoint, Record
+from flead_server.storage.link_records import LinkRecord
+from flead_server.storage.spool import Holder
 
 _QUIET_BEFORE_TELLING = 5.0
 _REFUSED = (
@@ -43,14 +47,28 @@ class Collected:
     """In a one-visit study, each member's upload. Under `secure` its words are masked."""
 
 
+@dataclass(frozen=True)
+class SideRequest:
+    """Asks a key holder for the noised masks of single uploads: a leaver's, or those of a range check."""
+
+    group: str
+    content: Callable[[], RecordDict]
+    uploads: int
+    take: Callable[[bytes | None], None]
+    """Is given the masks, or None if the holder has lost the key or the record for them."""
+
+
 class RoundPlan:
     """What an algorithm asks of one round. These defaults are those of a round of training."""
 
     def __init__(self, asked: Instruction, record: Record) -> None:
         """`record` is that of the checkpoint that the round starts from."""
         self.asked, self.record = asked, record
-        self.removal: tuple[str, RemovalRequest] | None = None
-        """A request that the key holders open a withdrawn upload, with its group id. It is outside the round's sum."""
+
+    @property
+    def sealed_to(self) -> tuple[Holder, ...]:
+        """The key holders of uploads that wait outside the round."""
+        return ()
 
     def demand(self, state: RoundState) -> Demand | None:
         return None
@@ -59,8 +77,13 @@ class RoundPlan:
         """The instruction for one annotator. May be called on any thread."""
         return self.asked
 
-    def take_removal(self, holder: str, mask: bytes | None) -> None:
-        """A key holder's answer to `removal`."""
+    def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], ItemSum]:
+        """One of the demand's uploads from links, as a client's would be. `ballot` is the id of a wanted ballot."""
+        raise NotImplementedError
+
+    def side_requests(self, state: RoundState) -> Mapping[str, SideRequest]:
+        """What each key holder is asked while the round has no list."""
+        return {}
 
     def is_over(self, state: RoundState) -> bool:
         """Whether the coordinator should return now, leaving the round open and with no sum."""
@@ -178,9 +201,11 @@ class RoundCoordinator:
             return "working" if name in online else "offline"
 
         whom = some_of([f"{name} ({why(name)})" for name in names]) or "more annotators to be invited"
+        whom = "sign-ups to label its texts" if state.awaits_signups and not names else whom
         whom = "its key holders to connect" if state.is_secure and not state.round.holders else whom
         facts = {"round": state.number, "updates": len(state.counted), "quorum": state.quorum}
         so_far = f"Updates so far: {len(state.counted)}; quorum: {state.quorum}."
+        so_far = "'flead status' counts the uploads so far." if state.awaits_signups else so_far
         why_now = "They must take a withdrawn annotator's answers out of a sum." if state.removing else so_far
         self.events.emit(Kind.WAITING, f"{_title(state)} is waiting for {whom}. {why_now}", awaited=names, **facts)
 

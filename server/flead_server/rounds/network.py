@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from flead_common.protocol.codes import Outcome, State, message_id
+from flead_common.protocol.codes import Outcome, State, message_id, opening_group
 from flead_common.protocol.envelope import moved
 from flead_common.protocol.frames import Notice
 from flead_common.secure.messages import Purpose, read_openings
@@ -96,10 +96,12 @@ class NetworkTransport:
         self._begin_attempt(state)
         asked_of = partial(self._attempt.instruction, state=state)
         state = self._with_spooled(state, asked_of, {**self._invited, **opened.listed})
+        state = apply(state, self._conditions(state))
+        state = apply(state, self._attempt.take_links(state))
         if opened.listed and state.uploads.keys() >= opened.listed.keys():
             holders = {each.name: each.node for each in opened.holders}
             state = self._with_spooled(state, self._attempt.lists(state).__getitem__, holders)
-        return apply(state, self._conditions(state))
+        return state
 
     def _begin_attempt(self, state: RoundState) -> None:
         self._attempt = (
@@ -166,7 +168,9 @@ class NetworkTransport:
             yield event
             # One visit's demand depends on the answers.
             state = apply(state, event) if state.conditions.demand else state
-        yield self._conditions(state)
+        yield (conditions := self._conditions(state))
+        if conditions.demand:
+            yield self._attempt.take_links(apply(state, conditions))
 
     def _take_events(self) -> Iterator[RoundEvent]:
         self._around.check()
@@ -203,9 +207,10 @@ class NetworkTransport:
             return request
         assert state
         if not request.group.startswith(state.group):
-            if event.reply:
+            if event.reply and (asked := self._plan.side_requests(state).get(name)):
                 opening = read_openings(event.reply).get(Purpose.UPDATE)
-                self._plan.take_removal(name, bytes(opening.total[:]) if opening else None)
+                if request.group == opening_group(asked.group, 0):
+                    asked.take(bytes(opening.total[:]) if opening else None)
             return event.outcome
         if (former := answered.get(name)) and former.is_final:
             return Outcome.DUPLICATE
@@ -239,15 +244,17 @@ class NetworkTransport:
             self._spool.closed_at(state.round.group),
         )
         earlier = replace(conditions, demand=state.conditions.demand)
-        return replace(conditions, demand=self._plan.demand(replace(state, conditions=earlier)))
+        demand = self._plan.demand(replace(state, conditions=earlier))
+        signups = demand.links.signups if demand else {}
+        return replace(conditions, demand=demand, invited={**self._invited, **signups} if signups else self._invited)
 
     def _holders(self, state: RoundState, everyone: Mapping[str, RosterEntry]) -> tuple[Holder, ...]:
         # A holder could not come while the server was down, so they get a day after it is back.
         is_back = self._around.clock() > self._started_at + _AFTER_AN_OUTAGE
         if vanished := state.vanished if is_back else frozenset():
             self.keys = self.keys.passing_over(vanished)
-        sealed_to = state.round.holders if self._attempt.has_uploads and not vanished else ()
-        holders = self.keys.holders(self._kits, everyone, self._settings, sealed_to)
+        sealed_to = state.round.holders if self._attempt.has_uploads else self._plan.sealed_to
+        holders = self.keys.holders(self._kits, everyone, self._settings, () if vanished else sealed_to)
         ring = self.keys.worth_storing(self._kits, self._settings, holders)
         if (ring, list(ring.keys)) != (self._stored_keys, list(self._stored_keys.keys)):
             retry_while_disk_is_full(partial(ring.write, self._folder), self._events)

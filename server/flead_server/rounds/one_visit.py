@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -15,27 +16,47 @@ from flead_common.items.annotations import item_key
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import Head, NoisedSum, Solver
+from flead_common.one_visit.sums import Integers
 from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
 from flead_common.scoring.sums import Sums
-from flead_common.secure.messages import RemovalRequest, answers_slot
+from flead_common.secure.masking import WORD, Slot
+from flead_common.secure.messages import (
+    CheckRequest,
+    Masked,
+    Purpose,
+    RemovalRequest,
+    answers_slot,
+    check_content,
+    removal_content,
+)
+from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_common.weights import Weights, spans
 from flead_server.coordination.state import Demand, RoundState
 from flead_server.events import Kind
+from flead_server.links.range_check import unchecked
+from flead_server.links.routes import LinkServer
+from flead_server.links.senders import LinkSenders
+from flead_server.links.uploads import combined
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
-from flead_server.rounds.coordinator import Collected, RoundPlan
+from flead_server.rounds.coordinator import Collected, RoundPlan, SideRequest
 from flead_server.rounds.loop import Algorithm, report_closed
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint
-from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, fingerprint, read_sums
+from flead_server.storage.link_records import LinkRecord
+from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, SumHistory, fingerprint, read_sums
+from flead_server.storage.spool import Holder
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles, all_items
 from flead_server.texts.vectors import Reader, TextVectors
+
+_CHECKED_VALUES = 2**18
+"""About how many masked values one request of the range check is for."""
 
 
 def commit_head(
@@ -105,9 +126,11 @@ class OneVisit(Algorithm):
     def __post_init__(self) -> None:
         self.folder = StudyFolder(self.store.path.parent)
         self._files = TextFiles(self.folder)
-        self._vectors = TextVectors(self._files, self.settings)
+        self.vectors = TextVectors(self._files, self.settings)
+        self.links = LinkSenders(self.folder, self.settings)
+        self.web = LinkServer(self.links, self.events)
         if self.settings.has_texts:
-            self.reader = Reader(self._vectors, partial(self.events.emit, Kind.READING), self.events.warn)
+            self.reader = Reader(self.vectors, partial(self.events.emit, Kind.READING), self.events.warn)
 
     def run(self, current: Checkpoint) -> Checkpoint:
         while not (state := self._round(current := self._refitted(current), lambda state: state.is_idle)):
@@ -120,10 +143,11 @@ class OneVisit(Algorithm):
         return self._current
 
     def linger(self, is_over: Callable[[], bool]) -> bool:
-        state = self._round(self._current, lambda state: not state.is_idle or is_over())
+        state = self._round(self._current, lambda state: not state.is_idle or (is_over() and not self.web.is_up))
         return state is None or not state.is_idle
 
     def close(self) -> None:
+        self.web.close()
         if self.reader:
             self.reader.close()
 
@@ -146,7 +170,9 @@ class OneVisit(Algorithm):
         earlier = {name: state.conditions.demand.next_upload(name) for name in collected.members}
 
         def sender(name: str, own: ItemSum) -> Sender:
-            offered, before = assigned.offered(name)[: own.covered] if assigned else [], earlier[name].covered
+            link = state.links.uploads.get(name)
+            offered = self.links.offered(link) if link else assigned.offered(name) if assigned else []
+            offered, before = offered[: own.covered], earlier[name].covered
             current = assigned.assignments[name].items if assigned and name in assigned.assignments else offered
             theirs = set(current).intersection(offered[before:])
             node = state.round.listed.get(name) or state.conditions.invited[name]
@@ -168,7 +194,7 @@ class OneVisit(Algorithm):
     def _solver(self) -> Solver:
         start = self.store.open(0).weights
         layout, model = self.instruction(0, start).layout(self.settings), LabelModel.of(self.settings)
-        arrays = (self._vectors.vectors(), self._vectors.queries()) if self.settings.has_texts else (None, None)
+        arrays = (self.vectors.vectors(), self.vectors.queries()) if self.settings.has_texts else (None, None)
         return Solver(model, layout, *arrays)
 
     def instruction(self, number: int, weights: Weights, visit: Visit | None = None) -> Instruction:
@@ -250,17 +276,22 @@ class _Plan(RoundPlan):
         asked = study.instruction(current.record.round + 1, study.store.open(0).weights, Visit(len(sums) + 1))
         super().__init__(asked, current.record)
         self._study, self.sums, self._until, self.has_changed = study, sums, until, False
-        if (leaving := next((each for each in sums if each.removal), None)) and (removal := leaving.removal):
-            slot, self._number = answers_slot([each.key for each in leaving.holders]), leaving.number
-            request = RemovalRequest(slot, removal.name, leaving.spent[removal.name].upload, removal.leanings)
-            self.removal = f"sum{leaving.number}-removal{leaving.senders[removal.name].node}", request
+        self._history, self._layout = SumHistory(sums), asked.layout(study.settings)
+        self._checks: dict[str, SideRequest] = {}
+        """The range check that each holder is asked for. It stays the same until they answer."""
+
+    @property
+    def sealed_to(self) -> tuple[Holder, ...]:
+        return self._study.links.sealed_to
 
     def is_over(self, state: RoundState) -> bool:
         return self.has_changed or self._until(state)
 
     def demand(self, state: RoundState) -> Demand:
-        demand, reader = demand_of(self._study.folder, self.record, self.sums, state), self._study.reader
-        return replace(demand, is_ready=reader is None or reader.is_done())
+        study, links = self._study, self._study.links.demand(self._history, self.record, state)
+        study.web.follow()
+        demand = demand_of(study.folder, self.record, self._history, state, links)
+        return replace(demand, is_ready=study.reader is None or study.reader.is_done())
 
     def instruction_for(self, name: str, demand: Demand | None) -> Instruction:
         assert demand and self.asked.visit
@@ -270,16 +301,47 @@ class _Plan(RoundPlan):
             files = TextFiles(study.folder)
             numbers, items = current_plan(files, study.settings).offered(name)[: wanted.items], all_items(files)
             keys = b"".join(item_key(items[number].texts)[:KEY_SIZE] for number in numbers)
-            queries = TextVectors(files, study.settings).queries()[numbers].astype("<i2").tobytes()
+            queries = study.vectors.queries()[numbers].astype("<i2").tobytes()
             visit = replace(visit, labelled=wanted.labelled, keys=keys, queries=queries)
         return replace(self.asked, visit=visit)
 
-    def take_removal(self, holder: str, mask: bytes | None) -> None:
+    def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], ItemSum]:
+        def queries() -> Integers:
+            return self._study.vectors.queries()[self._study.links.offered(record)].astype(np.int64)
+
+        return combined(record, self._layout, ballot, queries)
+
+    def _slot(self, holders: Sequence[Holder]) -> Slot:
+        return answers_slot([each.key for each in holders], self._layout, self._study.settings)
+
+    def side_requests(self, state: RoundState) -> Mapping[str, SideRequest]:
+        if (leaving := next((each for each in self.sums if each.removal), None)) and (removal := leaving.removal):
+            slot, first = self._slot(leaving.holders).name, leaving.spent[removal.name].upload
+            content = partial(removal_content, RemovalRequest(slot, removal.name, first, removal.leanings))
+            group = f"sum{leaving.number}-removal{leaving.senders[removal.name].node}"
+            take = partial(self._take_removal, leaving.number)
+            return {holder: SideRequest(group, content, 1, partial(take, holder)) for holder in state.removing}
+        checkers = state.links.checkers & state.awaited_holders
+        self._checks = {each: self._checks.get(each) or self._check(each, state) for each in checkers}
+        return self._checks
+
+    def _check(self, holder: str, state: RoundState) -> SideRequest:
+        batch = list(islice(unchecked(state.links.uploads, holder), 1 + _CHECKED_VALUES // self._layout.length))
+        holders = batch[0][1].holders
+        slot, place = self._slot(holders), [each.name for each in holders].index(holder)
+        request = CheckRequest(slot, [(record.name, part.number, part.sealed[place]) for record, part in batch])
+
+        def take(masks: bytes | None) -> None:
+            rows = np.frombuffer(masks, WORD).reshape(len(batch), -1) if masks else ()
+            for (record, part), mask in zip(batch, rows, strict=False):
+                self._study.links.note_check(record.node, part, holder, mask, slot.noise[0][1])
+            self._checks.pop(holder, None)
+
+        return SideRequest(f"check{digest(request.uploads)[:16]}", partial(check_content, request), len(batch), take)
+
+    def _take_removal(self, number: int, holder: str, mask: bytes | None) -> None:
         """Store a holder's mask for a withdrawn upload. `mask` is None if they have lost that sum's key or record."""
-        opened, self.has_changed = (
-            next(each for each in read_sums(self._study.folder) if each.number == self._number),
-            True,
-        )
+        opened, self.has_changed = next(each for each in read_sums(self._study.folder) if each.number == number), True
         if opened.removal is None:
             return None
         if mask is None:

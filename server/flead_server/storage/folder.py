@@ -34,6 +34,7 @@ class StudyFolder:
     sum_log = _Entry("sums.json")
     holders = _Entry("holders.json")
     sums = _Entry("sums")
+    links = _Entry("links")
     audit = _Entry("audit.jsonl")
     withdrawals = _Entry("withdrawals.json")
     receipts = _Entry("receipts")

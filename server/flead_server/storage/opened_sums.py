@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from flead_common.one_visit.accounting import epsilon_after
 from flead_common.seeds import digest
@@ -99,23 +99,42 @@ def epsilon_spent(sums: Iterable[OpenedSum], settings: Settings) -> float:
     return settings.epsilon if releases == 1 else round(epsilon_after(releases, settings.epsilon, settings.delta), 2)
 
 
-def next_uploads(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> dict[str, Spent]:
-    """For those who have sent before: the first part of their next upload, and how many items earlier ones covered.
+class SumHistory:
+    """What the opened `sums` say of each sender. A crowd's is worked out once, and asked at every poll."""
 
-    An upload whose sum was deleted can be asked for again, but only for other key holders.
-    """
-    spent: dict[str, dict[int, Spent]] = {}
-    for each in sums:
-        if each.senders or each.was_opened_by(holders):
+    def __init__(self, sums: Sequence[OpenedSum]) -> None:
+        self.sums, self.answers = sums, Counter[str]()
+        """How many answers each sender has in the sums."""
+        self.edition = max((each.edition for each in sums if each.senders), default=0)
+        self._spent: dict[str, list[tuple[OpenedSum, Spent]]] = {}
+        for each in sums:
+            self.answers.update({name: own.answers for name, own in each.senders.items()})
             for name, own in each.spent.items():
-                spent.setdefault(name, {})[own.upload] = own
-    return {name: _first_free(own) for name, own in spent.items()}
+                self._spent.setdefault(name, []).append((each, own))
+        self.next_uploads = cache(self._next_uploads)
 
+    def _next_uploads(self, holders: tuple[Holder, ...]) -> Mapping[str, Spent]:
+        """For those who have sent: the first part of their next upload, and how many items earlier ones covered.
 
-def blocked_senders(sums: Iterable[OpenedSum], holders: Sequence[Holder]) -> frozenset[str]:
-    """Those who had answers in a deleted sum of these key holders, who will not open them a second time."""
-    deleted = (each for each in sums if not each.senders and each.was_opened_by(holders))
-    return frozenset(name for each in deleted for name in each.spent)
+        An upload whose sum was deleted can be asked for again, but only for other key holders.
+        """
+        standing = {each.number for each in self.sums if each.senders or each.was_opened_by(holders)}
+        return {
+            name: _first_free({own.upload: own for each, own in spent if each.number in standing})
+            for name, spent in self._spent.items()
+        }
+
+    def next_upload(self, name: str, holders: tuple[Holder, ...]) -> Spent:
+        return self.next_uploads(holders).get(name, Spent(0, 0))
+
+    def blocked(self, holders: Sequence[Holder]) -> frozenset[str]:
+        """Those who had answers in a deleted sum of these key holders, who will not open them a second time."""
+        deleted = (each for each in self.sums if not each.senders and each.was_opened_by(holders))
+        return frozenset(name for each in deleted for name in each.spent)
+
+    def with_part(self, name: str, part: int) -> list[OpenedSum]:
+        """The sums that were opened with this part of a sender's answers, deleted ones too."""
+        return [each for each, own in self._spent.get(name, ()) if 0 <= part - own.upload < own.parts]
 
 
 def _first_free(spent: Mapping[int, Spent]) -> Spent:

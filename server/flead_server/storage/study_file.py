@@ -22,6 +22,7 @@ _SECTIONS = {
     "rounds": "Rounds",
     "weighting": "Averaging and checkpoints",
     "address": "Network",
+    "web_url": "Links",
     "tuning": "Training",
 }
 

@@ -17,6 +17,7 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.opened_sums import read_sums
+from flead_server.texts.checks import read_checks
 from flead_server.texts.files import TextFiles, all_items, write_batch
 from flead_server.texts.progress import read_progress
 
@@ -128,6 +129,7 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
         require_none_pending(folder)
         settings, known = folder.settings(), all_items(files)
         beside = {key_of(item.texts): item.extras for item in known}
+        beside |= {key_of(item.texts): item.extras for item, _ in read_checks(files)}
         new = [item for item in items if key_of(item.texts) not in beside]
         otherwise = sum(beside.get(key_of(item.texts), item.extras) != item.extras for item in items if item.extras)
         _require_new_ids(new, known)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from flead_common.protocol.codes import Outcome
 from flead_common.texts.calls import ProgressReport
-from flead_server.coordination.state import Coverage, Demand, RoundState
+from flead_server.coordination.state import Coverage, Demand, LinkDemand, RoundState
 from flead_server.membership.ledger import Ledger
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.opened_sums import OpenedSum, blocked_senders, next_uploads
+from flead_server.storage.opened_sums import OpenedSum, SumHistory
 from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
@@ -20,18 +20,20 @@ def leavers(folder: StudyFolder, sums: Sequence[OpenedSum]) -> Iterator[tuple[Op
     """Withdrawn annotators whose uploads are still in a sum."""
     if folder.withdrawals.exists():
         ledger = stored.cached(folder.withdrawals, lambda _: Ledger.read(folder))
+        names = sorted({withdrawal.name for withdrawal in ledger.withdrawals.values()})
         for each in sums:
-            yield from ((each, name) for name, own in each.senders.items() if ledger.covering(name, own.node))
+            senders = ((name, each.senders[name]) for name in names if name in each.senders)
+            yield from ((each, name) for name, own in senders if ledger.covering(name, own.node))
 
 
-def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], state: RoundState) -> Demand:
-    settings, invited = state.policy.settings, state.conditions.invited
+def demand_of(folder: StudyFolder, record: Record, history: SumHistory, state: RoundState, links: LinkDemand) -> Demand:
+    settings, invited, sums = state.policy.settings, state.conditions.invited, history.sums
     has_model = bool(record.round) or any(each.senders for each in sums)
     leaving = next((each for each, _ in leavers(folder, sums)), None)
     answered = leaving.removal.masks.keys() if leaving and leaving.removal else set()
     removing = frozenset(each.name for each in leaving.holders) - answered if leaving else frozenset()
     holders = state.round.holders
-    demand = Demand(has_model, next_uploads(sums, holders), removing, blocked=blocked_senders(sums, holders))
+    demand = Demand(has_model, history.next_uploads(holders), removing, blocked=history.blocked(holders), links=links)
     # A model that an earlier version fitted has no sums to add to, so it stands until more is asked for.
     is_closed = has_model and max(record.round, len(sums)) >= settings.rounds
     if is_closed and not sums:
@@ -43,11 +45,12 @@ def demand_of(folder: StudyFolder, record: Record, sums: Sequence[OpenedSum], st
         return replace(
             demand, asked=unsent | state.conditions.arrived, awaited=frozenset() if is_closed else unsent - unable
         )
-    files, closed = TextFiles(folder), max((each.edition for each in sums if each.senders), default=0)
+    files, closed = TextFiles(folder), history.edition
     plan, reports = current_plan(files, settings), read_reports(files)
     former = state.conditions.demand.wanted if state.conditions.demand else {}
-    wanted, asked, awaited, has_labels = {}, set(), set(), False
-    for name in invited.keys() & plan.assignments.keys():
+    wanted, asked, has_labels = {}, set(), links.has_uploads
+    awaited = {name for name in links.unfinished if plan.assignments[name].edition > closed}
+    for name in (plan.assignments.keys() - links.invited) & invited.keys():
         assigned, report = plan.assignments[name], reports.get(name, ProgressReport())
         is_done, is_new = assigned.is_done(report), assigned.edition > closed
         wanted[name] = Coverage(len(plan.offered(name)), report.labelled + 1 if is_done else 0)

@@ -56,6 +56,10 @@ class TextFiles:
         return self.study.texts / "reopening.json"
 
     @property
+    def checks(self) -> Path:
+        return self.study.texts / "checks.json"
+
+    @property
     def totals(self) -> Path:
         return self.study.texts / "open-sample.json"
 
@@ -98,33 +102,43 @@ def shown_columns(files: TextFiles) -> list[str]:
     return list(_shown_columns(files, tuple(signature(files.batch(at + 1)) for at in range(files.batch_count))))
 
 
-def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
-    """Images are copied in, so that the study's folder stands alone. The caller holds the lock."""
+def copy_images(files: TextFiles, items: Sequence[Item]) -> None:
+    """Copy the items' images in, so that the study's folder stands alone."""
     for item in items:
         if isinstance(item.texts, Picture):
             files.images.mkdir(exist_ok=True)
             with Path(item.texts.path).open("rb") as image, replacing(files.images / as_parts(item.texts)[0]) as copy:
                 shutil.copyfileobj(image, copy)
+
+
+def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
+    """The caller holds the lock."""
+    copy_images(files, items)
     rows = [[as_parts(item.texts), item.id, item.extras] for item in items]
     content = {"version": stored.VERSION, "task": task, "items": rows}
     write_file(files.batch(files.batch_count + 1), json.dumps(content).encode())
 
 
-def guidelines_in(path: Path) -> str:
+def text_in(path: Path, what: str, longest: int = LONGEST_GUIDELINES) -> str:
+    """The text of a file that the operator has named. `what` says in an error which file that is."""
     try:
         with path.open("rb") as file:
-            data = file.read(LONGEST_GUIDELINES + 1)
+            data = file.read(longest + 1)
     except OSError as error:
-        raise UserError(f"guidelines: {path!s:.200}: {error.strerror}. Name a .md or .txt file.") from None
-    if len(data) > LONGEST_GUIDELINES:
-        raise UserError(f"{path}: guidelines may have {LONGEST_GUIDELINES:,} bytes at most. Give shorter ones.")
+        raise UserError(f"{what}: {path!s:.200}: {error.strerror}. Name a .md or .txt file.") from None
+    if len(data) > longest:
+        raise UserError(f"{what}: {path} may have {longest:,} bytes at most. Give a shorter file.")
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text or text.startswith(("%PDF", "{\\rtf")):
-        raise UserError(f"{path}: guidelines are plain text or Markdown. Save them as a .md or .txt file, in UTF-8.")
+        raise UserError(f"{what}: {path} is not plain text or Markdown. Save it as a .md or .txt file, in UTF-8.")
     return text.replace("\r\n", "\n")
+
+
+def guidelines_in(path: Path) -> str:
+    return text_in(path, "guidelines")
 
 
 def read_guidelines(files: TextFiles) -> str:

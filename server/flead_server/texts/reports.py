@@ -22,3 +22,9 @@ def read_reports(files: TextFiles) -> Mapping[str, ProgressReport]:
 def write_reports(files: TextFiles, reports: Mapping[str, ProgressReport]) -> None:
     """Replace all progress reports. The caller holds `files.locked()`."""
     stored.store(files.progress, {"annotators": {name: asdict(report) for name, report in reports.items()}})
+
+
+def note_report(files: TextFiles, name: str, report: ProgressReport) -> None:
+    if report != read_reports(files).get(name):
+        with files.locked():
+            write_reports(files, {**read_reports(files), name: report})

@@ -24,7 +24,7 @@ from flead_server.texts.assignments import assignment_of, current_plan
 from flead_server.texts.files import TextFiles, all_items, read_guidelines
 from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_predictions, write_totals
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
-from flead_server.texts.reports import read_reports, write_reports
+from flead_server.texts.reports import note_report, read_reports
 
 _ASSIGNMENTS_IN_MEMORY = 8
 
@@ -132,9 +132,7 @@ class TextService:
         report, version = calls.decode(ProgressReport, request), self._version(name)
         if report.labelled < 0 or len(report.model or "") > 64:
             raise UserError("The report of your progress is impossible. Give the client the server's version of FLEAD.")
-        if report != read_reports(self._files).get(name):
-            with self._files.locked():
-                write_reports(self._files, {**read_reports(self._files), name: report})
+        note_report(self._files, name, report)
         if name not in self._hashes or self._hashes[name][0] != version:
             self._hashes[name] = version, self._packed(name, version).sha256
         assignment = self._hashes[name][1]

@@ -3,7 +3,6 @@
 Once a withdrawal is in the ledger, every step may be repeated, so a crash only delays it.
 """
 
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +10,7 @@ from dataclasses import replace
 from flead_common.errors import FleadError, UserError
 from flead_common.files import remove_partials, signature, sync_folder, write_file
 from flead_common.locks import exclusive, is_held
-from flead_common.protocol.codes import Refusal, Refused
+from flead_common.protocol.codes import Refusal, Refused, sum_group
 from flead_common.study.settings import Settings
 from flead_server.events import Events, Kind
 from flead_server.membership.administration import editing, revoke_certificates
@@ -22,6 +21,9 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints, without_final_score
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
+from flead_server.storage.link_records import read_link_records
+from flead_server.storage.opened_sums import read_sums
+from flead_server.storage.spool import Spool
 from flead_server.texts.assignments import forget_progress
 from flead_server.texts.files import TextFiles
 from flead_server.withdrawal.loss import Influence
@@ -34,7 +36,7 @@ _TELL_AFTER = 5.0
 def begin(folder: StudyFolder, annotator: RosterEntry) -> Withdrawal:
     """Record the withdrawal in the ledger, and revoke the annotator's kits. This cannot be undone."""
     with editing(folder):
-        ledger, known = Ledger.read(folder), Roster(folder.roster).everyone()[annotator.name]
+        ledger, known = Ledger.read(folder), Roster(folder.roster).with_signups()[annotator.name]
         withdrawal = ledger.covering(known.name, known.node)
         if withdrawal is None:
             withdrawal = Withdrawal(len(ledger.withdrawals) + 1, known.name, known.node, time.time())
@@ -65,7 +67,7 @@ def finish_pending(folder: StudyFolder, settings: Settings) -> list[Withdrawal]:
 
 
 def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> Withdrawal:
-    revoke_certificates(folder, Roster(folder.roster).everyone()[withdrawal.name])
+    revoke_certificates(folder, Roster(folder.roster).with_signups()[withdrawal.name])
     ledger, loss = Ledger.read(folder), withdrawal.loss
     if loss is None:
         influence = Influence(folder, settings, withdrawal.name)
@@ -74,6 +76,11 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
     _delete(folder, settings, loss)
     if folder.texts.exists():
         forget_progress(TextFiles(folder), settings, withdrawal.name)
+    # An upload that the key holders may have opened stays for now, and is subtracted from its sum afterwards.
+    opened = Spool(folder.spool).open_round(sum_group(len(read_sums(folder)) + 1))
+    for record in read_link_records(folder):
+        if record.name == withdrawal.name and not (opened and record.name in opened.listed):
+            replace(record.without_words(record.parts), parts=(), passed_checks=None).write(folder)
     if folder.holders.exists():
         KeyRing.read(folder).without(withdrawal.name).write(folder)
     log, number = AuditLog(folder.audit), withdrawal.number
@@ -115,7 +122,6 @@ class WithdrawalQueue:
     def __init__(self, folder: StudyFolder, events: Events) -> None:
         self._folder, self._events = folder, events
         self._seen: tuple[int, ...] = ()
-        self._writing = threading.Lock()
 
     def check(self) -> None:
         """Raise `WithdrawalBegun` if a withdrawal is pending. The round loop calls this whenever it waits."""
@@ -130,8 +136,7 @@ class WithdrawalQueue:
         try:
             if withdrawal := Ledger.read(self._folder).covering(name, annotator.node):
                 return withdrawal.is_done
-            with self._writing:
-                is_new = store_request(self._folder, annotator)
+            is_new = store_request(self._folder, name, annotator.node)
         except (OSError, UserError) as error:
             self._events.warn(f"{name} asks to be withdrawn, and the request cannot be stored: {error}")
             raise Refused(Refusal.CANNOT_STORE) from None

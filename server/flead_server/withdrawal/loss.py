@@ -109,7 +109,7 @@ class Influence:
     def __init__(self, folder: StudyFolder, settings: Settings, name: str) -> None:
         self._folder, self._settings, self._name = folder, settings, name
         self._store, self._spool = Checkpoints(folder.checkpoints), Spool(folder.spool)
-        self._everyone = Roster(folder.roster).everyone()
+        self._everyone = Roster(folder.roster).with_signups()
         self._attendance = Attendance(AuditLog(folder.audit).entries(), self._everyone)
         self._stored = self._store.rounds()
         self._completed = max(self._stored, default=0)

@@ -164,7 +164,7 @@ def forecast(folder: StudyFolder, settings: Settings, name: str) -> Iterator[str
         yield from _caveats(influence, settings, loss)
     elif loss.completed in loss.final_scores:
         yield "The other annotators must connect again if the final model is to have a score."
-    if not Roster(folder.roster).everyone()[name].is_helper:
+    if not Roster(folder.roster).with_signups()[name].is_helper:
         # A one-visit study that keeps a model waits for nobody.
         keeps_model = loss.sums is not None and (loss.back_to or any(not each.why_lost for each in sums))
         yield from (*(() if keeps_model else _shortfall(folder, settings, name)), *_about_texts(settings), _NO_RECALL)

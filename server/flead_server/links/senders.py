@@ -1,0 +1,219 @@
+"""The uploads that browsers have sent, as the round sees them.
+
+A crowd's uploads stay outside the round until it is ready to close, so that each costs the coordinator nothing.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice, takewhile
+
+from flead_common.secure.masking import Words
+from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_IN_A_SUM, Settings
+from flead_common.texts.calls import ProgressReport
+from flead_server.coordination.state import LinkDemand, Phase, RoundState
+from flead_server.links.pool import TextPool
+from flead_server.links.range_check import checked
+from flead_server.membership.roster import Roster, RosterEntry
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.history import Record
+from flead_server.storage.link_records import FIRST_SIGNUP_NODE, LinkRecord, Part, SignupTerms, read_link_records
+from flead_server.storage.opened_sums import SumHistory
+from flead_server.storage.spool import Holder
+from flead_server.texts.assignments import AssignmentPlan, current_plan
+from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.reports import read_reports
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What decides which of a person's parts the next sum can have. If it changes, everyone is looked at again."""
+
+    history: SumHistory
+    holders: tuple[Holder, ...]
+    roster: Mapping[str, RosterEntry] = field(repr=False)
+    batches: int
+    listed: Mapping[str, int] = field(repr=False)
+    """The senders on the round's list, once it is fixed. Nothing takes them off it."""
+
+
+class LinkSenders:
+    """Everyone who labels from a link. The web threads and the coordinator's share it, and hold `lock` to use it."""
+
+    def __init__(self, folder: StudyFolder, settings: Settings, *, may_write: bool = True) -> None:
+        """`may_write` is False for `flead status`, which reads the folder while a server may be running."""
+        self._may_write = may_write
+        self.folder, self.settings, self.files = folder, settings, TextFiles(folder)
+        self.lock, self.roster, self.pool = threading.RLock(), Roster(folder.roster), TextPool(settings.copies)
+        self.basis: Basis | None = None
+        """None until the coordinator has first asked for `demand`."""
+        self.records: dict[int, LinkRecord] = {}
+        """By node id."""
+        self.signups: dict[str, int] = {}
+        """Each sign-up's node id, by the hash of their token."""
+        self.names: set[str] = set()
+        """The names of the sign-ups, case-folded."""
+        self._stale: dict[int, None] = {}
+        """The nodes whose records the rest has yet to follow."""
+        self._unsummed: dict[int, tuple[Holder, ...]] = {}
+        self._panel: dict[str, LinkRecord] = {}
+        self._crowd: dict[str, LinkRecord] = {}
+        """This and `_panel` have those who have parts for the next sum, each with those parts alone."""
+        self._unsent: set[int] = set()
+        self._votes: dict[int, int] = {}
+        self.next_node = FIRST_SIGNUP_NODE
+        self.in_model: Mapping[str, int] = {}
+        self.is_idle = False
+        """Whether the study has a model, and waits for nobody."""
+        for record in sorted(read_link_records(folder), key=lambda each: each.parts[-1].time if each.parts else 0):
+            self._hold(record)
+
+    def _hold(self, record: LinkRecord) -> None:
+        if record.is_signup and record.node not in self.records:
+            self.signups[record.token], self.next_node = record.node, max(self.next_node, record.node + 1)
+            self.names.add(record.name.casefold())
+        self.records[record.node], self._stale[record.node] = record, None
+        if record.parts and record.parts[-1].words:
+            self._unsummed[record.node] = record.parts[-1].holders
+        else:
+            self._unsummed.pop(record.node, None)
+
+    def put(self, record: LinkRecord) -> None:
+        """Store a person's record. It is on disk when this returns."""
+        record.write(self.folder)
+        self._hold(record)
+
+    @property
+    def sealed_to(self) -> tuple[Holder, ...]:
+        """The key holders of the latest upload that no sum has yet. A crowd cannot send again, so they should stay."""
+        with self.lock:
+            return next(reversed(self._unsummed.values()), ())
+
+    def is_admitted(self, record: LinkRecord) -> bool:
+        """Whether the person has not been revoked. The roster has a sign-up only once they have been."""
+        entry = self.roster.everyone().get(record.name)
+        return record.is_signup if entry is None else entry.is_invited and entry.node == record.node
+
+    def why_left_out(self, record: LinkRecord) -> str:
+        """Why no further sum takes the person's uploads, or ""."""
+        reasons = {
+            "asked to leave": record.has_left,
+            "was revoked": not self.is_admitted(record),
+            "sent values that no answers could give": any(part.is_in_range is False for part in record.parts),
+            "failed the attention checks": record.passed_checks is False and self.settings.failed_checks == "drop",
+        }
+        return next((reason for reason, applies in reasons.items() if applies), "")
+
+    def unsummed_parts(self, record: LinkRecord) -> tuple[Part, ...]:
+        """The person's parts that follow on from the opened sums, and that the present key holders can open."""
+        assert self.basis
+        basis, first = self.basis, self.basis.history.next_upload(record.name, self.basis.holders).upload
+        later = enumerate((part for part in record.parts if part.number >= first), first)
+        usable = takewhile(lambda at: at[1].words and (at[1].number, at[1].holders) == (at[0], basis.holders), later)
+        return tuple(part for _, part in usable)
+
+    def _follow(self, record: LinkRecord) -> None:
+        assert self.basis
+        history, name, node = self.basis.history, record.name, record.node
+        is_gone = (record.has_left or not self.is_admitted(record)) and self.basis.listed.get(name) != node
+        spent = [
+            part
+            for part in record.parts
+            if part.words
+            and (is_gone or any(each.was_opened_by(part.holders) for each in history.with_part(name, part.number)))
+        ]
+        if spent and self._may_write:
+            self.put(record := record.without_words(spent))
+        if self.basis.listed:
+            is_listed = self.basis.listed.get(name) == node
+            usable = tuple(takewhile(lambda part: is_listed and part.is_in_range, self.unsummed_parts(record)))
+        else:
+            usable = () if self.why_left_out(record) else self.unsummed_parts(record)
+        pending = self._crowd if record.is_signup else self._panel
+        if usable:
+            pending[name] = replace(record, parts=usable)
+        elif name in pending and pending[name].node == node:
+            del pending[name]
+        if record.is_signup:
+            votes = history.answers.get(name, 0) + sum(part.answers for part in usable)
+            if node not in self._votes:
+                self.pool.note_dealt(record.items)
+            self.pool.note_votes(record.items, self._votes.get(node, 0), votes)
+            self._votes[node] = votes
+            (self._unsent.discard if record.parts or self.why_left_out(record) else self._unsent.add)(node)
+
+    def _catch_up(self) -> None:
+        while self._stale:
+            self._follow(self.records[self._stale.popitem()[0]])
+
+    def sign_up(self, name: str, token: str, agreed_to: str) -> LinkRecord:
+        """Deal texts to a newcomer, whose `token` is hashed, and store their record."""
+        self._catch_up()
+        items = self.pool.draw(self.settings.items_each)
+        self.put(record := LinkRecord(name, self.next_node, agreed_to, time.time(), token, items))
+        return record
+
+    def offered(self, record: LinkRecord) -> list[int]:
+        """The items of which each of the person's parts covers the first so many."""
+        return record.items if record.is_signup else current_plan(self.files, self.settings).offered(record.name)
+
+    def note_check(self, node: int, part: Part, holder: str, mask: Words, sigma: int) -> None:
+        """Store a holder's answer to the range check of a part, unless that has been replaced or deleted since."""
+        with self.lock:
+            record = self.records[node]
+            parts = (
+                checked(own, holder, mask, sigma) if own.sealed == part.sealed and own.words else own
+                for own in record.parts
+            )
+            self.put(replace(record, parts=tuple(parts)))
+
+    @property
+    def needs_signups(self) -> bool:
+        """Whether sign-ups are open, and the texts still lack votes or the sum senders."""
+        is_open = self.basis is not None and SignupTerms.read(self.folder).sums == len(self.basis.history.sums)
+        return is_open and (self.pool.missing > 0 or len(self._crowd) + len(self._panel) < FEWEST_IN_A_SUM)
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.signups) < SignupTerms.read(self.folder).cap
+
+    def demand(self, history: SumHistory, record: Record, state: RoundState) -> LinkDemand:
+        """What links add to the round that follows the checkpoint of `record`."""
+        if not self.folder.links.exists():
+            return LinkDemand()
+        # A browser's upload is stored before its report, so the reports are read first.
+        plan, reports = current_plan(self.files, self.settings), read_reports(self.files)
+        is_opening = state.phase == Phase.OPENING
+        holders = state.round.holders if is_opening else state.conditions.holders
+        with self.lock:
+            everyone = self.roster.everyone()
+            if (basis := Basis(history, holders, everyone, plan.batches, state.round.listed)) != self.basis:
+                self.pool.resize(len(all_items(self.files)), plan.open_items)
+                self.basis, self._stale = basis, dict.fromkeys(self.records)
+            self._catch_up()
+            self.in_model, self.is_idle = record.answers, state.is_idle
+            awaits = self.needs_signups and (self.has_room or bool(self._unsent)) and not is_opening
+            has_crowd = state.is_overdue or not (awaits and self._may_write)
+            panel = {name: everyone[name] for name in plan.assignments if name in everyone and everyone[name].is_link}
+            return LinkDemand(
+                self._panel | (self._crowd_for_the_sum() if has_crowd else {}),
+                frozenset(panel),
+                frozenset(self._unfinished(panel, plan, reports)),
+                awaits_signups=awaits,
+                has_uploads=bool(self._panel or self._crowd),
+            )
+
+    def _crowd_for_the_sum(self) -> dict[str, LinkRecord]:
+        """As many as fit. The rest go into the sum after it."""
+        return dict(islice(self._crowd.items(), max(0, MOST_IN_A_SUM - len(self.roster.invited()))))
+
+    def _unfinished(
+        self, panel: Mapping[str, RosterEntry], plan: AssignmentPlan, reports: Mapping[str, ProgressReport]
+    ) -> Iterator[str]:
+        for name, entry in panel.items():
+            record = self.records.get(entry.node) or LinkRecord(name, entry.node)
+            is_done = plan.assignments[name].is_done(reports.get(name, ProgressReport()))
+            must_resend = bool(record.parts and record.parts[-1].words) and not self.unsummed_parts(record)
+            if (must_resend or not is_done) and not self.why_left_out(record):
+                yield name

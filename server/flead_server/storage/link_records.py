@@ -1,0 +1,122 @@
+"""`links/`: a file for each person who labels from a link, and the terms on which anybody may sign up.
+
+A sign-up or an upload writes that person's file alone, so a crowd costs the server in step with its size.
+"""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from flead_common.secure.masking import WORD, Words, upload_id
+from flead_server.storage import stored
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.spool import Holder
+
+FIRST_SIGNUP_NODE = 10**9
+"""Sign-ups are numbered from here, clear of the node ids that commands give to the invited."""
+
+
+def token_hash(token: str) -> str:
+    """What the study stores in place of a link's token, which is random and so needs no slow hash."""
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def as_words(text: str) -> Words:
+    return np.frombuffer(bytes.fromhex(text), WORD)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One masked upload from a browser. Each of a person's answers is in one part, and parts are numbered from 0."""
+
+    number: int
+    holders: tuple[Holder, ...]
+    sealed: list[str]
+    """The mask's seed for each holder, encrypted to them. Bytes are in hexadecimal, here and below."""
+    words: str
+    """The masked values. They are deleted once an opened sum has them."""
+    covered: int
+    """How many of the person's items it sums over."""
+    answers: int
+    time: float
+    remainder: str = ""
+    """`words`, less the noised masks that the holders in `checked_by` have given for the range check."""
+    checked_by: tuple[str, ...] = ()
+    is_in_range: bool | None = None
+    """None until every holder has answered the range check."""
+
+    @property
+    def receipt(self) -> str:
+        return upload_id(list(map(bytes.fromhex, self.sealed)))
+
+
+@dataclass(frozen=True)
+class SealedBallot:
+    """A person's masked votes on the open sample."""
+
+    id: str
+    holders: tuple[Holder, ...]
+    sealed: list[str]
+    words: str
+
+
+@dataclass(frozen=True)
+class LinkRecord:
+    name: str
+    node: int
+    agreed_to: str = ""
+    """The version of the consent form that they last agreed to."""
+    heard_at: float = 0.0
+    token: str = ""
+    """The hash of a sign-up's token. The roster has those of personal links."""
+    items: list[int] = field(default_factory=list)
+    """A sign-up's items, in their order. The assignment plan has those of personal links."""
+    parts: tuple[Part, ...] = ()
+    ballot: SealedBallot | None = None
+    passed_checks: bool | None = None
+    """Whether they passed the attention checks. None if they have been given none, or have not sent."""
+    has_left: bool = False
+    sealings: int = 1
+    """To how many sets of key holders their answers have been sent."""
+
+    @property
+    def is_signup(self) -> bool:
+        return self.node >= FIRST_SIGNUP_NODE
+
+    def without_words(self, parts: Collection[Part]) -> "LinkRecord":
+        """The record, with the masked values of `parts` and of the ballot deleted."""
+        kept = (replace(part, words="", remainder="") if part in parts else part for part in self.parts)
+        return replace(self, parts=tuple(kept), ballot=None)
+
+    def write(self, folder: StudyFolder) -> None:
+        folder.links.mkdir(mode=0o700, exist_ok=True)
+        stored.store(folder.links / f"node-{self.node}.json", asdict(self), indent=None)
+
+
+def read_link_records(folder: StudyFolder) -> list[LinkRecord]:
+    read = partial(stored.read, kind=LinkRecord)
+    return sorted((stored.cached(path, read) for path in folder.links.glob("node-*.json")), key=lambda each: each.node)
+
+
+@dataclass(frozen=True)
+class SignupTerms:
+    """`links/signup.json`, which `flead signup` writes."""
+
+    keys: tuple[str, ...] = ()
+    """The hash of the key in each address that has been printed."""
+    cap: int = 0
+    """The most sign-ups that the study takes, counting those who never send."""
+    sums: int = -1
+    """How many sums the study had opened at the time. Sign-ups end when it opens another."""
+
+    @classmethod
+    def read(cls, folder: StudyFolder) -> "SignupTerms":
+        path = folder.links / "signup.json"
+        return stored.cached(path, partial(stored.read, kind=cls)) if path.exists() else cls()
+
+    def write(self, folder: StudyFolder) -> None:
+        folder.links.mkdir(mode=0o700, exist_ok=True)
+        stored.store(folder.links / "signup.json", asdict(self))
