@@ -40,6 +40,7 @@ from flead_server.texts.progress import assignment_warnings
 if TYPE_CHECKING:
     from flead_common.tables import Item, ReadOptions, Source
     from flead_server.export.model_folder import Exported
+    from flead_server.links.signup import OpenedSignup
     from flead_server.monitoring.closing import Closing
     from flead_server.monitoring.status import Status
     from flead_server.texts.adding import AddedBatch
@@ -235,6 +236,42 @@ class Study:
         for warning in [*expiry_warnings(folder, roster), *too_few, *assignment_warnings(folder, settings)]:
             log.warning("%s", warning)
         return as_path(out)
+
+    def invite_by_link(self, name: str, *, renew: bool = False, days: float = KIT_DAYS) -> str:
+        """Invite someone to label in a browser, and return their link. Whoever has it can take part as them.
+
+        Args:
+            name: The annotator's name.
+            renew: Issue another link to someone who is already invited.
+            days: How long the link is valid.
+        """
+        return administration.invite_by_link(self._folder, name, renew=renew, days=days)
+
+    def signup(self, *, cap: int | None = None) -> "OpenedSignup":
+        """Let anybody sign up, and return the address as `url`. Sign-ups end when the next sum is opened.
+
+        Args:
+            cap: The most sign-ups to take, counting those who never send. By default, twice as many as are needed.
+        """
+        from flead_server.links.signup import open_signup
+
+        return open_signup(self._folder, cap)
+
+    def set_checks(self, checks: "Source", *, options: "ReadOptions | None" = None) -> int:
+        """Replace the attention checks that are mixed into the items of links, and return how many there are.
+
+        Args:
+            checks: Texts, each with its one right label, in any form that an annotator's labels may have.
+            options: How to read them, such as which column holds the label.
+        """
+        from flead_common.tables import ReadOptions, read_labels
+        from flead_server.texts.checks import write_checks
+
+        require_texts(self._folder, settings := self.settings)
+        read = read_labels(checks, settings.rules, replace(options or ReadOptions(), task=settings.task))
+        log.info("%s", read.report)
+        write_checks(TextFiles(self._folder), settings.task, read.examples)
+        return len(read.examples)
 
     def serve(self, *, bind: str | Address | None = None, monitor: str | Address | None = None) -> RunningServer:
         """Run the server in the background. It stops at the end of a `with` block, or at `.stop()`.

@@ -24,7 +24,8 @@ GROUPS = {
     "For a helper": {"helper": "Hold a key for a study, and open its sums"},
     "For the operator": {
         "init": "Create a study folder, with its settings and certificates",
-        "invite": "Write an annotator's kit, and a message to send with it",
+        "invite": "Write an annotator's kit, or print their link",
+        "signup": "Print one address at which a crowd can sign up",
         "server": "Run the study",
         "status": "Show progress, agreement and how good the model is",
         "export": "Write a model that opens without FLEAD",
@@ -53,7 +54,7 @@ COMMANDS = {name: summary for group in GROUPS.values() for name, summary in grou
 _LIGHT = {*GROUPS["For annotators"], *GROUPS["For a helper"]}
 _SHARED_MODULES = {
     **dict.fromkeys(["status", "close", "pause", "resume"], "control"),
-    **dict.fromkeys(["invite", "renew", "revoke", "withdraw"], "membership"),
+    **dict.fromkeys(["invite", "signup", "renew", "revoke", "withdraw"], "membership"),
     **dict.fromkeys(["add", "sheet"], "texts"),
 }
 """Such a module lists its commands in `COMMANDS`. Any other command has a module of its own name."""

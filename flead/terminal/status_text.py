@@ -19,6 +19,7 @@ from flead_server.monitoring.wording import (
     holders_line,
     in_model_line,
     in_model_note,
+    signups_line,
     silence,
 )
 from flead_server.texts.open_sample import OpenSampleReport
@@ -60,6 +61,7 @@ def _headline(status: Status, now: float) -> Iterator[str]:
 def _visit_headline(status: Status, now: float) -> Iterator[str]:
     paused = ", and the study is paused" if status.paused and status.state != State.PAUSED else ""
     yield f"One visit. {headline(status, now)}{paused}."
+    yield from filter(None, [signups_line(status)])
     if (opened := status.open_round) and not (status.one_visit and status.one_visit.leaving):
         yield f"Updates: {opened.updates}; quorum: {status.quorum}.{_deadline(opened, now)}"
     yield from advice(status, now)
@@ -71,7 +73,7 @@ def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
     shown = status.having(*Standing)[:most]
     width = max(len(annotator.name) for annotator in shown)
     for annotator in shown:
-        presence = "online" if annotator.online else "offline"
+        presence = "by link" if annotator.joined_by != "kit" else "online" if annotator.online else "offline"
         progress = f"{annotator.labelled} of {annotator.assigned} labelled" if annotator.assigned else ""
         notes = [
             progress,

@@ -1,26 +1,31 @@
-"""The commands that let people into a study and take them out: `invite`, `renew`, `revoke` and `withdraw`."""
+"""The commands that let people into a study and take them out: `invite`, `signup`, `renew`, `revoke` and `withdraw`."""
 
 import argparse
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from flead.api.study import Study
 from flead.cli import flags
 from flead.client_wheel import write_client_wheel
 from flead.terminal.text import confirm, say, say_next, say_wrapped
-from flead_common.errors import FleadError
+from flead_common.errors import FleadError, UserError
 from flead_common.install import uv_line
 from flead_common.study.certificates import hosts
 from flead_common.study.kit import Kit
-from flead_server.membership.administration import KIT_DAYS, find_annotator
+from flead_common.tables.phrases import counted
+from flead_server.membership.administration import KIT_DAYS, check_names, find_annotator
 from flead_server.membership.authority import SERVER_DAYS, read_server_certificate
 from flead_server.membership.ledger import Deletion, Ledger
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.live import is_running
 from flead_server.monitoring.wording import without_holder
 from flead_server.storage.folder import StudyFolder
+from flead_server.storage.link_records import FIRST_SIGNUP_NODE
+from flead_server.texts.files import text_in
 from flead_server.withdrawal.notices import forecast, lost_rounds, receipt_path
 
+_LARGEST_LIST = 2**23
 _UV = "https://docs.astral.sh/uv/getting-started/installation/"
 _SOON = "Please start this soon, and leave it running if you can: nothing is taken until you have connected once."
 
@@ -51,23 +56,82 @@ def _invitation(kit: Kit, file_name: str, wheel: Path) -> list[str]:
 
 def _invite_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
-    parser.add_argument("name", metavar="NAME", help="the annotator's name in this study; a pseudonym will do")
-    parser.add_argument("--out", type=Path, required=True, metavar="KIT", help="the file to write")
-    parser.add_argument("--renew", action="store_true", help="a new kit for someone who is already invited")
+    # With "*", argparse would take no name that comes after a flag.
+    parser.add_argument("name", nargs="+", metavar="NAME", help="one or more; pseudonyms will do").required = False
+    parser.add_argument("--names", type=Path, metavar="FILE", help="a text file with a name on each line")
+    parser.add_argument("--out", type=Path, metavar="KIT", help="the kit to write, or for several names their folder")
+    parser.add_argument("--link", action="store_true", help="print a link for their browser, in place of a kit")
+    parser.add_argument("--renew", action="store_true", help="a new kit or link for someone who is already invited")
     parser.add_argument("--helper", action="store_true", help="they hold the key to the sums, and label nothing")
     flags.add_days(parser, KIT_DAYS)
     flags.add_own_certificate(parser, "the annotator's")
 
 
+def _names(args: argparse.Namespace) -> list[str]:
+    """All of them are checked first, so that one bad name invites nobody."""
+    listed = text_in(args.names, "--names", _LARGEST_LIST).splitlines() if args.names else []
+    if not (names := [*(args.name or ()), *filter(str.strip, listed)]):
+        raise UserError("Nobody is named. Give a NAME, or a file of names with --names.")
+    StudyFolder(args.dir).require()
+    return check_names(StudyFolder(args.dir), names, renew=args.renew, is_link=args.link)
+
+
+def _say_how_links_are_reached(study: Study) -> None:
+    if study.settings.web_url is None:
+        say("web_url in study.yaml is empty, so the address works only on this machine.")
+    if not is_running(StudyFolder(study.path)):
+        say("It answers while 'flead server' runs.")
+
+
+def _invite_by_link(args: argparse.Namespace, names: list[str]) -> None:
+    if args.out or args.helper or flags.own_certificate(args):
+        raise UserError("--link: a link needs no file or certificate, and cannot hold a key. Drop the other flags.")
+    study = Study(args.dir)
+    links = {name: study.invite_by_link(name, renew=args.renew, days=args.days) for name in names}
+    say("Whoever has a link can take part under its name, so send it as you would a password. It is shown only now.")
+    _say_how_links_are_reached(study)
+    say("\n".join(f"{name}\t{link}" if names[1:] or args.names else link for name, link in links.items()))
+
+
 def _invite(args: argparse.Namespace) -> None:
-    study, certificate = Study(args.dir), flags.own_certificate(args)
-    kit = Kit.read(
-        study.invite(args.name, args.out, renew=args.renew, days=args.days, certificate=certificate, helper=args.helper)
-    )
-    say(f"Wrote {args.out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
+    names, certificate = _names(args), flags.own_certificate(args)
+    if args.link:
+        return _invite_by_link(args, names)
+    if args.out is None:
+        raise UserError("--out: name the kit to write, as in --out ana.kit, or pass --link.")
+    is_folder = bool(names[1:] or args.names)
+    if is_folder and (certificate or args.helper or args.out.is_file()):
+        raise UserError("With several names, --out is a folder, and --helper and --cert cannot be used.")
+    study, options = Study(args.dir), {"renew": args.renew, "days": args.days, "helper": args.helper}
+    for name in names:
+        out = args.out / f"{quote(name, safe=' ')}.kit" if is_folder else args.out
+        kit = Kit.read(study.invite(name, out, certificate=certificate, **options))
+        say(f"Wrote {out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
     if kit.needs_model and not kit.terms.model.revision:
         say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")
-    say("\n".join(_invitation(kit, args.out.name, write_client_wheel(args.out.parent))))
+    return say("\n".join(_invitation(kit, "YOUR_NAME.kit" if is_folder else out.name, write_client_wheel(out.parent))))
+
+
+def _signup_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument(
+        "--cap", type=int, metavar="N", help="the most sign-ups in all (default: twice as many as are needed)"
+    )
+
+
+def _signup(args: argparse.Namespace) -> None:
+    study = Study(args.dir)
+    opened, settings = study.signup(cap=args.cap), study.settings
+    say_wrapped(
+        f"Each sign-up gets {counted(settings.items_each, 'text')}. For {counted(settings.copies, 'vote')} on every "
+        f"text, about {opened.needed:,} must send, and {opened.cap:,} may sign up. The sum is opened once the texts "
+        "have their votes, or at 'flead close'."
+    )
+    if settings.open_sample:
+        say("Sign-ups get no open sample, since its totals have no noise. Only invited annotators vote on it.")
+    say("Give this address to Prolific or MTurk, which add the worker's id to it, or to anybody.")
+    _say_how_links_are_reached(study)
+    say(opened.url)
 
 
 def _renew_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +172,10 @@ def _revoke(args: argparse.Namespace) -> None:
     cost = _cost_of_losing(study, known.name)
     study.revoke(known.name)
     dropped = " and drops their open answer" * (not known.is_helper)
-    say(f"Every kit of {known.name} is revoked. A running server ends their connection{dropped}.")
+    if known.is_link:
+        say(f"The link of {known.name} is revoked. A running server drops any upload of theirs that no sum has.")
+    else:
+        say(f"Every kit of {known.name} is revoked. A running server ends their connection{dropped}.")
     if not known.is_helper:
         given = (
             "Their answers in opened sums stay"
@@ -116,7 +183,7 @@ def _revoke(args: argparse.Namespace) -> None:
             else "What they gave to completed rounds stays"
         )
         say(f"{given} in the model. 'flead withdraw' takes that out too.")
-        if study.settings.has_texts:
+        if study.settings.has_texts and known.node < FIRST_SIGNUP_NODE:
             say("If you invite them again under the same name, they get the same share back.")
     if cost:
         say_wrapped(cost)
@@ -167,6 +234,7 @@ def _withdraw(args: argparse.Namespace) -> None:
 
 COMMANDS = {
     "invite": (_invite_arguments, _invite),
+    "signup": (_signup_arguments, _signup),
     "renew": (_renew_arguments, _renew),
     "revoke": (_revoke_arguments, _revoke),
     "withdraw": (_withdraw_arguments, _withdraw),

@@ -28,15 +28,21 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     # With "*", argparse would take no file that comes after a flag.
     parser.add_argument("file", type=Path, nargs="+", metavar="FILE", help=flags.TEXTS_HELP).required = False
     parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="replace the guidelines with these")
+    parser.add_argument(
+        "--checks", type=Path, metavar="FILE", help="attention checks for links: texts, each with its one right label"
+    )
     add_show_flag(parser)
     add_file_flags(parser)
 
 
 def _add(args: argparse.Namespace) -> None:
     study = Study(args.dir)
-    if not args.file and not args.guidelines:
-        raise UserError("There is nothing to add. Name a file of texts, or give --guidelines.")
+    if not (args.file or args.guidelines or args.checks):
+        raise UserError("There is nothing to add. Name a file of texts, or give --guidelines or --checks.")
     with showing_how_files_are_read():
+        if args.checks:
+            count = study.set_checks(args.checks, options=read_options(args))
+            say(f"The study has {counted(count, 'attention check')}. Each link gets one for every ten items, or two.")
         batch = study.add(args.file, guidelines=args.guidelines, options=read_options(args))
     if args.guidelines:
         say("The guidelines are replaced. Each annotator's page shows the new ones once it has reached the server.")

@@ -1,0 +1,109 @@
+"""Personal links, beside kits, with a real server and helper."""
+
+import numpy as np
+import pytest
+
+import flead as api
+from flead_client.secure.holder import KeyHolder
+from flead_client.state import StateFolder
+from flead_common.one_visit.accounting import CHECK_FACTOR
+from flead_common.secure.masking import WORD, Slot
+from flead_common.secure.messages import CheckRequest
+from flead_common.study.kit import Kit
+from flead_server.membership.roster import Roster
+from flead_server.storage.opened_sums import read_sums
+from flead_server.texts.assignments import current_plan
+from flead_server.texts.files import all_items
+from flead_server.texts.vectors import TextVectors
+from tests.support.links import Refusal, Sender, by_rows, masked, text_of
+from tests.support.processes import wait_until
+from tests.support.served import texts
+from tests.support.tiny import LABELS
+
+ROWS = texts(90)
+TRUTH = by_rows(ROWS)
+
+
+def test_links_and_a_kit_make_one_sum_with_an_open_sample_and_a_later_batch(links, flead):
+    served = links(ROWS[:60], open_sample=10, epsilon=100)
+    path = served.study.folder.path
+    printed = flead("invite", path, "ana", "bo", "--link").splitlines()[-2:]
+    ana, bo = (Sender(line.split("\t")[1]) for line in printed)
+    served.study.invite("cy")
+    with pytest.raises(Refusal, match="403"):
+        ana.patiently("items")
+    half = {row["text"] for row in ROWS[:30]}
+    ana.join().send(lambda item: (item["is_open"] or text_of(item) in half) and TRUTH(item))
+    assert [each["part"] for each in ana.send(TRUTH)["uploads"]] == [0, 1]
+    bo.join().send(TRUTH)
+    served.send(ROWS[:60], "cy")
+    assert served.settle(1) == {"ana": 50, "bo": 50, "cy": 50}
+
+    # Two parts and one upload give the same sum, up to the noise.
+    settings, label = served.study.settings, {row["text"]: LABELS.index(row["label"]) for row in ROWS}
+    numbers, items = current_plan(served.files, settings).offered("cy"), all_items(served.files)
+    answers = np.eye(len(LABELS) + 1)[[label[items[each].texts[0]] for each in numbers]]
+    exact, (opened,) = (
+        3 * TextVectors(served.files, settings).queries()[numbers].T @ answers,
+        read_sums(served.study.folder),
+    )
+    assert np.abs(opened.total - exact.ravel()).max() < 6 * opened.variance**0.5
+    agreement = served.study.status().agreement
+    assert (agreement.annotators, agreement.items, agreement.krippendorff_alpha) == (3, 10, 1.0)
+
+    served.add(ROWS[60:])
+    assert not ana.state()["is_done"]
+    for each in (ana, bo):
+        each.send(TRUTH)
+    served.send(ROWS, "cy")
+    assert served.settle(2) == {"ana": 80, "bo": 80, "cy": 80}
+
+
+def test_a_new_key_holder_needs_the_answers_again_and_a_revoked_link_stops(links):
+    served = links(ROWS[:30])
+    people = [Sender(served.operator.invite_by_link(name)) for name in ("ana", "bo", "cy", "di")]
+    people[0].join().send(TRUTH)
+    served.operator.revoke("di")
+    assert people[3].state()["phase"] == "revoked"
+    served.study.invite("hu", helper=True)
+    served.operator.revoke("hal")
+    served.help = lambda: api.helper(served.study.kit("hu"), once=True, state_dir=served.study.path / "state") and None
+    wait_until(lambda: served.help() or people[0].state()["holders"] == ["hu"], people[0].state)
+    assert [each["standing"] for each in people[0].state()["uploads"]] == ["send_again"]
+    people[0].sent.clear()
+    for each in people[:3]:
+        each.join().send(TRUTH)
+    assert served.settle(1) == {"ana": 30, "bo": 30, "cy": 30}
+
+
+def test_several_kits_in_one_call_or_none(scripted_study, flead, tmp_path):
+    study = scripted_study("ana")
+    (names := tmp_path / "names.txt").write_text("bo\r\n\r\n../cy\r\nANA\r\n", encoding="utf-16")
+    assert "'ANA'" in flead("invite", study.folder.path, "--names", names, "--out", tmp_path / "kits", status=2)
+    assert list(Roster(study.folder.roster).everyone()) == ["ana"]
+    names.write_text("bo\n../cy\n")
+    flead("invite", study.folder.path, "di", "--names", names, "--out", tmp_path / "kits")
+    assert {Kit.read(path).name for path in (tmp_path / "kits").glob("*.kit")} == {"bo", "../cy", "di"}
+    assert "one-visit" in flead("invite", study.folder.path, "ed", "--link", status=2)
+
+
+def test_links_need_a_key_holder_who_is_no_browser(new_study, unloadable_model, flead):
+    study = new_study(unloadable_model, has_texts=True)
+    assert "--helper" in flead("signup", study.folder.path, status=2)
+
+
+def test_a_range_check_has_its_noise_repeats_and_never_opens_a_clients_upload(scripted_study):
+    kit = Kit.read((study := scripted_study("hal")).kit("hal"))
+    holder, slot = KeyHolder("study", StateFolder(kit, study.path)), Slot("answers", 20_000, ((20_000, 3),))
+
+    def remainder(is_link):
+        context = slot.context("study", "ana", is_link=is_link).decode()
+        upload = masked(np.zeros(slot.length, WORD), [holder.public_key], context)
+        asked = CheckRequest(slot, [("ana", 0, upload["sealed"][0])])
+        assert holder.check(asked) == holder.check(asked)
+        words = np.frombuffer(bytes.fromhex(upload["words"]), WORD) - np.frombuffer(holder.check(asked).total, WORD)
+        return words.view("<i8").astype(float)
+
+    first, second = remainder(is_link=True), remainder(is_link=True)
+    assert first.std() == pytest.approx(3 * CHECK_FACTOR, rel=0.03) and abs(np.corrcoef(first, second)[0, 1]) < 0.05
+    assert remainder(is_link=False).std() > 2**60
