@@ -5,6 +5,7 @@ import filecmp
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from flead_common.errors import UserError
 
 PARTIAL = ".partial"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PAUSES = [0.01 * 2**step for step in range(9)] if os.name == "nt" else []
+"""Seconds between tries to replace a file, about five in all."""
 
 
 def partial_path(path: Path) -> Path:
@@ -36,6 +39,16 @@ def sync_file(file: BinaryIO) -> None:
     os.fsync(file.fileno())
 
 
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while another process has `target` open. Readers and virus scanners soon close it."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
 @contextmanager
 def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole. A private one is readable by its owner alone."""
@@ -45,7 +58,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             sync_file(file)
-        partial.replace(path)
+        _replace(partial, path)
         sync_folder(path.parent)
     except OSError as error:
         error.filename, error.filename2 = str(path), None

@@ -61,7 +61,8 @@ class Laptops:
 
     def take_turn(self, name, assigned):
         with self.visit(name) as (page, requests):
-            if requests.wait_for(lambda state: state["counts"]["total"] >= assigned)["counts"]["left"]:
+            wait_until(lambda: len(requests.ids()) >= assigned)
+            if None in requests.answers():
                 self.label(name, page)
             expect(page).to_have_title(MAY_GO)
 
@@ -124,7 +125,7 @@ def test_four_annotators_who_never_meet_turn_200_texts_into_a_model(tmp_path, ti
             page.get_by_role("button", name="Leave the study").click()
             page.get_by_role("button", name="Erase and leave").click()
             expect(page.get_by_role("heading", name="You have left the study")).to_be_visible()
-        assert list((tmp_path / "dev").iterdir()) == []
+        assert [path.name for path in (tmp_path / "dev").rglob("*") if path.is_file()] == ["enrolment.json"]
         assert "dev" in " ".join(status()["warnings"])
 
         flead("add", study, write_texts(tmp_path / "second.csv", SECOND))
@@ -184,7 +185,9 @@ def test_someone_who_missed_the_deadline_is_not_told_that_the_model_learned_from
             take_part(kit, [{"text": text, "label": TRUTH[text]} for text in FIRST[:30]], once=True, state_dir=state)
         helper(partner, state_dir=state)
         with (laptops := Laptops(tmp_path, browser)).visit("dev") as (page, _):
+            expect(page.locator("#end-title")).to_have_text("The study is finished")
             if tuning == "linear":
+                page.get_by_role("button", name="Label anyway").click()
                 laptops.label("dev", page)
                 expect(page.locator("#end-text")).to_contain_text("has your answers, but they are not in the model yet")
             else:

@@ -1,5 +1,6 @@
 """The page's files for one study. They lie beside the state folder, so that losing that folder loses no label."""
 
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,8 @@ class Enrolment:
     agreed_to: str = ""
     """The fingerprint of the terms that the annotator consented to."""
     has_left: bool = False
+    awaits_withdrawal: bool = False
+    """Whether they left earlier, and the operator had not yet withdrawn them when this computer last heard."""
     last_step: str = ""
     """The last next step that the annotator was told, to show while offline."""
     flags: dict[str, str] = field(default_factory=dict)
@@ -36,6 +39,7 @@ class LabelFolder:
         self.path = path
         self.kit, self.answers = path / "annotator.kit", path / "answers.jsonl"
         self.lock, self.address = path / "page.lock", path / "page.address"
+        self.opener, self.sheets = path / "open.html", path / "sheets.json"
         self._enrolment = RecordFile(path / "enrolment.json", Enrolment, version=1)
 
     @classmethod
@@ -54,3 +58,10 @@ class LabelFolder:
 
     def keep(self, enrolment: Enrolment) -> None:
         self._enrolment.write(enrolment)
+
+    def clear(self, *, is_withdrawn: bool) -> None:
+        """Delete the folder of someone who has left. A pending withdrawal is remembered, in case they join again."""
+        shutil.rmtree(self.path, ignore_errors=True)
+        if not is_withdrawn:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.keep(Enrolment(awaits_withdrawal=True))

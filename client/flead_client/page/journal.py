@@ -54,6 +54,11 @@ class Journal:
             self._read_up_to = file.tell()
         self.catch_up()
 
+    @property
+    def revision(self) -> int:
+        """Rises with every change."""
+        return self._read_up_to
+
     def record(self, changes: Changes, *, finishing: bool = False) -> None:
         """Append the changes atomically. They are on disk when this returns."""
         answers = {key: answer and [answer.kind, answer.label] for key, answer in changes.items()}

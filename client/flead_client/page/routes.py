@@ -16,7 +16,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from flead_client.page.consent import consent_form
 from flead_client.page.folder import Preferences
-from flead_client.page.journal import JudgementKind
 from flead_client.page.session import PageSession
 from flead_common.errors import FleadError, UserError
 from flead_common.page.assets import HEADERS, asset_routes
@@ -66,9 +65,6 @@ class _Asked(NamedTuple):
     query: Mapping[str, str]
     body: bytes
 
-    def number(self, name: str) -> int:
-        return int(text) if (text := self.query.get(name, "")).isdecimal() and len(text) < 12 else 0
-
     def content(self) -> Any:
         return json.loads(self.body)
 
@@ -77,17 +73,13 @@ _Handler = Callable[[PageSession, _Asked], object]
 """Returns a response, or a value to send as JSON. None stands for `PageSession.state()`."""
 
 
-def _item(session: PageSession, asked: _Asked) -> object:
-    return session.service.item(asked.query.get("id", ""), asked.number("position"), skipped="skipped" in asked.query)
-
-
-def _answer(session: PageSession, asked: _Asked) -> object:
+def _record(session: PageSession, asked: _Asked) -> object:
     content = asked.content()
-    return session.service.answer(content["item"], JudgementKind(content["kind"]), content["labels"])
+    return session.store.record(dict(content["changes"]), is_from_a_sheet=bool(content.get("is_from_a_sheet")))
 
 
 def _image(session: PageSession, asked: _Asked) -> Response:
-    data, media_type = session.service.image(asked.query["item"])
+    data, media_type = session.store.image(asked.query["item"])
     return Response(data, media_type=media_type)
 
 
@@ -101,20 +93,14 @@ _HANDLERS: dict[str, _Handler] = {
     "GET state": lambda session, _: None,
     "GET terms": lambda session, _: consent_form(session.kit),
     "GET sent": lambda session, _: session.sent(),
-    "GET guidelines": lambda session, _: session.service.guidelines(),
-    "GET item": _item,
+    "GET items": lambda session, _: session.store.items(),
+    "GET answers": lambda session, _: session.store.answers(),
     "GET image": _image,
-    "GET search": lambda session, asked: session.service.search(
-        asked.query["words"], asked.query["show"], asked.number("start")
-    ),
-    "GET differences": lambda session, asked: session.service.differences(
-        session.model.guesses(), asked.number("start")
-    ),
-    "GET labels.xlsx": lambda session, _: Response(session.service.sheet(), media_type="application/octet-stream"),
+    "GET differences": lambda session, _: session.store.differences(session.model.guesses()),
+    "GET labels.xlsx": lambda session, _: Response(session.store.sheet(), media_type="application/octet-stream"),
     "GET model.zip": _model,
-    "POST answer": _answer,
-    "POST undo": lambda session, _: session.service.undo(),
-    "POST sheet": lambda session, asked: session.service.bring_in(asked.body, asked.query["name"]),
+    "POST answers": _record,
+    "POST sheet": lambda session, asked: session.store.read_sheet(asked.body, asked.query["name"]),
     "POST preferences": lambda session, asked: session.remember(preferences=records.load(Preferences, asked.content())),
     "POST consent": lambda session, _: session.consent(),
     "POST finish": lambda session, _: session.finish(),

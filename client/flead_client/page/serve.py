@@ -1,6 +1,5 @@
 """Starts an annotator's labelling page: its folder, lock, port and `PageSession`."""
 
-import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,9 @@ from flead_common.files import remove_partials, write_file
 from flead_common.locks import exclusive, is_held
 from flead_common.study.kit import Kit
 from flead_common.web import serving
+
+_OPENER = '<!doctype html><meta http-equiv="refresh" content="0; url={0}"><a href="{0}">Open FLEAD</a>\n'
+"""The browser is given this private file and not the address, since other users can read its command line."""
 
 
 def running_page(folder: LabelFolder) -> str | None:
@@ -43,6 +45,7 @@ def open_page(
     with exclusive(folder.lock, refusal), _listen_on(port) as listening:
         address = PageAddress(listening.getsockname()[1])
         write_file(folder.address, str(address).encode(), private=True)
+        write_file(folder.opener, _OPENER.format(address).encode(), private=True)
         remove_partials(folder.path)
         kit.write(folder.kit)
         folder.keep(replace(folder.enrolment(), flags=flags or {}))
@@ -54,5 +57,6 @@ def open_page(
         finally:
             session.end()
             folder.address.unlink()
-    if session.has_gone:
-        shutil.rmtree(folder.path, ignore_errors=True)
+            folder.opener.unlink()
+    if farewell := session.farewell:
+        folder.clear(is_withdrawn=farewell.is_withdrawn)

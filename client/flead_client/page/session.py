@@ -5,6 +5,7 @@ import shlex
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,20 @@ from platformdirs import user_data_path, user_desktop_path
 
 from flead_client import wording
 from flead_client.context import Options
-from flead_client.events import Listener, Need, Said
+from flead_client.events import Delivered, Listener, Need, NextStep, Said
 from flead_client.leaving import clear_state, holders_warning
 from flead_client.page.background import Background, NotBuilt, Stopped
 from flead_client.page.final_model import FinalModel
 from flead_client.page.folder import LabelFolder
-from flead_client.page.labelling_service import LabellingService, Reply
+from flead_client.page.journal_store import JournalStore, Reply
 from flead_client.page.situation import Banner, Departure, Situation
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.install import is_full, require_full, upgrade_line
+from flead_common.page.consent import LATE
+from flead_common.protocol.frames import Farewell
 from flead_common.study.kit import Kit
 
 
@@ -66,6 +69,10 @@ def make_shortcut(title: str, command: Sequence[str], platform: str = sys.platfo
 
 
 _ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
+_REJOINING = (
+    "You have asked to leave this study. Joining again does not take that back: when the operator withdraws you, what "
+    "you send from now on is deleted too. Talk to them first, unless they have since invited you anew."
+)
 
 
 class PageSession:
@@ -77,10 +84,8 @@ class PageSession:
         self._folder = LabelFolder.beside(self._state.path)
         self._enrolment = self._folder.enrolment()
         # Only the background process talks to the server. This process reads what that one has fetched.
-        self._fetched: AssignmentClient = AssignmentClient(kit, self._state, lambda: self._service.votes())
-        self._service: LabellingService = LabellingService(
-            kit.terms, self._folder.answers, lambda: self._fetched.current
-        )
+        self._fetched: AssignmentClient = AssignmentClient(kit, self._state, lambda: self._store.journal.votes())
+        self._store: JournalStore = JournalStore(kit.terms, self._folder, lambda: self._fetched.current)
         self.model = FinalModel(self._state, self._fetched.downloads)
         self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)
         self._background: Background | None = None
@@ -89,6 +94,8 @@ class PageSession:
         """The id of the final model that the annotator has asked to have built."""
         self._not_built, self._upgrade = "", "" if is_full() else upgrade_line()
         self.lock, self.is_closing = threading.Lock(), threading.Event()
+        self._remembering = threading.Lock()
+        """Guards the enrolment, which the thread that hears events writes too."""
 
     def begin(self) -> None:
         if self.phase == "left":
@@ -101,8 +108,6 @@ class PageSession:
             self._background.stop()
         if self._departure:
             self._departure.stop()
-        else:
-            self._remember_step()
 
     @property
     def phase(self) -> str:
@@ -111,26 +116,22 @@ class PageSession:
         return "joined" if self._enrolment.has_agreed_to(self.kit.terms) else "consent"
 
     @property
-    def has_gone(self) -> bool:
-        """Whether the annotator has left, and the server has received their request."""
-        return self._departure is not None and self._departure.is_delivered
+    def farewell(self) -> Farewell | None:
+        """The server's reply, if the annotator has left and it has their request."""
+        return self._departure.farewell if self._departure else None
 
     @property
-    def service(self) -> LabellingService:
+    def store(self) -> JournalStore:
         if self.phase != "joined":
             raise UserError("You are not taking part in this study. Reload the page.")
-        self._service.catch_up()
-        return self._service
+        self._store.catch_up()
+        return self._store
 
     def remember(self, **changes: Any) -> None:
-        if (changed := replace(self._enrolment, **changes)) != self._enrolment:
-            self._folder.keep(changed)
-            self._enrolment = changed
-
-    def _remember_step(self) -> None:
-        step = self._situation.step
-        if step and step.need != Need.LABELS and self._service.labelling.is_finished:
-            self.remember(last_step=step.text)
+        with self._remembering:
+            if (changed := replace(self._enrolment, **changes)) != self._enrolment:
+                self._folder.keep(changed)
+                self._enrolment = changed
 
     def consent(self) -> None:
         if self.phase != "left" and self._background is None:
@@ -140,13 +141,18 @@ class PageSession:
     def _hear(self, event: Said) -> None:
         if isinstance(event, NotBuilt):
             self._building, self._not_built = None, event.text
+        is_news = isinstance(event, Delivered) or (isinstance(event, NextStep) and event.need != Need.LABELS)
+        if is_news and self._store.journal.has_said_finished:
+            # Stored at once, since a terminal that is closed leaves no time to store it.
+            with suppress(OSError):
+                self.remember(last_step=event.text)
         self._situation.hear(event)
         self._listen(event)
 
     def finish(self) -> None:
-        self.service.labelling.finish()
-        self._situation.note_finishing()
         self.remember(last_step="")
+        self.store.finish()
+        self._situation.note_finishing()
         if self._background:
             self._background.nudge()
 
@@ -162,7 +168,7 @@ class PageSession:
             self._background.stop(at_once=True)
             self._background = None
         self._departure = self._departure or Departure(self.kit, self._options.address or self.kit.address)
-        for path in (self._folder.answers, *shortcut_paths(self._title)):
+        for path in (self._folder.answers, self._folder.sheets, *shortcut_paths(self._title)):
             path.unlink(missing_ok=True)
         clear_state(self._state)
 
@@ -209,7 +215,20 @@ class PageSession:
             return self._has_model
         step, endings = self._situation.step, (wording.OVER, wording.WAS_COMPLETE.text)
         has_ended = step.need == Need.ENDED if step else self._enrolment.last_step.startswith(endings)
-        return self._has_model and self._service.labelling.is_finished and has_ended
+        return self._has_model and has_ended and self._store.is_finished
+
+    @property
+    def _closed(self) -> str:
+        """Why the annotator is not asked to label, or "". One visit says so only to someone who has not begun."""
+        # The offer of a model is noted before the items arrive, and the model itself only after them.
+        if not ((offer := self._fetched.downloads.held.offer) and offer.model):
+            return ""
+        if not self.kit.terms.one_visit:
+            return "Its last round has closed, so labels that you give now would not be used."
+        if self._store.journal.answers:
+            return ""
+        late = f" {LATE}" * (self.kit.terms.privacy == "secure")
+        return f"It has made its model, so ask the operator whether your labels are still wanted.{late}"
 
     @property
     def _model_file(self) -> str:
@@ -224,7 +243,7 @@ class PageSession:
         return "building" if self._building and self._building == self._fetched.downloads.model_id else "on_request"
 
     def _banner(self) -> Banner:
-        situation, labelling = self._situation, self._service.labelling
+        situation, store = self._situation, self._store
         if self._departure:
             return self._departure.banner
         if self._is_over:
@@ -232,31 +251,34 @@ class PageSession:
             return Banner("The study is finished", f"{here}{self._in_model} Thank you.", "done")
         if isinstance(situation.failure, Stopped):
             return Banner("FLEAD is cut off from the study", situation.failure.text, "attention")
-        if not labelling.items:
+        if not store.assignment.items:
             return situation.before_items
         if self._fetched.downloads.has_model and not (situation.failure or self.kit.terms.one_visit):
             return Banner("The study is finished", "Your computer is unpacking the model.", "busy")
-        if labelling.is_finished:
+        if store.is_finished:
             return situation.after_finishing(self._enrolment.last_step)
-        return situation.while_labelling(labelling.counts["left"])
+        if self._closed:
+            return Banner("The study is finished", self._closed, "done")
+        return situation.while_labelling(len(store.unseen))
 
     def state(self) -> Reply:
         if self.phase == "joined":
-            self._service.catch_up()
-        situation, labelling, banner = self._situation, self._service.labelling, self._banner()
+            self._store.catch_up()
+        situation, store, banner = self._situation, self._store, self._banner()
         failure = [situation.failure.text] if situation.failure and situation.failure.text != banner.detail else []
         progress = situation.progress
         return {
             "phase": self.phase,
             "name": self.kit.name,
             "labels": self.kit.terms.labels,
-            "takes_several": self._service.values.takes_several,
+            "takes_several": self.kit.terms.has_label_sets,
             "folder": str(self._folder.path),
             "preferences": asdict(self._enrolment.preferences),
-            "share": self._service.changes,
-            "counts": labelling.counts,
-            "open_left": labelling.open_left,
-            "is_finished": labelling.is_finished,
+            "share": store.changes,
+            "revision": store.journal.revision,
+            "is_finished": store.is_finished,
+            "closed": self._closed,
+            "notice": _REJOINING * self._enrolment.awaits_withdrawal,
             "one_visit": self.kit.terms.one_visit,
             "has_model": self._has_model,
             "model_file": self._model_file,

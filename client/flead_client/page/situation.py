@@ -12,6 +12,7 @@ from flead_client.page.background import Failed, Stopped
 from flead_client.transport.link import ShutOut, Unanswered
 from flead_client.transport.retry import RetryLoop
 from flead_client.wording import moment, unsent_until
+from flead_common.protocol.frames import Farewell
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 
@@ -133,7 +134,8 @@ class Situation:
             headline, tone = _NEEDS[self.step.need]
             return Banner(headline, self.step.text, tone)
         if self.offline:
-            earlier = f"Last time: {last_step}" if last_step else "Your work is not sent yet: stay, or come back later."
+            unheard = "The server has not confirmed that it has your work: stay, or come back later."
+            earlier = f"Last time: {last_step}" if last_step else unheard
             return Banner("Waiting for the study's server", f"{earlier} {self.offline.text}", "attention")
         work = "sends the sum of your answers" if self.one_visit else "trains on your labels, and sends the update"
         detail = f"Your computer does what the study needs of it: it {work}."
@@ -149,7 +151,8 @@ class Departure:
 
     def __init__(self, kit: Kit, address: Address) -> None:
         self.banner = Banner("Leaving the study", f"{_ERASED} Telling the operator…", "busy")
-        self.is_delivered = False
+        self.farewell: Farewell | None = None
+        """The server's reply, once it has the request."""
         self._loop = RetryLoop()
         self._loop.start(partial(self._deliver, kit, address), "leaving")
 
@@ -162,7 +165,7 @@ class Departure:
         else:
             pending = "The operator has your request. Your work stays in the study until they withdraw you."
             told = "The operator has withdrawn you." if farewell.is_withdrawn else pending
-            self.is_delivered = True
+            self.farewell = farewell
             self.banner = Banner("You have left the study", f"{_ERASED} {told} Thank you.", "done")
             self.stop()
         return _TRY_EVERY

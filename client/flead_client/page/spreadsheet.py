@@ -3,17 +3,49 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from flead_client.page.journal import Judgement, JudgementKind
+from flead_client.record_file import RecordFile
 from flead_client.texts.sheet import read_votes
 from flead_common.errors import UserError
 from flead_common.files import PARTIAL
 from flead_common.study.kit import Terms
 from flead_common.study.labels import LabelRules
 from flead_common.tables import Item, ReadOptions, write_annotator_sheet
-from flead_common.texts.assignment import Assignment, unsure_mark
+from flead_common.texts.assignment import Assignment, Votes, unsure_mark
+
+_FLAG = re.compile(r"(?<![\w'-])--[a-z]{2}")
+_REMEDY = "Correct the file, or start again from “Save as a spreadsheet”."
+
+
+@dataclass(frozen=True)
+class _SheetVotes:
+    votes: dict[str, list[str | None]] = field(default_factory=dict)
+
+
+class SheetHistory:
+    """Every vote that has been in a sheet, saved or brought in. It tells an edited row from one that is out of date."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = RecordFile(path, _SheetVotes, version=1)
+
+    def had(self, key: str, vote: str | None) -> bool:
+        return vote in self._file.read().votes.get(key, ())
+
+    def note(self, votes: Votes) -> None:
+        known = self._file.read().votes
+        added = {key: [*known.get(key, ()), vote] for key, vote in votes.items() if vote not in known.get(key, ())}
+        self._file.write(_SheetVotes(known | added))
+
+
+def _without_flags(message: str) -> str:
+    """A reader's error, less its sentences about command-line flags, which nobody can pass in a page."""
+    sentences = (re.split(r"(?<=\.) ", line) for line in message.splitlines())
+    lines = (" ".join(each for each in line if not _FLAG.search(each)) for line in sentences)
+    return "\n".join([*filter(None, lines), _REMEDY])
 
 
 @contextmanager
@@ -40,7 +72,8 @@ def from_sheet(data: bytes, name: str, terms: Terms, folder: Path) -> dict[str, 
         try:
             votes = read_votes(path, terms, ReadOptions(task=terms.task))
         except UserError as error:
-            raise UserError(str(error).replace(str(path), name)) from None
+            told = _without_flags(str(error).removeprefix(f"{path}: ")).replace(str(path), name)
+            raise UserError(f"{name}: {told}") from None
     return {
         key: Judgement(JudgementKind.LABEL, label) if label else Judgement(JudgementKind.UNSURE)
         for key, label in votes.items()

@@ -46,11 +46,12 @@ def _last_kit(state_dir: Path | None) -> Path:
     return folders[0].kit
 
 
-def _show(address: str, args: argparse.Namespace) -> None:
+def _show(address: str, opener: Path, args: argparse.Namespace) -> None:
     print(f"Your page is at {address}", flush=True)
     if not args.no_browser:
+        say("If no page opens, or your browser may not read the file, copy that address into it.")
         # With some browsers this returns only once they are closed.
-        opening = threading.Thread(target=webbrowser.open, args=(address,), daemon=True)
+        opening = threading.Thread(target=webbrowser.open, args=(opener.as_uri(),), daemon=True)
         opening.start()
         opening.join(3)
 
@@ -78,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
     folder = LabelFolder.beside(StateFolder(kit, args.state_dir).path)
     if running := running_page(folder):
         say("FLEAD is already running in another window.")
-        _show(running, args)
+        _show(running, folder.opener, args)
         return
     # A kit that is named afresh starts afresh, so that a flag can be dropped again.
     is_kept_kit = folder.kit.exists() and path.samefile(folder.kit)
@@ -105,7 +106,7 @@ def run(args: argparse.Namespace) -> None:
             say(wrapped(event.text))
 
     with stopping_on_sigterm(), open_page(kit, options, print_deliveries, args.port, kept) as (address, visit):
-        _show(str(address), args)
+        _show(str(address), folder.opener, args)
         say("Keep this window open while you use it. To stop, press Ctrl-C: each label is saved as you give it.")
         # On Windows, only a wait with a limit gives way to Ctrl-C.
         while not visit.is_closing.wait(0.5):

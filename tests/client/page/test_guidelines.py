@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flead_client.page.labelling_service import as_html
+from flead_common.page.items import as_html
 
 HARMLESS = {"p", "em", "strong", "s", "code", "pre", "ul", "ol", "li", "blockquote", "hr", "br"}
 HARMLESS |= {"h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"}

@@ -1,16 +1,22 @@
-"""The annotator's page in Chromium."""
+"""The annotator's page under `flead join`, in Chromium and in Firefox."""
 
+import errno
 import hashlib
 import io
 from dataclasses import replace
 
+import openpyxl
 import pytest
 from PIL import Image
 
+from flead_client.page import journal
 from flead_client.secure.holder import KeyDuties
 from flead_client.state import StateFolder
+from flead_client.texts.downloads import Downloads
 from flead_common.items.annotations import Picture, Span
-from tests.support.page import chromium, give_share, press, tab
+from flead_common.texts.calls import Offer
+from tests.support.firefox import firefox
+from tests.support.page import PHONE, chromium, give_share, press, sees, tab, text_of
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = "<img src=//site.example/x onerror=alert(1)><script>alert(2)</script>"
@@ -196,6 +202,159 @@ def test_images_show_in_any_format_and_go_through_a_spreadsheet(page, browser, k
         with shown.expect_download() as download:
             shown.get_by_role("link", name="Save as a spreadsheet").click()
         download.value.save_as(sheet := tmp_path / download.value.suggested_filename)
-        own.post("undo")
+        own.answer(1, None)
         shown.locator("#sheet").set_input_files(sheet)
-        expect(shown.locator("#brought")).to_contain_text("Read 2 labels from labels.xlsx: 1 new")
+        expect(shown.get_by_role("dialog")).to_contain_text("labels.xlsx has 2 labels, of which the page already has 1")
+
+
+def test_a_sheet_changes_only_its_edited_rows_after_showing_them_and_can_be_undone(page, browser, tmp_path):
+    own = page(TEXTS)
+    with tab(browser, own.address) as shown:
+        press(shown, *"2222")
+        book = openpyxl.load_workbook(io.BytesIO(own.raw("labels.xlsx")[2]))
+        book["Items"]["B2"] = "no"
+        book.save(sheet := tmp_path / "labels.xlsx")
+        press(shown, "ArrowLeft", "1", "ArrowLeft", "ArrowLeft", "u", "/")
+        shown.locator("#sheet").set_input_files(sheet)
+        rows = shown.locator("#offers label")
+        expect(rows.locator(".tag")).to_have_text(
+            ["Now: Unsure", "File: yes", "Now: no", "File: yes", "Now: yes", "File: no"]
+        )
+        assert [box.is_checked() for box in rows.locator("input").all()] == [False, False, True]
+        assert own.answers() == ["yes", "yes", "unsure", "no", None]
+        shown.get_by_role("button", name="Apply 1 change").click()
+        expect(shown.locator("#brought")).to_contain_text("Changed 1 item")
+        assert own.answers() == ["no", "yes", "unsure", "no", None]
+        shown.get_by_role("link", name="Label", exact=True).click()
+        shows(shown, 5)
+        press(shown, "z", "z")
+        assert own.answers() == ["yes", "yes", "yes", "no", None]
+
+
+def test_skipped_items_are_gone_through_once_and_search_ignores_case_and_width(page, browser):
+    own = page(["=1+1", "Straße nach Köln", "مرحبا بالعالم", "ＦＵＬＬ width", "the last one"], opened=[2])
+    with tab(browser, own.address) as shown:
+        press(shown, *"s1ssu")
+        shown.get_by_role("button", name="Go to the skipped items").click()
+        for position in (1, 3, 4):
+            shows(shown, position)
+            press(shown, "s")
+        expect(shown.locator("#end")).to_contain_text("You skipped 3 items")
+        press(shown, "/")
+        for words, found in (("köln STRASSE", ["2"]), ("full", ["4"]), ("بالعالم", ["3"]), ("nowhere", [])):
+            shown.get_by_role("searchbox").fill(words)
+            expect(shown.locator("#results .number")).to_have_text(found)
+        shown.get_by_role("searchbox").clear()
+        for option, found in (("label:no", ["2"]), ("skipped", ["1", "3", "4"]), ("open", ["3"]), ("left", [])):
+            shown.get_by_role("combobox").select_option(option)
+            expect(shown.locator("#results .number")).to_have_text(found)
+
+
+def test_a_full_disk_keeps_the_item_unanswered_and_says_so(page, browser, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(journal, "append_line", full)
+    with tab(browser, page(TEXTS).address) as shown:
+        press(shown, "1")
+        expect(shown.get_by_role("alert")).to_contain_text("not saved, because your computer says: No space left")
+        shows(shown, 1)
+        expect(shown.locator("#undo")).to_be_disabled()
+
+
+def test_a_double_click_a_held_enter_and_space_after_a_click_each_answer_one_item(page, browser):
+    own = page([*"abcdef"])
+    with tab(browser, own.address) as shown:
+        yes = shown.get_by_role("button", name="yes")
+        yes.dblclick(delay=60)
+        shows(shown, 2)
+        yes.click()
+        shows(shown, 3)
+        press(shown, "Space", "Enter")
+        yes.focus()
+        for _ in range(2):
+            shown.keyboard.down("Enter")
+            shows(shown, 4)
+        shown.keyboard.up("Enter")
+        # A slow double click.
+        yes.dispatch_event("click", {"detail": 2})
+        press(shown, "u")
+        assert own.answers() == ["yes", "yes", "yes", "unsure", None, None]
+
+
+@pytest.mark.parametrize(
+    ("labels", "keys", "given"),
+    [
+        (("-1", "0", "1"), "- 1 1 0 - 0", ["-1", "1", "0"]),
+        (("−1 bad", "+1 good", "other"), "- 1 + 1 a", ["−1 bad", "+1 good", "other"]),
+        (tuple(map(str, range(1, 11))), "1 0 1 Enter 1 5 9", ["10", "1", "9"]),
+    ],
+)
+def test_a_number_is_typed_as_it_reads(page, browser, labels, keys, given):
+    own = page(TEXTS[:4], terms={"labels": labels})
+    with tab(browser, own.address) as shown:
+        press(shown, *keys.split())
+        assert own.answers() == [*given, None]
+
+
+def test_skipping_erases_no_label_and_unticking_every_box_does(page, browser):
+    own = page(TEXTS[:3], terms={"task": "multi_label", "labels": ("a", "b")})
+    with tab(browser, own.address) as shown:
+        press(shown, "1", "Enter", "2", "Enter", "ArrowLeft", "s")
+        shows(shown, 3)
+        assert own.answers() == ["a", "b", None]
+        press(shown, "ArrowLeft", "2", "ArrowRight")
+        expect(shown.locator("#saved")).to_have_text("Item 2 has no answer now")
+        assert own.answers() == ["a", None, None]
+
+
+def test_on_a_phone_no_label_is_hidden_and_the_buttons_stay_put_whatever_the_text(page, browser):
+    labels = tuple(f"The writer expresses feeling {letter} towards the other person" for letter in "ABCDEFGHIJKL")
+    texts = ["short", "a long text " * 500, "@user @user هذا نص عربي"]
+    own = page(texts, terms={"task": "multi_label", "labels": labels})
+    with tab(browser, own.address, viewport=PHONE) as shown:
+        where = "[...choices.children].map((each) => each.getBoundingClientRect().y + scrollY)"
+        before = shown.evaluate(where)
+        assert shown.evaluate("choices.scrollHeight <= choices.clientHeight")
+        press(shown, "b")
+        expect(shown.locator("#choices label").last).to_be_in_viewport(ratio=0.9)
+        press(shown, "Enter")
+        assert shown.evaluate(where) == before
+        shown.get_by_label("Blur items until I ask").check()
+        shown.evaluate("scrollTo(0, 0)")
+        expect(shown.get_by_role("button", name="Show it")).to_be_in_viewport(ratio=1)
+        press(shown, "s")
+        expect(shown.locator("#content p")).to_have_css("direction", "rtl")
+
+
+@pytest.mark.parametrize("one_visit", [False, True])
+def test_a_latecomer_is_not_asked_to_label_a_finished_study(page, browser, kit, tmp_path, one_visit):
+    Downloads(kit.terms, give_share(kit, tmp_path, TEXTS), None).note(offer=Offer("share", "model", 3))
+    with tab(browser, page(terms={"one_visit": one_visit}).address) as shown:
+        expect(shown.locator("#end-title")).to_have_text("The study is finished")
+        expect(shown.locator("#work")).to_be_hidden()
+        assert shown.get_by_role("button", name="Label anyway").is_visible() == one_visit
+
+
+@pytest.mark.slow
+def test_in_firefox_one_consents_labels_undoes_searches_and_finishes(page):
+    own = page(TEXTS, agree=False, terms={"labels": ("-1", "0", "1")})
+    with firefox() as other, tab(other, own.address, viewport=PHONE) as shown:
+        shown.click("#agree")
+        sees(shown, "#content", MARKUP)
+        shown.click("#choices [value='1']", click_count=2)
+        sees(shown, "#position", "Item 2 of")
+        press(shown, "Space", "-", "1", "u", "0", "z")
+        assert shown.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        shown.reload()
+        sees(shown, "#position", "Item 4 of")
+        press(shown, "/")
+        sees(shown, "#found", "5 items")
+        press(shown, *"LAST")
+        assert text_of(shown, "#results .number").split() == ["5"]
+        shown.click("#results a")
+        sees(shown, "#position", "Item 5 of")
+        press(shown, "0", "s")
+        shown.click("#end-finish")
+        sees(shown, "#end-title", "Keep FLEAD open for now")
+        assert own.answers() == ["1", "-1", "unsure", "skipped", "0"]

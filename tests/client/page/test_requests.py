@@ -1,6 +1,5 @@
 """The page's server, asked as its script asks."""
 
-import errno
 import io
 import re
 import shutil
@@ -9,33 +8,31 @@ import socket
 import openpyxl
 import pytest
 
-from flead_client.events import Connected, KeyHolders, Need, NextStep, Offline, Working
-from flead_client.page import journal
+from flead_client.events import Connected, Delivered, KeyHolders, Need, NextStep, Offline, Working
+from flead_client.page import situation
 from flead_client.page.background import Failed, Stopped
 from flead_client.page.final_model import FinalModel
+from flead_client.page.folder import LabelFolder
 from flead_client.state import StateFolder
+from flead_common.protocol.frames import Farewell
 from tests.support.page import Requests, give_share
 
 TEXTS = ["=1+1", "Straße nach Köln", "مرحبا بالعالم", "ＦＵＬＬ width", "the last one"]
 
 
-def position(reply):
-    return reply["item"] and reply["item"]["position"]
-
-
 def test_only_its_own_page_is_answered(page):
     own = page(TEXTS)
     port = own.origin.rpartition(":")[2]
-    answer = b'{"item": "%s", "kind": "label", "labels": ["no"]}' % own.get("item")["item"]["id"].encode()
+    answer = b'{"changes": [["%s", {"kind": "label", "labels": ["no"]}]]}' % own.ids()[0].encode()
     refused = [
         Requests(f"{own.origin}/").raw(""),
         Requests(f"{own.address[:-2]}/").raw("state"),
         Requests(f"{own.origin}/%C3%A9/").raw("state"),
         own.raw("state", Host=f"site.example:{port}"),
         own.raw("state", Origin="http://site.example"),
-        own.raw("answer", answer),
-        own.raw("answer", answer, Origin="null"),
-        own.raw("answer", answer, Origin="http://127.0.0.1:1"),
+        own.raw("answers", answer),
+        own.raw("answers", answer, Origin="null"),
+        own.raw("answers", answer, Origin="http://127.0.0.1:1"),
     ]
     assert [status for status, _, _ in refused] == [403] * len(refused)
     assert own.raw("leave")[0] == 405
@@ -55,7 +52,7 @@ def test_it_listens_on_loopback_alone(page):
 
 def test_consent_comes_first_and_is_asked_again_when_the_terms_change(page):
     own = page(TEXTS, agree=False)
-    assert own.get("state")["phase"] == "consent" and own.raw("item")[0] == 400
+    assert own.get("state")["phase"] == "consent" and own.raw("items")[0] == 400
     own.post("consent")
     own.label("yes")
     assert page(agree=False).get("state")["phase"] == "joined"
@@ -75,40 +72,21 @@ def test_an_item_is_shown_again_if_a_new_kit_lacks_its_label(page):
 
 def test_the_final_model_is_compared_with_ones_own_labels_furthest_first(page, monkeypatch):
     own = page(TEXTS, terms={"task": "multi_label", "labels": ("b", "a")})
-    keys = [own.get("item", position=place + 1)["item"]["id"] for place in range(5)]
-    for key, labels in zip(keys, (["a", "b"], [], ["b"], ["a"]), strict=False):
-        own.post("answer", item=key, kind="label", labels=labels)
+    keys = own.ids()
+    own.label(["a", "b"], [], ["b"], ["a"])
     guesses = [("a;b", [0.9, 0.9]), ("a", [0.2, 0.6]), ("none", [0.1, 0.3]), ("a", [0.1, 0.8]), ("a", [0.1, 0.8])]
     monkeypatch.setattr(FinalModel, "guesses", lambda _: dict(zip(keys, guesses, strict=True)))
     reply = own.get("differences")
-    found = [(item["position"], item["guess"], round(item["probability"], 2)) for item in reply["items"]]
+    found = [(keys.index(item["id"]) + 1, item["guess"], round(item["probability"], 2)) for item in reply["items"]]
     assert (reply["compared"], found) == (4, [(3, [], 0.63), (2, ["a"], 0.48)])
-
-
-def test_undo_restores_what_was_there_before(page):
-    own = page(TEXTS)
-    own.label("yes", "unsure")
-    first = own.get("item", position=1)["item"]["id"]
-    assert position(own.post("answer", item=first, kind="label", labels=["no"])) == 3
-    assert position(own.post("undo")) == 1 and own.answers()[:2] == ["yes", "unsure"]
-    assert position(own.post("undo")) == 2 and page().answers()[:2] == ["yes", None]
-
-
-def test_one_who_returns_to_skipped_items_goes_through_them_once(page):
-    own = page(TEXTS)
-    assert position(own.label("skipped", "no", "skipped", "skipped", "no")) is None
-    reply, seen = own.get("item", skipped=1), []
-    while reply["item"]:
-        seen.append(position(reply))
-        reply = own.post("answer", item=reply["item"]["id"], kind="skipped", labels=[])
-    assert seen == [1, 3, 4]
 
 
 def test_finishing_holds_until_new_items_come(page, kit, tmp_path):
     own = page(TEXTS)
     own.label("yes")
-    assert own.post("finish")["counts"] == {"total": 5, "label": 1, "unsure": 0, "skipped": 4, "left": 0}
-    own.post("answer", item=own.get("item", position=2)["item"]["id"], kind="label", labels=["no"])
+    own.post("finish")
+    assert own.answers() == ["yes", *["skipped"] * 4]
+    own.answer(1, "no")
     own = page()
     assert own.get("state")["is_finished"]
     give_share(kit, tmp_path, [*TEXTS, "a second batch"], edition=2)
@@ -123,36 +101,15 @@ def test_losing_the_state_folder_loses_no_label(page, kit, tmp_path):
     assert page(TEXTS[::-1]).answers() == [None, None, None, "no", "yes"]
 
 
-def test_a_full_disk_keeps_the_item_unanswered_and_says_so(page, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    own = page(TEXTS)
-    monkeypatch.setattr(journal, "append_line", full)
-    told = own.post("answer", 500, item=own.get("item")["item"]["id"], kind="label", labels=["no"])
-    assert "not saved" in told and "No space left" in told
-    assert position(own.get("item")) == 1 and not own.get("item")["can_undo"]
-
-
 @pytest.mark.parametrize(
-    "content",
+    "answer",
     [{}, {"kind": 1, "labels": []}, *({"kind": "label", "labels": each} for each in (["maybe"], [], ["no", "yes"]))],
 )
-def test_an_answer_that_is_none_of_the_studys_is_refused(page, content):
+def test_an_answer_that_is_none_of_the_studys_is_refused_with_those_beside_it(page, answer):
     own = page(TEXTS)
-    assert "Reload" in own.post("answer", 400, item=own.get("item")["item"]["id"], **content)
+    changes = zip(own.ids(), [{"kind": "unsure", "labels": []}, answer], strict=False)
+    assert "Reload" in own.post("answers", 400, changes=list(changes))
     assert own.answers() == [None] * 5
-
-
-def test_search_ignores_case_and_width_and_filters_by_answer(page):
-    own = page(TEXTS, opened=[2])
-    own.label("yes", "no", "unsure")
-
-    def found(words="", show="all"):
-        return [item["position"] for item in own.get("search", words=words, show=show)["items"]]
-
-    assert (found("köln STRASSE"), found("full"), found("بالعالم"), found("nowhere")) == ([2], [4], [3], [])
-    assert (found(show="label:no"), found(show="left"), found(show="open")) == ([2], [4, 5], [3])
 
 
 def test_a_spreadsheet_goes_out_and_comes_back(page):
@@ -166,20 +123,53 @@ def test_a_spreadsheet_goes_out_and_comes_back(page):
     sheet["B2"], sheet["B4"], sheet["B5"] = "No", "yes", None
     sheet.append(["not in the share", "yes"])
     book.save(edited := io.BytesIO())
-    told = own.upload("mine.xlsx", edited.getvalue())["text"]
-    assert "1 new, 1 changed and 1 as before" in told and "Left out 1 row" in told
+    told = own.read_sheet("mine.xlsx", edited.getvalue())["text"]
+    assert "3 labels, of which the page already has 1" in told and "Left out 1 row" in told
+    assert own.answers() == ["yes", "unsure", "skipped", "no", None]
+    own.upload("mine.xlsx", edited.getvalue())
     assert own.answers() == ["no", "unsure", "yes", "no", None]
+    own.answer(2, "no")
+    own = page()
+    own.upload("mine.xlsx", edited.getvalue())
+    assert own.answers() == ["no", "unsure", "no", "no", None]
 
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"text,label\nthe last one,yes\n=1+1,perhaps\n", "perhaps"), (b"text,label\nother,yes\n", "no label"), (b"", "")],
+    [
+        (b"text,label\nthe last one,yes\n=1+1,perhaps\n", "'perhaps' is not a label"),
+        (b"text,label\nthe last one,yes\n=1+1,yess\n", "the nearest is 'yes'"),
+        (b"text,a,b\nthe last one,yes,no\n=1+1,no,no\n", "'a'"),
+        (b"text,label\nother,yes\n", "no label"),
+        (b"", ""),
+    ],
 )
-def test_a_bad_spreadsheet_is_named_and_changes_nothing(page, tmp_path, data, words):
+def test_a_bad_spreadsheet_is_named_with_no_word_of_flags_and_changes_nothing(page, tmp_path, data, words):
     own = page(TEXTS)
-    told = own.upload("my sheet.csv", data, 400)
-    assert "my sheet.csv" in told and words in told and str(tmp_path) not in told
+    told = own.read_sheet("my sheet.csv", data, 400)
+    assert told.count("my sheet.csv") == 1 and words in told and str(tmp_path) not in told
+    assert "--" not in told and "Save as a spreadsheet" in told
     assert own.answers() == [None] * 5
+
+
+def test_a_delivery_is_remembered_though_the_terminal_is_closed(page, tell, tmp_path):
+    page(TEXTS).post("finish")
+    (folder,) = LabelFolder.all_in(tmp_path)
+    for event in (Delivered("The server has your update."), NextStep("Come back on Monday.", Need.RETURN)):
+        tell(event)
+        assert folder.enrolment().last_step == event.text
+
+
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_one_who_joins_again_is_told_of_a_pending_withdrawal(page, monkeypatch, is_withdrawn):
+    monkeypatch.setattr(situation, "ask_to_leave", lambda *_: Farewell(is_withdrawn))
+    own = page(TEXTS)
+    own.label("yes")
+    own.post("leave")
+    own.wait_for(lambda state: state["headline"] == "You have left the study")
+    state = page(agree=False).get("state")
+    assert state["phase"] == "consent" and ("asked to leave" in state["notice"]) != is_withdrawn
+    assert page(TEXTS).answers() == [None] * 5
 
 
 def test_it_says_whether_ones_part_is_done(page, tell):
@@ -245,10 +235,9 @@ def test_in_one_visit_a_new_answer_is_kept_back_until_one_has_finished_again(pag
     own = page(["a", "b"], terms={"one_visit": True})
     own.label("yes")
     own.post("finish")
-    first, second = (own.get("item", position=position)["item"]["id"] for position in (1, 2))
-    own.post("answer", item=first, kind="label", labels=["no"])
+    own.answer(0, "no")
     assert own.get("state")["is_finished"]
-    own.post("answer", item=second, kind="label", labels=["no"])
+    own.answer(1, "no")
     assert own.get("state")["headline"] == "Say when you have finished"
 
 
@@ -261,9 +250,10 @@ def test_leaving_offline_erases_at_once_and_keeps_trying_in_later_runs(page, tmp
     own = page(TEXTS)
     own.label("yes")
     own.post("shortcut")
+    own.raw("labels.xlsx")
     own.post("leave")
     kept = {path.name for path in tmp_path.rglob("*") if path.is_file()}
-    assert kept == {"annotator.kit", "enrolment.json", "page.address", "page.lock"}
+    assert kept == {"annotator.kit", "enrolment.json", "open.html", "page.address", "page.lock"}
     own = page()
     assert own.wait_for(lambda state: "not arrived" in state["headline"])["phase"] == "left"
-    assert own.raw("item")[0] == 400
+    assert own.raw("items")[0] == 400

@@ -1,6 +1,7 @@
 // The study's labels: a button for each, or a tick box for each where an item can have several.
 import { all, allow, byId, make, show } from "./dom.js";
 import { bind, keysFor } from "./keys.js";
+import { isSame } from "./labelling.js";
 import { state } from "./state.js";
 
 const MOST_WORDS_IN_A_ROW = 7;
@@ -20,6 +21,7 @@ function tickBox(label, key) {
   // With the focus here, a screen reader says what was ticked, and Enter cannot press a button that was clicked before.
   box.onclick = () => {
     box.focus({ preventScroll: true });
+    element.scrollIntoView({ block: "nearest" });
     allow("confirm", ticked().length);
   };
   const element = make("label", { className: "button" }, box, make("bdi", {}, label));
@@ -50,5 +52,5 @@ export function mark(answer) {
   allow("confirm", saved.length);
 }
 
-/** The ticks, if they have yet to be saved. */
-export const unsaved = () => (ticked().length && String(ticked()) !== String(saved) ? ticked() : null);
+/** The ticks, if they differ from those that are saved. */
+export const unsaved = () => (state.takes_several && !isSame(ticked(), saved) ? ticked() : null);

@@ -24,3 +24,24 @@ export function allow(id, isAllowed) {
 
 export const number = (count) => count.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function download(name, blob) {
+  const href = URL.createObjectURL(blob);
+  make("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+const LISTED_AT_ONCE = 50;
+
+/** Fills a list with the first entries, and with more at each press of its button. */
+export function drawPaged(list, more, entries, draw) {
+  const extend = () => {
+    const rows = entries.slice(list.children.length, list.children.length + LISTED_AT_ONCE).map(draw);
+    list.append(...rows);
+    more.hidden = list.children.length === entries.length;
+    return rows;
+  };
+  list.replaceChildren();
+  extend();
+  more.onclick = () => extend()[0].querySelector("a, input").focus();
+}

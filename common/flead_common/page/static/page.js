@@ -2,76 +2,60 @@
 import { all, byId, setText, show } from "./dom.js";
 import { listenForKeys } from "./keys.js";
 import * as label from "./label.js";
+import { storeWith } from "./labelling.js";
 import * as labels from "./labels.js";
-import * as model from "./model.js";
 import * as part from "./part.js";
-import { download, post, report } from "./requests.js";
-import { change, onChange, refresh, state } from "./state.js";
+import { hashOf, onChange, publish, state, store } from "./state.js";
 
-const VIEWS = { label, labels, part, model };
-const REFRESH_EVERY = 1000;
+const views = { label, labels, part };
 let view = null;
-let isClosed = false;
 
 function wanted() {
-  if (isClosed) return ["closed"];
   if (state.phase !== "joined") return [state.phase];
-  const [name, detail] = location.hash.slice(1).split("/");
-  return Object.hasOwn(VIEWS, name) && (name !== "model" || state.has_model) ? [name, detail] : ["label"];
+  const [name, detail] = location.hash.slice(hashOf("").length).split("/");
+  return Object.hasOwn(views, name) && (name !== "model" || state.has_model) ? [name, detail] : ["label"];
 }
 
 function route() {
   const [name, detail] = wanted();
   view = name;
   all("main > section").forEach((section) => (section.hidden = section.id !== `${name}-view`));
-  all("nav a").forEach((link) => (link.ariaCurrent = link.hash === `#${name}` ? "page" : null));
-  all("nav, footer").forEach((element) => (element.hidden = !(name in VIEWS)));
+  all("[data-view]").forEach((link) => (link.href = hashOf(link.dataset.view)));
+  all("nav a").forEach((link) => (link.ariaCurrent = link.dataset.view === name ? "page" : null));
+  all("nav, footer").forEach((element) => (element.hidden = !(name in views)));
   document.querySelector(`#${name}-view h1`).focus();
-  VIEWS[name]?.open?.(detail);
+  if (name === "consent" || name === "part") part.drawTerms();
+  views[name]?.open?.(detail);
   draw();
 }
 
 function draw() {
+  if (!state.phase) return;
   if (wanted()[0] !== view) return route();
-  all("[data-show]").forEach((element) => setText(element, state[element.dataset.show]));
+  all("[data-show]").forEach((element) => setText(element, state[element.dataset.show] ?? ""));
+  all("[data-if]").forEach((element) => (element.hidden = !state[element.dataset.if]));
   all("[data-preference]").forEach((box) => (box.checked = state.preferences[box.dataset.preference]));
   document.body.classList.toggle("keys", state.preferences.keys);
-  document.title = `${view in VIEWS ? state.headline : document.querySelector(`#${view}-view h1`).textContent} · FLEAD`;
-  document.querySelector("nav [href='#model']").hidden = !state.has_model;
+  document.title = `${view === "consent" ? "Before you begin" : state.headline} · FLEAD`;
   byId("standing").className = state.tone;
-  setText(byId("activity"), state.activity);
   show("activity-progress", state.progress !== null);
   byId("activity-progress").value = state.progress ?? 0;
-  VIEWS[view]?.update?.();
+  views[view]?.update?.();
 }
 
-function keepFresh() {
-  if (!isClosed) refresh().finally(() => setTimeout(keepFresh, REFRESH_EVERY));
+/** Starts the page on a store, as state.js describes it. It shows once the store has published a phase. */
+export function start(ownStore, moreViews = {}) {
+  Object.assign(store, ownStore);
+  Object.assign(views, moreViews);
+  storeWith(store.record);
+  all(`[data-only]:not([data-only=${document.body.dataset.mode}])`).forEach((element) => element.remove());
+  for (const box of all("[data-preference]")) {
+    box.onchange = () => {
+      publish({ preferences: { ...state.preferences, [box.dataset.preference]: box.checked } });
+      store.remember(state.preferences);
+    };
+  }
+  addEventListener("hashchange", () => state.phase && route());
+  listenForKeys(() => (location.hash === hashOf("labels/search") ? route() : (location.hash = hashOf("labels/search"))));
+  onChange(draw);
 }
-
-async function quit() {
-  await post("quit");
-  isClosed = true;
-  report("");
-  route();
-}
-
-for (const box of all("[data-preference]")) {
-  box.onchange = () => {
-    state.preferences[box.dataset.preference] = box.checked;
-    change("preferences", state.preferences);
-  };
-}
-for (const link of all("[data-download]")) {
-  link.onclick = (event) => {
-    event.preventDefault();
-    link.ariaBusy = "true";
-    download(link.getAttribute("href")).finally(() => (link.ariaBusy = "false"));
-  };
-}
-all("[data-quit]").forEach((button) => (button.onclick = quit));
-addEventListener("hashchange", route);
-listenForKeys(() => (location.hash === "#labels/search" ? route() : (location.hash = "#labels/search")));
-onChange(draw);
-part.drawTerms();
-keepFresh();

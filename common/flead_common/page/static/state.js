@@ -1,22 +1,30 @@
-// What the server last said of this annotator and their study.
-import { get, post } from "./requests.js";
+// What the views show, and the store behind them. join.js and link.js each provide a store and fill in the state.
 
-export const state = {};
+export const state = {
+  phase: null, // "consent", "joined", or "message", which shows only the headline and the detail
+  preferences: { blur: false, keys: true },
+  warnings: [],
+  progress: null,
+};
+
+/**
+ * record(changes, options)   Stores answers durably.
+ * remember(preferences)      Stores those.
+ * terms()                    The consent form.
+ * sent()                     What was sent, newest first: a list of {time, text}.
+ * image(item)                The address of its image, or undefined while that is on its way.
+ * consent(), finish(), leave()
+ * prefix                     What every view's address starts with, after the "#".
+ */
+export const store = { prefix: "" };
+
 const listeners = [];
-let asked = 0;
-let taken = 0;
 
 export const onChange = (listener) => listeners.push(listener);
 
-/** A slow reply must not undo a later one. */
-async function take(reply) {
-  const turn = ++asked;
-  const news = await reply;
-  if (turn < taken) return;
-  taken = turn;
+export function publish(news = {}) {
   Object.assign(state, news);
   listeners.forEach((listener) => listener());
 }
 
-export const refresh = () => take(get("state"));
-export const change = (path, content) => take(post(path, content));
+export const hashOf = (view) => `#${store.prefix}${view}`;

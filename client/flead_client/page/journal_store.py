@@ -1,0 +1,125 @@
+"""The page's store under `flead join`: items from the state folder, and answers in the journal.
+
+Order, undo, search and progress are the page's own work. A method that returns a `Reply` answers one of its requests.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from flead_client.page.folder import LabelFolder
+from flead_client.page.journal import Journal, Judgement, JudgementKind
+from flead_client.page.spreadsheet import SheetHistory, as_sheet, from_sheet
+from flead_client.page.values import Values
+from flead_common.errors import UserError
+from flead_common.items.annotations import Picture
+from flead_common.page.items import as_html, described, image_of
+from flead_common.study.kit import Terms
+from flead_common.tables.phrases import counted
+from flead_common.texts.assignment import AssignedItem, Assignment
+from flead_common.texts.calls import Guesses
+
+Reply = dict[str, Any]
+_NO_ITEMS = Assignment(-1, "", ())
+
+
+class JournalStore:
+    """Not thread-safe. `latest` returns the annotator's assignment, as the same object while it is unchanged."""
+
+    def __init__(self, terms: Terms, folder: LabelFolder, latest: Callable[[], Assignment | None]) -> None:
+        self._terms, self._folder, self._latest, self._values = terms, folder, latest, Values(terms)
+        self.journal = Journal(folder.answers, self._values.is_known, one_visit=terms.one_visit)
+        self.assignment, self.changes = _NO_ITEMS, 0
+        """`changes` increments when the assignment changes."""
+        self._sheets = SheetHistory(folder.sheets)
+        self._by_key: dict[str, AssignedItem] = {}
+
+    def catch_up(self) -> None:
+        if (assignment := self._latest()) and assignment is not self.assignment:
+            self.assignment, self.changes = assignment, self.changes + 1
+            self._by_key = {item.key: item for item in assignment.items}
+
+    @property
+    def unseen(self) -> set[str]:
+        """The keys of the items that have no answer, and were not skipped."""
+        return self._by_key.keys() - self.journal.answers.keys()
+
+    @property
+    def is_finished(self) -> bool:
+        return self.journal.has_said_finished and not self.unseen
+
+    def _item(self, key: str) -> AssignedItem:
+        if key not in self._by_key:
+            raise UserError("This item has been given to someone else. Reload the page to go on.")
+        return self._by_key[key]
+
+    def items(self) -> Reply:
+        return {"items": list(map(described, self.assignment.items)), "guidelines": as_html(self.assignment.guidelines)}
+
+    def image(self, key: str) -> tuple[bytes, str]:
+        if not isinstance(picture := self._item(key).texts, Picture):
+            raise UserError("This item is not an image.")
+        return image_of(picture)
+
+    def _for_the_page(self, answer: Judgement) -> Reply:
+        return {"kind": answer.kind, "labels": self._values.labels_in(answer.label)}
+
+    def _from_the_page(self, answer: Reply) -> Judgement:
+        kind = JudgementKind(answer["kind"])
+        return Judgement(kind, self._values.of(answer["labels"]) if kind == JudgementKind.LABEL else "")
+
+    def answers(self) -> Reply:
+        answers = [(key, self._for_the_page(answer)) for key, answer in self.journal.answers.items()]
+        return {"answers": answers, "revision": self.journal.revision}
+
+    def record(self, changes: Mapping[str, Reply | None], *, is_from_a_sheet: bool) -> Reply:
+        """Save answers, all or none. The revision from before shows the page whether another tab has written."""
+        answers = {
+            self._item(key).key: None if new is None else self._from_the_page(new) for key, new in changes.items()
+        }
+        before = self.journal.revision
+        self.journal.record(answers)
+        if is_from_a_sheet:
+            self._sheets.note({key: answer.label or None for key, answer in answers.items() if answer})
+        return {"before": before, "revision": self.journal.revision, "is_finished": self.is_finished}
+
+    def finish(self) -> None:
+        """Record "finished". Unseen items count as skipped, so that only new items can call the annotator back."""
+        self.journal.record(dict.fromkeys(sorted(self.unseen), Judgement(JudgementKind.SKIPPED)), finishing=True)
+
+    def differences(self, guesses: Guesses | None) -> Reply:
+        """The items on which the model differs from the annotator, starting where it is furthest from them."""
+        if guesses is None:
+            return {"items": [], "compared": None}
+        votes, values = self.journal.votes(), self._values
+        compared = {key: vote for key, vote in votes.items() if vote and key in guesses and key in self._by_key}
+        differing = [key for key, vote in compared.items() if guesses[key][0] != vote]
+        differing.sort(key=lambda key: values.probability(compared[key], guesses[key][1]))
+        items = [
+            {"id": key, "guess": values.labels_in(guesses[key][0]), "probability": values.probability(*guesses[key])}
+            for key in differing
+        ]
+        return {"items": items, "compared": len(compared)}
+
+    def sheet(self) -> bytes:
+        data = as_sheet(self.assignment, votes := self.journal.votes(), self._terms, self._folder.path)
+        self._sheets.note(votes)
+        return data
+
+    def read_sheet(self, data: bytes, name: str) -> Reply:
+        """The answers in a spreadsheet that differ from the journal's, for the page to show. Nothing is saved.
+
+        One is stale if a sheet had it before. Its row was then not edited, and the page has a later correction.
+        """
+        read = from_sheet(data, name, self._terms, self._folder.path)
+        own = {key: answer for key, answer in read.items() if key in self._by_key}
+        if not own:
+            raise UserError(f"{name} has no label for any of your items. Start from “Save as a spreadsheet”.")
+        offers = [
+            {"id": key, "answer": self._for_the_page(answer), "is_stale": self._sheets.had(key, answer.label or None)}
+            for key, answer in own.items()
+            if self.journal.answers.get(key) != answer
+        ]
+        text = f"{name} has {counted(len(own), 'label')}, of which the page already has {len(own) - len(offers):,}."
+        if strange := len(read) - len(own):
+            text += f" Left out {counted(strange, 'row')} whose text was edited, or is not among your items."
+        return {"text": text, "offers": offers}

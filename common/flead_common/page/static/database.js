@@ -1,0 +1,60 @@
+// A link's store in this browser: one IndexedDB database for each person in each study.
+import { Problem } from "./problems.js";
+
+const TABLES = ["answers", "images", "values"];
+
+function failed(error) {
+  return new Problem(`That was not saved, because your browser says: ${error?.message || error?.name}. Free some space or reload the page, and try again.`);
+}
+
+export function openDatabase(name) {
+  return new Promise((resolve, reject) => {
+    const request = indexedDB.open(name, 1);
+    request.onupgradeneeded = () => TABLES.forEach((table) => request.result.createObjectStore(table));
+    request.onsuccess = () => resolve(new Database(request.result));
+    request.onerror = () => reject(request.error);
+  });
+}
+
+class Database {
+  constructor(connection) {
+    this.connection = connection;
+  }
+
+  /** Runs `act` on the tables in one transaction, and resolves to what it returned once that is on disk. */
+  transact(mode, tables, act) {
+    return new Promise((resolve, reject) => {
+      const transaction = this.connection.transaction(tables, mode, { durability: "strict" });
+      const result = act(...tables.map((table) => transaction.objectStore(table)));
+      transaction.oncomplete = () => resolve(result);
+      transaction.onabort = () => reject(transaction.error);
+    }).catch((error) => Promise.reject(failed(error)));
+  }
+
+  async get(key, table = "values") {
+    return (await this.transact("readonly", [table], (rows) => rows.get(key))).result;
+  }
+
+  put(key, value, table = "values") {
+    return this.transact("readwrite", [table], (rows) => rows.put(value, key));
+  }
+
+  /** The answers and the record of "finished", from the same moment. */
+  async work() {
+    const read = (answers, values) => [answers.getAllKeys(), answers.getAll(), values.get("finished")];
+    const [ids, answers, finished] = (await this.transact("readonly", ["answers", "values"], read)).map((each) => each.result);
+    return { answers: ids.map((id, at) => [id, answers[at]]), finished };
+  }
+
+  /** Stores the changes and the named values together. */
+  record(changes, named = {}) {
+    return this.transact("readwrite", ["answers", "values"], (answers, values) => {
+      changes.forEach(([id, answer]) => (answer ? answers.put(answer, id) : answers.delete(id)));
+      Object.entries(named).forEach(([key, value]) => values.put(value, key));
+    });
+  }
+
+  erase() {
+    return this.transact("readwrite", TABLES, (...tables) => tables.forEach((table) => table.clear()));
+  }
+}
