@@ -30,6 +30,7 @@ nav:
   - Guides:
       - For annotators: annotators.md
       - For operators: operators.md
+      - Links and crowds: links.md
       - Choosing how to train: training.md
       - Deploying and monitoring: deploying.md
       - Comparing methods: lab.md

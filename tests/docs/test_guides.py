@@ -18,7 +18,10 @@ ROOT = Path(__file__).resolve().parents[2]
 SENTIMENTS = dict(zip(LABELS, ("positive", "negative", "neutral"), strict=True))
 NAMES = ("ana", "bo", "cy", "di")
 VOTES = {name: [(text, SENTIMENTS[label]) for text, label in labelled(120, name, dissent=0.1)] for name in NAMES}
-GUIDES = ("README.md", *(f"docs/{name}.md" for name in ("annotators", "operators", "deploying", "lab", "privacy")))
+GUIDES = (
+    "README.md",
+    *(f"docs/{name}.md" for name in ("annotators", "operators", "links", "deploying", "lab", "privacy")),
+)
 
 
 def first_block(page, language):
@@ -43,7 +46,11 @@ class Reader:
         getattr(self, command, lambda *_: self.flead(command, *arguments))(*arguments)
 
     def init(self, folder, *flags):
-        local = [f"--set=address=127.0.0.1:{free_port()}", "--set=final_wait=0s"]
+        local = [
+            f"--set=address=127.0.0.1:{free_port()}",
+            f"--set=web_bind=127.0.0.1:{free_port()}",
+            "--set=final_wait=0s",
+        ]
         self.flead("init", folder, *flags, *self.small, *local)
 
     def compare(self, *arguments):
