@@ -5,24 +5,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-work=${FLEAD_CHECK_DIR:-$(mktemp -d)}
-python=${PYTHON:-$PWD/.venv/bin/python}
-here=$work/checkout/deploy/compose
 source deploy/podman-engine.sh
 
-step() { printf '\n== %s (%s s)\n' "$*" "$SECONDS"; }
-fail() { echo "Failed: $*" >&2; exit 1; }
-get() { inside curl --silent --fail --noproxy '*' "$@"; }
 page_has() { get --user "anyone:$token" localhost:9093/status.json | jq -e "$1"; }
-is_healthy() { podman healthcheck run "$1"; }
-
-eventually() {
-    local end=$((SECONDS + 600))
-    until "$@" >/dev/null 2>&1; do
-        [ "$SECONDS" -lt "$end" ] || fail "$* never came true"
-        sleep 2
-    done
-}
 
 # An annotator outside any container, who comes once.
 visit() {
@@ -35,21 +20,20 @@ help_once() {
     PYTHONPATH=$checkout_path no_proxy='*' inside "$python" -m flead helper partner.kit --once --state-dir state
 }
 
-clean_up() {
-    local status=$? name
-    [ "$status" -eq 0 ] || for name in $(podman ps --all --format '{{.Names}}'); do podman logs --names --tail 15 "$name"; done
-    stop_engine
-    [ -n "${FLEAD_CHECK_DIR:-}" ] || rm -rf --one-file-system "$work"
-}
-
-copy_the_checkout() {
-    local name
-    rm -rf "$work/checkout" && mkdir "$work/checkout"
-    git ls-files -z --cached --others --exclude-standard | tar --null -T - --ignore-failed-read -c | tar -x -C "$work/checkout"
-    for name in ana.kit flead/ana.kit server/flead_server/server.pem; do echo "a stray key" >"$work/checkout/$name"; done
-    checkout_path=$(printf "$work/checkout/%s:" . common client server lab)
-    cd "$here"
-    PYTHONPATH=$checkout_path "$python" -m flead split ../../flead/demo/sample.csv . --force --label-column={literal,wary,generous}
+# The base image has every wheel that the Dockerfile will ask for.
+make_stand_ins() {
+    local base=docker.io/library/python:3.11-slim-bookworm root=$work/root torch
+    podman image exists "$base" && return
+    make_root
+    torch=$("$python" -c 'from importlib.metadata import version; print(version("torch"))')
+    "$python" -m pip wheel --quiet --wheel-dir "$root/wheels" "torch==$torch" hatchling .
+    rm "$root"/wheels/flead-*.whl
+    printf '[global]\nno-index = true\nfind-links = /wheels\n' >"$root/etc/pip.conf"
+    cp "$(command -v prometheus)" "$root/usr/bin/"
+    install -d -o nobody "$root/prometheus"
+    import_root "$base"
+    printf 'FROM %s\nUSER nobody\nENTRYPOINT ["prometheus"]\n' "$base" |
+        podman build --quiet --tag "docker.io/$(grep -o 'prom/prometheus:.*' deploy/compose/compose.yaml)" -f - "$work/docker"
 }
 
 demo() {
@@ -163,6 +147,8 @@ chart() {
 trap clean_up EXIT
 step "An engine, and stand-ins for the images that it cannot pull"
 start_engine
+make_stand_ins
 copy_the_checkout
+PYTHONPATH=$checkout_path "$python" -m flead split ../../flead/demo/sample.csv . --force --label-column={literal,wary,generous}
 for part in ${*:-demo real_study chart}; do "$part"; done
 step "All of it works"
