@@ -101,6 +101,7 @@ class LinkService:
         self._layout = SumLayout(terms.labels, terms.task)
         self._items_of = lru_cache(1)(lambda _batches: all_items(self._files))
         self._queries_of = lru_cache(1)(lambda _batches: self._vectors.queries())
+        self._as_html, self._batches_read = lru_cache(1)(as_html), 0
 
     @property
     def largest_upload(self) -> int:
@@ -122,11 +123,17 @@ class LinkService:
     def _items(self) -> Sequence[Item]:
         return self._items_of(self._files.batch_count)
 
+    @property
+    def _is_ready(self) -> bool:
+        """Whether an upload can be made, for which the texts must be read and the key holders known."""
+        if (batches := self._files.batch_count) > self._batches_read and not self._vectors.progress():
+            self._batches_read = batches
+        return bool(self._basis.holders) and self._batches_read == batches
+
     def _queries(self) -> NDArray[np.int16]:
-        """Raises unless an upload can be made, for which the texts must be read and the key holders known."""
-        if not self._basis.holders or self._vectors.progress():
+        if not self._is_ready:
             raise HTTPException(503, _NOT_READY)
-        return self._queries_of(self._files.batch_count)
+        return self._queries_of(self._batches_read)
 
     def person(self, token: str) -> LinkRecord | None:
         """Whose token it is. A revoked one counts too, since its owner may still ask to be withdrawn."""
@@ -162,7 +169,7 @@ class LinkService:
             return _FINISHED
         if not senders.has_room:
             return "This study has as many people as it can take. Thank you for your interest."
-        return _NOT_READY * (not basis.holders or bool(self._vectors.progress()))
+        return _NOT_READY * (not self._is_ready)
 
     def terms(self, person: LinkRecord | None) -> Reply:
         return self._form(person) | {"closed": self._why_closed(person)}
@@ -271,7 +278,7 @@ class LinkService:
             return own if answer is None else {**own, "check": labels_in(answer, self._terms.task)}
 
         page = map(entry, listed[start : start + (_LATER_ITEMS if start else _FIRST_ITEMS)])
-        guidelines = {} if start else {"guidelines": as_html(read_guidelines(self._files))}
+        guidelines = {} if start else {"guidelines": self._as_html(read_guidelines(self._files))}
         return {"edition": self._assigned(person)[0], "total": len(listed), "items": list(page), **guidelines}
 
     def image(self, person: LinkRecord, key: str) -> tuple[bytes, str]:
