@@ -43,8 +43,8 @@ _CODE = (
     "form says. Installing FLEAD and using 'flead join' avoids that. For that, ask the operator for a kit."
 )
 _KEPT = (
-    "Your labels, and how long you took over each. They are kept in this browser only, where anyone who uses it can "
-    "see them. A private window forgets them, and Safari may after seven days, so save a backup file if you pause."
+    "Your labels. They are kept in this browser only, where anyone who uses it can see them. A private window forgets "
+    "them, and Safari may after seven days, so save a backup file if you pause. No item is timed."
 )
 _RANGE_CHECK = (
     "Before a total is opened, the key holders answer for each person's sum alone, under 100 times the noise, so that "
@@ -162,7 +162,7 @@ def link_consent(
     version = digest("link", terms.fingerprint, is_signup, has_checks)[:16]
     terms, noise = replace(terms, open_sample=0) if is_signup else terms, LabelNoise.of(terms)
     who = " and ".join(holders) or "a helper whom the operator invites, or else two annotators who have installed FLEAD"
-    progress = "When this page is open, and once you finish, how many items you have answered."
+    progress = "The times at which you have this page open. When you finish, how many items you have answered."
     sections = {
         "What you do": [task_in_words(terms), NOT_SENT_UNTIL_DONE, f"{SENT_ONCE} {LATE}"],
         "What stays in this browser": [_KEPT, _CODE],

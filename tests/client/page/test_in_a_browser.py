@@ -16,7 +16,7 @@ from flead_client.texts.downloads import Downloads
 from flead_common.items.annotations import Picture, Span
 from flead_common.texts.calls import Offer
 from tests.support.firefox import firefox
-from tests.support.page import PHONE, chromium, give_share, press, sees, tab, text_of
+from tests.support.page import LAPTOP, PHONE, chromium, give_share, press, sees, tab, text_of
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = "<img src=//site.example/x onerror=alert(1)><script>alert(2)</script>"
@@ -325,6 +325,8 @@ def test_on_a_phone_no_label_is_hidden_and_the_buttons_stay_put_whatever_the_tex
         expect(shown.get_by_role("button", name="Show it")).to_be_in_viewport(ratio=1)
         press(shown, "s")
         expect(shown.locator("#content p")).to_have_css("direction", "rtl")
+        shown.set_viewport_size(LAPTOP)
+        expect(shown.locator("#confirm")).to_be_in_viewport(ratio=1)
 
 
 @pytest.mark.parametrize("one_visit", [False, True])

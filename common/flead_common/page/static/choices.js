@@ -5,6 +5,7 @@ import { isSame } from "./labelling.js";
 import { state } from "./state.js";
 
 const MOST_WORDS_IN_A_ROW = 7;
+const MOST_LETTERS_IN_FULL_SIZE = 200;
 let saved = [];
 
 const controls = () => all("#choices :is(button, input)");
@@ -13,6 +14,7 @@ const ticked = () => all("#choices :checked").map((box) => box.value);
 function button(label, key, give) {
   const element = make("button", { value: label, onclick: () => give([label]) }, make("bdi", {}, label));
   if (key) bind(element, key);
+  element.classList.toggle("own-key", key === label);
   return element;
 }
 
@@ -36,6 +38,7 @@ export function build(give) {
   const fitsInARow = labels.length <= MOST_WORDS_IN_A_ROW || labels.every((label) => label.length <= 3);
   // So that a scale reads from one end to the other.
   byId("choices").classList.toggle("one-row", fitsInARow && !takes_several);
+  byId("choices").classList.toggle("compact", labels.join("").length > MOST_LETTERS_IN_FULL_SIZE && !fitsInARow);
   byId("choices").replaceChildren(...labels.map((label, index) => (takes_several ? tickBox : button)(label, keys[index], give)));
   show("several", takes_several);
   byId("none").onclick = () => give([]);

@@ -1,7 +1,7 @@
 // A link's store in this browser: one IndexedDB database for each person in each study.
 import { Problem } from "./problems.js";
 
-const TABLES = ["answers", "images", "values"];
+const TABLES = ["answers", "values"];
 
 function failed(error) {
   return new Problem(`That was not saved, because your browser says: ${error?.message || error?.name}. Free some space or reload the page, and try again.`);
@@ -31,12 +31,12 @@ class Database {
     }).catch((error) => Promise.reject(failed(error)));
   }
 
-  async get(key, table = "values") {
-    return (await this.transact("readonly", [table], (rows) => rows.get(key))).result;
+  async get(key) {
+    return (await this.transact("readonly", ["values"], (values) => values.get(key))).result;
   }
 
-  put(key, value, table = "values") {
-    return this.transact("readwrite", [table], (rows) => rows.put(value, key));
+  put(key, value) {
+    return this.record([], { [key]: value });
   }
 
   /** The answers and the record of "finished", from the same moment. */

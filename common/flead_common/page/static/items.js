@@ -1,7 +1,7 @@
 // How an item and an answer look, in the labelling view and in the lists.
 import { make, number } from "./dom.js";
 import { items } from "./labelling.js";
-import { hashOf, state, store } from "./state.js";
+import { hashOf, state } from "./state.js";
 
 const EXCERPT = 240;
 const HANDLE_OR_ADDRESS = /(@\w+|https?:\/\/\S+|\b(?:RT|URL)\b)/;
@@ -41,12 +41,9 @@ function extra([name, value]) {
 /** The operator's other columns. A content warning is of use only if it shows while the rest is blurred. */
 export const warningsOf = (item) => item.extras.filter(isWarning).map(extra);
 export const contentOf = (item) => [...inputOf(item), ...item.extras.filter((each) => !isWarning(each)).map(extra)];
-export const isReady = (item) => !item.is_image || Boolean(store.image(item));
 
-function imageOf(item) {
-  if (!isReady(item)) return make("p", { className: "note" }, "The image is on its way…");
-  return make("img", { loading: "lazy", src: store.image(item), alt: "The item's image" });
-}
+/** Only `flead join` shows images, since a study of images cannot take one visit. */
+const imageOf = (item) => make("img", { loading: "lazy", src: `image?item=${item.id}`, alt: "The item's image" });
 
 function inputOf(item) {
   if (item.is_image) return [imageOf(item)];

@@ -87,7 +87,6 @@ start(
     remember: (preferences) => change("preferences", preferences),
     terms: () => get("terms"),
     sent: async () => (await get("sent")).entries,
-    image: (item) => `image?item=${item.id}`,
     finish: () => change("finish"),
     leave: () => change("leave"),
     differences: () => get("differences"),

@@ -1,7 +1,7 @@
 // One item at a time. The next shows only once the store has the answer.
 import * as choices from "./choices.js";
 import { allow, byId, counted, number, setText, show } from "./dom.js";
-import { answerText, contentOf, isReady, veil, warningsOf } from "./items.js";
+import { answerText, contentOf, veil, warningsOf } from "./items.js";
 import { clearTyped } from "./keys.js";
 import * as labelling from "./labelling.js";
 import { report } from "./problems.js";
@@ -44,7 +44,7 @@ function sayAnswer(at) {
 }
 
 function answer(kind, labels = []) {
-  if (!item || (kind !== "skipped" && !isReady(item))) return;
+  if (!item) return;
   if (isNarrow()) byId("guide").open = false;
   const at = place();
   turn(() => labelling.answer(item.id, { kind, labels }).then((following) => (sayAnswer(at), following)));
@@ -53,7 +53,7 @@ function answer(kind, labels = []) {
 /** Whoever changes the ticks and moves on takes that to be saved. With none left, the item has no answer. */
 function step(destination) {
   turn(async () => {
-    const ticks = item && isReady(item) && choices.unsaved();
+    const ticks = item && choices.unsaved();
     if (ticks) {
       await labelling.record([[item.id, ticks.length ? { kind: "label", labels: ticks } : null]]);
       sayAnswer(place());
@@ -86,7 +86,7 @@ function drawItem() {
   veil(byId("content"), isBlurred);
   show("reveal", isBlurred);
   if (hasChanged("answer", item.id, given)) choices.mark(given);
-  if (hasChanged("item", item.id, isReady(item))) {
+  if (hasChanged("item", item.id)) {
     byId("warning").replaceChildren(...warningsOf(item));
     byId("content").replaceChildren(...contentOf(item));
     byId("item").scrollTop = 0;

@@ -36,16 +36,15 @@ let finished = null;
 let trouble = "";
 /** The edition and the number of the items that are here, or on their way. */
 let heldItems = null;
-const images = new Map();
 
 const isPassing = (error) => error instanceof Problem && [0, 429, 502, 503, 504].includes(error.status);
 
-async function request(path, body, { bearer = token, as = "json" } = {}) {
+async function request(path, body, bearer = token) {
   const headers = { Authorization: `Bearer ${bearer}` };
   const options = { headers, signal: AbortSignal.timeout(GIVE_UP_AFTER), ...(body && { method: "POST", body: JSON.stringify(body) }) };
   try {
     const response = await fetch(path, options);
-    if (response.ok) return await response[as]();
+    if (response.ok) return await response.json();
     const isOurs = response.headers.get("content-type")?.startsWith("text/plain");
     throw new Problem((isOurs && (await response.text())) || OFFLINE, response.status);
   } catch (error) {
@@ -53,15 +52,13 @@ async function request(path, body, { bearer = token, as = "json" } = {}) {
   }
 }
 
-const api = { get: (path) => request(path), post: request };
+const api = { get: request, post: request };
 
 /** Tries again for as long as the server is away or busy, and says so meanwhile. */
 async function persistently(attempt, isWorthRetrying = isPassing) {
   for (;;) {
     try {
-      const result = await attempt();
-      trouble = "";
-      return result;
+      return await attempt().finally(() => (trouble = ""));
     } catch (error) {
       if (!isWorthRetrying(error)) throw error;
       trouble = error.message;
@@ -104,25 +101,11 @@ async function readWork() {
   finished = work.finished;
 }
 
-/** In the order of the items, whatever the annotator does. */
-async function fetchImages(items) {
-  for (const { id } of items.filter((item) => item.is_image && !images.has(item.id))) {
-    let image = await database.get(id, "images");
-    if (!image) {
-      image = await persistently(() => request(`api/image?item=${id}`, null, { as: "blob" }));
-      // With no room left, the image is fetched again at the next visit.
-      await database.put(id, image, "images").catch(() => {});
-    }
-    images.set(id, URL.createObjectURL(image));
-    draw();
-  }
-}
-
+/** All of them at once, whatever the annotator does. They stay in memory, since a reload needs the server anyway. */
 async function fetchItems() {
   const wanted = (heldItems = `${server.edition} ${server.total}`);
   const [items, isFirst] = [[], !labelling.items.length];
   let guidelines = "";
-  let fetching = Promise.resolve();
   for (let total = Infinity; items.length < total; ) {
     const reply = await persistently(() => api.get(`api/items?start=${items.length}`));
     if (heldItems !== wanted) return;
@@ -132,7 +115,6 @@ async function fetchItems() {
     // A later list takes the place of the one on show only when it is whole.
     if (isFirst || items.length >= total) labelling.setItems({ items: [...items], guidelines, total });
     draw();
-    fetching = fetching.then(() => fetchImages(reply.items));
   }
   if (finished?.isUnsent) await deliver();
 }
@@ -158,6 +140,7 @@ async function take(news) {
   }
   // Leaving is final, so a slow reply from before it must not open the work again.
   if (server?.phase === "left" && news.phase !== "left") return;
+  if (server?.phase === "joined" && news.phase === "consent") form = null;
   server = news;
   if (server.phase === "left") await database.erase().then(readWork);
   if (server.phase === "joined") {
@@ -239,12 +222,12 @@ async function consent() {
   else {
     // Stored first, so that a retry, a reload or a second tab is the same sign-up.
     localStorage.setItem(signupName, (token = localStorage.getItem(signupName) ?? newToken()));
-    await share(await request("api/signup", { token, worker, version }, { bearer: signupKey }));
+    await share(await request("api/signup", { token, worker, version }, signupKey));
   }
   await database.put("preferences", state.preferences);
 }
 
-const terms = () => (form ??= persistently(() => request("api/terms", null, { bearer: server ? token : signupKey })));
+const terms = () => (form ??= persistently(() => request("api/terms", null, server ? token : signupKey)));
 
 /** What this browser lacks, or "". It is found out before anyone labels. */
 async function lacking() {
@@ -282,7 +265,6 @@ start({
   finish,
   remember: (preferences) => database?.put("preferences", preferences),
   sent: async () => standing.sentEntries(server),
-  image: (item) => images.get(item.id),
   leave: async () => share(await api.post("api/leave", {})),
 });
 state.one_visit = true;

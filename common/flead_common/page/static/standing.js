@@ -23,7 +23,7 @@ export function holdersText({ holders }) {
 
 export function sentEntries({ uploads }) {
   return uploads.toReversed().map(({ time, answers, receipt, standing }) => ({
-    time: new Date(1000 * time).toLocaleString(),
+    time: new Date(1000 * time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" }),
     text: `One masked sum of ${counted(answers, "answer")}. Receipt: ${receipt}. ${STANDINGS[standing]}`,
   }));
 }

@@ -12,7 +12,6 @@ export const state = {
  * remember(preferences)      Stores those.
  * terms()                    The consent form.
  * sent()                     What was sent, newest first: a list of {time, text}.
- * image(item)                The address of its image, or undefined while that is on its way.
  * consent(), finish(), leave()
  * prefix                     What every view's address starts with, after the "#".
  */
