@@ -15,6 +15,8 @@ HELPER = "partner"
 SETTINGS = {
     "labels": "praise,question,complaint",
     "model": "distilbert/distilroberta-base",
+}
+IN_ROUNDS = {
     "tuning": "lora",
     "rounds": "4",
     "holdout": "0.2",
@@ -22,6 +24,8 @@ SETTINGS = {
 }
 YOU = "you"
 SETTINGS_WITH_YOU = {"open_sample": "5", "min_annotators": "4"}
+FROM_A_LINK = {"tuning": "linear", "items_each": "12", "completion_code": "DEMO-DONE"}
+"""Links need a one-visit study."""
 NEW_TEXTS = (
     "The lamp is gorgeous and it came so quickly.",
     "Do you open on Sundays?",

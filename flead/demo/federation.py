@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -57,23 +57,28 @@ class Shell:
         with self.started(name, *arguments) as process:
             self.check(name, process.wait())
 
+    def address_from(self, name: str) -> str:
+        """The last web address that a step has printed."""
+        return [word for word in self._log(name).read_text(encoding="utf-8").split() if word.startswith("http")][-1]
 
-def federate(shell: Shell) -> Generator[Status, None, None]:
-    """Run the server, the helper and the clients to their end, giving the study's status as they go."""
+
+def federate(shell: Shell, running: ExitStack) -> Iterator[Status]:
+    """Run the server, the helper and the clients, giving the study's status until it is finished.
+
+    A server with sign-ups goes on answering their pages, until `running` is closed.
+    """
     study = Study(shell.folder / "study")
-    with ExitStack() as running:
-        processes = {"server": running.enter_context(shell.started("server", "server", "study"))}
-        processes[HELPER] = running.enter_context(shell.started(HELPER, "helper", f"{HELPER}.kit"))
-        for name in ANNOTATORS:
-            client = shell.started(name, "client", f"{name}.kit", f"labels/{name}.csv")
-            processes[name] = running.enter_context(client)
-        while True:
-            statuses = {name: process.poll() for name, process in processes.items()}
-            for name, status in statuses.items():
-                shell.check(name, status)
-            yield (now := study.status())
-            if None not in statuses.values():
-                break
-            time.sleep(0.5)
-    if now.state != State.FINISHED:
-        raise FleadError(f"The demo's server was stopped early. See {shell.folder / 'logs'}.")
+    processes = {"server": running.enter_context(shell.started("server", "server", "study"))}
+    processes[HELPER] = running.enter_context(shell.started(HELPER, "helper", f"{HELPER}.kit"))
+    for name in ANNOTATORS:
+        processes[name] = running.enter_context(shell.started(name, "client", f"{name}.kit", f"labels/{name}.csv"))
+    while True:
+        statuses = {name: process.poll() for name, process in processes.items()}
+        for name, status in statuses.items():
+            shell.check(name, status)
+        yield (now := study.status())
+        if statuses["server"] is not None and now.state != State.FINISHED:
+            raise FleadError(f"The demo's server was stopped early. See {shell.folder / 'logs'}.")
+        if now.state == State.FINISHED and (now.signups or None not in statuses.values()):
+            return
+        time.sleep(0.5)
