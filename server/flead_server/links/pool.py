@@ -47,11 +47,13 @@ class TextPool:
         for item in self._unranked:
             if self._is_offered[item]:
                 heapq.heappush(self._heap, (self._rank(item), self._rng.random(), item))
-        self._unranked = chosen = set()
+        chosen: set[int] = set()
         while self._heap and len(chosen) < count:
             rank, _, item = heapq.heappop(self._heap)
             if rank == self._rank(item):
                 chosen.add(item)
+        # They have left the heap, and go back at the next draw.
+        self._unranked = chosen
         return self._rng.sample(list(chosen), len(chosen))
 
     def note_dealt(self, items: Sequence[int]) -> None:

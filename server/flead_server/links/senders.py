@@ -144,8 +144,11 @@ class LinkSenders:
             (self._unsent.discard if record.parts or self.why_left_out(record) else self._unsent.add)(node)
 
     def _catch_up(self) -> None:
+        """Takes the lock for one person at a time. After an opening, a crowd's files take many seconds to rewrite."""
         while self._stale:
-            self._follow(self.records[self._stale.popitem()[0]])
+            with self.lock:
+                if self._stale:
+                    self._follow(self.records[self._stale.popitem()[0]])
 
     def sign_up(self, name: str, token: str, agreed_to: str) -> LinkRecord:
         """Deal texts to a newcomer, whose `token` is hashed, and store their record."""
@@ -191,8 +194,10 @@ class LinkSenders:
             if (basis := Basis(history, holders, everyone, plan.batches, state.round.listed)) != self.basis:
                 self.pool.resize(len(all_items(self.files)), plan.open_items)
                 self.basis, self._stale = basis, dict.fromkeys(self.records)
-            self._catch_up()
             self.in_model, self.is_idle = record.answers, state.is_idle
+        self._catch_up()
+        with self.lock:
+            self._catch_up()
             awaits = self.needs_signups and (self.has_room or bool(self._unsent)) and not is_opening
             has_crowd = state.is_overdue or not (awaits and self._may_write)
             panel = {name: everyone[name] for name in plan.assignments if name in everyone and everyone[name].is_link}

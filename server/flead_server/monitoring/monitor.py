@@ -59,6 +59,8 @@ def url_of(port: socket.socket) -> str:
 
 
 _FRESH_FOR = 0.5
+_MOST_OF_A_CORE = 0.1
+"""A crowd's status takes a second to read. It is kept for longer, so that an open page does not slow the sign-ups."""
 _EVENTS_SHOWN = 40
 _LINGER = 3.0
 """A page asks every two seconds. If one is open, the port outlasts the study by this long, to tell it the end."""
@@ -77,7 +79,7 @@ class _StatusCache:
         self._folder, self._settings, self._server_state, self._url = folder, settings, server_state, url
         self._lock = threading.Lock()
         self._cached: tuple[object, Status] | None = None
-        self._page_asked_at = -math.inf
+        self._page_asked_at = self._stale_at = -math.inf
         self._is_closing = False
 
     def _live(self) -> Live | None:
@@ -89,12 +91,13 @@ class _StatusCache:
     def status(self) -> Status:
         with self._lock:
             live = self._live()
-            moment = (live and live.state, time.monotonic() // _FRESH_FOR)
-            if self._cached is None or self._cached[0] != moment:
+            state, asked_at, used = live and live.state, time.monotonic(), time.thread_time()
+            if self._cached is None or self._cached[0] != state or asked_at >= self._stale_at:
                 # A running server follows a change of rounds, and the operator may be halfway through making one.
                 with suppress(UserError):
                     self._settings = self._settings.following(self._folder.settings())
-                self._cached = moment, read_status(self._folder, self._settings, live)
+                self._cached = state, read_status(self._folder, self._settings, live)
+                self._stale_at = asked_at + max(_FRESH_FOR, (time.thread_time() - used) / _MOST_OF_A_CORE)
             return self._cached[1]
 
     def page(self) -> dict[str, Any]:

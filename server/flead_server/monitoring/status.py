@@ -16,7 +16,7 @@ from flead_server.links.senders import LinkSenders
 from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.ledger import Ledger, open_requests
 from flead_server.membership.rollback import RollbackDetector
-from flead_server.membership.roster import Roster
+from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.monitoring import cautions
 from flead_server.monitoring.live import Live
 from flead_server.monitoring.saved import RoundSize, last_connected, read_saved
@@ -153,14 +153,14 @@ def _curve(record: Record | None) -> list[ScoredRound]:
 def _annotators(
     folder: StudyFolder,
     settings: Settings,
-    roster: Roster,
+    everyone: Mapping[str, RosterEntry],
     state: RoundState | None,
     live: Live,
     in_model: Mapping[str, int],
     senders: LinkSenders,
 ) -> Iterator[AnnotatorStatus]:
     connected, progress, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
-    for name, entry in sorted(roster.with_signups().items()):
+    for name, entry in sorted(everyone.items()):
         if entry.is_helper or not entry.is_invited:
             continue
         own, training = progress.get(name), state if state and not state.is_final else None
@@ -221,7 +221,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
     contributors = record.contributors(export.rounds[-1]) if record and export else frozenset()
     in_model: Mapping[str, int] = (record and record.answers) or dict.fromkeys(contributors, True)
-    annotators = list(_annotators(folder, settings, roster, opened, server, in_model, senders))
+    annotators = list(_annotators(folder, settings, everyone, opened, server, in_model, senders))
     holders = key_holders(folder, settings, roster, opened, online)
     is_repeat = completed + 1 in ledger.sampling.repeats
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None

@@ -175,8 +175,10 @@ class NetworkTransport:
     def _take_events(self) -> Iterator[RoundEvent]:
         self._around.check()
         batch: list[Presence | Delivery] = []
+        # A poll goes through everyone, so a crowd is polled less often.
+        uploads = len(self._board.state.links.uploads) if self._board.state else 0
         with suppress(queue.Empty):
-            batch.append(self.mailbox.events.get(timeout=max(GLANCE, len(self._online) / 1000)))
+            batch.append(self.mailbox.events.get(timeout=max(GLANCE, len(self._online) / 1000, uploads / 5000)))
             batch += [self.mailbox.events.get_nowait() for _ in range(self.mailbox.events.qsize())]
         answered: dict[str, Outcome] = {}
         for event in batch:

@@ -93,7 +93,7 @@ class LinkRecord:
 
     def write(self, folder: StudyFolder) -> None:
         folder.links.mkdir(mode=0o700, exist_ok=True)
-        stored.store(folder.links / f"node-{self.node}.json", asdict(self), indent=None)
+        stored.store(folder.links / f"node-{self.node}.json", vars(self), indent=None)
 
 
 def read_link_records(folder: StudyFolder) -> list[LinkRecord]:

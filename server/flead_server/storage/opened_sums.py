@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from flead_common.one_visit.accounting import epsilon_after
@@ -77,7 +77,7 @@ class OpenedSum:
 
     def write(self, folder: StudyFolder) -> None:
         folder.sums.mkdir(mode=0o700, exist_ok=True)
-        stored.store(folder.sums / f"{self.number:06d}.json", asdict(self), indent=None)
+        stored.store(folder.sums / f"{self.number:06d}.json", vars(self), indent=None)
 
 
 def read_sums(folder: StudyFolder) -> list[OpenedSum]:

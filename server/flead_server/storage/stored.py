@@ -21,8 +21,11 @@ class Damaged(UserError):
 
 
 def store(path: Path, content: Mapping[str, Any], version: int = VERSION, *, indent: int | None = 1) -> None:
-    """Write `content` to `path` atomically, marked with the format's `version`. `indent=None` writes one line."""
-    write_file(path, json.dumps({"version": version, **content}, indent=indent).encode() + b"\n")
+    """Write `content` to `path` atomically, marked with the format's `version`. `indent=None` writes one line.
+
+    A dataclass in it is written as its fields, without the copies that `asdict` would make.
+    """
+    write_file(path, json.dumps({"version": version, **content}, indent=indent, default=vars).encode() + b"\n")
 
 
 def read(path: Path, kind: type[T], newest: int = VERSION) -> T:
