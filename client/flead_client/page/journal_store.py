@@ -39,13 +39,13 @@ class JournalStore:
             self._by_key = {item.key: item for item in assignment.items}
 
     @property
-    def unseen(self) -> set[str]:
-        """The keys of the items that have no answer, and were not skipped."""
-        return self._by_key.keys() - self.journal.answers.keys()
+    def has_unseen(self) -> bool:
+        """Whether an item has no answer, and was not skipped. The last is the likeliest, so the search starts there."""
+        return any(key not in self.journal.answers for key in reversed(self._by_key))
 
     @property
     def is_finished(self) -> bool:
-        return self.journal.has_said_finished and not self.unseen
+        return self.journal.has_said_finished and not self.has_unseen
 
     def _item(self, key: str) -> AssignedItem:
         if key not in self._by_key:
@@ -84,7 +84,8 @@ class JournalStore:
 
     def finish(self) -> None:
         """Record "finished". Unseen items count as skipped, so that only new items can call the annotator back."""
-        self.journal.record(dict.fromkeys(sorted(self.unseen), Judgement(JudgementKind.SKIPPED)), finishing=True)
+        unseen = (key for key in self._by_key if key not in self.journal.answers)
+        self.journal.record(dict.fromkeys(unseen, Judgement(JudgementKind.SKIPPED)), finishing=True)
 
     def differences(self, guesses: Guesses | None) -> Reply:
         """The items on which the model differs from the annotator, starting where it is furthest from them."""

@@ -259,7 +259,7 @@ class PageSession:
             return situation.after_finishing(self._enrolment.last_step)
         if self._closed:
             return Banner("The study is finished", self._closed, "done")
-        return situation.while_labelling(len(store.unseen))
+        return situation.while_labelling(has_unseen=store.has_unseen)
 
     def state(self) -> Reply:
         if self.phase == "joined":

@@ -99,30 +99,30 @@ class Situation:
             "Getting your items", "They come from the study's server. After that you can label offline.", "busy"
         )
 
-    def while_labelling(self, left: int) -> Banner:
+    def while_labelling(self, *, has_unseen: bool) -> Banner:
         """The banner while labelling. It says that a round is waiting only if the client has reported that.
 
         Rounds can also close without this annotator.
         """
         step = self.step
         if self.one_visit:
-            return self._before_sending(left)
+            return self._before_sending(has_unseen)
         if step and step.need in _NO_ROUND_LEFT:
             return Banner("No round is left for further labels", step.text, "attention")
         is_awaited = step is not None and step.need == Need.LABELS
         due = step.due if step and is_awaited else None
         by = f" The deadline is {moment(due)}." if due else ""
         key = " You hold a key, so each round also needs you to connect when it closes." * self.holds_key
-        if left:
+        if has_unseen:
             detail = f"Each label is saved as you give it, so you can stop and come back at any time.{by}{key}"
             return Banner("You have items to label", detail, "busy")
         waits = ", and the round waits for you" * (is_awaited and not self.offline and (not due or time.time() < due))
         return Banner("Say when you have finished", f"You have seen every item{waits}.{by}{key}", "attention")
 
-    def _before_sending(self, left: int) -> Banner:
+    def _before_sending(self, has_unseen: bool) -> Banner:
         """The banner before a one-visit upload. It quotes the client's message, which has any deadline or lateness."""
         unsent = self.step.text if self.step and self.step.need == Need.LABELS else unsent_until(is_assigned=True)
-        if left:
+        if has_unseen:
             saved = "Each label is saved as you give it, so you can stop and come back at any time."
             return Banner("You have items to label", f"{saved} {unsent}", "busy")
         return Banner("Say when you have finished", f"You have seen every item. {unsent}", "attention")
