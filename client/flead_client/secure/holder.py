@@ -5,6 +5,7 @@ To open a sum is to send the total of its uploads' masks, less noise, which lets
 
 import hmac
 import random
+import secrets
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -28,7 +29,7 @@ from flead_common.protocol.codes import Malformed, Outcome
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import reply_with
-from flead_common.secure.masking import SEALED_SIZE, WORD, Slot, add_mask, unseal
+from flead_common.secure.masking import SEALED_SIZE, SEED_SIZE, WORD, Slot, add_mask, unseal
 from flead_common.secure.messages import (
     CheckRequest,
     ListEntry,
@@ -141,7 +142,8 @@ class KeyHolder:
         return self._total(alone, self._seeds(alone.list))
 
     def check(self, asked: CheckRequest) -> Opening:
-        """Each upload's mask, less `CHECK_FACTOR` times its sum's noise. An unreadable seed gives no mask.
+        """Each upload's mask, less `CHECK_FACTOR` times its sum's noise. An unreadable seed gives random words,
+        which put its upload out of range even if the other holder can read theirs.
 
         The noise follows from this key and the seed, so that asking again gives the server nothing new to average.
         """
@@ -150,11 +152,12 @@ class KeyHolder:
             raise OutsideTerms("it asks for a range check of an impossible length, or with impossible noise.")
         masks = np.zeros((len(asked.uploads), slot.length), WORD)
         for words, (name, number, sealed) in zip(masks, asked.uploads, strict=True):
-            if seeds := self._unsealed(slot, name, ListEntry("", sealed, number, is_link=True)):
-                secret = hmac.digest(self._key.private_bytes_raw(), b"flead range check 1" + seeds[0], "sha256")
-                add_mask(bits := np.zeros(2 * slot.length, WORD), secret)
-                add_mask(words, seeds[0])
-                words -= rounded_gaussian(bits, CHECK_FACTOR * slot.noise[0][1]).view(WORD)
+            seeds = self._unsealed(slot, name, ListEntry("", sealed, number, is_link=True))
+            seed = seeds[0] if seeds else secrets.token_bytes(SEED_SIZE)
+            secret = hmac.digest(self._key.private_bytes_raw(), b"flead range check 1" + seed, "sha256")
+            add_mask(bits := np.zeros(2 * slot.length, WORD), secret)
+            add_mask(words, seed)
+            words -= rounded_gaussian(bits, CHECK_FACTOR * slot.noise[0][1]).view(WORD)
         return Opening({}, masks.tobytes())
 
     def _record(self, slot: str) -> RecordFile[list[_Opened]]:
