@@ -59,6 +59,11 @@ class LabelFolder:
     def keep(self, enrolment: Enrolment) -> None:
         self._enrolment.write(enrolment)
 
+    def note_leaving(self, *, is_withdrawn: bool) -> None:
+        """After `flead leave`, which keeps the labels: ask for consent again, and tell of a pending withdrawal."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.keep(Enrolment(awaits_withdrawal=not is_withdrawn))
+
     def clear(self, *, is_withdrawn: bool) -> None:
         """Delete the folder of someone who has left. A pending withdrawal is remembered, in case they join again."""
         shutil.rmtree(self.path, ignore_errors=True)

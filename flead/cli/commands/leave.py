@@ -20,6 +20,7 @@ def run(args: argparse.Namespace) -> None:
     kit = Kit.read(args.kit)
 
     from flead_client.leaving import ask_to_leave, clear_state, holders_warning
+    from flead_client.page.folder import LabelFolder
     from flead_client.state import StateFolder
     from flead_client.transport.link import ShutOut, Unanswered
 
@@ -47,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
     if kit.is_helper:
         say(wrapped("The server has your request, and shows it to the operator, who must replace you as a key holder."))
         return
+    if kit.terms.has_texts:
+        LabelFolder.beside(state.path).note_leaving(is_withdrawn=farewell.is_withdrawn)
     if farewell.is_withdrawn:
         text = "The operator has withdrawn you, and has a receipt for you. You can delete your kit."
     else:
