@@ -22,6 +22,8 @@ def listening_socket(host: str, port: int) -> socket.socket:
 @contextmanager
 def serving(port: socket.socket, app: ASGIApp) -> Iterator[None]:
     """Answer on a socket that already listens, until the block ends."""
+    # Connections inherit this. Without it, a reply's body waits up to 40 ms for its headers to be acknowledged.
+    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         app,
         loop="asyncio",

@@ -267,7 +267,7 @@ class Study:
         from flead_common.tables import ReadOptions, read_labels
         from flead_server.texts.checks import write_checks
 
-        require_texts(self._folder, settings := self.settings)
+        administration.require_link_study(settings := self.settings)
         read = read_labels(checks, settings.rules, replace(options or ReadOptions(), task=settings.task))
         log.info("%s", read.report)
         write_checks(TextFiles(self._folder), settings.task, read.examples)

@@ -82,7 +82,7 @@ def test_a_whole_visit_needs_nothing_more(light, tiny_model, tmp_path):
             )
         page = Requests(address_of(light("join", "ana.kit", "--no-browser")))
         page.post("consent")
-        page.wait_for(lambda _: page.get("item")["item"])
+        page.wait_for(lambda _: page.ids())
         page.upload("labels.csv", (tmp_path / "labels.csv").read_bytes())
         assert page.raw("labels.xlsx")[0] == 200
         page.wait_for(lambda state: "No new answer is sent" in state["detail"])

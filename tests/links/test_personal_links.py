@@ -1,9 +1,12 @@
 """Personal links, beside kits, with a real server and helper."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import flead as api
+from flead_client.page.folder import LabelFolder
 from flead_client.secure.holder import KeyHolder
 from flead_client.state import StateFolder
 from flead_common.one_visit.accounting import CHECK_FACTOR
@@ -100,10 +103,43 @@ def test_a_range_check_has_its_noise_repeats_and_never_opens_a_clients_upload(sc
         context = slot.context("study", "ana", is_link=is_link).decode()
         upload = masked(np.zeros(slot.length, WORD), [holder.public_key], context)
         asked = CheckRequest(slot, [("ana", 0, upload["sealed"][0])])
-        assert holder.check(asked) == holder.check(asked)
+        assert (holder.check(asked) == holder.check(asked)) == is_link
         words = np.frombuffer(bytes.fromhex(upload["words"]), WORD) - np.frombuffer(holder.check(asked).total, WORD)
         return words.view("<i8").astype(float)
 
     first, second = remainder(is_link=True), remainder(is_link=True)
     assert first.std() == pytest.approx(3 * CHECK_FACTOR, rel=0.03) and abs(np.corrcoef(first, second)[0, 1]) < 0.05
     assert remainder(is_link=False).std() > 2**60
+
+
+def test_a_deleted_sums_part_is_sent_again_and_a_later_one_is_not(links):
+    served = links(ROWS[:30], overlap=None)
+    ana, bo, cy = (Sender(served.operator.invite_by_link(name)).join() for name in ("ana", "bo", "cy"))
+    for each in (ana, bo, cy):
+        each.send(TRUTH)
+    served.settle(1)
+    first, di = set(ana.sent), Sender(served.operator.invite_by_link("di"))
+    served.add(ROWS[30:60])
+    cy.ask("leave", {})
+    for each in (ana, bo, di.join()):
+        each.send(TRUTH)
+    served.settle(2)
+    served.study.invite("hu", helper=True)
+    served.operator.withdraw("cy")
+    served.operator.revoke("hal")
+    come = partial(api.helper, served.study.kit("hu"), once=True, state_dir=served.study.path / "state")
+    wait_until(lambda: come() and ana.state()["holders"] == ["hu"], ana.state)
+    assert ana.state()["uploads"][0]["standing"] == "send_again"
+    ana.sent -= first
+    state = ana.send(TRUTH)
+    assert (state["next_part"], [each["answers"] for each in state["uploads"]]) == (2, [30, 30])
+
+
+def test_whoever_left_by_the_command_keeps_their_labels_and_is_told_on_joining_again(links, flead):
+    served = links(ROWS[:30])
+    kit, root = served.study.invite("ana").kit("ana"), served.study.path / "state"
+    folder = LabelFolder.beside(StateFolder(Kit.read(kit), root).path)
+    folder.path.mkdir(parents=True)
+    folder.answers.write_text("labels")
+    flead("leave", kit, "--state-dir", root)
+    assert folder.enrolment().awaits_withdrawal and folder.answers.read_text() == "labels"

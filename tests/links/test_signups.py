@@ -3,15 +3,17 @@
 import json
 import os
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 
+import flead as api
 from flead_common.protocol.codes import State
 from flead_server.links.pool import TextPool
 from flead_server.storage.link_records import read_link_records
 from flead_server.storage.opened_sums import read_sums
-from tests.support.links import Refusal, Sender, by_rows, text_of
+from tests.support.links import Refusal, Sender, by_rows, masked, text_of
 from tests.support.processes import wait_until
 from tests.support.served import texts
 from tests.support.tiny import LABELS
@@ -152,3 +154,30 @@ def test_the_pool_fills_every_text_whoever_leaves(seed):
             pool.note_votes(own, 0, len(own))
             votes[own] += 1
     assert votes[:2].max() == 0 and votes[2:].min() >= overlap
+
+
+def test_two_holders_leave_out_an_upload_that_one_cannot_read_and_invited_votes_count(links):
+    served = links(ROWS[:30], overlap=4)
+    served.study.invite("hu", helper=True)
+    state = served.study.path / "state"
+    helpers = [partial(api.helper, served.study.kit(name), once=True, state_dir=state) for name in ("hal", "hu")]
+    served.help = lambda: [each() for each in helpers] and None
+    invited = Sender(served.operator.invite_by_link("ana"))
+    wait_until(lambda: served.help() or len(invited.state()["holders"]) == 2, invited.state)
+    url = served.operator.signup(cap=4).url
+    bad, *good = (Sender(url, name).join() for name in ("bad", "a", "b", "c"))
+    upload, asked = bad.upload_of(TRUTH), bad.ask("instruction")
+    upload["part"] |= masked(np.zeros(97 * 4, "<u8"), asked["holder_keys"][:1], asked["context"])
+    upload["part"]["sealed"].append(os.urandom(80).hex())
+    bad.ask("upload", upload)
+    invited.join().send(TRUTH)
+    assert served.study.status().signups.missing_votes == 60
+
+    # The same key under a new kit still opens what was sealed to it.
+    served.operator.revoke("hu")
+    served.study.invite("hu", helper=True)
+    helpers[1] = partial(api.helper, served.study.kit("hu"), once=True, state_dir=state)
+    wait_until(lambda: served.help() or len(invited.state()["holders"]) == 2, invited.state)
+    for each in good:
+        each.send(TRUTH)
+    assert served.settle(1) == {"ana": 30, "a": 30, "b": 30, "c": 30, "bad": 0}

@@ -30,13 +30,15 @@ UPLOAD = """async ({ instruction, answers, holder_keys, context, random }) => {
 SEND_THRICE = """async ({ instruction, answers, holder_keys, context }) => {
   const { send } = await import("/upload.js");
   const posted = [];
+  const asked = { ...instruction, holder_keys, keep: 0.5, stored_seeds: {} };
   let record, part = 0;
   const saved = { load: async () => structuredClone(record), store: async (own) => (record = structuredClone(own)) };
   const api = {
-    get: async () => ({ ...instruction, holder_keys, context: context + part, part, sent_before: 4 * part, keep: 0.5 }),
+    get: async () => ({ ...asked, context: context + part, part, sent_before: part ? 4 : 0 }),
     post: async (_, body) => {
       if (posted.push(body.part) === 1) throw new Error("the connection is lost");
-      part += Boolean(body.part);
+      if (body.part) asked.stored_seeds[part++] = body.part.sealed[0];
+      return { next_part: part };
     },
   };
   const work = { edition: 0, answers: new Map(Object.entries(answers)), checks: new Map() };
@@ -44,7 +46,9 @@ SEND_THRICE = """async ({ instruction, answers, holder_keys, context }) => {
   work.answers.set(instruction.keys[0], ["yes"]).set(instruction.keys[3], ["no"]);
   await send(api, saved, work);
   await send(api, saved, work);
-  record = undefined;
+  // Another browser's part 1 is the one that arrived, and it may have had any item.
+  asked.stored_seeds[1] = "another";
+  delete record.parts[1].answers[instruction.keys[3]];
   await send(api, saved, work);
   return posted;
 }"""

@@ -43,8 +43,6 @@ def open_page(
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     refusal = "Your page is just starting in another window. Use that one."
     with exclusive(folder.lock, refusal), _listen_on(port) as listening:
-        # Connections inherit this. Without it, a reply's body waits up to 40 ms for its headers to be acknowledged.
-        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = PageAddress(listening.getsockname()[1])
         write_file(folder.address, str(address).encode(), private=True)
         write_file(folder.opener, _OPENER.format(address).encode(), private=True)

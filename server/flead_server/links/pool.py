@@ -61,7 +61,7 @@ class TextPool:
         self._unranked.update(items)
 
     def note_votes(self, items: Sequence[int], before: int, now: int) -> None:
-        """A sign-up's count of usable answers has changed. They are taken to be for the first of their `items`."""
+        """Someone's count of usable answers has changed. They are taken to be for the first of their `items`."""
         if changed := list(items[min(before, now) : max(before, now)]):
             self.missing -= self._missing_of(changed)
             self._votes[changed] += 1 if now > before else -1

@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
@@ -63,16 +63,10 @@ class _Asked(NamedTuple):
         return int(text) if (text := self.query.get("start", "")).isdecimal() and len(text) < 10 else 0
 
 
-def _image(service: LinkService, person: LinkRecord, asked: _Asked) -> Response:
-    data, media_type = service.image(person, asked.query.get("item", ""))
-    return Response(data, media_type=media_type)
-
-
 _OF_A_PERSON: Mapping[str, tuple[float, Callable[[LinkService, LinkRecord, _Asked], object]]] = {
     "GET terms": (0.2, lambda service, person, _: service.terms(person)),
     "GET state": (0.2, lambda service, person, _: service.state(person)),
     "GET items": (0.2, lambda service, person, asked: service.items(person, asked.start)),
-    "GET image": (0.02, _image),
     "GET instruction": (1, lambda service, person, _: service.instruction(person)),
     "POST consent": (1, lambda service, person, asked: service.consent(person, asked.read(Consent))),
     "POST upload": (2, lambda service, person, asked: service.upload(person, asked.read(Upload))),
@@ -104,16 +98,12 @@ class LinkRoutes:
         return lambda asked: _OF_A_NEWCOMER[name][1](service, asked)
 
     def _reply(self, handler: Callable[[_Asked], object], asked: _Asked) -> Response:
-        try:
-            with self._senders.lock:
-                reply = handler(asked)
-        except (OSError, UserError) as error:
-            self._events.warn(f"A request from a link could not be answered: {error}")
-            raise HTTPException(503, "The study's server has a problem. Your work is kept in this browser.") from None
-        return reply if isinstance(reply, Response) else Response(json.dumps(reply), media_type="application/json")
+        with self._senders.lock:
+            reply = handler(asked)
+        return Response(json.dumps(reply), media_type="application/json")
 
     def route(self, name: str) -> Route:
-        async def endpoint(request: Request) -> Response:
+        async def answer(request: Request) -> Response:
             token = request.headers.get("authorization", "").removeprefix("Bearer ")
             # The proxy appends the address that it sees. Anything before that is the caller's own claim.
             address = request.headers.get("x-forwarded-for", "").rpartition(",")[2].strip()[:64]
@@ -123,6 +113,17 @@ class LinkRoutes:
                 if len(body := body + chunk) > largest:
                     raise HTTPException(413, f"The request is over the limit of {largest:,} bytes.")
             return await run_in_threadpool(self._reply, handler, _Asked(request.query_params, bytes(body)))
+
+        async def endpoint(request: Request) -> Response:
+            try:
+                return await answer(request)
+            except ClientDisconnect:
+                raise HTTPException(400, "The request was cut short.") from None
+            except (OSError, UserError) as error:
+                self._events.warn(f"A request from a link could not be answered: {error}")
+                raise HTTPException(
+                    503, "The study's server has a problem. Your work is kept in this browser."
+                ) from None
 
         method, path = name.split()
         return Route(f"/api/{path}", endpoint, methods=[method])

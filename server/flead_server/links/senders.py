@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
+from operator import attrgetter
 
 from flead_common.secure.masking import Words
 from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_IN_A_SUM, Settings
@@ -56,17 +57,17 @@ class LinkSenders:
         """The names of the sign-ups, case-folded."""
         self._stale: dict[int, None] = {}
         """The nodes whose records the rest has yet to follow."""
-        self._unsummed: dict[int, tuple[Holder, ...]] = {}
         self._panel: dict[str, LinkRecord] = {}
         self._crowd: dict[str, LinkRecord] = {}
         """This and `_panel` have those who have parts for the next sum, each with those parts alone."""
         self._unsent: set[int] = set()
         self._votes: dict[int, int] = {}
+        self._invited_votes: dict[str, list[int]] = {}
         self.next_node = FIRST_SIGNUP_NODE
         self.in_model: Mapping[str, int] = {}
         self.is_idle = False
         """Whether the study has a model, and waits for nobody."""
-        for record in sorted(read_link_records(folder), key=lambda each: each.parts[-1].time if each.parts else 0):
+        for record in read_link_records(folder):
             self._hold(record)
 
     def _hold(self, record: LinkRecord) -> None:
@@ -74,10 +75,6 @@ class LinkSenders:
             self.signups[record.token], self.next_node = record.node, max(self.next_node, record.node + 1)
             self.names.add(record.name.casefold())
         self.records[record.node], self._stale[record.node] = record, None
-        if record.parts and record.parts[-1].words:
-            self._unsummed[record.node] = record.parts[-1].holders
-        else:
-            self._unsummed.pop(record.node, None)
 
     def put(self, record: LinkRecord) -> None:
         """Store a person's record. It is on disk when this returns."""
@@ -86,9 +83,12 @@ class LinkSenders:
 
     @property
     def sealed_to(self) -> tuple[Holder, ...]:
-        """The key holders of the latest upload that no sum has yet. A crowd cannot send again, so they should stay."""
+        """The key holders of the uploads that wait for a sum. A crowd cannot send again, so they should stay."""
         with self.lock:
-            return next(reversed(self._unsummed.values()), ())
+            if self.basis is None:
+                stored = (part for each in self.records.values() for part in each.parts if part.words)
+                return latest.holders if (latest := max(stored, key=attrgetter("time"), default=None)) else ()
+            return self.basis.holders if self._panel or self._crowd else ()
 
     def is_admitted(self, record: LinkRecord) -> bool:
         """Whether the person has not been revoked. The roster has a sign-up only once they have been."""
@@ -110,7 +110,7 @@ class LinkSenders:
         assert self.basis
         basis, first = self.basis, self.basis.history.next_upload(record.name, self.basis.holders).upload
         later = enumerate((part for part in record.parts if part.number >= first), first)
-        usable = takewhile(lambda at: at[1].words and (at[1].number, at[1].holders) == (at[0], basis.holders), later)
+        usable = takewhile(lambda at: at[1].number == at[0] and at[1].waits_for(basis.holders), later)
         return tuple(part for _, part in usable)
 
     def _follow(self, record: LinkRecord) -> None:
@@ -162,11 +162,13 @@ class LinkSenders:
         return record.items if record.is_signup else current_plan(self.files, self.settings).offered(record.name)
 
     def note_check(self, node: int, part: Part, holder: str, mask: Words, sigma: int) -> None:
-        """Store a holder's answer to the range check of a part, unless that has been replaced or deleted since."""
+        """Store a holder's answer to the range check of a part, unless it has one or has gone since."""
         with self.lock:
             record = self.records[node]
             parts = (
-                checked(own, holder, mask, sigma) if own.sealed == part.sealed and own.words else own
+                checked(own, holder, mask, sigma)
+                if own.sealed == part.sealed and own.words and holder not in own.checked_by
+                else own
                 for own in record.parts
             )
             self.put(replace(record, parts=tuple(parts)))
@@ -194,6 +196,7 @@ class LinkSenders:
             if (basis := Basis(history, holders, everyone, plan.batches, state.round.listed)) != self.basis:
                 self.pool.resize(len(all_items(self.files)), plan.open_items)
                 self.basis, self._stale = basis, dict.fromkeys(self.records)
+            self._count_invited(plan, reports)
             self.in_model, self.is_idle = record.answers, state.is_idle
         self._catch_up()
         with self.lock:
@@ -209,6 +212,19 @@ class LinkSenders:
                 has_uploads=bool(self._panel or self._crowd),
             )
 
+    def _count_invited(self, plan: AssignmentPlan, reports: Mapping[str, ProgressReport]) -> None:
+        """Invited annotators who have finished fill texts too, so that fewer sign-ups are needed."""
+        done = {
+            name: own.items[: reports[name].labelled]
+            for name, own in plan.assignments.items()
+            if name in reports and own.is_done(reports[name]) and SignupTerms.read(self.folder).keys
+        }
+        for name in done.keys() | self._invited_votes.keys():
+            if (before := self._invited_votes.get(name, [])) != (now := done.get(name, [])):
+                self.pool.note_votes(before, len(before), 0)
+                self.pool.note_votes(now, 0, len(now))
+        self._invited_votes = done
+
     def _crowd_for_the_sum(self) -> dict[str, LinkRecord]:
         """As many as fit. The rest go into the sum after it."""
         return dict(islice(self._crowd.items(), max(0, MOST_IN_A_SUM - len(self.roster.invited()))))
@@ -219,6 +235,6 @@ class LinkSenders:
         for name, entry in panel.items():
             record = self.records.get(entry.node) or LinkRecord(name, entry.node)
             is_done = plan.assignments[name].is_done(reports.get(name, ProgressReport()))
-            must_resend = bool(record.parts and record.parts[-1].words) and not self.unsummed_parts(record)
+            must_resend = any(part.words for part in record.parts) and not self.unsummed_parts(record)
             if (must_resend or not is_done) and not self.why_left_out(record):
                 yield name

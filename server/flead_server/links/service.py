@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from flead_common.items.annotations import Picture
 from flead_common.one_visit.accounting import epsilon_after
 from flead_common.one_visit.sums import SumLayout
 from flead_common.page.consent import link_consent
-from flead_common.page.items import as_html, described, image_of
+from flead_common.page.items import as_html, described
 from flead_common.protocol.messages import KEY_SIZE
 from flead_common.secure.masking import SEALED_SIZE, WORD, Slot
 from flead_common.secure.messages import answers_slot, ballot_slot
@@ -220,13 +219,21 @@ class LinkService:
 
     def _next_part(self, person: LinkRecord) -> tuple[int, int]:
         """The number of the first part that the server lacks, and how many items those before it covered."""
-        if unsummed := self._senders.unsummed_parts(person):
-            return unsummed[-1].number + 1, unsummed[-1].covered
-        spent = self._basis.history.next_upload(person.name, self._basis.holders)
-        return spent.upload, spent.covered
+        spent, parts = (
+            self._basis.history.next_upload(person.name, self._basis.holders),
+            {each.number: each for each in person.parts},
+        )
+        number, covered = spent.upload, spent.covered
+        # Only a deleted sum's parts are sent again, and a later part may be in a sum that stands.
+        while (part := parts.get(number)) and (part.waits_for(self._basis.holders) or self._is_summed(person, part)):
+            number, covered = number + 1, part.covered
+        return number, covered
+
+    def _is_summed(self, person: LinkRecord, part: Part) -> bool:
+        return any(person.name in each.senders for each in self._basis.history.with_part(person.name, part.number))
 
     def _standing(self, person: LinkRecord, part: Part) -> str:
-        if any(person.name in each.senders for each in self._basis.history.with_part(person.name, part.number)):
+        if self._is_summed(person, part):
             return "in_model" if person.name in self._senders.in_model else "waiting"
         if self._senders.why_left_out(person):
             return "left_out"
@@ -258,7 +265,10 @@ class LinkService:
             "completion_code": self._settings.completion_code if person.parts else None,
             "is_withdrawn": bool(withdrawal and withdrawal.is_done and person.name not in self._basis.history.answers),
             "uploads": uploads,
-            "resend_epsilon": round(epsilon_after(person.sealings + 1, terms.epsilon, terms.delta), 1),
+            "resend_epsilon": round(
+                epsilon_after(max((part.sealings for part in person.parts), default=0) + 1, terms.epsilon, terms.delta),
+                1,
+            ),
         }
 
     def _listed(self, person: LinkRecord) -> list[int | tuple[Item, str]]:
@@ -281,15 +291,6 @@ class LinkService:
         guidelines = {} if start else {"guidelines": self._as_html(read_guidelines(self._files))}
         return {"edition": self._assigned(person)[0], "total": len(listed), "items": list(page), **guidelines}
 
-    def image(self, person: LinkRecord, key: str) -> tuple[bytes, str]:
-        self._require_joined(person)
-        items = self._items
-        for each in self._listed(person):
-            picture = (items[each] if isinstance(each, int) else each[0]).texts
-            if isinstance(picture, Picture) and picture.sha256 == key:
-                return image_of(picture)
-        raise HTTPException(404, "That image is not among your items.")
-
     def _ballot(self, person: LinkRecord) -> Ballot | None:
         """A sign-up has no open sample. Its totals have no noise, and anyone could make up the other two voters."""
         if person.is_signup or self._files.totals.exists() or not (numbers := self._plan.open_items):
@@ -306,7 +307,7 @@ class LinkService:
         return {
             "part": number,
             "sent_before": sent_before,
-            "was_sent": any(part.number == number for part in person.parts),
+            "stored_seeds": {part.number: part.sealed[0] for part in person.parts},
             "holder_keys": [holder.key for holder in self._basis.holders],
             "context": self._slot().context(terms.study, person.name, range(number, number + 1), is_link=True).decode(),
             "labels": terms.labels,
@@ -334,15 +335,15 @@ class LinkService:
             number, sent_before = self._next_part(person)
             if (part.number, sent.holder_keys) != (number, [holder.key for holder in holders]):
                 raise HTTPException(409, _STALE)
-            earlier = tuple(own for own in person.parts if own.number < number)
-            answers, is_resent = part.answers + sum(own.answers for own in earlier), earlier != person.parts
-            is_possible = part.answers and max(answers, sent_before) <= part.covered <= len(
-                self._senders.offered(person)
-            )
-            if not (is_possible and self._fits(part, self._layout.length)):
+            others = {own.number: own for own in person.parts}
+            sealings = others.pop(number).sealings + 1 if number in others else 1
+            least = max(sent_before, part.answers + sum(own.answers for own in others.values()))
+            is_possible = part.answers and least <= part.covered <= len(self._senders.offered(person))
+            if not (is_possible and holders and self._fits(part, self._layout.length)):
                 raise HTTPException(400, "The upload is malformed, and was not stored. Reload the page.")
-            own = Part(number, holders, part.sealed, part.words, part.covered, part.answers, time.time())
-            person = replace(person, parts=(*earlier, own), sealings=person.sealings + is_resent, heard_at=own.time)
+            own = Part(number, holders, part.sealed, part.words, part.covered, part.answers, time.time(), sealings)
+            parts = sorted([*others.values(), own], key=lambda each: each.number)
+            person = replace(person, parts=tuple(parts), heard_at=own.time)
             if person.passed_checks is None and read_checks(self._files):
                 person = replace(person, passed_checks=sent.passed_checks)
             self._senders.put(person := replace(person, ballot=person.ballot or self._votes(person, sent)))

@@ -9,6 +9,7 @@ from flead_common.protocol.messages import ItemSum
 from flead_common.secure.masking import WORD
 from flead_common.secure.messages import Masked, Purpose
 from flead_server.storage.link_records import LinkRecord, as_words
+from flead_server.storage.spool import keys_of
 
 
 def combined(
@@ -29,7 +30,7 @@ def combined(
         words -= layout.of_queries(queries()[: part.covered], [None] * part.covered).view(WORD)
     sealed = [bytes.fromhex("".join(seeds)) for seeds in zip(*(part.sealed for part in record.parts), strict=True)]
     masked = {Purpose.UPDATE: Masked(sealed, words.tobytes())}
-    if (votes := record.ballot) and (votes.id, votes.holders) == (ballot, last.holders):
+    if (votes := record.ballot) and (votes.id, keys_of(votes.holders)) == (ballot, keys_of(last.holders)):
         masked[Purpose.BALLOT] = Masked(list(map(bytes.fromhex, votes.sealed)), bytes.fromhex(votes.words))
     answers = sum(part.answers for part in record.parts)
     return masked, ItemSum(words.tobytes(), answers, last.covered, 0, last.covered, len(record.parts))

@@ -167,13 +167,18 @@ def check_names(folder: StudyFolder, names: Sequence[str], *, renew: bool, is_li
     return checked
 
 
-def require_links(folder: StudyFolder, settings: Settings) -> None:
-    """Raise `UserError` unless browsers can take part in the study."""
+def require_link_study(settings: Settings) -> None:
+    """Raise `UserError` unless the study is of the kind that browsers can take part in."""
     if not (settings.one_visit and settings.has_texts and settings.privacy == "secure"):
         raise UserError(
             "Links need a one-visit study that hands out its texts, under privacy: secure, since a browser trains no "
             "model. 'flead init --texts' makes one. In this study, give annotators kits."
         )
+
+
+def require_links(folder: StudyFolder, settings: Settings) -> None:
+    """Raise `UserError` unless browsers can take part in the study, and someone else can hold its keys."""
+    require_link_study(settings)
     kits = Roster(folder.roster).with_kits().values()
     if not any(each.is_helper for each in kits) and sum(not each.is_link for each in kits) < MOST_HOLDERS:
         raise UserError(

@@ -188,7 +188,7 @@ class SignupStatus:
     sent: int
     cap: int
     missing_votes: int
-    """How many more the texts need from sign-ups, for each to have `overlap`."""
+    """How many more the texts need, for each to have `overlap`."""
     is_awaited: bool
     """Whether the open sum waits for more of them."""
 

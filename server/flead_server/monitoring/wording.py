@@ -91,7 +91,7 @@ def _awaits_signups(status: Status) -> bool:
 def signups_line(status: Status) -> str:
     if not (crowd := status.signups):
         return ""
-    missing = f" The texts lack {counted(crowd.missing_votes, 'vote')} from them." * bool(crowd.missing_votes)
+    missing = f" The texts lack {counted(crowd.missing_votes, 'vote')}." * bool(crowd.missing_votes)
     return f"Sign-ups: {crowd.signed_up:,} of at most {crowd.cap:,}, of whom {crowd.sent:,} sent.{missing}"
 
 

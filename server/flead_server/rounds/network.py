@@ -255,7 +255,9 @@ class NetworkTransport:
         is_back = self._around.clock() > self._started_at + _AFTER_AN_OUTAGE
         if vanished := state.vanished if is_back else frozenset():
             self.keys = self.keys.passing_over(vanished)
-        sealed_to = state.round.holders if self._attempt.has_uploads else self._plan.sealed_to
+        waiting = self._plan.sealed_to
+        is_pinned = self._attempt.has_uploads or waiting == state.round.holders
+        sealed_to = (state.round.holders or waiting) if is_pinned or not state.round.holders else ()
         holders = self.keys.holders(self._kits, everyone, self._settings, () if vanished else sealed_to)
         ring = self.keys.worth_storing(self._kits, self._settings, holders)
         if (ring, list(ring.keys)) != (self._stored_keys, list(self._stored_keys.keys)):

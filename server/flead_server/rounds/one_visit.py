@@ -307,7 +307,8 @@ class _Plan(RoundPlan):
 
     def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], ItemSum]:
         def queries() -> Integers:
-            return self._study.vectors.queries()[self._study.links.offered(record)].astype(np.int64)
+            covered = self._study.links.offered(record)[: max(part.covered for part in record.parts)]
+            return self._study.vectors.queries()[covered].astype(np.int64)
 
         return combined(record, self._layout, ballot, queries)
 

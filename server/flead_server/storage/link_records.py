@@ -4,7 +4,7 @@ A sign-up or an upload writes that person's file alone, so a crowd costs the ser
 """
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
@@ -13,7 +13,7 @@ import numpy as np
 from flead_common.secure.masking import WORD, Words, upload_id
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.spool import Holder
+from flead_server.storage.spool import Holder, keys_of
 
 FIRST_SIGNUP_NODE = 10**9
 """Sign-ups are numbered from here, clear of the node ids that commands give to the invited."""
@@ -42,11 +42,17 @@ class Part:
     """How many of the person's items it sums over."""
     answers: int
     time: float
+    sealings: int = 1
+    """To how many sets of key holders its answers have been sent."""
     remainder: str = ""
     """`words`, less the noised masks that the holders in `checked_by` have given for the range check."""
     checked_by: tuple[str, ...] = ()
     is_in_range: bool | None = None
     """None until every holder has answered the range check."""
+
+    def waits_for(self, holders: Sequence[Holder]) -> bool:
+        """Whether it is stored, and these key holders could open it."""
+        return bool(self.words) and keys_of(self.holders) == keys_of(holders)
 
     @property
     def receipt(self) -> str:
@@ -79,8 +85,6 @@ class LinkRecord:
     passed_checks: bool | None = None
     """Whether they passed the attention checks. None if they have been given none, or have not sent."""
     has_left: bool = False
-    sealings: int = 1
-    """To how many sets of key holders their answers have been sent."""
 
     @property
     def is_signup(self) -> bool:

@@ -10,7 +10,7 @@ from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.spool import Holder
+from flead_server.storage.spool import Holder, keys_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class OpenedSum:
 
     def was_opened_by(self, holders: Sequence[Holder]) -> bool:
         """Whether exactly these key holders opened it. A plain sum has none."""
-        return bool(self.holders) and set(self.holders) == set(holders)
+        return bool(self.holders) and set(keys_of(self.holders)) == set(keys_of(holders))
 
     def write(self, folder: StudyFolder) -> None:
         folder.sums.mkdir(mode=0o700, exist_ok=True)

@@ -1,6 +1,6 @@
 """The open round on disk: who is in it, and the answers that have come. A restarted server picks it up from here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -35,6 +35,11 @@ class Holder:
     node: int
     key: str
     """Their public key, in hexadecimal."""
+
+
+def keys_of(holders: Iterable[Holder]) -> list[str]:
+    """What a seed is sealed to. A holder who is invited again has a new node, and may well have the same key."""
+    return [each.key for each in holders]
 
 
 @dataclass(frozen=True)

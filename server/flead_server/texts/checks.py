@@ -11,7 +11,7 @@ from flead_common.tables import Item
 from flead_common.tables.phrases import quoted
 from flead_common.texts.assignment import as_parts, from_parts, key_of
 from flead_server.storage import stored
-from flead_server.texts.files import TextFiles, all_items, copy_images
+from flead_server.texts.files import TextFiles, all_items
 
 FEWEST_CHECKS = 2
 ITEMS_A_CHECK = 10
@@ -28,7 +28,6 @@ def write_checks(files: TextFiles, task: str, checks: Sequence[Example]) -> None
             "out of the checks."
         )
     with files.locked():
-        copy_images(files, [Item(None, each.texts) for each in checks])
         stored.store(files.checks, {"task": task, "checks": [[as_parts(each.texts), each.label] for each in checks]})
 
 

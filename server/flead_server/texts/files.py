@@ -102,18 +102,13 @@ def shown_columns(files: TextFiles) -> list[str]:
     return list(_shown_columns(files, tuple(signature(files.batch(at + 1)) for at in range(files.batch_count))))
 
 
-def copy_images(files: TextFiles, items: Sequence[Item]) -> None:
-    """Copy the items' images in, so that the study's folder stands alone."""
+def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
+    """Images are copied in, so that the study's folder stands alone. The caller holds the lock."""
     for item in items:
         if isinstance(item.texts, Picture):
             files.images.mkdir(exist_ok=True)
             with Path(item.texts.path).open("rb") as image, replacing(files.images / as_parts(item.texts)[0]) as copy:
                 shutil.copyfileobj(image, copy)
-
-
-def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
-    """The caller holds the lock."""
-    copy_images(files, items)
     rows = [[as_parts(item.texts), item.id, item.extras] for item in items]
     content = {"version": stored.VERSION, "task": task, "items": rows}
     write_file(files.batch(files.batch_count + 1), json.dumps(content).encode())

@@ -265,6 +265,7 @@ class Conversation:
             events.emit(Kind.REJECTED, outcome.rejection(what, name), annotator=name, reason=outcome.value, answer=what)
         else:
             text = f"{name} {outcome.said(one_visit=key.startswith('sum'))}."
+            text = f"{name} helped to check uploads from links." if key.startswith("check") else text
             events.emit(Kind.ANSWERED, text, annotator=name, outcome=outcome.value, seconds=seconds)
         # The notice goes first, so that a client with a receipt knows whether its answer has led to a new request.
         await self._send_notice()

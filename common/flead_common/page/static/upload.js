@@ -109,10 +109,11 @@ function hasPassed({ answers, checks }) {
   return checks.size ? right.length >= PASS_MARK * checks.size : null;
 }
 
-/** The answers that no part has had. If a part was sent from another browser, any item that it covered may be in it. */
+/** The answers that no part has had. If the server's copy of a part is from another browser, any item that it covered may be in it. */
 function unsent(instruction, parts, answers) {
-  const known = Array.from({ length: instruction.part }, (_, number) => parts[number]);
-  const spent = new Set(known.flatMap((part) => Object.keys(part?.answers ?? {})));
+  const isStored = (number) => parts[number]?.upload && parts[number].upload.sealed[0] === instruction.stored_seeds[number];
+  const known = Array.from({ length: instruction.part }, (_, number) => (isStored(number) ? parts[number] : false));
+  const spent = new Set(known.flatMap((part) => Object.keys(part.answers ?? {})));
   const candidates = new Set(instruction.keys.slice(known.every(Boolean) ? 0 : instruction.sent_before));
   const byKey = [...answers].map(([id, answer]) => [id.slice(0, KEY_LENGTH), answer]);
   return byKey.filter(([key]) => candidates.has(key) && !spent.has(key)).map(([key, answer]) => [key, noised(answer, instruction)]);
@@ -135,7 +136,7 @@ export async function send(api, saved, work) {
 
     const part = record.parts[number];
     if (part && part.context !== instruction.context) {
-      if (instruction.was_sent && !work.mayResend) return api.get("api/state");
+      if (number in instruction.stored_seeds && !work.mayResend) return api.get("api/state");
       const { sealed, words } = await masked(summed(instruction, part.answers), holderKeys, instruction.context);
       const counts = { covered: instruction.keys.length, answers: Object.keys(part.answers).length };
       Object.assign(part, { context: instruction.context, upload: { number, sealed, words, ...counts } });
@@ -155,6 +156,6 @@ export async function send(api, saved, work) {
       labelled: [...work.answers.keys()].filter((id) => !work.checks.has(id)).length,
       passed_checks: hasPassed(work),
     });
-    if (isNew) return state;
+    if (isNew || state.next_part <= number) return state;
   }
 }
