@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from flead_client.events import Need, NextStep
-from flead_common.page.consent import LATE, SENT_ONCE, promise_on_one_visit, promise_on_texts
+from flead_common.page.consent import LATE, SENT_ONCE, group_notice, promise_on_one_visit, promise_on_texts
 from flead_common.protocol.codes import REJECTIONS, Outcome, Place, State
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
@@ -31,6 +31,7 @@ def promise(kit: Kit) -> list[str]:
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
         *(promise_on_one_visit(terms) if terms.one_visit else _promise_on_rounds(terms)),
+        *group_notice(kit.group),
         *if_one_visit(kit),
         *[expected_holders(kit)] * (terms.privacy == "secure"),
         *([noise.explanation] if noise else []),

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from flead_server.monitoring.closing import Closing
     from flead_server.monitoring.status import Status
     from flead_server.texts.adding import AddedBatch
+    from flead_server.texts.fitting import GroupComparison
 
 Certificate = tuple[AnyPath, AnyPath]
 """The files of a certificate that your own CA has issued, and of its key."""
@@ -216,6 +217,7 @@ class Study:
         days: float = KIT_DAYS,
         certificate: Certificate | None = None,
         helper: bool = False,
+        group: str | None = None,
     ) -> Path:
         """Write a kit, and return its path. The kit holds its owner's private key.
 
@@ -226,9 +228,10 @@ class Study:
             days: How long the kit's certificate is valid.
             certificate: The files of a certificate from your own CA, and of its key, to use in the kit.
             helper: Invite a helper: someone other than you, who holds the key to the study's sums and labels nothing.
+            group: In a one-visit study, the annotator's group. Each group of three or more gets a model of its own.
         """
         administration.invite(
-            self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper
+            self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper, group=group
         )
         folder, settings, roster = self._folder, self.settings, Roster(self._folder.roster)
         has_trained = any(Checkpoints(folder.checkpoints).rounds()) or folder.sums.exists()
@@ -237,15 +240,18 @@ class Study:
             log.warning("%s", warning)
         return as_path(out)
 
-    def invite_by_link(self, name: str, *, renew: bool = False, days: float = KIT_DAYS) -> str:
+    def invite_by_link(
+        self, name: str, *, renew: bool = False, days: float = KIT_DAYS, group: str | None = None
+    ) -> str:
         """Invite someone to label in a browser, and return their link. Whoever has it can take part as them.
 
         Args:
             name: The annotator's name.
             renew: Issue another link to someone who is already invited.
             days: How long the link is valid.
+            group: The annotator's group, as for `invite`.
         """
-        return administration.invite_by_link(self._folder, name, renew=renew, days=days)
+        return administration.invite_by_link(self._folder, name, renew=renew, days=days, group=group)
 
     def signup(self, *, cap: int | None = None) -> "OpenedSignup":
         """Let anybody sign up, and return the address as `url`. Sign-ups end when the next sum is opened.
@@ -378,6 +384,7 @@ class Study:
         force: bool = False,
         calibrate: bool = True,
         model_dir: AnyPath | None = None,
+        group: str | None = None,
     ) -> "Exported":
         """Write a round's model, and return which round that is, why, and its temperature.
 
@@ -387,10 +394,21 @@ class Study:
             force: Replace an earlier export in `out`. Nothing else is ever replaced.
             calibrate: Scale the probabilities by the temperature that fits the held-out labels best.
             model_dir: A local copy of the pretrained model, in place of a download.
+            group: Write the model of this group alone.
         """
         from flead_server.export.model_folder import export
+        from flead_server.texts.fitting import group_head
 
         if isinstance(round, str) and round not in ("best", "last"):
             raise UserError(f"round: {round!r} is not allowed. Use 'best', 'last' or the number of a round.")
-        pretrained = optional_path(model_dir)
-        return export(self._folder, as_path(out), round, pretrained, log.warning, force=force, calibrate=calibrate)
+        if group is not None and isinstance(round, int):
+            raise UserError("--round: a group's model is fitted to all of its sums. Drop --round.")
+        head = None if group is None else group_head(self._folder, group)
+        place, pretrained = as_path(out), optional_path(model_dir)
+        return export(self._folder, place, round, pretrained, log.warning, force=force, calibrate=calibrate, group=head)
+
+    def compare_groups(self, most: int = 20) -> "GroupComparison":
+        """Each group's view, and the `most` texts on which the groups' models differ most."""
+        from flead_server.texts.fitting import compare_groups
+
+        return compare_groups(self._folder, most)

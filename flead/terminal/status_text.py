@@ -76,6 +76,7 @@ def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
         presence = "by link" if annotator.joined_by != "kit" else "online" if annotator.online else "offline"
         progress = f"{annotator.labelled} of {annotator.assigned} labelled" if annotator.assigned else ""
         notes = [
+            annotator.group and f"group {annotator.group}",
             progress,
             activity(annotator, status.one_visit),
             in_model_note(annotator, status),

@@ -61,7 +61,10 @@ def consent_form(kit: Kit) -> dict[str, object]:
         "What you do": [consent.task_in_words(terms), *_after_labelling(terms)],
         "What stays on this computer": ["Your labels. This page runs on your own computer, and not on a web site."],
         "What leaves it": _what_leaves(terms),
-        "What the operator can learn": [consent.bound(terms), consent.not_bounded(terms)] * is_noised,
+        "What the operator can learn": [
+            *[consent.bound(terms), consent.not_bounded(terms)] * is_noised,
+            *consent.group_notice(kit.group),
+        ],
         "If the study takes one visit": wording.if_one_visit(kit),
         "Who holds the keys": _who_holds_the_keys(kit) if terms.privacy == "secure" else [],
         "You can change your mind": [consent.LEAVING, *[consent.WITHDRAWAL] * is_noised],

@@ -144,8 +144,19 @@ def form(invitation: str, sections: Mapping[str, Sequence[str]], in_full: Sequen
     return {"invitation": invitation, "terms": titled, "in_full": in_full}
 
 
+def group_notice(group: str | None) -> list[str]:
+    """What a member of `group` is told. Nothing for someone who is in none."""
+    notice = (
+        f"You are in the group “{group}”. Its answers are added up apart from the others', so the operator learns this "
+        "group's view, gets a model of it, and may publish how it differs from other groups. That takes three or more "
+        "of you, and your own answers keep their protection. In a small group, or one that agrees, its view says much "
+        "about yours."
+    )
+    return [notice] * bool(group)
+
+
 def link_consent(
-    terms: Terms, name: str, holders: Sequence[str], *, is_signup: bool, has_checks: bool
+    terms: Terms, name: str, holders: Sequence[str], *, is_signup: bool, has_checks: bool, group: str = ""
 ) -> dict[str, object]:
     """The consent form of someone who labels from a link.
 
@@ -155,11 +166,12 @@ def link_consent(
         holders: The key holders' names, as far as they are known.
         is_signup: Whether they come by the address that anyone may use.
         has_checks: Whether the study has attention checks.
+        group: The person's group, if any.
 
     Returns:
         The form, and its `version`. That changes with what is agreed to, and not with the names in it.
     """
-    version = digest("link", terms.fingerprint, is_signup, has_checks)[:16]
+    version = digest("link", terms.fingerprint, is_signup, has_checks, group)[:16]
     terms, noise = replace(terms, open_sample=0) if is_signup else terms, LabelNoise.of(terms)
     who = " and ".join(holders) or "a helper whom the operator invites, or else two annotators who have installed FLEAD"
     progress = "The times at which you have this page open. When you finish, how many items you have answered."
@@ -172,7 +184,13 @@ def link_consent(
             *["Your worker id, if the address that brought you here has one. The operator stores it."] * is_signup,
             "Your network address, which the operator's proxy sees, as any web site does.",
         ],
-        "What the operator can learn": [bound(terms), not_bounded(terms), _RANGE_CHECK, *[_SIGNUP] * is_signup],
+        "What the operator can learn": [
+            bound(terms),
+            not_bounded(terms),
+            _RANGE_CHECK,
+            *[_SIGNUP] * is_signup,
+            *group_notice(group),
+        ],
         "Who holds the keys": [
             f"Only the study's key holders can take the masks off a sum. The keys are held by {who}. This page names "
             "them under “Your part”, and tells you if they change.",

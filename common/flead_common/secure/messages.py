@@ -37,6 +37,11 @@ class Purpose(StrEnum):
     SCORES = "scores"
     BALLOT = "ballot"
 
+    @classmethod
+    def of(cls, key: str) -> "Purpose":
+        """The purpose of a list by its `key`, such as `scores`, or `update:nurses` for the sum of one group."""
+        return cls(key.partition(":")[0])
+
 
 def answers_slot(keys: Sequence[str], layout: SumLayout, study: Settings | Terms) -> Slot:
     """The slot for one-visit answers. It stays the same from sum to sum for as long as the holders' `keys` do."""
@@ -131,11 +136,9 @@ class Opening(NamedTuple):
     """The total of those uploads' masks, less the noise."""
 
 
-def _content(name: str, index: object, vectors: Mapping[Purpose, Source]) -> RecordDict:
+def _content(name: str, index: object, vectors: Mapping[str, Source]) -> RecordDict:
     """Pack vectors with a JSON index. The index goes as an array, since a long list would not fit the header."""
-    return RecordDict(
-        {name: bytes_record({_INDEX: json.dumps(index).encode(), **{str(key): each for key, each in vectors.items()}})}
-    )
+    return RecordDict({name: bytes_record({_INDEX: json.dumps(index).encode(), **vectors})})
 
 
 def _parse(message: Message, name: str, kind: type[T]) -> tuple[T, dict[str, Source]]:
@@ -148,7 +151,7 @@ def _parse(message: Message, name: str, kind: type[T]) -> tuple[T, dict[str, Sou
 
 def upload_content(parts: Mapping[Purpose, Masked]) -> RecordDict:
     index = {purpose: [each.hex() for each in part.sealed] for purpose, part in parts.items()}
-    return _content(UPLOAD, index, {purpose: part.words for purpose, part in parts.items()})
+    return _content(UPLOAD, index, {str(purpose): part.words for purpose, part in parts.items()})
 
 
 def read_upload(reply: Message) -> dict[Purpose, Masked]:
@@ -156,12 +159,12 @@ def read_upload(reply: Message) -> dict[Purpose, Masked]:
     return {purpose: Masked(sealed, words.get(purpose, b"")) for purpose, sealed in index.items()}
 
 
-def lists_content(lists: Mapping[Purpose, SumList]) -> RecordDict:
+def lists_content(lists: Mapping[str, SumList]) -> RecordDict:
     return _content(_LISTS, {purpose: asdict(each) for purpose, each in lists.items()}, {})
 
 
-def read_lists(message: Message) -> dict[Purpose, SumList]:
-    return _parse(message, _LISTS, dict[Purpose, SumList])[0]
+def read_lists(message: Message) -> dict[str, SumList]:
+    return _parse(message, _LISTS, dict[str, SumList])[0]
 
 
 def removal_content(request: RemovalRequest) -> RecordDict:
@@ -180,11 +183,11 @@ def read_check(message: Message) -> CheckRequest | None:
     return _parse(message, _CHECK, CheckRequest)[0] if _CHECK in message.content else None
 
 
-def openings_content(openings: Mapping[Purpose, Opening]) -> RecordDict:
+def openings_content(openings: Mapping[str, Opening]) -> RecordDict:
     index = {purpose: each.uploads for purpose, each in openings.items()}
-    return _content(OPENED, index, {purpose: each.total for purpose, each in openings.items()})
+    return _content(OPENED, index, {str(purpose): each.total for purpose, each in openings.items()})
 
 
-def read_openings(reply: Message) -> dict[Purpose, Opening]:
-    index, totals = _parse(reply, OPENED, dict[Purpose, dict[str, str]])
+def read_openings(reply: Message) -> dict[str, Opening]:
+    index, totals = _parse(reply, OPENED, dict[str, dict[str, str]])
     return {purpose: Opening(uploads, totals.get(purpose, b"")) for purpose, uploads in index.items()}

@@ -78,6 +78,8 @@ class Kit:
     max_length: Annotated[int, whole(8, 8192)] = TrainingConfig.max_length
     """With `question`, the study's setting when the kit was made, for 'flead check'."""
     question: Annotated[str | None, optional(text)] = None
+    group: Annotated[str | None, optional(text)] = None
+    """The group whose sum the annotator's answers are opened in, and whose view the operator so learns."""
 
     def __post_init__(self) -> None:
         try:

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_study(parser)
     parser.add_argument("out", type=Path, metavar="OUT", help="a new folder for the model")
     parser.add_argument("--round", type=flags.checked(_round), default="best", help="best (default), last or a number")
+    parser.add_argument("--group", metavar="G", help="the model of this group alone")
     parser.add_argument("--force", action="store_true", help="replace an earlier export in OUT")
     parser.add_argument("--no-calibration", action="store_true", help="leave the probabilities as the round gave them")
     flags.add_model_dir(parser)
@@ -25,7 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     exported = Study(args.dir).export(
-        args.out, round=args.round, force=args.force, calibrate=not args.no_calibration, model_dir=args.model_dir
+        args.out,
+        round=args.round,
+        force=args.force,
+        calibrate=not args.no_calibration,
+        model_dir=args.model_dir,
+        group=args.group,
     )
     say(f"Wrote the model of round {exported.round} ({exported.reason}) to {args.out}.")
     if exported.temperature != 1:

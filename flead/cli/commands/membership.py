@@ -62,6 +62,7 @@ def _invite_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="KIT", help="the kit to write, or for several names their folder")
     parser.add_argument("--link", action="store_true", help="print a link for their browser, in place of a kit")
     parser.add_argument("--renew", action="store_true", help="a new kit or link for someone who is already invited")
+    parser.add_argument("--group", metavar="G", help="their group; one of three or more gets a model of its own")
     parser.add_argument("--helper", action="store_true", help="they hold the key to the sums, and label nothing")
     flags.add_days(parser, KIT_DAYS)
     flags.add_own_certificate(parser, "the annotator's")
@@ -87,7 +88,7 @@ def _invite_by_link(args: argparse.Namespace, names: list[str]) -> None:
     if args.out or args.helper or flags.own_certificate(args):
         raise UserError("--link: a link needs no file or certificate, and cannot hold a key. Drop the other flags.")
     study = Study(args.dir)
-    links = {name: study.invite_by_link(name, renew=args.renew, days=args.days) for name in names}
+    links = {name: study.invite_by_link(name, renew=args.renew, days=args.days, group=args.group) for name in names}
     say("Whoever has a link can take part under its name, so send it as you would a password. It is shown only now.")
     _say_how_links_are_reached(study)
     say("\n".join(f"{name}\t{link}" if names[1:] or args.names else link for name, link in links.items()))
@@ -105,7 +106,7 @@ def _invite(args: argparse.Namespace) -> None:
     study, options = Study(args.dir), {"renew": args.renew, "days": args.days, "helper": args.helper}
     for name in names:
         out = args.out / f"{quote(name, safe=' ')}.kit" if is_folder else args.out
-        kit = Kit.read(study.invite(name, out, certificate=certificate, **options))
+        kit = Kit.read(study.invite(name, out, certificate=certificate, group=args.group, **options))
         say(f"Wrote {out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
     if kit.needs_model and not kit.terms.model.revision:
         say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")

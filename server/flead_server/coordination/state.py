@@ -1,6 +1,7 @@
 """An immutable snapshot of one round. `transitions` has the table by which one snapshot follows another."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -83,6 +84,17 @@ class Demand:
     is_ready: bool = True
     """Whether the server has encoded all the texts."""
     links: LinkDemand = field(default_factory=LinkDemand)
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """The group of each annotator who has one."""
+
+    def by_group(self, senders: Collection[str]) -> dict[str, list[str]]:
+        """The senders of each group that has three or more, and under "" all the others."""
+        sizes = Counter(self.groups.get(name, "") for name in senders)
+        parts: dict[str, list[str]] = {}
+        for name in senders:
+            group = self.groups.get(name, "")
+            parts.setdefault(group if sizes[group] >= FEWEST_IN_A_SUM else "", []).append(name)
+        return parts
 
     def next_upload(self, name: str) -> Spent:
         return self.earlier.get(name, Spent(0, 0))
@@ -315,11 +327,25 @@ class RoundState:
         for name in self.round.listed or sorted(self.counted):
             for part, upload in self.uploads.get(name, {}).items():
                 lists.setdefault(part, {})[name] = upload
+        if (demand := self.conditions.demand) and demand.groups:
+            updates = lists.pop("update", {})
+            for group, names in demand.by_group(updates).items():
+                lists[f"update:{group}" if group else "update"] = {name: updates[name] for name in names}
         return {part: each for part, each in lists.items() if len(each) >= FEWEST_IN_A_SUM}
 
     def opened(self, part: str) -> tuple[str, ...]:
         """The senders of a part's sum, if all holders have answered for one list whose uploads are all here."""
         first, *others = [lists.get(part, {}) for lists in self.openings.values()] or [{}]
-        is_here = all(self.uploads.get(name, {}).get(part) == upload for name, upload in first.items())
+        purpose = part.partition(":")[0]
+        is_here = all(self.uploads.get(name, {}).get(purpose) == upload for name, upload in first.items())
         is_open = not self.unopened and is_here and all(each == first for each in others)
         return tuple(sorted(first)) if is_open and len(first) >= FEWEST_IN_A_SUM else ()
+
+    @property
+    def opened_updates(self) -> dict[str, tuple[str, ...]]:
+        """The senders of each sum of updates that is open, by its list. With groups there may be several.
+
+        After a restore, the holders may answer two lists with the same earlier one, which counts once.
+        """
+        parts = {self.opened(part): part for part in self.lists if part.partition(":")[0] == "update"}
+        return {part: senders for senders, part in parts.items() if senders}

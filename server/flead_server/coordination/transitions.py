@@ -182,14 +182,14 @@ def _is_opened(state: RoundState) -> bool:
     The final evaluation gets no second try and no long wait, since a study can end without those scores.
     """
     if state.conditions.hold or not state.is_final:
-        return not state.conditions.hold and bool(state.opened("update"))
+        return not state.conditions.hold and bool(state.opened_updates)
     # 'flead close' ends the wait for a key holder who is offline, and not for one who is about to answer.
     is_given_up = state.is_closed and not state.unopened <= state.conditions.online
     return not state.unopened or is_given_up or state.conditions.now >= (state.due or 0)
 
 
 def _cannot_be_opened(state: RoundState) -> bool:
-    return not (state.is_final or state.unopened or state.opened("update"))
+    return not (state.is_final or state.unopened or state.opened_updates)
 
 
 def _replace_spent_list(state: RoundState) -> RoundState:

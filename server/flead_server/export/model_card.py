@@ -94,11 +94,12 @@ def _origin(record: Record, base: str, reason: str, *, is_pretrained: bool) -> s
             "Each trained on their own labels, on their own machine, and a server averaged\ntheir updates. This is the "
             f"model of round {record.round} ({reason})."
         )
+    group = f", those of the group {_code(name)}" if (name := record.training.get("group")) else ""
     answers = f'{sum(record.answers.values()):,} answers ("unsure" included)' if record.answers else "the labels"
     return (
         f"It is {f'{base}, unchanged, under ' * is_pretrained}a small head that was fitted to {answers} of "
-        f"{len(record.members)} annotators. Each sent only sums of their answers, and a server fitted the head to the "
-        "totals."
+        f"{len(record.members)} annotators{group}. Each sent only sums of their answers, and a server fitted the head "
+        "to the totals."
     )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from flead_common.averaging.rounds import mean_model, mean_temperature
 from flead_common.errors import UserError
 from flead_common.files import new_folder, partial_path
+from flead_common.one_visit.solver import Head
+from flead_common.scoring.sums import Sums
 from flead_common.study.decision import preferences
 from flead_common.study.exported import is_timm, read_config, write_card
 from flead_common.study.label_noise import noise_of
@@ -34,6 +36,18 @@ class Exported:
     round: int
     reason: str
     temperature: float = 1.0
+
+
+@dataclass(frozen=True)
+class GroupHead:
+    """A one-visit head that is fitted to the sums of one group."""
+
+    name: str
+    head: Head
+    expected: Sums
+    """The scores that the head expects of itself."""
+    answers: Mapping[str, int]
+    """How many each sender has in it."""
 
 
 def _settings(folder: StudyFolder, warn: Callable[[str], None]) -> Settings | None:
@@ -144,6 +158,16 @@ class _Trained:
             record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
         return cls(record, newest.curve, reason, pin, mean_model([each.weights for each in checkpoints]), finish)
 
+    def of_group(self, group: GroupHead) -> "_Trained":
+        """The same export, with a group's head in place of the study's."""
+        point = replace(self.curve[-1], sums=group.expected, annotators=len(group.answers))
+        record = replace(self.record, members=tuple(sorted(group.answers)), answers=group.answers, curve=(point,))
+        record = replace(record, training={**record.training, "group": group.name})
+        weights = {**self.weights, **group.head.tensors(with_projection=record.frozen["has_texts"])}
+        finish = self.finish._replace(preferences=_preferences(record, self.finish.training_config, lambda _: None))
+        reason = f"fitted to the sums of the group {group.name}"
+        return replace(self, record=record, curve=(point,), reason=reason, weights=weights, finish=finish)
+
     def card(self, pretrained: Path | None, temperature: float) -> str:
         has_timm = self.record.frozen["task"] == "images" and is_timm(read_config(pretrained or fetch_model(self.pin)))
         return model_card(self.record, self.curve, self.reason, is_timm=has_timm, temperature=temperature)
@@ -165,6 +189,7 @@ def export(
     *,
     force: bool = False,
     calibrate: bool = True,
+    group: GroupHead | None = None,
 ) -> Exported:
     """Write a checkpoint as a model folder.
 
@@ -176,11 +201,13 @@ def export(
         warn: Called with each warning.
         force: Replace the files of an earlier export in `out`, and nothing else.
         calibrate: Divide the logits by the temperature that fits the held-out labels best.
+        group: A group's head, to write in place of the study's.
     """
     folder.require()
     require_none_pending(folder)
     is_taken = check_target(out, force)
     trained = _Trained.of(folder, wanted, warn)
+    trained = trained.of_group(group) if group else trained
     pretrained, frozen = fetch_model(trained.pin, model_folder), trained.record.frozen
 
     from flead_common.learning.network import Base

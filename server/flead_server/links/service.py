@@ -155,6 +155,7 @@ class LinkService:
             [holder.name for holder in self._basis.holders],
             is_signup=person is None or person.is_signup,
             has_checks=bool(read_checks(self._files)),
+            group=self._senders.roster.groups().get(person.name, "") if person else "",
         )
 
     def _why_closed(self, person: LinkRecord | None) -> str:

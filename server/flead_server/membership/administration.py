@@ -142,6 +142,22 @@ def _known_before(roster: Roster, name: str, *, renew: bool, is_link: bool) -> R
     return known
 
 
+def _group_of(known: RosterEntry | None, group: str | None, roster: Roster, settings: Settings) -> str:
+    """The group of someone who is being invited. They consented as a member of it, so it stays for life."""
+    if group is None:
+        return known.group if known else ""
+    if not settings.one_visit:
+        raise UserError("--group: only a one-visit study opens its groups apart. Drop it, or use 'flead init --texts'.")
+    group = _checked_name(group)
+    if known and known.group != group:
+        raise UserError(f"--group: {known.name} was invited to {known.group or 'no group'}, which cannot change.")
+    if twin := next(
+        (old for old in roster.groups().values() if old != group and old.casefold() == group.casefold()), None
+    ):
+        raise UserError(f"--group: '{group}' differs from the group '{twin}' only in case. Use '{twin}'.")
+    return group
+
+
 def _admit(folder: StudyFolder, roster: Roster, new: RosterEntry, known: RosterEntry | None) -> None:
     """Put the one certificate or token of `new` on the roster, beside those that the person has."""
     ((certificate, expires),) = new.certificates.items()
@@ -187,7 +203,9 @@ def require_links(folder: StudyFolder, settings: Settings) -> None:
         )
 
 
-def invite_by_link(folder: StudyFolder, name: str, *, renew: bool = False, days: float = KIT_DAYS) -> str:
+def invite_by_link(
+    folder: StudyFolder, name: str, *, renew: bool = False, days: float = KIT_DAYS, group: str | None = None
+) -> str:
     """Add `name` to the roster, and return their link. The study keeps only a hash of its token."""
     name, settings, token = _checked_name(name), folder.settings(), token_urlsafe(24)
     with editing(folder):
@@ -198,8 +216,10 @@ def invite_by_link(folder: StudyFolder, name: str, *, renew: bool = False, days:
             _known_before(roster, name, renew=renew, is_link=True),
             {token_hash(token): time.time() + days * 86400},
         )
+        entry = RosterEntry(name, roster.next_node(), tokens, terms.fingerprint, is_link=True)
+        entry = replace(entry, group=_group_of(known, group, roster, settings))
         folder.links.mkdir(mode=0o700, exist_ok=True)
-        _admit(folder, roster, RosterEntry(name, roster.next_node(), tokens, terms.fingerprint, is_link=True), known)
+        _admit(folder, roster, entry, known)
     return f"{settings.link_url}#{token}"
 
 
@@ -212,6 +232,7 @@ def invite(
     days: float = KIT_DAYS,
     own: Pair | None = None,
     helper: bool = False,
+    group: str | None = None,
 ) -> Kit:
     """Write a kit for `name` to `out`, and add its certificate to the roster.
 
@@ -223,6 +244,7 @@ def invite(
         days: How long the certificate is valid.
         own: A certificate from the operator's own CA, to use instead of a new one.
         helper: Invite a key holder who labels nothing.
+        group: The annotator's group. Someone who is invited again keeps theirs.
     """
     name, settings = _checked_name(name), folder.settings()
     with editing(folder):
@@ -230,6 +252,8 @@ def invite(
         roster, authority = Roster(folder.roster), Authority.of(folder.certs)
         known = _known_before(roster, name, renew=renew, is_link=False)
         helper = _is_for_a_helper(helper, known, roster, settings)
+        if (group := _group_of(known, group, roster, settings)) and helper:
+            raise UserError("--group: a helper labels nothing, and so is in no group. Drop --group.")
         terms = settle_terms(folder, settings)
         _check_overwrite(out, terms.study, name)
         follow_address(folder, terms.study, settings.address.host)
@@ -239,14 +263,13 @@ def invite(
         pems = pem(authority.chain), pem(credentials.chain), credentials.key_pem
         kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
         if not helper:
-            kit = replace(kit, max_length=settings.max_length, question=settings.question)
+            kit = replace(kit, max_length=settings.max_length, question=settings.question, group=group or None)
         # Write the kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)
         certificates = {fingerprint(credentials.certificate): kit.expires.timestamp()}
-        _admit(
-            folder, roster, RosterEntry(name, roster.next_node(), certificates, terms.fingerprint, (), helper), known
-        )
+        entry = RosterEntry(name, roster.next_node(), certificates, terms.fingerprint, is_helper=helper, group=group)
+        _admit(folder, roster, entry, known)
     return kit
 
 

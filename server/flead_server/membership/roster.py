@@ -32,6 +32,8 @@ class RosterEntry:
     """A helper holds a key for secure sums, and labels nothing."""
     is_link: bool = False
     """They label in a browser. The hashes of their links' tokens then stand for certificates."""
+    group: str = ""
+    """In a one-visit study, the group whose answers are opened as a sum of their own. It never changes."""
 
     @property
     def is_invited(self) -> bool:
@@ -86,6 +88,10 @@ class Roster:
         """The annotators who are not revoked, without the helpers."""
         return {name: entry for name, entry in self.with_kits().items() if not entry.is_helper}
 
+    def groups(self) -> dict[str, str]:
+        """The group of each annotator who has one."""
+        return {name: entry.group for name, entry in self.everyone().items() if entry.group}
+
     def next_node(self) -> int:
         nodes = (entry.node for entry in self.everyone().values() if entry.node < FIRST_SIGNUP_NODE)
         return max(nodes, default=FIRST_NODE - 1) + 1
@@ -93,3 +99,8 @@ class Roster:
     def put(self, entry: RosterEntry) -> None:
         everyone = {**self.everyone(), entry.name: entry}
         stored.store(self._path, {"annotators": [asdict(each) for each in everyone.values()]})
+
+
+def cached_roster(folder: StudyFolder) -> Roster:
+    """The study's roster, for callers that ask at every poll."""
+    return stored.cached(folder.roster, Roster)

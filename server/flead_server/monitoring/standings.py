@@ -66,6 +66,7 @@ class AnnotatorStatus:
     in_model: int
     """How many of their answers the model that 'flead export' would write rests on. Where they were not
     counted, as in rounds, True or False."""
+    group: str | None = None
     joined_by: Literal["kit", "link", "signup"] = "kit"
     passed_checks: bool | None = None
     """Whether they passed the attention checks, if they have sent and had any."""

@@ -178,6 +178,7 @@ def _annotators(
             assigned=own.assigned if own else None,
             labelled=own.labelled if own else None,
             in_model=in_model.get(name, 0 if settings.one_visit else False),
+            group=entry.group or None,
             joined_by="signup" if link.is_signup else "link" if entry.is_link else "kit",
             passed_checks=link.passed_checks,
             left_out=senders.why_left_out(link) if entry.is_link else "",

@@ -28,7 +28,7 @@ from flead_common.secure.messages import (
 from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_common.weights import Source
-from flead_server.coordination.state import Coverage, Phase, RoundState
+from flead_server.coordination.state import Coverage, Demand, Phase, RoundState
 from flead_server.coordination.transitions import Answered, Opened
 from flead_server.events import Events
 from flead_server.rounds.coordinator import Collected, ImpossibleSum, RoundPlan
@@ -52,9 +52,13 @@ class OpenVotes(Protocol):
     def receive(self, total: Reals, members: Sized) -> None: ...
 
 
-def collected_in_clear(item_sums: Mapping[str, ItemSum]) -> Collected:
-    total = np.sum([np.frombuffer(each.words[:], "<i8") for each in item_sums.values()], axis=0)
-    return Collected(tuple(sorted(item_sums)), None, None, total, item_sums)
+def collected_in_clear(item_sums: Mapping[str, ItemSum], demand: Demand | None) -> Collected:
+    senders = sorted(item_sums)
+    totals = {
+        tuple(names): np.sum([np.frombuffer(item_sums[name].words[:], "<i8") for name in names], axis=0)
+        for names in (demand.by_group(senders).values() if demand else [senders])
+    }
+    return Collected(tuple(senders), None, None, totals, item_sums)
 
 
 def _coverage(answer: Answer) -> Coverage | None:
@@ -110,7 +114,8 @@ class PlainAggregation(_Aggregation):
     def collected(self, state: RoundState) -> Collected:
         answers = {name: self._answers[name] for name in sorted(state.counted)}
         if self.asked.visit:
-            return collected_in_clear({name: answer.item_sum for name, answer in answers.items() if answer.item_sum})
+            item_sums = {name: answer.item_sum for name, answer in answers.items() if answer.item_sum}
+            return collected_in_clear(item_sums, state.conditions.demand)
         updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
         weights = {name: weight_of(answers[name].examples, self._settings.weighting) for name in updates}
         point = CurvePoint.of(state.completed, {name: answer.sums for name, answer in answers.items()})
@@ -150,14 +155,15 @@ class SecureAggregation(_Aggregation):
         self._item_sums: dict[str, ItemSum] = {}
         self._links: set[str] = set()
         """The senders whose uploads came from links."""
-        self._openings: dict[str, Mapping[Purpose, Opening]] = {}
+        self._openings: dict[str, Mapping[str, Opening]] = {}
 
     @property
     def has_uploads(self) -> bool:
         return bool(self._uploads)
 
-    def _fits(self, purpose: Purpose, words: Sized, count: int = 1) -> bool:
-        return purpose in self._slots and len(words) == count * WORD.itemsize * self._slots[purpose].length
+    def _fits(self, key: str, words: Sized, count: int = 1) -> bool:
+        slots = (slot for purpose, slot in self._slots.items() if purpose == key.partition(":")[0])
+        return any(len(words) == count * WORD.itemsize * slot.length for slot in slots)
 
     def _screen_upload(self, reply: Message) -> Outcome:
         """Check a masked upload's form. The server cannot see the values, so its sender has screened those."""
@@ -181,17 +187,19 @@ class SecureAggregation(_Aggregation):
         """The request to each holder who is asked for something: the round's lists, or else a side request."""
         if not state.round.listed:
             return {
-                holder: self._request(opening_group(asked.group, 0), asked.content, 1, asked.uploads)
+                holder: self._request(opening_group(asked.group, 0), asked.content, 1, masks=asked.uploads)
                 for holder, asked in self._plan.side_requests(state).items()
             }
         group, count = opening_group(self.asked.group, state.round.run), len(state.round.members)
         return {
-            holder.name: self._request(group, partial(self._lists_for, place, state), count)
+            holder.name: self._request(group, partial(self._lists_for, place, state), count, len(state.lists))
             for place, holder in enumerate(state.round.holders)
         }
 
-    def _request(self, group: str, content: Callable[[], RecordDict], senders: int, masks: int = 1) -> Request:
-        room = masks * self._size + _INDEX_ROOM * senders
+    def _request(
+        self, group: str, content: Callable[[], RecordDict], senders: int, lists: int = 1, masks: int = 1
+    ) -> Request:
+        room = lists * masks * self._size + _INDEX_ROOM * senders
         return Request(group, MessageType.QUERY, content, partial(self._screen_openings, masks), room)
 
     def _lists_for(self, holder: int, state: RoundState) -> RecordDict:
@@ -203,12 +211,10 @@ class SecureAggregation(_Aggregation):
             first, count = demand.next_upload(name).upload, self._item_sums[name].parts
             return ListEntry(upload, sealed, first, count, is_link=name in self._links)
 
-        return lists_content(
-            {
-                purpose: SumList(self._slots[purpose], {name: entry(purpose, name, each) for name, each in ids.items()})
-                for purpose, ids in ((Purpose(part), ids) for part, ids in state.lists.items())
-            }
-        )
+        def listed(purpose: Purpose, ids: Mapping[str, str]) -> SumList:
+            return SumList(self._slots[purpose], {name: entry(purpose, name, each) for name, each in ids.items()})
+
+        return lists_content({key: listed(Purpose.of(key), ids) for key, ids in state.lists.items()})
 
     def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
         """Keep a reply that has passed its screening."""
@@ -236,9 +242,9 @@ class SecureAggregation(_Aggregation):
                 answers.append(Answered(name, Outcome.UPDATE, _ids(self._uploads[name])))
         return answers
 
-    def _total(self, purpose: Purpose, senders: tuple[str, ...]) -> "_Total":
-        uploads = [self._uploads[name][purpose].words for name in senders]
-        return _Total(uploads, [each[purpose].total for each in self._openings.values()], self._slots[purpose].length)
+    def _total(self, key: str, senders: tuple[str, ...]) -> "_Total":
+        uploads, masks = [self._uploads[name][Purpose.of(key)].words for name in senders], self._openings.values()
+        return _Total(uploads, [each[key].total for each in masks], self._slots[Purpose.of(key)].length)
 
     def collected(self, state: RoundState) -> Collected:
         members, voters = state.opened(Purpose.UPDATE), state.opened(Purpose.BALLOT)
@@ -252,11 +258,11 @@ class SecureAggregation(_Aggregation):
             )
         if self.asked.is_final:
             return Collected((), None, self._scores(state))
-        total = self._total(Purpose.UPDATE, members)
         if self.asked.visit:
-            return Collected(
-                members, None, None, total.words().view("<i8"), {name: self._item_sums[name] for name in members}
-            )
+            totals = {names: self._total(key, names).words().view("<i8") for key, names in state.opened_updates.items()}
+            item_sums = {name: self._item_sums[name] for names in totals for name in names}
+            return Collected(tuple(sorted(item_sums)), None, None, totals, item_sums)
+        total = self._total(Purpose.UPDATE, members)
         (total_weight,), most = total.values(0, 1), len(members) * weight_of(MOST_ITEMS, self.settings.weighting)
         if not (total_weight.is_integer() and len(members) <= total_weight <= most):
             raise ImpossibleSum

@@ -87,5 +87,8 @@ def _is_near(state: RoundState) -> bool:
     """Whether everyone whom the round awaits is online and working, so that a key holder should stay connected."""
     at_work = (state.expected & state.conditions.online) - state.answers.keys()
     has_quorum = len(state.counted | at_work) >= state.quorum
-    can_go_on = not (state.conditions.hold or state.awaits_signups) and state.links.checkers <= state.conditions.online
+    can_go_on = (
+        not (state.conditions.hold or state.awaits_signups or state.refused)
+        and state.links.checkers <= state.conditions.online
+    )
     return can_go_on and has_quorum and (state.is_final or state.awaited <= at_work)

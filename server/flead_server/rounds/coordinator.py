@@ -41,8 +41,8 @@ class Collected:
     """The weighted mean of the updates, a block at a time. Only a training round has one."""
     point: CurvePoint | None
     """The scores of the model that the round started from."""
-    total: Integers | None = None
-    """In a one-visit study, the sum of the uploads, with the key holders' noise."""
+    totals: Mapping[tuple[str, ...], Integers] = field(default_factory=dict)
+    """In a one-visit study, each sum of uploads, with the key holders' noise, by its senders. Groups have one each."""
     item_sums: Mapping[str, ItemSum] = field(default_factory=dict)
     """In a one-visit study, each member's upload. Under `secure` its words are masked."""
 
@@ -212,10 +212,16 @@ class RoundCoordinator:
     def _report_absences(self, state: RoundState, members: tuple[str, ...]) -> None:
         if state.is_final:
             return
-        if dropped := sorted(state.round.listed.keys() - members):
+        offered = {name for part, names in state.lists.items() if part.startswith("update") for name in names}
+        if dropped := sorted(offered - set(members)):
             self.events.warn(
                 f"{_title(state)} has no update from {some_of(dropped)}: the key holders could not read it, or "
                 "had opened this round without it before the study's folder was restored."
+            )
+        if too_few := sorted(state.round.listed.keys() - offered):
+            self.events.warn(
+                f"The answers of {some_of(too_few)} wait for another sum: the others' were opened by group, and a sum "
+                "needs three. They enter the model once three such uploads have come."
             )
         asked = len(state.expected.union(members) if state.conditions.demand else state.members)
         if caution := state.policy.caution(state.number, len(members), asked):

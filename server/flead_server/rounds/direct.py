@@ -100,7 +100,7 @@ class DirectTransport:
     def collected(self, state: RoundState) -> Collected:
         total = self._total
         if total.item_sums:
-            return collected_in_clear(total.item_sums)
+            return collected_in_clear(total.item_sums, state.conditions.demand)
         return Collected(tuple(sorted(total.sums)), total.mean, CurvePoint.of(state.completed, total.sums))
 
     def clear(self) -> None:

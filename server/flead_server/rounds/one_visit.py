@@ -4,7 +4,7 @@ A round is always open. While too few have anything to send, the study counts as
 """
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -14,8 +14,7 @@ import numpy as np
 from flead_common.averaging.optimizer import MODEL
 from flead_common.items.annotations import item_key
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
-from flead_common.one_visit.fit import LabelModel
-from flead_common.one_visit.solver import Head, NoisedSum, Solver
+from flead_common.one_visit.solver import Head
 from flead_common.one_visit.sums import Integers
 from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
 from flead_common.scoring.sums import Sums
@@ -30,7 +29,7 @@ from flead_common.secure.messages import (
     removal_content,
 )
 from flead_common.seeds import digest
-from flead_common.study.settings import Settings
+from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.tables.phrases import some_of
 from flead_common.weights import Weights, spans
 from flead_server.coordination.state import Demand, RoundState
@@ -49,10 +48,11 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint
 from flead_server.storage.link_records import LinkRecord
 from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, SumHistory, fingerprint, read_sums
-from flead_server.storage.spool import Holder
+from flead_server.storage.spool import Holder, Spool
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.fitting import as_noised, solver_of
 from flead_server.texts.vectors import Reader, TextVectors
 
 _CHECKED_VALUES = 2**18
@@ -85,23 +85,6 @@ def commit_head(
         sums=sums,
     )
     return store.commit(record, weights.layout, ({MODEL: weights.block(span)} for span in spans(weights.layout)))
-
-
-def _noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
-    """An opened sum as the solver takes it.
-
-    The server knows how many answers an upload has, but not which items have them, so it spreads them evenly.
-    """
-    items, answered, count = [], [], 0
-    for own in senders:
-        beyond = max(0, own.answers - len(own.expected)) / max(1, len(own.others))
-        items += [*own.expected, *own.others]
-        answered += [min(1.0, own.answers / max(1, len(own.expected)))] * len(own.expected) + [beyond] * len(own.others)
-        count += own.answers
-    numbers, places = np.unique(np.array(items, np.int64), return_inverse=True)
-    covered, total = np.bincount(places).astype(np.float64), np.array(opened.total, np.float64)
-    answers = np.bincount(places, answered).astype(np.float64)
-    return NoisedSum(total, opened.variance, count, numbers, covered, answers, np.array(opened.leanings, np.float64))
 
 
 def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, ItemSum]) -> int:
@@ -153,6 +136,7 @@ class OneVisit(Algorithm):
 
     def _round(self, current: Checkpoint, until: Callable[[RoundState], bool]) -> RoundState | None:
         """Run the open round, and store any sum. Returns the state in which `until` held, or None if sums changed."""
+        self._carry_over(read_sums(self.folder))
         self._begin_removal()
         plan = _Plan(self, current, sums := read_sums(self.folder), until)
         if fingerprint(sums) != current.record.sums and not any(leavers(self.folder, sums)):
@@ -161,11 +145,10 @@ class OneVisit(Algorithm):
         if collected:
             retry_while_disk_is_full(partial(self._store_sum, plan, state, collected), self.events)
             self._seconds = time.time() - state.round.opened_at
-            self.coordinator.clear()
         return None if collected or plan.has_changed else state
 
     def _store_sum(self, plan: "_Plan", state: RoundState, collected: Collected) -> None:
-        assert collected.total is not None and state.conditions.demand
+        assert state.conditions.demand
         assigned = current_plan(self._files, self.settings) if self.settings.has_texts else None
         earlier = {name: state.conditions.demand.next_upload(name) for name in collected.members}
 
@@ -178,24 +161,33 @@ class OneVisit(Algorithm):
             node = state.round.listed.get(name) or state.conditions.invited[name]
             return Sender(node, own.answers, bytes(own.words[:]).hex(), sorted(theirs), sorted(set(offered) - theirs))
 
-        OpenedSum(
-            len(plan.sums) + 1,
-            _edition_covered(assigned, collected.item_sums) if assigned else 0,
-            state.round.holders,
-            {name: Spent(earlier[name].upload, own.covered, own.parts) for name, own in collected.item_sums.items()},
-            {name: sender(name, own) for name, own in collected.item_sums.items()},
-            collected.total.tolist(),
-            len(state.round.holders) * self._sigma(plan.asked) ** 2,
-        ).write(self.folder)
+        edition = _edition_covered(assigned, collected.item_sums) if assigned else 0
+        variance, uploads = len(state.round.holders) * self._sigma(plan.asked) ** 2, collected.item_sums
+        for number, (names, total) in enumerate(collected.totals.items(), len(plan.sums) + 1):
+            groups = {state.conditions.demand.groups.get(name, "") for name in names}
+            OpenedSum(
+                number,
+                edition,
+                state.round.holders,
+                {name: Spent(earlier[name].upload, uploads[name].covered, uploads[name].parts) for name in names},
+                {name: sender(name, uploads[name]) for name in names},
+                total.tolist(),
+                variance,
+                group=groups.pop() if len(groups) == 1 and len(names) >= FEWEST_IN_A_SUM else "",
+            ).write(self.folder)
+
+    def _carry_over(self, sums: Sequence[OpenedSum]) -> None:
+        """Keep the uploads that were too few for a sum beside the groups', so that nobody has to send again."""
+        roster = Roster(self.folder.roster).everyone()
+
+        def summed(first: int) -> set[int]:
+            names = {name for each in sums[first - 1 :] for name in each.spent}
+            return {each.node for name, each in roster.items() if name in names or not each.is_invited}
+
+        Spool(self.folder.spool).carry_over(len(sums) + 1, summed, time.time())
 
     def _sigma(self, asked: Instruction) -> int:
         return asked.layout(self.settings).sigma(self.settings.epsilon, self.settings.delta)
-
-    def _solver(self) -> Solver:
-        start = self.store.open(0).weights
-        layout, model = self.instruction(0, start).layout(self.settings), LabelModel.of(self.settings)
-        arrays = (self.vectors.vectors(), self.vectors.queries()) if self.settings.has_texts else (None, None)
-        return Solver(model, layout, *arrays)
 
     def instruction(self, number: int, weights: Weights, visit: Visit | None = None) -> Instruction:
         """A one-visit instruction. It carries weights only if annotators bring, and so project, their own items."""
@@ -211,7 +203,7 @@ class OneVisit(Algorithm):
         answers: dict[str, int] = {}
         for name, own in (pair for each in live for pair in each.senders.items()):
             answers[name] = answers.get(name, 0) + own.answers
-        solved = self._solver().solve([_noised(each, each.senders.values()) for each in live])
+        solved = solver_of(self.folder, self.settings).solve([as_noised(each, each.senders.values()) for each in live])
         base = self.store.open(0)
         base = replace(base, record=replace(current.record, seconds=round(self._seconds, 3)))
         commit = partial(commit_head, self.store, base, self.settings, solved, answers, fingerprint(sums))
@@ -238,8 +230,10 @@ class OneVisit(Algorithm):
                 self.subtract(replace(opened, removal=Removal(name, [])))
             else:
                 if not opened.removal:
-                    noised = [_noised(each, each.senders.values()) for each in sums if each.senders]
-                    leanings = self._solver().leanings(noised, _noised(opened, [opened.senders[name]]))
+                    noised = [as_noised(each, each.senders.values()) for each in sums if each.senders]
+                    leanings = solver_of(self.folder, self.settings).leanings(
+                        noised, as_noised(opened, [opened.senders[name]])
+                    )
                     replace(opened, removal=Removal(name, leanings.tolist())).write(self.folder)
                 return
 

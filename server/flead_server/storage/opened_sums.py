@@ -62,6 +62,8 @@ class OpenedSum:
     leanings: list[list[int]] = field(default_factory=list)
     """The directions of the extra noise that withdrawals have added: a row for each holder and direction."""
     removal: Removal | None = None
+    group: str = ""
+    """The group that all its senders are in, if there is one."""
 
     def why_lost(self, leaving: Set[str], nodes: Mapping[str, int], fewest: int) -> str:
         """Why the whole sum must be deleted if `leaving` withdraw, or "". `nodes` has each valid kit's node id."""

@@ -1,13 +1,14 @@
 """The open round on disk: who is in it, and the answers that have come. A restarted server picks it up from here."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from flead_common.files import PARTIAL, sync_folder
-from flead_common.protocol.codes import Outcome
+from flead_common.protocol.codes import Outcome, sum_group
 from flead_common.study import records
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
@@ -131,6 +132,27 @@ class Spool:
             self.file(message_id, replacing).unlink(missing_ok=True)
         sync_folder(self.path)
         return path
+
+    def carry_over(self, number: int, summed: Callable[[int], Collection[int]], now: float) -> None:
+        """Begin one visit's sum `number` with the uploads that the round before it has left unopened.
+
+        Args:
+            number: That of the sum to collect next.
+            summed: Gives the nodes that need no place in it, for the number of the sum that the spool was collecting.
+            now: The time.
+        """
+        group, updates = sum_group(number), list(self.path.glob(f"sum*.{Outcome.UPDATE}"))
+        former = next(filter(None, map(self.open_round, map(sum_group, range(number - 1, 0, -1)))), None)
+        if former is None:
+            return
+        done, carried = summed(int(former.group.removeprefix("sum"))), []
+        for path in updates:
+            before, attempt, node = re.split(r"[_-]", path.stem) if "_" in path.stem else ("", "", "0")
+            if before in (former.group, group) and int(node) not in done:
+                carried.append(path.replace(path.with_stem(f"{group}_{attempt}-{node}")))
+        if carried:
+            self.save_round(OpenRound(group, now, holders=former.holders))
+        self.clear(but=carried[0].stem.rpartition("-")[0] if carried else None)
 
     def clear(self, but: str | None = None) -> None:
         """Delete the spool's files. With `but`, keep the round's state and the answers of that group.

@@ -24,6 +24,7 @@ def allocate(
     left_behind: Sequence[int],
     rng: random.Random,
     returning: Collection[str] = (),
+    groups: Mapping[str, str] | None = None,
 ) -> ItemNumbers:
     """Update the assignments, so that each item has `overlap` annotators and the `common` items have everyone.
 
@@ -36,6 +37,7 @@ def allocate(
         left_behind: An item once for each annotator who labelled it and then left.
         rng: Breaks ties, and shuffles what is gained.
         returning: Those who have their old items back. The others give up what they had taken over from them.
+        groups: The group of each annotator who has one. An item goes to as many groups as its copies allow.
     """
     held = {name: set(assigned) | set(common) for name, assigned in sorted(current.items())}
     _cover(held, items, overlap, Counter(left_behind), rng)
@@ -45,6 +47,8 @@ def allocate(
     if newcomers := [name for name in held if not current[name]]:
         _even_out(held, newcomers, {name: [item for item in loose[name] if item in held[name]] for name in held})
         _top_up(held, newcomers, items, len(common) + (items - len(common)) * overlap // len(held), rng)
+    if groups:
+        _spread(held, groups, {name: {*current[name][: fixed.get(name, 0)], *common} for name in held}, rng)
     assignments = {}
     for name, own in held.items():
         gained = sorted(own.difference(current[name]))
@@ -110,3 +114,29 @@ def _top_up(held: dict[str, set[int]], newcomers: Sequence[str], items: int, eve
             holders = _holders(held)
             others = [item for item in rng.sample(range(items), items) if item not in held[name]]
             held[name].update(sorted(others, key=holders.__getitem__)[:missing])
+
+
+def _spread(
+    held: dict[str, set[int]], groups: Mapping[str, str], kept: dict[str, set[int]], rng: random.Random
+) -> None:
+    """Move a copy of an item to each group that lacks it, from someone whose group has it twice, or who is in none.
+
+    What an annotator has `kept` is never moved. The copy leaves the largest assignment, and joins the smallest.
+    """
+    members: dict[str, list[str]] = {}
+    owners: dict[int, list[str]] = {}
+    for name, own in held.items():
+        members.setdefault(groups.get(name, ""), []).append(name)
+        for item in own:
+            owners.setdefault(item, []).append(name)
+    for item in rng.sample(sorted(owners), len(owners)):
+        copies = Counter(groups.get(name, "") for name in owners[item])
+        lacking = sorted(members.keys() - copies.keys() - {""})
+        for group in rng.sample(lacking, len(lacking)):
+            movable = (name for name in owners[item] if item in held[name] and item not in kept[name])
+            if spare := [name for name in movable if name not in groups or copies[groups[name]] > 1]:
+                giver = max(spare, key=lambda name: (len(held[name]), rng.random()))
+                taker = min(members[group], key=lambda name: (len(held[name]), rng.random()))
+                held[giver].remove(item)
+                held[taker].add(item)
+                copies[groups.get(giver, "")] -= 1

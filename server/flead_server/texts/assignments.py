@@ -16,7 +16,7 @@ from flead_common.texts.assignment import AssignedItem, Assignment, key_of
 from flead_common.texts.calls import ProgressReport
 from flead_common.texts.tally import most_blanks
 from flead_server.membership.administration import find_annotator
-from flead_server.membership.roster import Roster
+from flead_server.membership.roster import cached_roster
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
@@ -90,7 +90,7 @@ def write_plan(files: TextFiles, plan: AssignmentPlan) -> None:
 
 
 def _invited(folder: StudyFolder) -> frozenset[str]:
-    return cached(folder.roster, lambda path: frozenset(Roster(path).invited()))
+    return frozenset(cached_roster(folder).invited())
 
 
 def _is_current(known: AssignmentPlan, files: TextFiles, settings: Settings) -> bool:
@@ -135,6 +135,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         fixed=reached,
         left_behind=list(left_behind.elements()),
         returning=returning,
+        groups=cached_roster(files.study).groups(),
         rng=random.Random(derive_seed("deal", study, edition)),
     )
     history, opened = dict(known.history), set(open_items)

@@ -7,6 +7,7 @@ from flead_common.protocol.codes import Outcome
 from flead_common.texts.calls import ProgressReport
 from flead_server.coordination.state import Coverage, Demand, LinkDemand, RoundState
 from flead_server.membership.ledger import Ledger
+from flead_server.membership.roster import cached_roster
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
@@ -33,7 +34,14 @@ def demand_of(folder: StudyFolder, record: Record, history: SumHistory, state: R
     answered = leaving.removal.masks.keys() if leaving and leaving.removal else set()
     removing = frozenset(each.name for each in leaving.holders) - answered if leaving else frozenset()
     holders = state.round.holders
-    demand = Demand(has_model, history.next_uploads(holders), removing, blocked=history.blocked(holders), links=links)
+    demand = Demand(
+        has_model,
+        history.next_uploads(holders),
+        removing,
+        blocked=history.blocked(holders),
+        links=links,
+        groups=cached_roster(folder).groups(),
+    )
     # A model that an earlier version fitted has no sums to add to, so it stands until more is asked for.
     is_closed = has_model and max(record.round, len(sums)) >= settings.rounds
     if is_closed and not sums:

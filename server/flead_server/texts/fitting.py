@@ -1,0 +1,132 @@
+"""From a one-visit study's opened sums to a head: the study's own, or a group's.
+
+A group's head is fitted when it is asked for and never stored, so a withdrawal has nothing more to delete.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flead_common.errors import UserError, did_you_mean
+from flead_common.items.annotations import shown
+from flead_common.one_visit.fit import LabelModel
+from flead_common.one_visit.solver import NoisedSum, Solver
+from flead_common.one_visit.sums import SumLayout
+from flead_common.study.settings import Settings
+from flead_server.export.model_folder import GroupHead
+from flead_server.membership.roster import Roster
+from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.folder import StudyFolder
+from flead_server.storage.opened_sums import OpenedSum, Sender, SumHistory, read_sums
+from flead_server.texts.demand import leavers
+from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.vectors import TextVectors
+
+
+def as_noised(opened: OpenedSum, senders: Iterable[Sender]) -> NoisedSum:
+    """An opened sum as the solver takes it.
+
+    The server knows how many answers an upload has, but not which items have them, so it spreads them evenly.
+    """
+    items, answered, count = [], [], 0
+    for own in senders:
+        beyond = max(0, own.answers - len(own.expected)) / max(1, len(own.others))
+        items += [*own.expected, *own.others]
+        answered += [min(1.0, own.answers / max(1, len(own.expected)))] * len(own.expected) + [beyond] * len(own.others)
+        count += own.answers
+    numbers, places = np.unique(np.array(items, np.int64), return_inverse=True)
+    covered, total = np.bincount(places).astype(np.float64), np.array(opened.total, np.float64)
+    answers = np.bincount(places, answered).astype(np.float64)
+    return NoisedSum(total, opened.variance, count, numbers, covered, answers, np.array(opened.leanings, np.float64))
+
+
+def solver_of(folder: StudyFolder, settings: Settings) -> Solver:
+    if settings.has_texts:
+        read = TextVectors(TextFiles(folder), settings)
+        return Solver(
+            LabelModel.of(settings), SumLayout(settings.labels, settings.task), read.vectors(), read.queries()
+        )
+    dimensions = Checkpoints(folder.checkpoints).open(0).weights.layout["head.projection.weight"][0]
+    return Solver(LabelModel.of(settings), SumLayout(settings.labels, settings.task, dimensions))
+
+
+def _group_sums(folder: StudyFolder) -> dict[str, list[OpenedSum]]:
+    sums, by_group = read_sums(folder), dict[str, list[OpenedSum]]()
+    if leaving := next(leavers(folder, sums), None):
+        raise UserError(f"A sum still holds the answers of {leaving[1]}, who is withdrawn. See 'flead status'.")
+    for each in sums:
+        if each.group and each.senders:
+            by_group.setdefault(each.group, []).append(each)
+    return dict(sorted(by_group.items()))
+
+
+def _fitted(name: str, sums: Sequence[OpenedSum], solver: Solver) -> GroupHead:
+    head, expected = solver.solve([as_noised(each, each.senders.values()) for each in sums])
+    return GroupHead(name, head, expected, dict(SumHistory(sums).answers))
+
+
+def group_head(folder: StudyFolder, name: str) -> GroupHead:
+    """The head of the group `name`. Raises `UserError` if no sum is that group's alone."""
+    if sums := _group_sums(folder).get(name):
+        return _fitted(name, sums, solver_of(folder, folder.settings()))
+    if name not in (groups := sorted(set(Roster(folder.roster).groups().values()))):
+        known = f" The study has {', '.join(groups)}." if groups else " 'flead invite --group' makes one."
+        raise UserError(f"--group: there is no group '{name}'.{did_you_mean(name, groups) or known}")
+    raise UserError(f"--group: '{name}' has no model, since no sum has three of its members. See 'flead status'.")
+
+
+@dataclass(frozen=True)
+class GroupView:
+    name: str
+    senders: int
+    answers: int
+    label_shares: dict[str, float] | None
+    """The mean probability that its model gives each label, over the study's texts. None if the study has none."""
+
+
+@dataclass(frozen=True)
+class DividingText:
+    id: str | None
+    text: str
+    gap: float
+    """The largest difference between two groups' probabilities for one label."""
+    probabilities: dict[str, dict[str, float]]
+    """By group, and then by label."""
+
+
+@dataclass(frozen=True)
+class GroupComparison:
+    groups: list[GroupView]
+    """Those that have a sum of their own."""
+    differences: list[DividingText]
+    """The texts on which the groups' models differ most. Empty with fewer than two groups."""
+
+
+def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
+    """Fit a model for each group, and find the `most` texts on which they differ most."""
+    if not (by_group := _group_sums(folder)):
+        return GroupComparison([], [])
+    solver = solver_of(folder, settings := folder.settings())
+    models = [_fitted(name, sums, solver) for name, sums in by_group.items()]
+    counts = [(each.name, len(each.answers), sum(each.answers.values())) for each in models]
+    if solver.vectors is None:
+        return GroupComparison([GroupView(*each, None) for each in counts], [])
+
+    def named(row: np.ndarray) -> dict[str, float]:
+        return dict(zip(settings.labels, row.round(4).tolist(), strict=True))
+
+    p = np.stack([solver.model.probabilities(each.head.logits(solver.vectors)) for each in models])
+    gaps, items = np.ptp(p, axis=0).max(axis=1), all_items(TextFiles(folder))
+    differences = [
+        DividingText(
+            items[at].id,
+            " | ".join(shown(items[at].texts)),
+            round(float(gaps[at]), 4),
+            dict(zip(by_group, map(named, p[:, at]), strict=True)),
+        )
+        for at in (np.argsort(-gaps, kind="stable")[:most] if models[1:] else ())
+    ]
+    return GroupComparison(
+        [GroupView(*each, named(own.mean(axis=0))) for each, own in zip(counts, p, strict=True)], differences
+    )
