@@ -31,10 +31,11 @@ from flead_server.membership.authority import SERVER_DAYS, Authority, expiry_war
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.cautions import of_too_few
 from flead_server.storage.checkpoints import Checkpoints
+from flead_server.storage.consent_form import write_consent_form
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.assignments import current_plan, require_texts
-from flead_server.texts.files import TextFiles, guidelines_in, write_guidelines
+from flead_server.texts.files import TextFiles, guidelines_in, text_in, write_guidelines
 from flead_server.texts.progress import assignment_warnings
 
 if TYPE_CHECKING:
@@ -86,6 +87,12 @@ def read_items(texts: "Source", options: "ReadOptions | None", settings: Setting
     return items
 
 
+def _consent_in(path: AnyPath) -> str:
+    if not (form := text_in(as_path(path), "--consent")).strip():
+        raise UserError(f"--consent: {path} is empty. Write the study's consent form in it.")
+    return form
+
+
 def _in_english(items: "list[Item]") -> bool:
     return is_english(text for item in items for text in item.texts)
 
@@ -132,6 +139,7 @@ class Study:
         *,
         texts: "Source | None" = None,
         guidelines: AnyPath | None = None,
+        consent: AnyPath | None = None,
         options: "ReadOptions | None" = None,
         certificate: Certificate | None = None,
         authority: OwnAuthority | None = None,
@@ -147,6 +155,7 @@ class Study:
             labels: The labels that annotators choose from. Numbers become text.
             texts: The texts to hand out: a path, several, a DataFrame, or a list of records, strings or pairs.
             guidelines: A Markdown file to hand out with the texts.
+            consent: A Markdown file with the study's own consent form.
             options: How to read `texts`, such as which columns hold the text.
             certificate: The files of a server certificate from your own CA, and of its key.
             authority: The files of your own CA's certificates and, if FLEAD is to issue with it, of its key.
@@ -159,6 +168,7 @@ class Study:
         if guidelines is not None and not chosen.has_texts:
             raise UserError("Guidelines are handed out with a study's texts. Give --texts too.")
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
+        form = None if consent is None else _consent_in(consent)
         items = [] if texts is None else read_items(texts, options, chosen)
         if items:
             check_first_batch(items, chosen)
@@ -172,6 +182,8 @@ class Study:
                 _warn_of_cuts(items, chosen, draft.path)
             if text is not None:
                 write_guidelines(TextFiles(draft), text)
+            if form is not None:
+                write_consent_form(draft, form)
 
         folder = StudyFolder(as_path(path))
         administration.create_study(folder, chosen, _authority(authority), _pair(certificate), add_texts)
@@ -262,6 +274,16 @@ class Study:
         from flead_server.links.signup import open_signup
 
         return open_signup(self._folder, cap)
+
+    def set_consent(self, form: AnyPath) -> None:
+        """Replace the study's consent form with the Markdown file `form`. Everyone is asked to agree to it again."""
+        write_consent_form(self._folder, _consent_in(form))
+
+    def report(self, out: AnyPath) -> Path:
+        """Write the study's report, as HTML and JSON, into the folder `out`. Returns the page's path."""
+        from flead_server.report import write_report
+
+        return write_report(self._folder, as_path(out))
 
     def set_checks(self, checks: "Source", *, options: "ReadOptions | None" = None) -> int:
         """Replace the attention checks that are mixed into the items of links, and return how many there are.

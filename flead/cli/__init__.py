@@ -29,6 +29,7 @@ GROUPS = {
         "server": "Run the study",
         "status": "Show progress, agreement and how good the model is",
         "export": "Write a model that opens without FLEAD",
+        "report": "Write a report for an ethics board or a paper",
         "add": "Hand out another batch of texts",
         "sheet": "Hand out texts as a spreadsheet with a drop-down of the labels",
         "close": "Stop waiting, and close the round with what has come",

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     file_flags.add_show_flag(parser)
     parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="how to label them, in Markdown")
+    parser.add_argument("--consent", type=Path, metavar="FILE.md", help="the study's own consent form, in Markdown")
     parser.add_argument("--task", choices=TASKS, help=f"what the items and labels are (default: {DEFAULT_TASK})")
     parser.add_argument("--ordered", action="store_true", help="the labels, as listed, are the steps of a scale")
     parser.add_argument("--preset", choices=PRESETS, help="start from the settings that suit this kind of study")
@@ -132,6 +133,7 @@ def run(args: argparse.Namespace) -> None:
             args.dir,
             texts=args.texts,
             guidelines=args.guidelines,
+            consent=args.consent,
             options=file_flags.read_options(args),
             certificate=flags.own_certificate(args),
             authority=flags.own_authority(args),

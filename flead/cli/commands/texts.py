@@ -28,6 +28,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     # With "*", argparse would take no file that comes after a flag.
     parser.add_argument("file", type=Path, nargs="+", metavar="FILE", help=flags.TEXTS_HELP).required = False
     parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="replace the guidelines with these")
+    parser.add_argument("--consent", type=Path, metavar="FILE.md", help="replace the consent form, and ask again")
     parser.add_argument(
         "--checks", type=Path, metavar="FILE", help="attention checks for links: texts, each with its one right label"
     )
@@ -37,8 +38,13 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add(args: argparse.Namespace) -> None:
     study = Study(args.dir)
-    if not (args.file or args.guidelines or args.checks):
-        raise UserError("There is nothing to add. Name a file of texts, or give --guidelines or --checks.")
+    if not (args.file or args.guidelines or args.consent or args.checks):
+        raise UserError("There is nothing to add. Name a file of texts, or give --guidelines, --consent or --checks.")
+    if args.consent:
+        study.set_consent(args.consent)
+        say("The consent form is replaced. Everyone must agree to it before they send anything more.")
+        if not (args.file or args.guidelines or args.checks):
+            return
     with showing_how_files_are_read():
         if args.checks:
             count = study.set_checks(args.checks, options=read_options(args))

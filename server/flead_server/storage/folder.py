@@ -35,6 +35,7 @@ class StudyFolder:
     holders = _Entry("holders.json")
     sums = _Entry("sums")
     links = _Entry("links")
+    consent_form = _Entry("consent.md")
     audit = _Entry("audit.jsonl")
     withdrawals = _Entry("withdrawals.json")
     receipts = _Entry("receipts")
