@@ -1,8 +1,75 @@
-"""`consent.md`: the study's own consent form, which annotators see above FLEAD's account of what leaves their machine."""
+"""The study's own consent form: `consent.md` is the present one, and `consent.jsonl` keeps every version."""
 
-from flead_common.files import write_file
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import time
+
+from flead_common.errors import UserError
+from flead_common.files import append_line, write_file
+from flead_common.study.consent_form import version_of
+from flead_server.events import Kind, timestamp
+from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
+
+LARGEST_FORM = 100_000
+"""In bytes. A kit must be able to carry it."""
+
+
+@dataclass(frozen=True)
+class ConsentVersion:
+    version: str
+    time: str
+    """When it first became the study's form, in ISO 8601."""
+    text: str
+    agreed: list[str]
+    """Who has agreed to it, in the order in which the server heard."""
+
+
+def _archive(folder: StudyFolder) -> Path:
+    return folder.consent_form.with_suffix(".jsonl")
+
+
+def _kept(folder: StudyFolder) -> Iterator[dict[str, str]]:
+    """The archive's entries. A line that a crash cut short is passed over."""
+    with suppress(FileNotFoundError), _archive(folder).open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
+def keep_version(folder: StudyFolder, text: str) -> None:
+    """Add the form `text` to the archive, unless it is there."""
+    if all(entry["text"] != text for entry in _kept(folder)):
+        append_line(
+            _archive(folder), json.dumps({"version": version_of(text), "time": timestamp(time()), "text": text})
+        )
 
 
 def write_consent_form(folder: StudyFolder, text: str) -> None:
+    if len(text.encode()) > LARGEST_FORM:
+        raise UserError(
+            f"--consent: the form is longer than {LARGEST_FORM // 1000} kB. Shorten it; images are not shown."
+        )
+    keep_version(folder, text)
     write_file(folder.consent_form, text.encode())
+
+
+def read_consent_form(folder: StudyFolder) -> str | None:
+    """The present form, which the operator may have edited in place. None if the study has never had one."""
+    with suppress(FileNotFoundError):
+        if (text := folder.consent_form.read_bytes().decode(errors="replace")).strip():
+            return text
+    # An editor may empty or remove the file while it saves. That must not let in someone who has not agreed.
+    return next((entry["text"] for entry in reversed(list(_kept(folder)))), None)
+
+
+def consent_history(folder: StudyFolder) -> list[ConsentVersion]:
+    """Every version of the form, oldest first, with those whom the audit log records as agreeing to it."""
+    agreed: dict[str, dict[str, None]] = {}
+    for entry in AuditLog(folder.audit).entries():
+        if entry.get("event") == Kind.CONSENTED:
+            agreed.setdefault(entry.get("study_form", ""), {})[entry["annotator"]] = None
+    return [ConsentVersion(**entry, agreed=list(agreed.get(entry["version"], ()))) for entry in _kept(folder)]
