@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from flead_server.monitoring.status import Status
     from flead_server.texts.adding import AddedBatch
     from flead_server.texts.fitting import GroupComparison
+    from flead_server.texts.removing import RemovedTexts
 
 Certificate = tuple[AnyPath, AnyPath]
 """The files of a certificate that your own CA has issued, and of its key."""
@@ -200,25 +201,41 @@ class Study:
         *,
         guidelines: AnyPath | None = None,
         options: "ReadOptions | None" = None,
+        open_sample: int = 0,
     ) -> "AddedBatch":
         """Hand out another batch of texts, or replace the guidelines. New texts reopen a finished study.
 
         Args:
             texts: The new texts, in any form that `create` takes.
-            guidelines: A Markdown file that replaces the study's guidelines.
+            guidelines: A Markdown file that replaces the study's guidelines. Earlier versions are kept.
             options: How to read `texts`, such as which columns hold the text.
+            open_sample: How many of the new texts are an open sample of their own, at most the setting of that name.
         """
-        from flead_server.texts.adding import add_batch
+        from flead_server.texts.adding import add_batch, next_to_be_labelled
 
         require_texts(self._folder, settings := self.settings)
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
         items = [] if texts is None else read_items(texts, options, settings)
         _warn_of_language(items, settings)
-        batch = add_batch(self._folder, items)
-        _warn_of_cuts(items, settings, self.path)
+        # Guidelines that were edited by hand belong to the batches so far.
+        write_guidelines(files := TextFiles(self._folder), None)
+        batch = add_batch(self._folder, items, open_sample)
         if text is not None:
-            write_guidelines(TextFiles(self._folder), text)
+            write_guidelines(
+                files, text, files.batch_count if batch.added else next_to_be_labelled(self._folder, settings)
+            )
+        _warn_of_cuts(items, settings, self.path)
         return batch
+
+    def remove(self, *texts: str | int) -> "RemovedTexts":
+        """Take texts out of the study for good. Returns their items, and in `remains` what that cannot undo.
+
+        Args:
+            *texts: For each, its id, the whole text, a passage that no other text has, or an image's file.
+        """
+        from flead_server.texts.removing import remove_texts
+
+        return remove_texts(self._folder, [str(each) for each in texts])
 
     def invite(
         self,

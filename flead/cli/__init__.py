@@ -31,6 +31,7 @@ GROUPS = {
         "export": "Write a model that opens without FLEAD",
         "report": "Write a report for an ethics board or a paper",
         "add": "Hand out another batch of texts",
+        "remove": "Take out a text that should not have been sent",
         "sheet": "Hand out texts as a spreadsheet with a drop-down of the labels",
         "close": "Stop waiting, and close the round with what has come",
         "pause": "Stop rounds from opening or closing",
@@ -56,7 +57,7 @@ _LIGHT = {*GROUPS["For annotators"], *GROUPS["For a helper"]}
 _SHARED_MODULES = {
     **dict.fromkeys(["status", "close", "pause", "resume"], "control"),
     **dict.fromkeys(["invite", "signup", "renew", "revoke", "withdraw"], "membership"),
-    **dict.fromkeys(["add", "sheet"], "texts"),
+    **dict.fromkeys(["add", "remove", "sheet"], "texts"),
 }
 """Such a module lists its commands in `COMMANDS`. Any other command has a module of its own name."""
 INTERRUPTED = 130

@@ -34,9 +34,9 @@ def fill_in(path, unsure_of_open=False, leave_one=False):
     header, *rows = book.worksheets[0].iter_rows()
     for row in rows:
         cells = {name.value: cell for name, cell in zip(header, row, strict=True)}
-        if cells["open sample"].value and unsure_of_open:
+        if (is_open := "open sample" in cells and cells["open sample"].value) and unsure_of_open:
             cells["label"].value = "unsure"
-        elif cells["open sample"].value or not leave_one:
+        elif is_open or not leave_one:
             cells["label"].value = TRUTH[cells["text"].value]
         else:
             leave_one = False
@@ -124,10 +124,16 @@ def test_annotators_with_sheets_who_never_meet_train_two_batches_and_get_the_mod
     def label_and_come_until_finished(batch):
         for name in NAMES:
             flead("sheet", "study", f"--annotator={name}", f"--out={name}-{batch}.xlsx")
-            fill_in(f"{name}-{batch}.xlsx", unsure_of_open=name == "cy", leave_one=name == "bo")
+            fill_in(f"{name}-{batch}.xlsx", unsure_of_open=name == "cy", leave_one=(name, batch) == ("bo", 1))
         for _ in range(6):
             for name in NAMES:
-                flead("client", f"{name}.kit", f"{name}-{batch}.xlsx", "--once", *["--done"] * (name == "bo"))
+                flead(
+                    "client",
+                    f"{name}.kit",
+                    *(f"{name}-{each + 1}.xlsx" for each in range(batch)),
+                    "--once",
+                    *["--done"] * (name == "bo"),
+                )
             if study.status().round == batch and study.status().agreement:
                 break
         study.wait(timeout=120)
@@ -155,4 +161,5 @@ def test_annotators_with_sheets_who_never_meet_train_two_batches_and_get_the_mod
     study.export("second")
     flead("predict", "second", "study/texts/open-sample.csv", "--out=predictions.csv")
     scored = json.loads(flead("score", "predictions.csv", "study/texts/open-sample.csv", "--json"))
-    assert scored["cross_entropy"] == pytest.approx(agreement["model"]["cross_entropy"], abs=1e-4)
+    for name in ("cross_entropy", "accuracy", "macro_f1"):
+        assert scored[name] == pytest.approx(agreement["model"][name], abs=1e-4)

@@ -12,12 +12,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from flwr.app import Message
+from flwr.app import ConfigRecord, Message
+from numpy.typing import NDArray
 
 from flead_client.events import Problem
 from flead_client.labelling import Labels
 from flead_client.record_file import RESTORE_OR_DELETE, RecordFile
 from flead_client.secure.holder import KeyDuties
+from flead_client.texts.assignment import AssignmentClient
 from flead_client.training.annotator import Annotator
 from flead_common.averaging.mean import weight_of
 from flead_common.errors import OutsideTerms
@@ -40,6 +42,7 @@ from flead_common.secure.masking import (
 from flead_common.secure.messages import Masked, Purpose, slots_of, upload_content
 from flead_common.study.kit import Terms
 from flead_common.study.settings import MOST_HOLDERS
+from flead_common.texts.tally import BALLOT_ID
 from flead_common.weights import Weights, spans
 
 _PARTS = re.compile(r"parts-(\d+)-(\d+)")
@@ -80,6 +83,8 @@ class Sent:
     """By replay key."""
     keys: dict[str, str] = field(default_factory=dict)
     """The last known public key of each holder, by name."""
+    voted: dict[str, str] = field(default_factory=dict)
+    """By item key, the ballot that had the vote on it."""
 
     def slots(self, replay_keys: Iterable[str]) -> set[str]:
         """The slots of all updates that were sent under any of `replay_keys`."""
@@ -148,11 +153,11 @@ class Uploader:
                 return Answer(Outcome.OUT_OF_RANGE).reply_to(message)
             parts[Purpose.UPDATE] = _masked(words, *self._draw_seeds(slot := slots[Purpose.UPDATE], secure))
             self._sent.add(replay_keys, slot)
-        votes = self._labels.tally(secure.ballot) if secure.ballot and secure.wants_ballot else None
+        ballot_key, votes = self._votes(secure.ballot) if secure.ballot and secure.wants_ballot else ("", None)
         scores = answer.sums.to_vector(terms.counted_classes) if answer.sums.labels else None
         for purpose, replay_key, values in [
             (Purpose.SCORES, f"scores-of-{model}", scores),
-            (Purpose.BALLOT, "ballot", votes),
+            (Purpose.BALLOT, ballot_key, votes),
         ]:
             if values is not None and values.size == slots[purpose].length:
                 words = to_words(values.astype(np.float64))
@@ -162,9 +167,20 @@ class Uploader:
                     self._duties.listen(Problem(_VOTES_LOST))
         self._file.write(self._sent)
         content = upload_content(parts)
+        if secure.ballot and Purpose.BALLOT in parts:
+            content[BALLOT_ID] = ConfigRecord({"id": secure.ballot})
         if answer.item_sum:
             content[ITEM_SUM] = answer.item_sum.counts()
         return reply_with(content, message)
+
+    def _votes(self, ballot: str) -> tuple[str, NDArray[np.int64] | None]:
+        """The replay key of `ballot`, and its votes. There are none if another ballot has had one of its items."""
+        place, keys = self._labels.sample_of(ballot) if isinstance(self._labels, AssignmentClient) else (0, ())
+        votes = self._labels.tally(ballot)
+        if votes is None or any(self._sent.voted.get(key, ballot) != ballot for key in keys):
+            return "", None
+        self._sent.voted.update(dict.fromkeys(keys, ballot))
+        return f"ballot-{place + 1}" if place else "ballot", votes
 
     def _note_keys(self, secure: Summing) -> None:
         """Warn if a holder's key has changed. A name proves little, since the operator can invite anyone under it."""

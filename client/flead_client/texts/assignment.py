@@ -47,6 +47,8 @@ class AssignmentClient(Labels):
         self, kit: Kit, state: StateFolder, votes: Callable[[], Votes], address: Address | None = None
     ) -> None:
         self._terms, self._state, self._votes = kit.terms, state, votes
+        # A kit that is too old to say if its study takes one visit also promised one open sample for the whole study.
+        self._has_one_sample = kit.may_be_one_visit
         self._call = partial(call, kit, address or kit.address)
         self._folder = state.path / "texts"
         self._file = self._folder / "share.json"
@@ -85,9 +87,9 @@ class AssignmentClient(Labels):
 
     @property
     def open_left(self) -> int:
-        """How many items of the open sample have no answer."""
-        votes = self._votes()
-        return sum(key not in votes for key in self._ballot().keys)
+        """How many items of the newest open sample have no answer."""
+        votes, newest = self._votes(), set(self._samples[-1] if self._samples else ())
+        return sum(item.key in newest and item.key not in votes for item in self.items)
 
     @property
     def is_done(self) -> bool:
@@ -132,10 +134,19 @@ class AssignmentClient(Labels):
         answered = (item for item in items if item.key in votes)
         return ((item.texts, votes[item.key]) for item in answered if not (opened and group_key(item.texts) in opened))
 
+    def sample_of(self, ballot_id: str) -> tuple[int, tuple[str, ...]]:
+        """The place among the open samples, and the item keys, of the one that has this ballot. No keys if none has."""
+        found = (pair for pair in enumerate(self._samples) if self._ballot(pair[1]).id == ballot_id)
+        return next(found, (0, ()))
+
     def tally(self, ballot_id: str) -> NDArray[np.int64] | None:
-        """The votes on the open sample, for a masked sum. They are sent once, so none may be blank before "done"."""
-        ballot, most_blanks = self._ballot(), self.current.most_blanks if self.current and self.is_done else 0
-        return ballot.filled(self._votes(), most_blanks) if ballot.keys and ballot.id == ballot_id else None
+        """The votes on an open sample, for a masked sum. They are sent once, so none may be blank before "done"."""
+        keys, most_blanks = (
+            self.sample_of(ballot_id)[1],
+            self.current.most_blanks if self.current and self.is_done else 0,
+        )
+        removed = set(keys).difference(item.key for item in self.items if item.is_open)
+        return self._ballot(keys).filled(self._votes(), most_blanks, removed) if len(removed) < len(keys) else None
 
     def sync(self) -> None:
         """Report the count, and fetch what has changed. Raises FleadError if the server is away, or refuses."""
@@ -181,8 +192,12 @@ class AssignmentClient(Labels):
     def _parse(self, path: Path) -> Assignment:
         return Assignment.from_bytes(path.read_bytes(), self._terms.task, self._folder / "images")
 
-    def _ballot(self) -> Ballot:
-        return Ballot.of((item.key for item in self.items if item.is_open), self._terms.labels, self._terms.task)
+    @property
+    def _samples(self) -> Sequence[tuple[str, ...]]:
+        return assignment.samples if (assignment := self.current) else ()
+
+    def _ballot(self, keys: Sequence[str]) -> Ballot:
+        return Ballot.of(keys, self._terms.labels, self._terms.task)
 
     def _count(self, counts: Callable[[AssignedItem], bool]) -> int:
         votes = self._votes()
@@ -213,8 +228,10 @@ class AssignmentClient(Labels):
             raise UserError(f"Your share cannot be read: {error}. Install the server's version of FLEAD.") from None
         finally:
             arriving.unlink()
-        if sum(item.is_open for item in new.items) > self._terms.open_sample:
+        if any(len(keys) > self._terms.open_sample for keys in new.samples):
             raise OutsideTerms(f"The server's open sample is larger than the {self._terms.open_sample} in your kit.")
+        if self._has_one_sample and len(new.samples) > 1:
+            raise OutsideTerms("The server has a second open sample, and your kit allows one. Ask for a renewed kit.")
         votes, old = self._votes(), self.items
         private = {item.key for item in old if item.key in votes and not item.is_open}
         if any(item.is_open and item.key in private for item in (*new.items, *new.former)):
@@ -224,4 +241,7 @@ class AssignmentClient(Labels):
             if not Path(picture.path).exists():
                 download(self._call, picture.sha256, Path(picture.path))
         write_file(self._file, new.to_bytes(), private=True)
+        kept = {Path(item.texts.path) for item in (*new.items, *new.former) if isinstance(item.texts, Picture)}
+        for removed in set((self._folder / "images").glob("*")) - kept:
+            removed.unlink(missing_ok=True)
         self.downloads.note(share=sha256)

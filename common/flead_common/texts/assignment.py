@@ -89,6 +89,7 @@ class _Stored:
     items: list[_Row]
     former: tuple[_Row, ...] = ()
     most_blanks: StrictInt = 0
+    samples: tuple[tuple[str, ...], ...] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,7 +102,9 @@ class Assignment:
     former: tuple[AssignedItem, ...] = ()
     """Items that have been reassigned to someone else. An answer to one of them still counts."""
     most_blanks: int = 0
-    """So many items of the open sample may be left blank, and the votes on the others still be sent."""
+    """So many items of the newest open sample may be left blank, and the votes on the others still be sent."""
+    samples: tuple[tuple[str, ...], ...] = ()
+    """The keys of each open sample's items, oldest sample first. A removed item stays in its sample."""
 
     def __repr__(self) -> str:
         return f"<Assignment of {len(self.items):,} items>"
@@ -114,6 +117,7 @@ class Assignment:
             "items": [item.as_row() for item in self.items],
             "former": [item.as_row() for item in self.former],
             "most_blanks": self.most_blanks,
+            "samples": self.samples,
         }
         return json.dumps(content, ensure_ascii=False).encode("utf-8", "surrogatepass")
 
@@ -129,4 +133,7 @@ class Assignment:
             former = tuple(AssignedItem.from_row(row, task, images, is_former=True) for row in found.former)
         except (ValidationError, KeyError, TypeError, AttributeError, RecursionError):
             raise ValueError("it is damaged") from None
-        return cls(found.edition, found.guidelines, items, former, found.most_blanks)
+        # An assignment that an earlier version stored has one sample at most, and does not list it.
+        only = tuple(sorted(item.key for item in items if item.is_open))
+        samples = (only,) * bool(only) if found.samples is None else found.samples
+        return cls(found.edition, found.guidelines, items, former, found.most_blanks, samples)

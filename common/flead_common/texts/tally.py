@@ -6,7 +6,7 @@ answer from each of the three or more in the sum.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,8 @@ from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.study.tasks import TASKS
 from flead_common.texts.assignment import Votes
 
+BALLOT_ID = "ballot"
+"""The record in which an upload names the ballot that its votes are for."""
 _DROWNING = range(2**15, 2**20)
 """Above any count, and within what a masked sum can hold."""
 
@@ -45,13 +47,16 @@ class Ballot:
     def shape(self) -> tuple[int, int]:
         return len(self.keys), len(self.labels) + 1
 
-    def filled(self, votes: Votes, most_blanks: int = 0) -> NDArray[np.int64] | None:
-        """Zeros stand for no ballot, and "none of these" throughout would be zeros. So 1 is added to every count."""
-        if sum(key not in votes for key in self.keys) > most_blanks:
+    def filled(self, votes: Votes, most_blanks: int = 0, removed: Collection[str] = ()) -> NDArray[np.int64] | None:
+        """Zeros stand for no ballot, and "none of these" throughout would be zeros. So 1 is added to every count.
+
+        None if more than `most_blanks` items have no vote. The row of a `removed` item is drowned, and is no blank.
+        """
+        if sum(key not in votes and key not in removed for key in self.keys) > most_blanks:
             return None
         rows = np.ones(self.shape, np.int64)
         for row, key in zip(rows, self.keys, strict=True):
-            if key not in votes:
+            if key not in votes or key in removed:
                 row[:] = [secrets.choice(_DROWNING) for _ in row]
             else:
                 vote = votes[key]

@@ -1,9 +1,10 @@
-"""The commands that hand out texts: `add`, and `sheet`, which writes a spreadsheet with a drop-down of the labels."""
+"""The commands that hand out texts: `add`, `remove`, and `sheet`, which writes a spreadsheet to label in."""
 
 import argparse
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from flead.api.study import Study, read_items
@@ -11,12 +12,12 @@ from flead.cli import flags
 from flead.cli.file_flags import add_file_flags, add_show_flag, read_options
 from flead.terminal.text import say, say_next, say_wrapped, showing_how_files_are_read, warn
 from flead_common.errors import UserError
-from flead_common.items.annotations import Picture
+from flead_common.items.annotations import Picture, shown
 from flead_common.study.label_sets import SEPARATOR
 from flead_common.study.settings import Settings
 from flead_common.tables import Item, write_annotator_sheet
 from flead_common.tables.item_cells import offered
-from flead_common.tables.phrases import counted, listed
+from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.texts.assignment import AssignedItem, Assignment, unsure_mark
 from flead_server.monitoring.live import is_running
 from flead_server.storage.folder import StudyFolder
@@ -28,6 +29,9 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     # With "*", argparse would take no file that comes after a flag.
     parser.add_argument("file", type=Path, nargs="+", metavar="FILE", help=flags.TEXTS_HELP).required = False
     parser.add_argument("--guidelines", type=Path, metavar="FILE.md", help="replace the guidelines with these")
+    parser.add_argument(
+        "--open-sample", type=int, default=0, metavar="N", help="measure agreement anew, on N of these texts"
+    )
     parser.add_argument("--consent", type=Path, metavar="FILE.md", help="replace the consent form, and ask again")
     parser.add_argument(
         "--checks", type=Path, metavar="FILE", help="attention checks for links: texts, each with its one right label"
@@ -40,6 +44,8 @@ def _add(args: argparse.Namespace) -> None:
     study = Study(args.dir)
     if not (args.file or args.guidelines or args.consent or args.checks):
         raise UserError("There is nothing to add. Name a file of texts, or give --guidelines, --consent or --checks.")
+    if args.open_sample and not args.file:
+        raise UserError("--open-sample: it is drawn from a new batch. Name a file of texts too.")
     if args.consent:
         study.set_consent(args.consent)
         say("The consent form is replaced. Everyone must agree to it before they send anything more.")
@@ -49,15 +55,21 @@ def _add(args: argparse.Namespace) -> None:
         if args.checks:
             count = study.set_checks(args.checks, options=read_options(args))
             say(f"The study has {counted(count, 'attention check')}. Each link gets one for every ten items, or two.")
-        batch = study.add(args.file, guidelines=args.guidelines, options=read_options(args))
+        batch = study.add(
+            args.file, guidelines=args.guidelines, options=read_options(args), open_sample=args.open_sample
+        )
     if args.guidelines:
         say("The guidelines are replaced. Each annotator's page shows the new ones once it has reached the server.")
     if batch.left_out:
         say(f"Left out {counted(batch.left_out, 'item')} that the study has already.")
+    if batch.removed_before:
+        say(f"Left out {counted(batch.removed_before, 'item')} that 'flead remove' has taken out.")
     if batch.shown_otherwise:
         say(f"For {batch.shown_otherwise:,} of them the shown columns differ. Annotators still see the earlier values.")
     if args.file:
         say(f"Added {counted(batch.added, 'item')}. The study now has {batch.total:,}.")
+    if args.open_sample:
+        say(f"Of those, {args.open_sample:,} are an open sample, for every invited annotator to vote on.")
     if batch.added and study.settings.one_visit:
         say_wrapped(
             "The model's earlier sums were not kept, so it is fitted anew to the answers of all who send again."
@@ -73,6 +85,25 @@ def _add(args: argparse.Namespace) -> None:
         )
         if not is_running(StudyFolder(study.path)):
             say_next("server", args.dir)
+
+
+def _remove_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_study(parser)
+    parser.add_argument(
+        "ids", nargs="+", metavar="ID", help="a text's id, or in quotes the text or a passage of it; or an image's file"
+    )
+
+
+def _remove(args: argparse.Namespace) -> None:
+    done = Study(args.dir).remove(*args.ids)
+    for item in done.removed:
+        say(f"Removed {f'{quoted(item.id)}: ' if item.id else ''}{quoted(' | '.join(shown(item.texts)))}")
+    say_wrapped(
+        f"The study now has {counted(done.total, 'item')}. An annotator's page or client drops a removed text when it "
+        "next reaches the server. What removing a text does not undo:"
+    )
+    for sentence in done.remains:
+        say_wrapped(f"- {sentence}")
 
 
 _OPEN_SAMPLE = "open sample"
@@ -93,6 +124,7 @@ def _sheet_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="XLSX", help="the spreadsheet to write")
     parser.add_argument("--force", action="store_true", help="replace the spreadsheet if it exists")
+    parser.add_argument("--all", action="store_true", help="write the whole share, with the rows of earlier sheets")
     add_show_flag(parser)
     add_file_flags(parser)
 
@@ -145,10 +177,10 @@ def _of_assignment(args: argparse.Namespace, folder: StudyFolder, settings: Sett
         raise UserError(
             "--show: a share has the columns that 'flead init' or 'flead add' was told to show. Leave it out."
         )
-    assignment_for_sheet(folder, args.annotator, lambda assignment: _write_assignment(assignment, args, settings))
+    assignment_for_sheet(folder, args.annotator, partial(_write_assignment, args, settings), whole=args.all)
 
 
-def _write_assignment(assignment: Assignment, args: argparse.Namespace, settings: Settings) -> None:
+def _write_assignment(args: argparse.Namespace, settings: Settings, assignment: Assignment, left_out: int) -> None:
     if not assignment.items:
         raise UserError(f"{args.annotator} has no texts yet: the others hold them all. Add some with 'flead add'.")
     images = args.out.resolve().with_name(f"{args.out.stem}-images")
@@ -160,6 +192,11 @@ def _write_assignment(assignment: Assignment, args: argparse.Namespace, settings
     items = [_sheet_item(item, images) for item in assignment.items]
     _write(args.out, items, settings, [unsure, *settings.rules.discard], "\n".join([*notes, "", assignment.guidelines]))
     beside = f" and the folder {images.name}" if settings.task == "images" else ""
+    if left_out:
+        say_wrapped(f"It leaves out the {counted(left_out, 'item')} of their earlier sheets. --all writes every row.")
+        command = f"flead client KIT EARLIER.xlsx {args.out.name}"
+        say(f"Send it to {args.annotator}{beside}. They name all their sheets: {command}")
+        return
     say(f"Send it to {args.annotator}, together with their kit{beside}. They run: flead client KIT {args.out.name}")
 
 
@@ -173,4 +210,4 @@ def _sheet(args: argparse.Namespace) -> None:
         _of_file(args, settings)
 
 
-COMMANDS = {"add": (_add_arguments, _add), "sheet": (_sheet_arguments, _sheet)}
+COMMANDS = {"add": (_add_arguments, _add), "remove": (_remove_arguments, _remove), "sheet": (_sheet_arguments, _sheet)}

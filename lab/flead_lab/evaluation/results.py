@@ -7,8 +7,8 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from flead_common.items.annotations import Texts, item_key
-from flead_common.seeds import derive_seed
+from flead_common.items.annotations import Texts
+from flead_common.scoring.majority import majority
 from flead_common.tables import Pooled, ReadReport
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, LabelType, label_type_of
@@ -121,14 +121,8 @@ class Corpus:
         return self.each(lambda question: question._truth(seed))
 
     def _truth(self, seed: int) -> Ints:
-        counts = self.counts()
-        leading = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
-        majority = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_GOLD)
-        for item in np.flatnonzero((leading.sum(axis=1) > 1) & (self.gold == NO_GOLD)).tolist():
-            key = item_key(self.texts[item]).hex()
-            draws = {at: derive_seed("tie", seed, key, self.labels[at]) for at in np.flatnonzero(leading[item])}
-            majority[item] = min(draws, key=draws.__getitem__)
-        return np.where(self.gold == NO_GOLD, majority, self.gold)
+        voted = majority(self.counts(), self.texts, self.labels, seed)
+        return np.where(self.gold == NO_GOLD, voted, self.gold)
 
 
 @dataclass(frozen=True)

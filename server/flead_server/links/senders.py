@@ -13,6 +13,7 @@ from operator import attrgetter
 from flead_common.secure.masking import Words
 from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_IN_A_SUM, Settings
 from flead_common.texts.calls import ProgressReport
+from flead_common.texts.tally import Ballot
 from flead_server.coordination.state import LinkDemand, Phase, RoundState
 from flead_server.links.pool import TextPool
 from flead_server.links.range_check import checked
@@ -24,6 +25,7 @@ from flead_server.storage.opened_sums import SumHistory
 from flead_server.storage.spool import Holder
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.open_sample import wanted_ballot
 from flead_server.texts.reports import read_reports
 
 
@@ -35,6 +37,7 @@ class Basis:
     holders: tuple[Holder, ...]
     roster: Mapping[str, RosterEntry] = field(repr=False)
     batches: int
+    removed: list[int]
     listed: Mapping[str, int] = field(repr=False)
     """The senders on the round's list, once it is fixed. Nothing takes them off it."""
 
@@ -60,6 +63,7 @@ class LinkSenders:
         self._panel: dict[str, LinkRecord] = {}
         self._crowd: dict[str, LinkRecord] = {}
         """This and `_panel` have those who have parts for the next sum, each with those parts alone."""
+        self._ballot: Ballot | None = None
         self._unsent: set[int] = set()
         self._votes: dict[int, int] = {}
         self._invited_votes: dict[str, list[int]] = {}
@@ -125,6 +129,9 @@ class LinkSenders:
         ]
         if spent and self._may_write:
             self.put(record := record.without_words(spent))
+        if record.ballot and self._ballot and record.ballot.id != self._ballot.id and self._may_write:
+            # Votes that came too late for an earlier sample make room for those on the newest.
+            self.put(record := replace(record, ballot=None))
         if self.basis.listed:
             is_listed = self.basis.listed.get(name) == node
             usable = tuple(takewhile(lambda part: is_listed and part.is_in_range, self.unsummed_parts(record)))
@@ -193,8 +200,11 @@ class LinkSenders:
         holders = state.round.holders if is_opening else state.conditions.holders
         with self.lock:
             everyone = self.roster.everyone()
-            if (basis := Basis(history, holders, everyone, plan.batches, state.round.listed)) != self.basis:
-                self.pool.resize(len(all_items(self.files)), plan.open_items)
+            if (
+                basis := Basis(history, holders, everyone, plan.batches, plan.removed, state.round.listed)
+            ) != self.basis:
+                self.pool.resize(len(all_items(self.files)), [*plan.open_items, *plan.removed])
+                self._ballot = wanted_ballot(self.files, self.settings)
                 self.basis, self._stale = basis, dict.fromkeys(self.records)
             self._count_invited(plan, reports)
             self.in_model, self.is_idle = record.answers, state.is_idle

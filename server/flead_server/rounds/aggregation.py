@@ -27,6 +27,7 @@ from flead_common.secure.messages import (
 )
 from flead_common.seeds import digest
 from flead_common.study.settings import Settings
+from flead_common.texts.tally import BALLOT_ID
 from flead_common.weights import Source
 from flead_server.coordination.state import Coverage, Demand, Phase, RoundState
 from flead_server.coordination.transitions import Answered, Opened
@@ -165,6 +166,14 @@ class SecureAggregation(_Aggregation):
         slots = (slot for purpose, slot in self._slots.items() if purpose == key.partition(":")[0])
         return any(len(words) == count * WORD.itemsize * slot.length for slot in slots)
 
+    def _parts(self, reply: Message) -> dict[Purpose, Masked]:
+        """An upload's parts. One that has waited since an earlier open sample counts without its votes on that."""
+        assert self.asked.secure
+        parts, named = read_upload(reply), reply.content.config_records.get(BALLOT_ID)
+        if named is not None and named.get("id") != self.asked.secure.ballot:
+            parts.pop(Purpose.BALLOT, None)
+        return parts
+
     def _screen_upload(self, reply: Message) -> Outcome:
         """Check a masked upload's form. The server cannot see the values, so its sender has screened those."""
         assert self.asked.secure
@@ -172,7 +181,7 @@ class SecureAggregation(_Aggregation):
             return answer.outcome
         if self.asked.visit and not (answer.item_sum and are_counts_possible(answer.item_sum, self.settings)):
             return Outcome.IMPOSSIBLE_COUNT
-        parts, seeds = read_upload(reply), [SEALED_SIZE] * len(self.asked.secure.keys)
+        parts, seeds = self._parts(reply), [SEALED_SIZE] * len(self.asked.secure.keys)
         if not all(self._fits(key, part.words) and list(map(len, part.sealed)) == seeds for key, part in parts.items()):
             return Outcome.MALFORMED
         return (
@@ -221,7 +230,7 @@ class SecureAggregation(_Aggregation):
         if outcome == Outcome.OPENED:
             openings = self._openings[name] = read_openings(reply)
             return Opened(name, {purpose: each.uploads for purpose, each in openings.items()})
-        parts = self._uploads[name] = read_upload(reply)
+        parts = self._uploads[name] = self._parts(reply)
         if (answer := Answer.read(reply)).item_sum and self.asked.visit:
             self._item_sums[name] = replace(answer.item_sum, words=parts[Purpose.UPDATE].words)
         self._links.discard(name)

@@ -51,7 +51,7 @@ from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, 
 from flead_server.storage.spool import Holder, Spool
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.demand import demand_of, leavers
-from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.files import TextFiles, all_items, batches
 from flead_server.texts.fitting import as_noised, solver_of
 from flead_server.texts.vectors import Reader, TextVectors
 
@@ -271,6 +271,7 @@ class _Plan(RoundPlan):
         super().__init__(asked, current.record)
         self._study, self.sums, self._until, self.has_changed = study, sums, until, False
         self._history, self._layout = SumHistory(sums), asked.layout(study.settings)
+        self._batches = TextFiles(study.folder).batch_count
         self._checks: dict[str, SideRequest] = {}
         """The range check that each holder is asked for. It stays the same until they answer."""
 
@@ -279,6 +280,9 @@ class _Plan(RoundPlan):
         return self._study.links.sealed_to
 
     def is_over(self, state: RoundState) -> bool:
+        if not state.round.listed and self._study.settings.open_sample:
+            # A new batch's open sample has a new ballot, which the round's instruction must name.
+            self.has_changed |= any(each.open_sample for each in batches(self._study.links.files)[self._batches :])
         return self.has_changed or self._until(state)
 
     def demand(self, state: RoundState) -> Demand:

@@ -18,7 +18,7 @@ from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.identity import frozen_settings
-from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.files import TextFiles, kept_items
 
 
 def commit_round_zero(folder: StudyFolder, settings: Settings, terms: Terms) -> Checkpoint:
@@ -44,7 +44,7 @@ def _build(folder: StudyFolder, terms: Terms, training_config: TrainingConfig, p
     base = Base(terms.task, fetch_model(terms.model), terms.model.fingerprint, terms.labels)
     # Only a linear head starts from passes over texts, which are quicker with a cache.
     network = Network(base, training_config, cache=ActivationCache() if training_config.has_linear_head else None)
-    texts = (item.texts for item in all_items(TextFiles(folder)))
+    texts = (item.texts for item in kept_items(TextFiles(folder)).values())
     start = suited_to(texts, network.starting_weights(copy=False), network, training_config)
     with path.open("xb") as file:
         write_weights(file, start)

@@ -7,18 +7,22 @@ from dataclasses import asdict, dataclass
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.items.annotations import group_key, shown
+from flead_common.study.migration import earlier_fingerprints
 from flead_common.study.settings import Settings
 from flead_common.tables import Item
 from flead_common.tables.phrases import listed, quoted
 from flead_common.texts.assignment import key_of
 from flead_server.membership.administration import editing
 from flead_server.membership.rollback import require_none_pending
+from flead_server.membership.roster import Roster
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
+from flead_server.storage.identity import settle_terms
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts.checks import read_checks
-from flead_server.texts.files import TextFiles, all_items, write_batch
+from flead_server.texts.files import RemovedItem, TextFiles, all_items, batches, kept_items, write_batch
+from flead_server.texts.open_sample import wanted_ballot
 from flead_server.texts.progress import read_progress
 
 MOST_ITEMS = 1_000_000
@@ -35,6 +39,8 @@ class AddedBatch:
     """By how much `rounds` was raised, so that the new labels are trained on."""
     shown_otherwise: int = 0
     """How many left-out items came with different extra columns to show. The study keeps the earlier values."""
+    removed_before: int = 0
+    """How many of the given items had been taken out by `flead remove`, and stay out."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,46 @@ def check_first_batch(items: Sequence[Item], settings: Settings) -> None:
             f"open_sample: it would take all {len(items):,} items of the first batch, and leave none to train on. "
             "Lower it, or give more texts."
         )
+
+
+def _check_open_sample(files: TextFiles, settings: Settings, size: int, new: int) -> None:
+    """Refuse an open sample for a later batch of `new` items, unless the kits allow it and it can be summed."""
+    if not 0 <= size <= settings.open_sample:
+        raise UserError(
+            f"--open-sample: {size} is not allowed. Annotators agreed to open_sample: {settings.open_sample}, the most "
+            "for each batch. Use a number from 0 to that."
+        )
+    if size >= new:
+        raise UserError(
+            f"--open-sample: {size:,} would leave none of the {new:,} new items to train on, and votes travel with "
+            "answers to those. Lower it, or give more texts that the study lacks."
+        )
+    if wanted_ballot(files, settings) and not _is_labelled(files.study, settings, must_be_closed=True):
+        raise UserError(
+            "--open-sample: the votes on the last open sample have not been summed, and a study collects one at a "
+            "time. Wait for them, or use 'flead close', and then add this batch."
+        )
+    earlier, roster = earlier_fingerprints(settle_terms(files.study, settings)), Roster(files.study.roster).invited()
+    if old := [name for name, entry in roster.items() if entry.terms in earlier]:
+        raise UserError(
+            f"--open-sample: the kits of {listed(old)} are from an earlier version, and allow one open sample only. "
+            "Send each a new one, from 'flead invite --renew'."
+        )
+
+
+def _is_labelled(folder: StudyFolder, settings: Settings, *, must_be_closed: bool = False) -> bool:
+    """Whether the work on the newest batch is over: the study has finished since, or all who had begun are done."""
+    files, newest = TextFiles(folder), Checkpoints(folder.checkpoints).newest_record()
+    if newest and newest.finished and newest.time > batches(files)[-1].time:
+        return True
+    begun = [each.is_done for each in read_progress(folder, settings).values() if each.labelled]
+    return not must_be_closed and bool(begun) and all(begun)
+
+
+def next_to_be_labelled(folder: StudyFolder, settings: Settings) -> int:
+    """The first batch that guidelines which come now apply to."""
+    count = TextFiles(folder).batch_count
+    return count + (not count or _is_labelled(folder, settings))
 
 
 def _ids_of_other_texts(items: Sequence[Item], earlier: Sequence[Item]) -> dict[str, Item]:
@@ -122,12 +168,14 @@ def plan_after_withdrawal(folder: StudyFolder) -> None:
             stored.store(files.reopening, asdict(_Reopening(plan.per_batch, until)))
 
 
-def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
+def add_batch(folder: StudyFolder, items: Sequence[Item], open_sample: int = 0) -> AddedBatch:
     """Add those `items`, which must be distinct, that the study lacks. If interrupted, a rerun completes it."""
     files = TextFiles(folder)
     with editing(folder):
         require_none_pending(folder)
-        settings, known = folder.settings(), all_items(files)
+        settings, known = folder.settings(), list(kept_items(files).values())
+        removed, given = {item.key for item in all_items(files) if isinstance(item, RemovedItem)}, len(items)
+        items = [item for item in items if key_of(item.texts) not in removed]
         beside = {key_of(item.texts): item.extras for item in known}
         beside |= {key_of(item.texts): item.extras for item, _ in read_checks(files)}
         new = [item for item in items if key_of(item.texts) not in beside]
@@ -135,6 +183,10 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
         _require_new_ids(new, known)
         if new and not known:
             check_first_batch(new, settings)
+        if open_sample and not known and open_sample != settings.open_sample:
+            raise UserError("--open-sample: the first batch's sample is open_sample in study.yaml. Set it there.")
+        if open_sample and known:
+            _check_open_sample(files, settings, open_sample, len(new))
         if len(known) + len(new) > MOST_ITEMS:
             raise UserError(
                 f"A study hands out {MOST_ITEMS:,} items at most, not {len(known) + len(new):,}. Add fewer."
@@ -148,8 +200,9 @@ def add_batch(folder: StudyFolder, items: Sequence[Item]) -> AddedBatch:
             if not settings.one_visit or _has_model_without_sums(folder):
                 _plan_rounds(files, settings)
             with files.locked():
-                write_batch(files, settings.task, new)
+                write_batch(files, settings.task, new, open_sample)
         # Raise `rounds` only after the batch is written, or a new round would take the old labels for the new.
         if (rounds := max(settings.rounds, rounds_for_batches(folder))) > settings.rounds:
             _set_rounds(folder, rounds)
-    return AddedBatch(len(new), len(items) - len(new), len(known) + len(new), rounds - settings.rounds, otherwise)
+    total, more_rounds = len(known) + len(new), rounds - settings.rounds
+    return AddedBatch(len(new), len(items) - len(new), total, more_rounds, otherwise, given - len(items))

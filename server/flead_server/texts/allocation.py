@@ -25,6 +25,7 @@ def allocate(
     rng: random.Random,
     returning: Collection[str] = (),
     groups: Mapping[str, str] | None = None,
+    removed: Collection[int] = (),
 ) -> ItemNumbers:
     """Update the assignments, so that each item has `overlap` annotators and the `common` items have everyone.
 
@@ -38,15 +39,17 @@ def allocate(
         rng: Breaks ties, and shuffles what is gained.
         returning: Those who have their old items back. The others give up what they had taken over from them.
         groups: The group of each annotator who has one. An item goes to as many groups as its copies allow.
+        removed: The items that go to nobody. `current` and `common` have none of them.
     """
     held = {name: set(assigned) | set(common) for name, assigned in sorted(current.items())}
-    _cover(held, items, overlap, Counter(left_behind), rng)
+    numbers = [item for item in range(items) if item not in removed]
+    _cover(held, numbers, overlap, Counter(left_behind), rng)
     loose = {name: [item for item in current[name][fixed.get(name, 0) :] if item not in common] for name in held}
     if regained := {item for name in returning for item in current[name]}:
         _give_back(held, {name: own for name, own in loose.items() if name not in returning}, regained, overlap)
     if newcomers := [name for name in held if not current[name]]:
         _even_out(held, newcomers, {name: [item for item in loose[name] if item in held[name]] for name in held})
-        _top_up(held, newcomers, items, len(common) + (items - len(common)) * overlap // len(held), rng)
+        _top_up(held, newcomers, numbers, len(common) + (len(numbers) - len(common)) * overlap // len(held), rng)
     if groups:
         _spread(held, groups, {name: {*current[name][: fixed.get(name, 0)], *common} for name in held}, rng)
     assignments = {}
@@ -61,12 +64,14 @@ def _holders(held: Mapping[str, set[int]]) -> Counter[int]:
     return Counter(item for own in held.values() for item in own)
 
 
-def _cover(held: dict[str, set[int]], items: int, overlap: int, earlier: Counter[int], rng: random.Random) -> None:
+def _cover(
+    held: dict[str, set[int]], items: list[int], overlap: int, earlier: Counter[int], rng: random.Random
+) -> None:
     """Give each item that lacks annotators to the smallest assignments without it. Random ties mix the groups."""
     holders = _holders(held)
     smallest = [(len(own), rng.random(), name) for name, own in held.items()]
     heapq.heapify(smallest)
-    for item in rng.sample(range(items), items):
+    for item in rng.sample(items, len(items)):
         # Labels that left with their annotator reach no later round, so somebody must still hold the item.
         missing = min(max(overlap - earlier[item], 1), len(held)) - holders[item]
         passed = []
@@ -104,15 +109,17 @@ def _even_out(held: dict[str, set[int]], newcomers: Sequence[str], loose: dict[s
             heapq.heappush(givers, (-len(held[giver]), giver))
 
 
-def _top_up(held: dict[str, set[int]], newcomers: Sequence[str], items: int, even: int, rng: random.Random) -> None:
+def _top_up(
+    held: dict[str, set[int]], newcomers: Sequence[str], items: list[int], even: int, rng: random.Random
+) -> None:
     """Fill each newcomer's assignment up to `even` with the items that have the fewest annotators.
 
     This is needed where the others have labelled too much to spare an even part.
     """
     for name in newcomers:
-        if (missing := min(max(even, 1), items) - len(held[name])) > 0:
+        if (missing := min(max(even, 1), len(items)) - len(held[name])) > 0:
             holders = _holders(held)
-            others = [item for item in rng.sample(range(items), items) if item not in held[name]]
+            others = [item for item in rng.sample(items, len(items)) if item not in held[name]]
             held[name].update(sorted(others, key=holders.__getitem__)[:missing])
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +22,15 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.storage.stored import cached
 from flead_server.texts.allocation import allocate
-from flead_server.texts.files import TextFiles, all_items, read_batch, read_guidelines
+from flead_server.texts.files import (
+    TextFiles,
+    all_items,
+    batch_numbers,
+    batches,
+    lasting_key,
+    read_guidelines,
+    removed_numbers,
+)
 from flead_server.texts.reports import read_reports, write_reports
 
 
@@ -40,6 +48,10 @@ class AssignmentRecord:
 
     def reached(self, report: ProgressReport) -> int:
         return len(self.items) if self.is_done(report) else max(self.fixed, report.labelled)
+
+    def without(self, removed: Collection[int]) -> "AssignmentRecord":
+        fixed = sum(item not in removed for item in self.items[: self.fixed])
+        return replace(self, items=[item for item in self.items if item not in removed], fixed=fixed)
 
 
 @dataclass(frozen=True)
@@ -61,11 +73,16 @@ class AssignmentPlan:
     overlap: int = 0
     open_sample: int = 0
     open_items: list[int] = field(default_factory=list)
+    """The items of all batches' open samples, removed ones included."""
     assignments: Annotated[Mapping[str, AssignmentRecord], Field(alias="hands")] = field(default_factory=dict)
     left_behind: list[int] = field(default_factory=list)
     history: Mapping[str, list[int]] = field(default_factory=dict)
     """By annotator, all items outside the open sample that they may have been sent, in the order of assignment."""
     departed: Mapping[str, Departed] = field(default_factory=dict)
+    removed: list[int] = field(default_factory=list)
+    """The items whose texts were removed. They are in no assignment, and keep their places in `history`."""
+    sheets: Mapping[str, list[list[int]]] = field(default_factory=dict)
+    """By annotator, the items that each of their spreadsheets was the first to have."""
 
     def offered(self, name: str) -> list[int]:
         """The `history` of `name`, of which a one-visit upload covers a prefix. It only grows once they connect."""
@@ -94,13 +111,33 @@ def _invited(folder: StudyFolder) -> frozenset[str]:
 
 
 def _is_current(known: AssignmentPlan, files: TextFiles, settings: Settings) -> bool:
-    basis = (known.batches, known.overlap, known.open_sample, frozenset(known.assignments))
+    basis = (known.batches, known.overlap, known.open_sample, frozenset(known.assignments), known.removed)
     return known.history.keys() >= known.assignments.keys() and basis == (
         files.batch_count,
         settings.copies,
         settings.open_sample,
         _invited(files.study),
+        removed_numbers(files),
     )
+
+
+def _draw_open_items(files: TextFiles, settings: Settings, study: str) -> list[int]:
+    drawn: list[int] = []
+    for batch, (name, numbers) in zip(batches(files), batch_numbers(files).items(), strict=True):
+        seed = derive_seed("open sample", study, *[name] * (name > 1))
+        if size := settings.open_sample if name == 1 else min(batch.open_sample, settings.open_sample):
+            drawn += random.Random(seed).sample(numbers, len(numbers))[:size]
+    return drawn
+
+
+def open_samples(files: TextFiles, plan: AssignmentPlan) -> dict[int, dict[str, int]]:
+    """For each batch that has an open sample, the number of each of its items by key, in the ballot's order."""
+    items = all_items(files) if plan.open_items else []
+    samples = {
+        batch: dict(sorted((lasting_key(items[each]), each) for each in plan.open_items if each in numbers))
+        for batch, numbers in batch_numbers(files).items()
+    }
+    return {batch: sample for batch, sample in samples.items() if sample}
 
 
 def current_plan(files: TextFiles, settings: Settings) -> AssignmentPlan:
@@ -123,19 +160,20 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         before = departed.pop(name, Departed(AssignmentRecord(), ProgressReport()))
         assignments[name], reports[name] = before.assignment, before.report
         left_behind.subtract(before.labelled)
+    removed = set(removed_numbers(files))
+    assignments = {name: assigned.without(removed) for name, assigned in assignments.items()}
     reached = {name: assigned.reached(reports.get(name, ProgressReport())) for name, assigned in assignments.items()}
-    first = len(read_batch(files, 1)) if files.batch_count else 0
-    open_items = random.Random(derive_seed("open sample", study)).sample(range(first), first)[: settings.open_sample]
-    edition = known.edition + 1
+    open_items, edition = _draw_open_items(files, settings, study), known.edition + 1
     allocated = allocate(
         {name: assigned.items for name, assigned in assignments.items()},
         items=len(all_items(files)),
         overlap=settings.copies,
-        common=frozenset(open_items),
+        common=frozenset(open_items) - removed,
         fixed=reached,
         left_behind=list(left_behind.elements()),
         returning=returning,
         groups=cached_roster(files.study).groups(),
+        removed=removed,
         rng=random.Random(derive_seed("deal", study, edition)),
     )
     history, opened = dict(known.history), set(open_items)
@@ -157,6 +195,8 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         sorted(left_behind.elements()),
         history,
         departed,
+        sorted(removed),
+        known.sheets,
     )
     write_plan(files, new)
     write_reports(files, {name: report for name, report in reports.items() if name in names})
@@ -173,7 +213,7 @@ def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
 
 def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignment:
     items, opened, assigned = all_items(files), set(plan.open_items), plan.assignments[name]
-    former = sorted(set(plan.offered(name)).difference(assigned.items))
+    former = sorted(set(plan.offered(name)).difference(assigned.items, plan.removed))
 
     def listed(numbers: list[int], *, is_former: bool) -> tuple[AssignedItem, ...]:
         return tuple(
@@ -182,16 +222,18 @@ def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignme
             for item in [items[number]]
         )
 
-    own, blanks = listed(assigned.items, is_former=False), most_blanks(len(opened), len(plan.assignments))
-    return Assignment(assigned.edition, read_guidelines(files), own, listed(former, is_former=True), blanks)
+    own, samples = listed(assigned.items, is_former=False), tuple(map(tuple, open_samples(files, plan).values()))
+    blanks = most_blanks(len(samples[-1]) if samples else 0, len(plan.assignments))
+    return Assignment(assigned.edition, read_guidelines(files), own, listed(former, is_former=True), blanks, samples)
 
 
 def assignment_for_sheet(
-    folder: StudyFolder, name: str, write: Callable[[Assignment], None] = lambda _: None
+    folder: StudyFolder, name: str, write: Callable[[Assignment, int], None] = lambda *_: None, *, whole: bool = False
 ) -> Assignment:
-    """Pass an annotator's assignment to `write`, and then fix its items, since a spreadsheet cannot be recalled.
+    """Pass an annotator's next spreadsheet to `write`, and then fix its items, since a spreadsheet cannot be recalled.
 
-    Once `write` has succeeded, none of these items is moved to a newcomer.
+    It has the items that no earlier one had, or else those of the last one again. With `whole`, it has all of them.
+    `write` is also told how many it leaves out. Once `write` has succeeded, no item is moved to a newcomer.
     """
     settings, files = folder.settings(), TextFiles(folder)
     require_texts(folder, settings)
@@ -200,7 +242,13 @@ def assignment_for_sheet(
         plan = _brought_up_to_date(files, settings)
         if (assigned := plan.assignments.get(name)) is None:
             raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
-        write(assignment := assignment_of(files, plan, name))
-        fixed = replace(assigned, fixed=len(assigned.items))
-        write_plan(files, replace(plan, assignments={**plan.assignments, name: fixed}))
+        sheets, assignment = plan.sheets.get(name, []), assignment_of(files, plan, name)
+        if new := sorted(set(assigned.items).difference(*sheets)):
+            sheets = [*sheets, new]
+        earlier = set() if whole else set().union(*sheets[:-1])
+        rows = tuple(item for each, item in zip(assigned.items, assignment.items, strict=True) if each not in earlier)
+        rows = rows or assignment.items
+        write(assignment := replace(assignment, items=rows), len(assigned.items) - len(rows))
+        fixed = {**plan.assignments, name: replace(assigned, fixed=len(assigned.items))}
+        write_plan(files, replace(plan, assignments=fixed, sheets={**plan.sheets, name: sheets}))
     return assignment

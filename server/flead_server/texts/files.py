@@ -1,19 +1,25 @@
-"""A study's `texts` folder: where everything lies, the guidelines, and the batches of items, which never change."""
+"""A study's `texts` folder: where everything lies, the guidelines, and the batches of items.
 
-import json
+Items are numbered from 0, through all batches. An item keeps its number for good, even if its text is removed.
+"""
+
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 from flead_common.errors import UserError
 from flead_common.files import replacing, signature, write_file
 from flead_common.items.annotations import Picture
 from flead_common.locks import exclusive
+from flead_common.study import records
 from flead_common.tables import Item
-from flead_common.texts.assignment import as_parts, from_parts
+from flead_common.texts.assignment import as_parts, from_parts, key_of
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
@@ -44,6 +50,10 @@ class TextFiles:
         return self.study.texts / "guidelines.md"
 
     @property
+    def guidelines_versions(self) -> Path:
+        return self.study.texts / "guidelines-versions.json"
+
+    @property
     def assignments(self) -> Path:
         return self.study.texts / "shares.json"
 
@@ -59,13 +69,11 @@ class TextFiles:
     def checks(self) -> Path:
         return self.study.texts / "checks.json"
 
-    @property
-    def totals(self) -> Path:
-        return self.study.texts / "open-sample.json"
+    def totals(self, batch: int) -> Path:
+        return self.study.texts / ("open-sample.json" if batch == 1 else f"open-sample-{batch}.json")
 
-    @property
-    def totals_table(self) -> Path:
-        return self.study.texts / "open-sample.csv"
+    def totals_table(self, batch: int) -> Path:
+        return self.totals(batch).with_suffix(".csv")
 
     @property
     def predictions(self) -> Path:
@@ -75,21 +83,76 @@ class TextFiles:
 LONGEST_GUIDELINES = 200_000
 
 
-def read_batch(files: TextFiles, number: int) -> list[Item]:
-    def read(path: Path) -> list[Item]:
-        return stored.load(
-            path,
-            lambda raw: [
-                Item(name, from_parts(parts, raw["task"], files.images), extras=tuple(map(tuple, extras)))
-                for parts, name, extras in raw["items"]
-            ],
+@dataclass(frozen=True)
+class RemovedItem(Item):
+    """What is left of a removed item. Its `texts` are a stand-in, which no annotator has an answer to."""
+
+    key: str = ""
+    """The key that the item had."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    items: list[Item]
+    open_sample: int
+    """The size that was asked for its open sample. The first batch's is the setting instead."""
+    time: float
+    """When it was added, or 0 if an earlier version added it."""
+    removed: list[int]
+    """The places in `items` of those that were removed."""
+
+
+def _read_batch(path: Path) -> Batch:
+    def item(row: str | list[Any], task: str) -> Item:
+        if isinstance(row, str):
+            return RemovedItem(None, (f"removed {row}",), key=row)
+        parts, name, extras = row
+        return Item(name, from_parts(parts, task, path.parent / "images"), extras=tuple(map(tuple, extras)))
+
+    def parse(raw: dict[str, Any]) -> Batch:
+        removed = [place for place, row in enumerate(raw["items"]) if isinstance(row, str)]
+        return Batch(
+            [item(row, raw["task"]) for row in raw["items"]],
+            int(raw.get("open_sample", 0)),
+            float(raw.get("time", 0)),
+            removed,
         )
 
-    return cached(files.batch(number), read)
+    return stored.load(path, parse)
+
+
+def batches(files: TextFiles) -> list[Batch]:
+    return [cached(files.batch(number), _read_batch) for number in range(1, files.batch_count + 1)]
+
+
+def read_batch(files: TextFiles, number: int) -> list[Item]:
+    return cached(files.batch(number), _read_batch).items
+
+
+def batch_numbers(files: TextFiles) -> dict[int, range]:
+    """The numbers of each batch's items."""
+    starts = accumulate((len(batch.items) for batch in batches(files)), initial=0)
+    return {batch: range(*ends) for batch, ends in enumerate(pairwise(starts), 1)}
 
 
 def all_items(files: TextFiles) -> list[Item]:
-    return [item for number in range(1, files.batch_count + 1) for item in read_batch(files, number)]
+    """The items, indexed by their numbers. Some may be a `RemovedItem`."""
+    return [item for batch in batches(files) for item in batch.items]
+
+
+def kept_items(files: TextFiles) -> dict[int, Item]:
+    """The items that have not been removed, by their numbers."""
+    return {number: item for number, item in enumerate(all_items(files)) if not isinstance(item, RemovedItem)}
+
+
+def removed_numbers(files: TextFiles) -> list[int]:
+    pairs = zip(batches(files), batch_numbers(files).values(), strict=False)
+    return [numbers[place] for batch, numbers in pairs for place in batch.removed]
+
+
+def lasting_key(item: Item) -> str:
+    """The item's key, which its removal does not change."""
+    return item.key if isinstance(item, RemovedItem) else key_of(item.texts)
 
 
 @lru_cache(maxsize=16)
@@ -102,16 +165,32 @@ def shown_columns(files: TextFiles) -> list[str]:
     return list(_shown_columns(files, tuple(signature(files.batch(at + 1)) for at in range(files.batch_count))))
 
 
-def write_batch(files: TextFiles, task: str, items: Sequence[Item]) -> None:
+def write_batch(files: TextFiles, task: str, items: Sequence[Item], open_sample: int = 0) -> None:
     """Images are copied in, so that the study's folder stands alone. The caller holds the lock."""
     for item in items:
         if isinstance(item.texts, Picture):
             files.images.mkdir(exist_ok=True)
             with Path(item.texts.path).open("rb") as image, replacing(files.images / as_parts(item.texts)[0]) as copy:
                 shutil.copyfileobj(image, copy)
-    rows = [[as_parts(item.texts), item.id, item.extras] for item in items]
-    content = {"version": stored.VERSION, "task": task, "items": rows}
-    write_file(files.batch(files.batch_count + 1), json.dumps(content).encode())
+    _store_batch(files.batch(files.batch_count + 1), task, items, open_sample, time.time())
+
+
+def _store_batch(path: Path, task: str, items: Sequence[Item], open_sample: int, added: float) -> None:
+    rows = [
+        each.key if isinstance(each, RemovedItem) else [as_parts(each.texts), each.id, each.extras] for each in items
+    ]
+    stored.store(path, {"task": task, "open_sample": open_sample, "time": added, "items": rows}, indent=None)
+
+
+def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
+    """Leave nothing but the key of the items with these numbers. The caller holds the lock."""
+    for batch, (name, numbers) in zip(batches(files), batch_numbers(files).items(), strict=True):
+        if any(number in numbers for number in gone):
+            items = [
+                RemovedItem(None, (), key=lasting_key(item)) if number in gone else item
+                for number, item in zip(numbers, batch.items, strict=True)
+            ]
+            _store_batch(files.batch(name), task, items, batch.open_sample, batch.time)
 
 
 def text_in(path: Path, what: str, longest: int = LONGEST_GUIDELINES) -> str:
@@ -140,6 +219,34 @@ def read_guidelines(files: TextFiles) -> str:
     return cached(files.guidelines, guidelines_in) if files.guidelines.exists() else ""
 
 
-def write_guidelines(files: TextFiles, text: str) -> None:
+@dataclass(frozen=True)
+class GuidelinesVersion:
+    version: int
+    """Counted from 1."""
+    time: float
+    text: str
+    first_batch: int
+    """The first batch that was labelled under it, in whole or in part. That batch may be yet to come."""
+
+
+def guidelines_history(files: TextFiles) -> list[GuidelinesVersion]:
+    """Each version of the guidelines, oldest first. A guidelines.md that no command has recorded counts as the last."""
+    path, text = files.guidelines_versions, read_guidelines(files)
+    known = (
+        stored.load(path, lambda raw: records.load(list[GuidelinesVersion], raw["versions"])) if path.exists() else []
+    )
+    if not files.guidelines.exists() or (known and known[-1].text == text):
+        return known
+    first_batch = max(known[-1].first_batch, files.batch_count) if known else 1
+    return [*known, GuidelinesVersion(len(known) + 1, files.guidelines.stat().st_mtime, text, first_batch)]
+
+
+def write_guidelines(files: TextFiles, text: str | None, first_batch: int = 1) -> None:
+    """Make `text` the guidelines, and keep the earlier versions. With None, only record the present ones."""
     with files.locked():
-        write_file(files.guidelines, text.encode())
+        versions = guidelines_history(files)
+        if text is not None and (not versions or text != read_guidelines(files)):
+            versions.append(GuidelinesVersion(len(versions) + 1, time.time(), text, first_batch))
+            write_file(files.guidelines, text.encode())
+        if versions:
+            stored.store(files.guidelines_versions, {"versions": versions})

@@ -20,7 +20,7 @@ from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.opened_sums import OpenedSum, Sender, SumHistory, read_sums
 from flead_server.texts.demand import leavers
-from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.files import TextFiles, kept_items
 from flead_server.texts.vectors import TextVectors
 
 
@@ -117,7 +117,8 @@ def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
         return dict(zip(settings.labels, row.round(4).tolist(), strict=True))
 
     p = np.stack([solver.model.probabilities(each.head.logits(solver.vectors)) for each in models])
-    gaps, items = np.ptp(p, axis=0).max(axis=1), all_items(TextFiles(folder))
+    gaps, items = np.ptp(p, axis=0).max(axis=1), kept_items(TextFiles(folder))
+    widest = [at for at in np.argsort(-gaps, kind="stable").tolist() if at in items]
     differences = [
         DividingText(
             items[at].id,
@@ -125,7 +126,7 @@ def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
             round(float(gaps[at]), 4),
             dict(zip(by_group, map(named, p[:, at]), strict=True)),
         )
-        for at in (np.argsort(-gaps, kind="stable")[:most] if models[1:] else ())
+        for at in (widest[:most] if models[1:] else ())
     ]
     return GroupComparison(
         [GroupView(*each, named(own.mean(axis=0))) for each, own in zip(counts, p, strict=True)], differences

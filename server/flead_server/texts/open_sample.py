@@ -1,8 +1,8 @@
-"""The open sample: its vote totals, and what they say of the annotators' agreement and of the model."""
+"""Each batch's open sample: its vote totals, and what they say of the annotators' agreement and of the model."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache, partial
 from statistics import fmean
 from typing import Literal, TypeVar
 
@@ -10,19 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.averaging.optimizer import MODEL
-from flead_common.items.annotations import shown
-from flead_common.scoring.alpha import krippendorff_alpha
-from flead_common.scoring.sums import LARGEST_LOSS
+from flead_common.items.annotations import Texts, shown
+from flead_common.scoring.alpha import alpha_interval, krippendorff_alpha
+from flead_common.scoring.majority import majority
+from flead_common.scoring.sums import CLIP, defined, f1_scores
 from flead_common.study.settings import Settings
 from flead_common.tables.item_cells import item_table
 from flead_common.tables.sheets import write_csv
-from flead_common.texts.assignment import key_of
-from flead_common.texts.tally import labels_in
+from flead_common.texts.tally import Ballot, labels_in
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
-from flead_server.texts.files import TextFiles, read_batch
+from flead_server.texts.assignments import current_plan, open_samples
+from flead_server.texts.files import TextFiles, all_items, removed_numbers
 
 _CONTESTED = 10
 _Number = TypeVar("_Number", np.int64, np.float64)
@@ -60,9 +61,10 @@ class ContestedItem:
 
 @dataclass(frozen=True)
 class OpenSampleScores:
-    """The model's scores against each vote that is not "unsure". The baseline predicts those votes' label frequencies.
+    """The model's scores as `flead score` defines them, on the items that have a vote other than "unsure".
 
-    Under multi_label, a vote is a yes or a no to each label, and the cross-entropy and accuracy are means over those.
+    Each item counts once. Cross-entropy is against its shares of the votes, and accuracy and F1 against its majority.
+    The baseline predicts the mean of those shares.
     """
 
     round: int
@@ -84,27 +86,68 @@ class OpenSampleReport:
     alpha_by_label: dict[str, float | None] | None = None
     left_blank: int = 0
     """How many further items have no totals, because someone did not answer them."""
+    alpha_interval: tuple[float, float] | None = None
+    """The 95% interval of `krippendorff_alpha`, for other texts like these with the same annotators."""
+    batch: int = 1
+    """The batch that the sample was drawn from, counted from 1."""
 
 
-def in_ballot_order(files: TextFiles, numbers: Sequence[int]) -> dict[str, int]:
-    """Map each item's key to its number, sorted by key, which is the ballot's order."""
-    items = read_batch(files, 1) if numbers else []
-    return dict(sorted((key_of(items[number].texts), number) for number in numbers))
+@dataclass(frozen=True)
+class OpenSample:
+    batch: int
+    numbers: Mapping[str, int]
+    """Each item's number, by its key."""
+    ballot: Ballot
 
 
-def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals) -> None:
-    batch = read_batch(files, 1)
-    if not (items := [batch[number] for number in totals.items]):
-        return stored.store(files.totals, asdict(totals))
-    has_ids = all(item.id for item in items)
-    names, cells = item_table([item.texts for item in items], settings.task, files.totals_table.parent)
-    header = [*["id"] * has_ids, *names, *(f"votes_{label}" for label in settings.labels), "unsure"]
-    counts = totals.votes
-    if settings.has_label_sets:
-        header, counts = [*header, "voters"], [[*row, totals.annotators - row[-1]] for row in counts]
-    rows = zip(items, cells, counts, strict=True)
-    write_csv(files.totals_table, header, ([*[item.id] * has_ids, *own, *votes] for item, own, votes in rows))
-    return stored.store(files.totals, asdict(totals))
+def newest_sample(files: TextFiles, settings: Settings) -> OpenSample | None:
+    """The one sample whose votes are collected. It is never replaced while they may still come."""
+    samples = open_samples(files, current_plan(files, settings)) if settings.open_sample else {}
+    if not (batch := max(samples, default=0)):
+        return None
+    return OpenSample(batch, samples[batch], Ballot.of(samples[batch], settings.labels, settings.task))
+
+
+def wanted_ballot(files: TextFiles, settings: Settings) -> Ballot | None:
+    """The newest sample's ballot, unless it has been summed."""
+    sample = newest_sample(files, settings)
+    return sample.ballot if sample and not files.totals(sample.batch).exists() else None
+
+
+def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals, batch: int = 1) -> None:
+    """Store a sample's totals and their table, without the rows of removed items."""
+    totals, known, table = _without(totals, removed_numbers(files)), all_items(files), files.totals_table(batch)
+    if items := [known[number] for number in totals.items]:
+        has_ids = all(item.id for item in items)
+        names, cells = item_table([item.texts for item in items], settings.task, table.parent)
+        header = [*["id"] * has_ids, *names, *(f"votes_{label}" for label in settings.labels), "unsure"]
+        counts = totals.votes
+        if settings.has_label_sets:
+            header, counts = [*header, "voters"], [[*row, totals.annotators - row[-1]] for row in counts]
+        rows = zip(items, cells, counts, strict=True)
+        write_csv(table, header, ([*[item.id] * has_ids, *own, *votes] for item, own, votes in rows))
+    else:
+        table.unlink(missing_ok=True)
+    stored.store(files.totals(batch), asdict(totals))
+
+
+def _without(totals: OpenTotals, gone: Collection[int]) -> OpenTotals:
+    rows = {number: votes for number, votes in zip(totals.items, totals.votes, strict=True) if number not in gone}
+    return replace(totals, items=list(rows), votes=list(rows.values()))
+
+
+def _read_totals(files: TextFiles) -> dict[int, OpenTotals]:
+    paths = {batch: files.totals(batch) for batch in range(1, files.batch_count + 1)}
+    return {
+        batch: cached(path, partial(stored.read, kind=OpenTotals)) for batch, path in paths.items() if path.exists()
+    }
+
+
+def drop_totals(files: TextFiles, settings: Settings, gone: Collection[int]) -> None:
+    """Take the items with these numbers out of the samples' totals and tables. The caller holds the lock."""
+    for batch, totals in _read_totals(files).items():
+        if (kept := _without(totals, gone)) != totals:
+            write_totals(files, settings, kept, batch)
 
 
 def valid_predictions(files: TextFiles) -> OpenPredictions | None:
@@ -131,39 +174,55 @@ def _contested(votes: _Counts, unsure: NDArray[np.int64]) -> list[int]:
 
 
 def _scores(
-    model: OpenPredictions | None, numbers: Sequence[int], votes: _Counts, settings: Settings
+    model: OpenPredictions | None, texts: Mapping[int, Texts], votes: _Counts, settings: Settings
 ) -> OpenSampleScores | None:
-    if not (model and model.probabilities.keys() >= set(numbers) and (total := votes.sum())):
+    has_votes = votes.any(axis=(1, 2))
+    numbers, votes = [number for number, has in zip(texts, has_votes, strict=True) if has], votes[has_votes]
+    if not (model and numbers and model.probabilities.keys() >= set(numbers)):
         return None
+    shares, own = votes / votes.sum(axis=2, keepdims=True), [texts[number] for number in numbers]
 
     def cross_entropy(probabilities: NDArray[np.float64]) -> float:
-        return float(-(votes * np.log(np.maximum(probabilities, np.exp(-LARGEST_LOSS)))).sum() / total)
+        return float(-(shares * np.log(np.maximum(probabilities, CLIP))).sum(axis=2).mean())
 
-    def by_label(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray((counts[:, :, 0] if settings.has_label_sets else counts[:, 0]).sum(axis=0))
-
-    picks = [np.isin(settings.labels, labels_in(model.chosen[each], settings.task)) for each in numbers]
-    predicted, is_chosen = (
-        _by_question(np.array(rows, np.float64), np.ones(len(numbers)), settings)
-        for rows in ([model.probabilities[each] for each in numbers], picks)
+    if settings.has_label_sets:
+        by_label = zip(settings.labels, votes.swapaxes(0, 1), strict=True)
+        true = np.column_stack([majority(each, own, (label, f"not {label}")) == 0 for label, each in by_label])
+    else:
+        true = majority(votes[:, 0], own, settings.labels)[:, None] == np.arange(len(settings.labels))
+    chosen = np.array([np.isin(settings.labels, labels_in(model.chosen[each], settings.task)) for each in numbers])
+    predicted = _by_question(np.array([model.probabilities[each] for each in numbers]), np.ones(len(numbers)), settings)
+    macro_f1 = defined(f1_scores((true & chosen).sum(axis=0), true.sum(axis=0), chosen.sum(axis=0))["macro_f1"])
+    accuracy, baseline = float((true == chosen).all(axis=1).mean()), cross_entropy(shares.mean(axis=0))
+    return OpenSampleScores(
+        model.round, cross_entropy(predicted), baseline, accuracy, 1.0 if macro_f1 is None else macro_f1
     )
-    right, named = by_label(votes * is_chosen), by_label(votes + votes.sum(axis=2, keepdims=True) * is_chosen)
-    macro_f1 = float((2 * right[named > 0] / named[named > 0]).mean()) if named.any() else 1.0
-    baseline = cross_entropy(votes.sum(axis=0) / votes[:, 0].sum())
-    accuracy = float((votes * is_chosen).sum() / total)
-    return OpenSampleScores(model.round, cross_entropy(predicted), baseline, accuracy, macro_f1)
+
+
+@lru_cache(maxsize=64)
+def _interval(votes: bytes, shape: tuple[int, ...], ordinal: bool) -> tuple[float, float] | None:
+    """The live page asks twice a second, so a sample is resampled only once."""
+    return alpha_interval(np.frombuffer(votes, np.int64).reshape(shape), ordinal=ordinal)
+
+
+def read_agreements(folder: StudyFolder, settings: Settings) -> list[OpenSampleReport]:
+    """A report for each open sample whose votes have been summed, in the order of their batches."""
+    files = TextFiles(folder)
+    return [_report(files, settings, batch, totals) for batch, totals in _read_totals(files).items()]
 
 
 def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport | None:
-    """None unless the study has an open sample, and its votes have been summed."""
-    files = TextFiles(folder)
-    if not files.totals.exists():
-        return None
-    found = cached(files.totals, partial(stored.read, kind=OpenTotals))
+    """The latest of `read_agreements`, or None if there is none."""
+    return next(reversed(read_agreements(folder, settings)), None)
+
+
+def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals) -> OpenSampleReport:
+    plan = current_plan(files, settings)
+    size = len(set(open_samples(files, plan).get(batch, {}).values()).difference(plan.removed))
     if not found.items:
-        return OpenSampleReport(0, found.annotators, None, 0.0, [], None, left_blank=settings.open_sample)
-    batch, totals = read_batch(files, 1), np.array(found.votes, np.int64)
-    items, unsure = [batch[number] for number in found.items], totals[:, -1]
+        return OpenSampleReport(0, found.annotators, None, 0.0, [], None, left_blank=size, batch=batch)
+    known, totals = all_items(files), np.array(found.votes, np.int64)
+    items, unsure = [known[number] for number in found.items], totals[:, -1]
     votes = _by_question(totals[:, :-1], found.annotators - unsure, settings)
     contested = [
         ContestedItem(
@@ -176,14 +235,16 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
     ]
     level: Literal["ordinal", "nominal"] = "ordinal" if settings.ordered else "nominal"
     alphas = [krippendorff_alpha(question, level) for question in votes.swapaxes(0, 1)]
-    defined = [alpha for alpha in alphas if alpha is not None]
+    measured = [alpha for alpha in alphas if alpha is not None]
     return OpenSampleReport(
         items=len(items),
         annotators=found.annotators,
-        krippendorff_alpha=fmean(defined) if defined else None,
+        krippendorff_alpha=fmean(measured) if measured else None,
         unsure_share=float(unsure.mean() / found.annotators),
         contested=contested,
-        model=_scores(valid_predictions(files), found.items, votes, settings),
+        model=_scores(valid_predictions(files), {each: known[each].texts for each in found.items}, votes, settings),
         alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.has_label_sets else None,
-        left_blank=max(0, settings.open_sample - len(items)),
+        left_blank=max(0, size - len(items)),
+        alpha_interval=_interval(votes.tobytes(), votes.shape, settings.ordered),
+        batch=batch,
     )

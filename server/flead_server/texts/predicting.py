@@ -29,7 +29,7 @@ from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.assignments import current_plan
-from flead_server.texts.files import TextFiles, read_batch
+from flead_server.texts.files import TextFiles, kept_items
 from flead_server.texts.open_sample import OpenPredictions, valid_predictions
 from flead_server.texts.vectors import TextVectors
 
@@ -66,12 +66,18 @@ def _exported_round(folder: StudyFolder, settings: Settings) -> int:
     return chosen.rounds[-1] if chosen else 0
 
 
+def _open_items(files: TextFiles, settings: Settings) -> list[int]:
+    plan = current_plan(files, settings)
+    return [each for each in plan.open_items if each not in plan.removed]
+
+
 def predict_open_sample(files: TextFiles, settings: Settings, model: bytes, head: HeadPredictions | None) -> None:
     known, number = valid_predictions(files), _exported_round(files.study, settings)
-    if not settings.open_sample or (known and known.round == number):
+    numbers = _open_items(files, settings)
+    if not numbers or (known and known.round == number and known.chosen.keys() >= set(numbers)):
         return
     if head:
-        _store(files, number, {each: head.guess(each) for each in current_plan(files, settings).open_items})
+        _store(files, number, {each: head.guess(each) for each in numbers if each < len(head.logits)})
         return
     try:
         ChildProcess(partial(_predict, files.study, number, model)).wait()
@@ -87,12 +93,11 @@ def _predict(folder: StudyFolder, number: int, model: bytes) -> None:
     from flead_common.learning.predictor import Predictor
 
     files, settings = TextFiles(folder), folder.settings()
-    terms, batch = settle_terms(folder, settings), read_batch(files, 1)
-    numbers = current_plan(files, settings).open_items
+    terms, items, numbers = settle_terms(folder, settings), kept_items(files), _open_items(files, settings)
     with tempfile.TemporaryDirectory(prefix="flead-") as scratch:
         unpack_model(model, terms, fetch_model(terms.model), Path(scratch) / "model")
         predictor = Predictor(Path(scratch) / "model", choose_device("cpu"))
-        _, rows = predictor.columns([batch[each].texts for each in numbers], lambda *_: None)
+        _, rows = predictor.columns([items[each].texts for each in numbers], lambda *_: None)
     guesses = [(str(row[0]), cast(list[float], row[1 : 1 + len(settings.labels)])) for row in rows]
     _store(files, number, dict(zip(numbers, guesses, strict=True)))
 

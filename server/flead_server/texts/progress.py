@@ -16,7 +16,7 @@ def assignment_warnings(folder: StudyFolder, settings: Settings) -> list[str]:
         return []
     plan, needed = current_plan(TextFiles(folder), settings), settings.min_labels
     smallest = min(
-        (len(assigned.items) - len(plan.open_items) for assigned in plan.assignments.values()), default=needed
+        (len(set(assigned.items).difference(plan.open_items)) for assigned in plan.assignments.values()), default=needed
     )
     if not plan.batches or smallest >= needed:
         return []

@@ -15,14 +15,13 @@ from flead_common.study.settings import Settings
 from flead_common.texts import calls
 from flead_common.texts.assignment import key_of
 from flead_common.texts.calls import Offer, PartRequest, ProgressReport
-from flead_common.texts.tally import Ballot
 from flead_server.events import Events
 from flead_server.export.model_folder import packed_model
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.assignments import assignment_of, current_plan
-from flead_server.texts.files import TextFiles, all_items, read_guidelines
-from flead_server.texts.open_sample import OpenTotals, in_ballot_order, valid_predictions, write_totals
+from flead_server.texts.files import TextFiles, kept_items, read_guidelines
+from flead_server.texts.open_sample import OpenSample, OpenTotals, newest_sample, valid_predictions, write_totals
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
 from flead_server.texts.reports import note_report, read_reports
 
@@ -37,29 +36,26 @@ class _Download(NamedTuple):
 
 
 class OpenSampleTally:
-    """Receives the open sample's vote totals, once only, since two totals would differ by somebody's votes."""
+    """Receives an open sample's vote totals, once only, since two totals would differ by somebody's votes."""
 
     def __init__(self, files: TextFiles, settings: Settings) -> None:
         self._files, self._settings = files, settings
+        self._sample: OpenSample | None = None
 
     def ballot(self) -> tuple[str, int] | None:
-        ballot = self._ballot() if self._settings.open_sample else None
-        return (ballot.id, math.prod(ballot.shape)) if ballot and ballot.keys else None
+        """The newest sample's ballot. The other methods are about that sample, until this is called again."""
+        self._sample = sample = newest_sample(self._files, self._settings)
+        return (sample.ballot.id, math.prod(sample.ballot.shape)) if sample else None
 
     def is_wanted(self) -> bool:
-        return not self._files.totals.exists()
+        return self._sample is not None and not self._files.totals(self._sample.batch).exists()
 
     def receive(self, total: ArrayLike, members: Sized) -> None:
-        if self.is_wanted():
-            numbers, votes = self._items(), self._ballot().counted(total, len(members))
-            totals = OpenTotals(len(members), [numbers[key] for key in votes], list(votes.values()))
-            write_totals(self._files, self._settings, totals)
-
-    def _ballot(self) -> Ballot:
-        return Ballot.of(self._items(), self._settings.labels, self._settings.task)
-
-    def _items(self) -> dict[str, int]:
-        return in_ballot_order(self._files, current_plan(self._files, self._settings).open_items)
+        if (sample := self._sample) and self.is_wanted():
+            votes = sample.ballot.counted(total, len(members))
+            totals = OpenTotals(len(members), [sample.numbers[key] for key in votes], list(votes.values()))
+            with self._files.locked():
+                write_totals(self._files, self._settings, totals, sample.batch)
 
 
 class TextService:
@@ -123,8 +119,10 @@ class TextService:
         """The one-visit model's predictions for the items that `name` may have been sent, and for no others."""
         if (head := self._head) is None:
             return None
-        plan, items = current_plan(self._files, self._settings), all_items(self._files)
-        numbers = (each for each in (*plan.open_items, *plan.offered(name)) if each < len(head.logits))
+        plan, items = current_plan(self._files, self._settings), kept_items(self._files)
+        numbers = (
+            each for each in (*plan.open_items, *plan.offered(name)) if each < len(head.logits) and each in items
+        )
         data = json.dumps({key_of(items[each].texts): head.guess(each) for each in numbers}).encode()
         return _Download(calls.sha256(data), data)
 

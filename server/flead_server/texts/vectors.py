@@ -22,7 +22,7 @@ from flead_common.study.settings import Settings
 from flead_server.child_process import ChildProcess
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
-from flead_server.texts.files import TextFiles, read_batch
+from flead_server.texts.files import RemovedItem, TextFiles, kept_items, read_batch
 
 _CHUNK = 128
 _RETRY_AFTER = 300.0
@@ -91,8 +91,11 @@ class TextVectors:
         network = Network(base, settings, choose_device("auto"), ActivationCache())
         folder.mkdir(exist_ok=True)
         remove_partials(folder)
+        # A removed item keeps its row, which no answer is ever added to.
+        stand_in = next(iter(kept_items(self.files).values()))
         for batch in self._unread(folder):
-            items, chunks = read_batch(self.files, batch), dict(self._chunks(folder, batch))
+            items = [stand_in if isinstance(item, RemovedItem) else item for item in read_batch(self.files, batch)]
+            chunks = dict(self._chunks(folder, batch))
             for start, path in chunks.items():
                 if not path.exists():
                     _save(path, vectors_of(network, [item.texts for item in items[start : start + _CHUNK]]).numpy())

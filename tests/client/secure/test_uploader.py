@@ -50,7 +50,8 @@ def sent(reply):
 
 def test_an_upload_has_masked_parts_and_nothing_else(ana):
     reply = ana.ask(A, B)
-    assert list(reply.content) == ["upload"] and ana.holders == [("holder 0", "holder 1")]
+    assert list(reply.content) == ["upload", "ballot"] and ana.holders == [("holder 0", "holder 1")]
+    assert dict(reply.content["ballot"]) == {"id": "sample"}
     assert list(sent(reply)) == ["update", "scores", "ballot"]
     for sealed, words in sent(reply).values():
         assert len(sealed) == 2 and np.abs(np.frombuffer(words, "<i8")).min() > 2**36

@@ -84,7 +84,7 @@ def test_a_new_batch_undoes_done_before_the_client_can_answer_with_old_labels(te
         ana.say_done()
         assert ana.is_complete
         batch = study.operator.add(["text 0", *(f"more {number}" for number in range(8))])
-        assert astuple(batch) == (8, 1, 48, 1, 0)
+        assert astuple(batch) == (8, 1, 48, 1, 0, 0)
         assert ana.is_done and not ana.is_complete
         assert keys(ana)[:30] == before and progress(study)["ana"] == (36, 0, False)
 

@@ -1,12 +1,17 @@
 import math
-from dataclasses import asdict
+import random
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 
 import flead
 from flead.terminal.status_text import status_lines
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.averaging.optimizer import MODEL
+from flead_common.errors import OutsideTerms, UserError
+from flead_common.study.kit import Kit
 from flead_common.texts.tally import most_blanks
 from flead_server.events import Events
 from flead_server.storage import stored
@@ -98,32 +103,32 @@ def test_the_totals_give_the_agreement_that_is_worked_out_by_hand(study):
         (study.opened[1].texts[0], {"good": 1, "bad": 1}, 1),
         (study.opened[2].texts[0], {"good": 1, "bad": 2}, 0),
     ]
-    table = flead.read(TextFiles(study.folder).totals_table)
+    table = flead.read(TextFiles(study.folder).totals_table(1))
     assert flead.stats(table).krippendorff_alpha == pytest.approx(report.krippendorff_alpha)
 
 
 def test_the_votes_are_summed_once_for_life(study):
-    assert study.tallies.is_wanted()
+    assert study.tallies.ballot() and study.tallies.is_wanted()
     tally, files = summed(study), TextFiles(study.folder)
-    before = files.totals.read_bytes()
+    before = files.totals(1).read_bytes()
     study.operator.add(["one more"])
     study.made.invite("late")
     again = TextService(study.folder, study.operator.settings, Events()).tallies
+    assert again.ballot()[0] == tally
     again.receive(np.zeros(12), NAMES)
-    assert again.ballot()[0] == tally and not again.is_wanted() and files.totals.read_bytes() == before
+    assert not again.is_wanted() and files.totals(1).read_bytes() == before
 
 
-def test_a_model_is_scored_against_each_vote_for_as_long_as_its_checkpoint_stands(study):
+def test_a_model_is_scored_on_each_item_for_as_long_as_its_checkpoint_stands(study):
     summed(study)
     files = TextFiles(study.folder)
-    rows = dict(zip(stored.read(files.totals, OpenTotals).items, [[0.8, 0.2]] * 2 + [[0.2, 0.8]] * 2, strict=True))
+    rows = dict(zip(stored.read(files.totals(1), OpenTotals).items, [[0.8, 0.2]] * 2 + [[0.2, 0.8]] * 2, strict=True))
     chosen = dict(zip(rows, ["good", "good", "bad", "bad"], strict=True))
     stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
     scores = read_agreement(study.folder, study.operator.settings).model
-    assert scores.accuracy == pytest.approx(9 / 11)
-    assert scores.macro_f1 == pytest.approx((4 / 5 + 5 / 6) / 2)
-    assert scores.cross_entropy == pytest.approx(-(9 * math.log(0.8) + 2 * math.log(0.2)) / 11)
-    assert scores.baseline_cross_entropy == pytest.approx(-(5 * math.log(5 / 11) + 6 * math.log(6 / 11)) / 11)
+    # The items' shares of votes for the model's choice are 1, 1/2, 2/3 and 1. Those for good are 1, 1/2, 1/3 and 0.
+    assert scores.cross_entropy == pytest.approx(-(19 * math.log(0.8) + 5 * math.log(0.2)) / 24)
+    assert scores.baseline_cross_entropy == pytest.approx(-(11 * math.log(11 / 24) + 13 * math.log(13 / 24)) / 24)
     stored.store(files.predictions, asdict(OpenPredictions(0, "another", rows, chosen)))
     assert read_agreement(study.folder, study.operator.settings).model is None
 
@@ -134,7 +139,7 @@ def test_label_sets_are_counted_as_a_yes_or_no_to_each_label(texts_study):
     assert study.annotators[2].tally(study.tallies.ballot()[0]).any(), "zeros would not count as a ballot"
     summed(study)
     files = TextFiles(study.folder)
-    numbers = stored.read(files.totals, OpenTotals).items
+    numbers = stored.read(files.totals(1), OpenTotals).items
     rows = dict(zip(numbers, [[0.8, 0.2], [0.2, 0.8], [0.2, 0.2]], strict=True))
     chosen = dict(zip(numbers, ["good", "bad", "none"], strict=True))
     stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
@@ -144,7 +149,64 @@ def test_label_sets_are_counted_as_a_yes_or_no_to_each_label(texts_study):
     assert report.alpha_by_label == pytest.approx({"good": 1 - 7 * 2 / 24, "bad": 1 - 7 * 4 / 24})
     assert report.krippendorff_alpha == pytest.approx(1 - 7 * 3 / 24)
     assert [each.votes for each in report.contested] == [{"good": 2, "bad": 1}, {"good": 0, "bad": 1}]
-    assert report.model.accuracy == pytest.approx(13 / 16)
-    assert report.model.macro_f1 == pytest.approx((4 / 5 + 2 / 4) / 2)
-    assert report.model.cross_entropy == pytest.approx(-(13 * math.log(0.8) + 3 * math.log(0.2)) / 16)
-    assert report.model.baseline_cross_entropy == pytest.approx(-(math.log(1 / 4) + 3 * math.log(3 / 4)) / 4)
+    assert report.model.accuracy == pytest.approx(2 / 3)
+    assert report.model.cross_entropy == pytest.approx(-(29 * math.log(0.8) + 7 * math.log(0.2)) / 36)
+
+
+@pytest.mark.parametrize("task", ["text_classification", "multi_label"])
+def test_status_and_flead_score_give_the_same_figures(texts_study, task):
+    draw, sets = random.Random(0), ["none", "bad;good"] * (task == "multi_label")
+    votes = [draw.choices(["good", "bad", None, *sets], k=3) for _ in range(24)]
+    summed(study := voted(texts_study, [(None,) * 3, *votes], task=task))
+    files, rows, chosen, table = TextFiles(study.folder), {}, {}, []
+    for number in stored.read(files.totals(1), OpenTotals).items:
+        good = draw.random()
+        rows[number], chosen[number] = [good, 1 - good], "good" if good > 0.5 else "bad"
+        table.append({"text": f"text {number}", "label": chosen[number], "p_good": good, "p_bad": 1 - good})
+    stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
+    shown = study.operator.status().agreement.model
+    pooled = [
+        {"text": item.texts[0], "annotator": name, "label": vote}
+        for item, own in zip(study.opened[1:], votes, strict=True)
+        for name, vote in zip(NAMES, own, strict=True)
+        if vote
+    ]
+    scored = flead.score(table, pooled if sets else files.totals_table(1), task=task)
+    for name in ("cross_entropy", "accuracy", "macro_f1"):
+        assert getattr(shown, name) == pytest.approx(getattr(scored, name))
+
+
+def test_a_later_sample_keeps_to_the_kit_and_waits_for_the_one_before(study):
+    more = [f"more {number}" for number in range(9)]
+    for size, texts, why in [
+        (5, more, "agreed to open_sample: 4"),
+        (2, more[:2], "none of"),
+        (2, more, "one at a time"),
+    ]:
+        with pytest.raises(UserError, match=why):
+            study.operator.add(texts, open_sample=size)
+    summed(study)
+    assert study.operator.add(more, open_sample=3).added == 9
+    ana, kit = study.annotators[0], Kit.read(study.made.kit("ana"))
+    with study.operator.serve():
+        earlier = AssignmentClient(replace(kit, may_be_one_visit=True), StateFolder(kit, study.made.path / "old"), dict)
+        with pytest.raises(OutsideTerms, match="your kit allows one"):
+            earlier.sync()
+        ana.sync()
+    assert (list(map(len, ana.current.samples)), ana.open_left) == ([4, 3], 3)
+
+
+def test_a_removed_text_leaves_the_ballot_valid_and_the_table_without_it(study):
+    tally, (first, second) = study.tallies.ballot(), (item.texts[0] for item in study.opened[:2])
+    study.operator.remove(first)
+    with study.operator.serve():
+        for annotator in study.annotators:
+            annotator.sync()
+    assert study.tallies.ballot() == tally and study.annotators[0].tally(tally[0])[:3].min() > 30_000
+    summed(study)
+    study.operator.remove(second)
+    report = read_agreement(study.folder, study.operator.settings)
+    assert (report.items, report.left_blank, report.krippendorff_alpha) == (2, 0, pytest.approx(0))
+    assert [each.texts for each in flead.read(TextFiles(study.folder).totals_table(1)).items] == [
+        item.texts for item in study.opened[2:]
+    ]

@@ -88,10 +88,11 @@ export function summed({ keys, queries, labels }, answers) {
 
 /** Votes on the open sample, as flead_common/texts/tally.py counts them. Null if too many are blank. */
 export function ballotOf({ ballot, labels }, answers) {
-  if (ballot.keys.filter((key) => !answers.has(key)).length > ballot.most_blanks) return null;
+  const kept = new Set(ballot.keys.filter((key) => !ballot.removed?.includes(key)));
+  if ([...kept].filter((key) => !answers.has(key)).length > ballot.most_blanks) return null;
   return ballot.keys.flatMap((key) => {
     const marked = columnsOf(answers.get(key), labels);
-    const count = (column) => (answers.has(key) ? 1 + marked.includes(column) : 2 ** 15 + among(2 ** 20 - 2 ** 15));
+    const count = (column) => (kept.has(key) && answers.has(key) ? 1 + marked.includes(column) : 2 ** 15 + among(2 ** 20 - 2 ** 15));
     return [...labels, null].map((_, column) => BigInt(count(column)) * BALLOT_UNIT);
   });
 }
@@ -141,10 +142,13 @@ export async function send(api, saved, work) {
       const counts = { covered: instruction.keys.length, answers: Object.keys(part.answers).length };
       Object.assign(part, { context: instruction.context, upload: { number, sealed, words, ...counts } });
     }
-    // Votes have no noise, so they are sealed once only. A second total could give them away.
-    const votes = part && instruction.ballot && !record.ballot && !work.isRetry && ballotOf(instruction, work.answers);
+    // Votes have no noise, so each is sealed once only. A second total could give it away.
+    const { ballot } = instruction;
+    const isUnsealed = ballot && (!record.ballot || record.ballot.voted?.every((key) => !ballot.keys.includes(key)));
+    const votes = part && isUnsealed && !work.isRetry && ballotOf(instruction, work.answers);
     if (votes) {
-      record.ballot = { id: instruction.ballot.id, holder_keys: holderKeys, ...(await masked(votes, holderKeys, instruction.ballot.context)) };
+      const voted = [...(record.ballot?.voted ?? []), ...ballot.keys];
+      record.ballot = { id: ballot.id, holder_keys: holderKeys, voted, ...(await masked(votes, holderKeys, ballot.context)) };
     }
     await saved.store(record);
 
@@ -152,7 +156,7 @@ export async function send(api, saved, work) {
       edition: work.edition,
       holder_keys: holderKeys,
       part: part?.upload ?? null,
-      ballot: record.ballot,
+      ballot: record.ballot && { ...record.ballot, voted: undefined },
       labelled: [...work.answers.keys()].filter((id) => !work.checks.has(id)).length,
       passed_checks: hasPassed(work),
     });

@@ -68,7 +68,7 @@ def test_the_deadline_starts_with_the_first_reported_label(served, texts_study):
 
 def test_a_restored_backup_gives_no_second_total_of_the_open_sample(served, texts_study):
     study = served(study=texts_study(*FOUR, "ed", open_sample=5))
-    totals, backup = TextFiles(study.folder).totals, study.path / "backup"
+    totals, backup = TextFiles(study.folder).totals(1), study.path / "backup"
     send(study, "hal", *FOUR)
     study.server.stop()
     shutil.copytree(study.folder.path, backup)
