@@ -15,6 +15,7 @@ from flead_server.monitoring.wording import (
     advice,
     awaited,
     bound_line,
+    group_line,
     headline,
     holders_line,
     in_model_line,
@@ -161,6 +162,13 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
         yield f"Beside each item, annotators see {columns or 'no other column'}."
     if status.annotators:
         yield from ("", *_annotators(status, most_rows, now))
+    if status.groups:
+        width = max(len(group.name) for group in status.groups)
+        yield from (
+            "",
+            "Groups",
+            *(f"  {each.name:<{width}}  {group_line(each)}" for each in status.groups[:most_rows]),
+        )
     if revoked := [name for name in status.revoked if name not in status.withdrawn]:
         yield f"Revoked: {few_of(revoked, most_rows)}"
     if status.withdrawn:

@@ -67,7 +67,7 @@ def _redraw(snapshots: Iterator[_Snapshot]) -> None:
             lines = snapshot.fitted(max(20, console.width), console.height - 2)
             # `Text` takes no markup from a string, so a name such as [red]x stays as it is.
             text = Text(printable("\n".join(lines)), no_wrap=True, overflow="ellipsis")
-            text.highlight_regex(r"(?m)\A.*|^(Annotators|Held-out|Quality|Open sample|Recent events).*", "bold")
+            text.highlight_regex(r"(?m)\A.*|^(Annotators|Groups|Held-out|Quality|Open sample|Recent events).*", "bold")
             text.highlight_regex(r"(?m)^Warning: .*", "yellow")
             screen.update(text, refresh=True)
 

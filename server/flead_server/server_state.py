@@ -28,15 +28,17 @@ class ServerState:
         self.last_heard: dict[str, int] = {}
         self.scoring: Scoring | None = None
         self.warnings: tuple[tuple[float, str], ...] = ()
-        """The latest warnings, each with its time."""
+        """The latest warnings that the audit log could not take, as on a full disk, each with its time."""
+        self.stay = False
+        self.unfetched: tuple[str, ...] = ()
+        self.is_refused = False
+        """Whether the key holders have refused the open sum's uploads as they are now."""
         self.is_listening = False
         self._events = events
         events.listen(self._notice)
 
     def _notice(self, event: Event) -> None:
-        if event.kind == Kind.WARNING:
-            self.warnings = (*self.warnings, (event.time, event.text))[-_WARNINGS_KEPT:]
-        elif event.kind in (Kind.STARTED, Kind.STOPPED):
+        if event.kind in (Kind.STARTED, Kind.STOPPED):
             self.is_listening = event.kind == Kind.STARTED
 
     @property
@@ -47,6 +49,14 @@ class ServerState:
         if (state, completed) != self.position:
             self.position = (state, completed)
             self._events.emit(Kind.STATE, text, state=state.value, round=completed)
+
+    def keep_warning(self, warning: Event) -> None:
+        self.warnings = (*self.warnings, (warning.time, warning.text))[-_WARNINGS_KEPT:]
+
+    def may_exit(self, stay: bool, unfetched: Iterable[str]) -> bool:
+        """Note what keeps a finished study's server up: --stay, and the annotators who are yet to fetch the model."""
+        self.stay, self.unfetched = stay, tuple(sorted(unfetched))
+        return not (self.stay or self.unfetched)
 
     def heard(self, name: str) -> None:
         self.last_heard[name] = int(time.time())

@@ -281,9 +281,13 @@ class RoundState:
         return frozenset() if is_over else self.expected.intersection(self.round.resenders)
 
     @property
+    def is_refused(self) -> bool:
+        """Whether the key holders have refused to open the very uploads that the round has now."""
+        return bool(self.refused) and self.lists == self.refused
+
+    @property
     def may_close(self) -> bool:
-        is_refused = bool(self.refused) and self.lists == self.refused
-        return not (self.awaited or self.awaits_signups or is_refused) and (
+        return not (self.awaited or self.awaits_signups or self.is_refused) and (
             self.is_final or len(self.counted) >= self.quorum
         )
 

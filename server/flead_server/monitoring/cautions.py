@@ -1,12 +1,13 @@
 """The warnings in a study's status about its annotators, its settings and what its model lacks."""
 
 from collections.abc import Iterator, Sequence, Set
+from dataclasses import fields
 
-from flead_common.study.settings import Settings
+from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.tables.phrases import counted
 from flead_server.membership.ledger import Ledger
 from flead_server.monitoring.saved import RoundSize
-from flead_server.monitoring.standings import AnnotatorStatus, VisitStatus
+from flead_server.monitoring.standings import AnnotatorStatus, GroupStatus, VisitStatus
 
 
 def few_of(names: Sequence[str], most: int = 3) -> str:
@@ -20,6 +21,25 @@ def of_withdrawals(ledger: Ledger, leaving: list[str]) -> Iterator[str]:
         yield f"The withdrawal of {withdrawal.name} is not finished. If this stays, run 'flead withdraw' again."
     if leaving:
         yield f"{few_of(leaving, 9)} asked to leave the study. Their work stays in it until you run 'flead withdraw'."
+
+
+def of_unloaded(in_force: Settings, written: Settings) -> Iterator[str]:
+    if keys := [each.name for each in fields(Settings) if getattr(in_force, each.name) != getattr(written, each.name)]:
+        yield (
+            f"The running server has not loaded the change to {few_of(keys, 9)} in study.yaml. This status shows what "
+            "it goes by. To apply the change, stop the server and start it again."
+        )
+
+
+def of_groups(groups: Sequence[GroupStatus], *, is_over: bool) -> Iterator[str]:
+    for group in (each for each in groups if not each.has_model):
+        if len(group.members) < FEWEST_IN_A_SUM:
+            yield (
+                f"The group {group.name} has {counted(len(group.members), 'annotator')}, and a model of its own needs "
+                "three who send for the same sum. Add to it with 'flead invite --group'."
+            )
+        elif is_over:
+            yield f"The group {group.name} has no model of its own, since no sum has three of its members."
 
 
 def of_settings(settings: Settings, completed: int, invited: int, *, has_sums: bool) -> Iterator[str]:
@@ -99,12 +119,16 @@ def of_unused_labels(visit: VisitStatus, annotators: Sequence[AnnotatorStatus], 
         return
     if visit.waiting:
         remedy = "invite others, or add texts" if settings.has_texts else "invite others"
-        yield (
-            f"What {few_of(visit.waiting)} sent late cannot enter the model before a further "
-            f"{counted(visit.lacking, 'annotator')} {'has' if visit.lacking == 1 else 'have'} sent, since a sum needs "
-            f"three. If nobody else is to come, {remedy}."
+        why = (
+            " Groups are opened apart, so uploads from no group, or from a group with fewer than three senders, wait "
+            "even if they came in time."
         )
-    invited = (each for each in annotators if each.joined_by != "signup" and not each.left_out)
+        yield (
+            f"What {few_of(visit.waiting)} sent{' late' * (not visit.is_by_group)} cannot enter the model before a "
+            f"further {counted(visit.lacking, 'annotator')} {'has' if visit.lacking == 1 else 'have'} sent, since a "
+            f"sum needs three.{why * visit.is_by_group} If nobody else is to come, {remedy}."
+        )
+    invited = (each for each in annotators if each.joined_by != "signup" and not (each.left_out or each.asked_to_leave))
     others = [each for each in invited if each.name not in (*visit.waiting, *visit.lost)]
     later = " Late uploads enter the model once three have come." * (settings.privacy == "secure")
     # A count of labels includes those of the open sample, which never enter the model.

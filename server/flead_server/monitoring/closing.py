@@ -10,6 +10,7 @@ from flead_server.events import Kind
 from flead_server.membership.administration import editing
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.cautions import few_of
+from flead_server.monitoring.live import settings_in_force
 from flead_server.monitoring.standings import stored_round
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
@@ -30,7 +31,7 @@ class Closing:
 
 
 def _open_round(folder: StudyFolder) -> RoundState:
-    settings, record = folder.settings(), Checkpoints(folder.checkpoints).newest_record()
+    settings, record = settings_in_force(folder, folder.settings()), Checkpoints(folder.checkpoints).newest_record()
     state = stored_round(folder, settings, Roster(folder.roster), record) if record else None
     if state is None:
         raise UserError("No round is open, so there is none to close. 'flead status' says what the study waits for.")

@@ -132,6 +132,8 @@ class Counters:
                 self._count(entry["event"], entry)
 
     def count(self, event: Event) -> None:
+        if event.kind == Kind.WARNING:
+            self._warnings.inc()
         self._count(event.kind, event.facts)
 
     def _count(self, kind: str, facts: Mapping[str, Any]) -> None:
@@ -142,8 +144,6 @@ class Counters:
                 self._rejections[facts["reason"]].inc()
             case Kind.REFUSED:
                 self._refusals[facts["reason"]].inc()
-            case Kind.WARNING:
-                self._warnings.inc()
             case Kind.ROUND_CLOSED if facts["round"]:
                 self._rounds.observe(facts["seconds"])
             case Kind.ANSWERED if facts["outcome"] == Outcome.UPDATE and facts["seconds"] is not None:

@@ -16,10 +16,10 @@ from flead_common.study.addresses import Address
 from flead_common.study.settings import Settings
 from flead_common.web import listening_socket, serving
 from flead_server.events import Events
-from flead_server.monitoring.live import Live, published
+from flead_server.monitoring.live import Live, published, settings_in_force
 from flead_server.monitoring.metrics import Counters, Gauges
-from flead_server.monitoring.recent import recent_events
-from flead_server.monitoring.routes import application, overview, required_token
+from flead_server.monitoring.recent import recent_events, warning_logger
+from flead_server.monitoring.routes import application, everything, overview, required_token
 from flead_server.monitoring.status import Status, read_status
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
@@ -93,17 +93,19 @@ class _StatusCache:
             live = self._live()
             state, asked_at, used = live and live.state, time.monotonic(), time.thread_time()
             if self._cached is None or self._cached[0] != state or asked_at >= self._stale_at:
-                # A running server follows a change of rounds, and the operator may be halfway through making one.
+                # The operator may be halfway through editing the file.
                 with suppress(UserError):
-                    self._settings = self._settings.following(self._folder.settings())
+                    self._settings = self._folder.settings()
                 self._cached = state, read_status(self._folder, self._settings, live)
                 self._stale_at = asked_at + max(_FRESH_FOR, (time.thread_time() - used) / _MOST_OF_A_CORE)
             return self._cached[1]
 
-    def page(self) -> dict[str, Any]:
+    def page(self, find: str | None) -> dict[str, Any]:
+        """What the page shows of the annotators whose names contain `find`, or for None the whole status."""
         self._page_asked_at = time.monotonic()
-        events = recent_events(self._folder, self._live(), _EVENTS_SHOWN, one_visit=self._settings.one_visit)
-        return overview(self._settings, self.status(), events)
+        status, settings = self.status(), settings_in_force(self._folder, self._settings)
+        events = recent_events(self._folder, self._live(), _EVENTS_SHOWN, one_visit=settings.one_visit)
+        return everything(settings, status, events) if find is None else overview(settings, status, events, find)
 
     def close(self) -> None:
         self._is_closing = True
@@ -121,6 +123,7 @@ def monitoring(folder: StudyFolder, settings: Settings, server_state: ServerStat
     counters = Counters(registry)
     counters.catch_up(AuditLog(folder.audit).entries())
     events.listen(counters.count)
+    events.listen(warning_logger(folder.audit, server_state.keep_warning))
     with open_port(settings.monitor, settings.listen_on.port) as port:
         url, needs = url_of(port), f" and need the token in {token.source}" if token else ""
         statuses = _StatusCache(folder, settings, server_state, url)

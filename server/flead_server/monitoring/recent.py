@@ -1,19 +1,22 @@
 """Recent events, in words. They come from the audit log, which outlasts a restart and has other commands' entries."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from flead_common.files import append_line
 from flead_common.protocol.codes import Outcome, Refusal
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import counted
-from flead_server.events import Kind
+from flead_server.events import Event, Kind
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.live import Live
 from flead_server.monitoring.saved import newest_first
+from flead_server.storage.audit_log import VERSION
 from flead_server.storage.folder import StudyFolder
 
 _WORDINGS = {
@@ -41,6 +44,23 @@ class Recent:
     is_problem: bool = False
 
 
+def warning_logger(audit: Path, on_failure: Callable[[Event], None]) -> Callable[[Event], None]:
+    """A listener that puts warnings in the audit log, where they keep their place and outlast the server."""
+    last = ""
+
+    def log(event: Event) -> None:
+        nonlocal last
+        # Some warnings recur for as long as their cause lasts.
+        if event.kind == Kind.WARNING and event.text != last:
+            last = event.text
+            try:
+                append_line(audit, json.dumps({"version": VERSION, **event.as_json(), "text": event.text}))
+            except OSError:
+                on_failure(event)
+
+    return log
+
+
 def _wording_in_visit(kind: Kind, entry: dict[str, Any]) -> str:
     """A round is always open there, so its opening is no news."""
     match kind:
@@ -57,8 +77,12 @@ def _wording_in_visit(kind: Kind, entry: dict[str, Any]) -> str:
     return _wording(kind, entry)
 
 
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def _holders(entry: dict[str, Any]) -> str:
-    return few_of(entry["holders"]).replace("{", "{{").replace("}", "}}")
+    return _literal(few_of(entry["holders"]))
 
 
 def _wording(kind: Kind, entry: dict[str, Any]) -> str:
@@ -79,6 +103,8 @@ def _wording(kind: Kind, entry: dict[str, Any]) -> str:
         case Kind.CUT_SHORT:
             what = "the final scoring" if entry.get("is_final") else f"round {entry['round']}"
             return f"'flead close' told {what} to stop waiting for annotators."
+        case Kind.WARNING:
+            return _literal(str(entry["text"]))
         case Kind.REJECTED:
             return Outcome(entry["reason"]).rejection(entry.get("answer", "answer"), "{}")
         case Kind.REFUSED:
@@ -107,12 +133,12 @@ def _logged(audit: Path, *, one_visit: bool) -> Iterator[Recent]:
     for wording, run in groupby(_worded(audit, one_visit=one_visit), key=itemgetter(0)):
         newest, *older = (entry for _, entry in run)
         names = sorted({str(entry.get("annotator")) for entry in (newest, *older)})
-        is_problem = newest["event"] in (Kind.REJECTED, Kind.REFUSED) and newest["reason"] != Outcome.DUPLICATE
+        is_problem = Event(newest["event"]).is_problem and newest.get("reason") != Outcome.DUPLICATE
         yield Recent(newest["time"], wording.format(few_of(names)), is_problem)
 
 
 def recent_events(folder: StudyFolder, live: Live | None, most: int, *, one_visit: bool = False) -> list[Recent]:
-    """The `most` newest events, newest first, with the warnings of the running server that `live` describes."""
+    """The `most` newest events, newest first, with any warnings that the running server, `live`, could not log."""
     warnings = [Recent(time, text, is_problem=True) for time, text in reversed(live.warnings if live else ())]
     logged = islice(_logged(folder.audit, one_visit=one_visit), most)
     return sorted([*warnings, *logged], key=lambda event: -event.time)[:most]

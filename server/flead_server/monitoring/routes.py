@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,13 @@ from flead_common.files import write_file
 from flead_common.study.addresses import Address
 from flead_common.study.settings import Settings
 from flead_server.monitoring.recent import Recent
-from flead_server.monitoring.standings import Standing
+from flead_server.monitoring.standings import AnnotatorStatus, Standing
 from flead_server.monitoring.status import Status
 from flead_server.monitoring.wording import (
     activity,
     advice,
     bound_line,
+    group_line,
     headline,
     holders_line,
     in_model_line,
@@ -42,6 +43,7 @@ from flead_server.storage.folder import StudyFolder
 TOKEN_VARIABLE = "FLEAD_MONITOR_TOKEN"
 TOKEN_FILE_VARIABLE = "FLEAD_MONITOR_TOKEN_FILE"
 SHORTEST_TOKEN = 16
+_MOST_ROWS = {Standing.STUCK: 20, Standing.ABSENT: 40, Standing.WORKING: 40, Standing.LABELLING: 40}
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,10 @@ def names_loopback(host_header: str) -> bool:
         return False
 
 
-def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[str, Any]:
-    now, model = time.time(), Path(settings.model)
+def _summary(settings: Settings, status: Status, events: list[Recent], now: float) -> dict[str, Any]:
+    model = Path(settings.model)
     return {
-        **asdict(status),
+        **asdict(replace(status, annotators=[], groups=[])),
         "now": now,
         "headline": headline(status, now),
         "advice": " ".join(advice(status, now)),
@@ -113,19 +115,38 @@ def overview(settings: Settings, status: Status, events: list[Recent]) -> dict[s
         "address": str(settings.address),
         "model": model.name if model.is_absolute() else settings.model,
         "labels": settings.labels,
-        "groups": {
-            standing: [
-                vars(each)
-                | {
-                    "part": activity(each, status.one_visit),
-                    "in_model_words": in_model_note(each, status),
-                    "silence": silence(each, now),
-                }
-                for each in status.having(standing)
-            ]
-            for standing in Standing
-        },
         "events": [asdict(event) for event in events],
+    }
+
+
+def everything(settings: Settings, status: Status, events: list[Recent]) -> dict[str, Any]:
+    """The whole status, for scripts."""
+    lists = {"annotators": list(map(vars, status.annotators)), "groups": list(map(vars, status.groups))}
+    return _summary(settings, status, events, time.time()) | lists
+
+
+def overview(settings: Settings, status: Status, events: list[Recent], find: str) -> dict[str, Any]:
+    """What the live page draws: counts, and for each standing the first few annotators whose names contain `find`."""
+    now, everyone, visit, find = time.time(), status.annotators, status.one_visit, find.casefold()
+
+    def row(each: AnnotatorStatus) -> dict[str, Any]:
+        notes = {"part": activity(each, visit), "in_model_words": in_model_note(each, status)}
+        return {**vars(each), **notes, "silence": silence(each, now)}
+
+    def first_rows(standing: Standing) -> dict[str, Any]:
+        found = [each for each in status.having(standing) if find in each.name.casefold()]
+        return {"count": len(found), "rows": list(map(row, found[: _MOST_ROWS.get(standing, 16)]))}
+
+    return _summary(settings, status, events, now) | {
+        "counts": {
+            "invited": len(everyone),
+            "online": sum(each.online for each in everyone),
+            "members": sum(each.in_round and not (visit and each.standing == Standing.IDLE) for each in everyone),
+            "assigned": sum(each.assigned or 0 for each in everyone),
+            "labelled": sum(each.labelled or 0 for each in everyone),
+        },
+        "standings": {standing: first_rows(standing) for standing in Standing},
+        "groups": [{"name": each.name, "line": group_line(each)} for each in status.groups],
     }
 
 
@@ -187,7 +208,7 @@ def _asset(name: str, media_type: str) -> Handler:
 
 def application(
     registry: CollectorRegistry,
-    overview: Callable[[], dict[str, Any]],
+    page: Callable[[str | None], dict[str, Any]],
     is_ready: Callable[[], bool],
     token: Token | None,
 ) -> Starlette:
@@ -197,7 +218,8 @@ def application(
 
     answers: dict[str, Handler] = {
         "/metrics": metrics,
-        "/status.json": lambda _: JSONResponse(overview()),
+        "/status.json": lambda _: JSONResponse(page(None)),
+        "/page.json": lambda request: JSONResponse(page(request.query_params.get("find", ""))),
         **{path: _asset(*asset) for path, asset in _PAGE.items()},
     }
     probes = [Route("/healthz", _probe(lambda: True)), Route("/readyz", _probe(is_ready))]

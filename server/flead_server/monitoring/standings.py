@@ -72,10 +72,42 @@ class AnnotatorStatus:
     """Whether they passed the attention checks, if they have sent and had any."""
     left_out: str = ""
     """Why no sum takes their upload from a link, if none does."""
+    has_started: bool = True
+    """False if they have been assigned texts, but have never connected or agreed to the terms at their link."""
+    asked_to_leave: bool = False
 
     @property
     def is_awaited(self) -> bool:
         return self.standing in (Standing.STUCK, Standing.ABSENT, Standing.WORKING, Standing.LABELLING)
+
+
+@dataclass(frozen=True)
+class GroupStatus:
+    name: str
+    members: list[str]
+    sent: int
+    """How many of them have answers in the model, or an upload that waits for a sum."""
+    has_model: bool
+    """Whether 'flead export --group' can write one."""
+
+
+def read_groups(
+    folder: StudyFolder, annotators: Sequence[AnnotatorStatus], state: RoundState | None
+) -> list[GroupStatus]:
+    members: dict[str, list[AnnotatorStatus]] = {}
+    for each in annotators:
+        if each.group:
+            members.setdefault(each.group, []).append(each)
+    opened, uploads = {each.group for each in read_sums(folder) if each.senders}, state.counted if state else ()
+    return [
+        GroupStatus(
+            name,
+            [each.name for each in own],
+            sum(bool(each.in_model) or each.name in uploads for each in own),
+            has_model=name in opened,
+        )
+        for name, own in sorted(members.items())
+    ]
 
 
 @dataclass(frozen=True)
@@ -130,6 +162,12 @@ def stored_round(
     return state
 
 
+def as_refused(state: RoundState) -> RoundState:
+    """A stored round whose uploads the key holders have refused, which only the running server knows."""
+    state = replace(state, uploads={name: {"update": ""} for name in state.counted})
+    return replace(state, refused=state.lists)
+
+
 def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | None:
     if not state.is_secure:
         return None
@@ -138,8 +176,12 @@ def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | No
     return SumStep.OPENING if state.awaited_holders or state.phase == Phase.OPENING else SumStep.UPLOADING
 
 
-def standing_of(name: str, state: RoundState | None, *, is_labelling: bool) -> Standing:
-    """Where `name` stands in the open round. `is_labelling` says that they have not finished their assignment."""
+def standing_of(name: str, state: RoundState | None, *, is_labelling: bool, is_away: bool) -> Standing:
+    """Where `name` stands in the open round.
+
+    `is_labelling` says that they have not finished their assignment, and `is_away` that they have never begun it or
+    have asked to leave.
+    """
     if state is None:
         return Standing.IDLE
     answer = state.answers.get(name)
@@ -151,6 +193,8 @@ def standing_of(name: str, state: RoundState | None, *, is_labelling: bool) -> S
     is_too_late = state.is_overdue and len(state.counted) >= state.quorum and name not in state.awaited | state.unopened
     if not is_asked or is_too_late or state.phase == Phase.OPENING:
         return Standing.IDLE
+    if is_away:
+        return Standing.ABSENT
     if answer == Outcome.LABELLING or (is_labelling and not state.is_final and answer in (None, Outcome.NO_LABELS)):
         return Standing.LABELLING
     if answer:
@@ -219,6 +263,8 @@ class VisitStatus:
     """How far the server is with the texts, until it has read them all."""
     waiting: list[str]
     """Those whose uploads are too few for a sum of their own."""
+    is_by_group: bool
+    """Whether groups' sums have been opened apart, so that an upload may be `waiting` although it came in time."""
     lacking: int
     """How many more must send before those are opened."""
     leaving: list[str]
@@ -259,6 +305,7 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
         senders=len(record.members) if record else 0,
         reading=TextVectors(TextFiles(folder), settings).progress() if settings.has_texts else None,
         waiting=waiting,
+        is_by_group=any(each.group for each in sums),
         lacking=settings.fewest_in_a_sum - len(waiting) if waiting else 0,
         leaving=sorted(names),
         removers=sorted(removers),

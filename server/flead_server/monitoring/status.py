@@ -4,7 +4,7 @@ It is read from the study's folder, so it works with the server down too, and it
 holds no annotator's own scores.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from flead_common.averaging.optimizer import MODEL
@@ -18,16 +18,19 @@ from flead_server.membership.ledger import Ledger, open_requests
 from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.monitoring import cautions
-from flead_server.monitoring.live import Live
+from flead_server.monitoring.live import Live, settings_in_force
 from flead_server.monitoring.saved import RoundSize, last_connected, read_saved
 from flead_server.monitoring.standings import (
     AnnotatorStatus,
+    GroupStatus,
     HolderStatus,
     SignupStatus,
     Standing,
     SumStep,
     VisitStatus,
+    as_refused,
     key_holders,
+    read_groups,
     read_signups,
     read_visit,
     standing_of,
@@ -41,6 +44,7 @@ from flead_server.storage.link_records import LinkRecord, SignupTerms
 from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreement
 from flead_server.texts.progress import Progress, assignment_warnings, read_progress
+from flead_server.texts.reports import read_reports
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,23 @@ class OpenRoundStatus:
     """By 'flead close'."""
     resenders: list[str]
     """Those who must send again, since the round has had to start again."""
+    is_refused: bool
+    """The key holders will not open the uploads that it has now, as after a restore."""
 
     @property
     def waits_for_holders(self) -> bool:
         return self.sum_step in (SumStep.REGISTERING, SumStep.OPENING)
+
+
+@dataclass(frozen=True)
+class Staying:
+    """What keeps the server of a finished study up."""
+
+    is_asked: bool
+    """By --stay."""
+    for_links: bool
+    unfetched: list[str]
+    """The annotators who have labelled, and are yet to fetch the model."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,6 +139,9 @@ class Status:
     """None unless 'flead signup' has been run."""
     shown_columns: list[str] | None
     """The columns that annotators see beside an item, in any batch. None in a study that hands out no texts."""
+    groups: list[GroupStatus]
+    staying: Staying | None
+    """None unless the study is finished and its server runs."""
 
     def __repr__(self) -> str:
         score = f", cross_entropy={self.quality.cross_entropy:.3f}" if self.quality else ""
@@ -158,8 +178,10 @@ def _annotators(
     live: Live,
     in_model: Mapping[str, int],
     senders: LinkSenders,
+    leaving: Collection[str],
 ) -> Iterator[AnnotatorStatus]:
     connected, progress, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
+    reports = read_reports(TextFiles(folder))
     for name, entry in sorted(everyone.items()):
         if entry.is_helper or not entry.is_invited:
             continue
@@ -167,14 +189,18 @@ def _annotators(
         link = senders.records.get(entry.node) or LinkRecord(name, entry.node)
         if link.is_signup:
             own = Progress(len(link.items), sum(part.answers for part in link.parts), bool(link.parts))
+        heard = live.last_heard.get(name) or connected.get(name) or link.heard_at
+        answer = state.answers.get(name) if state else None
+        has_started = own is None or bool(name in reports or name in online or heard or answer)
+        is_labelling, is_away = own is not None and not own.is_done, name in leaving or not has_started
         yield AnnotatorStatus(
             name,
             online=name in online,
             in_round=bool(training and name in training.members),
-            answer=state.answers.get(name) if state else None,
+            answer=answer,
             kit_expires=entry.expires,
-            standing=standing_of(name, state, is_labelling=own is not None and not own.is_done),
-            last_heard=live.last_heard.get(name) or connected.get(name) or link.heard_at or None,
+            standing=standing_of(name, state, is_labelling=is_labelling, is_away=is_away),
+            last_heard=heard or None,
             assigned=own.assigned if own else None,
             labelled=own.labelled if own else None,
             in_model=in_model.get(name, 0 if settings.one_visit else False),
@@ -182,6 +208,8 @@ def _annotators(
             joined_by="signup" if link.is_signup else "link" if entry.is_link else "kit",
             passed_checks=link.passed_checks,
             left_out=senders.why_left_out(link) if entry.is_link else "",
+            has_started=has_started,
+            asked_to_leave=name in leaving,
         )
 
 
@@ -189,7 +217,7 @@ def _open_round(state: RoundState | None, holders: list[HolderStatus]) -> OpenRo
     if state is None or state.is_final or state.is_idle or not state.round.opened_at:
         return None
     resenders = sorted(state.expected.intersection(state.round.resenders))
-    facts = len(state.counted), sum_step(state, holders), state.is_closed, resenders
+    facts = len(state.counted), sum_step(state, holders), state.is_closed, resenders, state.is_refused
     return OpenRoundStatus(state.number, state.round.opened_at, state.due, *facts)
 
 
@@ -202,8 +230,12 @@ def _of_left_out(
     return cautions.of_left_out(names, record.contributors(record.round))
 
 
-def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> Status:
-    """Read a study's status from its `folder`. `live` is the running server's state, or None if there is none."""
+def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> Status:
+    """Read a study's status from its `folder`.
+
+    `written` is what study.yaml says, and `live` the running server's state, or None if there is none.
+    """
+    settings = settings_in_force(folder, written)
     roster, ledger = Roster(folder.roster), Ledger.read(folder)
     everyone, senders = roster.with_signups(), LinkSenders(folder, settings, may_write=False)
     revoked = frozenset(name for name, annotator in everyone.items() if not annotator.is_invited)
@@ -215,18 +247,25 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
     opened = (
         stored_round(folder, settings, roster, record, online, senders) if record and (live or not is_over) else None
     )
+    opened = as_refused(opened) if opened and live and live.is_refused else opened
     visit = read_visit(folder, settings, record, opened) if settings.one_visit else None
     is_over = is_over or bool(opened and visit and opened.is_idle and visit.is_fitted)
-    server = live or Live(State.FINISHED if is_over else State.STOPPED)
+    paused = folder.pause_mark.exists()
+    is_scoring_paused = paused and not visit and record and not record.finished
+    server = live or Live(State.FINISHED if is_over and not is_scoring_paused else State.STOPPED)
     # A running server takes a moment to notice that a finished study has been given more to do.
     state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
     contributors = record.contributors(export.rounds[-1]) if record and export else frozenset()
     in_model: Mapping[str, int] = (record and record.answers) or dict.fromkeys(contributors, True)
-    annotators = list(_annotators(folder, settings, everyone, opened, server, in_model, senders))
+    leaving = [request.name for request in open_requests(folder, everyone, ledger)]
+    annotators = list(_annotators(folder, settings, everyone, opened, server, in_model, senders, set(leaving)))
+    groups = read_groups(folder, annotators, opened)
+    # Nobody fetches a model through a link.
+    unfetched = [name for name in server.unfetched if name in everyone and not everyone[name].is_link]
+    staying = Staying(server.stay, bool(visit) and folder.links.exists(), unfetched)
     holders = key_holders(folder, settings, roster, opened, online)
     is_repeat = completed + 1 in ledger.sampling.repeats
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
-    leaving = [request.name for request in open_requests(folder, everyone, ledger)]
     withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
     rollback, agreement = RollbackDetector(folder).advice, read_agreement(folder, settings)
     quality = record.quality(export.rounds[-1], is_last=is_over) if record and export else None
@@ -237,7 +276,7 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         rounds=completed + (not is_over) if settings.one_visit else max(settings.rounds, completed),
         min_annotators=settings.needed_to_open,
         quorum=opened.quorum if opened else settings.quorum_of(len(annotators)),
-        paused=folder.pause_mark.exists(),
+        paused=paused,
         open_round=_open_round(opened, holders),
         next_round_at=record.time + interval if record and interval else None,
         checkpoint=record.hashes[MODEL] if record else None,
@@ -251,6 +290,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
             *filter(None, [rollback]),
             *cautions.of_withdrawals(ledger, leaving),
             *saved.warnings,
+            *cautions.of_unloaded(settings, written),
+            *cautions.of_groups(groups, is_over=is_over),
             *cautions.of_checks(annotators),
             *cautions.of_settings(
                 settings, completed, max(len(annotators), SignupTerms.read(folder).cap), has_sums=folder.sums.exists()
@@ -278,6 +319,8 @@ def read_status(folder: StudyFolder, settings: Settings, live: Live | None) -> S
         one_visit=visit,
         signups=read_signups(senders, opened),
         shown_columns=shown_columns(TextFiles(folder)) if settings.has_texts else None,
+        groups=groups,
+        staying=staying if live and state == State.FINISHED else None,
     )
 
 

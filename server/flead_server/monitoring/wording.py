@@ -7,12 +7,13 @@ from flead_common.study.schema import spell_duration
 from flead_common.study.settings import FEWEST_IN_A_SUM, MOST_HOLDERS
 from flead_common.tables.phrases import counted
 from flead_server.monitoring.cautions import few_of
-from flead_server.monitoring.standings import AnnotatorStatus, HolderStatus, Standing, SumStep, VisitStatus
-from flead_server.monitoring.status import OpenRoundStatus, Status
+from flead_server.monitoring.standings import AnnotatorStatus, GroupStatus, HolderStatus, Standing, SumStep, VisitStatus
+from flead_server.monitoring.status import OpenRoundStatus, Status, Staying
 
 QUIET = 60.0
 """A frozen client keeps its connection for minutes. One that is well answers a ping three times in this long."""
 _HOLDS_A_KEY = "holds a key"
+_LEAVES, _NEVER_CONNECTED, _LINK_UNUSED = "asked to leave", "never connected", "link not used"
 
 
 def _activity_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
@@ -21,7 +22,7 @@ def _activity_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
     if annotator.joined_by == "signup" and not annotator.labelled:
         return "signed up, and has not sent"
     if annotator.name in visit.waiting:
-        return f"sent late, and waits for {counted(visit.lacking, 'more annotator')}"
+        return f"sent{' late' * (not visit.is_by_group)}, and waits for {counted(visit.lacking, 'more annotator')}"
     if annotator.standing == Standing.DONE:
         return "has sent"
     if annotator.standing == Standing.EARLY and visit.reading:
@@ -35,6 +36,10 @@ def _activity_in_visit(annotator: AnnotatorStatus, visit: VisitStatus) -> str:
 
 def activity(annotator: AnnotatorStatus, visit: VisitStatus | None = None) -> str:
     """What the annotator is doing in the open round, or what became of their answer."""
+    if annotator.asked_to_leave and not annotator.left_out:
+        return _LEAVES
+    if not annotator.has_started:
+        return "has not connected yet" if annotator.joined_by == "kit" else "has not used their link yet"
     if visit and (words := _activity_in_visit(annotator, visit)):
         return words
     if annotator.standing == Standing.LABELLING:
@@ -60,6 +65,12 @@ def silence(annotator: AnnotatorStatus, now: float) -> str:
     return f"last heard {spell_duration(quiet)} ago" if quiet >= QUIET else ""
 
 
+def _why_absent(annotator: AnnotatorStatus) -> str:
+    if annotator.asked_to_leave:
+        return _LEAVES
+    return "offline" if annotator.has_started else _NEVER_CONNECTED if annotator.joined_by == "kit" else _LINK_UNUSED
+
+
 def _holding_up(status: Status) -> dict[str, list[str]]:
     """Names, by the reason. Those who are stuck hold up only a round that is short of its quorum."""
     opened, holders = status.open_round, [each.name for each in status.holders if each.is_awaited]
@@ -68,9 +79,12 @@ def _holding_up(status: Status) -> dict[str, list[str]]:
     if holders or (opened and opened.waits_for_holders):
         return {_HOLDS_A_KEY: holders} if holders else {}
     is_short = opened is not None and opened.updates < status.quorum
-    reasons = {"offline": Standing.ABSENT, "working": Standing.WORKING, "labelling": Standing.LABELLING}
-    reasons |= {"no update": Standing.STUCK} if is_short else {}
-    return {why: [each.name for each in found] for why, kind in reasons.items() if (found := status.having(kind))}
+    reasons = {Standing.WORKING: "working", Standing.LABELLING: "labelling"}
+    reasons |= {Standing.STUCK: "no update"} if is_short else {}
+    found: dict[str, list[str]] = {}
+    for each in status.having(Standing.ABSENT, *reasons):
+        found.setdefault(reasons.get(each.standing) or _why_absent(each), []).append(each.name)
+    return found
 
 
 def awaited(status: Status) -> str:
@@ -108,6 +122,8 @@ def _visit_headline(status: Status, visit: VisitStatus) -> str:
             return f"Waiting for {few_of(visit.removers)} to take the answers of {few_of(visit.leaving)} out"
         case _ if not visit.is_fitted or status.state == State.AVERAGING:
             return "The server is fitting the model"
+        case State.TRAINING if status.open_round and status.open_round.is_refused:
+            return "The key holders have refused to open these uploads"
         case State.TRAINING if _awaits_signups(status) and not awaited(status):
             return "The study is waiting for sign-ups"
         case State.TRAINING if visit.reading and not awaited(status):
@@ -172,6 +188,11 @@ def in_model_line(status: Status) -> str:
     return f"{model} {invited - len(missing)} of the {invited} invited annotators. Not in it: {few_of(missing, 9)}."
 
 
+def group_line(group: GroupStatus) -> str:
+    model = "has a model" if group.has_model else "no model"
+    return f"{group.sent:,} of {len(group.members):,} have sent; {model}: {few_of(group.members, 9)}"
+
+
 def bound_line(status: Status) -> str:
     """What protects the answers of a one-visit study."""
     if not (visit := status.one_visit):
@@ -207,11 +228,17 @@ def without_holder(status: Status, name: str) -> str:
     return f"{name} holds a key, so the study needs other key holders; 'flead status' will name them.{again}"
 
 
+def _to_withdraw(names: list[str]) -> str:
+    return f"To go on without {few_of(names)}, who asked to leave, use 'flead withdraw'." if names else ""
+
+
 def _subject(status: Status) -> str:
     return "The study" if status.one_visit else "The round"
 
 
-def _ask_to_connect(away: list[HolderStatus]) -> str:
+def _ask_to_connect(status: Status, away: list[HolderStatus]) -> str:
+    if leaving := [each.name for each in away if each.name in status.leave_requests]:
+        return _to_withdraw(leaving)
     command = "run 'flead helper'" if any(each.is_helper for each in away) else "connect"
     return f"Ask {few_of([each.name for each in away])} to {command}." if away else ""
 
@@ -226,7 +253,7 @@ def _about_holders(status: Status, opened: OpenRoundStatus) -> Iterator[str]:
     if unknown := [each.name for each in away if not (each.is_helper or each.name in invited)]:
         yield f"Invite {few_of(unknown)}, or correct holders in study.yaml."
     elif away:
-        yield _ask_to_connect(away)
+        yield _ask_to_connect(status, away)
         remedy = "name others under holders in study.yaml"
         if has_helper:
             remedy = "invite another helper, and then " * (len(status.holders) < MOST_HOLDERS) + "use 'flead revoke'"
@@ -288,12 +315,31 @@ def _about_visit(status: Status, visit: VisitStatus) -> Iterator[str]:
         yield f"The answers of {few_of(visit.leaving)} are still in a sum. Until they are out, {meanwhile}."
         holders = {each.name: each for each in status.holders}
         away = (holders.get(name, HolderStatus(name, False, False, True, True)) for name in visit.removers)
-        yield _ask_to_connect([each for each in away if not each.online])
+        yield _ask_to_connect(status, [each for each in away if not each.online])
         yield "Nobody else needs to return."
+
+
+def _why_it_stays(staying: Staying) -> str:
+    reasons = {
+        "because it was started with --stay": staying.is_asked,
+        "to answer links": staying.for_links,
+        f"so that {few_of(staying.unfetched)} can fetch the model": bool(staying.unfetched),
+    }
+    why = ", and ".join(reason for reason, applies in reasons.items() if applies)
+    return f"The server stays up {why}. You can stop it at any time." if why else ""
+
+
+def _about_absentees(status: Status, away: set[str]) -> Iterator[str]:
+    with_kits = {each.name for each in status.annotators if each.joined_by == "kit"}
+    for names, what in [(away & with_kits, "connect"), (away - with_kits, "open their link")]:
+        if names:
+            yield f"Ask {few_of(sorted(names))} to {what}."
 
 
 def _advice(status: Status, now: float) -> Iterator[str]:
     found, opened = _holding_up(status), status.open_round
+    if status.staying:
+        yield _why_it_stays(status.staying)
     if status.held or status.state == State.FINISHED:
         return
     if not status.server_running:
@@ -303,6 +349,11 @@ def _advice(status: Status, now: float) -> Iterator[str]:
     if visit := status.one_visit:
         yield from _about_visit(status, visit)
     if status.state not in (State.TRAINING, State.SCORING) or (visit and visit.leaving):
+        return
+    if opened and opened.is_refused:
+        yield "They opened other ones before the study's folder was restored, or a client is at fault."
+        yield "Ask everyone who had sent to connect again."
+        yield "If that does not help, have a key holder start once with --take-over, which adds to everyone's epsilon."
         return
     if opened and opened.waits_for_holders:
         yield from _about_holders(status, opened)
@@ -314,9 +365,10 @@ def _advice(status: Status, now: float) -> Iterator[str]:
     if not found:
         return
     yield _how_long(status, now)
-    if away := found.get("offline", []):
-        yield f"Ask {few_of(away)} to connect."
-    yield _ask_to_connect([each for each in status.holders if each.is_awaited and not each.online])
+    away = {name for why in ("offline", _NEVER_CONNECTED, _LINK_UNUSED) for name in found.get(why, [])}
+    yield from _about_absentees(status, away)
+    yield _to_withdraw(found.get(_LEAVES, []))
+    yield _ask_to_connect(status, [each for each in status.holders if each.is_awaited and not each.online])
     if quiet := [each.name for each in status.having(Standing.WORKING) if silence(each, now)]:
         yield f"No word from {few_of(quiet)} for a while. If that lasts, ask them to restart their client."
     if labelling := found.get("labelling", []):
@@ -327,5 +379,7 @@ def _advice(status: Status, now: float) -> Iterator[str]:
         yield "The model is trained, and 'flead export' works already."
     elif status.open_round and (missing := {*away, *quiet, *stuck, *labelling}):
         yield _how_to_go_on(status, status.open_round, missing)
-    if opened and (offline := [each.name for each in status.holders if not each.online]):
+    if opened and (
+        offline := [each.name for each in status.holders if not (each.online or each.name in status.leave_requests)]
+    ):
         yield f"In any case {few_of(offline)} must connect, to open the sum."

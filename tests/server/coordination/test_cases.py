@@ -149,3 +149,19 @@ def test_a_client_that_keeps_spoiling_the_sum_pauses_the_study(helped, monkeypat
     world.play(script())
     assert world.status().paused and world.store.rounds() == [0]
     assert sum(uploads[0].purpose == "update" for uploads, _ in world.opened_sums()) == 3
+
+
+@pytest.mark.parametrize("scorers_before", [FIVE[:2], FIVE])
+def test_a_paused_study_does_not_finish_in_its_final_scoring(helped, scorers_before):
+    def script():
+        yield from world.visit("helper", *FIVE, "helper", *scorers_before)
+        administration.set_paused(world.folder, True)
+        yield from world.visit(*FIVE, "helper")
+        world.now += DAY
+        yield from world.quiet()
+        assert (world.status().state, world.store.newest_record().finished) == ("paused", False)
+        administration.set_paused(world.folder, False)
+        yield from world.visit("helper")
+
+    (world := helped()).play(script())
+    assert world.store.newest_record().finished

@@ -207,8 +207,8 @@ class World:
         return self._roster.with_kits()
 
     def status(self):
-        live = Live(self.server_state.position[0], tuple(self.online))
-        return read_status(self.folder, self.settings, replace(live, scoring=Live.of(self.server_state, "").scoring))
+        live = replace(Live.of(self.server_state, ""), online=tuple(self.online))
+        return read_status(self.folder, self.settings, live)
 
     def invite(self, *names, helper=False):
         for name in names:

@@ -11,7 +11,7 @@ from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.vectors import Reading, TextVectors
 from tests.server.monitoring.watching import words
-from tests.support.processes import PATIENCE, wait_until
+from tests.support.processes import PATIENCE, free_port, wait_until
 from tests.support.served import FOUR, texts
 from tests.support.tiny import labelled, write_labels
 
@@ -147,3 +147,29 @@ def test_a_batch_reopens_the_study_without_rounds_and_a_revoked_annotator_stays_
     served.send(ROWS, *(staying := ("ana", "cy", "di")))
     assert served.settle(2) == dict.fromkeys(staying, 60)
     assert "The model rests on 220 answers of 4 annotators." in said("status", path)
+
+
+def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said, visit):
+    served = one_visit("alone", overlap=None, web_bind=f"127.0.0.1:{free_port()}")
+    path = served.study.folder.path
+    served.study.invite("m1", "m2", "m3", group="mild").invite("s1", group="stern")
+    served.operator.invite_by_link("s2", group="stern")
+    served.add(ROWS[:40])
+    served.serve()
+    served.send(ROWS[:40], "m1", "m2", "m3", "s1")
+    status = said("status", path)
+    assert "waiting for alone (never connected) and s2 (link not used)" in status and "labelling" not in status
+    assert "Ask alone to connect. Ask s2 to open their link." in status
+    assert "mild 3 of 3 have sent; no model: m1, m2 and m3 stern 1 of 2 have sent; no model: s1 and s2" in status
+    assert "The group stern has 2 annotators, and a model of its own needs three" in status
+    page = visit(served.study.status().monitor)
+    expect(page.locator(".absent li")).to_contain_text(["has not connected yet", "has not used their link yet"])
+
+    said("close", path, "--yes")
+    served.settle(1)
+    status = said("status", path)
+    assert "sent late" not in status
+    assert "What s1 sent cannot enter the model" in status and "even if they came in time" in status
+    assert "The server stays up to answer links" in status
+    expect(page.locator("#group-lines li")).to_contain_text(["mild 3 of 3 have sent; has a model", "stern 1 of 2"])
+    expect(page.locator("#advice")).to_contain_text("stays up to answer links")

@@ -18,7 +18,7 @@ from flead_server.membership.rollback import RollbackDetector
 from flead_server.storage import stored
 from flead_server.storage.spool import OpenRound
 from tests.server.monitoring.past import scored, with_rounds, with_texts
-from tests.server.monitoring.watching import drawn, metrics, page_url, visits, words
+from tests.server.monitoring.watching import drawn, metrics, page_url, request, visits, words
 from tests.support.processes import free_port
 from tests.support.scripted import moved
 
@@ -36,7 +36,7 @@ def test_the_page_follows_three_annotators_and_keeps_their_names_text(scripted_s
     server = study.server()
     page = visit(page_url(server))
     expect(page.locator(".absent li")).to_have_text(sorted(names))
-    expect(page.locator("#cross_entropy")).to_have_text("The curve starts when round 1 closes.")
+    expect(page.locator("#cross_entropy")).to_have_text("The curve starts once two models have been scored.")
     annotators = [study.scripted(name) for name in names]
     for number, losses in enumerate([(17, 22, 27), (11, 16, 21), (7, 12, 17)], 1):
         for annotator, loss in zip(annotators, losses, strict=True):
@@ -78,6 +78,9 @@ def test_with_two_hundred_annotators_the_awaited_come_first(scripted_study, visi
     expect(page.locator(".absent")).to_be_in_viewport()
     assert page.locator("#events li").count() < 10
     assert not is_too_wide(page)
+    asked = request(page_url(server) + "page.json").text
+    assert (names[15] in asked, names[100] in asked) == (True, False)
+    assert len(json.loads(request(page_url(server) + "status.json").text)["annotators"]) == 200
     page.get_by_role("searchbox").fill("WORKER-179")
     expect(page.locator(".group li")).to_have_text(["worker-179"])
     page.get_by_role("searchbox").clear()
@@ -159,8 +162,9 @@ def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_st
     with_texts(study, "plain", MARKUP[1] + "\x1b[2J", "fine", "one more")
     server = study.server()
     page = visit(page_url(server))
-    expect(page.locator("h1")).to_have_text("Round 1 is waiting for bo (offline), ana (labelling) and cy (labelling)")
-    expect(page.locator(".labelling li")).to_have_text(["ana2 of 4 labelled", "cy0 of 4 labelled"])
+    whom = "bo (offline), cy (never connected) and ana (labelling)"
+    expect(page.locator("h1")).to_have_text(f"Round 1 is waiting for {whom}")
+    expect(page.locator(".labelling li")).to_have_text(["ana2 of 4 labelled"])
     # Of 8 votes, 4 are for each label, and they coincide twice: alpha is 1 - 7 * 2 / (2 * 4 * 4).
     expect(page.locator("#agreement dd")).to_have_text(["0.563", "11%", "0.396", "0.693", "0.873"])
     expect(page.locator("#agreement tbody th")).to_contain_text(MARKUP[1])
@@ -299,3 +303,12 @@ def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, v
     metrics(server, held=1)
     revoke(study.folder, "ben")
     expect(page).to_have_title("Training: 0 of 2 rounds · FLEAD")
+
+
+def test_one_score_is_not_drawn_as_a_curve(scripted_study, visit):
+    study = with_rounds(scripted_study("ana", "bo", labels=["no", "maybe", "yes"], rounds=1), scored(1.1), scored(0.6))
+    record = study.store.newest_record()
+    study.store.rewrite(replace(record, curve=record.curve[1:]))
+    page = visit(page_url(study.server("--stay")))
+    expect(page.locator("#quality dd").first).to_have_text("0.600")
+    expect(page.locator(".chart:visible")).to_have_count(0)

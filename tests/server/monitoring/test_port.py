@@ -17,7 +17,7 @@ from tests.server.monitoring.watching import page_url, request, run
 from tests.support.processes import free_port, wait_until
 
 TOKEN = "0123456789abcdef-token"
-GUARDED = ("", "metrics", "status.json", "page.js")
+GUARDED = ("", "metrics", "status.json", "page.json", "page.js")
 
 
 def basic(credentials):

@@ -11,18 +11,23 @@ import pytest
 from flead_common.errors import UserError
 from flead_common.protocol.codes import Outcome, State, group_id, message_id
 from flead_common.scoring.sums import Sums
-from flead_server.events import Kind
+from flead_server.events import Events, Kind
 from flead_server.export.model_card import model_card
-from flead_server.membership.administration import revoke
+from flead_server.membership.administration import revoke, set_paused
+from flead_server.membership.ledger import store_request
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.live import Live
+from flead_server.monitoring.monitor import monitoring
+from flead_server.monitoring.recent import recent_events
 from flead_server.monitoring.saved import require_logged_checkpoints
 from flead_server.monitoring.status import read_status
 from flead_server.monitoring.wording import advice, headline, silence
-from flead_server.server_state import Scoring
+from flead_server.server_state import Scoring, ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.spool import OpenRound, Spool
 from tests.server.monitoring.past import scored, with_rounds, with_texts
+from tests.server.monitoring.watching import page_url, request
+from tests.support.processes import wait_until
 
 NAMES = ("ana", "bo", "cy")
 LABELS = ["no", "may|be", "yes"]
@@ -224,3 +229,62 @@ def test_shares_that_are_too_small_to_train_on_are_warned_of(scripted_study):
         scripted_study(*NAMES, labels=["no", "yes"], has_texts=True, tuning="lora", min_labels=9), *"abcd"
     )
     assert "fewer than 9 labels sends nothing" in study.status().warnings[0]
+
+
+def test_it_goes_by_the_settings_that_the_server_has_loaded_and_names_the_others(scripted_study, flead):
+    study = scripted_study(*NAMES, deadline="1h")
+    server = study.server()
+    wait_until(lambda: (status := study.status()).open_round and status.monitor)
+    study.scripted("ana").answer(1)
+    wait_until(lambda: study.status().open_round.deadline_at)
+    study.set(deadline="2d", quorum=3, rounds=9)
+    status = study.status()
+    assert (status.quorum, status.rounds) == (2, 9)
+    assert status.open_round.deadline_at == pytest.approx(time.time() + 3600, abs=600)
+    (warning,) = status.warnings
+    assert "has not loaded the change to quorum and deadline in study.yaml" in warning
+    wait_until(lambda: json.loads(request(page_url(server) + "status.json").text)["warnings"] == [warning])
+    server.kill()
+    assert (study.status().quorum, study.status().warnings) == (3, [])
+
+
+def test_someone_who_asked_to_leave_is_not_asked_to_connect(scripted_study):
+    study, now = scripted_study(*NAMES, quorum=1), time.time()
+    status = in_round_one(study, now, ana=Outcome.UPDATE, bo=Outcome.UPDATE)
+    assert "Ask cy to connect." in advice(status, now)
+    store_request(study.folder, "cy", Roster(study.folder.roster).invited()["cy"].node)
+    status = in_round_one(study, now)
+    assert headline(status, now) == "Round 1 is waiting for cy (asked to leave)"
+    assert list(advice(status, now))[1:] == ["To go on without cy, who asked to leave, use 'flead withdraw'."]
+
+
+@pytest.mark.parametrize(
+    ("staying", "why"),
+    [
+        ({}, []),
+        ({"stay": True}, ["The server stays up because it was started with --stay. You can stop it at any time."]),
+        ({"unfetched": ("bo",)}, ["The server stays up so that bo can fetch the model. You can stop it at any time."]),
+    ],
+)
+def test_it_says_why_the_server_of_a_finished_study_stays_up(done, staying, why):
+    study = done(1.1, 0.6)
+    assert list(advice(read_status(study.folder, study.settings, Live(State.FINISHED, **staying)), 0)) == why
+
+
+def test_a_study_that_was_paused_in_its_final_scoring_is_not_finished_when_its_server_stops(done):
+    study = done(1.1, 0.6)
+    study.store.rewrite(replace(study.store.newest_record(), finished=False))
+    set_paused(study.folder, True)
+    assert study.status().state == State.STOPPED
+
+
+def test_warnings_keep_their_place_among_events_and_outlast_the_server(scripted_study):
+    study, events = scripted_study(*NAMES), Events()
+    with monitoring(study.folder, study.settings, ServerState(events), events):
+        events.listen(AuditLog(study.folder.audit).record)
+        events.emit(Kind.STARTED)
+        events.warn("Too {few}.")
+        events.emit(Kind.FINISHED, round=1)
+    recent = recent_events(study.folder, None, 3)
+    assert [each.text for each in recent] == ["The study finished.", "Too {few}.", "The server started."]
+    assert [each.is_problem for each in recent] == [False, True, False]

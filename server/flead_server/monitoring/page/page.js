@@ -6,10 +6,9 @@ import { decimal, drawAgreement, drawQuality, drawValues, percent } from "./qual
 
 const GIVE_UP_MS = 10000;
 const CROWD = 12;
-const MOST_NAMES = { stuck: 20, absent: 40, working: 40, labelling: 40, early: 16, done: 16, idle: 16 };
 const MOST_LABELS = 8;
 const MOST_WARNINGS = 6;
-const GROUPS = {
+const STANDINGS = {
   stuck: "Answered without an update",
   absent: "Awaited, offline",
   working: "Awaited, working",
@@ -44,10 +43,9 @@ function visitTile({ one_visit: { reading, answers, senders }, round }) {
   return tile("Answers in the model", (round && answers) || "–", "", round ? `From ${senders} annotators` : "There is no model");
 }
 
-function roundTile({ open_round: open, one_visit: visit, annotators, quorum, now }) {
-  if (visit?.waiting.length) return tile("Late updates", visit.waiting.length, `of ${quorum}`, "Too few for a sum so far", visit.waiting.length / quorum);
+function roundTile({ open_round: open, one_visit: visit, counts: { members }, quorum, now }) {
+  if (visit?.waiting.length) return tile("Updates that wait", visit.waiting.length, `of ${quorum}`, "Too few for a sum so far", visit.waiting.length / quorum);
   if (!open || visit?.leaving.length) return tile("Updates", "–", "", visit ? "None is awaited" : "No round is open");
-  const members = annotators.filter((each) => each.in_round && !(visit && each.standing === "idle")).length;
   const left = open.deadline_at - now;
   const deadline = open.deadline_at ? `, deadline ${left > 0 ? `in ${duration(left)}` : "passed"}` : "";
   const end = open.is_closed ? ", cut short by 'flead close'" : deadline;
@@ -70,8 +68,7 @@ function scoreTile({ curve, quality, one_visit: visit }) {
 }
 
 function drawTiles(study) {
-  const online = study.annotators.filter((each) => each.online).length;
-  const invited = study.annotators.length;
+  const { online, invited } = study.counts;
   const saved = study.checkpoint_at ? `Last checkpoint ${duration(study.now - study.checkpoint_at)} ago` : "No checkpoint yet";
   const [withdrawn, revoked] = [study.withdrawn.length, study.revoked.length - study.withdrawn.length];
   const others = [`${invited - online} offline`, revoked && `${revoked} revoked`, withdrawn && `${withdrawn} withdrawn`];
@@ -85,14 +82,17 @@ function drawTiles(study) {
 }
 
 function drawCharts({ curve: points, round, rounds, best_round: best, privacy, one_visit: visit }) {
-  for (const key of Object.keys(SCORES)) document.getElementById(key).parentElement.hidden = Boolean(visit);
-  const why = round
+  // One score makes no curve, and it has its tile already.
+  const isCurve = points.length > 1;
+  const isHidden = Boolean(visit) || (!isCurve && (rounds === 1 || (points.length === 1 && round >= rounds)));
+  for (const key of Object.keys(SCORES)) document.getElementById(key).parentElement.hidden = isHidden;
+  const why = round && !points.length
     ? `There is no curve: no round has summed held-out scores from at least ${privacy === "secure" ? "three" : "two"} annotators.`
-    : "The curve starts when round 1 closes.";
+    : "The curve starts once two models have been scored.";
   document.getElementById("gaps").hidden = points.slice(1).every((point) => point.same_labels);
   for (const [key, formats] of Object.entries(SCORES)) {
     const width = document.getElementById(key).clientWidth;
-    show(key, points.length ? chart({ points, key, rounds, best, width, ...formats }) : html("p", {}, why));
+    show(key, isCurve ? chart({ points, key, rounds, best, width, ...formats }) : html("p", {}, why));
   }
 }
 
@@ -111,33 +111,36 @@ function drawHolders({ holders, holders_line: line }) {
   show("holders", html("h3", {}, line), html("ul", {}, ...chips));
 }
 
-function group(standing, members, { state, one_visit: visit }) {
-  const most = MOST_NAMES[standing];
-  const chips = members.slice(0, most).map((each) => {
+function drawGroups({ groups }) {
+  const lines = groups.map(({ name, line }) => html("li", {}, html("bdi", {}, name), " ", html("small", {}, line)));
+  document.getElementById("group-lines").hidden = !groups.length;
+  show("group-lines", html("h3", {}, "Groups"), html("ul", {}, ...lines));
+}
+
+function withStanding(standing, { count, rows }, { state, one_visit: visit }) {
+  const chips = rows.map((each) => {
     const { answer, part, silence, assigned, labelled } = each;
     const progress = assigned && `${labelled} of ${assigned} labelled`;
-    const isExplained = (answer && EXPLAINED.includes(standing)) || visit?.waiting.includes(each.name);
-    return chip(each, [isExplained && part, progress, (visit || !each.in_model) && each.in_model_words, silence]);
+    const isAway = each.asked_to_leave || !each.has_started;
+    const isExplained = isAway || (answer && EXPLAINED.includes(standing)) || visit?.waiting.includes(each.name);
+    return chip(each, [each.group && `group ${each.group}`, isExplained && part, progress, (visit || !each.in_model) && each.in_model_words, silence]);
   });
-  const more = members.length > most && html("li", { class: "more" }, `and ${members.length - most} more`);
+  const more = count > rows.length && html("li", { class: "more" }, `and ${count - rows.length} more`);
   const special = { done: state === "scoring" && "Scores received", early: visit?.reading && "Can send once the texts are read" };
-  const words = special[standing] || GROUPS[standing];
-  const title = html("h3", {}, words, html("span", {}, members.length));
+  const words = special[standing] || STANDINGS[standing];
+  const title = html("h3", {}, words, html("span", {}, count));
   return html("div", { class: `group ${standing}` }, title, html("ul", {}, ...chips, more));
 }
 
 function drawAnnotators(study) {
-  const { annotators, groups } = study;
-  find.hidden = annotators.length <= CROWD && !find.value;
-  const total = (key) => annotators.reduce((sum, each) => sum + each[key], 0);
-  show("labelled", total("assigned") > 0 && `${total("labelled")} of ${total("assigned")} labels given`);
+  const { invited, assigned, labelled } = study.counts;
+  find.hidden = invited <= CROWD && !find.value;
+  show("labelled", assigned > 0 && `${labelled} of ${assigned} labels given`);
   show("in-model", `${study.in_model_line} ${study.bound_line}`.trim());
-  const wanted = find.value.trim().toLowerCase();
-  const shown = Object.entries(groups)
-    .map(([standing, members]) => [standing, members.filter(({ name }) => name.toLowerCase().includes(wanted))])
-    .filter(([, members]) => members.length)
-    .map(([standing, members]) => group(standing, members, study));
-  const nobody = annotators.length ? "No name matches." : "Nobody is invited yet. Use 'flead invite'.";
+  const shown = Object.entries(study.standings)
+    .filter(([, members]) => members.count)
+    .map(([standing, members]) => withStanding(standing, members, study));
+  const nobody = invited ? "No name matches." : "Nobody is invited yet. Use 'flead invite'.";
   const key = [html("i", { class: "online" }), "online", html("i", { class: "offline" }), "offline"];
   show("groups", ...shown, html("p", { class: "note key" }, ...(shown.length ? key : [nobody])));
 }
@@ -163,6 +166,7 @@ function draw(study) {
   show("warnings", ...capped(study.warnings, MOST_WARNINGS).map((text) => html("p", { class: "alert" }, text)));
   drawTiles(study);
   drawCharts(study);
+  drawGroups(study);
   drawHolders(study);
   drawAnnotators(study);
   drawQuality(study);
@@ -190,8 +194,9 @@ function drawState(problem) {
 /** A browser will not fetch a URL that has inherited a user name and password from the page's own. */
 const beside = (name) => new URL(name, location.origin + location.pathname);
 
-async function ask() {
-  const response = await fetch(beside("status.json"), { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => null);
+async function ask(name) {
+  const url = beside(`page.json?${new URLSearchParams({ find: name.trim() })}`);
+  const response = await fetch(url, { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => null);
   if (!response) throw new Error("The server does not answer.");
   if (!response.ok) throw new Error(await response.text());
   return response.json();
@@ -200,18 +205,20 @@ async function ask() {
 async function refresh() {
   if (isAsking) return;
   isAsking = true;
+  const name = find.value;
   let problem = "";
   try {
-    draw((latest = await ask()));
+    draw((latest = await ask(name)));
   } catch (error) {
     // A server that said it was stopping is not lost.
     if (latest?.server_running !== false) problem = error.message;
   }
   isAsking = false;
   drawState(problem);
+  if (find.value !== name) refresh();
 }
 
-find.addEventListener("input", () => drawAnnotators(latest));
+find.addEventListener("input", refresh);
 addEventListener("resize", () => latest && drawCharts(latest));
 new Worker(beside("clock.js")).addEventListener("message", refresh);
 refresh();
