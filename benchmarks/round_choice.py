@@ -18,6 +18,9 @@ from flead_lab.simulation.runtime import Runtime, quietly
 from flead_lab.simulation.settings import settings_for
 
 SEEDS, SETTINGS = 20, {"tuning": "head", "rounds": 6, "local_epochs": 1}
+RULES = "the lowest", "the latest within noise"
+FEW_HELD_OUT = {"panel": 0.04, "HS-Brexit": 0.02}
+"""Besides the default, each set is tried with this `holdout`, which leaves about 45 and 95 labels."""
 
 
 def by_rule(trial: Trial, reference: Reference) -> list[list[float]]:
@@ -38,21 +41,16 @@ def by_rule(trial: Trial, reference: Reference) -> list[list[float]]:
 
 if __name__ == "__main__":
     runtime = Runtime(ONE_THREAD)
-    for name in ("panel", "HS-Brexit"):
+    for name, few in FEW_HELD_OUT.items():
         corpus = Corpus.of(*(files := development_data(name)))
-        split, found = splits.given(corpus, len(files[0].items))[0], []
-        settings = settings_for(SETTINGS, corpus.labels, corpus.texts)
-        loaded = runtime.load(settings)
+        split = splits.given(corpus, len(files[0].items))[0]
+        loaded = runtime.load(usual := settings_for(SETTINGS, corpus.labels, corpus.texts))
         runtime.load = lambda *_, loaded=loaded: loaded
-        for seed in range(SEEDS):
-            trial = Trial.of(
-                corpus,
-                split,
-                settings_for(SETTINGS | {"seed": seed}, corpus.labels, corpus.texts),
-                runtime,
-                None,
-                quietly,
-            )
-            found.append(by_rule(trial, Reference.of(corpus).at(split.test)))
-        for rule, (f1, loss) in zip(("the lowest", "the latest within noise"), np.mean(found, axis=0), strict=True):
-            print(f"{name}, {rule}: macro-F1 {f1:.3f}, cross-entropy {loss:.3f}")
+        for holdout in (usual.holdout, few):
+            found = []
+            for seed in range(SEEDS):
+                settings = settings_for(SETTINGS | {"seed": seed, "holdout": holdout}, corpus.labels, corpus.texts)
+                trial = Trial.of(corpus, split, settings, runtime, None, quietly)
+                found.append(by_rule(trial, Reference.of(corpus).at(split.test)))
+            for rule, (f1, loss) in zip(RULES, np.mean(found, axis=0), strict=True):
+                print(f"{name}, holdout {holdout:g}, {rule}: macro-F1 {f1:.3f}, cross-entropy {loss:.3f}")

@@ -13,6 +13,8 @@ from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums, defined, f1_
 
 _SPREAD_OF_A_CHANGE = 0.25
 """About how much the change in an item's loss from round to round varies between items. Sums cannot show it."""
+WIDEST_MARGIN = 0.03
+"""The most cross-entropy that counts as noise. With few labels, a standard error can exceed all that training gains."""
 
 
 class BestRound(NamedTuple):
@@ -21,7 +23,12 @@ class BestRound(NamedTuple):
 
 
 def best_round(
-    scores: Mapping[int, Sums], last: int, stored: Container[int] | None = None, *, are_comparable: bool = True
+    scores: Mapping[int, Sums],
+    last: int,
+    stored: Container[int] | None = None,
+    *,
+    are_comparable: bool = True,
+    are_sets: bool = False,
 ) -> BestRound:
     """Choose the round to export. Round 0 is untrained, and is never chosen.
 
@@ -30,21 +37,31 @@ def best_round(
         last: The last completed round.
         stored: The rounds whose checkpoints still exist. By default, all.
         are_comparable: Whether all rounds were scored on the same labels.
+        are_sets: Whether the task is `multi_label`.
     """
     scores = {number: sums for number, sums in scores.items() if number > 0}
+    stored = scores if stored is None else stored
     if not scores or scores[max(scores)].labels < FEWEST_LABELS_TO_JUDGE:
-        return BestRound(last, "the last; too few held-out labels have been scored to judge by")
-    if not are_comparable:
-        return BestRound(last, "the last; the held-out labels changed between rounds, so their scores do not compare")
-    best = best_scored(scores, scores if stored is None else stored)
-    if best is None or best == max(scores) < last:
-        return BestRound(last, "the last; it has no score, and the round before was as good as any")
-    near = "the latest within noise of " * _are_tempered(scores)
-    return BestRound(best, f"{near}the lowest held-out cross-entropy")
+        doubt = "too few held-out labels have been scored to judge by"
+    elif not are_comparable:
+        doubt = "the held-out labels changed between rounds, so their scores do not compare"
+    else:
+        best = best_scored(scores, stored, are_sets=are_sets)
+        if best is None or best == max(scores) < last:
+            return BestRound(last, "the last; it has no score, and the round before was as good as any")
+        is_lowest = not _are_tempered(scores) or best == min(
+            scores, key=lambda at: calibration(scores[at]).cross_entropy
+        )
+        return BestRound(best, f"{'the latest within noise of ' * (not is_lowest)}the lowest held-out cross-entropy")
+    # Each round can still be set beside guessing, on its own labels.
+    useful = [number for number, sums in scores.items() if number in stored and not _is_guess(sums, are_sets)]
+    if useful and _is_guess(scores[max(scores)], are_sets):
+        return BestRound(max(useful), f"the latest that is better than guessing; {doubt}")
+    return BestRound(last, f"the last; {doubt}")
 
 
-def best_scored(scores: Mapping[int, Sums], among: Container[int]) -> int | None:
-    """The latest round `among` these whose calibrated loss is within a standard error of the lowest in `scores`.
+def best_scored(scores: Mapping[int, Sums], among: Container[int], *, are_sets: bool = False) -> int | None:
+    """The latest round `among` these that beats guessing, and whose calibrated loss is within noise of the lowest.
 
     If there is none, it is the one with the lowest loss. On a few dozen items an early round often has the lowest by
     chance, before the rare labels have been learnt.
@@ -54,9 +71,16 @@ def best_scored(scores: Mapping[int, Sums], among: Container[int]) -> int | None
         return min(candidates, key=lambda number: scores[number].cross_entropy, default=None)
     losses = {number: calibration(sums).cross_entropy for number, sums in scores.items()}
     lowest = min(losses, key=losses.__getitem__)
-    margin = _SPREAD_OF_A_CHANGE / math.sqrt(scores[lowest].labels / LABELS_AN_ITEM)
-    good = [number for number in candidates if losses[number] <= losses[lowest] + margin]
+    margin = min(WIDEST_MARGIN, _SPREAD_OF_A_CHANGE / math.sqrt(scores[lowest].labels / LABELS_AN_ITEM))
+    near = (number for number in candidates if losses[number] <= losses[lowest] + margin)
+    good = [number for number in near if not _is_guess(scores[number], are_sets)]
     return max(good, default=min(candidates, key=losses.__getitem__))
+
+
+def _is_guess(sums: Sums, are_sets: bool) -> bool:
+    """Whether the model is known to be no better than always guessing the label frequencies."""
+    baseline = baseline_cross_entropy(sums, are_sets=are_sets)
+    return baseline is not None and sums.cross_entropy >= (1 - LEAST_GAIN) * baseline
 
 
 def _are_tempered(scores: Mapping[int, Sums]) -> bool:
@@ -130,6 +154,8 @@ class Quality:
     mean_rating_given: float | None = field(default=None, repr=False)
     mean_rating_chosen: float | None = field(default=None, repr=False)
     """On a scale: the mean of the annotators' ratings, and of the steps that the model chose for the same items."""
+    is_falling: bool = field(default=False, repr=False)
+    """This is the study's last round, and no earlier one had so low a cross-entropy. Only then may more rounds help."""
 
     @classmethod
     def of(
@@ -153,9 +179,10 @@ class Quality:
             scale: Where each label lies, if they are ordered.
         """
         loss, baseline, concerns = sums.cross_entropy, baseline_cross_entropy(sums, are_sets=are_sets), []
-        if number and baseline is not None and loss >= (1 - LEAST_GAIN) * baseline:
+        if number and _is_guess(sums, are_sets):
             concerns.append(Concern.NO_BETTER_THAN_GUESSING)
-        if earlier and loss < (1 - FAST_GAIN) * min(each.cross_entropy for each in earlier):
+        lowest = min((each.cross_entropy for each in earlier), default=0.0)
+        if loss < (1 - FAST_GAIN) * lowest:
             concerns.append(Concern.STILL_IMPROVING)
         by_class = zip(labels, sums.given, sums.right, strict=False)
         return cls(
@@ -173,6 +200,7 @@ class Quality:
             micro_f1=micro_f1(sums) if are_sets else None,
             mean_rating_given=mean_rating(sums.given, scale),
             mean_rating_chosen=mean_rating(sums.chosen, scale),
+            is_falling=loss < lowest,
         )
 
     @property
@@ -194,7 +222,7 @@ class Quality:
         return (
             f"is no better than always guessing the label frequencies: its cross-entropy is {self.cross_entropy:.3f}, "
             f"and that guess has {baseline:.3f}.{helps * (calibrated < (1 - LEAST_GAIN) * baseline)} It needs more "
-            f"labels{'' if self.is_estimate else ', more rounds'} or another model."
+            f"labels{', more rounds' * self.is_falling} or another model."
         )
 
     @property

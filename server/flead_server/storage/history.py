@@ -90,9 +90,9 @@ class Record:
 
     def best_round(self, stored: Collection[int]) -> BestRound:
         if self.frozen["tuning"] == "linear":
-            return BestRound(self.round, "the last, which is fitted to all the sums")
+            return BestRound(self.round, "fitted to all the sums")
         are_comparable = len({point.scored for point in self.curve if point.round > 0}) == 1
-        return best_round(self.scores, self.round, stored, are_comparable=are_comparable)
+        return best_round(self.scores, self.round, stored, are_comparable=are_comparable, are_sets=self.has_label_sets)
 
     def export(
         self, stored: Collection[int], averaged: int, is_whole: Callable[[int], bool] = lambda _: True
@@ -144,7 +144,11 @@ class Record:
         before_joining = {first - 1 for first in self.first_rounds.values()}
         # A withdrawal goes back to before someone joined, and then needs the best round up to there.
         best = (
-            best_scored({number: sums for number, sums in self.scores.items() if 0 < number < end}, range(end))
+            best_scored(
+                {number: sums for number, sums in self.scores.items() if 0 < number < end},
+                range(end),
+                are_sets=self.has_label_sets,
+            )
             for end in {*before_joining, self.round + 1}
         )
         chosen = (self.round, *before_joining, *filter(None, best))

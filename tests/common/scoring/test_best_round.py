@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from flead_common.scoring.quality import best_round, best_scored
 from flead_common.scoring.sums import Sums
 
 
-def curve(labels, losses=(0.50, 0.40, 0.42, 0.43, 0.60), tempered=3):
+def curve(labels, losses=(0.50, 0.40, 0.42, 0.428, 0.60), tempered=3):
     return {
         number: Sums(labels, 0, labels * loss, (labels * loss,) * tempered) for number, loss in enumerate(losses, 1)
     }
@@ -31,3 +33,23 @@ def test_scores_that_cannot_be_calibrated_give_the_lowest():
 def test_the_last_round_is_chosen_when_the_scores_cannot_speak_against_it(scores, are_comparable, why):
     chosen, reason = best_round(scores, 5, are_comparable=are_comparable)
     assert (chosen, why in reason) == (5, True)
+
+
+def against_guessing(labels, *losses):
+    """Guessing has a cross-entropy of 0.693."""
+    return {number: replace(sums, given=(labels // 2,) * 2) for number, sums in curve(labels, losses).items()}
+
+
+@pytest.mark.parametrize(
+    ("scores", "are_comparable", "best"),
+    [
+        (against_guessing(48, 0.670, 0.680, 0.690, 0.699), True, 2),
+        (against_guessing(48, 0.700, 0.705, 0.710, 0.715), True, 1),
+        (against_guessing(48, 0.500, 0.520, 0.540, 0.560), True, 2),
+        (against_guessing(48, 0.600, 0.680, 0.700, 0.800), False, 2),
+        (against_guessing(20, 0.600, 0.680, 0.700, 0.800), True, 2),
+    ],
+    ids=["past guessing", "all past guessing", "few labels", "labels changed", "too few to judge"],
+)
+def test_a_rising_curve_is_not_followed_far_or_past_guessing(scores, are_comparable, best):
+    assert best_round(scores, 4, are_comparable=are_comparable).round == best

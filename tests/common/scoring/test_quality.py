@@ -75,3 +75,9 @@ def test_counts_that_no_sets_could_give_are_impossible(given, chosen, right):
 def test_a_scale_has_mean_ratings():
     quality = Quality.of(1, Sums(4, 2, 1.0).with_classes([0, 0, 1, 2], [1, 0, 1, 1], 3), LABELS[:3], scale=[-1, 0, 4])
     assert (quality.mean_rating_given, quality.mean_rating_chosen, quality.micro_f1) == (0.5, -0.25, None)
+
+
+@pytest.mark.parametrize(("earlier", "is_advised"), [([0.9, 0.8], True), ([0.9, 0.7], False), ([], False)])
+def test_more_rounds_are_advised_only_while_the_curve_falls(earlier, is_advised):
+    (warning,) = Quality.of(2, sums(0.79), LABELS[:2], [sums(each) for each in earlier]).warnings
+    assert ("more rounds" in warning) == is_advised

@@ -16,7 +16,7 @@ def record(last, losses, labels=20, tuning="lora"):
     curve = [
         CurvePoint.of(number, dict.fromkeys("ab", Sums(n, 0, n * loss))) for number, (loss, n) in enumerate(scored)
     ]
-    return Record(last, 0.0, None, {"tuning": tuning}, {}, curve=tuple(curve))
+    return Record(last, 0.0, None, {"tuning": tuning, "task": "text_classification"}, {}, curve=tuple(curve))
 
 
 @pytest.mark.parametrize(
