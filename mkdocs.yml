@@ -32,6 +32,7 @@ nav:
       - For operators: operators.md
       - Links and crowds: links.md
       - Choosing how to train: training.md
+      - A study's report: report.md
       - Deploying and monitoring: deploying.md
       - Comparing methods: lab.md
       - The Python API: python-api.md

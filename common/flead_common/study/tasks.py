@@ -19,6 +19,14 @@ class Usage(NamedTuple):
     library: str | None = "transformers"
     gives: str = "It gives a probability to each of these labels"
 
+    @property
+    def packages(self) -> str:
+        """What `code` needs, as pip takes it."""
+        if self.library is None:
+            return "numpy safetensors"
+        extra = {"timm": " pillow", "transformers": " torchvision pillow" * (self.pipeline == "image-classification")}
+        return f"{self.library} torch{extra.get(self.library, '')}"
+
 
 class Linear(NamedTuple):
     """What takes the place of a task's `model` and `usage` under the linear head."""

@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> None:
         model_dir=args.model_dir,
         group=args.group,
     )
-    say(f"Wrote the model of round {exported.round} ({exported.reason}) to {args.out}.")
+    which = "" if exported.is_one_visit else f" of round {exported.round}"
+    say(f"Wrote the model{which} ({exported.reason}) to {args.out}.")
     if exported.temperature != 1:
         say(f"It is calibrated on the held-out labels, with a temperature of {exported.temperature:g}.")
     say(f"To label new items: {program()} predict {quoted(args.out)} FILE --out predictions.csv")

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from flead_common.averaging.optimizer import MODEL
+from flead_common.scoring.intervals import Score
 from flead_common.scoring.quality import Quality
 from flead_common.study.presets import licence_note
 from flead_common.study.tasks import TIMM, variant
+from flead_server.export.evaluation import Evaluation, evaluations
 from flead_server.storage.history import CurvePoint, Record
+from flead_server.texts.open_sample import OpenSampleReport
 
 BYLINE = "trained with FLEAD"
 _MOST_ROWS = 50
@@ -18,6 +21,19 @@ _OF_ONE_VISIT = (
     *("task", "tuning", "privacy", "label_epsilon", "question", "encoder_layers", "max_length", "dimensions"),
     *("ordered", "decision", "seed"),
 )
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What a card tells of the annotation, which no checkpoint records."""
+
+    overlap: int | None = 0
+    """As in the settings, or 0 if those cannot be read."""
+    samples: Sequence[OpenSampleReport] = ()
+
+    def unscored(self) -> "Labelling":
+        """For any model but the study's default export, which is the one that the open samples score."""
+        return replace(self, samples=[replace(each, model=None) for each in self.samples])
 
 
 def _code(text: str) -> str:
@@ -35,35 +51,49 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join([f"| {' | '.join(head)} |", "|" + "---|" * len(head), *lines])
 
 
-def _verdict(quality: Quality) -> Iterator[str]:
-    yield from (f"**Warning:** {warning}" for warning in quality.warnings)
-    guess = quality.baseline_cross_entropy
+def _verdict(each: Evaluation) -> str:
+    guess = each.baseline_cross_entropy
     against = "" if guess is None else f", against {guess:.3f} for always guessing the label frequencies"
-    f1 = "" if quality.macro_f1 is None else f" Its macro-F1 is {quality.macro_f1:.3f}."
+    f1 = f" Its macro-F1 is {each.macro_f1}." if each.macro_f1 else ""
+    loss = f"On {each.basis}, the model has a cross-entropy of {each.cross_entropy:.3f}{against}."
+    return " ".join([f"{loss} Its accuracy is {each.accuracy}.{f1}", *each.notes])
+
+
+def _by_label(quality: Quality) -> Iterator[str]:
     if quality.micro_f1 is not None:
-        f1 += f" Its micro-F1 is {quality.micro_f1:.3f}."
+        yield f"On {quality.basis}, its micro-F1 is {quality.micro_f1:.3f}."
     if (chosen := quality.mean_rating_chosen) is not None:
-        f1 += f" The ratings that it chose average {chosen:.2f}, and the annotators' {quality.mean_rating_given:.2f}."
-    score = f"On {quality.basis}, {quality.subject} has a cross-entropy of"
-    yield " ".join([f"{score} {quality.cross_entropy:.3f}{against}.{f1}", *quality.notes])
+        yield f"The ratings that it chose average {chosen:.2f}, and the annotators' {quality.mean_rating_given:.2f}."
     if recall := quality.recall:
         rows = ([_code(label), quality.labels_by_class[label], _figure(recall[label])] for label in recall)
-        yield _table(["Label", "Times given", "Recall"], rows)
+        estimated = " (estimated)" * quality.is_estimate
+        yield _table(["Label", f"Times given{estimated}", f"Recall{estimated}"], rows)
 
 
-def _scores(record: Record, curve: Sequence[CurvePoint]) -> Iterator[str]:
-    if quality := replace(record, curve=tuple(curve)).quality(record.round):
-        yield from _verdict(quality)
-        if not quality.is_estimate:
+def _annotation(record: Record, labelling: Labelling) -> Iterator[str]:
+    if not record.frozen["has_texts"]:
+        yield "The annotators brought their own items, so the study does not know their overlap."
+    elif labelling.overlap != 0:
+        who = f"up to {labelling.overlap} of the annotators" if labelling.overlap else "all annotators"
+        yield f"The study dealt each of its items to {who}, apart from any open sample."
+    for each in labelling.samples:
+        if (alpha := each.krippendorff_alpha) is not None:
             yield (
-                "Each annotator scored the model against their own labels on held-out items, and the scores were added "
-                "up.\nWhere they disagree, no model is right for all. If these scores chose the round, they flatter it."
+                f"On the {each.items} open-sample items of batch {each.batch}, Krippendorff's alpha among "
+                f"{each.annotators} of the study's annotators is {Score(alpha, each.alpha_interval)}."
             )
-    else:
-        yield "No held-out scores were recorded."
+    if not labelling.samples:
+        yield "Their agreement is not known, since that needs the votes on an open sample."
+
+
+def _scores(record: Record, labelling: Labelling) -> Iterator[str]:
+    quality = record.quality(record.round)
+    yield from (f"**Warning:** {warning}" for warning in (quality.warnings if quality else ()))
+    yield from map(_verdict, evaluations(record, record.round, labelling.samples, labelling.overlap))
+    yield from _by_label(quality) if quality else ["No held-out scores were recorded."]
     if record.frozen["tuning"] == "linear":
         return
-    scores, sizes = {point.round: point.sums for point in curve}, record.sizes
+    scores, sizes = record.scores, record.sizes
     numbers = sorted({*scores, *map(int, sizes)})
     rows = []
     for number in sorted({*numbers[:: len(numbers) // _MOST_ROWS + 1], record.round}):
@@ -73,13 +103,17 @@ def _scores(record: Record, curve: Sequence[CurvePoint]) -> Iterator[str]:
     yield _table(["Round", "Cross-entropy", "Accuracy", "Labels", "Annotators who shaped it"], rows)
 
 
-def _settings(record: Record) -> dict[str, object]:
-    """Those that shaped the model. `dimensions` is what the fit came to."""
+def shaping_settings(record: Record) -> dict[str, object]:
+    """The settings that shaped the model. In one visit, `dimensions` is what the fit came to."""
     settings = {**record.training, **record.frozen}
-    if settings["tuning"] != "linear":
-        return settings | {"epsilon": None, "delta": None}
-    settings["dimensions"] = record.training["dimensions"]
-    return {key: settings.get(key) for key in (*_OF_ONE_VISIT, *["epsilon", "delta"] * _has_bound(record))}
+    if settings["tuning"] == "linear":
+        settings["dimensions"] = record.training["dimensions"]
+        has_bound = _has_bound(record) if record.round else settings["privacy"] == "secure"
+        keys = [*_OF_ONE_VISIT, *["epsilon", "delta"] * has_bound]
+    else:
+        unused = {"labels", "epsilon", "delta", *["lora_rank", "lora_layers"] * (settings["tuning"] != "lora")}
+        keys = [key for key in settings if key not in unused]
+    return {key: settings[key] for key in keys if settings.get(key) not in (None, "none")}
 
 
 def _has_bound(record: Record) -> bool:
@@ -119,7 +153,13 @@ def _limits(record: Record, *, is_pretrained: bool) -> Iterator[str]:
 
 
 def model_card(
-    record: Record, curve: Sequence[CurvePoint], reason: str, *, is_timm: bool = False, temperature: float = 1.0
+    record: Record,
+    curve: Sequence[CurvePoint],
+    reason: str,
+    labelling: Labelling | None = None,
+    *,
+    is_timm: bool = False,
+    temperature: float = 1.0,
 ) -> str:
     """The model card, in Markdown.
 
@@ -127,20 +167,20 @@ def model_card(
         record: That of the exported checkpoint.
         curve: The held-out scores of all rounds.
         reason: Why this round was chosen.
+        labelling: The study's overlap and open samples.
         is_timm: Whether the model opens with timm.
         temperature: What its logits are divided by.
     """
-    model, labels, settings = record.model, record.frozen["labels"], _settings(record)
+    record, labelling = replace(record, curve=tuple(curve)), labelling or Labelling()
+    model, labels = record.model, record.frozen["labels"]
     is_linear = "linear" in (record.frozen["tuning"], record.frozen["start"])
-    rows = [
-        f"| {key} | {value} |" for key, value in settings.items() if key != "labels" and value not in (None, "none")
-    ]
     base = f"base_model: {json.dumps(model.name)}\n" if model.revision else ""
     usage = TIMM if is_timm else variant(record.frozen["task"], is_linear=is_linear).usage
     library = f"library_name: {usage.library}\n" if usage.library else ""
     revision = f" (revision {_code(model.revision)})" if model.revision else ""
     origin = _origin(record, f"{_code(model.title)}{revision}", reason, is_pretrained=bool(usage.library))
-    scaled = f" To calibrate it, its logits are divided by {temperature:g}; the scores below are from before that."
+    scaled = f" To calibrate it, its logits are divided by {temperature:g}."
+    checkpoint = f"\n\nThe SHA-256 of the study's checkpoint is `{record.hashes[MODEL]}`."
     newline = "\n"
     return f"""---
 {library}pipeline_tag: {usage.pipeline}
@@ -155,21 +195,25 @@ def model_card(
 
 ## Use
 
+```console
+$ pip install {usage.packages}
+```
+
 ```python
 {usage.code.strip()}
 ```
 
+## Annotation
+
+{newline.join(_annotation(record, labelling))}
+
 ## Scores
 
-{(2 * newline).join(_scores(record, curve))}
+{(2 * newline).join(_scores(record, labelling))}
 
 ## Training
 
-| Setting | Value |
-|---|---|
-{newline.join(rows)}
-
-The SHA-256 of the round's checkpoint is `{record.hashes[MODEL]}`.
+{_table(["Setting", "Value"], shaping_settings(record).items())}{checkpoint * ("group" not in record.training)}
 
 ## Limits
 

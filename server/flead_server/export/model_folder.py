@@ -21,7 +21,7 @@ from flead_common.study.settings import Settings
 from flead_common.study.trained import Finish, pack
 from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s
-from flead_server.export.model_card import BYLINE, model_card
+from flead_server.export.model_card import BYLINE, Labelling, model_card
 from flead_server.membership.rollback import require_none_pending
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -29,6 +29,7 @@ from flead_server.storage.history import CurvePoint, Record
 from flead_server.storage.identity import Identity
 from flead_server.storage.opened_sums import epsilon_spent, fingerprint, read_sums
 from flead_server.storage.stored import Damaged
+from flead_server.texts.open_sample import read_agreements
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Exported:
     round: int
     reason: str
     temperature: float = 1.0
+    is_one_visit: bool = False
+    """`round` then only counts the fits to the study's sums."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ class _Trained:
     pin: ModelPin
     weights: Mapping[str, Float32s]
     finish: Finish
+    labelling: Labelling
 
     @classmethod
     def of(cls, folder: StudyFolder, wanted: int | str, warn: Callable[[str], None]) -> "_Trained":
@@ -156,7 +160,10 @@ class _Trained:
             record = replace(record, training={**record.training, "decision": training_config.decision})
         if record.answers and settings:
             record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
-        return cls(record, newest.curve, reason, pin, mean_model([each.weights for each in checkpoints]), finish)
+        labelling = Labelling(settings.overlap, read_agreements(folder, settings)) if settings else Labelling()
+        labelling = labelling if wanted == "best" else labelling.unscored()
+        weights = mean_model([each.weights for each in checkpoints])
+        return cls(record, newest.curve, reason, pin, weights, finish, labelling)
 
     def of_group(self, group: GroupHead) -> "_Trained":
         """The same export, with a group's head in place of the study's."""
@@ -170,7 +177,9 @@ class _Trained:
 
     def card(self, pretrained: Path | None, temperature: float) -> str:
         has_timm = self.record.frozen["task"] == "images" and is_timm(read_config(pretrained or fetch_model(self.pin)))
-        return model_card(self.record, self.curve, self.reason, is_timm=has_timm, temperature=temperature)
+        return model_card(
+            self.record, self.curve, self.reason, self.labelling, is_timm=has_timm, temperature=temperature
+        )
 
 
 def packed_model(folder: StudyFolder, warn: Callable[[str], None]) -> bytes:
@@ -208,6 +217,8 @@ def export(
     is_taken = check_target(out, force)
     trained = _Trained.of(folder, wanted, warn)
     trained = trained.of_group(group) if group else trained
+    if group or (not calibrate and trained.finish.temperature != 1):
+        trained = replace(trained, labelling=trained.labelling.unscored())
     pretrained, frozen = fetch_model(trained.pin, model_folder), trained.record.frozen
 
     from flead_common.learning.network import Base
@@ -221,7 +232,7 @@ def export(
         write_card(partial, trained.card(pretrained, temperature))
     if is_taken:
         _move_into(out, target)
-    return Exported(trained.record.round, trained.reason, temperature)
+    return Exported(trained.record.round, trained.reason, temperature, frozen["tuning"] == "linear")
 
 
 def _move_into(out: Path, new: Path) -> None:
