@@ -35,7 +35,7 @@ from flead_server.storage.consent_form import write_consent_form
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.texts.assignments import current_plan, require_texts
-from flead_server.texts.files import TextFiles, guidelines_in, text_in, write_guidelines
+from flead_server.texts.files import TextFiles, batches, guidelines_in, text_in, write_guidelines
 from flead_server.texts.progress import assignment_warnings
 
 if TYPE_CHECKING:
@@ -223,6 +223,11 @@ class Study:
         if text is not None:
             write_guidelines(
                 files, text, files.batch_count if batch.added else next_to_be_labelled(self._folder, settings)
+            )
+        if open_sample and not batches(files)[0].time:
+            log.warning(
+                "An earlier version of FLEAD began this study. Its kits allow one open sample only, and refuse this "
+                "batch. Send whoever still has one a new kit, from 'flead invite --renew'."
             )
         _warn_of_cuts(items, settings, self.path)
         return batch

@@ -7,18 +7,15 @@ from dataclasses import asdict, dataclass
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.items.annotations import group_key, shown
-from flead_common.study.migration import earlier_fingerprints
 from flead_common.study.settings import Settings
 from flead_common.tables import Item
 from flead_common.tables.phrases import listed, quoted
 from flead_common.texts.assignment import key_of
 from flead_server.membership.administration import editing
 from flead_server.membership.rollback import require_none_pending
-from flead_server.membership.roster import Roster
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.identity import settle_terms
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts.checks import read_checks
 from flead_server.texts.files import RemovedItem, TextFiles, all_items, batches, kept_items, write_batch
@@ -61,7 +58,7 @@ def check_first_batch(items: Sequence[Item], settings: Settings) -> None:
 
 
 def _check_open_sample(files: TextFiles, settings: Settings, size: int, new: int) -> None:
-    """Refuse an open sample for a later batch of `new` items, unless the kits allow it and it can be summed."""
+    """Refuse an open sample for a later batch of `new` items, unless the terms allow it and it can be summed."""
     if not 0 <= size <= settings.open_sample:
         raise UserError(
             f"--open-sample: {size} is not allowed. Annotators agreed to open_sample: {settings.open_sample}, the most "
@@ -76,12 +73,6 @@ def _check_open_sample(files: TextFiles, settings: Settings, size: int, new: int
         raise UserError(
             "--open-sample: the votes on the last open sample have not been summed, and a study collects one at a "
             "time. Wait for them, or use 'flead close', and then add this batch."
-        )
-    earlier, roster = earlier_fingerprints(settle_terms(files.study, settings)), Roster(files.study.roster).invited()
-    if old := [name for name, entry in roster.items() if entry.terms in earlier]:
-        raise UserError(
-            f"--open-sample: the kits of {listed(old)} are from an earlier version, and allow one open sample only. "
-            "Send each a new one, from 'flead invite --renew'."
         )
 
 

@@ -1,0 +1,58 @@
+"""A pilot and a second batch, each with its open sample, from links and kits."""
+
+from flead_server.texts.open_sample import read_agreements
+from flead_server.texts.vectors import TextVectors
+from tests.support.links import Sender, by_rows, text_of
+from tests.support.processes import wait_until
+from tests.support.served import texts, unlabelled
+
+ROWS = texts(50)
+TRUTH = by_rows(ROWS)
+
+
+def add(served, rows, open_sample):
+    served.operator.add(unlabelled(rows), open_sample=open_sample)
+    TextVectors(served.files, served.study.settings).read_texts()
+
+
+def test_each_batch_has_its_own_totals_and_a_removed_text_spoils_no_sum(links):
+    served = links(ROWS[:30], open_sample=10, epsilon=100, overlap=None)
+    ana, bo = (Sender(served.operator.invite_by_link(name)).join() for name in ("ana", "bo"))
+    served.study.invite("cy")
+    ana.send(lambda item: ["good"])
+    bo.send(TRUTH)
+    served.send(ROWS[:30], "cy")
+    served.settle(1)
+
+    add(served, ROWS[30:], 6)
+    trained, fresh = [
+        [text_of(each) for each in part if not each["is_open"]] for part in (ana.items()[:30], ana.items()[30:])
+    ]
+    served.send(ROWS, "cy")
+    served.operator.remove(trained[0], fresh[0])
+    assert len(ana.items()) == 48
+    for each in (ana, bo):
+        each.send(TRUTH)
+    assert served.settle(2) == {"ana": 33, "bo": 33, "cy": 34}
+    pilot, second = read_agreements(served.study.folder, served.study.settings)
+    assert [(each.batch, each.items, each.annotators) for each in (pilot, second)] == [(1, 10, 3), (2, 6, 3)]
+    low, high = pilot.alpha_interval
+    assert low < pilot.krippendorff_alpha < high < second.krippendorff_alpha == 1
+
+
+def test_uploads_that_wait_with_votes_on_the_first_sample_count_without_them(links):
+    served = links(ROWS[:30], open_sample=10, epsilon=100, overlap=None)
+    served.study.invite("a", "b", "c", group="three").invite("cy", "di")
+    ana = Sender(served.operator.invite_by_link("ana")).join()
+    served.send(ROWS[:30], "a", "b", "c", "cy")
+    served.operator.close()
+    assert served.settle(1)["cy"] == 0
+    add(served, ROWS[30:], 6)
+    served.send(ROWS, "a", "b", "c", "di")
+    ana.send(TRUTH)
+    served.operator.close()
+    wait_until(lambda: served.help() or served.study.status().round == 2, served.study.status)
+    in_model = {each.name: each.in_model for each in served.study.status().annotators}
+    assert in_model == {"a": 34, "b": 34, "c": 34, "ana": 34, "di": 34, "cy": 20}
+    reports = read_agreements(served.study.folder, served.study.settings)
+    assert [(each.annotators, each.krippendorff_alpha) for each in reports] == [(4, 1), (5, 1)]
