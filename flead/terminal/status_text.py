@@ -127,17 +127,28 @@ def _quality(quality: Quality, most: int) -> Iterator[str]:
     yield from (f"  {note}" for note in quality.notes)
 
 
-def _open_sample(sample: OpenSampleReport, most: int) -> Iterator[str]:
-    def spelt(alpha: float | None) -> str:
-        return "undefined" if alpha is None else f"{alpha:.3f}"
+def _spelt(alpha: float | None, interval: tuple[float, float] | None = None) -> str:
+    within = f"  (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    return "undefined" if alpha is None else f"{alpha:.3f}{within}"
 
-    yield f"Open sample: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"
+
+def _open_samples(samples: list[OpenSampleReport], most: int) -> Iterator[str]:
+    """The latest in full, after every batch's alpha if there are several."""
+    sample = samples[-1]
+    if len(samples) > 1:
+        yield from ("Open samples, by batch", "  batch  items  annotators  Krippendorff's alpha")
+        for each in samples[-most:]:
+            alpha = _spelt(each.krippendorff_alpha, each.alpha_interval)
+            yield f"  {each.batch:>5}  {each.items:>5}  {each.annotators:>10}  {alpha}"
+        yield ""
+    which = f" of batch {sample.batch}" * (sample.batch > 1)
+    yield f"Open sample{which}: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"
     if sample.left_blank:
         them = "them" if sample.left_blank > 1 else "it"
         yield f"  {sample.left_blank} more left out, since someone left {them} blank"
-    yield f"  Krippendorff's alpha  {spelt(sample.krippendorff_alpha)}"
+    yield f"  Krippendorff's alpha  {_spelt(sample.krippendorff_alpha, sample.alpha_interval)}"
     for label, alpha in list((sample.alpha_by_label or {}).items())[:most]:
-        yield f"  {'':<20}  {spelt(alpha)}  {label}"
+        yield f"  {'':<20}  {_spelt(alpha)}  {label}"
     yield f"  unsure                {sample.unsure_share:.0%} of the votes"
     if model := sample.model:
         guess = f"guessing: {model.baseline_cross_entropy:.3f}"
@@ -179,8 +190,8 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
         yield from ("", "There is no learning curve: it needs held-out labels from two annotators (secure: three).")
     if status.quality:
         yield from ("", *_quality(status.quality, most_rows))
-    if status.agreement:
-        yield from ("", *_open_sample(status.agreement, most_rows))
+    if status.agreements:
+        yield from ("", *_open_samples(status.agreements, most_rows))
     if status.best_round and not (status.held or status.one_visit):
         yield from ("", f"'flead export' would write round {status.best_round} ({status.best_because}).")
     for warning in status.warnings:

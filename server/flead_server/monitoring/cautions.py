@@ -113,8 +113,10 @@ def of_lost_answers(visit: VisitStatus | None) -> Iterator[str]:
         yield f"A withdrawal deleted a sum with answers of {few_of(visit.lost, 9)}. {remedy}"
 
 
-def of_unused_labels(visit: VisitStatus, annotators: Sequence[AnnotatorStatus], settings: Settings) -> Iterator[str]:
-    """The warnings of a finished study."""
+def of_unused_labels(
+    visit: VisitStatus, annotators: Sequence[AnnotatorStatus], settings: Settings, open_items: int
+) -> Iterator[str]:
+    """The warnings of a finished study, whose open samples have `open_items` items in all."""
     if visit.answers is None:
         return
     if visit.waiting:
@@ -132,9 +134,9 @@ def of_unused_labels(visit: VisitStatus, annotators: Sequence[AnnotatorStatus], 
     others = [each for each in invited if each.name not in (*visit.waiting, *visit.lost)]
     later = " Late uploads enter the model once three have come." * (settings.privacy == "secure")
     # A count of labels includes those of the open sample, which never enter the model.
-    unused = {each.name: (each.labelled or 0) - settings.open_sample - each.in_model for each in others}
+    unused = {each.name: (each.labelled or 0) - open_items - each.in_model for each in others}
     if behind := [f"{name} ({count:,})" for name, count in unused.items() if count > 0]:
-        least = "at least " * bool(settings.open_sample)
+        least = "at least " * bool(open_items)
         yield (
             f"The model lacks {least}this many answers that have been given: {few_of(behind, 9)}. If they have not "
             f"sent them, ask them to connect and say that they are done.{later}"

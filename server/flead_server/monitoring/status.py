@@ -41,8 +41,9 @@ from flead_server.server_state import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.link_records import LinkRecord, SignupTerms
+from flead_server.texts.assignments import current_plan
 from flead_server.texts.files import TextFiles, shown_columns
-from flead_server.texts.open_sample import OpenSampleReport, read_agreement
+from flead_server.texts.open_sample import OpenSampleReport, read_agreements
 from flead_server.texts.progress import Progress, assignment_warnings, read_progress
 from flead_server.texts.reports import read_reports
 
@@ -126,6 +127,7 @@ class Status:
     quality: Quality | None
     """Of the best round's model, or while that has no score, of the last before it that has."""
     agreement: OpenSampleReport | None
+    """The latest of `agreements`."""
     privacy: str
     holders: list[HolderStatus]
     """Under `secure`, those who hold the keys, as far as they are known."""
@@ -139,6 +141,8 @@ class Status:
     """None unless 'flead signup' has been run."""
     shown_columns: list[str] | None
     """The columns that annotators see beside an item, in any batch. None in a study that hands out no texts."""
+    agreements: list[OpenSampleReport]
+    """One for each batch whose open sample has been summed, oldest first."""
     groups: list[GroupStatus]
     staying: Staying | None
     """None unless the study is finished and its server runs."""
@@ -222,10 +226,15 @@ def _open_round(state: RoundState | None, holders: list[HolderStatus]) -> OpenRo
 
 
 def _of_left_out(
-    settings: Settings, annotators: list[AnnotatorStatus], record: Record, visit: VisitStatus | None
+    folder: StudyFolder,
+    settings: Settings,
+    annotators: list[AnnotatorStatus],
+    record: Record,
+    visit: VisitStatus | None,
 ) -> Iterator[str]:
     if visit:
-        return cautions.of_unused_labels(visit, annotators, settings)
+        open_items = len(current_plan(TextFiles(folder), settings).open_items) if settings.open_sample else 0
+        return cautions.of_unused_labels(visit, annotators, settings, open_items)
     names = [each.name for each in annotators if not (each.in_model or settings.sample)]
     return cautions.of_left_out(names, record.contributors(record.round))
 
@@ -267,7 +276,7 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
     is_repeat = completed + 1 in ledger.sampling.repeats
     interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
     withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
-    rollback, agreement = RollbackDetector(folder).advice, read_agreement(folder, settings)
+    rollback, agreements = RollbackDetector(folder).advice, read_agreements(folder, settings)
     quality = record.quality(export.rounds[-1], is_last=is_over) if record and export else None
     return Status(
         state=state,
@@ -299,8 +308,8 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
             *cautions.of_lost_answers(visit),
             *(() if is_over else assignment_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
-            *(_of_left_out(settings, annotators, record, visit) if is_over and record else ()),
-            *cautions.of_open_sample(is_over and settings.open_sample > 0 and agreement is None),
+            *(_of_left_out(folder, settings, annotators, record, visit) if is_over and record else ()),
+            *cautions.of_open_sample(is_over and settings.open_sample > 0 and not agreements),
             *cautions.of_minorities([] if visit else saved.sizes),
             *expiry_warnings(folder, roster),
         ],
@@ -311,7 +320,7 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
         scoring=server.scoring,
         shaped_by=saved.sizes,
         quality=quality,
-        agreement=agreement,
+        agreement=agreements[-1] if agreements else None,
         privacy=settings.privacy,
         holders=holders,
         is_loopback=settings.address.is_loopback,
@@ -319,6 +328,7 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
         one_visit=visit,
         signups=read_signups(senders, opened),
         shown_columns=shown_columns(TextFiles(folder)) if settings.has_texts else None,
+        agreements=agreements,
         groups=groups,
         staying=staying if live and state == State.FINISHED else None,
     )

@@ -326,7 +326,7 @@ def _why_it_stays(staying: Staying) -> str:
         f"so that {few_of(staying.unfetched)} can fetch the model": bool(staying.unfetched),
     }
     why = ", and ".join(reason for reason, applies in reasons.items() if applies)
-    return f"The server stays up {why}. You can stop it at any time." if why else ""
+    return f"The server stays up {why}. Stop it when you no longer need that." if why else ""
 
 
 def _about_absentees(status: Status, away: set[str]) -> Iterator[str]:

@@ -59,7 +59,7 @@ def test_from_the_reading_to_a_late_upload(one_visit, said, visit):
     TextVectors(served.files, served.study.settings).read_texts()
     served.send(ROWS[:40], *FOUR[:3])
     served.send(write_labels(served.study.path / "ed.csv", labelled(60)[:25]), "ed", done=False)
-    assert "One visit. The study is waiting for di (labelling) and ed (labelling)." in said("status", path)
+    assert "One visit. The study is waiting for di (never connected) and ed (labelling)." in said("status", path)
     closing = said("close", path, "--yes")
     assert "It would go on without di and ed. They can still send afterwards, but" in closing
     assert served.settle(1) == {**dict.fromkeys(FOUR[:3], 40), "di": 0, "ed": 0}
@@ -170,6 +170,6 @@ def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said
     status = said("status", path)
     assert "sent late" not in status
     assert "What s1 sent cannot enter the model" in status and "even if they came in time" in status
-    assert "The server stays up to answer links" in status
+    assert "The server stays up" in status and "to answer links" in status
     expect(page.locator("#group-lines li")).to_contain_text(["mild 3 of 3 have sent; has a model", "stern 1 of 2"])
-    expect(page.locator("#advice")).to_contain_text("stays up to answer links")
+    expect(page.locator("#advice")).to_contain_text("to answer links")

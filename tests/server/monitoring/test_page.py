@@ -13,10 +13,13 @@ import pytest
 
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
+from flead_common.tables import Item
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.membership.rollback import RollbackDetector
 from flead_server.storage import stored
 from flead_server.storage.spool import OpenRound
+from flead_server.texts.files import TextFiles, write_batch
+from flead_server.texts.open_sample import OpenTotals, write_totals
 from tests.server.monitoring.past import scored, with_rounds, with_texts
 from tests.server.monitoring.watching import drawn, metrics, page_url, request, visits, words
 from tests.support.processes import free_port
@@ -166,7 +169,7 @@ def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_st
     expect(page.locator("h1")).to_have_text(f"Round 1 is waiting for {whom}")
     expect(page.locator(".labelling li")).to_have_text(["ana2 of 4 labelled"])
     # Of 8 votes, 4 are for each label, and they coincide twice: alpha is 1 - 7 * 2 / (2 * 4 * 4).
-    expect(page.locator("#agreement dd")).to_have_text(["0.563", "11%", "0.396", "0.693", "0.873"])
+    expect(page.locator("#agreement dd")).to_have_text(["0.563", "-0.67 to 1.00", "11%", "0.454", "0.693", "0.667"])
     expect(page.locator("#agreement tbody th")).to_contain_text(MARKUP[1])
     expect(page.locator("#agreement .vote")).to_have_text(["no 1", "yes 1", "unsure 1"])
     metrics(server, items_assigned=12, items_labelled=6, agreement_alpha=0.5625, annotators_absent=3)
@@ -179,7 +182,7 @@ def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_st
         "2 of 4 labelled",
         "alpha  0.562",
         "11% of",
-        "cross-entropy 0.396",
+        "cross-entropy 0.454",
         r"\x1b[2J': no 1, yes 1, unsure 1",
     ):
         assert phrase in text
@@ -312,3 +315,24 @@ def test_one_score_is_not_drawn_as_a_curve(scripted_study, visit):
     page = visit(page_url(study.server("--stay")))
     expect(page.locator("#quality dd").first).to_have_text("0.600")
     expect(page.locator(".chart:visible")).to_have_count(0)
+
+
+def test_each_batch_has_its_alpha_and_interval_beside_the_others(scripted_study, visit, flead):
+    study = scripted_study("ana", "bo", "cy", labels=["no", "yes"], has_texts=True, tuning="lora")
+    files = TextFiles(study.folder)
+    for batch, split in [(1, 8), (2, 2)]:
+        numbers = list(range(20 * (batch - 1), 20 * batch))
+        with files.locked():
+            write_batch(files, study.settings.task, [Item(None, (f"text {number}",)) for number in numbers])
+        votes = [[2, 1, 0], [1, 2, 0]] * split + [[3, 0, 0], [0, 3, 0]] * (10 - split)
+        write_totals(files, study.settings, OpenTotals(3, numbers, votes), batch)
+    status = study.status()
+    assert [each.batch for each in status.agreements] == [1, 2] and status.agreement == status.agreements[1]
+    rows = [
+        [str(each.batch), "20", f"{each.krippendorff_alpha:.3f}", "{:.2f} to {:.2f}".format(*each.alpha_interval)]
+        for each in status.agreements
+    ]
+    text = words(flead("status", study.folder.path))
+    assert all(f"{batch} {items} 3 {alpha} (95% interval {within})" in text for batch, items, alpha, within in rows)
+    page = visit(page_url(study.server()))
+    expect(page.locator("#agreement table").first.locator("tbody tr")).to_have_text(list(map("".join, rows)))

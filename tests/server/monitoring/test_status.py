@@ -262,8 +262,14 @@ def test_someone_who_asked_to_leave_is_not_asked_to_connect(scripted_study):
     ("staying", "why"),
     [
         ({}, []),
-        ({"stay": True}, ["The server stays up because it was started with --stay. You can stop it at any time."]),
-        ({"unfetched": ("bo",)}, ["The server stays up so that bo can fetch the model. You can stop it at any time."]),
+        (
+            {"stay": True},
+            ["The server stays up because it was started with --stay. Stop it when you no longer need that."],
+        ),
+        (
+            {"unfetched": ("bo",)},
+            ["The server stays up so that bo can fetch the model. Stop it when you no longer need that."],
+        ),
     ],
 )
 def test_it_says_why_the_server_of_a_finished_study_stays_up(done, staying, why):

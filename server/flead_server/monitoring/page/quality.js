@@ -48,7 +48,9 @@ export function drawQuality({ quality, labels, quality_notes: notes, best_round:
   show("quality", html("div", {}, figures, ...notes.map(note)), html("div", {}, ...recalls(quality, labels)));
 }
 
-export function drawAgreement({ agreement }) {
+const interval = (report) => report.alpha_interval?.map(decimal(2)).join(" to ") ?? "–";
+
+export function drawAgreement({ agreement, agreements }) {
   document.getElementById("sample").hidden = !agreement;
   if (!agreement) return;
   const { model, contested } = agreement;
@@ -58,7 +60,8 @@ export function drawAgreement({ agreement }) {
       .map(([label, count]) => html("span", { class: "vote" }, html("bdi", {}, label), ` ${count}`));
   const rows = contested.map((item) => [html("bdi", {}, item.text), html("span", {}, ...votes(item))]);
   const figures = facts(
-    [`Krippendorff's alpha, on ${agreement.items} items`, agreement.krippendorff_alpha?.toFixed(3) ?? "undefined"],
+    [`Krippendorff's alpha, on ${agreement.items} items${agreement.batch > 1 ? ` of batch ${agreement.batch}` : ""}`, agreement.krippendorff_alpha?.toFixed(3) ?? "undefined"],
+    ["Its 95% interval", interval(agreement)],
     ["Unsure", percent(0)(agreement.unsure_share)],
     ["Items left out for a blank", agreement.left_blank || "–"],
   );
@@ -70,7 +73,9 @@ export function drawAgreement({ agreement }) {
       ["Macro-F1", score(model.macro_f1)],
     );
   const alphas = Object.entries(agreement.alpha_by_label ?? {}).map(([label, alpha]) => [html("bdi", {}, label), score(alpha)]);
-  show("agreement", html("div", {}, figures, scores, alphas.length > 0 && table(["Label", "Alpha"], alphas)), rows.length > 0 && html("div", {}, table(["Most contested", "Votes"], rows)));
+  const batches = agreements.map((each) => [each.batch, each.items, score(each.krippendorff_alpha), interval(each)]);
+  const byBatch = batches.length > 1 && table(["Batch", "Items", "Alpha", "95% interval"], batches);
+  show("agreement", html("div", {}, figures, scores, byBatch, alphas.length > 0 && table(["Label", "Alpha"], alphas)), rows.length > 0 && html("div", {}, table(["Most contested", "Votes"], rows)));
 }
 
 export function drawValues({ curve, shaped_by: sizes, one_visit: visit }) {
