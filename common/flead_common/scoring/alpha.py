@@ -1,7 +1,5 @@
 """Krippendorff's alpha, from how many votes each item got for each label. docs/methods.md has its source."""
 
-import math
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -10,7 +8,8 @@ from numpy.typing import NDArray
 from flead_common.scoring.sums import ratio
 
 _RESAMPLES = 2000
-_Z = NormalDist().inv_cdf(0.975)
+_UNANIMOUS, _SPLIT = 1.0, 0.5
+"""The prior of `alpha_interval`, in items: unanimous ones, shared among the answers, and an evenly split one."""
 
 
 def krippendorff_alpha(
@@ -44,8 +43,8 @@ def alpha_from_disagreement(
     return float(1 - (totals.sum() - 1) * observed / expected) if expected else None
 
 
-def weighted_alphas(counts: NDArray[np.int64], weights: NDArray[np.int64], *, ordinal: bool) -> NDArray[np.float64]:
-    """Alpha for each row of `weights`, which says how often each item of `counts` is taken. NaN where it has none."""
+def weighted_alphas(counts: NDArray[np.int64], weights: NDArray[np.float64], *, ordinal: bool) -> NDArray[np.float64]:
+    """Alpha for each row of `weights`, which says how much each item of `counts` weighs. NaN where it has none."""
     votes = counts * (counts.sum(axis=1, keepdims=True) > 1.0).astype(np.float64)
     voters, used = votes.sum(axis=1), weights @ votes
     total = used.sum(axis=1)
@@ -61,24 +60,29 @@ def weighted_alphas(counts: NDArray[np.int64], weights: NDArray[np.int64], *, or
 
 
 def alpha_interval(counts: NDArray[np.int64], *, ordinal: bool = False, seed: int = 0) -> tuple[float, float] | None:
-    """A 95% interval for alpha, by a bootstrap over items. None if the resamples do not vary, as when all agree.
+    """A 95% interval for alpha, by a Bayesian bootstrap over items. None if there is no alpha.
 
-    Plain percentiles are too narrow on a few dozen items, so they are moved out to where Student's t has its own.
+    A few dozen items often lack one on which all chose a rare label, and no resample of them could have one. A small
+    prior stands for such items.
 
     Args:
         counts: Votes by item, question and answer. Several questions give the interval of their mean alpha.
         ordinal: Whether the answers are a scale.
         seed: Draws the resamples.
     """
-    if (items := len(counts)) < 2:
+    items, _, answers = counts.shape
+    observed = np.array(
+        [weighted_alphas(each, np.ones((1, items)), ordinal=ordinal)[0] for each in counts.swapaxes(0, 1)]
+    )
+    if not (has_alpha := np.isfinite(observed)).any():
         return None
-    rows, repeats = np.unique(counts, axis=0, return_counts=True)
-    weights = np.random.default_rng(seed).multinomial(items, repeats / items, _RESAMPLES)
-    alphas = np.array([weighted_alphas(each, weights, ordinal=ordinal) for each in rows.swapaxes(0, 1)])
-    means = ratio(np.nansum(alphas, axis=0), np.isfinite(alphas).sum(axis=0))
-    if not np.isfinite(means).any():
-        return None
-    student = _Z + (_Z**3 + _Z) / (4 * (items - 1))
-    tail = NormalDist().cdf(-student * math.sqrt(items / (items - 1)))
-    low, high = np.nanquantile(means, [tail, 1 - tail]).tolist()
-    return None if math.isclose(low, high) else (low, high)
+    rows, repeats = np.unique(counts[:, has_alpha], axis=0, return_counts=True)
+    voters = counts.sum(axis=2).max()
+    split = np.bincount(np.arange(voters) % answers, minlength=answers)
+    imagined = np.vstack([np.eye(answers, dtype=np.int64) * voters, split])
+    shares = np.random.default_rng(seed).dirichlet([*repeats, *[_UNANIMOUS / answers] * answers, _SPLIT], _RESAMPLES)
+    alphas = [
+        weighted_alphas(np.vstack([each, imagined]), shares * items, ordinal=ordinal) for each in rows.swapaxes(0, 1)
+    ]
+    (low, high), alpha = np.nanquantile(np.mean(alphas, axis=0), [0.025, 0.975]), observed[has_alpha].mean()
+    return float(min(low, alpha)), float(max(high, alpha))
