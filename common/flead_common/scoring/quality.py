@@ -13,6 +13,8 @@ from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums, defined, f1_
 
 _SPREAD_OF_A_CHANGE = 0.25
 """About how much the change in an item's loss from round to round varies between items. Sums cannot show it."""
+_TIE = 0.001
+"""Cross-entropies so close are equal, to the digits that are shown."""
 WIDEST_MARGIN = 0.03
 """The most cross-entropy that counts as noise. With few labels, a standard error can exceed all that training gains."""
 
@@ -63,8 +65,8 @@ def best_round(
 def best_scored(scores: Mapping[int, Sums], among: Container[int], *, are_sets: bool = False) -> int | None:
     """The latest round `among` these that beats guessing, and whose calibrated loss is within noise of the lowest.
 
-    If there is none, it is the one with the lowest loss. On a few dozen items an early round often has the lowest by
-    chance, before the rare labels have been learnt.
+    If there is none, it is the latest with the lowest loss. On a few dozen items an early round often has the lowest
+    by chance, before the rare labels have been learnt.
     """
     candidates = [number for number in scores if number in among]
     if not (candidates and _are_tempered(scores)):
@@ -74,7 +76,8 @@ def best_scored(scores: Mapping[int, Sums], among: Container[int], *, are_sets: 
     margin = min(WIDEST_MARGIN, _SPREAD_OF_A_CHANGE / math.sqrt(scores[lowest].labels / LABELS_AN_ITEM))
     near = (number for number in candidates if losses[number] <= losses[lowest] + margin)
     good = [number for number in near if not _is_guess(scores[number], are_sets)]
-    return max(good, default=min(candidates, key=losses.__getitem__))
+    least = min(losses[number] for number in candidates)
+    return max(good or (number for number in candidates if losses[number] <= least + _TIE))
 
 
 def _is_guess(sums: Sums, are_sets: bool) -> bool:

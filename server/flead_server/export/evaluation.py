@@ -18,6 +18,7 @@ class Evaluation:
     accuracy: Score
     macro_f1: Score | None
     notes: list[str]
+    micro_f1: float | None = None
 
 
 def _of_sums(record: Record, number: int, overlap: int | None) -> list[Evaluation]:
@@ -38,7 +39,12 @@ def _of_sums(record: Record, number: int, overlap: int | None) -> list[Evaluatio
         ]
     losses = quality.cross_entropy, quality.baseline_cross_entropy
     macro_f1 = None if f1 is None else Score(f1, f1_limits)
-    return [Evaluation(quality.basis, not quality.is_estimate, *losses, accuracy, macro_f1, notes)]
+    earlier = f" (at round {quality.round}, the last that was scored)" * (quality.round != number)
+    return [
+        Evaluation(
+            quality.basis + earlier, not quality.is_estimate, *losses, accuracy, macro_f1, notes, quality.micro_f1
+        )
+    ]
 
 
 def evaluations(

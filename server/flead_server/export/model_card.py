@@ -55,13 +55,12 @@ def _verdict(each: Evaluation) -> str:
     guess = each.baseline_cross_entropy
     against = "" if guess is None else f", against {guess:.3f} for always guessing the label frequencies"
     f1 = f" Its macro-F1 is {each.macro_f1}." if each.macro_f1 else ""
+    f1 += "" if each.micro_f1 is None else f" Its micro-F1 is {each.micro_f1:.3f}."
     loss = f"On {each.basis}, the model has a cross-entropy of {each.cross_entropy:.3f}{against}."
     return " ".join([f"{loss} Its accuracy is {each.accuracy}.{f1}", *each.notes])
 
 
 def _by_label(quality: Quality) -> Iterator[str]:
-    if quality.micro_f1 is not None:
-        yield f"On {quality.basis}, its micro-F1 is {quality.micro_f1:.3f}."
     if (chosen := quality.mean_rating_chosen) is not None:
         yield f"The ratings that it chose average {chosen:.2f}, and the annotators' {quality.mean_rating_given:.2f}."
     if recall := quality.recall:
@@ -112,6 +111,7 @@ def shaping_settings(record: Record) -> dict[str, object]:
         keys = [*_OF_ONE_VISIT, *["epsilon", "delta"] * has_bound]
     else:
         unused = {"labels", "epsilon", "delta", *["lora_rank", "lora_layers"] * (settings["tuning"] != "lora")}
+        unused |= set() if settings.get("ordered") else {"order_weight"}
         keys = [key for key in settings if key not in unused]
     return {key: settings[key] for key in keys if settings.get(key) not in (None, "none")}
 
@@ -144,6 +144,7 @@ def _limits(record: Record, *, is_pretrained: bool) -> Iterator[str]:
             f"The totals were noised for differential privacy, with epsilon {record.frozen['epsilon']:g} and delta "
             f"{record.frozen['delta']:g}. That bounds what they and this model reveal of any one answer, if a key "
             "holder was honest. It does not hide how the annotators lean over many items."
+            f"{' The votes on the open sample were added up without noise.' * bool(record.frozen['open_sample'])}"
         )
     else:
         kind = "With no proven bound, this" if record.frozen["tuning"] == "linear" else "A fine-tuned"

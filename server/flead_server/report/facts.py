@@ -1,5 +1,6 @@
 """What a study's report says. A report is passed on, so it counts people, and has no name, worker id or path."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -165,8 +166,11 @@ def _record(folder: StudyFolder, settings: Settings) -> Record:
         return newest
     pin = Identity.read(folder).pin
     if not pin or pin.name != settings.model:
-        is_folder = (folder.path / settings.model).exists()
-        pin = ModelPin(settings.model, None if is_folder else settings.model_revision or "main", {})
+        # A model is pinned when the first kit is made. Without a revision, its title leaves out any path.
+        is_on_hub = (
+            bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", settings.model)) and not (folder.path / settings.model).exists()
+        )
+        pin = ModelPin(settings.model, (settings.model_revision or "main") if is_on_hub else None, {})
     return Record(0, 0.0, pin, frozen_settings(settings), settings.recorded())
 
 

@@ -45,11 +45,12 @@ def against_guessing(labels, *losses):
     [
         (against_guessing(48, 0.670, 0.680, 0.690, 0.699), True, 2),
         (against_guessing(48, 0.700, 0.705, 0.710, 0.715), True, 1),
+        (against_guessing(48, 0.700, 0.7001, 0.710, 0.715), True, 2),
         (against_guessing(48, 0.500, 0.520, 0.540, 0.560), True, 2),
         (against_guessing(48, 0.600, 0.680, 0.700, 0.800), False, 2),
         (against_guessing(20, 0.600, 0.680, 0.700, 0.800), True, 2),
     ],
-    ids=["past guessing", "all past guessing", "few labels", "labels changed", "too few to judge"],
+    ids=["past guessing", "all past guessing", "a tie", "few labels", "labels changed", "too few to judge"],
 )
 def test_a_rising_curve_is_not_followed_far_or_past_guessing(scores, are_comparable, best):
     assert best_round(scores, 4, are_comparable=are_comparable).round == best

@@ -58,6 +58,7 @@ def test_rounds_are_reported_with_intervals_and_who_left(report, scripted_study)
     assert (data["design"]["exported_round"], quality["cross_entropy"], quality["is_held_out"]) == (2, 0.6, True)
     # 69 of 100 labels, which count as 33 items.
     assert "0.690 (95% interval 0.520 to 0.820)" in data["methods"]
+    assert "also chose the round" in data["methods"]
     assert "No differential privacy is claimed" in page and "Canonne" not in page and "McMahan" in page
 
 
