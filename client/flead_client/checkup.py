@@ -26,6 +26,7 @@ _BASE_MEMORY = 0.8e9
 
 
 def _admission(kit: Kit, address: Address) -> Iterator[Diagnosis]:
+    """The server welcomes a valid kit before it asks for consent, so this agrees to nothing."""
     try:
         with closing(Link(kit, address)) as link:
             welcome = next(frame for frame in link.frames() if isinstance(frame, Welcome))

@@ -8,13 +8,14 @@ from datetime import timedelta
 from pathlib import Path
 
 from flead.api.arguments import AnyPath, as_address, as_path, as_setting, log, optional_path
-from flead_client import participation, wording
+from flead_client import participation
+from flead_client.consent import Consent, asks_for_consent
 from flead_client.context import Options
-from flead_client.events import Listener, Need, NextStep, Problem, Progress, Said
+from flead_client.events import Connected, Listener, Need, NextStep, Problem, Progress, Said
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
 from flead_client.texts.sheet import OwnAnswers, SheetClient
-from flead_client.transport.link import Unanswered
+from flead_client.transport.link import ShutOut, Unanswered
 from flead_common.errors import UserError
 from flead_common.install import is_full, require_full
 from flead_common.study.addresses import Address
@@ -49,6 +50,7 @@ def take_part(
     *,
     once: bool = False,
     done: bool = False,
+    agree: bool | Callable[[], bool] = False,
     options: ReadOptions | None = None,
     save_model: AnyPath | None = None,
     address: str | Address | None = None,
@@ -67,6 +69,8 @@ def take_part(
         labels: A path, several, a DataFrame or a list of records. Files are read again in each round.
         once: Return when what is asked now has been sent, and not when the study ends.
         done: Declare the labelling finished. A one-visit study sends nothing until it is.
+        agree: Agree to the study's own consent form, if it has one, as it is when this run connects. That is
+            remembered. Or a function, called after `on_event` has had a form, that returns whether they agree.
         options: How to read `labels`, such as which columns hold the text and the label.
         save_model: A new folder for the final model, in a study that hands out its texts.
         address: The server's HOST:PORT, in place of the one in the kit.
@@ -100,20 +104,47 @@ def take_part(
     )
     state, count = StateFolder(own, flags.state_dir), len(source.reading.examples)
     greeting = f"You are {own.name} in the study at {flags.address or own.address}."
-    for line in [
-        f"{greeting} Found {counted(count, 'label')} in {source.name}.",
-        *wording.promise(own),
-        f"What is sent, and when, is written to {state.log}",
-    ]:
-        on_event(Said(line))
+    on_event(Said(f"{greeting} Found {counted(count, 'label')} in {source.name}."))
+    on_event(Said(f"What is sent, and when, is written to {state.log}"))
     for warning in source.reading.warnings:
         on_event(Problem(warning))
-    if not terms.has_texts:
-        # A file may still grow. A DataFrame or a list is read once, so it is all that there is.
-        answers = OwnAnswers(source, terms, is_complete=done or not paths_of(labels))
-        return participation.take_part(own, answers, flags, on_event)
-    assignment = SheetClient(own, state, source, flags.address, says_done=done)
-    return _with_assigned_items(own, assignment, flags, on_event, optional_path(save_model))
+
+    def run(agreed: Kit, flags: Options, listen: Listener) -> NextStep | None:
+        if not terms.has_texts:
+            # A file may still grow. A DataFrame or a list is read once, so it is all that there is.
+            answers = OwnAnswers(source, terms, is_complete=done or not paths_of(labels))
+            return participation.take_part(agreed, answers, flags, listen)
+        assignment = SheetClient(agreed, state, source, flags.address, says_done=done)
+        return _with_assigned_items(agreed, assignment, flags, listen, optional_path(save_model))
+
+    return _with_consent(run, Consent(own, state), agree, flags, on_event)
+
+
+def _with_consent(
+    run: Callable[[Kit, Options, Listener], NextStep | None],
+    consent: Consent,
+    agree: bool | Callable[[], bool],
+    flags: Options,
+    on_event: Listener,
+) -> NextStep | None:
+    """Call `run` once the annotator has agreed, and again after each new form that they agree to."""
+    has_connected = False
+
+    def listen(event: Said) -> None:
+        nonlocal has_connected
+        has_connected |= isinstance(event, Connected)
+        on_event(event)
+
+    while True:
+        # A flag cannot agree to a form that is written after the run has connected.
+        kit = consent.obtain(on_event, agree if callable(agree) else lambda: agree and not has_connected)
+        try:
+            return run(kit, replace(flags, take_over=flags.take_over and not has_connected), listen)
+        except ShutOut as error:
+            if not asks_for_consent(error):
+                raise
+        consent.fetch(flags.address)
+        on_event(Said("The study's consent form has changed."))
 
 
 def helper(

@@ -19,6 +19,7 @@ from flead_client.training.annotator import Annotator, Machine
 from flead_common.errors import UserError
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
+from flead_common.study.consent_form import version_of
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import fetch_model
 from flead_common.tables import read_labels
@@ -44,14 +45,21 @@ def _arguments(context: Context) -> argparse.Namespace:
     raise UserError("Start the SuperNode with --node-config \"kit='FILE' labels='FILE'\".")
 
 
+def _agreed_kit(args: argparse.Namespace) -> Kit:
+    """A node cannot fetch a form or ask anyone, so --agree is to the one in its kit."""
+    if (kit := Kit.read(args.kit)).consent_form and not args.agree:
+        raise UserError(f"{kit.consent_form}\nTo agree to this consent form, add --agree to the node's flags.")
+    return kit
+
+
 def _introduce(message: Message, context: Context) -> Message:
-    kit = Kit.read(_arguments(context).kit)
-    record = ConfigRecord({"name": kit.name, "terms": kit.terms.fingerprint})
+    kit = _agreed_kit(_arguments(context))
+    record = ConfigRecord({"name": kit.name, "terms": kit.terms.fingerprint, "agreed_to": version_of(kit.consent_form)})
     return Message(RecordDict({INTRODUCTION: record}), reply_to=message)
 
 
 def _answer(message: Message, context: Context) -> Message:
-    kit = Kit.read((args := _arguments(context)).kit)
+    kit = _agreed_kit(args := _arguments(context))
     examples = read_labels(args.file, kit.terms.rules, read_options(args, kit.terms)).examples
     with (state := StateFolder(kit, args.state_dir)).held():
         machine = Machine(fetch_model(kit.terms.model, args.model_dir), args.device, args.threads, state.cache)

@@ -13,12 +13,13 @@ from flead.terminal.server_log import TextLog
 from flead.terminal.text import warn
 from flead_common.errors import FleadError, UserError
 from flead_common.locks import exclusive
-from flead_common.protocol.codes import Outcome
+from flead_common.protocol.codes import Outcome, Refused
 from flead_common.protocol.messages import Answer, Instruction
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
+from flead_server.membership.consent import ConsentGate
 from flead_server.membership.roster import Roster
 from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
@@ -38,7 +39,10 @@ class _Nodes:
     grid: Grid
     settings: Settings
     events: Events
+    roster: Roster
+    consent: ConsentGate
     by_name: dict[str, int] = field(default_factory=dict)
+    agreed_to: dict[str, str] = field(default_factory=dict)
 
     def meet(self, invited: Sequence[str], terms: str) -> None:
         """Waits until every annotator has a node or, past the deadline, a quorum of them."""
@@ -63,15 +67,28 @@ class _Nodes:
                 reply.metadata.src_node_id,
             )
             if said and said.get("name") in invited and said.get("terms") == terms:
-                self.by_name.setdefault(str(said["name"]), node)
+                self.by_name.setdefault(name := str(said["name"]), node)
+                self.agreed_to.setdefault(name, str(said.get("agreed_to", "")))
             else:
                 self.events.warn(f"Node {node} has no kit that is valid for this study, and is left out.")
 
+    def _require_consent(self, names: Sequence[str]) -> None:
+        for name in names:
+            try:
+                self.consent.require(self.roster.everyone()[name], self.agreed_to[name])
+            except Refused:
+                raise UserError(
+                    f"{name} has not agreed to the present consent form, and a node cannot fetch it. Make new kits "
+                    "with 'flead invite --renew', and start the run again."
+                ) from None
+
     def ask(self, asked: Instruction, names: Sequence[str]) -> Iterator[Answer]:
+        self._require_consent(names)
         nodes = [self.by_name[name] for name in names]
         content = in_memory(asked.content())
         messages = [Message(content, node, asked.kind, group_id=asked.group) for node in nodes]
         replies = self.grid.send_and_receive(messages, timeout=self.settings.deadline)
+        self._require_consent(names)
         answers = {reply.metadata.src_node_id: Answer.read(reply) for reply in replies}
         for name, node in zip(names, nodes, strict=True):
             if not (answer := answers.get(node, Answer(Outcome.LATE))).outcome.is_final:
@@ -87,9 +104,10 @@ def _serve(grid: Grid, folder: StudyFolder) -> None:
             "anyone, or use 'flead server'."
         )
     with exclusive(folder.server_lock, f"A server is already running on {folder.path}. Stop it first."):
-        terms, nodes = prepare_folder(folder, settings), _Nodes(grid, settings, events)
+        terms, roster = prepare_folder(folder, settings), Roster(folder.roster)
+        nodes = _Nodes(grid, settings, events, roster, ConsentGate(folder, events))
         list(finish_pending(folder, settings))
-        nodes.meet(list(Roster(folder.roster).invited()), terms.fingerprint)
+        nodes.meet(list(roster.invited()), terms.fingerprint)
         coordinator = RoundCoordinator(
             DirectTransport(settings, list(nodes.by_name), nodes.ask), ServerState(events), events
         )

@@ -25,7 +25,7 @@ class Kind(StrEnum):
     CUT_SHORT = "cut_short"  # round, is_final
     STARTED = "started"  # address, bind
     LINKS_SERVED = "links_served"  # bind
-    CONSENTED = "consented"  # annotator, form (its version)
+    CONSENTED = "consented"  # annotator, study_form (the study's own form's version), and a kit's node or a link's form
     SIGNUP_OPENED = "signup_opened"  # cap
     STOPPED = "stopped"
     CONNECTED = "connected"  # annotator, peer

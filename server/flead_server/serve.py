@@ -14,12 +14,14 @@ from flead_common.locks import exclusive
 from flead_common.protocol.codes import State
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import REMIND_EVERY
+from flead_common.study.consent_form import FORM_CALL
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Event, Events, Kind
 from flead_server.membership.authority import expiry_warnings
+from flead_server.membership.consent import ConsentGate
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster
@@ -35,7 +37,7 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Authenticator
-from flead_server.transport.conversation import Services
+from flead_server.transport.conversation import Handler, Services
 from flead_server.transport.listener import listening
 from flead_server.withdrawal.erasure import WithdrawalBegun, WithdrawalQueue, finish_pending
 from flead_server.withdrawal.notices import receipt_path
@@ -110,9 +112,10 @@ class ServerRun:
         authenticator = Authenticator(
             self.terms, self.roster, rollback, lambda key: key in network.keys.retired, server_state, events
         )
-        services = Services(
-            network.mailbox, authenticator, server_state, events, withdrawals, texts.handlers if texts else {}
-        )
+        consent = ConsentGate(folder, events)
+        handlers: dict[str, Handler] = {FORM_CALL: lambda *_: (consent.form.present() or "").encode()}
+        handlers |= texts.handlers if texts else {}
+        services = Services(network.mailbox, authenticator, consent, server_state, events, withdrawals, handlers)
         with listening(folder, settings.listen_on, services):
             on_listening()
             coordinator = RoundCoordinator(network, server_state, events)

@@ -13,6 +13,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from flead_client.consent import Consent, asks_for_consent
 from flead_client.context import Options
 from flead_client.events import Connected, Listener, Offline, Problem, Said
 from flead_client.page.final_model import FinalModel
@@ -132,6 +133,9 @@ class _Participant:
         try:
             self._do_what_is_due()
         except ShutOut as error:
+            if asks_for_consent(error):
+                self._assignment.nudge()
+                return SYNC_EVERY
             self._tell(Stopped(str(error)))
             # Trying again would take the kit from the computer that has it.
             threading.Event().wait()
@@ -197,6 +201,11 @@ class _Participant:
             self._assignment.say_done(is_whole and self._journal.has_said_finished)
 
     def _on_sync(self, error: FleadError | None) -> None:
+        if error and asks_for_consent(error):
+            # The page sees the new form on disk, and asks. It replaces this process once the annotator agrees.
+            with suppress(FleadError, OSError):
+                Consent(self._kit, self._state).fetch(self._options.address)
+            return
         if error:
             kind = Stopped if isinstance(error, ShutOut) else Offline if isinstance(error, Unanswered) else Problem
             self._tell(kind(str(error)))

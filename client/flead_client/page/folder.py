@@ -21,6 +21,8 @@ class Preferences:
 class Enrolment:
     agreed_to: str = ""
     """The fingerprint of the terms that the annotator consented to."""
+    agreed_form: str = ""
+    """The version of the study's own form that they consented to."""
     has_left: bool = False
     awaits_withdrawal: bool = False
     """Whether they left earlier, and the operator had not yet withdrawn them when this computer last heard."""

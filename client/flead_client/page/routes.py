@@ -19,6 +19,7 @@ from flead_client.page.folder import Preferences
 from flead_client.page.session import PageSession
 from flead_common.errors import FleadError, UserError
 from flead_common.page.assets import HEADERS, asset_routes
+from flead_common.page.items import shown_form
 from flead_common.study import records
 
 HOST = "127.0.0.1"
@@ -91,7 +92,7 @@ def _model(session: PageSession, _: _Asked) -> Response:
 
 _HANDLERS: dict[str, _Handler] = {
     "GET state": lambda session, _: None,
-    "GET terms": lambda session, _: consent_form(session.kit),
+    "GET terms": lambda session, _: consent_form(session.kit) | {"own": shown_form(session.own_form)},
     "GET sent": lambda session, _: session.sent(),
     "GET items": lambda session, _: session.store.items(),
     "GET answers": lambda session, _: session.store.answers(),
@@ -102,7 +103,7 @@ _HANDLERS: dict[str, _Handler] = {
     "POST answers": _record,
     "POST sheet": lambda session, asked: session.store.read_sheet(asked.body, asked.query["name"]),
     "POST preferences": lambda session, asked: session.remember(preferences=records.load(Preferences, asked.content())),
-    "POST consent": lambda session, _: session.consent(),
+    "POST consent": lambda session, asked: session.consent(asked.content().get("version", "")),
     "POST finish": lambda session, _: session.finish(),
     "POST build": lambda session, _: session.build_model(),
     "POST shortcut": lambda session, _: session.make_shortcut(),
@@ -120,7 +121,7 @@ def _reply(handler: _Handler, session: PageSession, asked: _Asked) -> Response:
     except OSError as error:
         text = f"That was not saved, because your computer says: {error.strerror or error}. Mend that, and try again."
         return PlainTextResponse(text, 500)
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError, AttributeError):
         return PlainTextResponse("The request was not understood. Reload the page.", 400)
     return reply if isinstance(reply, Response) else Response(json.dumps(reply), media_type="application/json")
 

@@ -13,8 +13,9 @@ from typing import Any
 from platformdirs import user_data_path, user_desktop_path
 
 from flead_client import wording
+from flead_client.consent import Consent
 from flead_client.context import Options
-from flead_client.events import Delivered, Listener, Need, NextStep, Said
+from flead_client.events import Connected, Delivered, Listener, Need, NextStep, Said
 from flead_client.leaving import clear_state, holders_warning
 from flead_client.page.background import Background, NotBuilt, Stopped
 from flead_client.page.final_model import FinalModel
@@ -26,8 +27,9 @@ from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.install import is_full, require_full, upgrade_line
-from flead_common.page.consent import LATE
+from flead_common.page.consent import ASKED_AGAIN, LATE
 from flead_common.protocol.frames import Farewell
+from flead_common.study.consent_form import version_of
 from flead_common.study.kit import Kit
 
 
@@ -82,7 +84,7 @@ class PageSession:
         self.kit, self._options, self._listen = kit, options, listen
         self._state = StateFolder(kit, options.state_dir)
         self._folder = LabelFolder.beside(self._state.path)
-        self._enrolment = self._folder.enrolment()
+        self._enrolment, self._consent = self._folder.enrolment(), Consent(kit, self._state)
         # Only the background process talks to the server. This process reads what that one has fetched.
         self._fetched: AssignmentClient = AssignmentClient(kit, self._state, lambda: self._store.journal.votes())
         self._store: JournalStore = JournalStore(kit.terms, self._folder, lambda: self._fetched.current)
@@ -101,7 +103,7 @@ class PageSession:
         if self.phase == "left":
             self.leave()
         elif self.phase == "joined":
-            self.consent()
+            self.consent(self._enrolment.agreed_form)
 
     def end(self) -> None:
         if self._background:
@@ -110,10 +112,19 @@ class PageSession:
             self._departure.stop()
 
     @property
+    def own_form(self) -> str | None:
+        """The study's own consent form. The background process fetches a new one when the server has it."""
+        return self._consent.form
+
+    @property
+    def _has_new_form(self) -> bool:
+        return self._enrolment.agreed_form != version_of(self.own_form)
+
+    @property
     def phase(self) -> str:
         if self._enrolment.has_left:
             return "left"
-        return "joined" if self._enrolment.has_agreed_to(self.kit.terms) else "consent"
+        return "joined" if self._enrolment.has_agreed_to(self.kit.terms) and not self._has_new_form else "consent"
 
     @property
     def farewell(self) -> Farewell | None:
@@ -122,7 +133,8 @@ class PageSession:
 
     @property
     def store(self) -> JournalStore:
-        if self.phase != "joined":
+        # A label that is on its way when a new form arrives is still saved.
+        if self.phase != "joined" and not self._background:
             raise UserError("You are not taking part in this study. Reload the page.")
         self._store.catch_up()
         return self._store
@@ -133,12 +145,22 @@ class PageSession:
                 self._folder.keep(changed)
                 self._enrolment = changed
 
-    def consent(self) -> None:
-        if self.phase != "left" and self._background is None:
-            self.remember(agreed_to=self.kit.terms.fingerprint)
-            self._background = Background(self.kit, self._folder.answers, self._options, self._hear)
+    def consent(self, version: str) -> None:
+        """Agree to the terms and to this `version` of the study's own form, and take part."""
+        if self.phase == "left" or (self._background and not self._has_new_form):
+            return
+        if version != version_of(self.own_form):
+            raise UserError("The study's consent form has just changed. Reload the page, and read it again.")
+        if self._background:
+            self._background.stop(at_once=True)
+        self.remember(agreed_to=self.kit.terms.fingerprint, agreed_form=version)
+        kit = replace(self.kit, agreed_to=version)
+        self._background = Background(kit, self._folder.answers, self._options, self._hear)
 
     def _hear(self, event: Said) -> None:
+        if isinstance(event, Connected) and event.text:
+            # The kit has moved here, so a process that starts after a new consent must keep its key.
+            self._options = replace(self._options, take_over=False)
         if isinstance(event, NotBuilt):
             self._building, self._not_built = None, event.text
         is_news = isinstance(event, Delivered) or (isinstance(event, NextStep) and event.need != Need.LABELS)
@@ -266,7 +288,7 @@ class PageSession:
             self._store.catch_up()
         situation, store, banner = self._situation, self._store, self._banner()
         failure = [situation.failure.text] if situation.failure and situation.failure.text != banner.detail else []
-        progress = situation.progress
+        progress, is_asked_again = situation.progress, self.phase == "consent" and bool(self._enrolment.agreed_to)
         return {
             "phase": self.phase,
             "name": self.kit.name,
@@ -278,7 +300,8 @@ class PageSession:
             "revision": store.journal.revision,
             "is_finished": store.is_finished,
             "closed": self._closed,
-            "notice": _REJOINING * self._enrolment.awaits_withdrawal,
+            "notice": ASKED_AGAIN if is_asked_again else _REJOINING * self._enrolment.awaits_withdrawal,
+            "can_leave": is_asked_again,
             "one_visit": self.kit.terms.one_visit,
             "has_model": self._has_model,
             "model_file": self._model_file,

@@ -52,7 +52,7 @@ class ShutOut(UserError):
 
 def hello(kit: Kit, key: str = "", shut_out: str = "") -> Hello:
     """A session's first frame, with the client's public `key` and the revocation digests that it knows."""
-    return Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, key, shut_out)
+    return Hello(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, key, shut_out, kit.agreed_to)
 
 
 def _ending(error: Any) -> Exception:
@@ -143,7 +143,7 @@ def short_link(kit: Kit, address: Address, opening: Call | Leave, timeout: float
 
 def call(kit: Kit, address: Address, name: str, request: bytes) -> bytes:
     """Make the call `name`, whose `request` must fit in one piece, and return the reply. Raises as `short_link`."""
-    reply, opening = bytearray(), Call(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, name)
+    reply, opening = bytearray(), Call(WIRE_VERSION, kit.terms.study, kit.terms.fingerprint, name, kit.agreed_to)
     with short_link(kit, address, opening, _REPLY_WITHIN) as link:
         link.send(Piece("", len(request), 0, request))
         for piece in link.frames():

@@ -37,6 +37,7 @@ LEAVING = (
     "You can leave at any time, and need give no reason. The operator is then asked to delete every model that your "
     "labels shaped. Models that were already handed out cannot be recalled."
 )
+ASKED_AGAIN = "The consent form has changed. Your labels are kept, and nothing more is sent until you agree to it."
 _SWAPS = "Your computer first swaps some of your labels in secret, so that nobody can be sure of any one of them."
 _CODE = (
     "This page's code comes from the operator at each visit, so you trust them to serve a page that does what this "
@@ -156,7 +157,14 @@ def group_notice(group: str | None) -> list[str]:
 
 
 def link_consent(
-    terms: Terms, name: str, holders: Sequence[str], *, is_signup: bool, has_checks: bool, group: str = ""
+    terms: Terms,
+    name: str,
+    holders: Sequence[str],
+    *,
+    is_signup: bool,
+    has_checks: bool,
+    group: str = "",
+    own_form: str = "",
 ) -> dict[str, object]:
     """The consent form of someone who labels from a link.
 
@@ -167,11 +175,12 @@ def link_consent(
         is_signup: Whether they come by the address that anyone may use.
         has_checks: Whether the study has attention checks.
         group: The person's group, if any.
+        own_form: The version of the study's own form, if it has one.
 
     Returns:
         The form, and its `version`. That changes with what is agreed to, and not with the names in it.
     """
-    version = digest("link", terms.fingerprint, is_signup, has_checks, group)[:16]
+    version = digest("link", terms.fingerprint, is_signup, has_checks, group)[:16] + own_form
     terms, noise = replace(terms, open_sample=0) if is_signup else terms, LabelNoise.of(terms)
     who = " and ".join(holders) or "a helper whom the operator invites, or else two annotators who have installed FLEAD"
     progress = "The times at which you have this page open. When you finish, how many items you have answered."

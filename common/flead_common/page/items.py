@@ -1,6 +1,7 @@
-"""Items, images and guidelines in the form that the page shows."""
+"""Items, images, guidelines and a study's own consent form in the form that the page shows."""
 
 import io
+from functools import lru_cache
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -8,10 +9,12 @@ from markdown_it.token import Token
 
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word
 from flead_common.items.image_files import pixels
+from flead_common.study.consent_form import version_of
 from flead_common.texts.assignment import AssignedItem
 
 _SHOWN_BY_BROWSERS = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG": "image/png", b"GIF8": "image/gif"}
 _LONGEST_SIDE = 2048
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
 
 def _parts(texts: Texts) -> list[dict[str, object]]:
@@ -72,17 +75,32 @@ def _inert(tokens: list[Token]) -> list[Token]:
     return inert
 
 
-def as_html(markdown: str) -> str:
-    """The operator's guidelines as HTML that can run no script and fetch nothing."""
-    reader = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-    tokens = reader.parse(markdown)
+def _rendered(tokens: list[Token], demoted_by: int) -> str:
     for token in tokens:
         token.attrs.pop("style", None)
         if token.children:
             token.children = _inert(token.children)
         if token.type in ("heading_open", "heading_close"):
             # The page has its own first heading.
-            token.tag = f"h{min(int(token.tag[1]) + 1, 6)}"
+            token.tag = f"h{min(max(int(token.tag[1]) + demoted_by, 2), 6)}"
         if token.nesting == 1 and token.level == 0:
             token.attrs["dir"] = "auto"
-    return str(reader.renderer.render(tokens, reader.options, {}))
+    return str(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def as_html(markdown: str) -> str:
+    """The operator's guidelines as HTML that can run no script and fetch nothing."""
+    return _rendered(_MARKDOWN.parse(markdown), demoted_by=1)
+
+
+@lru_cache(1)
+def shown_form(markdown: str | None) -> dict[str, str]:
+    """A study's own consent form: its version, its first heading as a plain title, and the rest as inert HTML."""
+    tokens, title = _MARKDOWN.parse(markdown or ""), ""
+    for place, token in enumerate(tokens):
+        if token.type == "heading_open":
+            words = _inert(tokens[place + 1].children or [])
+            title = "".join(" " if each.type == "softbreak" else each.content for each in words)
+            del tokens[place : place + 3]
+            break
+    return {"version": version_of(markdown), "title": title, "html": _rendered(tokens, demoted_by=0)}

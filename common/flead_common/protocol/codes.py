@@ -151,6 +151,7 @@ class Refusal(StrEnum):
     EXPIRED = "expired"
     WRONG_STUDY = "wrong_study"
     WRONG_TERMS = "wrong_terms"
+    NEEDS_CONSENT = "needs_consent"
     INCOMPATIBLE = "incompatible"
     TOO_OFTEN = "too_often"
     TOO_MANY = "too_many"
@@ -187,6 +188,7 @@ _REFUSALS = {
     Refusal.EXPIRED: "This kit has expired. Ask the operator to renew it.",
     Refusal.WRONG_STUDY: "The server at this address runs another study. Check the kit with the operator.",
     Refusal.WRONG_TERMS: "The study's labels, model or privacy level are not this kit's. Ask for a new kit.",
+    Refusal.NEEDS_CONSENT: "You have not agreed to the present version of the study's consent form.",
     Refusal.INCOMPATIBLE: "Install the version of FLEAD that the server runs, which differs from this one.",
     Refusal.TOO_OFTEN: "This kit has connected too often in a short time.",
     Refusal.TOO_MANY: "This kit has too many connections open.",

@@ -30,6 +30,8 @@ class Hello:
     """Under `secure`, the public key of this copy of the client, in hexadecimal."""
     shut_out: str = ""
     """The revocation digests that the client has cached, by which the server detects a rollback."""
+    agreed_to: str = ""
+    """The version of the study's own consent form that the annotator has agreed to."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Call:
     study: str
     terms: str
     name: str
+    agreed_to: str = ""
 
 
 @dataclass(frozen=True)

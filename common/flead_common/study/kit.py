@@ -80,6 +80,10 @@ class Kit:
     question: Annotated[str | None, optional(text)] = None
     group: Annotated[str | None, optional(text)] = None
     """The group whose sum the annotator's answers are opened in, and whose view the operator so learns."""
+    consent_form: str | None = None
+    """The study's own form when the kit was made, so that it is shown before anything connects."""
+    agreed_to: str = ""
+    """The version of that form, or of a later one, that the annotator has agreed to. It is never in the file."""
 
     def __post_init__(self) -> None:
         try:
@@ -119,6 +123,7 @@ class Kit:
 
     def write(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": KIT_VERSION, **asdict(self), "address": str(self.address)}
+        del content["agreed_to"]
         write_file(path, json.dumps(content, indent=2).encode() + b"\n", private=True)
 
     @classmethod
@@ -142,6 +147,6 @@ class Kit:
                 # A new study's default must not stand in for a term.
                 if lacking := [entry.name for entry in fields(Agreed) if entry.name not in content["terms"]]:
                     raise UserError(f"its terms lack {', '.join(lacking)}.")
-            return build(cls, content)
+            return build(cls, content | {"agreed_to": ""})
         except UserError as error:
             raise UserError(f"{path} cannot be used, so ask the operator for a new kit. The fault: {error}") from None

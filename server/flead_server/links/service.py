@@ -16,8 +16,8 @@ from starlette.exceptions import HTTPException
 
 from flead_common.one_visit.accounting import epsilon_after
 from flead_common.one_visit.sums import SumLayout
-from flead_common.page.consent import link_consent
-from flead_common.page.items import as_html, described
+from flead_common.page.consent import ASKED_AGAIN, link_consent
+from flead_common.page.items import as_html, described, shown_form
 from flead_common.protocol.messages import KEY_SIZE
 from flead_common.secure.masking import SEALED_SIZE, WORD, Slot
 from flead_common.secure.messages import answers_slot, ballot_slot
@@ -30,11 +30,12 @@ from flead_common.texts.tally import Ballot, labels_in, most_blanks
 from flead_server.events import Events, Kind
 from flead_server.links.senders import Basis, LinkSenders
 from flead_server.membership.ledger import Ledger, store_request
+from flead_server.storage.consent_form import ConsentForm
 from flead_server.storage.link_records import LinkRecord, Part, SealedBallot, SignupTerms, token_hash
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.checks import checks_for, read_checks
 from flead_server.texts.files import all_items, read_guidelines
-from flead_server.texts.open_sample import in_ballot_order
+from flead_server.texts.open_sample import wanted_ballot
 from flead_server.texts.reports import note_report, read_reports
 from flead_server.texts.vectors import TextVectors
 
@@ -97,7 +98,7 @@ class LinkService:
         self._senders, self._terms, self._events = senders, terms, events
         self._folder, self._files, self._settings = senders.folder, senders.files, senders.settings
         self._vectors = TextVectors(self._files, self._settings)
-        self._layout = SumLayout(terms.labels, terms.task)
+        self._layout, self._own_form = SumLayout(terms.labels, terms.task), ConsentForm(self._folder)
         self._items_of = lru_cache(1)(lambda _batches: all_items(self._files))
         self._queries_of = lru_cache(1)(lambda _batches: self._vectors.queries())
         self._as_html, self._batches_read = lru_cache(1)(as_html), 0
@@ -149,13 +150,15 @@ class LinkService:
         return token_hash(token) in SignupTerms.read(self._folder).keys
 
     def _form(self, person: LinkRecord | None) -> Reply:
-        return link_consent(
+        own = shown_form(self._own_form.present())
+        return {"own": own} | link_consent(
             self._terms,
             person.name if person else "",
             [holder.name for holder in self._basis.holders],
             is_signup=person is None or person.is_signup,
             has_checks=bool(read_checks(self._files)),
             group=self._senders.roster.groups().get(person.name, "") if person else "",
+            own_form=own["version"],
         )
 
     def _why_closed(self, person: LinkRecord | None) -> str:
@@ -183,23 +186,25 @@ class LinkService:
         invited = {name.casefold() for name in senders.roster.everyone()}
         names = (stem if copy == 1 else f"{stem}-{copy}" for copy in count(1))
         name = next(each for each in names if each.casefold() not in senders.names and each.casefold() not in invited)
-        self._require_current(None, asked)
+        versions = self._require_current(None, asked)
         person = senders.sign_up(name, token_hash(asked.token), asked.version)
-        self._events.emit(Kind.CONSENTED, annotator=name, form=asked.version)
+        self._events.emit(Kind.CONSENTED, annotator=name, **versions)
         return self.state(person)
 
-    def _require_current(self, person: LinkRecord | None, asked: Consent) -> None:
-        if asked.version != self._form(person)["version"]:
+    def _require_current(self, person: LinkRecord | None, asked: Consent) -> dict[str, str]:
+        """The versions that are being agreed to, for the audit log."""
+        if asked.version != (form := self._form(person))["version"]:
             raise HTTPException(409, "The study's terms have just changed. Reload the page, and read them again.")
+        return {"form": form["version"], "study_form": form["own"]["version"]}
 
     def consent(self, person: LinkRecord, asked: Consent) -> Reply:
-        self._require_current(person, asked)
+        versions = self._require_current(person, asked)
         if self._phase(person) == "consent":
             self._senders.put(person := replace(person, agreed_to=asked.version, heard_at=time.time()))
             if not person.is_signup and person.name not in read_reports(self._files):
                 # From its first report on, an annotator's list of items only grows.
                 note_report(self._files, person.name, ProgressReport())
-            self._events.emit(Kind.CONSENTED, annotator=person.name, form=asked.version)
+            self._events.emit(Kind.CONSENTED, annotator=person.name, **versions)
         return self.state(person)
 
     def _phase(self, person: LinkRecord) -> str:
@@ -210,7 +215,9 @@ class LinkService:
         return "joined" if person.agreed_to == self._form(person)["version"] else "consent"
 
     def _require_joined(self, person: LinkRecord) -> None:
-        if self._phase(person) != "joined":
+        if (phase := self._phase(person)) == "consent" and person.agreed_to:
+            raise HTTPException(403, ASKED_AGAIN)
+        if phase != "joined":
             raise HTTPException(403, "You are not taking part in this study. Reload the page.")
 
     def _assigned(self, person: LinkRecord) -> tuple[int, Sequence[int]]:
@@ -256,7 +263,8 @@ class LinkService:
             "name": person.name,
             "labels": terms.labels,
             "takes_several": terms.has_label_sets,
-            "phase": self._phase(person),
+            "phase": (phase := self._phase(person)),
+            "notice": ASKED_AGAIN * bool(phase == "consent" and person.agreed_to),
             "closed": self._why_closed(person),
             "edition": edition,
             "total": len(items) + len(checks_for(self._files, person.name, len(items))),
@@ -294,9 +302,7 @@ class LinkService:
 
     def _ballot(self, person: LinkRecord) -> Ballot | None:
         """A sign-up has no open sample. Its totals have no noise, and anyone could make up the other two voters."""
-        if person.is_signup or self._files.totals.exists() or not (numbers := self._plan.open_items):
-            return None
-        return Ballot.of(in_ballot_order(self._files, numbers), self._terms.labels, self._terms.task)
+        return None if person.is_signup else wanted_ballot(self._files, self._settings)
 
     def _slot(self) -> Slot:
         return answers_slot([holder.key for holder in self._basis.holders], self._layout, self._terms)

@@ -31,6 +31,7 @@ from flead_server.membership.holders import KeyRing, helpers_in
 from flead_server.membership.rollback import require_none_pending
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.consent_form import ConsentForm
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity, settle_terms
 from flead_server.storage.link_records import FIRST_SIGNUP_NODE, token_hash
@@ -264,6 +265,7 @@ def invite(
         kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
         if not helper:
             kit = replace(kit, max_length=settings.max_length, question=settings.question, group=group or None)
+            kit = replace(kit, consent_form=ConsentForm(folder).present())
         # Write the kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)

@@ -40,7 +40,7 @@ def _kept(folder: StudyFolder) -> Iterator[dict[str, str]]:
                 yield json.loads(line)
 
 
-def keep_version(folder: StudyFolder, text: str) -> None:
+def _keep_version(folder: StudyFolder, text: str) -> None:
     """Add the form `text` to the archive, unless it is there."""
     if all(entry["text"] != text for entry in _kept(folder)):
         append_line(
@@ -53,17 +53,24 @@ def write_consent_form(folder: StudyFolder, text: str) -> None:
         raise UserError(
             f"--consent: the form is longer than {LARGEST_FORM // 1000} kB. Shorten it; images are not shown."
         )
-    keep_version(folder, text)
+    _keep_version(folder, text)
     write_file(folder.consent_form, text.encode())
 
 
-def read_consent_form(folder: StudyFolder) -> str | None:
-    """The present form, which the operator may have edited in place. None if the study has never had one."""
-    with suppress(FileNotFoundError):
-        if (text := folder.consent_form.read_bytes().decode(errors="replace")).strip():
-            return text
-    # An editor may empty or remove the file while it saves. That must not let in someone who has not agreed.
-    return next((entry["text"] for entry in reversed(list(_kept(folder)))), None)
+class ConsentForm:
+    """Follows `consent.md`, which the operator may also edit in place, and archives each version that it sees."""
+
+    def __init__(self, folder: StudyFolder) -> None:
+        self._folder = folder
+        self._text = next((entry["text"] for entry in reversed(list(_kept(folder)))), None)
+
+    def present(self) -> str | None:
+        """None if the study has never had a form. An editor may empty the file as it saves, so the last one stands."""
+        with suppress(FileNotFoundError):
+            if (text := self._folder.consent_form.read_bytes().decode(errors="replace")).strip() and text != self._text:
+                _keep_version(self._folder, text)
+                self._text = text
+        return self._text
 
 
 def consent_history(folder: StudyFolder) -> list[ConsentVersion]:

@@ -134,9 +134,9 @@ class Authenticator:
         return annotator
 
     @contextmanager
-    def admitted(self, caller: Caller, hello: Hello) -> Iterator[RosterEntry]:
-        """Authenticate a client that comes for the rounds, and count it as online until the block ends."""
-        annotator, name, connections = self.member(caller, hello), caller.name, self.server_state.connections
+    def admitted(self, caller: Caller, hello: Hello) -> Iterator[None]:
+        """Check the key of a `member` who comes for the rounds, and count them as online until the block ends."""
+        name, connections = caller.name, self.server_state.connections
         if self.rollback.check_client(hello.shut_out):
             self.events.warn(self.rollback.advice)
         if hello.key and name in connections and self._keys[name] not in ("", hello.key):
@@ -150,7 +150,7 @@ class Authenticator:
         self.server_state.heard(name)
         try:
             self.events.emit(Kind.CONNECTED, f"{name} is connected.", annotator=name, peer=caller.peer)
-            yield annotator
+            yield
         finally:
             if connections[name] > 1:
                 connections[name] -= 1

@@ -11,6 +11,8 @@ from flead_common.protocol.codes import PIECE, REJECTIONS, Malformed, Outcome, R
 from flead_common.protocol.envelope import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
 from flead_server.events import Events, Kind
+from flead_server.membership.consent import ConsentGate
+from flead_server.membership.roster import RosterEntry
 from flead_server.server_state import ServerState
 from flead_server.transport.admission import Authenticator, Caller
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
@@ -80,6 +82,7 @@ class Services:
 
     mailbox: Mailbox
     authenticator: Authenticator
+    consent: ConsentGate
     server_state: ServerState
     events: Events
     withdrawals: WithdrawalQueue
@@ -90,9 +93,9 @@ class Services:
 class Conversation:
     """One client's connection: it is sent notices and the requests that it fetches, and uploads its answers."""
 
-    def __init__(self, services: Services, caller: Caller, node: int, send: Send) -> None:
+    def __init__(self, services: Services, caller: Caller, node: int, agreed_to: str, send: Send) -> None:
         self._services, self._caller, self.name, self._node, self._send = services, caller, caller.name, node, send
-        self._is_seen = False
+        self._agreed_to, self._is_seen = agreed_to, False
         """Whether the coordinator has taken note of this connection."""
         self._last_notice: Notice | None = None
         self._sending = asyncio.Lock()
@@ -102,7 +105,7 @@ class Conversation:
         self.notice_due = asyncio.Event()
         """Set when the client may need a new notice."""
         self.roster_changed = asyncio.Event()
-        """Set when the roster has changed."""
+        """Set when the roster or the consent form has changed."""
 
     async def serve(self, key: str, frames: AsyncIterator[ClientFrame]) -> None:
         """Serve the client until it disconnects. Raises `Refused` or `Malformed` if the server must end the call."""
@@ -124,14 +127,19 @@ class Conversation:
         async with self._sending:
             await self._send(frame)
 
+    def _require_admitted(self) -> RosterEntry:
+        annotator = self._services.authenticator.annotator(self._caller)
+        self._services.consent.require(annotator, self._agreed_to)
+        return annotator
+
     async def _end_on_revocation(self) -> None:
-        """End the connection when its certificate is revoked or expires.
+        """End the connection when its certificate is revoked or expires, or the consent form changes.
 
         This task never writes, so that a client cannot outlast its revocation by ceasing to read.
         """
         while True:
             self.roster_changed.clear()
-            expires = self._services.authenticator.annotator(self._caller).certificates[self._caller.certificate]
+            expires = self._require_admitted().certificates[self._caller.certificate]
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(expires - time.time(), _CHECK_EXPIRY_EVERY)):
                     await self.roster_changed.wait()
@@ -193,7 +201,7 @@ class Conversation:
 
     async def _send_request(self, key: str) -> None:
         services = self._services
-        services.authenticator.annotator(self._caller)
+        self._require_admitted()
         if self._fetched[0] == key:
             services.authenticator.charge(self._caller)
         if isinstance(request := self._request(key), Request):
@@ -242,7 +250,7 @@ class Conversation:
 
     async def _deliver(self, key: str, upload: Assembly | None) -> None:
         """Screen an answer, and wait until the coordinator has stored it. `upload` is None if it was too large."""
-        self._services.authenticator.annotator(self._caller)
+        self._require_admitted()
         seconds = time.monotonic() - self._fetched[1] if self._fetched[0] == key else None
 
         def judged(request: Request) -> Delivery:

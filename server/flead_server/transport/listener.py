@@ -5,6 +5,7 @@ import errno
 import socket
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -25,10 +26,12 @@ from flead_common.protocol.frames import (
     Hello,
     Leave,
     ServerFrame,
+    Welcome,
     decode_from_client,
     encode_for_client,
 )
 from flead_common.study.addresses import Address
+from flead_common.study.consent_form import FORM_CALL
 from flead_server.membership.authority import pem, read_certificates, read_server_certificate
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Caller
@@ -130,11 +133,12 @@ class _Service:
             if names is None or conversation.name in names:
                 conversation.notice_due.set()
 
-    async def watch_roster(self) -> None:
-        seen = None
+    async def watch_roster(self, folder: StudyFolder) -> None:
+        seen, form_seen = None, None
         while True:
-            if (everyone := self._services.authenticator.roster.everyone()) is not seen:
-                seen = everyone
+            everyone, form = self._services.authenticator.roster.everyone(), signature(folder.consent_form)
+            if everyone is not seen or form != form_seen:
+                seen, form_seen = everyone, form
                 for conversation in self._conversations:
                     conversation.roster_changed.set()
                 self.announce()
@@ -167,8 +171,10 @@ class _Service:
                 opening = await anext(frames, None)
         if isinstance(opening, Call):
             with authenticator.slot(caller, "call"):
-                name = authenticator.member(caller, opening).name
-                await answer_call(services.handlers.get(opening.name), name, frames, send, services.events)
+                annotator = authenticator.member(caller, opening)
+                if opening.name != FORM_CALL:
+                    services.consent.require(annotator, opening.agreed_to)
+                await answer_call(services.handlers.get(opening.name), annotator.name, frames, send, services.events)
         elif opening:
             with authenticator.slot(caller):
                 if isinstance(opening, Hello):
@@ -180,8 +186,15 @@ class _Service:
                     raise Malformed("a conversation starts with hello")
 
     async def _serve_rounds(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
-        with self._services.authenticator.admitted(caller, hello) as annotator:
-            conversation = Conversation(self._services, caller, annotator.node, send)
+        annotator = self._services.authenticator.member(caller, hello)
+        try:
+            self._services.consent.require(annotator, hello.agreed_to)
+        except Refused:
+            # 'flead check' comes before any agreement, and compares the clocks.
+            await send(Welcome(time.time()))
+            raise
+        with self._services.authenticator.admitted(caller, hello):
+            conversation = Conversation(self._services, caller, annotator.node, hello.agreed_to, send)
             self._conversations.add(conversation)
             try:
                 await conversation.serve(hello.key, frames)
@@ -209,7 +222,7 @@ def listening(folder: StudyFolder, address: Address, services: Services) -> Iter
             started.set_exception(UserError(f"Cannot listen on {address}. Change bind or address in study.yaml."))
             return
         started.set_result(asyncio.get_running_loop())
-        watching = asyncio.create_task(service.watch_roster())
+        watching = asyncio.create_task(service.watch_roster(folder))
         await stop.wait()
         watching.cancel()
         await server.stop(None)

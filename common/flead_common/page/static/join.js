@@ -65,8 +65,8 @@ async function makeShortcut() {
   byId("shortcut-made").textContent = `Made ${(await post("shortcut")).path}`;
 }
 
-async function consent() {
-  await change("consent");
+async function consent(version) {
+  await change("consent", { version });
   if (byId("wants-shortcut").checked) await makeShortcut();
 }
 

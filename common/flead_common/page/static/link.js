@@ -75,9 +75,9 @@ async function persistently(attempt, isWorthRetrying = isPassing) {
 const say = (headline, detail) => publish({ phase: "message", headline, detail });
 
 function draw() {
-  const { phase, name, labels, takes_several, uploads, completion_code } = server;
+  const { phase, name, labels, takes_several, uploads, completion_code, notice } = server;
   const can_leave = phase !== "left" && !server.is_withdrawn && uploads.length > 0;
-  const shared = { name, labels, takes_several, can_leave, completion_code, receipt: uploads.at(-1)?.receipt };
+  const shared = { name, labels, takes_several, can_leave, completion_code, notice, receipt: uploads.at(-1)?.receipt };
   if (phase !== "joined") {
     return publish({ ...shared, ...standing.whenOut(server), phase: phase === "consent" && !server.closed ? phase : "message" });
   }

@@ -36,7 +36,7 @@ function draw() {
   all("[data-if]").forEach((element) => (element.hidden = !state[element.dataset.if]));
   all("[data-preference]").forEach((box) => (box.checked = state.preferences[box.dataset.preference]));
   document.body.classList.toggle("keys", state.preferences.keys);
-  document.title = `${view === "consent" ? "Before you begin" : state.headline} · FLEAD`;
+  document.title = `${view === "consent" ? state.title : state.headline} · FLEAD`;
   byId("standing").className = state.tone;
   show("activity-progress", state.progress !== null);
   byId("activity-progress").value = state.progress ?? 0;

@@ -1,9 +1,11 @@
 // The annotator's part in the study: consent, finishing, what was sent, and leaving.
 import { all, byId, counted, make, show } from "./dom.js";
 import { counts, forgetUndo, isLoaded, openLeft } from "./labelling.js";
-import { hashOf, state, store } from "./state.js";
+import { hashOf, publish, state, store } from "./state.js";
 
 const drawn = {};
+/** The version of the study's own form that is on show, which is the one that can be agreed to. */
+let shownForm = "";
 
 /** Drawing a list again would take the reader's place in it. */
 function drawList(id, entries, draw) {
@@ -15,7 +17,13 @@ function drawList(id, entries, draw) {
 const bullets = (points) => make("ul", {}, ...points.map((point) => make("li", {}, point)));
 
 export async function drawTerms() {
-  const { invitation, terms, in_full } = await store.terms();
+  show("agreeing", false);
+  const { invitation, terms, in_full, own } = await store.terms();
+  shownForm = own.version;
+  publish({ own_title: own.title, title: own.title || "Before you begin" });
+  // The server has made this HTML inert, as it has the guidelines.
+  all(".own-form").forEach((element) => Object.assign(element, { innerHTML: own.html, hidden: !own.html }));
+  show("account", own.html);
   byId("invitation").textContent = invitation;
   for (const element of all(".terms")) {
     element.replaceChildren(
@@ -55,6 +63,6 @@ function askToFinish() {
 all("[data-finish]").forEach((button) => (button.onclick = askToFinish));
 all("[data-leave]").forEach((button) => (button.onclick = () => byId("leave-dialog").showModal()));
 all("dialog > .row > button").forEach((button) => button.addEventListener("click", () => button.closest("dialog").close()));
-byId("agree").onclick = () => store.consent();
+byId("agree").onclick = () => store.consent(shownForm);
 byId("finish-early").onclick = finish;
 byId("leave-for-good").onclick = () => store.leave();

@@ -1,6 +1,7 @@
 // What the views show, and the store behind them. join.js and link.js each provide a store and fill in the state.
 
 export const state = {
+  title: "Before you begin",
   phase: null, // "consent", "joined", or "message", which shows only the headline and the detail
   preferences: { blur: false, keys: true },
   warnings: [],
@@ -12,7 +13,7 @@ export const state = {
  * remember(preferences)      Stores those.
  * terms()                    The consent form.
  * sent()                     What was sent, newest first: a list of {time, text}.
- * consent(), finish(), leave()
+ * consent(version), finish(), leave()
  * prefix                     What every view's address starts with, after the "#".
  */
 export const store = { prefix: "" };
