@@ -190,7 +190,7 @@ def in_model_line(status: Status) -> str:
 
 def group_line(group: GroupStatus) -> str:
     model = "has a model" if group.has_model else "no model"
-    return f"{group.sent:,} of {len(group.members):,} have sent; {model}: {few_of(group.members, 9)}"
+    return f"{few_of(group.members, 9)}; {group.sent:,} of {len(group.members):,} have sent; {model}"
 
 
 def bound_line(status: Status) -> str:

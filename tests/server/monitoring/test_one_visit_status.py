@@ -160,7 +160,7 @@ def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said
     status = said("status", path)
     assert "waiting for alone (never connected) and s2 (link not used)" in status and "labelling" not in status
     assert "Ask alone to connect. Ask s2 to open their link." in status
-    assert "mild 3 of 3 have sent; no model: m1, m2 and m3 stern 1 of 2 have sent; no model: s1 and s2" in status
+    assert "mild m1, m2 and m3; 3 of 3 have sent; no model stern s1 and s2; 1 of 2 have sent; no model" in status
     assert "The group stern has 2 annotators, and a model of its own needs three" in status
     page = visit(served.study.status().monitor)
     expect(page.locator(".absent li")).to_contain_text(["has not connected yet", "has not used their link yet"])
@@ -171,5 +171,5 @@ def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said
     assert "sent late" not in status
     assert "What s1 sent cannot enter the model" in status and "even if they came in time" in status
     assert "The server stays up" in status and "to answer links" in status
-    expect(page.locator("#group-lines li")).to_contain_text(["mild 3 of 3 have sent; has a model", "stern 1 of 2"])
+    expect(page.locator("#group-lines li")).to_contain_text(["m3; 3 of 3 have sent; has a model", "s2; 1 of 2"])
     expect(page.locator("#advice")).to_contain_text("to answer links")
