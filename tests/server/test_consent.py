@@ -4,10 +4,15 @@ import io
 import sys
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from flwr.app import Context, Message, MessageType, RecordDict
+from flwr.supercore.task_identity import TaskIdentity
 
 import flead as api
+from flead.flower.client import app as client_app
+from flead.flower.server import app as server_app
 from flead_client.checkup import checkup
 from flead_client.events import Connected
 from flead_client.transport.link import Link, ShutOut, call
@@ -96,3 +101,22 @@ def test_a_form_outlasts_its_file_and_one_that_no_kit_could_carry_is_refused(new
         write_consent_form(folder, "x" * 100_001)
     folder.consent_form.unlink()
     assert ConsentForm(folder).present() == FIRST
+
+
+def test_a_flower_node_needs_the_flag_and_a_kit_with_the_present_form(tiny_study, monkeypatch):
+    study = tiny_study("ana", "bo", tuning="linear", rounds=1, privacy="plain")
+    for name in ("run_id", "node_id", "task_id"):
+        monkeypatch.setattr(TaskIdentity, f"_{name}", 1)
+    write_consent_form(study.folder, FIRST)
+    study.invite("ana", renew=True)
+
+    def on_node(message, flags="--agree"):
+        name = ("ana", "bo")[(node := message.metadata.dst_node_id) - 2]
+        config = {"kit": str(study.kit(name)), "labels": "unread.csv", "flags": flags}
+        return client_app(message, Context(0, node, config, RecordDict(), {}))
+
+    assert on_node(Message(RecordDict(), 2, MessageType.QUERY), flags="").has_error()
+    grid = SimpleNamespace(get_node_ids=lambda: [2, 3], send_and_receive=lambda sent, **_: list(map(on_node, sent)))
+    with pytest.raises(UserError, match="bo has not agreed"):
+        server_app(grid, Context(0, 1, {}, RecordDict(), {"study": str(study.folder.path)}))
+    assert consent_history(study.folder)[0].agreed == ["ana"]
