@@ -52,6 +52,20 @@ SEND_THRICE = """async ({ instruction, answers, holder_keys, context }) => {
   await send(api, saved, work);
   return posted;
 }"""
+SEND_BALLOTS = """async ({ instruction, holder_keys, context }) => {
+  const { send } = await import("/upload.js");
+  const posted = [];
+  let record;
+  const saved = { load: async () => record, store: async (own) => (record = own) };
+  const answers = new Map(["a", "b", ...instruction.keys].map((key) => [key, null]));
+  for (const keys of [["a"], ["b", "gone"], ["a"]]) {
+    const ballot = { id: keys.join(), keys, removed: ["gone"], most_blanks: 0, context };
+    const get = async () => ({ ...instruction, holder_keys, context, keep: 1, stored_seeds: {}, part: 0, ballot });
+    const post = async (_, body) => posted.push(JSON.parse(JSON.stringify(body.ballot))) && { next_part: 0 };
+    await send({ get, post }, saved, { edition: 0, answers, checks: new Map() });
+  }
+  return posted;
+}"""
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["about"])
@@ -86,6 +100,10 @@ def test_a_browser_makes_the_same_bytes_and_sends_an_answer_once():
         lost, retried, added, nothing_new, from_another_browser = page.evaluate(SEND_THRICE, CASES[0])
         assert lost == retried and (lost["number"], lost["answers"]) == (0, 3)
         assert (added["number"], added["answers"], nothing_new, from_another_browser) == (1, 1, None, None)
+
+        first, second, first_again = page.evaluate(SEND_BALLOTS, CASES[0])
+        assert (first["id"], second["id"], first_again) == ("a", "b,gone", second)
+        assert set(second) == {"id", "holder_keys", "sealed", "words"}
 
         too_long = CASES[0]["instruction"] | {"queries": base64.b64encode(np.full(4 * QUERY_SIZE, 102, "<i2")).decode()}
         with pytest.raises(Exception, match="privacy bound"):

@@ -19,6 +19,6 @@ def majority(
     chosen = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_VOTES)
     for item in np.flatnonzero(leading.sum(axis=1) > 1).tolist():
         key = item_key(texts[item]).hex()
-        draws = {at: derive_seed("tie", seed, key, labels[at]) for at in np.flatnonzero(leading[item])}
+        draws = {at: derive_seed("tie", seed, key, labels[at]) for at in np.flatnonzero(leading[item]).tolist()}
         chosen[item] = min(draws, key=draws.__getitem__)
     return chosen

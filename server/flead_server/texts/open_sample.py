@@ -176,7 +176,7 @@ def _contested(votes: _Counts, unsure: NDArray[np.int64]) -> list[int]:
 def _scores(
     model: OpenPredictions | None, texts: Mapping[int, Texts], votes: _Counts, settings: Settings
 ) -> OpenSampleScores | None:
-    has_votes = votes.any(axis=(1, 2))
+    has_votes = np.asarray(votes.any(axis=(1, 2)))
     numbers, votes = [number for number, has in zip(texts, has_votes, strict=True) if has], votes[has_votes]
     if not (model and numbers and model.probabilities.keys() >= set(numbers)):
         return None
