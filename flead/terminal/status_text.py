@@ -138,8 +138,8 @@ def _open_samples(samples: list[OpenSampleReport], most: int) -> Iterator[str]:
     if len(samples) > 1:
         yield from ("Open samples, by batch", "  batch  items  annotators  Krippendorff's alpha")
         for each in samples[-most:]:
-            alpha = _spelt(each.krippendorff_alpha, each.alpha_interval)
-            yield f"  {each.batch:>5}  {each.items:>5}  {each.annotators:>10}  {alpha}"
+            spelt = _spelt(each.krippendorff_alpha, each.alpha_interval)
+            yield f"  {each.batch:>5}  {each.items:>5}  {each.annotators:>10}  {spelt}"
         yield ""
     which = f" of batch {sample.batch}" * (sample.batch > 1)
     yield f"Open sample{which}: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"

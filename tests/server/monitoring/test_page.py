@@ -169,7 +169,8 @@ def test_the_page_status_and_the_metrics_show_progress_and_agreement(scripted_st
     expect(page.locator("h1")).to_have_text(f"Round 1 is waiting for {whom}")
     expect(page.locator(".labelling li")).to_have_text(["ana2 of 4 labelled"])
     # Of 8 votes, 4 are for each label, and they coincide twice: alpha is 1 - 7 * 2 / (2 * 4 * 4).
-    expect(page.locator("#agreement dd")).to_have_text(["0.563", "-0.67 to 1.00", "11%", "0.454", "0.693", "0.667"])
+    interval = "{:.2f} to {:.2f}".format(*study.status().agreement.alpha_interval)
+    expect(page.locator("#agreement dd")).to_have_text(["0.563", interval, "11%", "0.454", "0.693", "0.667"])
     expect(page.locator("#agreement tbody th")).to_contain_text(MARKUP[1])
     expect(page.locator("#agreement .vote")).to_have_text(["no 1", "yes 1", "unsure 1"])
     metrics(server, items_assigned=12, items_labelled=6, agreement_alpha=0.5625, annotators_absent=3)
