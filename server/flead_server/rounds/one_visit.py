@@ -112,6 +112,8 @@ class OneVisit(Algorithm):
         self.vectors = TextVectors(self._files, self.settings)
         self.links = LinkSenders(self.folder, self.settings)
         self.web = LinkServer(self.links, self.events)
+        # Getting the model ready can take minutes, in which a link should say so.
+        self.web.follow()
         if self.settings.has_texts:
             self.reader = Reader(self.vectors, partial(self.events.emit, Kind.READING), self.events.warn)
 
