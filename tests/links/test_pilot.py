@@ -56,3 +56,14 @@ def test_uploads_that_wait_with_votes_on_the_first_sample_count_without_them(lin
     assert in_model == {"a": 34, "b": 34, "c": 34, "ana": 34, "di": 34, "cy": 20}
     reports = read_agreements(served.study.folder, served.study.settings)
     assert [(each.annotators, each.krippendorff_alpha) for each in reports] == [(4, 1), (5, 1)]
+
+
+def test_a_removed_text_leaves_a_sign_up_and_is_no_blank_on_a_links_ballot(links):
+    served = links(ROWS[:30], open_sample=5, overlap=3, items_each=10)
+    url, ana = served.operator.signup().url, Sender(served.operator.invite_by_link("ana")).join()
+    early = Sender(url).join()
+    dealt, opened = text_of(early.items()[0]), next(each for each in ana.items() if each["is_open"])
+    served.operator.remove(dealt, text_of(opened))
+    assert len(early.items()) == 9 and dealt not in map(text_of, early.items())
+    assert early.send(TRUTH)["uploads"][0]["answers"] == 9
+    assert ana.patiently("instruction")["ballot"]["removed"] == [opened["id"]] and "ballot" in ana.upload_of(TRUTH)

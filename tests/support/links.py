@@ -124,7 +124,7 @@ class Sender:
             body["part"] = counts | masked(words.view(WORD), holder_keys, asked["context"])
             self.sent.update(new)
         if (ballot := asked["ballot"]) and (
-            rows := Ballot.of(ballot["keys"], asked["labels"], task).filled(votes)
+            rows := Ballot.of(ballot["keys"], asked["labels"], task).filled(votes, removed=ballot["removed"])
         ) is not None:
             sealed = masked(to_words(rows.astype(float)), holder_keys, ballot["context"])
             body["ballot"] = {"id": ballot["id"], "holder_keys": holder_keys, **sealed}

@@ -34,7 +34,7 @@ from flead_server.storage.consent_form import ConsentForm
 from flead_server.storage.link_records import LinkRecord, Part, SealedBallot, SignupTerms, token_hash
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.checks import checks_for, read_checks
-from flead_server.texts.files import all_items, read_guidelines
+from flead_server.texts.files import all_items, lasting_key, read_guidelines
 from flead_server.texts.open_sample import wanted_ballot
 from flead_server.texts.reports import note_report, read_reports
 from flead_server.texts.vectors import TextVectors
@@ -99,7 +99,7 @@ class LinkService:
         self._folder, self._files, self._settings = senders.folder, senders.files, senders.settings
         self._vectors = TextVectors(self._files, self._settings)
         self._layout, self._own_form = SumLayout(terms.labels, terms.task), ConsentForm(self._folder)
-        self._items_of = lru_cache(1)(lambda _batches: all_items(self._files))
+        self._items_of = lru_cache(1)(lambda _batches, _removed: all_items(self._files))
         self._queries_of = lru_cache(1)(lambda _batches: self._vectors.queries())
         self._as_html, self._batches_read = lru_cache(1)(as_html), 0
 
@@ -121,7 +121,7 @@ class LinkService:
 
     @property
     def _items(self) -> Sequence[Item]:
-        return self._items_of(self._files.batch_count)
+        return self._items_of(self._files.batch_count, len(self._plan.removed))
 
     @property
     def _is_ready(self) -> bool:
@@ -223,7 +223,8 @@ class LinkService:
     def _assigned(self, person: LinkRecord) -> tuple[int, Sequence[int]]:
         """The edition of the person's assignment, and its items in their order."""
         own = None if person.is_signup else self._plan.assignments.get(person.name)
-        return (own.edition, own.items) if own else (0, person.items)
+        removed = set(self._plan.removed)
+        return (own.edition, own.items) if own else (0, [each for each in person.items if each not in removed])
 
     def _next_part(self, person: LinkRecord) -> tuple[int, int]:
         """The number of the first part that the server lacks, and how many items those before it covered."""
@@ -326,6 +327,7 @@ class LinkService:
             and {
                 "id": ballot.id,
                 "keys": ballot.keys,
+                "removed": [key for each in self._plan.removed if (key := lasting_key(items[each])) in ballot.keys],
                 "most_blanks": most_blanks(len(ballot.keys), len(self._plan.assignments)),
                 "context": ballot_slot(ballot.id, math.prod(ballot.shape)).context(terms.study, person.name).decode(),
             },
