@@ -202,6 +202,7 @@ class Study:
         guidelines: AnyPath | None = None,
         options: "ReadOptions | None" = None,
         open_sample: int = 0,
+        choose: int | None = None,
     ) -> "AddedBatch":
         """Hand out another batch of texts, or replace the guidelines. New texts reopen a finished study.
 
@@ -210,13 +211,16 @@ class Study:
             guidelines: A Markdown file that replaces the study's guidelines. Earlier versions are kept.
             options: How to read `texts`, such as which columns hold the text.
             open_sample: How many of the new texts are an open sample of their own, at most the setting of that name.
+            choose: Add only so many of `texts`: those that the one-visit model expects to learn most from.
         """
         from flead_server.texts.adding import add_batch, next_to_be_labelled
+        from flead_server.texts.selection import most_informative
 
         require_texts(self._folder, settings := self.settings)
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
         items = [] if texts is None else read_items(texts, options, settings)
         _warn_of_language(items, settings)
+        items = items if choose is None else most_informative(self._folder, items, choose)
         # Guidelines that were edited by hand belong to the batches so far.
         write_guidelines(files := TextFiles(self._folder), None)
         batch = add_batch(self._folder, items, open_sample)

@@ -32,6 +32,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--open-sample", type=int, default=0, metavar="N", help="measure agreement anew, on N of these texts"
     )
+    parser.add_argument("--choose", type=int, metavar="N", help="only the N that the model expects to learn most from")
     parser.add_argument("--consent", type=Path, metavar="FILE.md", help="replace the consent form, and ask again")
     parser.add_argument(
         "--checks", type=Path, metavar="FILE", help="attention checks for links: texts, each with its one right label"
@@ -44,8 +45,8 @@ def _add(args: argparse.Namespace) -> None:
     study = Study(args.dir)
     if not (args.file or args.guidelines or args.consent or args.checks):
         raise UserError("There is nothing to add. Name a file of texts, or give --guidelines, --consent or --checks.")
-    if args.open_sample and not args.file:
-        raise UserError("--open-sample: it is drawn from a new batch. Name a file of texts too.")
+    if (args.open_sample or args.choose is not None) and not args.file:
+        raise UserError("--open-sample and --choose take their texts from a new batch. Name a file of texts too.")
     if args.consent:
         study.set_consent(args.consent)
         say("The consent form is replaced. Everyone must agree to it before they send anything more.")
@@ -56,7 +57,11 @@ def _add(args: argparse.Namespace) -> None:
             count = study.set_checks(args.checks, options=read_options(args))
             say(f"The study has {counted(count, 'attention check')}. Each link gets one for every ten items, or two.")
         batch = study.add(
-            args.file, guidelines=args.guidelines, options=read_options(args), open_sample=args.open_sample
+            args.file,
+            guidelines=args.guidelines,
+            options=read_options(args),
+            open_sample=args.open_sample,
+            choose=args.choose,
         )
     if args.guidelines:
         say("The guidelines are replaced. Each annotator's page shows the new ones once it has reached the server.")

@@ -5,36 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from flead_common.errors import UserError
-from flead_common.one_visit.features import Vectors
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.selection import select
 from flead_common.one_visit.solver import head_logits
-from flead_common.study.model_pin import fetch_model
-from flead_common.study.settings import Settings
 from flead_common.tables import Item
 from flead_common.texts.assignment import key_of
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.identity import Identity
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts.checks import read_checks
 from flead_server.texts.demand import leavers
 from flead_server.texts.files import TextFiles, all_items, kept_items, lasting_key
 from flead_server.texts.vectors import TextVectors
-
-
-def _encoded(folder: StudyFolder, settings: Settings, items: Sequence[Item]) -> Vectors:
-    """The vectors that the server will compute for `items`. This loads torch, so the server itself never calls it."""
-    from flead_common.learning.devices import choose_device
-    from flead_common.learning.fitting import vectors_of
-    from flead_common.learning.network import Base, Network
-    from flead_common.learning.speedups.activation_cache import ActivationCache
-
-    pin = Identity.read(folder).pin
-    assert pin
-    base = Base(settings.task, fetch_model(pin), pin.fingerprint, settings.labels)
-    network = Network(base, settings, choose_device("auto"), ActivationCache())
-    return vectors_of(network, [item.texts for item in items]).numpy()
 
 
 def most_informative(folder: StudyFolder, items: Sequence[Item], count: int) -> list[Item]:
@@ -58,9 +40,10 @@ def most_informative(folder: StudyFolder, items: Sequence[Item], count: int) -> 
     candidates = [item for item in items if key_of(item.texts) not in taken]
     if len(candidates) <= count:
         return candidates
-    read, known = TextVectors(files, settings).vectors(), kept_items(files)
+    encoded = TextVectors(files, settings)
+    read, known = encoded.vectors(), kept_items(files)
     unread = [item for number, item in known.items() if number >= len(read)]
     stored = read[[number for number in known if number < len(read)]]
-    vectors = np.concatenate([stored, _encoded(folder, settings, unread + candidates)])
+    vectors = np.concatenate([stored, encoded.encoder()(unread + candidates)])
     logits = head_logits(store.open(newest.round).weights, vectors)
     return [candidates[at] for at in sorted(select(LabelModel.of(settings), vectors, logits, len(known), count))]

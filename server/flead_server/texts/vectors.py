@@ -5,7 +5,7 @@ A child process runs the encoder, so that the server holds no torch. It stores a
 
 import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from flead_common.one_visit.features import Vectors, queries_of
 from flead_common.seeds import digest
 from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
+from flead_common.tables import Item
 from flead_server.child_process import ChildProcess
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
@@ -77,18 +78,23 @@ class TextVectors:
         folder, batches = self._read()
         return np.concatenate([np.load(_queries(folder, batch)) for batch in batches])
 
-    def read_texts(self) -> None:
-        """Encode the remaining texts, on a GPU if there is one. This runs in the child process."""
+    def encoder(self) -> Callable[[Sequence[Item]], Vectors]:
+        """Load the study's model, on a GPU if there is one. This loads torch, so the server itself never calls it."""
         from flead_common.learning.devices import choose_device, limit_threads
         from flead_common.learning.fitting import vectors_of
         from flead_common.learning.network import Base, Network
         from flead_common.learning.speedups.activation_cache import ActivationCache
 
-        settings, pin, folder = self.settings, Identity.read(self.files.study).pin, self.folder
+        settings, pin = self.settings, Identity.read(self.files.study).pin
         assert pin
         base = Base(settings.task, fetch_model(pin), pin.fingerprint, settings.labels)
         limit_threads(None)
         network = Network(base, settings, choose_device("auto"), ActivationCache())
+        return lambda items: vectors_of(network, [item.texts for item in items]).numpy()
+
+    def read_texts(self) -> None:
+        """Encode the remaining texts. This runs in the child process."""
+        encode, folder = self.encoder(), self.folder
         folder.mkdir(exist_ok=True)
         remove_partials(folder)
         # A removed item keeps its row, which no answer is ever added to.
@@ -98,7 +104,7 @@ class TextVectors:
             chunks = dict(self._chunks(folder, batch))
             for start, path in chunks.items():
                 if not path.exists():
-                    _save(path, vectors_of(network, [item.texts for item in items[start : start + _CHUNK]]).numpy())
+                    _save(path, encode(items[start : start + _CHUNK]))
             _save(_queries(folder, batch), queries_of(np.concatenate(list(map(np.load, chunks.values())))))
 
 

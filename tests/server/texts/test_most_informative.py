@@ -5,7 +5,6 @@ from flead.api.study import read_items
 from flead_common.errors import UserError
 from flead_common.one_visit.selection import select
 from flead_server.texts import selection
-from flead_server.texts.adding import add_batch
 from flead_server.texts.selection import most_informative
 from flead_server.texts.vectors import TextVectors
 from tests.support.served import FOUR, texts, unlabelled
@@ -25,12 +24,13 @@ def test_the_model_chooses_new_texts_by_the_vectors_that_the_server_reads(one_vi
     assert most_informative(folder, items, 60) == items[40:]
 
     monkeypatch.setattr(selection, "select", lambda *given: calls.append(given) or select(*given))
-    add_batch(folder, first := most_informative(folder, items, 10))
+    first = most_informative(folder, items, 10)
+    assert served.operator.add(unlabelled(rows), choose=10).added == 10
     second = most_informative(folder, items, 10)
     assert first == [items[40 + at] for at in sorted(select(*calls[0]))]
     assert len({item.texts for item in [*items[:40], *first, *second]}) == 60
     (read := TextVectors(served.files, settings)).read_texts()
-    _, vectors, _, known, _ = calls[1]
+    _, vectors, _, known, _ = calls[2]
     np.testing.assert_allclose(vectors[:known], read.vectors(), atol=1e-4)
 
 
