@@ -5,11 +5,17 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from flead_client.events import Need, NextStep
-from flead_common.page.consent import LATE, SENT_ONCE, group_notice, promise_on_one_visit, promise_on_texts
+from flead_common.page.consent import (
+    LATE,
+    SENT_ONCE,
+    group_notice,
+    promise_on_one_visit,
+    promise_on_rounds,
+    promise_on_texts,
+)
 from flead_common.protocol.codes import REJECTIONS, Outcome, Place, State
-from flead_common.study.kit import Kit, Terms
+from flead_common.study.kit import Kit
 from flead_common.study.label_noise import LabelNoise
-from flead_common.study.settings import PRIVACY
 from flead_common.tables.phrases import counted
 
 if TYPE_CHECKING:
@@ -30,7 +36,7 @@ def promise(kit: Kit) -> list[str]:
     terms, noise = kit.terms, LabelNoise.of(kit.terms)
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
-        *(promise_on_one_visit(terms) if terms.one_visit else _promise_on_rounds(terms)),
+        *(promise_on_one_visit(terms) if terms.one_visit else promise_on_rounds(terms)),
         *group_notice(kit.group),
         *if_one_visit(kit),
         *[expected_holders(kit)] * (terms.privacy == "secure"),
@@ -43,18 +49,6 @@ def if_one_visit(kit: Kit) -> list[str]:
     """For a kit of an earlier version, which serves in rounds and in one visit."""
     opening = "Your kit does not say whether the study trains in rounds or takes one visit. In one visit, this holds:"
     return [opening, *promise_on_one_visit(kit.terms)] * kit.may_be_one_visit
-
-
-def _promise_on_rounds(terms: Terms) -> list[str]:
-    by_class = " For each label: how often you gave it, the model chose it, and both did." * terms.class_counts
-    masked = " All of it is masked, so that only the group's totals can be read." * (terms.privacy == "secure")
-    return [
-        "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
-        "you trained on. Also totals over the items that are held out to test the model: how many there are, how many "
-        "it got right, and how far off it was (its loss), as it is and at three other levels of confidence."
-        f"{by_class}{masked}",
-        f"This study's privacy level is called '{terms.privacy}'. {PRIVACY[terms.privacy]}",
-    ]
 
 
 def expected_holders(kit: Kit) -> str:

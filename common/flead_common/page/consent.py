@@ -7,6 +7,7 @@ from dataclasses import replace
 from flead_common.seeds import digest
 from flead_common.study.kit import Terms
 from flead_common.study.label_noise import LabelNoise
+from flead_common.study.settings import PRIVACY
 
 SENT_ONCE = (
     "Changing an answer that was sent does not send it again. Answers that you add later are sent when you say again "
@@ -59,6 +60,18 @@ _SIGNUP = (
     "Anyone can sign up, also twice, so the others in your total may be one person, or the operator. Only the limit "
     "for one answer then holds. No item of yours is in an open sample."
 )
+
+
+def promise_on_rounds(terms: Terms) -> list[str]:
+    by_class = " For each label: how often you gave it, the model chose it, and both did." * terms.class_counts
+    masked = " All of it is masked, so that only the group's totals can be read." * (terms.privacy == "secure")
+    return [
+        "Sent in each round: your update, which is the change that your labels made to the model, and how many items "
+        "you trained on. Also totals over the items that are held out to test the model: how many there are, how many "
+        "it got right, and how far off it was (its loss), as it is and at three other levels of confidence."
+        f"{by_class}{masked}",
+        f"This study's privacy level is called '{terms.privacy}'. {PRIVACY[terms.privacy]}",
+    ]
 
 
 def promise_on_one_visit(terms: Terms, *, is_link: bool = False) -> list[str]:
@@ -114,9 +127,10 @@ def promise_on_texts(terms: Terms) -> list[str]:
         "whether you are done, but not which labels you gave."
     )
     open_sample = (
-        f"{terms.open_sample} texts, which are marked, are an open sample. For each, the operator learns how many "
-        "annotators chose each label or 'unsure', in one sum over three or more of you. If all choose the same, that "
-        "shows your choice too. No noise is added to these votes, and the totals stay if you withdraw."
+        f"In each batch of texts, up to {terms.open_sample:,} are an open sample, and are marked. For each, the "
+        "operator learns how many annotators chose each label or 'unsure', in one sum over three or more of you. If "
+        "all choose the same, that shows your choice too. No noise is added to these votes, and the totals stay if you "
+        "withdraw."
     )
     return [progress] * terms.has_texts + [open_sample] * bool(terms.open_sample)
 
@@ -133,8 +147,9 @@ def task_in_words(terms: Terms) -> str:
 def what_leaves(terms: Terms, sent: str, progress: str) -> list[str]:
     """The points on what leaves the annotator's machine. `sent` describes the upload, and `progress` the counts."""
     open_sample = (
-        f"Your votes on {terms.open_sample:,} items, which are marked “Open sample”. The operator sees only the totals "
-        "of three or more annotators. If you all agree, that shows your label too. These totals stay if you leave."
+        f"Your votes on the items that are marked “Open sample”, up to {terms.open_sample:,} in each batch. The "
+        "operator sees only the totals of three or more annotators. If you all agree, that shows your label too. These "
+        "totals stay if you leave."
     )
     return [sent, *[_SWAPS] * (terms.label_epsilon is not None), progress, *[open_sample] * bool(terms.open_sample)]
 

@@ -108,8 +108,8 @@ class Agreed:
         "Whether the study hands out its texts. 'flead init --texts' sets it.", False
     )
     open_sample: Annotated[int, whole(0, LARGEST_OPEN_SAMPLE)] = setting(
-        "How many texts go to everyone, and have their vote totals revealed through a secure sum. They measure "
-        "agreement and test the model, and are never trained on.",
+        "How many texts of the first batch, and at most how many of each later one, go to everyone and have their vote "
+        "totals revealed through a secure sum. They measure agreement and test the model, and are never trained on.",
         0,
     )
 

@@ -5,7 +5,6 @@ from typing import Any, cast
 from flead_common.page import consent
 from flead_common.study.kit import Terms
 from flead_common.study.label_noise import LabelNoise
-from flead_common.study.settings import PRIVACY
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.status import Status
 from flead_server.storage.folder import StudyFolder
@@ -15,7 +14,7 @@ from flead_server.texts.files import TextFiles
 def ethics_sheet(folder: StudyFolder, terms: Terms, status: Status) -> dict[str, list[str]]:
     """The points under each heading. A heading that does not apply to the study is left out."""
     noise, roster = LabelNoise.of(terms), Roster(folder.roster)
-    sent = consent.promise_on_one_visit(terms) if terms.one_visit else [PRIVACY[terms.privacy]]
+    sent = consent.promise_on_one_visit(terms) if terms.one_visit else consent.promise_on_rounds(terms)
     sheet = {
         "What an annotator does": [consent.task_in_words(terms)],
         "What is sent, and what protects it": [*sent, *([noise.explanation] if noise else [])],
