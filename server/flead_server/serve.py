@@ -127,7 +127,7 @@ class ServerRun:
                     algorithm.run(starting_point(folder, settings, self.terms, events))
                     if texts:
                         texts.finish()
-                    if not algorithm.linger(lambda: not (stay or (texts and texts.is_needed()))):
+                    if not algorithm.linger(lambda: server_state.may_exit(stay, texts.unfetched() if texts else ())):
                         break
                     if texts:
                         texts.reopen()

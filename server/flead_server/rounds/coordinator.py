@@ -160,6 +160,7 @@ class RoundCoordinator:
             self.server_state.await_scores(state.awaited_holders or state.expected, state.due)
         elif state.round is not before.round:
             self._report_changes(before, state)
+        self.server_state.is_refused = state.is_refused
         self.server_state.enter(state.state, state.completed, _why_in(state))
         standing = (state.group, state.phase, len(state.expected), len(state.counted), state.awaited_holders)
         if standing != self._quiet[0]:

@@ -94,14 +94,14 @@ class TextService:
     def has_labels(self) -> bool:
         return any(report.labelled for report in read_reports(self._files).values())
 
-    def is_needed(self) -> bool:
-        """Whether someone who has labelled is yet to fetch the final model."""
+    def unfetched(self) -> list[str]:
+        """Those who have labelled, and are yet to fetch the final model."""
         assignments, reports = current_plan(self._files, self._settings).assignments, read_reports(self._files)
-        return self._model is not None and any(
-            report.labelled and report.model != self._model.sha256
+        return [
+            name
             for name, report in reports.items()
-            if name in assignments
-        )
+            if self._model and name in assignments and report.labelled and report.model != self._model.sha256
+        ]
 
     def _version(self, name: str) -> tuple[int, str]:
         plan = current_plan(self._files, self._settings)

@@ -243,6 +243,7 @@ class History:
                 world.join()
             elif world.state.refused and world.state.refused == world.state.lists:
                 assert any("--take-over" in each for each in world.warnings)
+                assert "refused" in headline and not any(each.is_awaited for each in status.holders)
                 if (refusals := refusals + 1) % 2 == 0 and self.holders():
                     world.hang_up(holder := self.holders()[0])
                     world.clients[holder].lose_key()
@@ -417,5 +418,24 @@ def test_a_late_upload_is_in_no_model_until_three_are_late(world):
         yield from world.finish(NAMES[5])
         yield from world.visit("hal")
         assert world.in_model() == dict.fromkeys(NAMES[:6], BATCH)
+
+    world.play(script())
+
+
+def test_status_does_not_wait_for_a_holder_who_has_refused_the_list(world):
+    def script():
+        yield from world.visit("hal")
+        yield from world.finish(*NAMES[:3])
+        world.back_up()
+        yield from world.finish(*NAMES[3:5])
+        yield from world.visit("hal")
+        world.restore()
+        yield
+        world.close()
+        yield from world.visit("hal")
+        assert world.state.refused and not (status := world.status()).holders[0].is_awaited
+        assert wording.headline(status, world.now) == "The key holders have refused to open these uploads"
+        yield from world.finish(*NAMES[3:5])
+        assert "waiting for hal" in wording.headline(world.status(), world.now)
 
     world.play(script())

@@ -68,6 +68,7 @@ def test_from_the_reading_to_a_late_upload(one_visit, said, visit):
     status = said("status", path)
     assert "The model rests on 120 answers of 3 annotators." in status and "epsilon 3 and delta 1e-06" in status
     assert "di offline 40 of 40 labelled; sent late, and waits for 2 more annotators; not in the model" in status
+    wait_until(lambda: "ed" in served.study.status().staying.unfetched)
     assert "What di sent late cannot enter the model before a further 2 annotators have sent" in status
     assert "lacks this many answers that have been given: ed (25)" in status and "own estimate" in status
     assert "round" not in status.lower() and "too few labels" not in status
