@@ -92,14 +92,15 @@ def test_a_whole_visit_needs_nothing_more(light, tiny_model, tmp_path):
         assert state["model_file"] == "needs_upgrade" and UPGRADE in state["upgrade"]
         assert UPGRADE in page.post("build", status=400)
         differences = wait_until(lambda: (found := page.get("differences"))["compared"] and found)
+        text_by_id = {item["id"]: item["parts"][0]["text"][0] for item in page.get("items")["items"]}
         helper.finish()
         assert "The server has your request" in light("leave", "bo.kit").finish()
 
     study.export(tmp_path / "model")
     exported = dict(zip(TRUTH, predict(tmp_path / "model", list(TRUTH)), strict=True))
     assert differences["compared"] == len(TRUTH)
-    assert differences["total"] == sum(exported[text]["label"] != TRUTH[text] for text in TRUTH) > 0
+    assert len(differences["items"]) == sum(exported[text]["label"] != TRUTH[text] for text in TRUTH) > 0
     for item in differences["items"]:
-        row = exported[item["parts"][0]["text"][0]]
+        row = exported[text_by_id[item["id"]]]
         assert item["guess"] == [row["label"]]
         assert item["probability"] == pytest.approx(row[f"p_{row['label']}"], abs=1e-4)

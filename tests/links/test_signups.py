@@ -14,7 +14,7 @@ from flead_server.links.pool import TextPool
 from flead_server.storage.link_records import read_link_records
 from flead_server.storage.opened_sums import read_sums
 from tests.support.links import Refusal, Sender, by_rows, masked, text_of
-from tests.support.processes import wait_until
+from tests.support.processes import free_port, wait_until
 from tests.support.served import texts
 from tests.support.tiny import LABELS
 
@@ -181,3 +181,12 @@ def test_two_holders_leave_out_an_upload_that_one_cannot_read_and_invited_votes_
     for each in good:
         each.send(TRUTH)
     assert served.settle(1) == {"ana": 30, "a": 30, "b": 30, "c": 30, "bad": 0}
+
+
+def test_a_running_server_follows_the_settings_of_links(links):
+    served = links(ROWS[:30])
+    person = Sender(served.operator.signup().url).join()
+    served.study.set(web_bind=f"127.0.0.1:{free_port()}", items_each=7)
+    assert Sender(served.operator.signup().url).join().state()["total"] == 7
+    with pytest.raises(ConnectionRefusedError):
+        person.ask("state")
