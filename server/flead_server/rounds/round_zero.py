@@ -1,8 +1,11 @@
 """The starting checkpoint. A child process builds its weights, so that the serving process never holds torch."""
 
 import time
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.errors import FleadError
@@ -12,7 +15,7 @@ from flead_common.study.model_pin import fetch_model
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_common.study.training_config import TrainingConfig
-from flead_common.weights import Weights, spans, write_weights
+from flead_common.weights import Float32s, Weights, spans, write_weights
 from flead_server.child_process import ChildProcess, Crashed
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -42,9 +45,14 @@ def _build(folder: StudyFolder, terms: Terms, training_config: TrainingConfig, p
     from flead_common.learning.starts import suited_to
 
     base = Base(terms.task, fetch_model(terms.model), terms.model.fingerprint, terms.labels)
-    # Only a linear head starts from passes over texts, which are quicker with a cache.
-    network = Network(base, training_config, cache=ActivationCache() if training_config.has_linear_head else None)
-    texts = (item.texts for item in kept_items(TextFiles(folder)).values())
-    start = suited_to(texts, network.starting_weights(copy=False), network, training_config)
+    start: Mapping[str, Float32s]
+    if training_config.one_visit and terms.has_texts:
+        # The first fit replaces the whole head, so no text need be encoded to choose a projection.
+        start = {name: np.zeros_like(each) for name, each in Network(base, training_config).weights().items()}
+    else:
+        # Only a linear head starts from passes over texts, which are quicker with a cache.
+        network = Network(base, training_config, cache=ActivationCache() if training_config.has_linear_head else None)
+        texts = (item.texts for item in kept_items(TextFiles(folder)).values())
+        start = suited_to(texts, network.starting_weights(copy=False), network, training_config)
     with path.open("xb") as file:
         write_weights(file, start)
