@@ -34,7 +34,7 @@ from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.consent_form import write_consent_form
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
-from flead_server.texts.assignments import current_plan, require_texts
+from flead_server.texts.assignments import current_plan, is_large, require_texts
 from flead_server.texts.files import TextFiles, batches, guidelines_in, text_in, write_guidelines
 from flead_server.texts.progress import assignment_warnings
 
@@ -224,6 +224,8 @@ class Study:
         # Guidelines that were edited by hand belong to the batches so far.
         write_guidelines(files := TextFiles(self._folder), None)
         batch = add_batch(self._folder, items, open_sample)
+        if is_large(files, settings):
+            self._reassign()
         if text is not None:
             write_guidelines(
                 files, text, files.batch_count if batch.added else next_to_be_labelled(self._folder, settings)

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -143,6 +144,8 @@ def _run(argv: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
+    # At Python's own 700, collecting takes half of the time that a large file's items take to make.
+    gc.set_threshold(100_000)
     try:
         with showing_warnings():
             return _run(list(sys.argv[1:] if argv is None else argv))

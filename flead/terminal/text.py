@@ -13,7 +13,9 @@ import sysconfig
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from flead_common.errors import FleadError, UserError
 
@@ -40,8 +42,13 @@ def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def _fields(value: Any) -> dict[str, object]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
 def say_json(value: object) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    """A dataclass in `value` is written as its fields, without the copies that `asdict` would make."""
+    print(json.dumps(value, indent=2, allow_nan=False, default=_fields))
 
 
 def quoted(argument: object) -> str:

@@ -1,7 +1,7 @@
 """Writes items as the cells of a table or of an annotator's sheet, so that they read back with no flags."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from flead_common.errors import UserError
@@ -39,6 +39,11 @@ def item_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[st
         task: The task's name, which decides the columns.
         folder: Where the file will be saved. Paths of images are written relative to it.
     """
+    header, rows = _lazy_table(items, task, folder)
+    return header, list(rows)
+
+
+def _lazy_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[str], Iterator[Texts]]:
     # Brackets of a text's own could be taken for the marks.
     marked = (shown(item)[0] for item in items if isinstance(item, Span))
     has_offsets = any(text.count("[[") + text.count("]]") > 2 or "[[[" in text or "]]]" in text for text in marked)
@@ -52,7 +57,7 @@ def item_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[st
     if items and isinstance(items[0], Choice):
         header = list(Choice._fields)
     folder = folder.resolve()
-    return header, [(*_cells(item, folder, has_offsets=has_offsets), "")[: len(header)] for item in items]
+    return header, ((*_cells(item, folder, has_offsets=has_offsets), "")[: len(header)] for item in items)
 
 
 def write_annotator_sheet(
@@ -82,13 +87,15 @@ def write_annotator_sheet(
             raise UserError(f"No text fits the {XLSX_CELL:,} characters of a cell. Label them with 'flead join'.")
         guidelines = f"This sheet leaves out {counted(len(too_long), 'item')}, too long for a cell.\n{guidelines}"
     has_ids = any(item.id for item in items)
-    own, cells = item_table([item.texts for item in items], task, path.parent)
+    own, cells = _lazy_table([item.texts for item in items], task, path.parent)
     extras = list(dict.fromkeys(name for item in items for name, _ in item.extras))
-    rows = []
-    for item, row in zip(items, cells, strict=True):
+
+    def as_row(item: Item, row: Texts) -> list[str]:
         beside = {name: cell if fits_a_cell(cell) else f"{cell[: XLSX_CELL // 3]}…" for name, cell in item.extras}
         label = labels.get(item_key(item.texts), "") if labels else ""
-        rows.append([*[item.id or ""] * has_ids, *row, *(beside.get(name, "") for name in extras), label])
+        return [*[item.id or ""] * has_ids, *row, *(beside.get(name, "") for name in extras), label]
+
+    rows = map(as_row, items, cells)
     header = ["id"] * has_ids + own + [_without_a_role(name, task) for name in extras]
     hint = f"Choose a label, or type several with {SEPARATOR} between them. '{NONE}' says that none of them fits."
     write_label_sheet(

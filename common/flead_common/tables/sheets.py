@@ -3,12 +3,15 @@
 import codecs
 import csv
 import re
+import tempfile
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from flead_common.errors import UserError
-from flead_common.files import replacing
+from flead_common.files import PARTIAL, replacing
 from flead_common.items.annotations import Texts, shown
 
 ITEMS_TAB = "Items"
@@ -72,16 +75,14 @@ def fits_a_sheet(texts: Texts) -> bool:
     return all(map(fits_a_cell, shown(texts)))
 
 
-def _check_fits(rows: Sequence[Sequence[str]]) -> None:
-    if len(rows) > _XLSX_ROWS:
-        raise UserError(f"A spreadsheet holds {_XLSX_ROWS:,} texts at most, not {len(rows):,}. Split the file.")
-    for row in rows:
-        for cell in row:
-            if not fits_a_cell(cell):
-                raise UserError(
-                    f"The text that starts '{cell[:40]}' does not fit the {XLSX_CELL:,} characters of a "
-                    "spreadsheet's cell. Shorten it."
-                )
+def _check_fits(number: int, cell: str) -> None:
+    if number > _XLSX_ROWS:
+        raise UserError(f"A spreadsheet holds {_XLSX_ROWS:,} texts at most, and these are more. Split the file.")
+    if not fits_a_cell(cell):
+        raise UserError(
+            f"The text that starts '{cell[:40]}' does not fit the {XLSX_CELL:,} characters of a "
+            "spreadsheet's cell. Shorten it."
+        )
 
 
 def _unmarked(text: str) -> str:
@@ -89,10 +90,23 @@ def _unmarked(text: str) -> str:
     return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text
 
 
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    """Its rows wait on disk. They are private, so that is beside `path`, and not in the system's temporary folder."""
+    import xlsxwriter  # type: ignore[import-untyped]
+
+    with replacing(path) as file, tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch:
+        try:
+            with xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch}) as book:
+                yield book
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+
+
 def write_label_sheet(
     path: Path,
     header: Sequence[str],
-    rows: Sequence[Sequence[str]],
+    rows: Iterable[Sequence[str]],
     choices: Sequence[str],
     *,
     answer: str = "label",
@@ -110,10 +124,7 @@ def write_label_sheet(
         guidelines: Markdown, for a tab of its own.
         several: A hint on how to join choices. With one, a cell takes whatever is typed.
     """
-    import xlsxwriter  # type: ignore[import-untyped]
-
-    _check_fits(rows)
-    with replacing(path) as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+    with _workbook(path) as book:
         # The text format and the quote prefix keep a cell text even after someone edits it.
         plain = {"num_format": "@", "valign": "top", "text_wrap": True}
         as_text, as_quoted = book.add_format(plain), book.add_format(plain | {"quote_prefix": True})
@@ -124,14 +135,16 @@ def write_label_sheet(
             sheet.set_column(column, column, 70 if name in _PROSE else 22, as_text)
             sheet.write_string(0, column, _unmarked(name), bold)
         sheet.freeze_panes(1, 0)
-        for number, row in enumerate(rows, 1):
+        last = 0
+        for last, row in enumerate(rows, 1):
             for column, cell in enumerate(row):
+                _check_fits(last, cell)
                 text = guard(cell) if cell.startswith("'") else cell
                 style = as_quoted if _FORMULA.match(cell) else as_text
-                if names[column] == "image" and number <= _XLSX_LINKS and _LINKABLE.fullmatch(cell):
-                    sheet.write_url(number, column, f"external:{cell}", string=text)
+                if names[column] == "image" and last <= _XLSX_LINKS and _LINKABLE.fullmatch(cell):
+                    sheet.write_url(last, column, f"external:{cell}", string=text)
                 elif text:
-                    sheet.write_string(number, column, _unmarked(text), style)
+                    sheet.write_string(last, column, _unmarked(text), style)
 
         if guidelines.strip():
             page = book.add_worksheet("Guidelines")
@@ -155,5 +168,5 @@ def write_label_sheet(
         }
         if several:
             rule |= {"show_error": False, "input_title": "Any number of labels", "input_message": several}
-        sheet.data_validation(1, len(header), max(len(rows), 1), len(header), rule)
-        sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{len(rows) + 1}"})
+        sheet.data_validation(1, len(header), max(last, 1), len(header), rule)
+        sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{last + 1}"})

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from flead.cli import flags
 from flead.terminal.status_text import status_lines
@@ -30,7 +29,7 @@ def _status(args: argparse.Namespace) -> None:
 
         return watch(folder, as_json=args.json)
     status = study_status(folder)
-    return say_json(asdict(status)) if args.json else say("\n".join(status_lines(status)))
+    return say_json(status) if args.json else say("\n".join(status_lines(status)))
 
 
 def _close_arguments(parser: argparse.ArgumentParser) -> None:

@@ -18,10 +18,10 @@ from flead_common.study.settings import Settings
 from flead_common.tables import Item, write_annotator_sheet
 from flead_common.tables.item_cells import offered
 from flead_common.tables.phrases import counted, listed, quoted
-from flead_common.texts.assignment import AssignedItem, Assignment, unsure_mark
+from flead_common.texts.assignment import unsure_mark
 from flead_server.monitoring.live import is_running
 from flead_server.storage.folder import StudyFolder
-from flead_server.texts.assignments import assignment_for_sheet
+from flead_server.texts.assignments import Sheet, assignment_for_sheet
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -165,13 +165,14 @@ def _of_file(args: argparse.Namespace, settings: Settings) -> None:
     say(f"{whom}, together with their kit.{images * (settings.task == 'images')}")
 
 
-def _sheet_item(item: AssignedItem, images: Path) -> Item:
+def _sheet_item(item: Item, images: Path, *, is_open: bool) -> Item:
     """An image is copied, since the annotator cannot reach the study's folder."""
-    texts = item.texts
-    if isinstance(texts, Picture):
+    if isinstance(texts := item.texts, Picture):
         images.mkdir(parents=True, exist_ok=True)
-        texts = texts._replace(path=str(shutil.copyfile(texts.path, images / Path(texts.path).name)))
-    return Item(item.id, texts, extras=(*item.extras, *[(_OPEN_SAMPLE, "open")] * item.is_open))
+        item = replace(
+            item, texts=texts._replace(path=str(shutil.copyfile(texts.path, images / Path(texts.path).name)))
+        )
+    return replace(item, extras=(*item.extras, (_OPEN_SAMPLE, "open"))) if is_open else item
 
 
 def _of_assignment(args: argparse.Namespace, folder: StudyFolder, settings: Settings) -> None:
@@ -185,19 +186,16 @@ def _of_assignment(args: argparse.Namespace, folder: StudyFolder, settings: Sett
     assignment_for_sheet(folder, args.annotator, partial(_write_assignment, args, settings), whole=args.all)
 
 
-def _write_assignment(args: argparse.Namespace, settings: Settings, assignment: Assignment, left_out: int) -> None:
-    if not assignment.items:
+def _write_assignment(args: argparse.Namespace, settings: Settings, sheet: Sheet) -> None:
+    if not sheet.items:
         raise UserError(f"{args.annotator} has no texts yet: the others hold them all. Add some with 'flead add'.")
     images = args.out.resolve().with_name(f"{args.out.stem}-images")
     unsure = unsure_mark(settings.rules)
-    notes = [
-        _HOW_TO_ANSWER.format(unsure=unsure),
-        *[_ABOUT_THE_SAMPLE] * any(item.is_open for item in assignment.items),
-    ]
-    items = [_sheet_item(item, images) for item in assignment.items]
-    _write(args.out, items, settings, [unsure, *settings.rules.discard], "\n".join([*notes, "", assignment.guidelines]))
+    notes = [_HOW_TO_ANSWER.format(unsure=unsure), *[_ABOUT_THE_SAMPLE] * bool(sheet.open_rows)]
+    items = [_sheet_item(item, images, is_open=place in sheet.open_rows) for place, item in enumerate(sheet.items)]
+    _write(args.out, items, settings, [unsure, *settings.rules.discard], "\n".join([*notes, "", sheet.guidelines]))
     beside = f" and the folder {images.name}" if settings.task == "images" else ""
-    if left_out:
+    if left_out := sheet.left_out:
         say_wrapped(f"It leaves out the {counted(left_out, 'item')} of their earlier sheets. --all writes every row.")
         command = f"flead client KIT EARLIER.xlsx {args.out.name}"
         say(f"Send it to {args.annotator}{beside}. They name all their sheets: {command}")

@@ -21,7 +21,8 @@ class TextPool:
         self.missing = 0
         """How many more votes the texts need."""
         self._heap: list[tuple[int, float, int]] = []
-        """A rank, a random tie-break and an item. An entry whose item's rank has changed since is passed over."""
+        """A rank, a random tie-break and an item. An entry whose item's rank has changed since is passed over.
+        A draw that finds it empty ranks every item."""
         self._unranked: set[int] = set()
         """The items whose counts have changed since the last draw."""
 
@@ -31,9 +32,9 @@ class TextPool:
         self._dealt, self._votes = np.pad(self._dealt, more), np.pad(self._votes, more)
         self._is_offered = np.ones(items, bool)
         self._is_offered[list(kept_back)] = False
-        self.missing, self._heap, self._unranked = self._missing_of(range(items)), [], set(range(items))
+        self.missing, self._heap, self._unranked = self._missing_of(slice(None)), [], set()
 
-    def _missing_of(self, items: Sequence[int]) -> int:
+    def _missing_of(self, items: Sequence[int] | slice) -> int:
         return int((self._overlap - self._votes[items]).clip(0)[self._is_offered[items]].sum())
 
     def _rank(self, item: int) -> int:
@@ -44,7 +45,7 @@ class TextPool:
 
         Full texts make up the `count` if too few lack votes, so that everyone has as much to do.
         """
-        for item in self._unranked:
+        for item in self._unranked if self._heap else range(len(self._votes)):
             if self._is_offered[item]:
                 heapq.heappush(self._heap, (self._rank(item), self._rng.random(), item))
         chosen: set[int] = set()

@@ -23,8 +23,8 @@ from flead_server.storage.history import Record
 from flead_server.storage.link_records import FIRST_SIGNUP_NODE, LinkRecord, Part, SignupTerms, read_link_records
 from flead_server.storage.opened_sums import SumHistory
 from flead_server.storage.spool import Holder
-from flead_server.texts.assignments import AssignmentPlan, current_plan
-from flead_server.texts.files import TextFiles, all_items
+from flead_server.texts.assignments import AssignmentRecord, PlanSummary, current_plan, last_dealt, plan_summary
+from flead_server.texts.files import TextFiles, item_count
 from flead_server.texts.open_sample import wanted_ballot
 from flead_server.texts.reports import read_reports
 
@@ -195,7 +195,7 @@ class LinkSenders:
         if not self.folder.links.exists():
             return LinkDemand()
         # A browser's upload is stored before its report, so the reports are read first.
-        plan, reports = current_plan(self.files, self.settings), read_reports(self.files)
+        plan, reports = plan_summary(self.files, self.settings, must_deal=self._may_write), read_reports(self.files)
         is_opening = state.phase == Phase.OPENING
         holders = state.round.holders if is_opening else state.conditions.holders
         with self.lock:
@@ -203,8 +203,8 @@ class LinkSenders:
             if (
                 basis := Basis(history, holders, everyone, plan.batches, plan.removed, state.round.listed)
             ) != self.basis:
-                self.pool.resize(len(all_items(self.files)), [*plan.open_items, *plan.removed])
-                self._ballot = wanted_ballot(self.files, self.settings)
+                self.pool.resize(item_count(self.files), [*plan.open_items, *plan.removed])
+                self._ballot = wanted_ballot(self.files, self.settings) if self._may_write else None
                 self.basis, self._stale = basis, dict.fromkeys(self.records)
             self._count_invited(plan, reports)
             self.in_model, self.is_idle = record.answers, state.is_idle
@@ -222,10 +222,10 @@ class LinkSenders:
                 has_uploads=bool(self._panel or self._crowd),
             )
 
-    def _count_invited(self, plan: AssignmentPlan, reports: Mapping[str, ProgressReport]) -> None:
+    def _count_invited(self, plan: PlanSummary, reports: Mapping[str, ProgressReport]) -> None:
         """Invited annotators who have finished fill texts too, so that fewer sign-ups are needed."""
         done = {
-            name: own.items[: reports[name].labelled]
+            name: last_dealt(self.files).assignments.get(name, AssignmentRecord()).items[: reports[name].labelled]
             for name, own in plan.assignments.items()
             if name in reports and own.is_done(reports[name]) and SignupTerms.read(self.folder).keys
         }
@@ -240,7 +240,7 @@ class LinkSenders:
         return dict(islice(self._crowd.items(), max(0, MOST_IN_A_SUM - len(self.roster.invited()))))
 
     def _unfinished(
-        self, panel: Mapping[str, RosterEntry], plan: AssignmentPlan, reports: Mapping[str, ProgressReport]
+        self, panel: Mapping[str, RosterEntry], plan: PlanSummary, reports: Mapping[str, ProgressReport]
     ) -> Iterator[str]:
         for name, entry in panel.items():
             record = self.records.get(entry.node) or LinkRecord(name, entry.node)

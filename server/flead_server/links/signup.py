@@ -14,8 +14,8 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import settle_terms
 from flead_server.storage.link_records import SignupTerms, read_link_records, token_hash
 from flead_server.storage.opened_sums import SumHistory, read_sums
-from flead_server.texts.assignments import current_plan
-from flead_server.texts.files import TextFiles, kept_items
+from flead_server.texts.assignments import plan_summary
+from flead_server.texts.files import TextFiles, item_count
 
 _SPARE = 10
 
@@ -45,7 +45,8 @@ def open_signup(folder: StudyFolder, cap: int | None = None) -> OpenedSignup:
             raise UserError(f"--cap: {cap} is not allowed. Use a whole number from 0 to {MOST_ANNOTATORS}.")
         history, signups = SumHistory(read_sums(folder)), [each for each in read_link_records(folder) if each.is_signup]
         files = TextFiles(folder)
-        items = len(kept_items(files).keys() - set(current_plan(files, settings).open_items))
+        plan = plan_summary(files, settings, must_deal=True)
+        items = item_count(files) - len({*plan.open_items, *plan.removed})
         missing = items * settings.overlap - sum(history.answers[each.name] for each in signups)
         needed = max(FEWEST_IN_A_SUM, math.ceil(missing / max(1, min(settings.items_each, items))))
         cap = min(len(signups) + 2 * needed + _SPARE, MOST_ANNOTATORS) if cap is None else cap

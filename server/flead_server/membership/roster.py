@@ -1,6 +1,6 @@
 """Who is invited, and with which certificates. Commands edit the file; a running server notices."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from flead_common.files import signature
 from flead_common.study import records
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.link_records import FIRST_SIGNUP_NODE, read_link_records
+from flead_server.storage.link_records import FIRST_SIGNUP_NODE, LinkRecord, read_link_records
 
 FIRST_NODE = 2
 """Flower keeps the ids 0 and 1 for itself."""
@@ -67,9 +67,13 @@ class Roster:
                 self._everyone, self._seen = stored.load(self._path, _parse), now
         return self._everyone
 
-    def with_signups(self) -> dict[str, RosterEntry]:
-        """Every entry, and one for each sign-up. The file has a sign-up only once they are revoked."""
-        people = (each for each in read_link_records(StudyFolder(self._path.parent)) if each.is_signup)
+    def with_signups(self, links: Iterable[LinkRecord] | None = None) -> dict[str, RosterEntry]:
+        """Every entry, and one for each sign-up. The file has a sign-up only once they are revoked.
+
+        `links` are the study's link records, if the caller has read them already.
+        """
+        links = read_link_records(StudyFolder(self._path.parent)) if links is None else links
+        people = (each for each in links if each.is_signup)
         signups = (RosterEntry(each.name, each.node, {each.token: NEVER}, "", is_link=True) for each in people)
         return {each.name: each for each in signups} | dict(self.everyone())
 

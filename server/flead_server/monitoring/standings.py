@@ -157,7 +157,7 @@ def stored_round(
             answers=sent | dict.fromkeys(links.uploads, Outcome.UPDATE),
             conditions=replace(conditions, invited={**invited, **links.signups}),
         )
-        demand = replace(demand_of(folder, record, history, state, links), is_ready=is_ready)
+        demand = replace(demand_of(folder, record, history, state, links, must_deal=False), is_ready=is_ready)
         state = replace(state, conditions=replace(state.conditions, demand=demand))
     return state
 

@@ -41,10 +41,10 @@ from flead_server.server_state import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.link_records import LinkRecord, SignupTerms
-from flead_server.texts.assignments import current_plan
+from flead_server.texts.assignments import plan_summary
 from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreements
-from flead_server.texts.progress import Progress, assignment_warnings, read_progress
+from flead_server.texts.progress import Progress, assignment_warnings, dealing_warnings, read_progress
 from flead_server.texts.reports import read_reports
 
 
@@ -233,7 +233,7 @@ def _of_left_out(
     visit: VisitStatus | None,
 ) -> Iterator[str]:
     if visit:
-        open_items = len(current_plan(TextFiles(folder), settings).open_items) if settings.open_sample else 0
+        open_items = len(plan_summary(TextFiles(folder), settings).open_items) if settings.open_sample else 0
         return cautions.of_unused_labels(visit, annotators, settings, open_items)
     names = [each.name for each in annotators if not (each.in_model or settings.sample)]
     return cautions.of_left_out(names, record.contributors(record.round))
@@ -246,7 +246,8 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
     """
     settings = settings_in_force(folder, written)
     roster, ledger = Roster(folder.roster), Ledger.read(folder)
-    everyone, senders = roster.with_signups(), LinkSenders(folder, settings, may_write=False)
+    senders = LinkSenders(folder, settings, may_write=False)
+    everyone = roster.with_signups(senders.records.values())
     revoked = frozenset(name for name, annotator in everyone.items() if not annotator.is_invited)
     saved = read_saved(folder, settings, revoked)
     record, export = saved.record, saved.export
@@ -306,6 +307,7 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
                 settings, completed, max(len(annotators), SignupTerms.read(folder).cap), has_sums=folder.sums.exists()
             ),
             *cautions.of_lost_answers(visit),
+            *dealing_warnings(folder, settings),
             *(() if is_over else assignment_warnings(folder, settings)),
             *(quality.warnings if quality else ()),
             *(_of_left_out(folder, settings, annotators, record, visit) if is_over and record else ()),

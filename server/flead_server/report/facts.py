@@ -24,7 +24,7 @@ from flead_server.storage.consent_form import consent_history
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import FEWEST_SCORERS, Record
 from flead_server.storage.identity import Identity, frozen_settings
-from flead_server.texts.files import TextFiles, guidelines_history, kept_items
+from flead_server.texts.files import TextFiles, guidelines_history, item_count, removed_numbers
 from flead_server.texts.fitting import GroupComparison, compare_groups
 from flead_server.texts.open_sample import read_agreements
 
@@ -127,7 +127,7 @@ def _design(folder: StudyFolder, settings: Settings, status: Status, record: Rec
         labels=settings.labels,
         model=record.model.title,
         model_revision=record.model.revision,
-        texts=len(kept_items(files)) if settings.has_texts else None,
+        texts=item_count(files) - len(removed_numbers(files)) if settings.has_texts else None,
         batches=files.batch_count,
         overlap=settings.overlap if settings.has_texts else None,
         rounds=None if settings.one_visit else status.round,

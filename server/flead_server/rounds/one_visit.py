@@ -290,7 +290,7 @@ class _Plan(RoundPlan):
     def demand(self, state: RoundState) -> Demand:
         study, links = self._study, self._study.links.demand(self._history, self.record, state)
         study.web.follow()
-        demand = demand_of(study.folder, self.record, self._history, state, links)
+        demand = demand_of(study.folder, self.record, self._history, state, links, must_deal=True)
         return replace(demand, is_ready=study.reader is None or study.reader.is_done())
 
     def instruction_for(self, name: str, demand: Demand | None) -> Instruction:

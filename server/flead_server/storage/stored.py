@@ -44,7 +44,7 @@ def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION
 def load_versioned(path: Path, parse: Callable[[dict[str, Any], int], T], newest: int) -> T:
     """As `load`, but `parse` is also told the file's version."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_text("utf-8-sig"))
         version = content.pop("version")
         if version in range(1, newest + 1):
             return parse(content, int(version))

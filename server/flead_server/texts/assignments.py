@@ -12,12 +12,13 @@ from pydantic import Field, TypeAdapter
 from flead_common.errors import UserError
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import Settings
+from flead_common.tables import Item
 from flead_common.texts.assignment import AssignedItem, Assignment, key_of
 from flead_common.texts.calls import ProgressReport
 from flead_common.texts.tally import most_blanks
 from flead_server.membership.administration import find_annotator
 from flead_server.membership.roster import cached_roster
-from flead_server.storage import stored
+from flead_server.storage import stored, summaries
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
 from flead_server.storage.stored import cached
@@ -27,11 +28,15 @@ from flead_server.texts.files import (
     all_items,
     batch_numbers,
     batches,
+    item_count,
     lasting_key,
     read_guidelines,
     removed_numbers,
 )
 from flead_server.texts.reports import read_reports, write_reports
+
+LARGE_STUDY = 30_000
+"""The texts' copies in all. With more, dealing takes too long for a command that only reports."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,51 @@ class AssignmentPlan:
         return self.history.get(name, [])
 
 
+@dataclass(frozen=True)
+class AssignmentSize:
+    """An `AssignmentRecord`, with counts in place of items."""
+
+    edition: int
+    items: int = 0
+    offered: int = 0
+    to_train_on: int = 0
+    labelled_before: int = 0
+
+    def is_done(self, report: ProgressReport) -> bool:
+        return report.done_with == self.edition
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    """An `AssignmentPlan`, without what grows with the number of texts."""
+
+    edition: int
+    batches: int
+    overlap: int
+    open_sample: int
+    open_items: list[int]
+    removed: list[int]
+    assignments: dict[str, AssignmentSize]
+    is_dealt: bool
+    """False if the texts are due to be dealt again. Those who are waiting for that have the next edition."""
+
+    @classmethod
+    def of(cls, plan: AssignmentPlan) -> "PlanSummary":
+        opened = set(plan.open_items)
+        sizes = {
+            name: AssignmentSize(
+                own.edition,
+                len(own.items),
+                len(plan.offered(name)),
+                len(own.items) - len(opened.intersection(own.items)),
+                own.labelled_before,
+            )
+            for name, own in plan.assignments.items()
+        }
+        basis = plan.batches, plan.overlap, plan.open_sample, plan.open_items, plan.removed
+        return cls(plan.edition, *basis, sizes, is_dealt=plan.history.keys() >= plan.assignments.keys())
+
+
 def require_texts(folder: StudyFolder, settings: Settings) -> None:
     if not settings.has_texts:
         raise UserError(
@@ -101,18 +151,28 @@ def _read(path: Path) -> AssignmentPlan:
     return stored.read(path, AssignmentPlan) if path.exists() else AssignmentPlan()
 
 
+def last_dealt(files: TextFiles) -> AssignmentPlan:
+    return cached(files.assignments, _read)
+
+
 def write_plan(files: TextFiles, plan: AssignmentPlan) -> None:
     """The caller holds `files.locked()`."""
-    stored.store(files.assignments, TypeAdapter(AssignmentPlan).dump_python(plan, by_alias=True))
+    stored.store(files.assignments, TypeAdapter(AssignmentPlan).dump_python(plan, by_alias=True), indent=None)
+    summaries.keep(files.assignments, None, PlanSummary.of(plan))
 
 
 def _invited(folder: StudyFolder) -> frozenset[str]:
     return frozenset(cached_roster(folder).invited())
 
 
-def _is_current(known: AssignmentPlan, files: TextFiles, settings: Settings) -> bool:
+def _summarise(path: Path) -> PlanSummary:
+    return PlanSummary.of(cached(path, _read))
+
+
+def _is_current(files: TextFiles, settings: Settings) -> bool:
+    known = summaries.summary_of(files.assignments, PlanSummary, _summarise)
     basis = (known.batches, known.overlap, known.open_sample, frozenset(known.assignments), known.removed)
-    return known.history.keys() >= known.assignments.keys() and basis == (
+    return known.is_dealt and basis == (
         files.batch_count,
         settings.copies,
         settings.open_sample,
@@ -141,14 +201,32 @@ def open_samples(files: TextFiles, plan: AssignmentPlan) -> dict[int, dict[str, 
 
 
 def current_plan(files: TextFiles, settings: Settings) -> AssignmentPlan:
-    if _is_current(known := cached(files.assignments, _read), files, settings):
-        return known
+    if _is_current(files, settings):
+        return last_dealt(files)
     with files.locked():
         return _brought_up_to_date(files, settings)
 
 
+def is_large(files: TextFiles, settings: Settings) -> bool:
+    return item_count(files) * min(settings.copies, len(_invited(files.study)) or 1) > LARGE_STUDY
+
+
+def plan_summary(files: TextFiles, settings: Settings, *, must_deal: bool = False) -> PlanSummary:
+    """The summary of `current_plan`, but a large study is left as it was last dealt, unless one `must_deal`."""
+    if not (is_current := _is_current(files, settings)) and (must_deal or not is_large(files, settings)):
+        is_current = bool(current_plan(files, settings))
+    known = summaries.summary_of(files.assignments, PlanSummary, _summarise)
+    if is_current:
+        return known
+    sizes = {name: known.assignments.get(name, AssignmentSize(known.edition + 1)) for name in _invited(files.study)}
+    if known.batches != files.batch_count:
+        sizes = {name: replace(own, edition=known.edition + 1) for name, own in sizes.items()}
+    return replace(known, assignments=sizes, is_dealt=False)
+
+
 def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
-    if _is_current(known := cached(files.assignments, _read), files, settings):
+    known = last_dealt(files)
+    if _is_current(files, settings):
         return known
     names, reports, study = _invited(files.study), dict(read_reports(files)), Identity.read(files.study).id
     assignments = {name: known.assignments.get(name, AssignmentRecord()) for name in names}
@@ -166,7 +244,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
     open_items, edition = _draw_open_items(files, settings, study), known.edition + 1
     allocated = allocate(
         {name: assigned.items for name, assigned in assignments.items()},
-        items=len(all_items(files)),
+        items=item_count(files),
         overlap=settings.copies,
         common=frozenset(open_items) - removed,
         fixed=reached,
@@ -227,28 +305,42 @@ def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignme
     return Assignment(assigned.edition, read_guidelines(files), own, listed(former, is_former=True), blanks, samples)
 
 
+@dataclass(frozen=True)
+class Sheet:
+    items: list[Item]
+    open_rows: set[int]
+    """The places in `items` of those that are in an open sample."""
+    left_out: int
+    """How many of the annotator's items it lacks, since earlier sheets had them."""
+    guidelines: str
+
+
 def assignment_for_sheet(
-    folder: StudyFolder, name: str, write: Callable[[Assignment, int], None] = lambda *_: None, *, whole: bool = False
-) -> Assignment:
+    folder: StudyFolder, name: str, write: Callable[[Sheet], None] = lambda _: None, *, whole: bool = False
+) -> Sheet:
     """Pass an annotator's next spreadsheet to `write`, and then fix its items, since a spreadsheet cannot be recalled.
 
     It has the items that no earlier one had, or else those of the last one again. With `whole`, it has all of them.
-    `write` is also told how many it leaves out. Once `write` has succeeded, no item is moved to a newcomer.
+    Once `write` has succeeded, no item is moved to a newcomer.
     """
     settings, files = folder.settings(), TextFiles(folder)
     require_texts(folder, settings)
     name = find_annotator(folder, name).name
     with files.locked():
-        plan = _brought_up_to_date(files, settings)
+        # The items come first, so that the plan fits in the memory that their parsing has left.
+        items, plan = all_items(files), _brought_up_to_date(files, settings)
         if (assigned := plan.assignments.get(name)) is None:
             raise UserError(f"{name} is no longer in the study, and has no share. Invite them again first.")
-        sheets, assignment = plan.sheets.get(name, []), assignment_of(files, plan, name)
+        sheets, opened = plan.sheets.get(name, []), set(plan.open_items)
         if new := sorted(set(assigned.items).difference(*sheets)):
             sheets = [*sheets, new]
         earlier = set() if whole else set().union(*sheets[:-1])
-        rows = tuple(item for each, item in zip(assigned.items, assignment.items, strict=True) if each not in earlier)
-        rows = rows or assignment.items
-        write(assignment := replace(assignment, items=rows), len(assigned.items) - len(rows))
+        rows = [each for each in assigned.items if each not in earlier] or assigned.items
+        open_rows = {place for place, each in enumerate(rows) if each in opened}
+        sheet = Sheet(
+            [items[each] for each in rows], open_rows, len(assigned.items) - len(rows), read_guidelines(files)
+        )
+        write(sheet)
         fixed = {**plan.assignments, name: replace(assigned, fixed=len(assigned.items))}
         write_plan(files, replace(plan, assignments=fixed, sheets={**plan.sheets, name: sheets}))
-    return assignment
+    return sheet

@@ -12,7 +12,7 @@ from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.opened_sums import OpenedSum, SumHistory
-from flead_server.texts.assignments import current_plan
+from flead_server.texts.assignments import plan_summary
 from flead_server.texts.files import TextFiles
 from flead_server.texts.reports import read_reports
 
@@ -27,7 +27,9 @@ def leavers(folder: StudyFolder, sums: Sequence[OpenedSum]) -> Iterator[tuple[Op
             yield from ((each, name) for name, own in senders if ledger.covering(name, own.node))
 
 
-def demand_of(folder: StudyFolder, record: Record, history: SumHistory, state: RoundState, links: LinkDemand) -> Demand:
+def demand_of(
+    folder: StudyFolder, record: Record, history: SumHistory, state: RoundState, links: LinkDemand, *, must_deal: bool
+) -> Demand:
     settings, invited, sums = state.policy.settings, state.conditions.invited, history.sums
     has_model = bool(record.round) or any(each.senders for each in sums)
     leaving = next((each for each, _ in leavers(folder, sums)), None)
@@ -54,14 +56,14 @@ def demand_of(folder: StudyFolder, record: Record, history: SumHistory, state: R
             demand, asked=unsent | state.conditions.arrived, awaited=frozenset() if is_closed else unsent - unable
         )
     files, closed = TextFiles(folder), history.edition
-    plan, reports = current_plan(files, settings), read_reports(files)
+    plan, reports = plan_summary(files, settings, must_deal=must_deal), read_reports(files)
     former = state.conditions.demand.wanted if state.conditions.demand else {}
     wanted, asked, has_labels = {}, set(), links.has_uploads
     awaited = {name for name in links.unfinished if plan.assignments[name].edition > closed}
     for name in (plan.assignments.keys() - links.invited) & invited.keys():
         assigned, report = plan.assignments[name], reports.get(name, ProgressReport())
         is_done, is_new = assigned.is_done(report), assigned.edition > closed
-        wanted[name] = Coverage(len(plan.offered(name)), report.labelled + 1 if is_done else 0)
+        wanted[name] = Coverage(assigned.offered, report.labelled + 1 if is_done else 0)
         # 'flead status' does not read the uploads, and goes by what the server has noted of them.
         noted = wanted[name] if is_done and name not in state.round.outdated else Coverage(0, 0)
         sent = state.coverage.get(name, noted) if name in state.counted else None

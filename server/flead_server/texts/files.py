@@ -8,19 +8,18 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 from flead_common.errors import UserError
-from flead_common.files import replacing, signature, write_file
+from flead_common.files import replacing, write_file
 from flead_common.items.annotations import Picture
 from flead_common.locks import exclusive
 from flead_common.study import records
 from flead_common.tables import Item
 from flead_common.texts.assignment import as_parts, from_parts, key_of
-from flead_server.storage import stored
+from flead_server.storage import stored, summaries
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
 
@@ -93,51 +92,85 @@ class RemovedItem(Item):
 
 @dataclass(frozen=True)
 class Batch:
-    items: list[Item]
+    """What is known of a batch without reading its items."""
+
+    size: int
     open_sample: int
     """The size that was asked for its open sample. The first batch's is the setting instead."""
     time: float
     """When it was added, or 0 if an earlier version added it."""
     removed: list[int]
-    """The places in `items` of those that were removed."""
+    """The places of the items that were removed."""
+    shown_columns: list[str]
+
+    @classmethod
+    def of(cls, items: Sequence[Item], open_sample: int, added: float) -> "Batch":
+        removed = [place for place, item in enumerate(items) if isinstance(item, RemovedItem)]
+        columns = dict.fromkeys(name for item in items for name, _ in item.extras)
+        return cls(len(items), open_sample, added, removed, list(columns))
 
 
-def _read_batch(path: Path) -> Batch:
-    def item(row: str | list[Any], task: str) -> Item:
-        if isinstance(row, str):
-            return RemovedItem(None, (f"removed {row}",), key=row)
-        parts, name, extras = row
-        return Item(name, from_parts(parts, task, path.parent / "images"), extras=tuple(map(tuple, extras)))
+def _as_row(item: Item) -> Any:
+    return item.key if isinstance(item, RemovedItem) else [as_parts(item.texts), item.id, item.extras]
 
-    def parse(raw: dict[str, Any]) -> Batch:
-        removed = [place for place, row in enumerate(raw["items"]) if isinstance(row, str)]
-        return Batch(
-            [item(row, raw["task"]) for row in raw["items"]],
-            int(raw.get("open_sample", 0)),
-            float(raw.get("time", 0)),
-            removed,
-        )
+
+def _from_row(row: Any, task: str, images: Path) -> Item:
+    if isinstance(row, str):
+        return RemovedItem(None, (f"removed {row}",), key=row)
+    parts, name, extras = row
+    return Item(name, from_parts(parts, task, images), None, tuple(map(tuple, extras)))
+
+
+def _read_batch(path: Path) -> tuple[list[Item], Batch]:
+    def parse(raw: dict[str, Any]) -> tuple[list[Item], Batch]:
+        items, task, images = raw["items"], raw["task"], path.parent / "images"
+        # In place, so that a large batch is never in memory twice.
+        for place, row in enumerate(items):
+            items[place] = _from_row(row, task, images)
+        return items, Batch.of(items, int(raw.get("open_sample", 0)), float(raw.get("time", 0)))
 
     return stored.load(path, parse)
 
 
+def _summarise(path: Path) -> Batch:
+    return cached(path, _read_batch)[1]
+
+
 def batches(files: TextFiles) -> list[Batch]:
-    return [cached(files.batch(number), _read_batch) for number in range(1, files.batch_count + 1)]
+    return [summaries.summary_of(files.batch(number), Batch, _summarise) for number in range(1, files.batch_count + 1)]
 
 
 def read_batch(files: TextFiles, number: int) -> list[Item]:
-    return cached(files.batch(number), _read_batch).items
+    return cached(files.batch(number), _read_batch)[0]
 
 
 def batch_numbers(files: TextFiles) -> dict[int, range]:
     """The numbers of each batch's items."""
-    starts = accumulate((len(batch.items) for batch in batches(files)), initial=0)
+    starts = accumulate((batch.size for batch in batches(files)), initial=0)
     return {batch: range(*ends) for batch, ends in enumerate(pairwise(starts), 1)}
+
+
+def item_count(files: TextFiles) -> int:
+    """Removed items count too."""
+    return sum(batch.size for batch in batches(files))
 
 
 def all_items(files: TextFiles) -> list[Item]:
     """The items, indexed by their numbers. Some may be a `RemovedItem`."""
-    return [item for batch in batches(files) for item in batch.items]
+    return [item for number in range(1, files.batch_count + 1) for item in read_batch(files, number)]
+
+
+def _rows_at(path: Path, *places: int) -> list[Any]:
+    items, _ = cached(path, _read_batch)
+    return [_as_row(items[place]) for place in places]
+
+
+def sample_items(files: TextFiles, task: str, batch: int, numbers: Sequence[int]) -> list[Item]:
+    """The items with these `numbers`, from a batch's open sample. The batch is read only the first time."""
+    first = batch_numbers(files)[batch].start
+    places = tuple(number - first for number in numbers)
+    rows = summaries.summary_of(files.batch(batch), list[Any], _rows_at, "sample", places)
+    return [_from_row(row, task, files.images) for row in rows]
 
 
 def kept_items(files: TextFiles) -> dict[int, Item]:
@@ -155,14 +188,9 @@ def lasting_key(item: Item) -> str:
     return item.key if isinstance(item, RemovedItem) else key_of(item.texts)
 
 
-@lru_cache(maxsize=16)
-def _shown_columns(files: TextFiles, _signatures: tuple[tuple[int, ...], ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for item in all_items(files) for name, _ in item.extras))
-
-
 def shown_columns(files: TextFiles) -> list[str]:
-    """What annotators see beside any item. The live page asks twice a second, so items are gone through only once."""
-    return list(_shown_columns(files, tuple(signature(files.batch(at + 1)) for at in range(files.batch_count))))
+    """What annotators see beside any item."""
+    return list(dict.fromkeys(name for batch in batches(files) for name in batch.shown_columns))
 
 
 def write_batch(files: TextFiles, task: str, items: Sequence[Item], open_sample: int = 0) -> None:
@@ -176,10 +204,10 @@ def write_batch(files: TextFiles, task: str, items: Sequence[Item], open_sample:
 
 
 def _store_batch(path: Path, task: str, items: Sequence[Item], open_sample: int, added: float) -> None:
-    rows = [
-        each.key if isinstance(each, RemovedItem) else [as_parts(each.texts), each.id, each.extras] for each in items
-    ]
+    rows = list(map(_as_row, items))
     stored.store(path, {"task": task, "open_sample": open_sample, "time": added, "items": rows}, indent=None)
+    summaries.discard(path)
+    summaries.keep(path, None, Batch.of(items, open_sample, added))
 
 
 def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
@@ -188,8 +216,9 @@ def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
         if any(number in numbers for number in gone):
             items = [
                 RemovedItem(None, (), key=lasting_key(item)) if number in gone else item
-                for number, item in zip(numbers, batch.items, strict=True)
+                for number, item in zip(numbers, read_batch(files, name), strict=True)
             ]
+            summaries.discard(files.batch(name))
             _store_batch(files.batch(name), task, items, batch.open_sample, batch.time)
 
 

@@ -22,8 +22,8 @@ from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
-from flead_server.texts.assignments import current_plan, open_samples
-from flead_server.texts.files import TextFiles, all_items, removed_numbers
+from flead_server.texts.assignments import current_plan, open_samples, plan_summary
+from flead_server.texts.files import TextFiles, all_items, batch_numbers, removed_numbers, sample_items
 
 _CONTESTED = 10
 _Number = TypeVar("_Number", np.int64, np.float64)
@@ -129,6 +129,8 @@ def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals, batch
     else:
         table.unlink(missing_ok=True)
     stored.store(files.totals(batch), asdict(totals))
+    # So that the first 'flead status' finds their summary.
+    sample_items(files, settings.task, batch, totals.items)
 
 
 def _without(totals: OpenTotals, gone: Collection[int]) -> OpenTotals:
@@ -217,12 +219,12 @@ def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport 
 
 
 def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals) -> OpenSampleReport:
-    plan = current_plan(files, settings)
-    size = len(set(open_samples(files, plan).get(batch, {}).values()).difference(plan.removed))
+    plan, numbers = plan_summary(files, settings), batch_numbers(files)[batch]
+    size = len({each for each in plan.open_items if each in numbers}.difference(plan.removed))
     if not found.items:
         return OpenSampleReport(0, found.annotators, None, 0.0, [], None, left_blank=size, batch=batch)
-    known, totals = all_items(files), np.array(found.votes, np.int64)
-    items, unsure = [known[number] for number in found.items], totals[:, -1]
+    items, totals = sample_items(files, settings.task, batch, found.items), np.array(found.votes, np.int64)
+    texts, unsure = {number: item.texts for number, item in zip(found.items, items, strict=True)}, totals[:, -1]
     votes = _by_question(totals[:, :-1], found.annotators - unsure, settings)
     contested = [
         ContestedItem(
@@ -242,7 +244,7 @@ def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals)
         krippendorff_alpha=fmean(measured) if measured else None,
         unsure_share=float(unsure.mean() / found.annotators),
         contested=contested,
-        model=_scores(valid_predictions(files), {each: known[each].texts for each in found.items}, votes, settings),
+        model=_scores(valid_predictions(files), texts, votes, settings),
         alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.has_label_sets else None,
         left_blank=max(0, size - len(items)),
         alpha_interval=_interval(votes.tobytes(), votes.shape, settings.ordered),

@@ -23,7 +23,7 @@ from flead_common.tables import Item
 from flead_server.child_process import ChildProcess
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import Identity
-from flead_server.texts.files import RemovedItem, TextFiles, kept_items, read_batch
+from flead_server.texts.files import RemovedItem, TextFiles, batches, kept_items, read_batch
 
 _CHUNK = 128
 _RETRY_AFTER = 300.0
@@ -51,7 +51,7 @@ class TextVectors:
         return self.files.study.texts / f"vectors-{digest(basis)[:12]}"
 
     def _chunks(self, folder: Path, batch: int) -> Iterator[tuple[int, Path]]:
-        for start in range(0, len(read_batch(self.files, batch)), _CHUNK):
+        for start in range(0, batches(self.files)[batch - 1].size, _CHUNK):
             yield start, folder / f"{batch:04d}-{start:07d}.npy"
 
     def _unread(self, folder: Path) -> list[int]:
@@ -61,7 +61,7 @@ class TextVectors:
         """How far the encoding of the unfinished batches has come. None once all texts are encoded."""
         if not (unread := self._unread(folder := self.folder)):
             return None
-        total = sum(len(read_batch(self.files, batch)) for batch in unread)
+        total = sum(each.size for batch, each in enumerate(batches(self.files), 1) if batch in unread)
         done = _CHUNK * sum(1 for batch in unread for _ in folder.glob(f"{batch:04d}-*.npy"))
         return Reading(min(done, total - 1), total)
 
@@ -71,12 +71,12 @@ class TextVectors:
 
     def vectors(self) -> Vectors:
         """The embeddings of the batches that are fully encoded, indexed by item number."""
-        folder, batches = self._read()
-        return np.concatenate([np.load(path) for batch in batches for _, path in self._chunks(folder, batch)])
+        folder, read = self._read()
+        return np.concatenate([np.load(path) for batch in read for _, path in self._chunks(folder, batch)])
 
     def queries(self) -> NDArray[np.int16]:
-        folder, batches = self._read()
-        return np.concatenate([np.load(_queries(folder, batch)) for batch in batches])
+        folder, read = self._read()
+        return np.concatenate([np.load(_queries(folder, batch)) for batch in read])
 
     def encoder(self) -> Callable[[Sequence[Item]], Vectors]:
         """Load the study's model, on a GPU if there is one. This loads torch, so the server itself never calls it."""

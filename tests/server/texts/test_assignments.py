@@ -11,6 +11,7 @@ from PIL import Image
 
 from flead_common.errors import FleadError
 from flead_common.texts import calls
+from flead_common.texts.assignment import key_of
 from flead_server.texts.assignments import assignment_for_sheet, assignment_of, current_plan
 from flead_server.texts.files import TextFiles
 from flead_server.texts.progress import read_progress
@@ -152,7 +153,7 @@ def test_what_a_leaver_had_not_labelled_goes_to_the_others(texts_study, verb):
     getattr(study.operator, verb)("ana")
     counts = [b'"labelled": 10' in path.read_bytes() for path in study.folder.texts.iterdir()]
     assert any(counts) == (verb == "revoke")
-    copies = Counter(item.key for name in FOUR[1:] for item in assignment_for_sheet(study.folder, name).items)
+    copies = Counter(key_of(item.texts) for name in FOUR[1:] for item in assignment_for_sheet(study.folder, name).items)
     assert [copies[key] for key in keys(ana)] == [2] * 10 + [3] * 20
 
 
