@@ -1,71 +1,118 @@
-"""One pass of the preset `one-visit` over a tweet: its CPU time, and how far each shortcut moves the text's vector.
+"""FLEAD's encoder pass beside the usual tools, on any export: CPU seconds on one thread, without loading.
 
-The error is the vectors' distance from float32's, over their spread between tweets. int8 is oneDNN's product through
-`torch._int_mm`, with a scale for each row of weights and for each token.
+The short texts are SentiMP English's last tweets, and each long one is seven of them. A time is the least of two runs.
+A move is the largest change in a probability from the stock model's in float32. The stock tool is
+`sentence-transformers` for one visit's export and `transformers.pipeline` for that of rounds, since neither opens the
+other's. It gets the texts sorted by length. In float32 FLEAD runs as `predict` does, and in bfloat16 as the server
+reads. ONNX Runtime and OpenVINO are timed if they and `onnx` are installed. They get a plain ONNX export, and one
+text at a time.
 
-python -m benchmarks.encoder_pass
+python -m benchmarks.encoder_pass EXPORT...
 """
 
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
+import numpy as np
 import torch
+import transformers
 from torch import Tensor, nn
 
 from benchmarks.choosing import SETS
-from benchmarks.public_sets import data_folder
-from flead_common.learning.network import Base, Network
-from flead_common.learning.speedups.precision import pack_in_float32
-from flead_common.learning.speedups.relative_positions import skip_far_positions
-from flead_common.study.model_pin import fetch_model, pin_model
-from flead_common.study.presets import settings_from
+from benchmarks.public_sets import RUNS
+from flead_common.learning.predictor import Predictor
+from flead_common.learning.tasks.task import open_task
+from flead_common.study.exported import is_linear, read_config
 
-TWEETS = 12
-
-
-def _in_int8(dense: nn.Linear) -> Callable[[Tensor], Tensor]:
-    scales = dense.weight.abs().amax(1) / 127
-    weight = (dense.weight / scales[:, None]).round().to(torch.int8).T
-
-    def forward(inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2)
-        sizes = rows.abs().amax(1, keepdim=True) / 127
-        product = torch._int_mm((rows / sizes).round().to(torch.int8), weight)
-        return torch.addcmul(dense.bias, product * scales, sizes).unflatten(0, inputs.shape[:-1])
-
-    return forward
+SHORT, LONG, JOINED, REPEATS, BATCHES = 40, 3, 7, 2, (1, 8, 32)
+Run = Callable[[list[str]], object]
+"""Gives a row of probabilities for each text."""
 
 
-@torch.no_grad()
-def main() -> None:
-    torch.set_num_threads(1)
-    data = SETS["english"]
-    settings = settings_from({"labels": "a,b", "preset": "one-visit", "question": data.question, "encoder_layers": 12})
-    folder = fetch_model(pin_model(settings.model, None, data_folder()))
-    network = Network(Base(settings.task, folder, "", settings.labels), settings)
-    model, task, exact = network.model, network.task, []
-    tweets = [task.collate([task.encode(item.texts)]) for item in data.files()[0].items[:TWEETS]]
+def stock(folder: Path, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+    if is_linear(read_config(folder)):
+        from sentence_transformers import SentenceTransformer
 
-    def report(title: str) -> None:
-        model.pooled(tweets[0])
-        began, vectors = time.process_time(), torch.cat(list(map(model.pooled, tweets)))
-        seconds, wanted = (time.process_time() - began) / TWEETS, exact[0] if exact else vectors
-        exact.append(vectors)
-        print(f"{title}: {seconds:.3f} s, error {(vectors - wanted).norm() / (wanted - wanted.mean(0)).norm():.3f}")
+        name, model = "sentence-transformers", SentenceTransformer(str(folder), device="cpu").to(dtype)
 
-    report("All 12 layers, as transformers runs them")
-    del model.base_model.encoder.layer[10:], exact[0]
-    report("The 10 that are read")
-    skip_far_positions(model)
-    report("Without the far positions")
-    maps = {name: part for name, part in model.base_model.encoder.named_modules() if isinstance(part, nn.Linear)}
-    pack_in_float32(model, with_frozen=True)
-    report("Weights laid out once")
-    for title, part in (("int8 in the widening map alone", "intermediate"), ("int8 in every map", "")):
-        for dense in (dense for name, dense in maps.items() if part in name):
-            dense.forward = _in_int8(dense)
-        report(title)
+        def run(texts: list[str], batch: int) -> object:
+            return model.encode(texts, batch_size=batch, convert_to_tensor=True).float().softmax(-1)
+    else:
+        name, model = "pipeline", transformers.pipeline("text-classification", folder, dtype=dtype, device="cpu")
+
+        def run(texts: list[str], batch: int) -> object:
+            rows, places = model(texts, batch_size=batch, truncation=True, top_k=None), model.model.config.label2id
+            return [[each["score"] for each in sorted(row, key=lambda each: places[each["label"]])] for row in rows]
+
+    yield from ((f"{name}, batches of {batch}", partial(run, batch=batch)) for batch in BATCHES)
+
+
+def own(folder: Path, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+    predictor = Predictor(folder, torch.device("cpu"))
+    predictor._frozen.release(dtype)
+    yield "FLEAD", lambda texts: predictor.probabilities([(text,) for text in texts], lambda *_: None)
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.model(input_ids=ids, attention_mask=torch.ones_like(ids)).logits.softmax(-1)
+
+
+def runtimes(folder: Path, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+    if not all(map(find_spec, ("onnx", "onnxruntime", "openvino"))):
+        return
+    import onnxruntime
+    import openvino
+
+    task, path = open_task("text_classification", folder), RUNS / f"{folder.name}.onnx"
+    if not path.exists():
+        sample, axes = task.collate(task.probe()[1:])["input_ids"], {"ids": {1: "tokens"}}
+        whole = _Probabilities(task.model).eval()
+        torch.onnx.export(whole, (sample,), path, dynamo=False, input_names=["ids"], dynamic_axes=axes)
+
+    def singly(run: Callable) -> Run:
+        return lambda texts: [run({"ids": np.array([task.encode((text,))["input_ids"]])})[0][0] for text in texts]
+
+    if dtype == torch.float32:
+        onnxruntime.disable_telemetry_events()
+        (options := onnxruntime.SessionOptions()).intra_op_num_threads = 1
+        yield "ONNX Runtime", singly(partial(onnxruntime.InferenceSession(path, options).run, None))
+    else:
+        hints = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "bf16", "ENABLE_CPU_PINNING": False}
+        yield "OpenVINO", singly(openvino.Core().compile_model(path, "CPU", hints))
+
+
+def compare(folder: Path, kinds: dict[str, list[str]]) -> None:
+    exact: dict[str, np.ndarray] = {}
+    for dtype in (torch.float32, torch.bfloat16):
+        runs = dict(run for tool in (stock, own, runtimes) for run in tool(folder, dtype))
+        for run in runs.values():
+            run(["A first text, which is not timed."])
+        for kind, texts in kinds.items():
+            seconds, moves = {name: [] for name in runs}, {}
+            # The tools take turns, so that other load on the machine falls on all alike.
+            for name, run in [*runs.items()] * REPEATS:
+                began, found = time.process_time(), np.asarray(run(texts), float)
+                seconds[name].append(time.process_time() - began)
+                moves[name] = abs(found - exact.setdefault(kind, found)).max()
+            for name, each in seconds.items():
+                times = f"{min(each):.2f} s, {min(each) / min(seconds['FLEAD']):.2f} times FLEAD's"
+                print(f"{folder.name}, {dtype}, {kind}, {name}: {times}; move {moves[name]:.6f}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    RUNS.mkdir(parents=True, exist_ok=True)
+    tweets = [item.texts[0] for item in SETS["english"].files()[0].items[-SHORT:]]
+    joined = [" ".join(tweets[JOINED * number : JOINED * (number + 1)]) for number in range(LONG)]
+    for export in sys.argv[1:]:
+        compare(Path(export), {"short": sorted(tweets, key=len), "long": sorted(joined, key=len)})

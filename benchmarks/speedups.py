@@ -6,7 +6,6 @@ Each side runs in a process of its own, on one thread. A "round" is a client's s
     python -m benchmarks.speedups [CASE...]
 """
 
-import os
 import re
 import sys
 import tempfile
@@ -50,8 +49,8 @@ CASES = {
     "first-token": Case(LORA, "network.read_at_first_token", Mock(return_value=[])),
     "bfloat16": Case(LORA, "network.lower_precision", Mock(return_value=False)),
     "packed-round": Case(LORA, "network.pack_in_float32", float32=True),
-    "packed-reading": Case(READING, "network.pack_in_float32", float32=True),
-    "relative-positions": Case(READING, "network.skip_far_positions"),
+    "pass-reading": Case(READING, "network.install_encoder_pass"),
+    "pass-reading-float32": Case(READING, "network.install_encoder_pass", float32=True),
     "mapped-pages": Case(LORA, "network.release_mapped_weights"),
 }
 
@@ -71,7 +70,7 @@ def measure(name: str, is_on: bool) -> tuple[float, float]:
     base = Base(settings.task, fetch_model(pin_model(settings.model, None, data_folder())), "", settings.labels)
     with ExitStack() as stack:
         if case.float32:
-            stack.enter_context(patch.dict(os.environ, FLEAD_FLOAT32="1"))
+            stack.enter_context(patch("flead_common.learning.speedups.precision.has_bfloat16", return_value=False))
         if not is_on:
             stack.enter_context(patch(f"flead_common.learning.{case.name}", case.replacement))
         cache = ActivationCache(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "cache")

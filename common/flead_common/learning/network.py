@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from flead_common.items.annotations import Texts
 from flead_common.learning.speedups.activation_cache import ActivationCache
+from flead_common.learning.speedups.encoder_pass import install_encoder_pass
 from flead_common.learning.speedups.first_token import first_token_only, read_at_first_token
 from flead_common.learning.speedups.mapped_pages import release_mapped_weights
 from flead_common.learning.speedups.precision import lower_precision, pack_in_float32
-from flead_common.learning.speedups.relative_positions import skip_far_positions
 from flead_common.learning.speedups.replay import Replay, find_replay
-from flead_common.learning.tasks.task import TOKENS_IN_A_PASS, Tokens, open_task
+from flead_common.learning.tasks.task import TOKENS_IN_A_PASS, Tokens, open_task, passes
 from flead_common.learning.tracing import run_until, trace
 from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
 from flead_common.seeds import derive_seed, digest
@@ -97,15 +97,15 @@ class Network:
         self._probe, self._memory_left = self.task.collate(probe := self.task.probe()), _BYTES_IN_MEMORY
         self.replay: Replay | None = None
         if cache is not None and tuning != "full":
-            skip_far_positions(self.model)
             self.replay = find_replay(self.model, [self.task.collate([tokens]) for tokens in probe], self._probe)
         self._first_token_layers = read_at_first_token(self.model, self._probe) if self.replay else []
-        self.is_rounded = cache is not None and lower_precision(self.model, self._probe)
+        self._frozen = install_encoder_pass(self.model) if self.replay else None
+        self.is_rounded = cache is not None and lower_precision(self.model, self._probe, self._frozen)
         """Whether the encoder multiplies in bfloat16."""
-        if self.replay and tuning in ("lora", "linear") and not self.is_rounded:
-            pack_in_float32(self.model, with_frozen=tuning == "linear")
+        if self.replay and not self.is_rounded:
+            pack_in_float32(self.model)
         # Everything that can change a cached value's bits is in its key.
-        machine = (str(device), self.is_rounded, torch.__version__, torch.get_num_threads())
+        machine = (str(device), self.is_rounded, bool(self._frozen), torch.__version__, torch.get_num_threads())
         self._cache_scope = digest(base.fingerprint, sorted(self.trained), machine)
         release_mapped_weights(base.folder)
 
@@ -175,9 +175,20 @@ class Network:
         lacking = (item for item in dict.fromkeys(inputs) if item.activation is None and item.cache_key not in cache)
         # Sorted, since oneDNN reuses its kernels for inputs of one length.
         missing = sorted(lacking, key=len)
-        for done, item in enumerate(missing):
-            progress("Reading new items", done, len(missing))
-            self._activation(item)
+        # A value that is kept must have the same bits whatever was read beside it, so its input runs alone. The
+        # server reads its texts once, in fixed chunks, and can take whole batches.
+        is_once = self._training_config.one_visit and self.replay.is_head_only and not cache.is_kept
+        in_batches = is_once and (self._frozen or self.model.device.type != "cpu")
+        for group in passes(range(len(missing)), list(map(len, missing)), self.tokens_in_a_pass if in_batches else 0):
+            progress("Reading new items", group[0], len(missing))
+            if in_batches:
+                batch = self.task.collate([missing[at].tokens for at in group])
+                for at, vector in zip(group, run_until(self.model, batch, [self.replay.cut])[1], strict=True):
+                    missing[at].activation = vector
+            else:
+                self._activation(missing[group[0]])
+        if self._frozen and not is_once:
+            self._frozen.release()
         if missing:
             release_mapped_weights(self.base.folder)
 

@@ -10,6 +10,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Texts
 from flead_common.learning.network import Progress
 from flead_common.learning.objectives import objective_of
+from flead_common.learning.speedups.encoder_pass import install_encoder_pass
 from flead_common.learning.tasks.task import TOKENS_IN_A_PASS, open_task, passes
 from flead_common.study.exported import kind_of, stored_numbers
 
@@ -24,7 +25,8 @@ class Predictor:
         self._task = open_task(self._name, folder)
         if self._task.new_weights:
             raise UserError(f"{folder} has no trained classifier. Name a folder that 'flead export' wrote.")
-        self._task.model.to(device)
+        # Always in float32: bfloat16 moves a rare text's probabilities by far more than 0.01.
+        self._frozen = install_encoder_pass(self._task.model.to(device).requires_grad_(False))
         self._tokens = TOKENS_IN_A_PASS[device.type]
         self.labels = self._task.labels
         self._objective = objective_of(self._name, self.labels)

@@ -20,7 +20,7 @@ class ActivationCache:
     """An SQLite file at `path` of at most `limit` bytes, or a database in memory when there is no `path`."""
 
     def __init__(self, path: Path | None = None, limit: int = DEFAULT_LIMIT) -> None:
-        self.is_full = False
+        self.is_full, self.is_kept = False, path is not None
         try:
             self._db = _open(path or ":memory:", limit)
         except sqlite3.Error:

@@ -6,7 +6,7 @@ The residual stream, the head, and every weight that trains stay in float32, and
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,18 +15,30 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from flead_common.learning.tracing import Batch, trace
 from flead_common.learning.tuning import dense_layers, encoder_layers
 
+if TYPE_CHECKING:
+    from flead_common.learning.speedups.encoder_pass import EncoderPass
+
 _USUAL_ROWS = 64
 _NARROWEST = 256
 """In a narrower encoder the conversions cost more than the products save."""
 _TOLERANCE = 0.05
 
 
-def _product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
-    if weight.device.type != "cpu":
-        return lambda rows: nn.functional.linear(rows, weight, bias)
+def can_pack(device: torch.device) -> bool:
+    """Whether `device` has oneDNN's products."""
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return is_x86 and torch.backends.mkldnn.is_available()
+
+
+def packed_product(weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> Callable[[Tensor], Tensor]:
+    """A linear layer with a constant `weight`, and with `gelu` that activation after it."""
+    if not can_pack(weight.device):
+        after = nn.GELU() if gelu else nn.Identity()
+        return lambda rows: after(nn.functional.linear(rows, weight, bias))
     # oneDNN would otherwise repack the weight in each call, which for one short text takes a third of the time.
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
-    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
+    activation, variant = ("gelu", "none") if gelu else ("none", "")
+    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, activation, [], variant)
 
 
 class PackedLinear:
@@ -40,8 +52,8 @@ class PackedLinear:
         base = getattr(layer, "base_layer", layer)
         self._adapter, self._dtype = None if base is layer else layer, dtype
         weight, bias = base.weight.detach().to(dtype), None if base.bias is None else base.bias.detach().to(dtype)
-        self.forwards = _product(weight, bias)
-        self.backwards = _product(weight.T, None) if self._adapter else None
+        self.forwards = packed_product(weight, bias)
+        self.backwards = packed_product(weight.T, None) if self._adapter else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2).to(self._dtype).contiguous()
@@ -71,9 +83,14 @@ class _Adapted(torch.autograd.Function):
         return at_rows, None, at_narrow.T @ rows, (narrow.T @ grad).T
 
 
+def is_exact_asked() -> bool:
+    """Whether the user has set FLEAD_FLOAT32, which leaves the frozen layers to `transformers`, in float32."""
+    return bool(os.environ.get("FLEAD_FLOAT32"))
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether `device` has instructions for bfloat16, and the user has not set FLEAD_FLOAT32."""
-    if os.environ.get("FLEAD_FLOAT32"):
+    if is_exact_asked():
         return False
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
@@ -81,7 +98,8 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 
 
-def _is_wide(model: Any) -> bool:
+def is_wide(model: Any) -> bool:
+    """Whether the encoder is large enough to gain from any of this."""
     return bool(getattr(model.config, "hidden_size", 0) >= _NARROWEST)
 
 
@@ -95,15 +113,18 @@ def _with_autocast(forward: Callable[..., Any], device: torch.device) -> Callabl
     return run
 
 
-def lower_precision(model: Any, sample: Batch) -> bool:
-    """Switch `model` to bfloat16, unless that changes its logits on `sample` much. Returns whether it did."""
-    layers = encoder_layers(model)
-    if not (layers and _is_wide(model) and has_bfloat16(model.device)):
+def lower_precision(model: Any, sample: Batch, frozen: "EncoderPass | None") -> bool:
+    """Switch `model` and its `frozen` layers to bfloat16, unless its logits on `sample` change much. True if it did."""
+    if not (encoder_layers(model) and is_wide(model) and has_bfloat16(model.device)):
         return False
+    layers = encoder_layers(model)[frozen.depth if frozen else 0 :]
     exact, calls = trace(model, sample, dense_layers(layers))
     # A packed layer passes a gradient back only if it has an adapter. Autocast serves the others that need one.
     unpacked = {call.module for call in calls if call.output.requires_grad and not hasattr(call.module, "base_layer")}
     with torch.no_grad(), ExitStack() as undo, suppress(RuntimeError, AttributeError):
+        if frozen:
+            frozen.release(torch.bfloat16)
+            undo.callback(frozen.release, torch.float32)
         for layer in layers:
             layer.forward = _with_autocast(layer.forward, model.device)
             undo.callback(delattr, layer, "forward")
@@ -120,14 +141,10 @@ def lower_precision(model: Any, sample: Batch) -> bool:
     return False
 
 
-def pack_in_float32(model: Any, *, with_frozen: bool) -> None:
-    """For a CPU without bfloat16: prepack the layers of `model` that have adapters. Nothing is rounded.
-
-    `with_frozen` packs the other layers too. That takes memory, so it pays only where they are all the work.
-    """
-    is_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if is_x86 and torch.backends.mkldnn.is_available() and _is_wide(model):
+def pack_in_float32(model: Any) -> None:
+    """For a CPU without bfloat16: prepack the layers of `model` that have adapters. Nothing is rounded."""
+    if can_pack(model.device) and is_wide(model):
         for dense in dense_layers(encoder_layers(model)):
-            if with_frozen or hasattr(dense, "base_layer"):
+            if hasattr(dense, "base_layer"):
                 with suppress(RuntimeError, AttributeError):
                     dense.forward = PackedLinear(dense, torch.float32)
