@@ -5,6 +5,9 @@ import torch
 
 from flead_common.errors import UserError
 
+ALL_CORES = torch.get_num_threads()
+"""PyTorch's own choice: a thread for each core that this process may use, unless OMP_NUM_THREADS says otherwise."""
+
 
 def _computes(name: str) -> bool:
     """Whether the device can multiply. PyTorch also lists a GPU that is too old or too new for its kernels."""

@@ -31,19 +31,8 @@ def _cells(item: Texts, folder: Path, *, has_offsets: bool) -> Texts:
     return (_relative(item.path, folder),) if isinstance(item, Picture) else shown(item)
 
 
-def item_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[str], list[Texts]]:
-    """The header of a table of items, and a row for each.
-
-    Args:
-        items: The items, all of one task.
-        task: The task's name, which decides the columns.
-        folder: Where the file will be saved. Paths of images are written relative to it.
-    """
-    header, rows = _lazy_table(items, task, folder)
-    return header, list(rows)
-
-
-def _lazy_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[str], Iterator[Texts]]:
+def item_header(items: Sequence[Texts], task: str) -> list[str]:
+    """The columns that `items` of the `task` need."""
     # Brackets of a text's own could be taken for the marks.
     marked = (shown(item)[0] for item in items if isinstance(item, Span))
     has_offsets = any(text.count("[[") + text.count("]]") > 2 or "[[[" in text or "]]]" in text for text in marked)
@@ -53,11 +42,20 @@ def _lazy_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[s
         "features": ["vector"],
         "images": ["image"],
     }
-    header = headers.get(task) or text_header(max(map(len, items), default=1))
     if items and isinstance(items[0], Choice):
-        header = list(Choice._fields)
+        return list(Choice._fields)
+    return headers.get(task) or text_header(max(map(len, items), default=1))
+
+
+def item_rows(items: Sequence[Texts], header: Sequence[str], folder: Path) -> Iterator[Texts]:
+    """The cells of `items` under `header`. Paths of images are relative to `folder`, where the file will be saved."""
     folder = folder.resolve()
-    return header, ((*_cells(item, folder, has_offsets=has_offsets), "")[: len(header)] for item in items)
+    return ((*_cells(item, folder, has_offsets="start" in header), "")[: len(header)] for item in items)
+
+
+def item_table(items: Sequence[Texts], task: str, folder: Path) -> tuple[list[str], list[Texts]]:
+    """The `item_header` of all `items`, and their `item_rows`."""
+    return (header := item_header(items, task)), list(item_rows(items, header, folder))
 
 
 def write_annotator_sheet(
@@ -87,7 +85,9 @@ def write_annotator_sheet(
             raise UserError(f"No text fits the {XLSX_CELL:,} characters of a cell. Label them with 'flead join'.")
         guidelines = f"This sheet leaves out {counted(len(too_long), 'item')}, too long for a cell.\n{guidelines}"
     has_ids = any(item.id for item in items)
-    own, cells = _lazy_table([item.texts for item in items], task, path.parent)
+    inputs = [item.texts for item in items]
+    own = item_header(inputs, task)
+    cells = item_rows(inputs, own, path.parent)
     extras = list(dict.fromkeys(name for item in items for name, _ in item.extras))
 
     def as_row(item: Item, row: Texts) -> list[str]:

@@ -44,9 +44,8 @@ def _check_out(out: Path, source: Path, force: bool) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    items, out = items_for(args.model, args.file, file_flags.read_options(args)), args.out.resolve()
-    _check_out(args.out, args.file, args.force)
-    with Console() as console:
-        header, rows = prediction_table(args.model, items, out.parent, args.device, args.threads, console.progress)
-    write_csv(out, header, rows)
-    say(f"Wrote {len(items)} predictions to {args.out}.")
+    with items_for(args.model, args.file, file_flags.read_options(args)) as items, Console() as console:
+        _check_out(args.out, args.file, args.force)
+        out = args.out.resolve()
+        write_csv(out, *prediction_table(args.model, items, out.parent, args.device, args.threads, console.progress))
+    say(f"Wrote {items.count} predictions to {args.out}.")

@@ -69,15 +69,22 @@ def read_items(source: Source, options: ReadOptions) -> Items:
         source: A file, a folder, a list of either, a DataFrame or a list of records.
         options: The task, and what the user says about the file, such as which columns to read.
     """
-    if (images := _images_in(source, options)) is not None:
-        return images
     items: list[Item] = []
+    report = stream_items(source, options, items.extend)
+    return Items(items, report)
+
+
+def stream_items(source: Source, options: ReadOptions, take: Callable[[Iterable[Item]], None]) -> ReadReport:
+    """Like `read_items`, but keeps none: `take` is called with the items of each table, as they are read."""
+    if (images := _images_in(source, options)) is not None:
+        take(images)
+        return images.report
     with reading(source, None, options, needs_labels=False) as parts:
         for table, context in parts:
             layout = layout_of(table, context)
             record_columns(layout.table, layout.columns, context)
-            items += (item for _, _, item in _row_items(layout, context))
-    return Items(items, parts.report)
+            take(item for _, _, item in _row_items(layout, context))
+    return parts.report
 
 
 def _row_items(

@@ -1,13 +1,14 @@
 """Tells which tool wrote some records, and lays them out as a table with one row for each answer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from flead_common.errors import UserError
+from flead_common.tables import limits
 from flead_common.tables.exports import crowds, tools
 from flead_common.tables.exports.entry import Response, Tool
 from flead_common.tables.formats.rows import JsonRecord, RowStore, cell_text, flat_table, flatten
-from flead_common.tables.table import ExportColumns, ReadContext, Table
+from flead_common.tables.table import ExportColumns, ReadContext, Row, Table
 
 _EXPORTS = (*tools.TOOLS, *crowds.TOOLS, tools.DOCCANO)
 """The first that fits counts, so the loosest signature is the last."""
@@ -24,6 +25,21 @@ def records_table(records: Iterator[tuple[int, JsonRecord]], context: ReadContex
     first = list(islice(records, _FIRST_RECORDS))
     export = _recognised([record for _, record in first])
     return _export_table(export, chain(first, records), context) if export else flat_table(chain(first, records))
+
+
+def streamed_table(records: Callable[[], Iterator[tuple[int, JsonRecord]]], context: ReadContext) -> Table:
+    """The same for `records` that can be read again. Unless a tool wrote them, none is kept in memory."""
+    if export := _recognised([record for _, record in islice(records(), _FIRST_RECORDS)]):
+        return _export_table(export, records(), context)
+    names = dict.fromkeys(name for _, record in records() for name, _ in flatten(record))
+
+    def rows() -> Iterator[Row]:
+        for number, record in records():
+            (store := RowStore(names)).add(number, flatten(record))
+            yield from store.rows()
+
+    limits.COLUMNS.check(len(names))
+    return Table([cell_text(name).strip() for name in names], rows)
 
 
 def as_export(table: Table, context: ReadContext) -> Table:

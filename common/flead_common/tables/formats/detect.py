@@ -1,7 +1,9 @@
 """Reads a file's bytes, and chooses the parser by their content."""
 
+import os
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -11,13 +13,15 @@ from flead_common.tables import limits
 from flead_common.tables.exports.recognise import as_export
 from flead_common.tables.formats import archive
 from flead_common.tables.formats.conll import conll_table
-from flead_common.tables.formats.records import json_table, looks_like_json
+from flead_common.tables.formats.records import is_json_lines, json_table, looks_like_json
 from flead_common.tables.formats.rows import flat_table
-from flead_common.tables.formats.text_files import decode, delimited_table
+from flead_common.tables.formats.text_files import Text, decode, delimited_table, streamed
 from flead_common.tables.mapping import names
 from flead_common.tables.phrases import listed
 from flead_common.tables.table import ReadContext, Table
 
+_LARGE = 2**20
+"""In bytes. A larger file of items is read line by line where its format allows that."""
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old Excel or Word file, or one with a password",
     b"%PDF-": "a PDF",
@@ -31,16 +35,29 @@ _UNREAD = {
 
 def file_tables(path: Path, context: ReadContext) -> list[tuple[Table, ReadContext]]:
     """The file's table with its context, or one for each tab of a workbook that holds labels."""
-    return _tables(_read(path), context)
+    with _unchanged(path) as status:
+        is_streamed = not context.needs_labels and context.options.task != "token_tagging" and status.st_size > _LARGE
+        text = streamed(path, lambda: _lines(path, status), context) if is_streamed else None
+        if text and (text.utf8.startswith(tuple(_UNREAD)) or (looks_like_json(text) and not is_json_lines(text))):
+            text = None
+        data = b"" if text else path.read_bytes()
+    return [(_text_table(text, context), context)] if text else _tables(data, context)
 
 
-def _read(path: Path) -> bytes:
+def _lines(path: Path, status: os.stat_result) -> Iterator[str]:
+    with _unchanged(path, status), path.open(encoding="utf-8-sig", newline="") as file:
+        yield from file
+
+
+@contextmanager
+def _unchanged(path: Path, before: os.stat_result | None = None) -> Iterator[os.stat_result]:
+    """Explain a failure to read `path` in the block, or a change to it since `before` or since the block began."""
     try:
-        before = path.stat()
+        before = before or path.stat()
         if not stat.S_ISREG(before.st_mode):
             raise UserError("this is a device or a pipe. Give the path of a file.")
         limits.FILE_BYTES.check(before.st_size)
-        data = path.read_bytes()
+        yield before
         after = path.stat()
     except FileNotFoundError:
         raise UserError("there is no such file. Check the name and the folder.") from None
@@ -52,7 +69,6 @@ def _read(path: Path) -> bytes:
         raise UserError(f"it cannot be read ({getattr(error, 'strerror', error)}). Check the path.") from None
     if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
         raise UserError("it changed while it was being read. Try again once it is saved.")
-    return data
 
 
 def _tables(data: bytes, context: ReadContext, *, in_archive: bool = False) -> list[tuple[Table, ReadContext]]:
@@ -85,7 +101,10 @@ def _unpacked_table(data: bytes, context: ReadContext) -> Table:
     for signature, kind in _UNREAD.items():
         if data.startswith(signature):
             raise UserError(f"this is {kind}, which FLEAD does not read. Save the table as .xlsx or as CSV.")
-    text = decode(data, context)
+    return _text_table(decode(data, context), context)
+
+
+def _text_table(text: Text, context: ReadContext) -> Table:
     if looks_like_json(text):
         return json_table(text, context)
     if context.options.task == "token_tagging" and (table := conll_table(text, context)):

@@ -11,9 +11,9 @@ from typing import Any
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
-from flead_common.tables.exports.recognise import records_table
+from flead_common.tables.exports.recognise import records_table, streamed_table
 from flead_common.tables.formats.rows import JsonRecord, cell_text, grid_table
-from flead_common.tables.formats.text_files import Text
+from flead_common.tables.formats.text_files import StreamedText, Text
 from flead_common.tables.mapping.names import VECTOR, WORDS, is_text_name, name_key
 from flead_common.tables.phrases import quoted
 from flead_common.tables.table import ReadContext, Table
@@ -37,7 +37,7 @@ def looks_like_json(text: Text) -> bool:
 
 def json_table(text: Text, context: ReadContext) -> Table:
     """The table in a JSON or JSON Lines `text`."""
-    is_lines = _is_json_lines(text)
+    is_lines = is_json_lines(text)
     context.report.format, context.report.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
     try:
         found = _line_values(text) if is_lines else enumerate(_records(text, context.options.task), 1)
@@ -47,6 +47,8 @@ def json_table(text: Text, context: ReadContext) -> Table:
         if isinstance(first[1], list):
             rows = [(number, _cells(value)) for number, value in chain([first], found)]
             return grid_table(lambda: iter(rows), context)
+        if isinstance(text, StreamedText):
+            return streamed_table(lambda: ((number, _record(value)) for number, value in _line_values(text)), context)
         return records_table(((number, _record(value)) for number, value in chain([first], found)), context)
     except RecursionError:
         raise limits.NESTING.error() from None
@@ -144,7 +146,7 @@ def _is_json(line: str) -> bool:
     return True
 
 
-def _is_json_lines(text: Text) -> bool:
+def is_json_lines(text: Text) -> bool:
     """A whole value on the first line, and more after it."""
     lines = (line for line in text.lines() if not line.isspace())
     first = next(lines, "")

@@ -4,9 +4,10 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
@@ -21,6 +22,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "euc_jp", "mac-roman", "koi8-r", "iso8859-2"),
 )
+_BLOCK = 2**19
 _FENCED = re.compile(rb"\s*```\w*[ \t]*(\r\n|\r|\n)")
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]{0,40}")
 _SEPARATORS = (",", ";", "\t", "|")
@@ -35,12 +37,50 @@ class Text:
 
     utf8: bytes
 
-    def lines(self) -> io.TextIOWrapper:
+    def lines(self) -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8", newline="")
 
     @property
     def line_count(self) -> int:
         return max(self.utf8.count(b"\n"), self.utf8.count(b"\r"))
+
+
+@dataclass(frozen=True)
+class StreamedText(Text):
+    """A large file, of which `utf8` has only the first lines and the last. Its lines are read from disk each time."""
+
+    read_lines: Callable[[], Iterator[str]]
+    count: int
+
+    def lines(self) -> Iterator[str]:
+        return self.read_lines()
+
+    @property
+    def line_count(self) -> int:
+        return self.count
+
+
+def streamed(path: Path, read_lines: Callable[[], Iterator[str]], context: ReadContext) -> StreamedText | None:
+    """The large file at `path`. None unless it is UTF-8, with nothing around its text that `decode` would remove."""
+    decoder, feeds, returns = codecs.getincrementaldecoder("utf-8")(), 0, 0
+    with path.open("rb") as file:
+        try:
+            for block in iter(lambda: file.read(_BLOCK), b""):
+                if "\x00" in decoder.decode(block):
+                    return None
+                feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
+            decoder.decode(b"", final=True)
+        except UnicodeError:
+            return None
+        file.seek(0)
+        start = file.read(_BLOCK).removeprefix(codecs.BOM_UTF8).rpartition(b"\n")[0]
+        file.seek(-_BLOCK, io.SEEK_END)
+        end = file.read().partition(b"\n")[2]
+    if context.options.encoding or not (start.strip() and end) or _FENCED.match(start) or _EXCEL_HINT.match(start):
+        return None
+    limits.ROWS.check(count := max(feeds, returns))
+    context.report.encoding, context.report.encoding_sample = "utf-8", _foreign_words(start)
+    return StreamedText(start + b"\n" + end, read_lines, count)
 
 
 def decode(data: bytes, context: ReadContext) -> Text:
@@ -183,7 +223,7 @@ def _plain_lines(text: Text) -> Iterator[Row]:
 
 def _is_unquoted(text: Text) -> bool:
     """Whether a TSV has even rows and a stray quotation mark, as one has that was written with no quoting."""
-    if b'"' not in text.utf8:
+    if b'"' not in text.utf8 and not isinstance(text, StreamedText):
         return False
     widths, is_stray = set(), False
     for line in text.lines():
