@@ -1,7 +1,7 @@
 """What each part of `learning/speedups` gains: one job on SentiMP's tweets with it, and with it switched off.
 
 Each side runs in a process of its own, on one thread. A "round" is a client's second, when its items are cached.
-"Reading" is the server's pass over the texts of a one-visit study.
+The encoder pass has a benchmark of its own, `encoder_pass`.
 
     python -m benchmarks.speedups [CASE...]
 """
@@ -21,7 +21,6 @@ import torch
 
 from benchmarks.public_sets import data_folder, read
 from flead_common.items.annotations import Example, Word
-from flead_common.learning.fitting import vectors_of
 from flead_common.learning.learner import train
 from flead_common.learning.network import Base, Network
 from flead_common.learning.objectives import objective_of
@@ -31,7 +30,6 @@ from flead_common.study.presets import settings_from
 
 TWEETS = 24
 LORA, HEAD = {"tuning": "lora"}, {"tuning": "head", "local_epochs": 100}
-READING = {"preset": "one-visit", "question": "This message is positive."}
 
 
 class Case(NamedTuple):
@@ -49,8 +47,6 @@ CASES = {
     "first-token": Case(LORA, "network.read_at_first_token", Mock(return_value=[])),
     "bfloat16": Case(LORA, "network.lower_precision", Mock(return_value=False)),
     "packed-round": Case(LORA, "network.pack_in_float32", float32=True),
-    "pass-reading": Case(READING, "network.install_encoder_pass"),
-    "pass-reading-float32": Case(READING, "network.install_encoder_pass", float32=True),
     "mapped-pages": Case(LORA, "network.release_mapped_weights"),
 }
 
@@ -75,13 +71,9 @@ def measure(name: str, is_on: bool) -> tuple[float, float]:
             stack.enter_context(patch(f"flead_common.learning.{case.name}", case.replacement))
         cache = ActivationCache(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "cache")
         network, objective = Network(base, settings, cache=cache), objective_of(settings.task, settings.labels)
-        if not settings.one_visit:
-            train(network, examples, objective, settings, seed=0)
+        train(network, examples, objective, settings, seed=0)
         began = time.process_time()
-        if settings.one_visit:
-            vectors_of(network, [example.texts for example in examples])
-        else:
-            train(network, examples, objective, settings, seed=1)
+        train(network, examples, objective, settings, seed=1)
         seconds = time.process_time() - began
     (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return seconds, int(peak) * 1024 / 1e9
