@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.speed import table
 
-PARTS = ("training", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
+PARTS = ("training", "float32", "quality", "empty_round", "connected", "thousand", "crowds", "commands")
 """Each is a module with `rows()`, whose docstring is its method."""
 
 
