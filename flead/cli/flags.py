@@ -64,7 +64,9 @@ def add_kit_and_file(parser: argparse.ArgumentParser) -> None:
 
 def add_machine(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda", "mps"], default="auto", help="default: the fastest")
-    parser.add_argument("--threads", type=checked(whole(1, 1024)), metavar="N", help="default: half of the cores")
+    parser.add_argument(
+        "--threads", type=checked(whole(1, 1024)), metavar="N", help="default: half of the cores; all in predict"
+    )
 
 
 def add_days(parser: argparse.ArgumentParser, default: int) -> None:
