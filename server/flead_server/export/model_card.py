@@ -30,6 +30,8 @@ class Labelling:
     overlap: int | None = 0
     """As in the settings, or 0 if those cannot be read."""
     samples: Sequence[OpenSampleReport] = ()
+    removed: int = 0
+    """How many items were removed after they had been handed out."""
 
     def unscored(self) -> "Labelling":
         """For any model but the study's default export, which is the one that the open samples score."""
@@ -75,6 +77,8 @@ def _annotation(record: Record, labelling: Labelling) -> Iterator[str]:
     elif labelling.overlap != 0:
         who = f"up to {labelling.overlap} of the annotators" if labelling.overlap else "all annotators"
         yield f"The study dealt each of its items to {who}, apart from any open sample."
+    if labelling.removed:
+        yield f"The study later removed {labelling.removed:,} of its items, which the figures below leave out."
     for each in labelling.samples:
         if (alpha := each.krippendorff_alpha) is not None:
             yield (
@@ -103,12 +107,13 @@ def _scores(record: Record, labelling: Labelling) -> Iterator[str]:
 
 
 def shaping_settings(record: Record) -> dict[str, object]:
-    """The settings that shaped the model. In one visit, `dimensions` is what the fit came to."""
+    """The settings that shaped the model. `dimensions` is for annotators' own items, and is what the fit came to."""
     settings = {**record.training, **record.frozen}
     if settings["tuning"] == "linear":
         settings["dimensions"] = record.training["dimensions"]
         has_bound = _has_bound(record) if record.round else settings["privacy"] == "secure"
         keys = [*_OF_ONE_VISIT, *["epsilon", "delta"] * has_bound]
+        keys = [key for key in keys if not (key == "dimensions" and settings["has_texts"])]
     else:
         unused = {"labels", "epsilon", "delta", *["lora_rank", "lora_layers"] * (settings["tuning"] != "lora")}
         unused |= set() if settings.get("ordered") else {"order_weight"}
@@ -131,9 +136,9 @@ def _origin(record: Record, base: str, reason: str, *, is_pretrained: bool) -> s
     group = f", those of the group {_code(name)}" if (name := record.training.get("group")) else ""
     answers = f'{sum(record.answers.values()):,} answers ("unsure" included)' if record.answers else "the labels"
     return (
-        f"It is {f'{base}, unchanged, under ' * is_pretrained}a small head that was fitted to {answers} of "
-        f"{len(record.members)} annotators{group}. Each sent only sums of their answers, and a server fitted the head "
-        "to the totals."
+        f"It is {f'the lower layers of {base}, unchanged, under ' * is_pretrained}a small head that was fitted to "
+        f"{answers} of {len(record.members)} annotators{group}. Each sent only sums of their answers, and a server "
+        "fitted the head to the totals."
     )
 
 

@@ -29,6 +29,7 @@ from flead_server.storage.history import CurvePoint, Record
 from flead_server.storage.identity import Identity
 from flead_server.storage.opened_sums import epsilon_spent, fingerprint, read_sums
 from flead_server.storage.stored import Damaged
+from flead_server.texts.files import TextFiles, removed_numbers
 from flead_server.texts.open_sample import read_agreements
 
 
@@ -161,6 +162,7 @@ class _Trained:
         if record.answers and settings:
             record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
         labelling = Labelling(settings.overlap, read_agreements(folder, settings)) if settings else Labelling()
+        labelling = replace(labelling, removed=len(removed_numbers(TextFiles(folder))))
         labelling = labelling if wanted == "best" else labelling.unscored()
         weights = mean_model([each.weights for each in checkpoints])
         return cls(record, newest.curve, reason, pin, weights, finish, labelling)

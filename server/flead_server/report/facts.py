@@ -37,6 +37,8 @@ class Design:
     model_revision: str | None
     texts: int | None
     """None if the annotators bring their own."""
+    removed: int
+    """How many more were handed out, and then removed. The open samples' figures leave them out."""
     batches: int
     overlap: int | None
     """The most annotators that a text is dealt to. None for all of them, and in a study without texts."""
@@ -128,6 +130,7 @@ def _design(folder: StudyFolder, settings: Settings, status: Status, record: Rec
         model=record.model.title,
         model_revision=record.model.revision,
         texts=item_count(files) - len(removed_numbers(files)) if settings.has_texts else None,
+        removed=len(removed_numbers(files)),
         batches=files.batch_count,
         overlap=settings.overlap if settings.has_texts else None,
         rounds=None if settings.one_visit else status.round,

@@ -3,8 +3,8 @@
 A group's head is fitted when it is asked for and never stored, so a withdrawal has nothing more to delete.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import shown
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import NoisedSum, Solver
-from flead_common.one_visit.sums import SumLayout
+from flead_common.one_visit.sums import Reals, SumLayout
 from flead_common.study.settings import Settings
 from flead_server.export.model_folder import GroupHead
 from flead_server.membership.roster import Roster
@@ -101,6 +101,34 @@ class GroupComparison:
     """Those that have a sum of their own."""
     differences: list[DividingText]
     """The texts on which the groups' models differ most. Empty with fewer than two groups."""
+    chance_gap: float | None = None
+    """The largest gap on any text in nine simulated studies whose groups hold one view. Smaller ones may be noise."""
+
+
+def _under_one_view(own: NoisedSum, p: Reals, solver: Solver, draw: np.random.Generator) -> NoisedSum:
+    """A sum like `own`, with fresh noise, and with votes drawn from the probabilities `p` of all texts."""
+    assert solver.queries is not None
+    votes = draw.binomial(own.covered.astype(np.int64), (own.answered / own.covered).clip(0, 1))
+    counts = (
+        draw.multinomial(votes, p[own.items])
+        if solver.layout.is_one_hot
+        else draw.binomial(votes[:, None], p[own.items])
+    )
+    exact = solver.queries[own.items].T @ np.column_stack([counts, own.covered - votes])
+    return replace(own, total=exact.ravel() + draw.normal(0, own.variance**0.5, exact.size))
+
+
+def _chance_gap(by_group: Mapping[str, Sequence[OpenedSum]], solver: Solver) -> float:
+    """A parametric bootstrap of the largest gap, from the model of all these groups together."""
+
+    def fitted(sums: Sequence[NoisedSum]) -> Reals:
+        assert solver.vectors is not None
+        return solver.model.probabilities(solver.solve(sums)[0].logits(solver.vectors))
+
+    groups = [[as_noised(each, each.senders.values()) for each in sums] for sums in by_group.values()]
+    common, draw = fitted([each for sums in groups for each in sums]), np.random.default_rng(0)
+    studies = ([[_under_one_view(each, common, solver, draw) for each in sums] for sums in groups] for _ in range(9))
+    return round(max(float(np.ptp(list(map(fitted, study)), axis=0).max()) for study in studies), 4)
 
 
 def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
@@ -128,6 +156,5 @@ def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
         )
         for at in (widest[:most] if models[1:] else ())
     ]
-    return GroupComparison(
-        [GroupView(*each, named(own.mean(axis=0))) for each, own in zip(counts, p, strict=True)], differences
-    )
+    views = [GroupView(*each, named(own.mean(axis=0))) for each, own in zip(counts, p, strict=True)]
+    return GroupComparison(views, differences, _chance_gap(by_group, solver) if differences else None)

@@ -1,5 +1,6 @@
 """Groups in one visit, with a real server, a helper and real clients."""
 
+import json
 import random
 from collections import Counter
 
@@ -47,6 +48,7 @@ def test_each_group_gets_a_model_and_too_few_wait_without_sending_again(one_visi
     assert "600 answers" in (card := (tmp_path / "stern" / "README.md").read_text()) and "`stern`" in card
     compared, truth = served.operator.compare_groups(10), {row["text"]: row["label"] for row in ROWS}
     assert [truth[each.text] for each in compared.differences] == ["so-so"] * 10
+    assert 0.02 < compared.chance_gap < compared.differences[-1].gap
     assert "'stern'" in flead("export", path, tmp_path / "none", "--group", "sterm", status=2)
 
     served.server.stop()
@@ -81,3 +83,21 @@ def test_each_text_goes_to_as_many_groups_as_the_overlap_allows(seed):
     for item in range(1, 120):
         reached = {groups[name] for name in groups if item in held[name]}
         assert len(reached) == min(overlap, len(set(groups.values())))
+
+
+@pytest.mark.slow
+def test_a_report_calls_chance_chance_and_owns_up_to_removed_texts(one_visit, tmp_path):
+    served = one_visit("alone", overlap=None)
+    served.operator.revoke("alone")
+    served.study.invite(*MILD, group="a").invite(*STERN, group="b")
+    served.add(ROWS[:60])
+    served.serve()
+    served.send(ROWS[:60], *MILD, *STERN)
+    wait_until(lambda: served.help() or served.study.status().one_visit.senders == 6, served.study.status)
+    served.operator.remove(ROWS[0]["text"])
+    page = served.operator.report(tmp_path / "report")
+    report = json.loads(page.with_suffix(".json").read_text())
+    assert report["groups"]["differences"][-1]["gap"] < report["groups"]["chance_gap"]
+    assert "within chance" in page.read_text() and "later removed 1 " in report["methods"]
+    served.operator.export(tmp_path / "model")
+    assert "later removed 1 " in (tmp_path / "model" / "README.md").read_text()
