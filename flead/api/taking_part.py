@@ -195,7 +195,8 @@ def _with_assigned_items(
         assignment.sync()
     tell_progress()
     if assignment.current and assignment.strays:
-        listen(Problem(f"{assignment.strays} of your labels are for texts outside your share, and are not used."))
+        why = "A text may have been edited in your file, or removed by the operator."
+        listen(Problem(f"Labels for texts outside your share are not used: {assignment.strays}. {why}"))
     with assignment.in_touch(tell_progress):
         step = participation.take_part(kit, assignment, flags, listen)
     if step and step.need == Need.ENDED:

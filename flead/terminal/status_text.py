@@ -132,7 +132,7 @@ def _spelt(alpha: float | None, interval: tuple[float, float] | None = None) -> 
     return "undefined" if alpha is None else f"{alpha:.3f}{within}"
 
 
-def _open_samples(samples: list[OpenSampleReport], most: int) -> Iterator[str]:
+def _open_samples(samples: list[OpenSampleReport], most: int, *, one_visit: bool) -> Iterator[str]:
     """The latest in full, after every batch's alpha if there are several."""
     sample = samples[-1]
     if len(samples) > 1:
@@ -153,7 +153,7 @@ def _open_samples(samples: list[OpenSampleReport], most: int) -> Iterator[str]:
     if model := sample.model:
         guess = f"guessing: {model.baseline_cross_entropy:.3f}"
         scores = f"cross-entropy {model.cross_entropy:.3f} ({guess}), macro-F1 {model.macro_f1:.3f}"
-        yield f"  {f'model of round {model.round}':<20}  {scores}"
+        yield f"  {'the model' if one_visit else f'model of round {model.round}':<20}  {scores}"
     for index, item in enumerate(sample.contested[: min(most, _MOST_CONTESTED)]):
         votes = ", ".join(
             f"{label} {count}" for label, count in [*item.votes.items(), ("unsure", item.unsure)] if count
@@ -191,7 +191,7 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
     if status.quality:
         yield from ("", *_quality(status.quality, most_rows))
     if status.agreements:
-        yield from ("", *_open_samples(status.agreements, most_rows))
+        yield from ("", *_open_samples(status.agreements, most_rows, one_visit=bool(status.one_visit)))
     if status.best_round and not (status.held or status.one_visit):
         yield from ("", f"'flead export' would write round {status.best_round} ({status.best_because}).")
     for warning in status.warnings:

@@ -14,7 +14,7 @@ from flead_common.install import uv_line
 from flead_common.study.certificates import hosts
 from flead_common.study.kit import Kit
 from flead_common.tables.phrases import counted
-from flead_server.membership.administration import KIT_DAYS, check_names, find_annotator
+from flead_server.membership.administration import KIT_DAYS, check_names, find_annotator, invite
 from flead_server.membership.authority import SERVER_DAYS, read_server_certificate
 from flead_server.membership.ledger import Deletion, Ledger
 from flead_server.monitoring.cautions import few_of
@@ -42,7 +42,7 @@ def _invitation(kit: Kit, file_name: str, wheel: Path) -> list[str]:
     start = "helper {}" if kit.is_helper else start
     images = terms.task == "images" and not kit.is_helper
     return [
-        f"It holds their private key, so send it as you would a password. Attach {wheel} too, which is FLEAD itself.",
+        f"A kit holds a private key, so send it as you would a password. Attach {wheel} too, which is FLEAD itself.",
         "A message to send with it:",
         "",
         *[f"  {_SOON}"] * (kit.name in kit.holders),
@@ -106,7 +106,11 @@ def _invite(args: argparse.Namespace) -> None:
     study, options = Study(args.dir), {"renew": args.renew, "days": args.days, "helper": args.helper}
     for name in names:
         out = args.out / f"{quote(name, safe=' ')}.kit" if is_folder else args.out
-        kit = Kit.read(study.invite(name, out, certificate=certificate, group=args.group, **options))
+        if name == names[-1]:
+            kit = Kit.read(study.invite(name, out, certificate=certificate, group=args.group, **options))
+        else:
+            # Only the last invitation warns, since only then is it known how many the study has.
+            kit = invite(StudyFolder(study.path), name, out, group=args.group, **options)
         say(f"Wrote {out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
     if kit.needs_model and not kit.terms.model.revision:
         say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")

@@ -12,4 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    say(f"Wrote {Study(args.dir).report(args.out)}")
+    page = Study(args.dir).report(args.out)
+    say(f"Wrote {page}, and its facts in {page.with_suffix('.json')}")

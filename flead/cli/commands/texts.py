@@ -85,8 +85,8 @@ def _add(args: argparse.Namespace) -> None:
         say(f"To train on their labels, rounds is now {study.settings.rounds} in study.yaml.")
     if batch.added:
         say_wrapped(
-            "Ask the annotators to run 'flead join' again. Whoever labels in a spreadsheet needs a new one, from "
-            "'flead sheet --annotator'."
+            "Ask the annotators to run 'flead join' or to open their link again, and any helper who has stopped to run "
+            "'flead helper'. Whoever labels in a spreadsheet needs a new one, from 'flead sheet --annotator'."
         )
         if not is_running(StudyFolder(study.path)):
             say_next("server", args.dir)

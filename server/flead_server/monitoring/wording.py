@@ -180,7 +180,8 @@ def in_model_line(status: Status) -> str:
     if not (status.round and status.annotators):
         return ""
     if (visit := status.one_visit) and visit.answers is not None:
-        return f"The model rests on {counted(visit.answers, 'answer')} of {counted(visit.senders, 'annotator')}."
+        apart = " Votes on an open sample are never trained on, and are not among those." * bool(status.agreements)
+        return f"The model rests on {counted(visit.answers, 'answer')} of {counted(visit.senders, 'annotator')}.{apart}"
     missing, invited = [each.name for each in status.annotators if not each.in_model], len(status.annotators)
     model = f"The model of round {status.best_round} has the labels of"
     if not missing:

@@ -161,6 +161,9 @@ class Authenticator:
     def note_refusal(self, caller: Caller, refusal: Refusal) -> None:
         """Log a refusal, but a repeat only once a minute, so that a caller cannot fill the disk through the log."""
         key, now = (caller.certificate, refusal), time.monotonic()
+        # A client learns of a new consent form by this refusal, so it is no fault.
+        if refusal == Refusal.NEEDS_CONSENT:
+            return
         if key not in self._last_refused or now - self._last_refused[key] > _REPEAT_REFUSAL_AFTER:
             self._last_refused[key] = now
             text = f"Refused {caller.name}, who was told: {refusal.meaning}"

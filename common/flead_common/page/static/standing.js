@@ -33,7 +33,9 @@ function afterSending(server, hasLabels) {
   if (!uploads.length) return banner("Nothing was sent", "You have given no answer, so there was nothing to send.", "attention");
   const has = `The server has ${answersIn(uploads)} of yours, masked. ${STANDINGS[uploads.at(-1).standing]}`;
   if (!hasLabels) return banner("You have already sent your answers", `${has} Your labels are not in this browser.`, "done");
-  if (!mustResend(server)) return banner("Your part is done", `${has} You can close this page. Thank you.`, "done");
+  const apart = " Answers to an open sample or to attention checks are never trained on, and are not counted here.";
+  const isShort = uploads.reduce((sum, upload) => sum + upload.answers, 0) < counts.label + counts.unsure;
+  if (!mustResend(server)) return banner("Your part is done", `${has}${isShort ? apart : ""} You can close this page. Thank you.`, "done");
   const cost = `That weakens the limit on what the operator can learn of an answer, to epsilon ${server.resend_epsilon}.`;
   return banner("Your answers are needed again", `${has} ${cost} ${holdersText(server)}`, "attention");
 }
