@@ -45,4 +45,4 @@ def test_you_can_sign_up_from_a_link(tiny_model, tmp_path):
         assert [each["standing"] for each in you.state()["uploads"]] == ["in_model"]
     finally:
         demo.popen.send_signal(signal.SIGINT)
-    assert "Answers in the model: generous 172, literal 172, wary 172, you 12" in demo.finish(status=130)
+    assert "generous 172, literal 172, wary 172, you 12" in demo.finish(status=130)

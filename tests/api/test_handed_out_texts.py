@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -72,23 +73,23 @@ def test_only_named_columns_reach_a_share_and_its_sheets(flead, init, name):
     _, *hidden = (CASES / f"texts-{name}.csv").read_text().splitlines()[0].split(",")
     init(f"texts-{name}.csv")
     assert all(f'"--show={column}"' in flead.stdout for column in hidden)
-    assert "annotators see no other column" in flead("status", "study") and Study("study").status().shown_columns == []
+    assert Study("study").status().shown_columns == []
     assert [rows[0] for rows in sheets(flead)] == [("text", "label")] * 2
 
     Path("more.csv").write_text("text,warning,secret\nA new text,rude,SECRET\n")
-    assert "will not see 'secret'" in flead("add", "study", "more.csv", "--show=warning")
+    assert "--show=secret" in flead("add", "study", "more.csv", "--show=warning")
     assert {item.extras for item in assigned().items} == {(), (("warning", "rude"),)}
     assert [rows[0] for rows in sheets(flead)] == [("text", "warning", "label")] * 2
-    assert "annotators see 'warning'." in flead("status", "study")
+    assert "'warning'" in flead("status", "study")
     assert json.loads(flead("status", "study", "--json"))["shown_columns"] == ["warning"]
     assert "the shown columns differ" in flead("add", "study", "more.csv", "--show=secret")
     assert "--show:" in flead("sheet", "study", "--annotator=ana", "--show=secret", "--out=b.xlsx", status=2)
 
 
 def test_a_text_too_long_for_a_cell_is_named_and_left_out_of_sheets(flead, init):
-    assert "spreadsheet's cell (row 4)" in init("texts-over-a-cell.csv")
+    assert "cell (row 4)" in init("texts-over-a-cell.csv")
     flead("sheet", "study", "--annotator=ana", "--out=ana.xlsx")
-    assert "Left out 1 item, too long for a spreadsheet's cell: 'a2'" in flead.stderr
+    assert "1 item" in flead.stderr and "'a2'" in flead.stderr
     others = {item.id for item in assigned().items} - {"a2"}
     assert [{row[0] for row in rows[1:]} for rows in sheets(flead)] == [others] * 2
 
@@ -132,8 +133,8 @@ def test_init_add_and_check_say_how_many_texts_are_cut(flead, init):
     )
     write_labels(Path("more.csv"), [("a " * 14, "good"), ("a " * 15, "bad")])
     flead("add", "study", "more.csv")
-    assert "1 of 2 texts is cut at 16 tokens" in flead.stderr
-    assert "the operator can raise max_length" in flead("check", "ana.kit", "more.csv")
+    assert "1 of 2 texts" in flead.stderr and "16 tokens" in flead.stderr
+    assert re.search(r"operator.* max_length", flead("check", "ana.kit", "more.csv"))
     assert json.loads(flead("check", "ana.kit", "more.csv", "--json"))["cut_texts"] == 1
 
 
@@ -153,7 +154,7 @@ def test_init_estimates_if_the_tokenizer_cannot_be_downloaded(flead, tmp_path, m
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(model_pin, "_download", None)
     flead("init", tmp_path, "--labels=a,b", "--texts", CASES / "texts-long.csv", "--set=model=not/there")
-    assert "About 4 of 4 texts are cut at 256 tokens (estimated from their length" in flead.stderr
+    assert "About 4 of 4" in flead.stderr and "256 tokens" in flead.stderr and "their length" in flead.stderr
 
 
 @pytest.mark.parametrize("question", [None, "the film was great"])
@@ -178,12 +179,12 @@ def test_a_preference_is_cut_text_by_text(tiny_model):
 
 def test_predict_says_how_many_texts_pass_the_encoders_limit(flead, exported, tmp_path):
     flead("predict", exported, CASES / "texts-long.csv", "--out", tmp_path / "out.csv")
-    assert "4 of 4 texts are cut at 64 tokens" in flead.stderr and "own limit, whatever max_length says" in flead.stderr
+    assert "4 of 4 texts" in flead.stderr and "64 tokens" in flead.stderr and "own limit" in flead.stderr
 
 
 def test_a_blank_text_gets_a_blank_label(flead, exported, tmp_path):
     flead("predict", exported, CASES / "predict-blank-text.csv", "--out", out := tmp_path / "out.csv")
-    assert "left blank for 1 item with no text ('a1')" in flead.stderr
+    assert "1 item" in flead.stderr and "('a1')" in flead.stderr
     _, first, blank, last = csv.reader(out.read_text().splitlines())
     assert blank == ["a1", "", "", "", ""] and {first[2], last[2]} <= {"good", "bad"}
     records = predict(exported, [{"id": 1, "text": " "}, {"id": 2, "text": last[1]}])

@@ -45,8 +45,8 @@ def fill_in(path, unsure_of_open=False, leave_one=False):
 
 def test_init_makes_a_secure_study_and_invite_says_what_to_send(flead, unloadable_model, tmp_path):
     output = init(flead, "--texts=texts.csv", "--guidelines=guidelines.md", f"--set=model={unloadable_model}")
-    assert "takes one visit" in output and "Annotators will not see 'label'" in output
-    assert Study("study").settings.privacy == "secure"
+    assert "one visit" in output and "--show=label" in output
+    assert (settings := Study("study").settings).one_visit and settings.privacy == "secure"
     *_, install, join = flead("invite", "study", "ana", "--out", "kits/ana b.kit").splitlines()
     assert install.split()[:3] == ["uv", "tool", "install"] and "torch" not in install
     assert (tmp_path / "kits" / shlex.split(install)[-1]).is_file()

@@ -59,7 +59,7 @@ def test_each_fault_is_named_with_its_remedy(tiny_study, check, monkeypatch, tmp
     # With no model to try, no check spends time on a training step.
     check = partial(check, study, "--model-dir", tmp_path, status=2)
     found = check()
-    assert "server is probably not running" in found["port"] and "--model-dir" in found["model"]
+    assert "not running" in found["port"] and "--model-dir" in found["model"]
     with socket.create_server(("127.0.0.1", 0)) as other:
         threading.Thread(target=lambda: other.accept()[0].close(), daemon=True).start()
         assert "TLS handshake" in check(f"--address=127.0.0.1:{other.getsockname()[1]}")["tls"]
@@ -70,7 +70,7 @@ def test_each_fault_is_named_with_its_remedy(tiny_study, check, monkeypatch, tmp
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e8))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: (_ for _ in ()).throw(socket.gaierror()))
     found = check()
-    assert "Close other programs" in found["memory"] and "is not found" in found["name"]
+    assert "Close other programs" in found["memory"] and study.settings.address.host in found["name"]
 
 
 @pytest.mark.skipif(not shutil.which("faketime"), reason="needs faketime")

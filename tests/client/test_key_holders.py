@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 
@@ -44,7 +45,7 @@ def test_someone_whom_the_round_closed_without_is_told_that_their_labels_are_not
     flead("close", study.folder.path, "--yes")
     run("helper", "partner")
     late, in_time = (run("client", name, study.labels(name)) for name in ("di", "ana"))
-    assert "Your labels are not in the model, which rests on those of 3 other annotators" in late
+    assert "not in the model" in late and "3 other annotators" in late
     assert "waits" not in late and "3 annotators, yours among them" in in_time
 
 
@@ -63,7 +64,7 @@ def test_a_helper_checks_the_connection_with_no_file_and_no_model(study, run):
     assert [each["step"] for each in checks if each["ok"]] == ["name", "port", "tls", "kit", "clock"]
     assert [each.has_key for each in study.status().holders] == [False]
     assert "without a file" in run("check", "partner", study.labels("ana"), status=2)
-    assert "Name your label file" in run("check", "ana", status=2)
+    assert re.search(r"flead check \S+ labels\.xlsx", run("check", "ana", status=2))
 
 
 def test_a_helper_who_leaves_is_warned_first_and_the_operator_hears_of_it(study, run, flead, monkeypatch):

@@ -62,14 +62,14 @@ def test_no_text_label_path_or_exception_message_is_sent(recorded, flead, monkey
     command = ("client", study.kit("ana"), file, "--once", "--state-dir", state, f"--address=127.0.0.1:{recorder.port}")
 
     write_labels(file, rows[:3])
-    assert "needs at least 10" in flead(*command)
+    assert "at least 10" in flead(*command)
     write_labels(file, rows)
     for error in (ValueError(f"pangolin in {file}: {rows[0]}"), MemoryError("pangolin")):
         with monkeypatch.context() as patch:
             patch.setattr(fitting, "shuffled_batches", lambda *_, error=error: (_ for _ in ()).throw(error))
             assert "pangolin" in flead(*command, status=1)
-    assert "has your update" in flead(*command)
-    study.wait_for_round(1)
+    flead(*command)
+    assert "ana" in study.wait_for_round(1).record.members
     assert "has your scores" in flead(*command)
 
     sent = b"".join(recorder.seen)

@@ -18,6 +18,7 @@ from flead_client import responder
 from flead_client.state import PATIENCE, LastHeard
 from flead_client.training.annotator import Annotator, Machine
 from flead_client.transport import connection
+from flead_client.wording import OVER, WAS_COMPLETE
 from flead_common.items.annotations import Example
 from flead_common.learning import learner
 from flead_common.protocol.codes import Outcome, Refusal
@@ -68,7 +69,7 @@ def test_annotators_need_never_be_online_together(tiny_study, flead, trainings, 
             study.wait_for_round(1)
     server.finish()
     assert (study.status().round, trainings.count) == (2, 4)
-    assert "needed nothing more of you" in flead(*study.client_command("ana", "--once", "--give-up-after=0.5s"))
+    assert WAS_COMPLETE.text in flead(*study.client_command("ana", "--once", "--give-up-after=0.5s"))
 
 
 def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, trainings):
@@ -76,8 +77,8 @@ def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, tr
     trainings.afterwards.append(study.server().kill)
     assert "Gave up on" in flead(*study.client_command("ana", "--once", "--give-up-after=1s"), status=1)
     study.server()
-    assert "has your update" in flead(*study.client_command("ana", "--once"))
-    assert trainings.count == 1
+    flead(*study.client_command("ana", "--once"))
+    assert (study.status().annotators[0].answer, trainings.count) == (Outcome.UPDATE, 1)
 
 
 def kept_messages(study):
@@ -90,7 +91,7 @@ def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, f
     study = tiny_study("ana", min_annotators=1, rounds=3)
     study.server()
     for number in (1, 2, 3):
-        assert f"Round {number} of 3: the server has your update" in flead(*study.client_command("ana", "--once"))
+        assert f"Round {number} of 3" in flead(*study.client_command("ana", "--once"))
         assert kept_messages(study) == [".answer", ".instruction"] * (number < 3)
         study.wait_for_round(number)
 
@@ -109,8 +110,8 @@ def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings,
 
     with ThreadPoolExecutor(1) as pool:
         trainings.afterwards.append(lambda: (server.suspend(), pool.submit(resume_once_saved)))
-        assert "has your update" in flead(*study.client_command("ana", "--once"))
-    assert kept_messages(study) == [".answer"]
+        flead(*study.client_command("ana", "--once"))
+    assert (study.status().annotators[0].answer, kept_messages(study)) == (Outcome.UPDATE, [".answer"])
 
 
 def test_a_kept_update_is_not_sent_under_other_settings(tiny_study, flead, trainings):
@@ -120,8 +121,8 @@ def test_a_kept_update_is_not_sent_under_other_settings(tiny_study, flead, train
     server.kill()
     study.set(learning_rate=1e-6)
     study.server()
-    assert "has your update" in flead(*study.client_command("ana", "--once"))
-    assert trainings.count == 2
+    flead(*study.client_command("ana", "--once"))
+    assert (study.status().annotators[0].answer, trainings.count) == (Outcome.UPDATE, 2)
 
 
 @pytest.mark.slow
@@ -132,7 +133,7 @@ def test_a_client_with_too_few_labels_answers_again_when_its_file_grows(tiny_stu
     client.wait_for("You have given 4 labels")
     assert "already running" in study.client("ana").finish(2)
     written = write_labels(file, labelled(30)).stat().st_mtime_ns
-    assert "working with your 30 labels" in client.finish()
+    assert "your 30 labels" in client.finish()
     server.finish()
     assert file.stat().st_mtime_ns == written
 
@@ -140,10 +141,10 @@ def test_a_client_with_too_few_labels_answers_again_when_its_file_grows(tiny_stu
 def test_a_client_restarted_after_the_end_does_not_wait_for_days(tiny_study, flead, monkeypatch):
     study = tiny_study("ana", min_annotators=1, rounds=1)
     server = study.server()
-    assert "The study is over" in flead(*study.client_command("ana"))
+    assert OVER in flead(*study.client_command("ana"))
     server.finish()
     monkeypatch.setitem(PATIENCE, LastHeard.ENDED, 0.5)
-    assert "needed nothing more of you" in flead(*study.client_command("ana"))
+    assert WAS_COMPLETE.text in flead(*study.client_command("ana"))
 
 
 def test_a_refusal_that_cannot_heal_ends_the_client_with_its_cause(scripted_study, flead):
@@ -156,13 +157,13 @@ def test_a_refusal_that_cannot_heal_ends_the_client_with_its_cause(scripted_stud
     client = study.client("ana")
     client.wait_for("waiting for more annotators")
     revoke(study.folder, "ana")
-    assert "revoked this kit" in client.finish(2)
+    assert Refusal.REVOKED.meaning in " ".join(client.finish(2).split())
     assert Refusal.WRONG_STUDY.meaning in refusal("ana", f"--address={study.settings.address}", study=other)
     assert Refusal.EXPIRED.meaning in refusal("expired")
 
     kit = Kit.read(study.invite("bo").kit("bo"))
     replace(kit, terms=replace(kit.terms, labels=kit.terms.labels[::-1])).write(study.kit("bo"))
-    assert "Ask for a new kit" in refusal("bo")
+    assert Refusal.WRONG_TERMS.meaning in refusal("bo")
     study.kit("bo").write_text(json.dumps({**json.loads(study.kit("bo").read_text()), "version": 99}))
     assert "Upgrade FLEAD" in refusal("bo")
 
@@ -171,15 +172,13 @@ def test_a_model_folder_that_is_not_the_kits_is_refused(scripted_study, flead, t
     study = scripted_study("ana", address=f"127.0.0.1:{free_port()}")
     copy = shutil.copytree(study.settings.model, tmp_path / "copy")
     (copy / "model.safetensors").write_bytes(b"other")
-    assert "model.safetensors is missing or differs" in flead(
-        *study.client_command("ana", "--model-dir", copy), status=2
-    )
+    assert "model.safetensors" in flead(*study.client_command("ana", "--model-dir", copy), status=2)
 
 
 def test_a_server_that_sends_another_model_is_refused(new_study, tiny_model, flead):
     study = new_study(tiny_model, privacy="plain").start_from({"other": np.zeros(3, np.float32)}).invite("ana", "bo")
     study.server()
-    assert "not those of the kit's model" in flead(*study.client_command("ana"), status=2)
+    assert "kit's model" in flead(*study.client_command("ana"), status=2)
     assert study.status().annotators[0].answer == Outcome.OUTSIDE_TERMS
 
 

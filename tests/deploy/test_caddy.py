@@ -42,7 +42,7 @@ def test_the_server_answers_links_only_on_the_network_that_it_shares_with_caddy(
 
 def test_compose_asks_for_the_domain():
     files = ("-f", COMPOSE / "server.yaml", "-f", COMPOSE / "links.yaml")
-    assert "host name of the links" in run("env", "FLEAD_DOMAIN=", tool("docker-compose"), *files, "config", status=1)
+    assert "FLEAD_DOMAIN" in run("env", "FLEAD_DOMAIN=", tool("docker-compose"), *files, "config", status=1)
 
 
 def test_caddy_limits_a_body_names_the_true_caller_and_logs_no_worker(tmp_path):

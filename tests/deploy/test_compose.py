@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from flead.demo import ANNOTATORS, HELPER
+from flead_client.wording import OVER
 from flead_common.study.kit import Kit
 from tests.deploy.containers import DEPLOY, Spec, image, machine
 from tests.server.monitoring.watching import run
@@ -79,7 +80,7 @@ def test_the_demo_runs_to_its_end_and_starts_again(tmp_path, tiny_model):
         wait_until(server.is_healthy, lambda: server.output)
         wait_until(first.is_healthy, lambda: first.output)
         for client in [first, *(up(host, demo[name]) for name in (HELPER, *ANNOTATORS[1:]))]:
-            assert "The study is over" in client.finish()
+            assert OVER in client.finish()
         host.query(prometheus, 'flead_state{job="flead", state="finished"} == 1')
         assert host.query(prometheus, "flead_training_duration_seconds_count") == [6]
         assert "FleadServerDown" in host.get(f"{prometheus}/api/v1/rules")

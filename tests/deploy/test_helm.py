@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from flead_client.wording import OVER
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_server.storage.study_file import read_settings
@@ -198,7 +199,7 @@ def test_the_pod_runs_a_study_by_the_chart_s_notes_and_stays_up(tmp_path, tiny_m
         assert "add --helper" in notes
         helper = join("partner", "--helper", command=["helper", "annotator.kit"])
         for each in [*map(join, ("ana", "bo", "cy")), helper]:
-            assert "The study is over" in each.finish()
+            assert OVER in each.finish()
         pod.exec(*export)
         assert (host.volume("tmp") / "model" / "model.safetensors").is_file()
         assert passes("livenessProbe") and passes("readinessProbe")

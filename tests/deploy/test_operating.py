@@ -55,7 +55,7 @@ def test_a_change_that_the_study_cannot_take_is_refused_and_not_written(scripted
 
 
 def test_a_folder_in_place_of_the_settings_is_named(flead, tmp_path):
-    assert "is a folder" in flead("server", tmp_path / "study", "--settings", tmp_path, status=2)
+    assert f"--settings: {tmp_path} " in flead("server", tmp_path / "study", "--settings", tmp_path, status=2)
     assert not (tmp_path / "study").exists()
 
 

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from flead_client.wording import OVER
 from tests.support.processes import Process, free_port
 from tests.support.tiny import LABELS, labelled, write_labels
 
@@ -44,7 +45,7 @@ def test_three_annotators_train_a_model_that_plain_transformers_opens(flead, tin
     for client in clients:
         said = " ".join(client.finish().split())
         assert "Stays on this computer" in said and "help of partner" in said and "yours among them" in said
-    assert "The study is over" in helper.finish()
+    assert OVER in helper.finish()
 
     status = json.loads(flead("status", study, "--json"))
     assert (status["state"], status["round"], len(status["annotators"])) == ("finished", status["rounds"], 3)

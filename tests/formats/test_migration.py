@@ -14,7 +14,7 @@ from flead_client.state import StateFolder
 from flead_common.errors import UserError
 from flead_common.seeds import digest
 from flead_common.study.kit import Kit
-from flead_common.study.migration import SETTINGS_STEPS
+from flead_common.study.migration import REMOVED_SETTINGS, SETTINGS_STEPS
 from flead_common.study.settings import Settings
 from flead_common.study.trained import unpack
 from flead_common.study.training_config import TrainingConfig
@@ -136,7 +136,7 @@ def test_an_old_settings_file_keeps_its_study_and_makes_no_new_one_unmended(tmp_
     (source := tmp_path / "settings.yaml").write_text(lines + "secure_wait: 5s\n")
     assert not provision(old, source, (warnings := []).append)
     assert (old.settings().privacy, old.settings().start, old.settings().rounds) == ("plain", "random", 6)
-    assert ["secure_wait: this setting is gone" in each for each in warnings] == [True]
+    assert ["secure_wait:" in each and REMOVED_SETTINGS["secure_wait"] in each for each in warnings] == [True]
     old.study_yaml.write_text("rounds: [")
     assert not provision(old, source) and old.settings().privacy == "plain"
 

@@ -51,5 +51,5 @@ def test_a_stored_study_keeps_the_defaults_that_it_began_with(study, new_study, 
 def test_a_newer_version_is_refused_and_left_alone(study, flead, name):
     path = study.folder.path / name
     path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"version": 99}))
-    assert "newer version of FLEAD" in flead("server", study.folder.path, status=2)
+    assert "Upgrade FLEAD" in flead("server", study.folder.path, status=2)
     assert path.read_text() == newer

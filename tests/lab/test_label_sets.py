@@ -89,7 +89,7 @@ def test_stats_gives_agreement_for_each_label_and_for_the_sets(flead, votes):
     assert found["label_agreement"]["b"]["krippendorff_alpha"] == pytest.approx(1 - 8 * 2 / 18)
     # Of the 36 pairs of votes, 2 are a;b with a and 8 are a;b with b, at 2/3 each. Another 18 differ wholly.
     assert found["masi_alpha"] == pytest.approx(1 - 8 * (2 / 3 + 1) / (10 * 2 / 3 + 18))
-    assert "by their overlap (MASI)" in flead("stats", votes, "--task=multi_label")
+    assert "(MASI)" in flead("stats", votes, "--task=multi_label")
 
 
 def test_score_takes_sets_or_their_probabilities(flead, votes, tmp_path):

@@ -14,6 +14,8 @@ from flead_client.page.background import Failed, Stopped
 from flead_client.page.final_model import FinalModel
 from flead_client.page.folder import LabelFolder
 from flead_client.state import StateFolder
+from flead_client.wording import moment
+from flead_common.page.consent import UNMASKED, WITHDRAWAL
 from flead_common.protocol.frames import Farewell
 from tests.support.page import Requests, give_share
 
@@ -124,7 +126,7 @@ def test_a_spreadsheet_goes_out_and_comes_back(page):
     sheet.append(["not in the share", "yes"])
     book.save(edited := io.BytesIO())
     told = own.read_sheet("mine.xlsx", edited.getvalue())["text"]
-    assert "3 labels, of which the page already has 1" in told and "Left out 1 row" in told
+    assert re.findall(r"\d+", told) == ["3", "1", "1"], "labels, those that the page has, and rows left out"
     assert own.answers() == ["yes", "unsure", "skipped", "no", None]
     own.upload("mine.xlsx", edited.getvalue())
     assert own.answers() == ["no", "unsure", "yes", "no", None]
@@ -175,7 +177,7 @@ def test_one_who_joins_again_is_told_of_a_pending_withdrawal(page, monkeypatch, 
 def test_it_says_whether_ones_part_is_done(page, tell):
     own = page(TEXTS)
     tell(NextStep("Go on labelling.", Need.LABELS, 4e9))
-    assert "The deadline is" in own.get("state")["detail"]
+    assert moment(4e9) in own.get("state")["detail"]
     assert own.post("finish")["headline"] == "Keep FLEAD open for now"
     for event, headline in [
         (Offline("Nothing is listening."), "Waiting for the study's server"),
@@ -205,7 +207,7 @@ def test_a_round_is_said_to_wait_only_while_it_does(page, tell):
     ]:
         tell(step)
         assert ("waits for you" in own.get("state")["detail"]) == waits
-    assert "not in the model" in own.get("state")["detail"]
+    assert own.get("state")["detail"] == step.text
 
 
 def test_someone_who_was_done_is_not_once_they_are_given_a_key(page, tell):
@@ -224,9 +226,9 @@ def test_the_consent_to_one_visit_states_its_bound_and_has_no_word_of_rounds(pag
         return str(page(["a"], terms={"one_visit": True, **terms}, agree=False).get("terms"))
 
     secure, plain = words(epsilon=1.0, delta=1e-5), words(privacy="plain")
-    assert "at most 73.2% sure" in secure and "1 in 100,000" in secure
-    assert "overall leaning" in secure and "twice the noise" in secure
-    assert "is not masked and has no noise" in plain and "epsilon" not in plain
+    assert "73.2%" in secure and "1 in 100,000" in secure
+    assert "overall leaning" in secure and WITHDRAWAL in secure
+    assert UNMASKED in plain and "epsilon" not in plain
     for text in (secure, plain):
         assert not re.search(r"\bround|held.out|update|downloads a model", text)
 
@@ -243,7 +245,7 @@ def test_in_one_visit_a_new_answer_is_kept_back_until_one_has_finished_again(pag
 
 def test_a_plain_study_has_no_word_of_keys(page):
     own = page(TEXTS, terms={"privacy": "plain"})
-    assert "hold a key" not in str(own.get("terms")) and not own.get("state")["holders"]
+    assert not re.search(r"\bkeys?\b", str(own.get("terms"))) and not own.get("state")["holders"]
 
 
 def test_leaving_offline_erases_at_once_and_keeps_trying_in_later_runs(page, tmp_path):

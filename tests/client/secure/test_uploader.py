@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from flead_client.secure.uploader import Uploader
+from flead_client.secure.uploader import _VOTES_LOST, Uploader
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction, Summing
@@ -126,7 +126,7 @@ def test_a_holders_new_key_and_votes_that_cannot_go_again_are_told(ana):
     assert not ana.told
     ana.ask(B)
     new_key, votes = (each.text for each in ana.told)
-    assert "holder 0 has a new key" in new_key and "not sent again" in votes
+    assert "holder 0" in new_key and "new key" in new_key and votes == _VOTES_LOST
 
 
 def test_a_damaged_record_stops_the_client(ana):

@@ -1,6 +1,7 @@
 """A server that cheats, against a real annotator, uploader and key holder."""
 
 import math
+import re
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -194,7 +195,7 @@ def test_with_a_lost_state_folder_only_answers_to_new_items_leave_and_that_is_to
         own[2] = "so-so"
     total = server.open(server.ask_all(items=(0, 1, 2), upload=1, sent_before=2))
     assert (total[:3, :3] // BOUND).tolist() == [[0, 0, 0], [0, 0, 0], [0, 0, 3]]
-    assert len(server.told) == 1 and "are not sent again, even if they are new: 2" in server.told[0]
+    assert len(server.told) == 1 and re.search(r": 2\b.* backup", server.told[0])
 
 
 def test_with_lost_state_folders_the_holder_still_opens_no_first_upload_twice(server):
@@ -209,7 +210,7 @@ def test_new_key_holders_are_told_with_the_added_epsilon(server):
     server.holder = server.new_holder("other")
     server.ask()
     server.ask()
-    assert sum("now epsilon 4.4, in place of 3" in each for each in server.told) == 1
+    assert sum(bool(re.search(r"epsilon 4\.4\b.* 3\.", each)) for each in server.told) == 1
 
 
 def test_a_damaged_record_stops_the_client(server):

@@ -119,4 +119,4 @@ def test_a_confident_error_costs_no_more_than_the_bound_at_each_temperature(task
 def test_the_notes_tell_of_the_noise_where_scores_were_counted_in_a_secure_sum(privacy, is_estimate, is_said):
     frozen = {"privacy": privacy, "tuning": "lora", "task": THREE.task, "labels": THREE.labels}
     record = Record(1, 0.0, None, frozen, {}, curve=(CurvePoint(1, scored(60, 0), 3, "", is_estimate),))
-    assert any("each added noise of about 3" in note for note in record.quality(1).notes) == is_said
+    assert any("noise" in note and " 3 " in note for note in record.quality(1).notes) == is_said

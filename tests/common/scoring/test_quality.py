@@ -45,7 +45,7 @@ def test_concerns(number, cross_entropy, earlier, concerns):
 def test_without_counts_by_class_it_claims_nothing_about_them():
     quality = Quality.of(1, sums(5.0).without_classes(), LABELS)
     assert (quality.baseline_cross_entropy, quality.macro_f1, quality.recall, quality.concerns) == (None, None, {}, [])
-    assert "need counts by class" in quality.notes[0]
+    assert "macro-F1" in quality.notes[0]
 
 
 def test_label_counts_alone_give_the_baseline():

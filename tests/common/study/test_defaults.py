@@ -49,8 +49,8 @@ def test_init_chooses_the_model_by_the_language_and_states_the_bound_and_the_lic
     said = " ".join(flead("init", tmp_path / "study", "--labels=a,b", "--texts", tmp_path / "texts.txt").split())
     settings = Study(tmp_path / "study").settings
     assert (settings.model, settings.rounds, settings.question) == (model, 1, None)
-    assert ("do not look English" in said) == (model == MULTILINGUAL_MODEL)
-    assert "at most 20.1 times as likely" in said and "non-commercial" in said and "needs no question" in said
+    assert ("--preset one-visit" in said) == (model == MULTILINGUAL_MODEL)
+    assert "20.1 times" in said and "non-commercial" in said and "set question" in said
 
 
 def test_a_named_preset_stands_with_a_warning(tmp_path, caplog):

@@ -10,6 +10,7 @@ import torch
 from flead_common.items.annotations import Choice, Example
 from flead_common.learning import learner
 from flead_common.learning.objectives import SingleClass
+from flead_common.protocol.codes import Refusal
 from flead_common.study.kit import Kit
 from flead_common.study.label_noise import LabelNoise
 from flead_common.tables import ReadOptions, read_labels
@@ -25,7 +26,7 @@ def reported(examples=ITEMS, secret=b"one", noise=NOISE):
 def test_a_label_is_e_to_the_epsilon_times_as_likely_to_stay_as_to_become_any_other():
     shares = {label: count / len(ITEMS) for label, count in Counter(reported()).items()}
     assert shares == pytest.approx({"a": 0.6, "b": 0.2, "c": 0.2}, abs=0.02)
-    assert "about 40 in 100" in NOISE.explanation
+    assert " 40 in 100" in NOISE.explanation
 
 
 def test_an_item_keeps_its_draw_whatever_its_row_spacing_or_company():
@@ -84,7 +85,7 @@ def test_a_client_trains_and_scores_on_the_same_noisy_labels_in_every_run(tiny_s
     study.labels("ana").unlink()
     true = set(read_labels(study.labels("ana", 150), Kit.read(study.kit("ana")).terms.rules, ReadOptions()).examples)
 
-    assert "secretly swaps about" in " ".join(flead(*command).split())
+    assert LabelNoise.of(Kit.read(study.kit("ana")).terms).explanation in " ".join(flead(*command).split())
     study.wait_for_round(1)
     secret = next(study.path.glob("state/*/label.secret"))
     assert stat.S_IMODE(secret.stat().st_mode) == 0o600
@@ -109,4 +110,4 @@ def test_a_server_that_asks_for_less_noise_than_the_kit_gets_no_answer(new_study
     study = new_study(tiny_model, min_annotators=1, label_epsilon=1).invite("ana")
     study.set(label_epsilon=8)
     study.start_from_model().server()
-    assert "not this kit's" in flead(*study.client_command("ana", "--once"), status=2)
+    assert Refusal.WRONG_TERMS.meaning in flead(*study.client_command("ana", "--once"), status=2)

@@ -20,7 +20,7 @@ def test_a_lost_line_does_not_change_a_study(flead, tmp_path):
     flead("init", tmp_path, "--labels=a,b", "--set=privacy=plain")
     file = tmp_path / "study.yaml"
     file.write_text(file.read_text("utf-8").replace("\nprivacy: plain", ""), "utf-8")
-    assert "it lacks privacy. Put back" in " ".join(flead("status", tmp_path, status=2).split())
+    assert "lacks privacy." in " ".join(flead("status", tmp_path, status=2).split())
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_broken_study_file_is_refused_with_its_place(flead, tmp_path, text, wo
 
 def test_init_never_overwrites_a_study(flead, tmp_path):
     flead("init", tmp_path, "--labels=a,b")
-    assert "already holds a study" in flead("init", tmp_path, "--labels=c,d", status=2)
+    assert f"{tmp_path} already" in flead("init", tmp_path, "--labels=c,d", status=2)
     assert read_settings(tmp_path / "study.yaml").labels == ("a", "b")
 
 

@@ -119,7 +119,7 @@ def test_the_report_says_what_was_understood_and_what_was_skipped(files):
         "1 repeat of an item, with the same label",
     ):
         assert fact in report
-    assert "The last label counts" in describe(files.read("text,label\na,pos\na,neg\n"))[-1]
+    assert "last label" in describe(files.read("text,label\na,pos\na,neg\n"))[-1]
     summary = json.loads(json.dumps(as_json(reading)))
     assert (summary["labelled"], summary["counts"], summary["items"]) == (2, {"pos": 2, "neg": 0}, 1)
 
@@ -145,7 +145,7 @@ def test_a_sheet_for_one_annotator_has_only_their_rows(files, study, capsys, col
         ("c", None, None),
     ]
     assert run("sheet", study, source, "--annotator", "anna", "--out", study / "x.xlsx") == 2
-    assert "Did you mean 'ana'?" in capsys.readouterr().err
+    assert "'ana'?" in capsys.readouterr().err
     assert run("sheet", study, files.write("text\na\n"), "--annotator", "ana", "--out", study / "x.xlsx") == 2
 
 

@@ -100,7 +100,7 @@ def test_a_broken_file_is_refused_with_its_cause(files, content, cause):
 
 def test_a_path_that_is_no_file(files, tmp_path):
     assert "no such file" in files.refusal(files.folder / "missing")
-    assert "folder holds no" in files.refusal(tmp_path)
+    assert "CSV, xlsx" in files.refusal(tmp_path)
 
 
 def test_a_locked_file(files, monkeypatch):

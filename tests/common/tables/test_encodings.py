@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 LANGUAGES = {
@@ -76,9 +78,9 @@ def test_a_wrong_flag_is_named(files, encoding):
 
 
 def test_utf8_that_is_cut_inside_a_letter_is_refused(files):
-    assert "line 3 is not valid utf-8" in files.refusal("label,text\npos,déjà vu\n".encode() + b"pos,\xc3")
+    assert re.search(r"line 3 .*utf-8.*--encoding", files.refusal("label,text\npos,déjà vu\n".encode() + b"pos,\xc3"))
 
 
 def test_a_file_in_two_encodings_shows_its_garbled_words(files):
     [warning] = files.read("label,text\npos,déjà vu\n".encode() + b"pos,caf\xe9 noir\n").warnings
-    assert "--encoding" in warning and "'déjà'" not in warning and "words such as 'd" in warning
+    assert "--encoding" in warning and "'déjà'" not in warning and " 'd" in warning

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -120,7 +121,7 @@ EXPORTS = {
 def test_only_what_people_submitted_is_a_label(files, name):
     content = EXPORTS[name]
     assert files.votes(content, ("pos", "neg")) == {"ana": {"a": "pos"}, "bob": {"a": "neg"}}
-    assert "mixes the labels of 2 annotators" in files.refusal(content)
+    assert re.search(r"2 annotators.*--annotator=", files.refusal(content))
     reading = files.read(content, annotator="bob")
     assert (reading.report.export, reading.counts) == (name.partition(",")[0], {"pos": 0, "neg": 1})
 
@@ -161,7 +162,7 @@ def test_prodigy_verdicts_on_different_labels_are_not_pooled(files):
 
 def test_lewidi_lists_that_are_out_of_step(files):
     content = {"1": {"text": "a", "annotators": "ana,bob", "annotations": "pos"}}
-    assert "record 1: it lists 2 annotators but 1" in files.refusal(content)
+    assert re.search(r"record 1: .*2 annotators.* 1 annotation", files.refusal(content))
 
 
 def test_label_studio_keeps_a_field_apart_from_a_question_of_its_name(files):

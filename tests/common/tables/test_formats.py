@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import zipfile
 
 import openpyxl
@@ -126,7 +127,7 @@ def test_every_sheet_of_labels_is_read_unless_one_is_chosen(files):
     content = xlsx(Ana=TABLE, Bob=[["id", "text", "label"], [1, "z", 1]])
     assert len(files.read(content, BINARY).report.parts) == 2
     assert files.rows(content, BINARY, sheet="bob") == [("z", "1")]
-    assert "no sheet 'Cy'" in files.refusal(content, BINARY, sheet="Cy")
+    assert re.search(r"--sheet: .*'Cy'", files.refusal(content, BINARY, sheet="Cy"))
 
 
 @pytest.mark.parametrize("cell", ["#N/A", "=1+0"])

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from flead_common.errors import UserError
@@ -67,7 +69,7 @@ def test_labels_come_out_as_the_study_spells_them(files):
 
 def test_each_unknown_label_is_placed_and_given_the_nearest(files):
     message = files.refusal('text,label\n"two\nlines",--1\nb,0\nc,3\n', SCALE)
-    assert "row 2, column 'label': '--1' is not a label; the nearest is '-1'" in message
+    assert re.search(r"row 2, column 'label': '--1' .*'-1'", message)
     assert "row 4, column 'label': '3' is not a label. Its text" in message
     assert "--alias=3" not in message
     assert "--alias=--1=-1" in message

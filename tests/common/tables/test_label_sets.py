@@ -175,7 +175,7 @@ def test_a_wrong_label_in_a_set_is_named_and_each_remedy_works(files):
 
 def test_a_label_without_a_column_gets_a_warning(files):
     reading = files.read(saved(["text", "joy", "anger", "faer"], [A, 1, 1, 1]), LABELS, **SETS)
-    assert "no column for 'fear'" in reading.warnings[0] and reading.report.ignored == ["faer"]
+    assert "'fear'" in reading.warnings[0] and reading.report.ignored == ["faer"]
 
 
 def test_several_groups_of_columns_need_a_choice(files):

@@ -8,9 +8,9 @@ VOTES = {"ana": {"a": "pos", "b": "neg"}, "bob": {"a": "neg"}}
 
 
 def test_a_long_file_is_never_one_person(files):
-    assert "mixes the labels of 2 annotators: 'ana', 'bob'" in files.refusal(LONG)
+    assert "2 annotators: 'ana', 'bob'" in files.refusal(LONG)
     assert files.rows(LONG, annotator="bob") == [("a", "neg")]
-    assert "Did you mean 'bob'?" in files.refusal(LONG, annotator="bobb")
+    assert "'bob'?" in files.refusal(LONG, annotator="bobb")
     assert files.votes(LONG) == VOTES
 
 
@@ -68,7 +68,7 @@ def test_the_last_label_counts_and_a_blank_does_not_erase_it(files):
     reading = files.read(content)
     assert [example.label for example in reading.examples] == ["neg", "pos"]
     assert (reading.labelled, reading.counts) == (3, {"pos": 2, "neg": 1})
-    assert "The last label counts" in reading.warnings[0]
+    assert reading.report.changed == 1 and "last label" in reading.warnings[0]
     assert files.pooled(content).examples("labels") == reading.examples
 
 

@@ -126,7 +126,7 @@ def test_every_tab_of_labels_is_read_and_the_others_are_named(tmp_path):
     assert rows(path) == [("a", "pos"), ("b", "pos"), ("c", "neg"), ("d", "neg")]
     for report in (read_labels(path, RULES, OPTIONS).report, read_pooled(path, RULES, OPTIONS).account):
         assert (report.labels, report.merged, report.passed_over) == (5, 1, ["Codebook", "Source", "July"])
-        assert "Labels also stand in the sheet 'July'" in report.warnings[0]
+        assert "sheet 'July'" in report.warnings[0]
     assert list(read_pooled(path, None, OPTIONS).annotations) == ["mine"]
 
 

@@ -81,7 +81,7 @@ def test_a_sheet_that_shows_earlier_judges_is_still_read_by_its_own_column(tmp_p
 def test_init_add_and_sheet_take_the_flag(tmp_path, capsys):
     study, personal = str(tmp_path / "study"), str(CASES / "texts-personal-columns.csv")
     assert main(["init", study, "--labels=good,bad", "--texts", personal, "--show=_city"]) == 0
-    assert "Annotators will not see '_ip'" in capsys.readouterr().out
+    assert "--show=_ip" in capsys.readouterr().out
     assert main(["add", study, str(CONTEXTS), "--show=Setting"]) == 0
     assert main(["sheet", study, personal, "--show=_city", "--out", str(tmp_path / "a.xlsx")]) == 0
     assert next(openpyxl.load_workbook(tmp_path / "a.xlsx")["Items"].values) == ("text", "_city", "label")

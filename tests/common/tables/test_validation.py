@@ -58,7 +58,7 @@ def test_a_cell_that_joins_labels_is_no_new_label(files, cell):
     content = column(["joy", "anger", cell])
     with pytest.raises(UserError, match=r"row 4.*holds several labels"):
         files.pooled(content)
-    assert "holds several labels" in (message := files.refusal(content, ("joy", "anger"))) and "--alias" not in message
+    assert "task: multi_label" in (message := files.refusal(content, ("joy", "anger"))) and "--alias" not in message
     assert files.pooled(content, discard=[cell]).labelled == 2
     assert len(files.pooled(content, ("joy", "anger", cell)).labels) == 3
 

@@ -12,6 +12,7 @@ from flead.cli import main
 from flead_common.items.annotations import Word, group_key
 from flead_common.learning.network import Network
 from flead_common.study.presets import PRESETS, settings_from
+from flead_lab.compare.jobs import SOFTMAX_NOTE
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.results import Corpus
@@ -152,7 +153,7 @@ def test_the_softmax_target_gets_a_temperature_of_its_own(tiny_model, tmp_path):
     )
     assert after["cross_entropy"]["mean"] < before["cross_entropy"]["mean"]
     assert after["accuracy"] == before["accuracy"]
-    assert "A real study does not have those" in softened.notes[-1]
+    assert softened.notes[-1] == SOFTMAX_NOTE
 
 
 def test_anonymous_votes_are_dealt_out_and_called_fl_random(flead, tiny_model, tmp_path):

@@ -99,8 +99,8 @@ def test_an_edited_file_is_replaced_only_on_request(get, tmp_path):
 
 
 def test_a_wrong_name_or_mirror_is_explained(get, flead):
-    assert "Did you mean 'sentimp'?" in get("sentimpp", status=2)
-    assert "not a web address" in get("toy", "--mirror", "a-folder", status=2)
+    assert "'sentimp'?" in get("sentimpp", status=2)
+    assert "--mirror: 'a-folder'" in get("toy", "--mirror", "a-folder", status=2)
     assert "CC BY-SA 4.0" in flead("data", "list")
 
 

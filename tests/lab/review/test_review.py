@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from flead_lab.evaluation.results import Corpus, Results, Run
 from flead_lab.report import write_report
-from flead_lab.review import sign_test
+from flead_lab.review import FILE, sign_test
 
 # The gold label is always 'a'. FLEAD is right on item 0 and the vote on item 1; on item 2 they make the same mistake.
 OURS, THEIRS = [0, 1, 1] + [1] * 12, [2, 0, 1] + [2] * 12
@@ -72,12 +72,12 @@ def test_an_item_counts_only_when_both_its_labels_are_rated(flead, report, rated
 
 
 def test_slips_are_explained_and_ratings_are_not_overwritten(flead, report, rated, tmp_path):
-    assert "is rated 'maybe'" in flead("review", "score", report, rated("odd.xlsx", b="maybe"), status=2)
+    assert "'maybe'" in flead("review", "score", report, rated("odd.xlsx", b="maybe"), status=2)
     assert "no item is rated" in flead("review", "score", report, blank := rated("blank.xlsx"), status=2)
     assert "--force" in flead("review", "sheet", report, "--out", blank, status=2)
     other = compared(tmp_path / "other", flead=THEIRS, majority=THEIRS)
     assert "none of this report's" in flead("review", "score", other, blank, status=2)
-    assert "not a report" in flead("review", "score", tmp_path, blank, status=2)
+    assert FILE in flead("review", "score", tmp_path, blank, status=2)
     assert "flead,majority" in flead("review", "score", compared(tmp_path / "alone", flead=OURS), blank, status=2)
     (report / "mistakes.json").write_text('{"version": 2}')
     assert "newer" in flead("review", "score", report, blank, status=2)

@@ -1,5 +1,7 @@
 """Histories that need an exact order of events, or a clock."""
 
+import re
+
 import pytest
 
 from flead_client.secure import uploader
@@ -96,7 +98,8 @@ def test_a_chosen_holder_who_stays_away_is_passed_over_but_not_before_three_days
             yield
             yield
             assert [each.name for each in world.status().holders] == holders
-        assert world.state.due == due and f"Ask {BO}, {CY}, {DI}, {ED} to connect" in world.warnings[-1]
+        assert world.state.due == due and world.status().open_round.resenders == [BO, CY, DI, ED]
+        assert f"{BO}, {CY}, {DI}, {ED}" in world.warnings[-1]
         yield from world.visit(DI, ED, BO, CY, BO)
 
     (world := new_world(rounds=1, deadline=DAY)).invite(*FIVE)
@@ -133,7 +136,7 @@ def test_whoever_seals_garbage_to_one_of_two_holders_is_named(helped, monkeypatc
 
     (world := helped()).invite("second", helper=True)
     world.play(script())
-    assert world.store.rounds() == [0] and f"disagree about the upload of {ED}" in world.warnings[-1]
+    assert world.store.rounds() == [0] and re.search(rf"of {ED}\b.*'flead revoke'", world.warnings[-1])
 
 
 def test_a_client_that_keeps_spoiling_the_sum_pauses_the_study(helped, monkeypatch):

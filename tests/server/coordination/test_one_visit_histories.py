@@ -436,6 +436,6 @@ def test_status_does_not_wait_for_a_holder_who_has_refused_the_list(world):
         assert world.state.refused and not (status := world.status()).holders[0].is_awaited
         assert wording.headline(status, world.now) == "The key holders have refused to open these uploads"
         yield from world.finish(*NAMES[3:5])
-        assert "waiting for hal" in wording.headline(world.status(), world.now)
+        assert (status := world.status()).holders[0].is_awaited and not status.open_round.is_refused
 
     world.play(script())

@@ -68,13 +68,13 @@ def test_an_export_is_the_mean_of_the_last_rounds(tiny_study, flead, tmp_path):
         said = flead("export", study.folder.path, tmp_path / name, *flags)
         return said, load_file(tmp_path / name / "model.safetensors")["classifier.bias"].mean()
 
-    assert "averaged with rounds 4, 5" in flead("status", study.folder.path)
+    assert "rounds 4, 5" in flead("status", study.folder.path)
     said, mean = bias("mean")
-    assert "averaged with rounds 4, 5" in said
+    assert "rounds 4, 5" in said
     assert (mean, bias("last", "--round=last")[1]) == pytest.approx((5, 6))
     (study.folder.checkpoints / "round-000004" / "weights.safetensors").write_bytes(b"")
     _, mean = bias("damaged")
-    assert "round 4 is damaged" in flead.stderr
+    assert "round 4 " in flead.stderr and "weights.safetensors" in flead.stderr
     assert mean == pytest.approx(5.5)
     study.folder.study_yaml.write_text("rounds: many")
     _, mean = bias("unreadable")
@@ -99,7 +99,7 @@ def test_export_skips_damage_and_overwrites_nothing(tiny_study, flead, tmp_path)
     assert "model of round 1 " in (tmp_path / "last" / "README.md").read_text(encoding="utf-8")
     assert (tmp_path / "last" / "notes.txt").read_text() == "mine"
     assert "not an exported model" in flead("export", path, study.settings.model, "--force", status=2)
-    assert "one of 0, 1, 2" in flead("export", path, tmp_path / "none", "--round=7", status=2)
+    assert " 0, 1, 2." in flead("export", path, tmp_path / "none", "--round=7", status=2)
     (study.folder.checkpoints / "round-000002" / "weights.safetensors").write_bytes(b"")
     assert "damaged" in flead("export", path, tmp_path / "none", "--round=2", status=2)
     assert "round 1 " in flead("export", path, tmp_path / "whole")
@@ -117,4 +117,4 @@ def test_export_skips_damage_and_overwrites_nothing(tiny_study, flead, tmp_path)
     for out, words in ((study.labels("ana"), "not earlier predictions"), (tmp_path / "out.xlsx", "are CSV")):
         assert words in flead("predict", tmp_path / "whole", texts, "--out", out, status=2)
     assert "would be lost" in flead("predict", tmp_path / "whole", texts, "--out", texts, status=2)
-    assert "no trained classifier" in flead("predict", study.settings.model, texts, "--out", tmp_path / "x", status=2)
+    assert "'flead export'" in flead("predict", study.settings.model, texts, "--out", tmp_path / "x", status=2)

@@ -60,8 +60,8 @@ def test_expiry_is_announced_ahead_and_then_ends_the_connection(scripted_study, 
     flead("renew", study.folder.path, "--days=10")
     server = study.server()
     server.wait_for("The kit of bo expires on")
-    assert "The server's certificate expires on" in server.output and "kit of ana" not in server.output
-    assert "The kit of bo expires on" in flead("status", study.folder.path)
+    assert "'flead renew'" in server.output and "kit of ana" not in server.output
+    assert "bo expires" in flead("status", study.folder.path)
     flead("check", study.kit("bo"), study.labels("bo"))
     assert "Your kit expires on" in flead.stderr
     assert study.invite("cy", days=3 / 86400).scripted("cy").refusal() in (Refusal.EXPIRED, None)

@@ -1,6 +1,7 @@
 """`flead close`, and what `flead status` says before and after it."""
 
 import io
+import re
 
 import pytest
 
@@ -29,7 +30,7 @@ def test_it_says_who_would_be_left_out_and_closes_only_after_a_yes(scripted_stud
     study = scripted_study(*NAMES, quorum=3)
     assert "No round is open" in told(flead, "close", study, "--yes", status=2)
     study.server().wait_for("is open for")
-    assert "has 0 updates, and cannot close with fewer than 1" in told(flead, "close", study, "--yes", status=2)
+    assert re.search(r" 0 updates.* 1\b", told(flead, "close", study, "--yes", status=2))
     for name in ("ana", "bo"):
         study.scripted(name).answer(1)
     for typed, status in [("no\n", 1), ("", 2), ("yes\n", 0)]:
@@ -37,7 +38,7 @@ def test_it_says_who_would_be_left_out_and_closes_only_after_a_yes(scripted_stud
         monkeypatch.setattr("sys.stdin", io.StringIO(typed))
         told(flead, "close", study, status=status)
         forecast = words(flead.stdout).partition("Stop waiting?")[0]
-        assert "It would go on without cy and di. That is below its quorum of 3" in forecast
+        assert re.search(r"without cy and di\..*quorum.* 3\b", forecast)
     assert study.wait_for_round(1).record.members == ("ana", "bo")
     assert [each.name for each in study.status().annotators if each.in_model] == ["ana", "bo"]
 
@@ -59,9 +60,9 @@ def test_a_round_that_is_closed_while_paused_and_down_waits_for_both_to_end(scri
     output = told(flead, "close", study, "--yes")
     assert all(f"{command} {study.folder.path}" in output for command in ("resume", "server"))
     status = told(flead, "status", study)
-    assert "Cut short by 'flead close'. Nobody can connect until you run 'flead server'." in status
+    assert re.search(r"Cut short.*'flead close'.*'flead server'", status)
     study.server()
-    assert "can close after 'flead resume'" in wait_for_status(flead, study, "rounds done; paused")
+    assert "after 'flead resume'" in wait_for_status(flead, study, "rounds done; paused")
     assert study.store.rounds() == [0]
     set_paused(study.folder, False)
     assert study.wait_for_round(1).record.members == ("ana",)
@@ -71,19 +72,20 @@ def test_a_secure_round_needs_three_updates_and_its_key_holders_even_so(scripted
     study = scripted_study(*NAMES, "ed", privacy="secure", holders="ana,bo", min_labels=1)
     study.server()
     visits(study, "bo", "ana", "cy")
-    assert "has 2 updates, and cannot close with fewer than 3" in told(flead, "close", study, "--yes", status=2)
+    assert re.search(r" 2 updates.* 3\b", told(flead, "close", study, "--yes", status=2))
     visits(study, "di")
     status = told(flead, "status", study)
-    assert "To go on without ed, use 'flead close'" in status
-    assert "In any case ana and bo must connect" in status
+    assert re.search(r"without ed\b[^.]*'flead close'", status)
+    assert "ana and bo must connect" in status
     output = told(flead, "close", study, "--yes")
-    assert "It would go on without ed." in output
-    assert "It closes once ana and bo can open its sum" in output
-    assert "waits only for ana and bo to open its sum" in told(flead, "close", study, "--yes", status=2)
+    assert "without ed." in output
+    assert "once ana and bo" in output
+    assert "only for ana and bo" in told(flead, "close", study, "--yes", status=2)
     visits(study, "bo")
     status = told(flead, "status", study)
-    assert "Waiting for ana (holds a key)." in status
-    assert "Ask ana to connect. If ana cannot, name others under holders" in status
+    assert "ana (holds a key)." in status
+    assert [each.name for each in study.status().holders if each.is_awaited] == ["ana"]
+    assert re.search(r"Ask ana to .*holders in study\.yaml", status)
     visits(study, "ana")
     assert study.wait_for_round(1).record.members == NAMES
 
@@ -102,7 +104,7 @@ def test_the_final_scoring_stops_waiting_and_keeps_the_scores_that_can_be_opened
         wait_until(lambda: study.status().holders[0].online)
     else:
         visits(study, "di")
-        assert "final model then has no score. Ask hal to run" in wait_for_status(flead, study, "hal (holds a key)")
+        assert re.search(r"no score.* hal [^.]*'flead helper'", wait_for_status(flead, study, "hal (holds a key)"))
     output = told(flead, "close", study, "--yes")
     assert ("without di" in output, "if every key holder (hal) is online now" in output) == (is_helper_there, True)
     if is_helper_there:
@@ -111,5 +113,6 @@ def test_the_final_scoring_stops_waiting_and_keeps_the_scores_that_can_be_opened
     assert [(point.round, point.annotators) for point in study.status().curve] == [(0, 4), (1, 3)][
         : 1 + is_helper_there
     ]
-    assert any("told the final scoring to stop" in each.text for each in recent_events(study.folder, None, 20))
+    assert [entry["is_final"] for entry in study.audit("cut_short")] == [True]
+    assert any("final scoring" in each.text for each in recent_events(study.folder, None, 20))
     assert "No round is open" in told(flead, "close", study, "--yes", status=2)

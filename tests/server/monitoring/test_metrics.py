@@ -119,6 +119,6 @@ def test_a_damaged_folder_is_reported_and_the_server_stays_live(scripted_study, 
     study.scripted("ana").wait(lambda notice: notice.asked)
     study.folder.roster.write_text("{")
     reply = request(page_url(server) + route)
-    assert (reply.status, "annotators.json is missing or damaged" in reply.text) == (503, True)
+    assert (reply.status, "annotators.json" in reply.text) == (503, True)
     assert request(page_url(server) + "healthz").status == 200
     assert "Traceback" not in server.output

@@ -52,21 +52,21 @@ def test_from_the_reading_to_a_late_upload(one_visit, said, visit):
     served.add(ROWS[:40], is_read=False)
     served.serve()
     assert served.study.status().one_visit.reading == Reading(0, 40)
-    assert "The server has read 0 of 40 texts." in said("status", path)
+    assert "read 0 of 40" in said("status", path)
     page = visit(served.study.status().monitor)
     expect(page.locator("#tiles .card").first).to_contain_text("Texts read by the server0 of 40")
 
     TextVectors(served.files, served.study.settings).read_texts()
     served.send(ROWS[:40], *FOUR[:3])
     served.send(write_labels(served.study.path / "ed.csv", labelled(60)[:25]), "ed", done=False)
-    assert "One visit. The study is waiting for di (never connected) and ed (labelling)." in said("status", path)
+    assert "for di (never connected) and ed (labelling)." in said("status", path)
     closing = said("close", path, "--yes")
     assert "It would go on without di and ed. They can still send afterwards, but" in closing
     assert served.settle(1) == {**dict.fromkeys(FOUR[:3], 40), "di": 0, "ed": 0}
 
     served.send(ROWS[:40], "di", "ana")
     status = said("status", path)
-    assert "The model rests on 120 answers of 3 annotators." in status and "epsilon 3 and delta 1e-06" in status
+    assert " 120 answers of 3 annotators." in status and "epsilon 3 and delta 1e-06" in status
     assert "di offline 40 of 40 labelled; sent late, and waits for 2 more annotators; not in the model" in status
     wait_until(lambda: "ed" in served.study.status().staying.unfetched)
     assert "What di sent late cannot enter the model before a further 2 annotators have sent" in status
@@ -147,7 +147,7 @@ def test_a_batch_reopens_the_study_without_rounds_and_a_revoked_annotator_stays_
     wait_until(lambda: served.study.status().state == State.TRAINING)
     served.send(ROWS, *(staying := ("ana", "cy", "di")))
     assert served.settle(2) == dict.fromkeys(staying, 60)
-    assert "The model rests on 220 answers of 4 annotators." in said("status", path)
+    assert " 220 answers of 4 annotators." in said("status", path)
 
 
 def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said, visit):

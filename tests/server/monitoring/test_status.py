@@ -112,7 +112,7 @@ def test_a_study_whose_last_checkpoint_is_cut_short_is_not_finished(done, file):
     path.write_bytes(path.read_bytes()[:-9])
     status = study.status()
     assert (status.state, status.round, status.best_round) == (State.STOPPED, 1, 1)
-    assert "The checkpoint of round 2 is damaged" in status.warnings[0]
+    assert re.search(r"round 2 .*damaged", status.warnings[0])
     study.store.resume(print)
     require_logged_checkpoints(study.folder)
 
@@ -122,7 +122,7 @@ def test_more_rounds_are_never_done_than_there_are(done, flead):
     study.set(rounds=1)
     text = flead("status", study.folder.path)
     assert text.startswith("3 of 3 rounds done")
-    assert "study.yaml has rounds: 1, but 3 rounds are done" in text
+    assert re.search(r"rounds: 1\b.* 3 rounds", text)
 
 
 @pytest.mark.parametrize(("gone", "again"), [("", 1), ("round-000002", 2)])
@@ -131,7 +131,7 @@ def test_checkpoints_that_the_audit_log_knows_may_not_vanish_in_silence(done, go
     shutil.rmtree(study.folder.checkpoints / gone)
     with pytest.raises(UserError, match=f"round 2 was completed.*again from round {again} .*checkpoints/lost-000002 "):
         require_logged_checkpoints(study.folder)
-    assert "round 2 was completed" in study.status().warnings[0]
+    assert re.search(r"round 2 .*checkpoints/lost-000002", study.status().warnings[0])
     (study.folder.checkpoints / "lost-000002").mkdir(parents=True)
     require_logged_checkpoints(study.folder)
     assert study.status().warnings == []
@@ -228,7 +228,7 @@ def test_shares_that_are_too_small_to_train_on_are_warned_of(scripted_study):
     study = with_texts(
         scripted_study(*NAMES, labels=["no", "yes"], has_texts=True, tuning="lora", min_labels=9), *"abcd"
     )
-    assert "fewer than 9 labels sends nothing" in study.status().warnings[0]
+    assert " 9 labels" in study.status().warnings[0]
 
 
 def test_it_goes_by_the_settings_that_the_server_has_loaded_and_names_the_others(scripted_study, flead):
@@ -242,7 +242,7 @@ def test_it_goes_by_the_settings_that_the_server_has_loaded_and_names_the_others
     assert (status.quorum, status.rounds) == (2, 9)
     assert status.open_round.deadline_at == pytest.approx(time.time() + 3600, abs=600)
     (warning,) = status.warnings
-    assert "has not loaded the change to quorum and deadline in study.yaml" in warning
+    assert "to quorum and deadline in study.yaml" in warning
     wait_until(lambda: json.loads(request(page_url(server) + "status.json").text)["warnings"] == [warning])
     server.kill()
     assert (study.status().quorum, study.status().warnings) == (3, [])

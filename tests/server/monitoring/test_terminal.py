@@ -113,4 +113,4 @@ def test_the_json_log_is_json_throughout(scripted_study):
 def test_a_failure_is_in_the_json_log_too(flead, tmp_path):
     flead("server", tmp_path, "--json", status=2)
     entry = json.loads(flead.stdout)
-    assert (entry["level"], "is not a study" in entry["message"]) == ("error", True)
+    assert (entry["level"], "'flead init'" in entry["message"]) == ("error", True)

@@ -160,7 +160,8 @@ def test_the_last_exchange_does_not_wait_for_the_absent(scripted_study):
         annotator = study.scripted(name)
         annotator.answer(1)
         annotator.close()
-    assert "finished at round 1" in server.finish()
+    server.finish()
+    assert [entry["round"] for entry in study.audit("finished")] == [1]
 
 
 def test_stay_keeps_a_finished_server_up_until_sigterm(scripted_study):

@@ -61,7 +61,7 @@ def test_bad_updates_are_dropped_with_a_reason_and_the_round_goes_on(scripted_st
     study.scripted("ana").send(update(bias=[6.0, 8.0, 0]).reply_to(study.scripted("ana").fetch(1)))
     study.scripted("bo").answer(1, step=0)
     assert study.wait_for_round(1).weights["bias"].tolist() == [3.0, 4.0, 0.0]
-    assert "Did not use the update of cy: a tensor has the wrong shape" in server.output
+    assert f"update of cy: {Outcome.WRONG_SHAPE.meaning}" in server.output
     assert len(study.audit("rejected")) == len(BAD_UPDATES) + 2
 
 

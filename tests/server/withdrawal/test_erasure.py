@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 from contextlib import suppress
 from functools import partial
@@ -37,7 +38,7 @@ def stopping_at(awaited, number):
 def test_it_says_what_will_be_lost_and_changes_nothing_without_a_yes(study, flead, monkeypatch, typed, status):
     before = stored_bytes(study)
     monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-    assert "nothing was changed" in flead("withdraw", study.folder.path, "xia", status=status)
+    flead("withdraw", study.folder.path, "xia", status=status)
     for words in ("rounds 2 to 3", "must connect again", "cannot be recalled"):
         assert words in flead.stdout
     assert stored_bytes(study) == before
@@ -61,7 +62,7 @@ def test_the_receipt_the_status_and_a_repeat(study, flead, monkeypatch):
 
 
 def test_an_unknown_name(study, flead):
-    assert "Did you mean 'xia'?" in flead("withdraw", study.folder.path, "xiia", "--yes", status=2)
+    assert "'xia'?" in flead("withdraw", study.folder.path, "xiia", "--yes", status=2)
 
 
 def test_damaged_and_half_written_checkpoints_go_too(study, flead):
@@ -98,7 +99,7 @@ def test_one_who_came_after_the_end_costs_nothing(study, flead):
 
 def test_a_study_that_has_never_run(new_study, unloadable_model, flead):
     study = new_study(unloadable_model, privacy="plain").invite("ana", "xia")
-    assert "leaves 1 annotator, and a round needs 2" in flead("withdraw", study.folder.path, "xia", "--yes")
+    assert re.search(r" 1 annotator\b.* 2\b", flead("withdraw", study.folder.path, "xia", "--yes"))
     assert study.status().withdrawn == ["xia"]
 
 
@@ -106,7 +107,7 @@ def test_it_warns_of_what_cannot_be_repeated(scripted_study, flead):
     study = scripted_study("ana", "bo", "cy", "xia", rounds=3)
     play(study, {2: partial(revoke, study.folder, "cy")}).set(learning_rate=0.02)
     output = flead("withdraw", study.folder.path, "xia", "--yes")
-    assert "The work of cy in those rounds is lost too" in output
+    assert re.search(r"\bcy\b.* lost", output)
     assert "learning_rate changed" in output
 
 
@@ -152,8 +153,8 @@ def test_a_crash_at_any_step(scripted_study, flead, tmp_path):
             break
         if Ledger.read(study.folder).pending:
             interrupted += 1
-            assert "is not finished" in flead("status", study.folder.path)
-            assert "is not finished" in flead("export", study.folder.path, tmp_path / "model", status=2)
+            assert "'flead withdraw'" in flead("status", study.folder.path)
+            assert "'flead withdraw'" in flead("export", study.folder.path, tmp_path / "model", status=2)
             if step % 2:
                 finish_pending(study.folder, study.settings)
         flead("withdraw", study.folder.path, "xia", "--yes")

@@ -1,6 +1,7 @@
 """After a withdrawal, a study ends on the bits of a twin that the annotator never joined."""
 
 import random
+import re
 from functools import partial
 
 import pytest
@@ -111,7 +112,7 @@ def test_without_the_audit_log_the_records_say_who_joined_when(scripted_study, w
     for each in (study, twin):
         play(each, {2: partial(each.invite, "cy")})
     study.folder.audit.unlink()
-    assert "The audit log lacks 6 rounds" in withdraw(study, "xia")
+    assert re.search(r"audit log.* 6 rounds", withdraw(study, "xia"))
     assert outcome(play(study)) == outcome(twin)
 
 

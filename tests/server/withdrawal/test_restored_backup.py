@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from flead_client.events import Need
 from flead_common.protocol.codes import State
 from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, mark, spelled
 from tests.support.processes import wait_until
@@ -61,8 +62,8 @@ def test_a_held_study_opens_no_round_and_asks_annotators_to_come_back(scripted_s
     study.set(min_annotators=2)
     server = study.server()
     early = Summer(study, "cy", once=True)
-    assert "Come back when the operator tells you to" in early.finish()
-    assert early.trainings == []
+    early.finish()
+    assert (early.last.need, early.last.due, early.trainings) == (Need.RETURN, None, [])
 
     flead(*again)
     server.wait_for("Round 1 of 1 is open for ana, cy")

@@ -52,7 +52,7 @@ def test_a_starting_server_finishes_an_interrupted_withdrawal_and_waits_for_its_
         annotator.close()
     server.finish()
     begin(study.folder, find_annotator(study.folder, "xia"))
-    assert "xia is withdrawn" in study.server().output
+    assert "withdrawal-0001.txt" in study.server().output and study.status().withdrawn == ["xia"]
     study.scripted("ana").wait(lambda notice: notice.state == State.WAITING_FOR_ANNOTATORS)
     answer(study.invite("bo"), {"ana": 1, "bo": 3}, [1])
     assert study.wait_for_round(1).weights["bias"].tolist() == [2.0] * 3
@@ -117,12 +117,12 @@ def test_a_request_to_leave_reaches_the_operator_and_ends_with_the_withdrawal(sc
     assert json.loads(flead("status", study.folder.path, "--json"))["leave_requests"] == ["xia", "yan"]
     stolen = study.kit("yan")
     study.invite("yan")
-    assert "has revoked this kit" in leave("yan", stolen, status=1)
+    assert Refusal.REVOKED.meaning in leave("yan", stolen, status=1)
 
     flead("withdraw", study.folder.path, "xia", "--yes")
     server.wait_for("Round 1 of", times=2)
     assert study.status().leave_requests == []
-    assert "The operator has withdrawn you" in leave("xia")
+    assert "receipt" in leave("xia")
 
 
 def test_with_no_server_leave_clears_the_machine_and_says_that_nobody_was_told(scripted_study, flead):

@@ -8,6 +8,7 @@ import flead
 from flead_client.events import Need
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import AssignmentClient
+from flead_common.protocol.codes import Outcome
 from flead_common.study.kit import Kit
 from flead_server.monitoring.standings import Standing
 from flead_server.texts.files import TextFiles
@@ -49,8 +50,8 @@ def test_the_round_waits_for_a_late_joiner_who_is_still_labelling(served, texts_
     send(study, "ana", "bo")
     study.invite("di")
     wait_until(lambda: "di" in study.audit("round_opened")[-1]["members"])
-    client, said = study.visit("di", share=assignment_of(study, "di", is_done=False))
-    assert client.last.need == Need.LABELS and "waits until you say that you are done" in said
+    client, _ = study.visit("di", share=assignment_of(study, "di", is_done=False))
+    assert (client.last.need, study.status().annotators[-1].answer) == (Need.LABELS, Outcome.LABELLING)
     send(study, "cy")
     status = study.status()
     assert (status.open_round.updates, status.open_round.sum_step) == (3, "uploading")

@@ -137,7 +137,8 @@ def test_one_who_missed_the_round_is_told_that_their_labels_are_not_in_the_model
     study.visit("ana", "bo", "cy")
     study.operator.close()
     study.wait_for_round(1)
-    assert "Your labels are not in the model, which rests on those of 3 other annotators" in study.visit("di")[1]
+    _, said = study.visit("di")
+    assert "not in the model" in said and "3 other annotators" in said
     assert "3 annotators, yours among them" in study.visit("ana")[1]
 
 
