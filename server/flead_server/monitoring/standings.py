@@ -21,7 +21,7 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.link_records import SignupTerms
 from flead_server.storage.opened_sums import SumHistory, epsilon_spent, fingerprint, read_sums
-from flead_server.storage.spool import OpenRound, Spool
+from flead_server.storage.spool import Holder, OpenRound, Spool
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles
 from flead_server.texts.vectors import Reading, TextVectors
@@ -204,6 +204,14 @@ def standing_of(name: str, state: RoundState | None, *, is_labelling: bool, is_a
     return Standing.WORKING if name in state.conditions.online else Standing.ABSENT
 
 
+def _present_holders(
+    folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None
+) -> tuple[Holder, ...]:
+    """Those that the server would choose now. A round that cannot open yet has not stored them."""
+    sealed_to = state.round.holders if state and state.counted else ()
+    return KeyRing.read(folder).holders(roster.with_kits(), roster.everyone(), settings, sealed_to)
+
+
 def key_holders(
     folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None, online: frozenset[str]
 ) -> list[HolderStatus]:
@@ -211,7 +219,7 @@ def key_holders(
     if settings.privacy != "secure":
         return []
     ring, kits = KeyRing.read(folder), roster.with_kits()
-    holders = ring.holders(kits, roster.everyone(), settings, state.round.holders if state and state.counted else ())
+    holders = _present_holders(folder, settings, roster, state)
     names = [each.name for each in holders] or sorted(ring.nominees(kits, roster.everyone(), settings))
     keyless = {name for name in names if not ring.key_of(name, kits)}
     awaited = keyless or (state.awaited_holders if state else ())
@@ -294,7 +302,7 @@ def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, s
     }
     kept = {(name, own.upload) for each in sums if each.senders for name, own in each.spent.items()}
     lost = {name for each in sums for name, own in each.spent.items() if (name, own.upload) not in kept}
-    holders = (state.round.holders or state.conditions.holders) if state else ()
+    holders = _present_holders(folder, settings, Roster(folder.roster), state)
     is_uncounted = bool(record and record.round and not record.answers)
     has_bound = settings.privacy == "secure" and not is_uncounted
     waiting = sorted(state.counted) if state and state.lacks_senders else []

@@ -128,10 +128,13 @@ def test_the_loss_of_a_whole_sum_is_foretold(sent, said, monkeypatch, names, rev
     if not revoked:
         assert served.send(ROWS[:40], "ana") == [wording.ANSWERS_DELETED]
         assert served.study.status().one_visit.needs_other_holders
+        # With the server down, the round loses its holders before the new one has a key, and cannot open again.
+        served.server.stop()
         said("revoke", path, "hal")
         served.study.invite("hu", helper=True)
-        flead.helper(served.study.kit("hu"), once=True, state_dir=served.study.path / "state")
-        wait_until(lambda: not served.study.status().one_visit.needs_other_holders)
+        with served.operator.serve():
+            flead.helper(served.study.kit("hu"), once=True, state_dir=served.study.path / "state")
+            wait_until(lambda: not served.study.status().one_visit.needs_other_holders)
     served.study.set(epsilon=50)
     with pytest.raises(UserError, match="epsilon cannot change"):
         settle_terms(served.study.folder, served.study.settings)
