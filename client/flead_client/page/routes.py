@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from flead_client.page.consent import consent_form
 from flead_client.page.folder import Preferences
@@ -21,6 +21,7 @@ from flead_common.errors import FleadError, UserError
 from flead_common.page.assets import HEADERS, asset_routes
 from flead_common.page.items import shown_form
 from flead_common.study import records
+from flead_common.web import with_headers
 
 HOST = "127.0.0.1"
 _REFUSAL = "This is not the address of your page, which changes each time. Type 'flead join' to open it.\n"
@@ -48,15 +49,10 @@ class PageAddress:
 
 def guarded(app: ASGIApp, address: PageAddress) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
-            await send(message)
-
         is_admitted = address.admits(scope["method"], scope["path"], Headers(scope=scope))
-        await (app if is_admitted else PlainTextResponse(_REFUSAL, 403))(scope, receive, send_with_headers)
+        await (app if is_admitted else PlainTextResponse(_REFUSAL, 403))(scope, receive, send)
 
-    return guard
+    return with_headers(guard, HEADERS)
 
 
 LARGEST_UPLOAD = 200_000_000

@@ -32,6 +32,7 @@ from flead_server.links.senders import Basis, LinkSenders
 from flead_server.membership.ledger import Ledger, store_request
 from flead_server.storage.consent_form import ConsentForm
 from flead_server.storage.link_records import LinkRecord, Part, SealedBallot, SignupTerms, token_hash
+from flead_server.storage.spool import keys_of
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.checks import checks_for, read_checks
 from flead_server.texts.files import all_items, lasting_key, read_guidelines
@@ -306,7 +307,7 @@ class LinkService:
         return None if person.is_signup else wanted_ballot(self._files, self._settings)
 
     def _slot(self) -> Slot:
-        return answers_slot([holder.key for holder in self._basis.holders], self._layout, self._terms)
+        return answers_slot(keys_of(self._basis.holders), self._layout, self._terms)
 
     def instruction(self, person: LinkRecord) -> Reply:
         self._require_joined(person)
@@ -316,7 +317,7 @@ class LinkService:
             "part": number,
             "sent_before": sent_before,
             "stored_seeds": {part.number: part.sealed[0] for part in person.parts},
-            "holder_keys": [holder.key for holder in self._basis.holders],
+            "holder_keys": keys_of(self._basis.holders),
             "context": self._slot().context(terms.study, person.name, range(number, number + 1), is_link=True).decode(),
             "labels": terms.labels,
             "takes_several": terms.has_label_sets,
@@ -342,7 +343,7 @@ class LinkService:
         holders, part = self._basis.holders, sent.part
         if part and not any(own.sealed == part.sealed for own in person.parts):
             number, sent_before = self._next_part(person)
-            if (part.number, sent.holder_keys) != (number, [holder.key for holder in holders]):
+            if (part.number, sent.holder_keys) != (number, keys_of(holders)):
                 raise HTTPException(409, _STALE)
             others = {own.number: own for own in person.parts}
             sealings = others.pop(number).sealings + 1 if number in others else 1

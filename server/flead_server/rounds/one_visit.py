@@ -48,7 +48,7 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint
 from flead_server.storage.link_records import LinkRecord
 from flead_server.storage.opened_sums import OpenedSum, Removal, Sender, Spent, SumHistory, fingerprint, read_sums
-from flead_server.storage.spool import Holder, Spool
+from flead_server.storage.spool import Holder, Spool, keys_of
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.demand import demand_of, leavers
 from flead_server.texts.files import TextFiles, all_items, batches
@@ -313,7 +313,7 @@ class _Plan(RoundPlan):
         return combined(record, self._layout, ballot, queries)
 
     def _slot(self, holders: Sequence[Holder]) -> Slot:
-        return answers_slot([each.key for each in holders], self._layout, self._study.settings)
+        return answers_slot(keys_of(holders), self._layout, self._study.settings)
 
     def side_requests(self, state: RoundState) -> Mapping[str, SideRequest]:
         if (leaving := next((each for each in self.sums if each.removal), None)) and (removal := leaving.removal):
