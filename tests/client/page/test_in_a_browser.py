@@ -30,7 +30,7 @@ def browser():
 
 
 def shows(page, position):
-    expect(page.locator("#position")).to_contain_text(f"Item {position} of")
+    sees(page, "#position", f"Item {position} of")
 
 
 def test_a_whole_share_by_keyboard_alone(page, browser):
@@ -114,6 +114,19 @@ def test_keys_label_only_what_was_seen(page, browser):
         expect(shown.locator("#choices kbd").first).to_be_hidden()
         press(shown, "1")
         assert own.answers() == ["1", "0", None, None, None]
+
+
+def test_a_key_that_follows_a_change_of_view_at_once_belongs_to_the_new_view(page, browser):
+    own = page(TEXTS)
+    with tab(browser, own.address) as shown:
+        strike = "document.activeElement.dispatchEvent(new KeyboardEvent('keydown', {bubbles: true, key}))"
+        shown.evaluate(f"for (const key of '/s') {strike}")
+        expect(shown.get_by_role("searchbox")).to_be_focused()
+        shown.evaluate(f"key => {{ document.querySelector('nav [data-view=label]').click(); {strike} }}", "2")
+        press(shown, "Shift")
+        assert own.answers() == ["yes", None, None, None, None]
+        shown.go_back()
+        expect(shown.get_by_role("searchbox")).to_be_visible()
 
 
 def test_several_labels_are_ticked_and_none_is_an_answer(page, browser):

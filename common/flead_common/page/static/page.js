@@ -5,7 +5,7 @@ import * as label from "./label.js";
 import { storeWith } from "./labelling.js";
 import * as labels from "./labels.js";
 import * as part from "./part.js";
-import { hashOf, onChange, publish, state, store } from "./state.js";
+import { hashOf, navigate, onChange, publish, state, store } from "./state.js";
 
 const views = { label, labels, part };
 let view = null;
@@ -56,6 +56,12 @@ export function start(ownStore, moreViews = {}) {
     };
   }
   addEventListener("hashchange", () => state.phase && route());
-  listenForKeys(() => (location.hash === hashOf("labels/search") ? route() : (location.hash = hashOf("labels/search"))));
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href^='#']");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    navigate(link.hash);
+  });
+  listenForKeys(() => navigate(hashOf("labels/search")));
   onChange(draw);
 }

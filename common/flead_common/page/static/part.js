@@ -1,7 +1,7 @@
 // The annotator's part in the study: consent, finishing, what was sent, and leaving.
 import { all, byId, counted, make, show } from "./dom.js";
 import { counts, forgetUndo, isLoaded, openLeft } from "./labelling.js";
-import { hashOf, publish, state, store } from "./state.js";
+import { hashOf, navigate, publish, state, store } from "./state.js";
 
 const drawn = {};
 /** The version of the study's own form that is on show, which is the one that can be agreed to. */
@@ -45,8 +45,7 @@ export async function update() {
 async function finish() {
   await store.finish();
   forgetUndo();
-  location.hash = hashOf("label");
-  dispatchEvent(new Event("hashchange"));
+  navigate(hashOf("label"));
 }
 
 function askToFinish() {

@@ -28,3 +28,9 @@ export function publish(news = {}) {
 }
 
 export const hashOf = (view) => `#${store.prefix}${view}`;
+
+/** Shows a view before the next key is handled. A browser announces a new hash later, so that key would reach the old view. */
+export function navigate(hash) {
+  if (hash !== location.hash) history.pushState(null, "", hash);
+  dispatchEvent(new Event("hashchange"));
+}
