@@ -15,9 +15,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from flead_client.responder import work_key
 from flead_client.secure.holder import KeyHolder
 from flead_client.secure.uploader import Uploader
-from flead_client.work import work_key
 from flead_common.protocol.codes import Outcome, Place
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.messages import UPLOAD, Answer, Instruction
