@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from flead_common.items.annotations import Example
+from flead_common.learning.fitting import proximal_term, shuffled_batches, standardised
 from flead_common.learning.learner import score, train
 from flead_common.learning.network import Base, Network
 from flead_common.learning.objectives import SingleClass
-from flead_common.learning.optimisation import proximal_term, shuffled_batches, standardised
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.tasks.task import passes

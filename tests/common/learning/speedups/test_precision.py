@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from flead_common.items.annotations import Example
-from flead_common.learning.fitting import logits_of
+from flead_common.learning.fitting import ascent_step, logits_of
 from flead_common.learning.learner import train
 from flead_common.learning.network import Base, Network
 from flead_common.learning.objectives import SingleClass
-from flead_common.learning.optimisation import ascent_step
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups import precision
 from flead_common.learning.speedups.activation_cache import ActivationCache
