@@ -1,20 +1,68 @@
 """Getting a study ready to go on from wherever it was left."""
 
+import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 
-from flead_common.errors import UserError
-from flead_common.files import remove_partials
+import numpy as np
+
+from flead_common.averaging.optimizer import MODEL
+from flead_common.errors import FleadError, UserError
+from flead_common.files import partial_path, remove_partials
 from flead_common.study.kit import Terms
+from flead_common.study.model_pin import fetch_model
+from flead_common.study.schema import build
 from flead_common.study.settings import Settings
+from flead_common.study.training_config import TrainingConfig
+from flead_common.weights import Float32s, Weights, spans, write_weights
+from flead_server.child_process import ChildProcess, Crashed
 from flead_server.events import Events, Kind
 from flead_server.membership.administration import editing
 from flead_server.membership.authority import expiry_dates, follow_address
 from flead_server.rounds.loop import report_closed
-from flead_server.rounds.round_zero import commit_round_zero
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.identity import changes, settle_terms
+from flead_server.storage.history import Record
+from flead_server.storage.identity import changes, frozen_settings, settle_terms
+from flead_server.texts.files import TextFiles, kept_items
+
+
+def commit_round_zero(folder: StudyFolder, settings: Settings, terms: Terms) -> Checkpoint:
+    """The starting checkpoint. A child process builds its weights, so that the serving process never holds torch."""
+    store = Checkpoints(folder.checkpoints)
+    store.path.mkdir(exist_ok=True)
+    path = partial_path(store.path / "start")
+    try:
+        ChildProcess(partial(_build, folder, terms, build(TrainingConfig, settings.resolved()), path)).wait()
+        weights = Weights.open(path)
+        record = Record(0, time.time(), terms.model, frozen_settings(settings), settings.resolved())
+        return store.commit(record, weights.layout, ({MODEL: weights.block(span)} for span in spans(weights.layout)))
+    except Crashed as error:
+        raise FleadError(f"The starting model could not be built ({error}). Check the free memory and disk.") from None
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _build(folder: StudyFolder, terms: Terms, training_config: TrainingConfig, path: Path) -> None:
+    from flead_common.learning.network import Base, Network
+    from flead_common.learning.speedups.activation_cache import ActivationCache
+    from flead_common.learning.starts import suited_to
+
+    base = Base(terms.task, fetch_model(terms.model), terms.model.fingerprint, terms.labels)
+    start: Mapping[str, Float32s]
+    if training_config.one_visit and terms.has_texts:
+        # The first fit replaces the whole head, so no text need be encoded to choose a projection.
+        start = {name: np.zeros_like(each) for name, each in Network(base, training_config).weights().items()}
+    else:
+        # Only a linear head starts from passes over texts, which are quicker with a cache.
+        network = Network(base, training_config, cache=ActivationCache() if training_config.has_linear_head else None)
+        texts = (item.texts for item in kept_items(TextFiles(folder)).values())
+        start = suited_to(texts, network.starting_weights(copy=False), network, training_config)
+    with path.open("xb") as file:
+        write_weights(file, start)
 
 
 def prepare_folder(folder: StudyFolder, settings: Settings) -> Terms:

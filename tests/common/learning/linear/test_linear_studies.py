@@ -28,7 +28,7 @@ from flead_common.study.tasks import TASKS
 from flead_common.study.training_config import TrainingConfig
 from flead_lab.simulation.runtime import Runtime
 from flead_server.export.model_folder import packed_model
-from flead_server.rounds.round_zero import commit_round_zero
+from flead_server.rounds.startup import commit_round_zero
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.identity import settle_terms
 from tests.support.tiny import ARCHITECTURES, LABELS, labelled, save_encoder, write_labels
@@ -157,7 +157,7 @@ def test_a_question_that_leaves_no_room_for_a_text_is_refused(tiny_model):
 
 def test_a_study_with_texts_projects_on_the_directions_in_which_they_differ(tiny_model, tmp_path, monkeypatch):
     # In this process, where torch is loaded already.
-    monkeypatch.setattr("flead_server.rounds.round_zero.ChildProcess", lambda job: SimpleNamespace(wait=job))
+    monkeypatch.setattr("flead_server.rounds.startup.ChildProcess", lambda job: SimpleNamespace(wait=job))
     settings = {"start": "linear", "tuning": "head", "dimensions": 2, "model": str(tiny_model)}
     Study.create(tmp_path / "study", labels=LABELS, texts=[text for (text,) in TEXTS], **settings)
     folder = StudyFolder(tmp_path / "study")
