@@ -5,10 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import Any, cast
 
+from flead_common.page import consent
 from flead_common.protocol.codes import State
 from flead_common.scoring.intervals import Score
 from flead_common.study.kit import Terms
+from flead_common.study.label_noise import LabelNoise
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import counted
@@ -18,7 +21,6 @@ from flead_server.export.model_card import shaping_settings
 from flead_server.membership.rollback import require_none_pending
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.status import ScoredRound, Status, study_status
-from flead_server.report.ethics import ethics_sheet
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.consent_form import consent_history
 from flead_server.storage.folder import StudyFolder
@@ -27,6 +29,30 @@ from flead_server.storage.identity import Identity, frozen_settings
 from flead_server.texts.files import TextFiles, guidelines_history, item_count, removed_numbers
 from flead_server.texts.fitting import GroupComparison, compare_groups
 from flead_server.texts.open_sample import read_agreements
+
+
+def ethics_sheet(folder: StudyFolder, terms: Terms, status: Status) -> dict[str, list[str]]:
+    """The ethics sheet: a study's privacy terms, in the words in which its annotators are told them.
+
+    The points under each heading. A heading that does not apply to the study is left out.
+    """
+    noise, roster = LabelNoise.of(terms), Roster(folder.roster)
+    sent = consent.promise_on_one_visit(terms) if terms.one_visit else consent.promise_on_rounds(terms)
+    sheet = {
+        "What an annotator does": [consent.task_in_words(terms)],
+        "What is sent, and what protects it": [*sent, *([noise.explanation] if noise else [])],
+        "What else the operator sees": consent.promise_on_texts(terms),
+        "Key holders": [consent.COLLUSION] * (terms.privacy == "secure"),
+        "Groups": [line for group in sorted(set(roster.groups().values())) for line in consent.group_notice(group)],
+        "Leaving": [consent.LEAVING],
+    }
+    if status.signups or any(each.is_link for each in roster.everyone().values()):
+        has_checks = TextFiles(folder).checks.exists()
+        form = consent.link_consent(terms, "", [], is_signup=status.signups is not None, has_checks=has_checks)
+        said = " ".join(point for points in sheet.values() for point in points)
+        for section in cast(list[dict[str, Any]], form["terms"]):
+            sheet[f"From a link: {section['title'].lower()}"] = [each for each in section["points"] if each not in said]
+    return {heading: points for heading, points in sheet.items() if points}
 
 
 @dataclass(frozen=True)
