@@ -44,8 +44,7 @@ from flead_server.storage.link_records import LinkRecord, SignupTerms
 from flead_server.texts.assignments import plan_summary
 from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreements
-from flead_server.texts.progress import Progress, assignment_warnings, dealing_warnings, read_progress
-from flead_server.texts.reports import read_reports
+from flead_server.texts.progress import Progress, assignment_warnings, dealing_warnings, read_progress, read_reports
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from flead_server.texts.files import (
     read_guidelines,
     removed_numbers,
 )
-from flead_server.texts.reports import read_reports, write_reports
+from flead_server.texts.progress import read_reports, write_reports
 
 LARGE_STUDY = 30_000
 """The texts' copies in all. With more, dealing takes too long for a command that only reports."""

@@ -23,7 +23,7 @@ from flead_server.texts.assignments import assignment_of, current_plan
 from flead_server.texts.files import TextFiles, kept_items, read_guidelines
 from flead_server.texts.open_sample import OpenSample, OpenTotals, newest_sample, valid_predictions, write_totals
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
-from flead_server.texts.reports import note_report, read_reports
+from flead_server.texts.progress import note_report, read_reports
 
 _ASSIGNMENTS_IN_MEMORY = 8
 
