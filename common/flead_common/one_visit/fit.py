@@ -5,17 +5,17 @@ plus the key holders' noise. The fit is the most probable W under a normal prior
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from flead_common.one_visit.sums import Reals
+from flead_common.one_visit.likelihoods import Evidence, Reals, Sigmoids, Softmax, likelihood_of
 from flead_common.study.label_noise import LabelNoise, noise_of
 from flead_common.study.scale import positions
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 
 SPREAD = 2.5
 """The standard deviation of the prior on each weight, for features whose rows have a length of about 1."""
@@ -24,23 +24,6 @@ _SHARED_VIEW = 0.5
 """The correlation between two votes on one item, beyond what the model explains."""
 _STEP_SPREADS = (1.0, 0.35, 0.12)
 """On a scale: the prior's widths for the weights of the rating's mean, spread and skew, relative to `SPREAD`."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """One opened sum, as the fit reads it. All but `total` and `noise` have a row for each of its items."""
-
-    features: Reals
-    queries: Reals
-    """Z, scaled so that no row is longer than 1."""
-    votes: Reals
-    """How many labels each item is expected to have got."""
-    total: Reals
-    """ZᵀY, with a column for each label."""
-    noise: Reals
-    """The covariance of the noise on a column."""
-    voters: Reals
-    """How many people labelled the same item. For stand-in rows it differs from `votes`."""
 
 
 @dataclass(frozen=True)
@@ -58,24 +41,16 @@ class LabelModel:
         swaps = noise_of(settings.task, settings.labels, settings.label_epsilon)
         return cls(settings.task, settings.labels, settings.is_scale, swaps)
 
-    def probabilities(self, logits: Reals) -> Reals:
-        return np.asarray(expit(logits) if self.task == MULTI_LABEL else softmax(logits, axis=1))
+    @property
+    def likelihood(self) -> Softmax | Sigmoids:
+        return likelihood_of(self.task)
 
-    def expected_scores(self, p: Reals) -> tuple[Reals, Reals]:
-        """Each item's cross-entropy and chance of a correct prediction, if votes follow its probabilities `p`."""
-        if self.task == MULTI_LABEL:
-            return -(p * np.log(p) + (1 - p) * np.log(1 - p)).mean(axis=1), np.maximum(p, 1 - p).prod(axis=1)
-        return -(p * np.log(p)).sum(axis=1), p.max(axis=1)
+    def probabilities(self, logits: Reals) -> Reals:
+        return self.likelihood.probabilities(logits)
 
     def fit(self, evidence: Sequence[Evidence]) -> Reals:
         """The most probable W given `evidence`: a row for each feature and the bias, and a column for each label."""
-        if self.task != MULTI_LABEL:
-            return _fit_softmax(evidence, self._codes(), self.swaps)
-        fits = (
-            _fit_softmax([_yes_or_no(each, label) for each in evidence], np.eye(2), self.swaps)
-            for label in range(len(self.labels))
-        )
-        return np.column_stack([each[:, 1] - each[:, 0] for each in fits])
+        return self.likelihood.fit(partial(_fit_softmax, swaps=self.swaps), evidence, self._codes())
 
     def _codes(self) -> Reals:
         """A feature's weights for the labels are a mix of these rows. On a scale they are smooth along it."""
@@ -94,10 +69,7 @@ class LabelModel:
         """
         logits = own.features @ weights[:-1] + weights[-1]
         p = self.probabilities(logits)
-
-        def shift(by: Reals) -> Reals:
-            return p * (1 - p) * by if self.task == MULTI_LABEL else p * (by - (p * by).sum(axis=1, keepdims=True))
-
+        shift = partial(self.likelihood.shift, p)
         slopes = p * (1 - p) * own.votes[:, None] + 1e-12
         centred = logits - np.average(logits, axis=0, weights=slopes)
         standard = centred / np.sqrt(np.average(centred**2, axis=0, weights=slopes)).clip(1e-6)
@@ -109,13 +81,6 @@ class LabelModel:
             shift(standard) / 2,
         ]
         return np.stack([own.queries.T @ (each * own.votes[:, None]) for each in moves])
-
-
-def _yes_or_no(evidence: Evidence, label: int) -> Evidence:
-    """The binary problem of one `label`. The noise on "no" is minus that on "yes", which doubles the variance."""
-    yes = evidence.total[:, label]
-    total = np.column_stack([evidence.queries.T @ evidence.votes - yes, yes])
-    return replace(evidence, total=total, noise=2 * evidence.noise)
 
 
 def _fit_softmax(evidence: Sequence[Evidence], codes: Reals, swaps: LabelNoise | None) -> Reals:

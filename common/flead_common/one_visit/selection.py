@@ -10,7 +10,6 @@ import numpy as np
 from flead_common.one_visit.features import FeatureMap, Vectors
 from flead_common.one_visit.fit import SPREAD, LabelModel
 from flead_common.one_visit.sums import Integers, Reals
-from flead_common.study.tasks import MULTI_LABEL
 
 _BIAS_SPREAD = 20**0.5
 """The standard deviation of the fit's prior on the bias."""
@@ -31,9 +30,7 @@ def select(model: LabelModel, vectors: Vectors, logits: Reals, known: int, count
     Returns:
         The chosen candidates, best first. The first candidate is number 0.
     """
-    p = model.probabilities(logits)
-    free = p.shape[1] / 2 if model.task == MULTI_LABEL else p.shape[1] - 1
-    information = _INDEPENDENT_VOTES * (p * (1 - p)).sum(axis=1, keepdims=True) / free
+    information = _INDEPENDENT_VOTES * model.likelihood.information(model.probabilities(logits))[:, None]
     features = np.column_stack([FeatureMap.of(vectors)(vectors) * SPREAD, np.full(len(vectors), _BIAS_SPREAD)])
     labelled, candidates = np.split(features * np.sqrt(information), [known])
     covariance = np.linalg.inv(np.eye(features.shape[1]) + labelled.T @ labelled)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.one_visit.features import FeatureMap, Vectors, stand_ins
-from flead_common.one_visit.fit import Evidence, LabelModel
+from flead_common.one_visit.fit import LabelModel
+from flead_common.one_visit.likelihoods import Evidence
 from flead_common.one_visit.sums import BOUND, LOG_RANGE, Integers, Reals, SumLayout, as_queries
 from flead_common.scoring.calibration import LABELS_AN_ITEM
 from flead_common.scoring.sums import Sums
@@ -168,7 +169,7 @@ class Solver:
         votes = np.concatenate([each.votes for each in evidence])
         p = self.model.probabilities(np.concatenate([each.features for each in evidence]) @ weights[:-1] + weights[-1])
         p = p.clip(1e-9, 1 - 1e-9)
-        losses, right = self.model.expected_scores(p)
+        losses, right = self.model.likelihood.expected_scores(p)
         labels = max(1, round(votes.sum()))
         shares = votes * labels / max(votes.sum(), 1e-9)
         return Sums(labels, round(float(shares @ right)), float(shares @ losses), given=tuple(map(round, shares @ p)))

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from flead_common.errors import OutsideTerms
 from flead_common.one_visit.accounting import noise_for
-from flead_common.study.label_sets import indicators
-from flead_common.study.tasks import MULTI_LABEL
+from flead_common.one_visit.likelihoods import Reals as Reals
+from flead_common.one_visit.likelihoods import likelihood_of
 
-Reals = NDArray[np.float64]
 Integers = NDArray[np.int64]
 BOUND = 1000
 """No query vector is longer. The client checks that itself, so the privacy bound holds for any that a server picks."""
@@ -61,12 +60,12 @@ class SumLayout:
     @property
     def is_one_hot(self) -> bool:
         """Whether each row of Y has exactly one 1, which under `multi_label` it need not."""
-        return self.task != MULTI_LABEL
+        return likelihood_of(self.task).is_one_hot
 
     @property
     def sensitivity(self) -> float:
         """The L2 sensitivity to one answer: it changes two values in a row of Y, or under `multi_label` all of them."""
-        return self.unit * math.sqrt(2 if self.is_one_hot else len(self.labels) + 1)
+        return self.unit * math.sqrt(likelihood_of(self.task).changed_columns(self.shape[1]))
 
     def sigma(self, epsilon: float, delta: float) -> int:
         """The standard deviation of each key holder's noise, for the bound (`epsilon`, `delta`)."""
@@ -76,10 +75,7 @@ class SumLayout:
         """Y, with a row for each of `values`. None stands for no label."""
         rows, given = np.zeros((len(values), len(self.labels) + 1), np.int64), [each for each in values if each]
         has_label = np.array([bool(each) for each in values], bool)
-        if self.is_one_hot:
-            rows[has_label, list(map(self.labels.index, given))] = 1
-        else:
-            rows[has_label, :-1] = indicators(given, self.labels)
+        rows[has_label, :-1] = likelihood_of(self.task).rows(given, self.labels)
         rows[~has_label, -1] = 1
         return rows
 
