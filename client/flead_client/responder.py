@@ -68,10 +68,7 @@ class KeptMessages:
 
 @dataclass
 class Work:
-    """The client's computed answer to one instruction: when to save it to disk, and when to compute it again.
-
-    The reply to the instruction `key`, with the line that it was last sent on and the server's verdict.
-    """
+    """The reply to the instruction `key`, with the line that it was last sent on and the server's verdict."""
 
     key: str
     reply: Envelope

@@ -24,9 +24,7 @@ _SMALLEST_SPREAD = 1e-3
 
 
 def shuffled_batches(lengths: Sequence[int], size: int, rng: random.Random) -> list[list[int]]:
-    """The pieces of local training: mini-batches, the learning-rate schedule, FedProx, SAM and input standardisation.
-
-    One epoch's mini-batches, of `size` indices into `lengths`.
+    """One epoch's mini-batches, of `size` indices into `lengths`.
 
     A batch holds items of like length, to save padding. Only a few batches are sorted together, so that their
     members still change from epoch to epoch.

@@ -32,9 +32,9 @@ from flead_server.texts.open_sample import read_agreements
 
 
 def ethics_sheet(folder: StudyFolder, terms: Terms, status: Status) -> dict[str, list[str]]:
-    """The ethics sheet: a study's privacy terms, in the words in which its annotators are told them.
+    """A study's privacy terms by heading, in the words in which its annotators are told them.
 
-    The points under each heading. A heading that does not apply to the study is left out.
+    A heading that does not apply to the study is left out.
     """
     noise, roster = LabelNoise.of(terms), Roster(folder.roster)
     sent = consent.promise_on_one_visit(terms) if terms.one_visit else consent.promise_on_rounds(terms)
