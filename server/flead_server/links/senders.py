@@ -24,9 +24,8 @@ from flead_server.storage.link_records import FIRST_SIGNUP_NODE, LinkRecord, Par
 from flead_server.storage.opened_sums import SumHistory
 from flead_server.storage.spool import Holder
 from flead_server.texts.assignments import AssignmentRecord, PlanSummary, current_plan, last_dealt, plan_summary
-from flead_server.texts.files import TextFiles, item_count
+from flead_server.texts.files import TextFiles, item_count, read_reports
 from flead_server.texts.open_sample import wanted_ballot
-from flead_server.texts.progress import read_reports
 
 
 @dataclass(frozen=True)

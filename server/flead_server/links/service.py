@@ -35,9 +35,8 @@ from flead_server.storage.link_records import LinkRecord, Part, SealedBallot, Si
 from flead_server.storage.spool import keys_of
 from flead_server.texts.assignments import AssignmentPlan, current_plan
 from flead_server.texts.checks import checks_for, read_checks
-from flead_server.texts.files import all_items, lasting_key, read_guidelines
+from flead_server.texts.files import all_items, lasting_key, note_report, read_guidelines, read_reports
 from flead_server.texts.open_sample import wanted_ballot
-from flead_server.texts.progress import note_report, read_reports
 from flead_server.texts.vectors import TextVectors
 
 Reply = dict[str, Any]

@@ -31,9 +31,10 @@ from flead_server.texts.files import (
     item_count,
     lasting_key,
     read_guidelines,
+    read_reports,
     removed_numbers,
+    write_reports,
 )
-from flead_server.texts.progress import read_reports, write_reports
 
 LARGE_STUDY = 30_000
 """The texts' copies in all. With more, dealing takes too long for a command that only reports."""

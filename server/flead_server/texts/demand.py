@@ -13,8 +13,7 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.storage.opened_sums import OpenedSum, SumHistory
 from flead_server.texts.assignments import plan_summary
-from flead_server.texts.files import TextFiles
-from flead_server.texts.progress import read_reports
+from flead_server.texts.files import TextFiles, read_reports
 
 
 def leavers(folder: StudyFolder, sums: Sequence[OpenedSum]) -> Iterator[tuple[OpenedSum, str]]:

@@ -5,9 +5,9 @@ Items are numbered from 0, through all batches. An item keeps its number for goo
 
 import shutil
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from flead_common.locks import exclusive
 from flead_common.study import records
 from flead_common.tables import Item
 from flead_common.texts.assignment import as_parts, from_parts, key_of
+from flead_common.texts.calls import ProgressReport
 from flead_server.storage import stored, summaries
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
@@ -279,3 +280,23 @@ def write_guidelines(files: TextFiles, text: str | None, first_batch: int = 1) -
             write_file(files.guidelines, text.encode())
         if versions:
             stored.store(files.guidelines_versions, {"versions": versions})
+
+
+def _read_reports(path: Path) -> Mapping[str, ProgressReport]:
+    return stored.load(path, lambda raw: records.load(dict[str, ProgressReport], raw["annotators"]))
+
+
+def read_reports(files: TextFiles) -> Mapping[str, ProgressReport]:
+    """`progress.json`: what each annotator last said of their progress."""
+    return cached(files.progress, _read_reports) if files.progress.exists() else {}
+
+
+def write_reports(files: TextFiles, reports: Mapping[str, ProgressReport]) -> None:
+    """Replace all progress reports. The caller holds `files.locked()`."""
+    stored.store(files.progress, {"annotators": {name: asdict(report) for name, report in reports.items()}})
+
+
+def note_report(files: TextFiles, name: str, report: ProgressReport) -> None:
+    if report != read_reports(files).get(name):
+        with files.locked():
+            write_reports(files, {**read_reports(files), name: report})

@@ -20,10 +20,9 @@ from flead_server.export.model_folder import packed_model
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.assignments import assignment_of, current_plan
-from flead_server.texts.files import TextFiles, kept_items, read_guidelines
+from flead_server.texts.files import TextFiles, kept_items, note_report, read_guidelines, read_reports
 from flead_server.texts.open_sample import OpenSample, OpenTotals, newest_sample, valid_predictions, write_totals
 from flead_server.texts.predicting import HeadPredictions, predict_open_sample
-from flead_server.texts.progress import note_report, read_reports
 
 _ASSIGNMENTS_IN_MEMORY = 8
 
