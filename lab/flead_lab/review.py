@@ -4,9 +4,9 @@ A report stores the mistakes. From them comes a blind sheet, and from the filled
 """
 
 import json
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -171,8 +171,10 @@ class Review:
 
 def sign_test(wins: int, losses: int) -> float:
     """The exact two-sided p of so many `wins` and `losses`."""
-    tail = sum(math.comb(wins + losses, count) for count in range(min(wins, losses) + 1))
-    return min(1.0, 2 * tail / (1 << (wins + losses)))
+    trials = wins + losses
+    # Each binomial coefficient comes from the one before. From scratch, they take minutes for 50,000 trials.
+    coefficients = accumulate(range(min(wins, losses)), lambda last, k: last * (trials - k) // (k + 1), initial=1)
+    return min(1.0, 2 * sum(coefficients) / (1 << trials))
 
 
 def _shares(methods: Sequence[str], ratings: Sequence[Ints]) -> Shares:

@@ -83,6 +83,6 @@ def test_slips_are_explained_and_ratings_are_not_overwritten(flead, report, rate
     assert "newer" in flead("review", "score", report, blank, status=2)
 
 
-@pytest.mark.parametrize(("wins", "losses"), [(1, 0), (7, 7), (3, 11), (700, 600)])
+@pytest.mark.parametrize(("wins", "losses"), [(1, 0), (7, 7), (3, 11), (700, 600), (25_300, 25_000)])
 def test_the_sign_test_is_scipys(wins, losses):
     assert sign_test(wins, losses) == pytest.approx(binomtest(wins, wins + losses).pvalue)
