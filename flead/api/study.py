@@ -26,8 +26,8 @@ from flead_common.study.presets import (
 )
 from flead_common.study.settings import Settings
 from flead_server.membership import administration
-from flead_server.membership.administration import KIT_DAYS, Pair
-from flead_server.membership.authority import SERVER_DAYS, Authority, expiry_warnings
+from flead_server.membership.administration import KIT_DAYS
+from flead_server.membership.authority import SERVER_DAYS, Authority, Pair, expiry_warnings, install_server_certificate
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.cautions import of_too_few
 from flead_server.storage.checkpoints import Checkpoints
@@ -62,14 +62,12 @@ def _authority(files: OwnAuthority | None) -> Authority | None:
     return Authority.read(as_path(files[0]), optional_path(files[1])) if files else None
 
 
-def _new_settings(given: dict[str, object], has_texts: bool, *, is_english: bool = True) -> Settings:
+def _new_settings(given: dict[str, object], *, is_english: bool = True) -> Settings:
     values = {key: as_setting(value) for key, value in given.items()}
     if "labels" not in with_defaults(values):
         raise UserError("labels: a study needs them. Add them as in --labels=negative,neutral,positive.")
     if isinstance(model := values.get("model"), str) and (local := local_folder(model)):
         values["model"] = str(local)
-    if has_texts:
-        values = {**values, "has_texts": True}
     settings = settings_from(for_new_study(values, is_english=is_english))
     if settings.task == "preference" and len(settings.labels) != 2:
         raise UserError("labels: a preference has two, one for each text. Leave --labels out to get first,second.")
@@ -88,35 +86,36 @@ def read_items(texts: "Source", options: "ReadOptions | None", settings: Setting
     return items
 
 
-def _consent_in(path: AnyPath) -> str:
-    if not (form := text_in(as_path(path), "--consent")).strip():
-        raise UserError(f"--consent: {path} is empty. Write the study's consent form in it.")
-    return form
-
-
 def _in_english(items: "list[Item]") -> bool:
     return is_english(text for item in items for text in item.texts)
 
 
-def _warn_of_language(items: "list[Item]", settings: Settings) -> None:
+def _warn_of_unreadable(items: "list[Item]", settings: Settings, folder: StudyFolder) -> None:
+    """Warn if the study's model is for another language than `items`, or would truncate them."""
+
+    def tokenizer(is_needed: bool) -> Path | None:
+        pin = Identity.read(folder).pin
+        revision = settings.model_revision or (pin.revision if pin and pin.name == settings.model else None)
+        return tokenizer_folder(settings.model, revision, folder.path, may_download=is_needed)
+
     if settings.model in (ENGLISH_MODEL, LARGE_MODEL) and not _in_english(items):
         log.warning(
             "These texts do not look English, and the study's model reads English best. For other languages, set model "
             "to %s before you invite anyone.",
             MULTILINGUAL_MODEL,
         )
-
-
-def _warn_of_cuts(items: "list[Item]", settings: Settings, folder: Path) -> None:
-    def tokenizer(is_needed: bool) -> Path | None:
-        pin = Identity.read(StudyFolder(folder)).pin
-        revision = settings.model_revision or (pin.revision if pin and pin.name == settings.model else None)
-        return tokenizer_folder(settings.model, revision, folder, may_download=is_needed)
-
-    if cut := count_cut(
-        (item.texts for item in items), settings.task, tokenizer, settings.max_length, settings.question
-    ):
+    texts = (item.texts for item in items)
+    if cut := count_cut(texts, settings.task, tokenizer, settings.max_length, settings.question):
         log.warning("%s", cut.with_remedy())
+
+
+def warn_after_inviting(folder: StudyFolder) -> None:
+    """Warn of certificates that expire soon, of too few annotators, and of texts that get too few votes."""
+    settings, roster = folder.settings(), Roster(folder.roster)
+    has_trained = any(Checkpoints(folder.checkpoints).rounds()) or folder.sums.exists()
+    too_few = of_too_few(settings, len(roster.invited()), may_change=not has_trained, is_inviting=True)
+    for warning in [*expiry_warnings(folder, roster), *too_few, *assignment_warnings(folder, settings)]:
+        log.warning("%s", warning)
 
 
 class Study:
@@ -162,32 +161,29 @@ class Study:
             authority: The files of your own CA's certificates and, if FLEAD is to issue with it, of its key.
             **settings: The keys of study.yaml, and `preset`. A duration is a string such as "14d", or a `timedelta`.
         """
-        from flead_server.texts.adding import add_batch, check_first_batch
+        from flead_server.texts.adding import add_batch
 
         given = settings if labels is None else {**settings, "labels": labels}
-        chosen = _new_settings(given, texts is not None)
+        given = given if texts is None else {**given, "has_texts": True}
+        chosen = _new_settings(given)
         if guidelines is not None and not chosen.has_texts:
             raise UserError("Guidelines are handed out with a study's texts. Give --texts too.")
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
-        form = None if consent is None else _consent_in(consent)
         items = [] if texts is None else read_items(texts, options, chosen)
-        if items:
-            check_first_batch(items, chosen)
-            if chosen.one_visit and not _in_english(items):
-                chosen = _new_settings(given, has_texts=True, is_english=False)
-            _warn_of_language(items, chosen)
+        # The settings say how to read the texts, whose language then decides the default model.
+        chosen = _new_settings(given, is_english=_in_english(items))
 
-        def add_texts(draft: StudyFolder) -> None:
+        def complete(draft: StudyFolder) -> None:
+            if consent is not None:
+                cls(draft.path).set_consent(consent)
             if items:
                 add_batch(draft, items)
-                _warn_of_cuts(items, chosen, draft.path)
             if text is not None:
                 write_guidelines(TextFiles(draft), text)
-            if form is not None:
-                write_consent_form(draft, form)
+            _warn_of_unreadable(items, chosen, draft)
 
         folder = StudyFolder(as_path(path))
-        administration.create_study(folder, chosen, _authority(authority), _pair(certificate), add_texts)
+        administration.create_study(folder, chosen, _authority(authority), _pair(certificate), complete)
         return cls(path)
 
     @property
@@ -219,7 +215,6 @@ class Study:
         require_texts(self._folder, settings := self.settings)
         text = None if guidelines is None else guidelines_in(as_path(guidelines))
         items = [] if texts is None else read_items(texts, options, settings)
-        _warn_of_language(items, settings)
         items = items if choose is None else most_informative(self._folder, items, choose)
         # Guidelines that were edited by hand belong to the batches so far.
         write_guidelines(files := TextFiles(self._folder), None)
@@ -235,7 +230,7 @@ class Study:
                 "An earlier version of FLEAD began this study. Its kits allow one open sample only, and refuse this "
                 "batch. Send whoever still has one a new kit, from 'flead invite --renew'."
             )
-        _warn_of_cuts(items, settings, self.path)
+        _warn_of_unreadable(items, settings, self._folder)
         return batch
 
     def remove(self, *texts: str | int) -> "RemovedTexts":
@@ -273,11 +268,7 @@ class Study:
         administration.invite(
             self._folder, name, as_path(out), renew=renew, days=days, own=_pair(certificate), helper=helper, group=group
         )
-        folder, settings, roster = self._folder, self.settings, Roster(self._folder.roster)
-        has_trained = any(Checkpoints(folder.checkpoints).rounds()) or folder.sums.exists()
-        too_few = of_too_few(settings, len(roster.invited()), may_change=not has_trained, is_inviting=True)
-        for warning in [*expiry_warnings(folder, roster), *too_few, *assignment_warnings(folder, settings)]:
-            log.warning("%s", warning)
+        warn_after_inviting(self._folder)
         return as_path(out)
 
     def invite_by_link(
@@ -305,7 +296,9 @@ class Study:
 
     def set_consent(self, form: AnyPath) -> None:
         """Replace the study's consent form with the Markdown file `form`. Everyone is asked to agree to it again."""
-        write_consent_form(self._folder, _consent_in(form))
+        if not (text := text_in(as_path(form), "--consent")).strip():
+            raise UserError(f"--consent: {form} is empty. Write the study's consent form in it.")
+        write_consent_form(self._folder, text)
 
     def report(self, out: AnyPath) -> Path:
         """Write the study's report, as HTML and JSON, into the folder `out`. Returns the page's path."""
@@ -422,9 +415,11 @@ class Study:
             raise UserError(
                 "--ca-cert replaces the study's CA, and every kit then stops working. Add --new-ca to do that."
             )
-        issuer = (_authority(authority) or Authority.create(Identity.read(self._folder).id)) if new_ca else None
-        renewed = administration.renew_server(self._folder, days=days, authority=issuer, own=_pair(certificate))
-        return renewed.certificate.not_valid_after_utc
+        study, host = Identity.read(self._folder).id, self.settings.address.host
+        issuer = (_authority(authority) or Authority.create(study)) if new_ca else None
+        with administration.editing(self._folder):
+            renewed = install_server_certificate(self._folder, study, host, days, _pair(certificate), issuer)
+        return renewed.not_valid_after_utc
 
     def export(
         self,

@@ -1,11 +1,12 @@
 """The commands that let people into a study and take them out: `invite`, `signup`, `renew`, `revoke` and `withdraw`."""
 
 import argparse
+import re
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from flead.api.study import Study
+from flead.api.study import Study, warn_after_inviting
 from flead.cli import flags
 from flead.client_wheel import write_client_wheel
 from flead.terminal.text import confirm, say, say_next, say_wrapped
@@ -14,7 +15,7 @@ from flead_common.install import uv_line
 from flead_common.study.certificates import hosts
 from flead_common.study.kit import Kit
 from flead_common.tables.phrases import counted
-from flead_server.membership.administration import KIT_DAYS, check_names, find_annotator, invite
+from flead_server.membership.administration import KIT_DAYS, check_names, find_annotator, invite, invite_by_link
 from flead_server.membership.authority import SERVER_DAYS, read_server_certificate
 from flead_server.membership.ledger import Deletion, Ledger
 from flead_server.monitoring.cautions import few_of
@@ -30,17 +31,12 @@ _UV = "https://docs.astral.sh/uv/getting-started/installation/"
 _SOON = "Please start this soon, and leave it running if you can: nothing is taken until you have connected once."
 
 
-def _double_quoted(name: str) -> str:
-    """The annotator's shell is not known, and all of them read double quotes."""
-    return name if all(sign.isalnum() or sign in "._-+:/@" for sign in name) else f'"{name}"'
-
-
 def _invitation(kit: Kit, file_name: str, wheel: Path) -> list[str]:
     """The message that an operator sends on with a kit. FLEAD is not on PyPI, so `wheel` goes with the kit."""
     terms = kit.terms
-    start = "join {}" if terms.has_texts else "client {} YOUR_LABEL_FILE" + " --done" * terms.one_visit
-    start = "helper {}" if kit.is_helper else start
-    images = terms.task == "images" and not kit.is_helper
+    # The annotator's shell is not known, and all of them read double quotes.
+    file = file_name if re.fullmatch(r"[\w.+:/@-]+", file_name) else f'"{file_name}"'
+    start = f"join {file}" if terms.has_texts else f"client {file} YOUR_LABEL_FILE" + " --done" * terms.one_visit
     return [
         f"A kit holds a private key, so send it as you would a password. Attach {wheel} too, which is FLEAD itself.",
         "A message to send with it:",
@@ -49,8 +45,8 @@ def _invitation(kit: Kit, file_name: str, wheel: Path) -> list[str]:
         f"  Install uv, once: {_UV}",
         "  Then open a terminal in the folder where you saved the attachments, and run these two lines:",
         "",
-        f"    {uv_line(wheel.name, full=kit.needs_model, images=images)}",
-        f"    flead {start.format(_double_quoted(file_name))}",
+        f"    {uv_line(wheel.name, full=kit.needs_model, images=terms.task == 'images' and not kit.is_helper)}",
+        f"    flead helper {file}" if kit.is_helper else f"    flead {start}",
     ]
 
 
@@ -68,53 +64,46 @@ def _invite_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_own_certificate(parser, "the annotator's")
 
 
-def _names(args: argparse.Namespace) -> list[str]:
-    """All of them are checked first, so that one bad name invites nobody."""
-    listed = text_in(args.names, "--names", _LARGEST_LIST).splitlines() if args.names else []
-    if not (names := [*(args.name or ()), *filter(str.strip, listed)]):
-        raise UserError("Nobody is named. Give a NAME, or a file of names with --names.")
-    StudyFolder(args.dir).require()
-    return check_names(StudyFolder(args.dir), names, renew=args.renew, is_link=args.link)
-
-
-def _say_how_links_are_reached(study: Study) -> None:
-    if study.settings.web_url is None:
+def _say_how_links_are_reached(folder: StudyFolder) -> None:
+    if folder.settings().web_url is None:
         say("web_url in study.yaml is empty, so the address works only on this machine.")
-    if not is_running(StudyFolder(study.path)):
+    if not is_running(folder):
         say("It answers while 'flead server' runs.")
 
 
-def _invite_by_link(args: argparse.Namespace, names: list[str]) -> None:
+def _print_links(args: argparse.Namespace, folder: StudyFolder, names: list[str], *, is_list: bool) -> None:
     if args.out or args.helper or flags.own_certificate(args):
         raise UserError("--link: a link needs no file or certificate, and cannot hold a key. Drop the other flags.")
-    study = Study(args.dir)
-    links = {name: study.invite_by_link(name, renew=args.renew, days=args.days, group=args.group) for name in names}
+    links = {name: invite_by_link(folder, name, renew=args.renew, days=args.days, group=args.group) for name in names}
     say("Whoever has a link can take part under its name, so send it as you would a password. It is shown only now.")
-    _say_how_links_are_reached(study)
-    say("\n".join(f"{name}\t{link}" if names[1:] or args.names else link for name, link in links.items()))
+    _say_how_links_are_reached(folder)
+    say("\n".join(f"{name}\t{link}" if is_list else link for name, link in links.items()))
+
+
+def _write_kits(args: argparse.Namespace, folder: StudyFolder, names: list[str], *, is_list: bool) -> None:
+    own = flags.own_certificate(args)
+    if args.out is None:
+        raise UserError("--out: name the kit to write, as in --out ana.kit, or pass --link.")
+    if is_list and (own or args.helper or args.out.is_file()):
+        raise UserError("With several names, --out is a folder, and --helper and --cert cannot be used.")
+    for name in names:
+        out = args.out / f"{quote(name, safe=' ')}.kit" if is_list else args.out
+        kit = invite(folder, name, out, renew=args.renew, days=args.days, own=own, helper=args.helper, group=args.group)
+        say(f"Wrote {out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
+    warn_after_inviting(folder)
+    if kit.needs_model and not kit.terms.model.revision:
+        say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")
+    say("\n".join(_invitation(kit, "YOUR_NAME.kit" if is_list else out.name, write_client_wheel(out.parent))))
 
 
 def _invite(args: argparse.Namespace) -> None:
-    names, certificate = _names(args), flags.own_certificate(args)
-    if args.link:
-        return _invite_by_link(args, names)
-    if args.out is None:
-        raise UserError("--out: name the kit to write, as in --out ana.kit, or pass --link.")
-    is_folder = bool(names[1:] or args.names)
-    if is_folder and (certificate or args.helper or args.out.is_file()):
-        raise UserError("With several names, --out is a folder, and --helper and --cert cannot be used.")
-    study, options = Study(args.dir), {"renew": args.renew, "days": args.days, "helper": args.helper}
-    for name in names:
-        out = args.out / f"{quote(name, safe=' ')}.kit" if is_folder else args.out
-        if name == names[-1]:
-            kit = Kit.read(study.invite(name, out, certificate=certificate, group=args.group, **options))
-        else:
-            # Only the last invitation warns, since only then is it known how many the study has.
-            kit = invite(StudyFolder(study.path), name, out, group=args.group, **options)
-        say(f"Wrote {out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
-    if kit.needs_model and not kit.terms.model.revision:
-        say(f"On another machine they also need a copy of {kit.terms.model.name}, which they name with --model-dir.")
-    return say("\n".join(_invitation(kit, "YOUR_NAME.kit" if is_folder else out.name, write_client_wheel(out.parent))))
+    folder, listed = StudyFolder(args.dir), text_in(args.names, "--names", _LARGEST_LIST) if args.names else ""
+    if not (names := [*(args.name or ()), *filter(str.strip, listed.splitlines())]):
+        raise UserError("Nobody is named. Give a NAME, or a file of names with --names.")
+    if is_list := bool(names[1:] or args.names):
+        # All of them are checked first, so that one bad name invites nobody.
+        names = check_names(folder, names, renew=args.renew, is_link=args.link, group=args.group)
+    (_print_links if args.link else _write_kits)(args, folder, names, is_list=is_list)
 
 
 def _signup_arguments(parser: argparse.ArgumentParser) -> None:
@@ -135,7 +124,7 @@ def _signup(args: argparse.Namespace) -> None:
     if settings.open_sample:
         say("Sign-ups get no open sample, since its totals have no noise. Only invited annotators vote on it.")
     say("Give this address to Prolific or MTurk, which add the worker's id to it, or to anybody.")
-    _say_how_links_are_reached(study)
+    _say_how_links_are_reached(StudyFolder(study.path))
     say(opened.url)
 
 
@@ -200,17 +189,17 @@ def _withdraw_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yes", action="store_true", help="do not ask first")
 
 
-def _say_what_is_next(folder: StudyFolder, loss: Deletion, command: str) -> None:
-    if not is_running(folder):
-        say_next("server", folder.path)
+def _say_what_is_next(study: Study, loss: Deletion) -> None:
+    if not is_running(StudyFolder(study.path)):
+        say_next("server", study.path)
     if loss.sums:
-        status = Study(folder.path).status()
-        removers = status.one_visit.removers if status.one_visit else []
+        removers = visit.removers if (visit := study.status().one_visit) else []
         once = f" once {few_of(removers)} {'have' if removers[1:] else 'has'} connected" * bool(removers)
         say_wrapped(
             f"The running server clears the sums of their answers{once}. 'flead status' says when that is done."
         )
     elif loss.completed > loss.back_to:
+        command = "join" if study.settings.has_texts else "client"
         say_wrapped(
             f"The study trains {lost_rounds(loss)} again. Once the server runs, clients that are still running "
             f"reconnect by themselves. Ask the other annotators to run 'flead {command}' again."
@@ -218,23 +207,23 @@ def _say_what_is_next(folder: StudyFolder, loss: Deletion, command: str) -> None
 
 
 def _withdraw(args: argparse.Namespace) -> None:
-    folder = StudyFolder(args.dir)
-    settings, annotator = folder.settings(), find_annotator(folder, args.name)
+    folder = StudyFolder((study := Study(args.dir)).path)
+    annotator = find_annotator(folder, args.name)
     earlier = Ledger.read(folder).covering(annotator.name, annotator.node)
     if earlier and earlier.is_done:
         return say(f"{annotator.name} is already withdrawn. The receipt is {receipt_path(folder, earlier)}")
     if earlier:
         say(f"Finishing the withdrawal of {annotator.name}, which was interrupted.")
     else:
-        say_wrapped("\n".join(forecast(folder, settings, annotator.name)), 4)
-        if cost := _cost_of_losing(Study(args.dir), annotator.name):
+        say_wrapped("\n".join(forecast(folder, study.settings, annotator.name)), 4)
+        if cost := _cost_of_losing(study, annotator.name):
             say_wrapped(cost)
         if not args.yes:
             confirm(f"Withdraw {annotator.name}? This cannot be undone.", "withdraw")
-    say(f"\n{annotator.name} is withdrawn. Send them the receipt: {Study(args.dir).withdraw(annotator.name)}")
+    say(f"\n{annotator.name} is withdrawn. Send them the receipt: {study.withdraw(annotator.name)}")
     withdrawal = Ledger.read(folder).covering(annotator.name, annotator.node)
     assert withdrawal and withdrawal.loss
-    return _say_what_is_next(folder, withdrawal.loss, "join" if settings.has_texts else "client")
+    return _say_what_is_next(study, withdrawal.loss)
 
 
 COMMANDS = {

@@ -1,9 +1,9 @@
-"""What an operator does to a study, whether or not its server is running."""
+"""Creating a study, and inviting and revoking its members, whether or not its server is running."""
 
 import secrets
 import time
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,16 +15,15 @@ from flead_common.errors import UserError, did_you_mean
 from flead_common.files import filling, write_file
 from flead_common.locks import exclusive
 from flead_common.study.certificates import common_name, fingerprint
-from flead_common.study.kit import Kit
+from flead_common.study.kit import Kit, Terms
 from flead_common.study.settings import MOST_HOLDERS, Settings
 from flead_server.events import Kind, timestamp
 from flead_server.membership.authority import (
-    SERVER_DAYS,
     Authority,
     Credentials,
+    Pair,
     follow_address,
-    install,
-    next_server_certificate,
+    install_server_certificate,
     pem,
 )
 from flead_server.membership.holders import KeyRing, helpers_in
@@ -39,8 +38,6 @@ from flead_server.storage.study_file import render
 
 KIT_DAYS = 365
 _LONGEST_NAME = 64
-Pair = tuple[Path, Path]
-"""The files of a certificate and of its key."""
 
 
 def editing(folder: StudyFolder) -> AbstractContextManager[None]:
@@ -68,16 +65,14 @@ def create_study(
     if any(path.exists() for path in (folder.study_yaml, folder.checkpoints, folder.certs, folder.roster)):
         raise UserError(f"{folder.path} already holds a study, or part of one. Name a new folder.")
     identity = Identity(secrets.token_hex(8))
-    authority = authority or Authority.create(identity.id)
-    credentials = next_server_certificate(folder, authority, identity.id, settings.address.host, own=server)
     with filling(folder.path, last=folder.study_yaml.name) as partial:
         draft = StudyFolder(partial)
         draft.certs.mkdir(mode=0o700)
         # The folder holds keys, and may well lie inside somebody's repository.
         write_file(draft.certs / ".gitignore", b"*\n")
         AuditLog(draft.audit).note(Kind.CREATED, study=identity.id)
-        authority.write(draft.certs)
-        install(draft, credentials)
+        authority = authority or Authority.create(identity.id)
+        install_server_certificate(draft, identity.id, settings.address.host, own=server, new_authority=authority)
         identity.write(draft)
         Roster.create(draft.roster)
         write_file(draft.study_yaml, render(settings).encode())
@@ -93,95 +88,78 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _check_overwrite(out: Path, study: str, name: str) -> None:
-    with suppress(UserError, OSError):
-        old = Kit.read(out)
-        if (old.terms.study, old.name) == (study, name):
-            return
-    if out.exists():
-        raise UserError(f"{out} already exists, and is not a kit of {name} for this study. Choose another --out.")
+def _case_twin(name: str, others: Iterable[str]) -> str | None:
+    return next((other for other in others if other != name and other.casefold() == name.casefold()), None)
 
 
-def _own_credentials(authority: Authority, files: Pair, name: str, known: RosterEntry | None) -> Credentials:
-    credentials = authority.accept(*files, ExtendedKeyUsageOID.CLIENT_AUTH)
-    if known and fingerprint(credentials.certificate) in known.revoked:
-        raise UserError(f"{files[0]} was revoked. Have your CA issue a new certificate.")
-    with suppress(ValueError):
-        if common_name(credentials.certificate) == name:
-            return credentials
-    raise UserError(f"{files[0]} is not for {name}. Give a certificate whose common name is the annotator's name.")
-
-
-def _is_for_a_helper(helper: bool, known: RosterEntry | None, roster: Roster, settings: Settings) -> bool:
-    """Whether the new kit is a helper's. A name keeps its role for life, so that a withdrawal finds its work."""
-    if known and known.is_helper != helper and not (known.is_helper and known.is_invited):
-        role = "a helper" if known.is_helper else "an annotator"
-        raise UserError(f"'{known.name}' is the name of {role} in this study. Choose another name.")
+def _check_role(entry: RosterEntry, helper: bool, roster: Roster, settings: Settings) -> None:
+    """A name keeps its role for life, so that a withdrawal finds its work. A helper is renewed without --helper."""
+    if entry.is_helper != helper and not (entry.is_helper and entry.is_invited):
+        role = "a helper" if entry.is_helper else "an annotator"
+        raise UserError(f"'{entry.name}' is the name of {role} in this study. Choose another name.")
     if helper and settings.privacy != "secure":
         raise UserError("--helper: a plain study has no sums to open. Set privacy: secure, or drop --helper.")
-    helpers = helpers_in(roster.with_kits())
-    if helper and len(helpers) >= MOST_HOLDERS and not (known and known.is_invited):
+    if helper and not entry.is_invited and len(helpers := helpers_in(roster.with_kits())) >= MOST_HOLDERS:
         raise UserError(f"--helper: a study has two at most, and this has {' and '.join(helpers)}. Revoke one first.")
-    return known.is_helper if known else helper
 
 
-def _known_before(roster: Roster, name: str, *, renew: bool, is_link: bool) -> RosterEntry | None:
-    """The entry of someone who is about to be invited. Raises `UserError` if the name cannot be used for that."""
+def _check_group(entry: RosterEntry, group: str, roster: Roster, settings: Settings) -> None:
+    """An annotator consented as a member of their group, so it stays for life."""
+    if not settings.one_visit:
+        raise UserError("--group: only a one-visit study opens its groups apart. Drop it, or use 'flead init --texts'.")
+    if entry.is_helper:
+        raise UserError("--group: a helper labels nothing, and so is in no group. Drop --group.")
+    if entry.group != group:
+        raise UserError(f"--group: {entry.name} was invited to {entry.group or 'no group'}, which cannot change.")
+    if twin := _case_twin(group, roster.groups().values()):
+        raise UserError(f"--group: '{group}' differs from the group '{twin}' only in case. Use '{twin}'.")
+
+
+def _entry_for(
+    roster: Roster, settings: Settings, name: str, *, renew: bool, is_link: bool, helper: bool, group: str | None
+) -> RosterEntry:
+    """The roster's entry for an invitation, still without its new certificate. Raises `UserError` if there is none."""
+    name, group = _checked_name(name), "" if group is None else _checked_name(group)
     everyone, kind = roster.with_signups(), "link" if is_link else "kit"
-    known = everyone.get(name)
-    if twin := next((old for old in everyone if old != name and old.casefold() == name.casefold()), None):
+    if twin := _case_twin(name, everyone):
         raise UserError(f"'{name}' differs from the annotator '{twin}' only in case. Use '{twin}' or another name.")
-    if known and (known.node >= FIRST_SIGNUP_NODE or known.is_link != is_link):
+    entry = everyone.get(name) or RosterEntry(name, 0, {}, "", is_helper=helper, is_link=is_link, group=group)
+    if entry.node >= FIRST_SIGNUP_NODE or entry.is_link != is_link:
         raise UserError(f"'{name}' is the name of someone who has no personal {kind}. Choose another name.")
-    if renew and not (known and known.is_invited):
+    if renew and not entry.is_invited:
         raise UserError(f"'{name}' has no {kind} to renew.{did_you_mean(name, roster.with_kits()) or ' Drop --renew.'}")
-    if known and known.is_invited and not renew:
+    if entry.is_invited and not renew:
         raise UserError(
             f"'{name}' is already invited. For a new {kind}, add --renew. If the old one is lost or stolen, run "
             "'flead revoke' first, and invite them again."
         )
-    return known
+    _check_role(entry, helper, roster, settings)
+    if group:
+        _check_group(entry, group, roster, settings)
+    # Whoever is invited again gets a new node, so nothing that the revoked kit sent counts as theirs.
+    return entry if renew else replace(entry, node=roster.next_node())
 
 
-def _group_of(known: RosterEntry | None, group: str | None, roster: Roster, settings: Settings) -> str:
-    """The group of someone who is being invited. They consented as a member of it, so it stays for life."""
-    if group is None:
-        return known.group if known else ""
-    if not settings.one_visit:
-        raise UserError("--group: only a one-visit study opens its groups apart. Drop it, or use 'flead init --texts'.")
-    group = _checked_name(group)
-    if known and known.group != group:
-        raise UserError(f"--group: {known.name} was invited to {known.group or 'no group'}, which cannot change.")
-    if twin := next(
-        (old for old in roster.groups().values() if old != group and old.casefold() == group.casefold()), None
-    ):
-        raise UserError(f"--group: '{group}' differs from the group '{twin}' only in case. Use '{twin}'.")
-    return group
-
-
-def _admit(folder: StudyFolder, roster: Roster, new: RosterEntry, known: RosterEntry | None) -> None:
-    """Put the one certificate or token of `new` on the roster, beside those that the person has."""
-    ((certificate, expires),) = new.certificates.items()
-    if known:
-        # Whoever is invited again gets a new node, so nothing that the revoked kit sent counts as theirs.
-        node = known.node if known.is_invited else new.node
-        new = replace(new, node=node, certificates={**known.certificates, **new.certificates}, revoked=known.revoked)
-    roster.put(new)
-    roles = {role: True for role in ("is_helper", "is_link") if getattr(new, role)}
-    AuditLog(folder.audit).note(
-        Kind.INVITED, annotator=new.name, certificate=certificate, expires=timestamp(expires), **roles
-    )
-
-
-def check_names(folder: StudyFolder, names: Sequence[str], *, renew: bool, is_link: bool) -> list[str]:
-    """The names as the study will spell them. Raises `UserError` unless every one of them can be invited."""
-    checked, roster, seen = list(map(_checked_name, names)), Roster(folder.roster), set()
-    for name in checked:
-        _known_before(roster, name, renew=renew, is_link=is_link)
-        if name.casefold() in seen:
+def check_names(
+    folder: StudyFolder, names: Iterable[str], *, renew: bool, is_link: bool, group: str | None
+) -> list[str]:
+    """The annotators' `names` as the study will spell them. Raises `UserError` unless every one can be invited."""
+    settings, roster, seen = folder.settings(), Roster(folder.roster), dict[str, str]()
+    for name in names:
+        entry = _entry_for(roster, settings, name, renew=renew, is_link=is_link, helper=False, group=group)
+        if entry.name.casefold() in seen:
             raise UserError(f"'{name}' is given twice, so nobody was invited. Give each person a name of their own.")
-        seen.add(name.casefold())
-    return checked
+        seen[entry.name.casefold()] = entry.name
+    return list(seen.values())
+
+
+def _admit(folder: StudyFolder, roster: Roster, entry: RosterEntry, terms: Terms, digest: str, expires: float) -> None:
+    """Store `entry` with one more certificate or token, of which `digest` is the hash."""
+    roster.put(replace(entry, certificates={**entry.certificates, digest: expires}, terms=terms.fingerprint))
+    roles = {role: True for role in ("is_helper", "is_link") if getattr(entry, role)}
+    AuditLog(folder.audit).note(
+        Kind.INVITED, annotator=entry.name, certificate=digest, expires=timestamp(expires), **roles
+    )
 
 
 def require_link_study(settings: Settings) -> None:
@@ -204,24 +182,36 @@ def require_links(folder: StudyFolder, settings: Settings) -> None:
         )
 
 
-def invite_by_link(
-    folder: StudyFolder, name: str, *, renew: bool = False, days: float = KIT_DAYS, group: str | None = None
-) -> str:
-    """Add `name` to the roster, and return their link. The study keeps only a hash of its token."""
-    name, settings, token = _checked_name(name), folder.settings(), token_urlsafe(24)
+def invite_by_link(folder: StudyFolder, name: str, *, renew: bool, days: float, group: str | None) -> str:
+    """As `invite`, but return a link in place of a kit. The study keeps only a hash of its token."""
+    settings, token = folder.settings(), token_urlsafe(24)
     with editing(folder):
         require_none_pending(folder)
         require_links(folder, settings)
-        roster, terms = Roster(folder.roster), settle_terms(folder, settings)
-        known, tokens = (
-            _known_before(roster, name, renew=renew, is_link=True),
-            {token_hash(token): time.time() + days * 86400},
-        )
-        entry = RosterEntry(name, roster.next_node(), tokens, terms.fingerprint, is_link=True)
-        entry = replace(entry, group=_group_of(known, group, roster, settings))
+        roster = Roster(folder.roster)
+        entry = _entry_for(roster, settings, name, renew=renew, is_link=True, helper=False, group=group)
         folder.links.mkdir(mode=0o700, exist_ok=True)
-        _admit(folder, roster, entry, known)
+        _admit(folder, roster, entry, settle_terms(folder, settings), token_hash(token), time.time() + days * 86400)
     return f"{settings.link_url}#{token}"
+
+
+def _check_overwrite(out: Path, study: str, name: str) -> None:
+    with suppress(UserError, OSError):
+        old = Kit.read(out)
+        if (old.terms.study, old.name) == (study, name):
+            return
+    if out.exists():
+        raise UserError(f"{out} already exists, and is not a kit of {name} for this study. Choose another --out.")
+
+
+def _own_credentials(authority: Authority, files: Pair, entry: RosterEntry) -> Credentials:
+    credentials = authority.accept(*files, ExtendedKeyUsageOID.CLIENT_AUTH)
+    if fingerprint(credentials.certificate) in entry.revoked:
+        raise UserError(f"{files[0]} was revoked. Have your CA issue a new certificate.")
+    with suppress(ValueError):
+        if common_name(credentials.certificate) == entry.name:
+            return credentials
+    raise UserError(f"{files[0]} is not for {entry.name}. Give a certificate whose common name is that name.")
 
 
 def invite(
@@ -247,31 +237,34 @@ def invite(
         helper: Invite a key holder who labels nothing.
         group: The annotator's group. Someone who is invited again keeps theirs.
     """
-    name, settings = _checked_name(name), folder.settings()
+    settings = folder.settings()
     with editing(folder):
         require_none_pending(folder)
         roster, authority = Roster(folder.roster), Authority.of(folder.certs)
-        known = _known_before(roster, name, renew=renew, is_link=False)
-        helper = _is_for_a_helper(helper, known, roster, settings)
-        if (group := _group_of(known, group, roster, settings)) and helper:
-            raise UserError("--group: a helper labels nothing, and so is in no group. Drop --group.")
+        entry = _entry_for(roster, settings, name, renew=renew, is_link=False, helper=helper, group=group)
         terms = settle_terms(folder, settings)
-        _check_overwrite(out, terms.study, name)
+        _check_overwrite(out, terms.study, entry.name)
         follow_address(folder, terms.study, settings.address.host)
-        credentials = _own_credentials(authority, own, name, known) if own else authority.issue(name, terms.study, days)
-        ring, kits = KeyRing.read(folder), roster.with_kits()
-        holders = (*helpers_in(kits), name) if helper else ring.expected(kits, roster.everyone(), settings)
-        pems = pem(authority.chain), pem(credentials.chain), credentials.key_pem
-        kit = Kit(settings.address, terms, *pems, helper, tuple(sorted(set(holders))))
-        if not helper:
-            kit = replace(kit, max_length=settings.max_length, question=settings.question, group=group or None)
-            kit = replace(kit, consent_form=ConsentForm(folder).present())
+        credentials = _own_credentials(authority, own, entry) if own else authority.issue(entry.name, terms.study, days)
+        pems, kits = (pem(authority.chain), pem(credentials.chain), credentials.key_pem), roster.with_kits()
+        if entry.is_helper:
+            holders = tuple(sorted({*helpers_in(kits), entry.name}))
+            kit = Kit(settings.address, terms, *pems, is_helper=True, holders=holders)
+        else:
+            kit = Kit(
+                settings.address,
+                terms,
+                *pems,
+                holders=KeyRing.read(folder).expected(kits, roster.everyone(), settings),
+                max_length=settings.max_length,
+                question=settings.question,
+                group=entry.group or None,
+                consent_form=ConsentForm(folder).present(),
+            )
         # Write the kit first: rounds would wait for ever for someone on the roster whose kit was never written.
         out.parent.mkdir(parents=True, exist_ok=True)
         kit.write(out)
-        certificates = {fingerprint(credentials.certificate): kit.expires.timestamp()}
-        entry = RosterEntry(name, roster.next_node(), certificates, terms.fingerprint, is_helper=helper, group=group)
-        _admit(folder, roster, entry, known)
+        _admit(folder, roster, entry, terms, fingerprint(credentials.certificate), kit.expires.timestamp())
     return kit
 
 
@@ -298,24 +291,8 @@ def revoke(folder: StudyFolder, name: str) -> None:
         revoke_certificates(folder, find_annotator(folder, name))
 
 
-def renew_server(
-    folder: StudyFolder, *, days: float = SERVER_DAYS, authority: Authority | None = None, own: Pair | None = None
-) -> Credentials:
-    """Install a new server certificate. With `authority`, replace the CA too, and keep a copy of the old one."""
-    host = folder.settings().address.host
-    with editing(folder):
-        issuer = authority or Authority.of(folder.certs)
-        credentials = next_server_certificate(folder, issuer, Identity.read(folder).id, host, days, own)
-        if authority:
-            mark = secrets.token_hex(3)
-            for path in filter(Path.exists, (folder.certs / "ca.crt", folder.certs / "ca.key")):
-                write_file(path.with_name(f"former-{mark}-{path.name}"), path.read_bytes(), private=True)
-            authority.write(folder.certs)
-        install(folder, credentials)
-    return credentials
-
-
 def set_paused(folder: StudyFolder, paused: bool) -> None:
+    """Pause the study in `folder`, or let it go on. A running server notices."""
     with editing(folder):
         if paused == folder.pause_mark.exists():
             return

@@ -1,6 +1,7 @@
 """A study's certificates: its authority, which may be the operator's own, and the server's."""
 
 import ipaddress
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.folder import StudyFolder
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+Pair = tuple[Path, Path]
+"""The files of a certificate and of its key."""
 AUTHORITY_DAYS = 3650
 SERVER_DAYS = 730
 BACKDATED = timedelta(days=1)
@@ -43,6 +46,8 @@ def read_certificates(path: Path) -> list[x509.Certificate]:
 
 @dataclass(frozen=True)
 class Credentials:
+    """A certificate and its private key."""
+
     chain: Sequence[x509.Certificate]
     """The certificate, followed by the certificates of its issuers."""
     key: PrivateKey
@@ -106,6 +111,8 @@ def _host(name: str) -> x509.GeneralName:
 
 @dataclass(frozen=True)
 class Authority:
+    """The certificate authority (CA) that a study's server and clients trust."""
+
     chain: Sequence[x509.Certificate]
     """The issuing certificate first, and the root last."""
     key: PrivateKey | None
@@ -129,20 +136,22 @@ class Authority:
 
     @classmethod
     def of(cls, certs: Path) -> "Authority":
+        """The CA that is stored in a study's folder `certs`."""
         return cls.read(certs / "ca.crt", certs / "ca.key" if (certs / "ca.key").exists() else None)
 
     def write(self, certs: Path) -> None:
+        """Store this CA in the folder `certs`, and keep a copy of the one that it replaces."""
+        mark = secrets.token_hex(3)
+        for path in filter(Path.exists, (certs / "ca.crt", certs / "ca.key")):
+            write_file(path.with_name(f"former-{mark}-{path.name}"), path.read_bytes(), private=True)
         if self.key:
             write_file(certs / "ca.key", Credentials(self.chain, self.key).key_pem.encode(), private=True)
         else:
             (certs / "ca.key").unlink(missing_ok=True)
         write_file(certs / "ca.crt", pem(self.chain).encode())
 
-    @property
-    def expires(self) -> datetime:
-        return min(each.not_valid_after_utc for each in self.chain)
-
     def vouches_for(self, credentials: Credentials) -> bool:
+        """Whether the chain of `credentials` leads to this CA."""
         for certificate, issuer in zip(credentials.chain, [*credentials.chain[1:], None], strict=True):
             if any(_issued_by(certificate, own) for own in self.chain):
                 return True
@@ -192,31 +201,41 @@ def read_server_certificate(folder: StudyFolder) -> Credentials:
     return Credentials.read(folder.server_pem, folder.server_pem)
 
 
-def next_server_certificate(
+def install_server_certificate(
     folder: StudyFolder,
-    authority: Authority,
     study: str,
     host: str,
     days: float = SERVER_DAYS,
-    own: tuple[Path, Path] | None = None,
-) -> Credentials:
-    """Accept the operator's `own` certificate, or issue one that keeps the former host names, for older kits."""
+    own: Pair | None = None,
+    new_authority: Authority | None = None,
+) -> x509.Certificate:
+    """Give the server a new certificate, and return it. Nothing is written unless it is fit for use.
+
+    Args:
+        folder: The study's folder.
+        study: The study's id.
+        host: The name that annotators dial. An issued certificate keeps the former names too, for older kits.
+        days: How long an issued certificate is valid.
+        own: A certificate from the operator's own CA, to use instead of issuing one.
+        new_authority: A CA to install with it, in place of the study's.
+    """
+    authority = new_authority or Authority.of(folder.certs)
     if own:
         credentials = authority.accept(*own, ExtendedKeyUsageOID.SERVER_AUTH)
         if not covers(credentials.certificate, host):
             raise UserError(f"{own[0]} is not valid for {host}. Give one that names it, or change address.")
-        return credentials
-    names = [host, "localhost", "127.0.0.1", "::1"]
-    with suppress(UserError):
-        names += hosts(read_server_certificate(folder).certificate)
-    return authority.issue("FLEAD server", study, days, list(dict.fromkeys(names)))
-
-
-def install(folder: StudyFolder, credentials: Credentials) -> None:
-    """Key and certificate share a file, so that a running server never reads one without the other."""
+    else:
+        names = [host, "localhost", "127.0.0.1", "::1"]
+        with suppress(UserError):
+            names += hosts(read_server_certificate(folder).certificate)
+        credentials = authority.issue("FLEAD server", study, days, list(dict.fromkeys(names)))
+    if new_authority:
+        new_authority.write(folder.certs)
+    # Key and certificate share a file, so that a running server never reads one without the other.
     write_file(folder.server_pem, (credentials.key_pem + pem(credentials.chain)).encode(), private=True)
     expires = timestamp(credentials.certificate.not_valid_after_utc.timestamp())
     AuditLog(folder.audit).note(Kind.RENEWED, certificate=fingerprint(credentials.certificate), expires=expires)
+    return credentials.certificate
 
 
 def follow_address(folder: StudyFolder, study: str, host: str) -> None:
@@ -230,16 +249,19 @@ def follow_address(folder: StudyFolder, study: str, host: str) -> None:
                 f"address: the server's certificate is not valid for {host}. Have your CA issue one that is, and give "
                 "it to 'flead renew' with --cert and --key."
             )
-        install(folder, next_server_certificate(folder, authority, study, host))
+        install_server_certificate(folder, study, host)
 
 
 def expiry_dates(folder: StudyFolder) -> dict[str, datetime]:
     """When the CA and the server's certificate expire, under the keys "authority" and "server"."""
-    server = read_server_certificate(folder).certificate
-    return {"authority": Authority.of(folder.certs).expires, "server": server.not_valid_after_utc}
+    return {
+        "authority": min(each.not_valid_after_utc for each in Authority.of(folder.certs).chain),
+        "server": read_server_certificate(folder).certificate.not_valid_after_utc,
+    }
 
 
 def expiry_warnings(folder: StudyFolder, roster: Roster) -> Iterator[str]:
+    """A warning for the CA, the server's certificate and each kit or link of `roster`, if it expires soon."""
     dates = expiry_dates(folder)
     watched = [
         ("The study's CA", dates["authority"], "Replace it with 'flead renew --new-ca', and renew every kit."),
