@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from flead.terminal.text import prepare_streams, showing_warnings, warn, wrapped
+from flead.terminal.text import prepare_streams, say, showing_warnings, warn, wrapped
 from flead_common.errors import FleadError, UserError
 from flead_common.files import DISK_FULL
 from flead_common.install import distribution, require_full
@@ -76,12 +76,6 @@ class _Parser(argparse.ArgumentParser):
         self.exit(UserError.exit_status)
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(f"flead {distribution().version}")
-        parser.exit()
-
-
 def _overview() -> str:
     groups = (
         "\n".join([f"{who}:", *(f"  {name:<10}{summary}" for name, summary in group.items())])
@@ -99,6 +93,7 @@ def set_up_command(name: str, parser: argparse.ArgumentParser) -> None:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Parse the command line. Only the command that it names is imported."""
     parser = _Parser(
         prog="flead",
         usage="flead COMMAND ...",
@@ -106,7 +101,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         epilog="For what a command takes, add --help to it, as in 'flead init --help'.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(prog="flead", metavar="COMMAND", help=argparse.SUPPRESS)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, description=summary + ".", allow_abbrev=False)
@@ -114,11 +109,14 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             if name not in _LIGHT:
                 require_full(f"'flead {name}'")
             set_up_command(name, command)
-    parser.set_defaults(run=lambda _: parser.print_help())
+    parser.set_defaults(
+        run=lambda args: say(f"flead {distribution().version}") if args.version else parser.print_help()
+    )
     return parser.parse_args(argv)
 
 
 def _report(error: OSError) -> int:
+    """Explain a failure of the file system, and return the exit status."""
     place = f"{error.filename}: " if error.filename else ""
     if error.errno in DISK_FULL:
         warn(f"Error: {place}the disk is full. Nothing already stored is harmed. Free some space and run this again.")
@@ -143,6 +141,7 @@ def _run(argv: list[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, by default the process's own arguments, and return its exit status."""
     prepare_streams()
     # At Python's own 700, collecting takes half of the time that a large file's items take to make.
     gc.set_threshold(100_000)

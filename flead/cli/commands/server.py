@@ -1,3 +1,5 @@
+"""`flead server`: run a study, and log what happens as text or JSON."""
+
 import argparse
 import os
 from pathlib import Path
