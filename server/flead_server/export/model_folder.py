@@ -3,7 +3,9 @@
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,16 +23,18 @@ from flead_common.study.settings import Settings
 from flead_common.study.trained import Finish, pack
 from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s
-from flead_server.export.model_card import BYLINE, Labelling, model_card
+from flead_server.export.model_card import BYLINE, ModelCard
 from flead_server.membership.rollback import require_none_pending
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.history import CurvePoint, Record
+from flead_server.storage.history import Record
 from flead_server.storage.identity import Identity
 from flead_server.storage.opened_sums import epsilon_spent, fingerprint, read_sums
 from flead_server.storage.stored import Damaged
 from flead_server.texts.files import TextFiles, removed_numbers
 from flead_server.texts.open_sample import read_agreements
+
+Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class GroupHead:
     """How many each sender has in it."""
 
 
-def _settings(folder: StudyFolder, warn: Callable[[str], None]) -> Settings | None:
+def _settings(folder: StudyFolder, warn: Warn) -> Settings | None:
     try:
         return folder.settings()
     except UserError as error:
@@ -62,31 +66,32 @@ def _settings(folder: StudyFolder, warn: Callable[[str], None]) -> Settings | No
         return None
 
 
-def _best(store: Checkpoints, newest: Record, most: int, warn: Callable[[str], None]) -> tuple[list[Checkpoint], str]:
-    """The best round comes last, after those that it is averaged with."""
-    opened: dict[int, Checkpoint] = {}
+def _choose(
+    store: Checkpoints, newest: Record, wanted: int | str, averaged: int, warn: Warn
+) -> tuple[list[Checkpoint], str]:
+    """The checkpoints to average, and why. The best round comes last, after at most `averaged` - 1 others."""
+    opened, kept = cache(store.open), store.rounds()
 
     def is_whole(number: int) -> bool:
         try:
-            opened[number] = opened.get(number) or store.open(number)
+            return bool(opened(number))
         except Damaged as damage:
             warn(f"The checkpoint of round {number} is damaged ({damage.path.name}) and is skipped.")
-        return number in opened
+            return False
 
-    if not (found := newest.export(store.rounds(), most, is_whole)):
+    if wanted == "last":
+        return [opened(newest.round)], "the last"
+    if isinstance(wanted, int):
+        if wanted not in kept:
+            choices = ", ".join(map(str, kept))
+            raise UserError(f"--round: there is no checkpoint of round {wanted}. Choose one of {choices}.")
+        return [opened(wanted)], "chosen by the operator"
+    if not (best := newest.export(kept, averaged, is_whole)):
         raise UserError("The study has no trained model, so there is nothing to export. 'flead status' says why.")
-    return [opened[number] for number in found.rounds], found.reason
+    return list(map(opened, best.rounds)), best.reason
 
 
-def _chosen(store: Checkpoints, newest: Record, wanted: int | str) -> tuple[list[Checkpoint], str]:
-    number = wanted if isinstance(wanted, int) else newest.round
-    if number not in store.rounds():
-        kept = ", ".join(map(str, store.rounds()))
-        raise UserError(f"--round: there is no checkpoint of round {number}. Choose one of {kept}.")
-    return [store.open(number)], "the last" if wanted == "last" else "chosen by the operator"
-
-
-def _check_fitted(folder: StudyFolder, newest: Record, warn: Callable[[str], None]) -> None:
+def _check_fitted(folder: StudyFolder, newest: Record, warn: Warn) -> None:
     """A one-visit withdrawal deletes the models at once, and a new one is fitted when the sums have been mended."""
     if fingerprint(read_sums(folder)) != newest.sums:
         until = (
@@ -98,21 +103,18 @@ def _check_fitted(folder: StudyFolder, newest: Record, warn: Callable[[str], Non
         warn(f"This is an earlier model, without the later answers. There is no newer one {until}")
 
 
-def _is_export(path: Path) -> bool:
-    card = path / "README.md"
-    return card.is_file() and BYLINE.encode() in card.read_bytes()
-
-
 def check_target(out: Path, force: bool) -> bool:
     """Refuses a place where an export would destroy something. Returns whether an earlier one is to be replaced."""
     is_taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
-    if is_taken and not (force and _is_export(out)):
-        remedy = "or add --force to replace that model" if _is_export(out) else "since it is not an exported model"
+    is_export = (card := out / "README.md").is_file() and BYLINE.encode() in card.read_bytes()
+    if is_taken and not (force and is_export):
+        remedy = "or add --force to replace that model" if is_export else "since it is not an exported model"
         raise UserError(f"{out} already exists. Name a new folder, {remedy}.")
     return is_taken
 
 
-def _preferences(record: Record, training_config: TrainingConfig, warn: Callable[[str], None]) -> tuple[float, ...]:
+def _preferences(record: Record, training_config: TrainingConfig, warn: Warn) -> tuple[float, ...]:
+    """Under `decision: macro_f1`, the factor on each label's probability when the model chooses. Otherwise empty."""
     if training_config.decision == "accuracy":
         return ()
     counted = [point.sums for point in record.curve if point.sums.given]
@@ -126,69 +128,65 @@ def _preferences(record: Record, training_config: TrainingConfig, warn: Callable
     return tuple(preferences(training_config.decision, frequencies, task).round(4).tolist())
 
 
-@dataclass(frozen=True)
-class _Trained:
-    record: Record
-    curve: tuple[CurvePoint, ...]
-    reason: str
-    pin: ModelPin
+class _Trained(NamedTuple):
+    """All that a model folder is made from, besides the pretrained model."""
+
     weights: Mapping[str, Float32s]
     finish: Finish
-    labelling: Labelling
+    card: ModelCard
+    pin: ModelPin
 
-    @classmethod
-    def of(cls, folder: StudyFolder, wanted: int | str, warn: Callable[[str], None]) -> "_Trained":
-        store, settings = Checkpoints(folder.checkpoints), _settings(folder, warn)
-        newest = store.newest_record()
-        if newest is None:
-            raise UserError(f"{folder.path} has no checkpoint yet. Run 'flead server' until a round is done.")
-        _check_fitted(folder, newest, warn)
-        if wanted == "best":
-            checkpoints, reason = _best(store, newest, settings.averaged_rounds if settings else 1, warn)
-        else:
-            checkpoints, reason = _chosen(store, newest, wanted)
-        record, pin = checkpoints[-1].record, Identity.read(folder).pin
-        # The study's pin follows a model folder that has moved, where an old record still has its former place.
-        pin = pin if pin and pin.fingerprint == record.model.fingerprint else record.model
-        known = {entry.name for entry in fields(TrainingConfig)}
-        training_config = build(TrainingConfig, {key: value for key, value in record.training.items() if key in known})
-        # In an export these shape no weight, so the operator may still change them.
-        if settings:
-            training_config = replace(training_config, decision=settings.decision, ordered=settings.ordered)
-        temperature = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)
-        finish = Finish(training_config, temperature, _preferences(newest, training_config, warn))
-        if finish.preferences:
-            record = replace(record, training={**record.training, "decision": training_config.decision})
-        if record.answers and settings:
-            record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
-        labelling = Labelling(settings.overlap, read_agreements(folder, settings)) if settings else Labelling()
-        labelling = replace(labelling, removed=len(removed_numbers(TextFiles(folder))))
-        labelling = labelling if wanted == "best" else labelling.unscored()
-        weights = mean_model([each.weights for each in checkpoints])
-        return cls(record, newest.curve, reason, pin, weights, finish, labelling)
+    def readme(self, pretrained: Path | None, temperature: float) -> str:
+        is_image_model = self.card.record.frozen["task"] == "images"
+        has_timm = is_image_model and is_timm(read_config(pretrained or fetch_model(self.pin)))
+        return self.card.markdown(temperature, is_timm=has_timm)
 
-    def of_group(self, group: GroupHead) -> "_Trained":
-        """The same export, with a group's head in place of the study's."""
-        point = replace(self.curve[-1], sums=group.expected, annotators=len(group.answers))
-        record = replace(self.record, members=tuple(sorted(group.answers)), answers=group.answers, curve=(point,))
+
+def _trained(
+    folder: StudyFolder, wanted: int | str, warn: Warn, group: GroupHead | None = None, *, calibrate: bool = True
+) -> _Trained:
+    """Read the model to export. The arguments are those of `export`."""
+    store, settings = Checkpoints(folder.checkpoints), _settings(folder, warn)
+    if (newest := store.newest_record()) is None:
+        raise UserError(f"{folder.path} has no checkpoint yet. Run 'flead server' until a round is done.")
+    _check_fitted(folder, newest, warn)
+    checkpoints, reason = _choose(store, newest, wanted, settings.averaged_rounds if settings else 1, warn)
+    record = replace(checkpoints[-1].record, curve=newest.curve)
+    weights = mean_model([each.weights for each in checkpoints])
+    if group:
+        point = replace(record.curve[-1], sums=group.expected, annotators=len(group.answers))
+        record = replace(record, members=tuple(sorted(group.answers)), answers=group.answers, curve=(point,))
         record = replace(record, training={**record.training, "group": group.name})
-        weights = {**self.weights, **group.head.tensors(with_projection=record.frozen["has_texts"])}
-        finish = self.finish._replace(preferences=_preferences(record, self.finish.training_config, lambda _: None))
+        weights = {**weights, **group.head.tensors(with_projection=record.frozen["has_texts"])}
         reason = f"fitted to the sums of the group {group.name}"
-        return replace(self, record=record, curve=(point,), reason=reason, weights=weights, finish=finish)
 
-    def card(self, pretrained: Path | None, temperature: float) -> str:
-        has_timm = self.record.frozen["task"] == "images" and is_timm(read_config(pretrained or fetch_model(self.pin)))
-        return model_card(
-            self.record, self.curve, self.reason, self.labelling, is_timm=has_timm, temperature=temperature
-        )
+    known = {entry.name for entry in fields(TrainingConfig)}
+    training_config = build(TrainingConfig, {key: value for key, value in record.training.items() if key in known})
+    # In an export these shape no weight, so the operator may still change them.
+    if settings:
+        training_config = replace(training_config, decision=settings.decision, ordered=settings.ordered)
+    temperature = mean_temperature(newest.temperature(each.record.round) for each in checkpoints)
+    finish = Finish(training_config, temperature if calibrate else 1.0, _preferences(record, training_config, warn))
+
+    if finish.preferences:
+        record = replace(record, training={**record.training, "decision": training_config.decision})
+    if record.answers and settings:
+        record = replace(record, frozen={**record.frozen, "epsilon": epsilon_spent(read_sums(folder), settings)})
+    overlap, samples = (settings.overlap, read_agreements(folder, settings)) if settings else (0, [])
+    # The open samples have scored only the study's default export.
+    if wanted != "best" or group or finish.temperature != temperature:
+        samples = [replace(each, model=None) for each in samples]
+    card = ModelCard(record, reason, overlap, samples, len(removed_numbers(TextFiles(folder))))
+    # The study's pin follows a model folder that has moved, where an old record still has its former place.
+    pin = Identity.read(folder).pin
+    return _Trained(weights, finish, card, pin if pin and pin.fingerprint == record.model.fingerprint else record.model)
 
 
-def packed_model(folder: StudyFolder, warn: Callable[[str], None]) -> bytes:
+def packed_model(folder: StudyFolder, warn: Warn) -> bytes:
     """The best round, for `unpack_model` to make the same folder from as `export` does. It needs no torch."""
     require_none_pending(folder)
-    trained = _Trained.of(folder, "best", warn)
-    return pack(trained.weights, trained.finish, trained.card(None, trained.finish.temperature))
+    trained = _trained(folder, "best", warn)
+    return pack(trained.weights, trained.finish, trained.readme(None, trained.finish.temperature))
 
 
 def export(
@@ -196,7 +194,7 @@ def export(
     out: Path,
     wanted: int | str,
     model_folder: Path | None,
-    warn: Callable[[str], None],
+    warn: Warn,
     *,
     force: bool = False,
     calibrate: bool = True,
@@ -217,28 +215,20 @@ def export(
     folder.require()
     require_none_pending(folder)
     is_taken = check_target(out, force)
-    trained = _Trained.of(folder, wanted, warn)
-    trained = trained.of_group(group) if group else trained
-    if group or (not calibrate and trained.finish.temperature != 1):
-        trained = replace(trained, labelling=trained.labelling.unscored())
-    pretrained, frozen = fetch_model(trained.pin, model_folder), trained.record.frozen
+    trained = _trained(folder, wanted, warn, group, calibrate=calibrate)
+    pretrained, record = fetch_model(trained.pin, model_folder), trained.card.record
 
     from flead_common.learning.network import Base
     from flead_common.learning.packed import write_model
 
-    base = Base(frozen["task"], pretrained, trained.pin.fingerprint, tuple(frozen["labels"]))
-    finish = trained.finish if calibrate else trained.finish._replace(temperature=1.0)
+    base = Base(record.frozen["task"], pretrained, trained.pin.fingerprint, tuple(record.frozen["labels"]))
     target = partial_path(out.resolve()) if is_taken else out.resolve()
     with new_folder(target) as partial:
-        temperature = write_model(base, trained.weights, finish, partial)
-        write_card(partial, trained.card(pretrained, temperature))
+        temperature = write_model(base, trained.weights, trained.finish, partial)
+        write_card(partial, trained.readme(pretrained, temperature))
     if is_taken:
-        _move_into(out, target)
-    return Exported(trained.record.round, trained.reason, temperature, frozen["tuning"] == "linear")
-
-
-def _move_into(out: Path, new: Path) -> None:
-    for file in [path for path in new.rglob("*") if path.is_file()]:
-        (place := out / file.relative_to(new)).parent.mkdir(exist_ok=True)
-        file.replace(place)
-    shutil.rmtree(new)
+        for file in [path for path in target.rglob("*") if path.is_file()]:
+            (place := out / file.relative_to(target)).parent.mkdir(exist_ok=True)
+            file.replace(place)
+        shutil.rmtree(target)
+    return Exported(record.round, trained.card.reason, temperature, record.frozen["tuning"] == "linear")

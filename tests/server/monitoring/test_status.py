@@ -12,7 +12,7 @@ from flead_common.errors import UserError
 from flead_common.protocol.codes import Outcome, State, group_id, message_id
 from flead_common.scoring.sums import Sums
 from flead_server.events import Events, Kind
-from flead_server.export.model_card import model_card
+from flead_server.export.model_card import ModelCard
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.membership.ledger import store_request
 from flead_server.membership.roster import Roster
@@ -45,8 +45,7 @@ def done(scripted_study):
 
 
 def card(study):
-    record = study.store.newest_record()
-    return model_card(record, record.curve, "the last")
+    return ModelCard(study.store.newest_record(), "the last").markdown()
 
 
 def test_status_and_the_card_set_the_model_beside_guessing(done, flead):
