@@ -20,14 +20,13 @@ from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints, without_final_score
 from flead_server.storage.folder import StudyFolder
-from flead_server.storage.identity import Identity
 from flead_server.storage.link_records import read_link_records
 from flead_server.storage.opened_sums import read_sums
 from flead_server.storage.spool import Spool
 from flead_server.texts.assignments import forget_progress
 from flead_server.texts.files import TextFiles
 from flead_server.withdrawal.loss import Influence
-from flead_server.withdrawal.notices import affected_sums, receipt, receipt_path
+from flead_server.withdrawal.notices import receipt, receipt_path
 
 SERVER_PATIENCE = 600.0
 _TELL_AFTER = 5.0
@@ -88,9 +87,7 @@ def _finish(folder: StudyFolder, settings: Settings, withdrawal: Withdrawal) -> 
         log.note(Kind.WITHDRAWN, annotator=withdrawal.name, withdrawal=number, round=loss.back_to)
     folder.receipts.mkdir(exist_ok=True)
     remove_partials(folder.receipts)
-    lost_sums = sum(bool(each.why_lost) for each in affected_sums(folder, settings, withdrawal.name))
-    text = receipt(Identity.read(folder).id, settings, withdrawal, loss, time.time(), lost_sums)
-    write_file(receipt_path(folder, withdrawal), text.encode())
+    write_file(receipt_path(folder, withdrawal), receipt(folder, settings, withdrawal, loss).encode())
     ledger.put(withdrawal := replace(withdrawal, is_done=True)).write(folder)
     return withdrawal
 
