@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.files import write_file
+from flead_common.page.items import as_html
 from flead_server.documents import render
 from flead_server.report.facts import read_report
 from flead_server.storage.folder import StudyFolder
@@ -27,7 +28,7 @@ def write_report(folder: StudyFolder, out: Path) -> Path:
     prose = render("report/methods.md", report) if report["people"]["in_model"] else ""
     paragraph, _, references = prose.rpartition("\n---\n")
     report |= {"methods": " ".join(paragraph.split()) or None, "references": references.splitlines()}
-    html = render("report/report.html", report)
+    html = render("report/report.html", {**report, "as_html": as_html})
     out.mkdir(parents=True, exist_ok=True)
     write_file(data, json.dumps(report, indent=2, default=vars).encode() + b"\n")
     write_file(page, html.strip().encode(errors="replace"))

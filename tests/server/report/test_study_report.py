@@ -49,6 +49,18 @@ def test_a_new_study_gives_the_terms_that_its_annotators_will_be_told(report, fl
     assert "is a file" in flead("report", study.path, "--out", form, status=2)
 
 
+def test_the_consent_form_and_the_guidelines_are_rendered_and_their_markup_stays_text(tiny_model, tmp_path):
+    markdown = f"# Title\n\n- **Stop** at any time\n- [Write](https://example.org) ![map](map.png)\n\n{MARKUP}"
+    (form := tmp_path / "form.md").write_text(markdown)
+    given = {"texts": list("abcd"), "consent": form, "guidelines": form, "model": tiny_model}
+    path = api.Study.create(tmp_path / "study", ["no", "yes"], **given).report(tmp_path / "report")
+    page, data = (each.read_text(encoding="utf-8") for each in (path, path.with_suffix(".json")))
+    for html in (">Title</h2>", "<li><strong>Stop</strong> at", "Write (https://example.org) [map]", "&lt;script src"):
+        assert page.count(html) == 2
+    assert not re.search(r"<(script|a|img)\b", page)
+    assert [json.loads(data)[key][0]["text"] for key in ("consent_forms", "guidelines")] == [markdown] * 2
+
+
 def test_rounds_are_reported_with_intervals_and_who_left(report, scripted_study):
     study = scripted_study(*MILD, "sami", labels="no,maybe,yes", rounds=3, privacy="plain")
     api.Study(study.folder.path).withdraw("sami")
