@@ -8,10 +8,9 @@ from pathlib import Path
 import psutil
 
 from flead_client.training.model_cache import Machine, ModelCache
-from flead_client.transport.link import Dropped, Link
+from flead_client.transport.link import ShutOut, Unanswered, hello, short_link
 from flead_client.transport.probe import Diagnosis, probe
 from flead_common.errors import FleadError, UserError
-from flead_common.protocol.codes import Refused
 from flead_common.protocol.frames import Welcome
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit, Terms
@@ -21,6 +20,7 @@ from flead_common.study.tasks import TASKS
 from flead_common.study.training_config import TrainingConfig
 
 _HARMLESS_DRIFT = 3600.0
+_WELCOME_WITHIN = 60.0
 _BASE_MEMORY = 0.8e9
 """What torch and a training step take, beside the model."""
 
@@ -28,15 +28,10 @@ _BASE_MEMORY = 0.8e9
 def _admission(kit: Kit, address: Address) -> Iterator[Diagnosis]:
     """The server welcomes a valid kit before it asks for consent, so this agrees to nothing."""
     try:
-        with closing(Link(kit, address)) as link:
+        with short_link(kit, address, hello(kit), _WELCOME_WITHIN) as link:
             welcome = next(frame for frame in link.frames() if isinstance(frame, Welcome))
-    except Refused as refused:
-        yield Diagnosis("kit", False, refused.refusal.meaning)
-        return
-    except Dropped:
-        yield Diagnosis(
-            "kit", False, "The server hung up on this kit. Ask the operator to check its clock and the kit."
-        )
+    except (Unanswered, ShutOut) as error:
+        yield Diagnosis("kit", False, str(error))
         return
     yield Diagnosis("kit", True, "The server accepts your kit.")
     drift = abs(welcome.clock - time.time())
@@ -84,11 +79,13 @@ def _machine(kit: Kit, model_folder: Path | None) -> Iterator[Diagnosis]:
 
 
 def checkup(kit: Kit, address: Address, model_folder: Path | None) -> Iterator[Diagnosis]:
-    is_reachable = True
+    """Check the connection to `address` and, if the kit needs the model, this machine. Yields each finding in turn.
+
+    `model_folder` is a local copy of the pretrained model. Without one, the model is downloaded.
+    """
     for finding in probe(kit, address):
-        is_reachable = finding.ok
         yield finding
-    if is_reachable:
+    if finding.ok:
         yield from _admission(kit, address)
     if kit.needs_model:
         yield from _machine(kit, model_folder)

@@ -124,7 +124,7 @@ class Link:
 
 
 @contextmanager
-def short_link(kit: Kit, address: Address, opening: Call | Leave, timeout: float) -> Iterator[Link]:
+def short_link(kit: Kit, address: Address, opening: Hello | Call | Leave, timeout: float) -> Iterator[Link]:
     """A link for one request and its reply, closed after `timeout` seconds. Raises `Unanswered` or `ShutOut`."""
     with closing(Link(kit, address, opening)) as link:
         timer = threading.Timer(timeout, link.close)

@@ -15,6 +15,7 @@ from flead_common.study.certificates import covers, hosts, study_of
 from flead_common.study.kit import Kit
 
 _TIMEOUT = 10.0
+_HUNG_UP = "The server hung up on this kit. If that goes on, ask the operator to check its clock and the kit."
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class Diagnosis:
 
 
 def _dial(address: Address, proxy: Proxy | None) -> socket.socket:
-    if proxy:
-        return proxy.tunnel(address, _TIMEOUT)
-    return socket.create_connection((address.host, address.port), _TIMEOUT)
+    return (
+        proxy.tunnel(address, _TIMEOUT) if proxy else socket.create_connection((address.host, address.port), _TIMEOUT)
+    )
 
 
 def _handshake(connection: socket.socket, address: Address, authority: str | None) -> x509.Certificate:
@@ -139,4 +140,4 @@ def probe(kit: Kit, address: Address) -> Iterator[Diagnosis]:
 def why_unreachable(kit: Kit, address: Address) -> Diagnosis:
     """The cause of a connection that has just failed."""
     *_, last = probe(kit, address)
-    return Diagnosis("kit", False, "The server does not accept the connection.") if last.ok else last
+    return Diagnosis("kit", False, _HUNG_UP) if last.ok else last

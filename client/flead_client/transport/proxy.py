@@ -1,6 +1,7 @@
 """The proxy that this machine is set up to use, from its environment or, on Windows and macOS, its system settings."""
 
 import base64
+import http.client
 import socket
 import urllib.request
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from flead_common.study.addresses import Address
 
 @dataclass(frozen=True)
 class Proxy:
+    """An HTTP proxy, through which gRPC tunnels its TLS connection."""
+
     address: Address
     login: str
     """`user:password`, still percent-encoded, or empty."""
@@ -21,26 +24,22 @@ class Proxy:
         return f"http://{self.login}{'@' if self.login else ''}{self.address}"
 
     def tunnel(self, target: Address, timeout: float) -> socket.socket:
-        """Raises ConnectionError, with the proxy's own words, if it will not connect to `target`."""
-        lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}"]
+        """Connect to `target`. Raises OSError, with the proxy's own words if it refuses."""
+        headers = {"Host": str(target)}
         if self.login:
-            lines.append(f"Proxy-Authorization: Basic {base64.b64encode(unquote(self.login).encode()).decode()}")
-        connection = socket.create_connection((self.address.host, self.address.port), timeout)
+            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(unquote(self.login).encode()).decode()}"
+        connection = http.client.HTTPConnection(self.address.host, self.address.port, timeout)
+        # Older versions of Python do not put an IPv6 host in brackets by themselves.
+        connection.set_tunnel(str(target).rpartition(":")[0], target.port, headers)
         try:
-            connection.sendall("\r\n".join([*lines, "", ""]).encode())
-            reply = b""
-            while b"\r\n\r\n" not in reply and len(reply) < 65536 and (more := connection.recv(4096)):
-                reply += more
-            status = reply.partition(b"\r\n")[0].decode("latin-1").partition(" ")[2]
-            if not status.startswith("2"):
-                raise ConnectionError(f"it answered '{status[:80]}'")
-        except OSError:
-            connection.close()
-            raise
-        return connection
+            connection.connect()
+        except http.client.HTTPException:
+            raise ConnectionError("it does not answer as a web proxy does") from None
+        return connection.sock
 
 
 def proxy_for(target: Address) -> Proxy | None:
+    """The proxy to reach `target` through, if any. Raises UserError if it is of a kind that gRPC cannot use."""
     setting = urllib.request.getproxies().get("https")
     if not setting or urllib.request.proxy_bypass(target.host) or urllib.request.proxy_bypass(str(target)):
         return None
