@@ -8,6 +8,7 @@ move whole groups of items, such as a sentence's words, which are not independen
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self, TypedDict
 
 import numpy as np
@@ -25,7 +26,7 @@ LEVEL = 1 - ALPHA
 _CALIBRATION = ("ece", "soft_ece")
 _POOLED = (*_CALIBRATION, "any_annotator")
 """Metrics that pool all of a seed's folds: one fold has too few items in a bin, and too few mistakes."""
-_CHUNK = 200
+_CHUNK = 50
 _ROUNDING = 1e-12
 
 Direction = Literal["better", "worse", "noise"]
@@ -123,13 +124,18 @@ class Resampler:
 
     def __init__(self, groups: Ints, tested: Ints, seed: int) -> None:
         self._seed = derive_seed("resamples", seed)
-        random, known = np.random.default_rng(self._seed), np.unique(groups[tested])
+        self._random, known = np.random.default_rng(self._seed), np.unique(groups[tested])
         self._group = np.searchsorted(known, groups)
         self._times = np.ones((RESAMPLES + 1, len(known)), np.uint8)
         for row in self._times[1:]:
-            row[:] = np.bincount(random.integers(len(known), size=len(known)), minlength=len(known))
-        self._swaps = random.integers(2, size=self._times.shape, dtype=np.uint8)
-        self._swaps[0] = 0
+            row[:] = np.bincount(self._random.integers(len(known), size=len(known)), minlength=len(known))
+
+    @cached_property
+    def _swaps(self) -> NDArray[np.uint8]:
+        """1 for each group whose two predictions are swapped. The first row is the real data, with no swap."""
+        swaps = self._random.integers(2, size=self._times.shape, dtype=np.uint8)
+        swaps[0] = 0
+        return swaps
 
     def _sums(self, weights: NDArray[np.uint8], items: Ints, terms: ItemTerms) -> ItemTerms:
         """The sums of `terms` under each row of `weights`, which says how often each group counts."""

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.metrics import f1_score
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
+from flead_lab.evaluation.inference import RESAMPLES, Resampler, ScoredRun
 from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.metrics import Reference, cross_entropy
 from flead_lab.evaluation.results import Corpus, Results, Run
@@ -118,6 +120,18 @@ def test_a_subset_is_scored_against_its_own_annotators_and_a_variant_apart():
         (1, 3),
         (1, 2),
     ]
+
+
+def test_intervals_take_about_a_byte_for_each_item_and_resample():
+    items = np.arange(3000)
+    run = ScoredRun.of(saying("flead", items % 2), Reference.of(unanimous(items % 2)))
+    tracemalloc.start()
+    try:
+        Resampler(items, items, 0).draws({(0, 0): run})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2 * RESAMPLES * len(items)
 
 
 def test_a_run_that_diverged_is_named():
