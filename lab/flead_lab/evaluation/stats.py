@@ -1,6 +1,7 @@
 """What a pooled file holds, and how far its annotators agree."""
 
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -49,8 +50,9 @@ def _factors(tokens: Iterable[str]) -> float:
     factors, count, seen = 0, 0, set[str]()
     for token in tokens:
         count += 1
-        seen.add(token)
-        if len(seen) <= _MTLD_THRESHOLD * count:
+        if token not in seen:
+            seen.add(token)
+        elif len(seen) <= _MTLD_THRESHOLD * count:
             factors, count, seen = factors + 1, 0, set()
     return factors + ((1 - len(seen) / count) / (1 - _MTLD_THRESHOLD) if count else 0)
 
@@ -215,7 +217,8 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
     shared, scale = given[corpus.voters > 1], np.array(positions(corpus.labels))
     won = corpus.label_type.multi_hot(truth, len(corpus.labels)).T == 1
     read = [text_read_by_annotator(texts) for texts in corpus.texts]
-    tokens = {text: words(text) for text in {text for texts in read for text in texts}}
+    # Equal words share one string, which takes less memory and is hashed only once.
+    tokens = {text: list(map(sys.intern, words(text))) for text in {text for texts in read for text in texts}}
     whole = _text_stats(read, tokens)
     return Stats(
         items=len(counts),
