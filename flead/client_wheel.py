@@ -11,10 +11,11 @@ import re
 import sys
 import tomllib
 import zipfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from flead_common import install
 from flead_common.files import write_file
@@ -25,46 +26,43 @@ _SUFFIXES = {".py", ".typed", ".txt", ".md", ".toml", ".csv", ".html", ".css", "
 _EXTRAS = ("vision", "lab")
 
 
-@dataclass(frozen=True)
-class _Project:
-    version: str
-    python: str
-    requirements: Mapping[str, list[str]]
-    """By extra. Those that are always needed are under the empty name."""
-    license: str
-
-    @classmethod
-    def find(cls) -> "_Project":
-        root = Path(__file__).resolve().parent.parent
-        if (root / "pyproject.toml").exists() and (root / "common" / "flead_common").is_dir():
-            project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
-            requirements = {"": project["dependencies"], **project["optional-dependencies"]}
-            terms = (root / "LICENSE").read_text("utf-8")
-            return cls(project["version"], project["requires-python"], requirements, terms)
-        own, requirements = install.distribution(), {}
-        for line in own.requires or ():
-            requirement, _, extra = line.partition("; extra == ")
-            requirements.setdefault(extra.strip("'\""), []).append(requirement)
-        return cls(own.version, own.metadata["Requires-Python"], requirements, own.read_text("licenses/LICENSE") or "")
-
-    def metadata(self) -> Iterator[str]:
-        yield "Metadata-Version: 2.4"
-        yield f"Name: {install.CLIENT}"
-        yield f"Version: {self.version}"
-        yield "Summary: FLEAD for annotators and helpers"
-        yield "License-Expression: Apache-2.0"
-        yield "License-File: LICENSE"
-        yield f"Requires-Python: {self.python}"
-        needed = [*self.requirements[""], *self.requirements.get(install.FULL, ())]
-        yield from (f"Requires-Dist: {each}" for each in needed if not _is_full_only(each))
-        extras = {install.FULL: list(filter(_is_full_only, needed))}
-        for extra, requirements in (extras | {name: self.requirements[name] for name in _EXTRAS}).items():
-            yield f"Provides-Extra: {extra}"
-            yield from (f"Requires-Dist: {each}; extra == '{extra}'" for each in requirements)
+def _project() -> tuple[dict[str, Any], str]:
+    """FLEAD's table `project` of pyproject.toml, and its licence. An install has them in its metadata."""
+    root = Path(__file__).resolve().parent.parent
+    if (root / "pyproject.toml").exists() and (root / "common" / "flead_common").is_dir():
+        settings, licence = ((root / name).read_text("utf-8") for name in ("pyproject.toml", "LICENSE"))
+        return tomllib.loads(settings)["project"], licence
+    own, by_extra = install.distribution(), defaultdict[str, list[str]](list)
+    for line in own.requires or ():
+        requirement, _, extra = line.partition("; extra == ")
+        by_extra[extra.strip("'\"")].append(requirement)
+    project = {
+        "version": own.version,
+        "requires-python": own.metadata["Requires-Python"],
+        "dependencies": by_extra[""] + by_extra[install.FULL],
+        "optional-dependencies": by_extra,
+    }
+    return project, own.read_text("licenses/LICENSE") or ""
 
 
-def _is_full_only(requirement: str) -> bool:
-    return re.split(r"[^\w-]", requirement)[0].replace("-", "_") in install.FULL_ONLY
+def _metadata(project: dict[str, Any]) -> str:
+    """The wheel's METADATA file."""
+    needed = project["dependencies"]
+    full = [each for each in needed if re.split(r"[^\w-]", each)[0].replace("-", "_") in install.FULL_ONLY]
+    lines = [
+        "Metadata-Version: 2.4",
+        f"Name: {install.CLIENT}",
+        f"Version: {project['version']}",
+        "Summary: FLEAD for annotators and helpers",
+        "License-Expression: Apache-2.0",
+        "License-File: LICENSE",
+        f"Requires-Python: {project['requires-python']}",
+        *(f"Requires-Dist: {each}" for each in needed if each not in full),
+    ]
+    for extra in (install.FULL, *_EXTRAS):
+        requirements = full if extra == install.FULL else project["optional-dependencies"][extra]
+        lines += [f"Provides-Extra: {extra}", *(f"Requires-Dist: {each}; extra == '{extra}'" for each in requirements)]
+    return "\n".join(lines) + "\n"
 
 
 def _sources() -> Iterator[tuple[str, bytes]]:
@@ -82,15 +80,15 @@ def _record(name: str, data: bytes) -> str:
 
 
 def write_client_wheel(folder: Path) -> Path:
-    """The same files give the same bytes."""
-    project = _Project.find()
+    """Write the wheel into `folder`, and return its path. The same source files give the same bytes."""
+    project, licence = _project()
     about = {
-        "METADATA": "\n".join(project.metadata()) + "\n",
+        "METADATA": _metadata(project),
         "WHEEL": "Wheel-Version: 1.0\nGenerator: flead\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "entry_points.txt": "[console_scripts]\nflead = flead.cli:main\n",
-        "licenses/LICENSE": project.license,
+        "licenses/LICENSE": licence,
     }
-    info = f"{install.CLIENT}-{project.version}.dist-info"
+    info = f"{install.CLIENT}-{project['version']}.dist-info"
     files = dict(_sources()) | {f"{info}/{name}": text.encode() for name, text in about.items()}
     files[f"{info}/RECORD"] = "\n".join([*map(_record, files, files.values()), f"{info}/RECORD,,\n"]).encode()
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
@@ -99,7 +97,7 @@ def write_client_wheel(folder: Path) -> Path:
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
     folder.mkdir(parents=True, exist_ok=True)
-    write_file(wheel := folder / install.client_wheel_name(project.version), content.getvalue())
+    write_file(wheel := folder / install.client_wheel_name(project["version"]), content.getvalue())
     return wheel
 
 
