@@ -50,19 +50,22 @@ def _add(args: argparse.Namespace) -> None:
     if args.consent:
         study.set_consent(args.consent)
         say("The consent form is replaced. Everyone must agree to it before they send anything more.")
-        if not (args.file or args.guidelines or args.checks):
-            return
     with showing_how_files_are_read():
         if args.checks:
             count = study.set_checks(args.checks, options=read_options(args))
             say(f"The study has {counted(count, 'attention check')}. Each link gets one for every ten items, or two.")
-        batch = study.add(
-            args.file,
-            guidelines=args.guidelines,
-            options=read_options(args),
-            open_sample=args.open_sample,
-            choose=args.choose,
-        )
+        if args.file or args.guidelines:
+            _add_batch(study, args)
+
+
+def _add_batch(study: Study, args: argparse.Namespace) -> None:
+    batch = study.add(
+        args.file,
+        guidelines=args.guidelines,
+        options=read_options(args),
+        open_sample=args.open_sample,
+        choose=args.choose,
+    )
     if args.guidelines:
         say("The guidelines are replaced. Each annotator's page shows the new ones once it has reached the server.")
     if batch.left_out:
