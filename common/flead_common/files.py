@@ -68,6 +68,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
+    """Replace `path` with `data` atomically, as `replacing` does."""
     with replacing(path, private=private) as file:
         file.write(data)
 

@@ -30,6 +30,7 @@ FULL_ONLY = (
 
 
 def distribution() -> "Distribution":
+    """The installed package that this FLEAD came from: the light one if it is there."""
     from importlib import metadata
 
     return next(iter(metadata.distributions(name=CLIENT)), None) or metadata.distribution("flead")
@@ -44,6 +45,7 @@ def is_full() -> bool:
 
 
 def require_full(what: str) -> None:
+    """In the light install, raise `UserError`, with the line that upgrades it. `what` names what needs that."""
     if not is_full():
         raise UserError(
             f"{what} needs the full FLEAD, and this is the light install. "
@@ -52,13 +54,16 @@ def require_full(what: str) -> None:
 
 
 def uv_line(wheel: str, *, full: bool, images: bool) -> str:
-    """It replaces any `flead` that uv has installed. The shell is not known, and all of them read double quotes."""
+    """The command that installs the light `wheel`, with the extras for a `full` install or for `images`.
+
+    It replaces any `flead` that uv has installed. The shell is not known, and all of them read double quotes.
+    """
     rest = f'--torch-backend cpu "{_with_extras(wheel, images)}"' if full else f'{"--with pillow " * images}"{wheel}"'
     return f"uv tool install --force --python 3.13 {rest}"
 
 
 def upgrade_line() -> str:
-    """For the installer that made this install, and the wheel that it came from."""
+    """The command that makes this install a full one, with the installer and the wheel that it came from."""
     from urllib.parse import urlsplit
     from urllib.request import url2pathname
 

@@ -11,7 +11,10 @@ from flead_common.errors import UserError
 
 @contextmanager
 def exclusive(path: Path, refusal: str, *, patience: float = 2.0) -> Iterator[None]:
-    """Hold the lock, or raise `refusal`. The patience outlasts another process's look through `is_held`."""
+    """Hold the lock at `path`, or raise `UserError(refusal)` after `patience` seconds.
+
+    The default outlasts another process's `is_held`, which takes the lock for a moment.
+    """
     lock = FileLock(path)
     try:
         lock.acquire(timeout=patience)
@@ -24,6 +27,7 @@ def exclusive(path: Path, refusal: str, *, patience: float = 2.0) -> Iterator[No
 
 
 def is_held(path: Path) -> bool:
+    """Whether the lock at `path` is held."""
     try:
         # Waiting a moment tells a holder from another process that is only looking.
         with FileLock(path, timeout=0.1):

@@ -73,10 +73,12 @@ def add_task_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def given_rules(args: argparse.Namespace) -> LabelRules | None:
+    """The labels of --labels, or None without that flag."""
     return None if args.labels is None else LabelRules(tuple(label.strip() for label in args.labels.split(",")))
 
 
 def read_options(args: argparse.Namespace, terms: Terms | None = None) -> ReadOptions:
+    """What the file flags in `args` say. A kit's `terms` decide the task, where there are any."""
     return ReadOptions(
         task=terms.task if terms else getattr(args, "task", DEFAULT_TASK),
         vector_size=vector_size(terms.model.name) if terms else None,

@@ -41,6 +41,7 @@ def add_kit(parser: argparse.ArgumentParser) -> None:
 
 
 def add_visit(parser: argparse.ArgumentParser, once: str) -> None:
+    """The flags of a command that connects to a server. `once` is the help of --once."""
     parser.add_argument("--once", action="store_true", help=once)
     parser.add_argument(
         "--give-up-after",
@@ -81,6 +82,7 @@ def add_own_certificate(parser: argparse.ArgumentParser, whose: str) -> None:
 
 
 def own_certificate(args: argparse.Namespace) -> tuple[Path, Path] | None:
+    """The files of --cert and --key, or None without them."""
     if bool(args.cert) != bool(args.key):
         raise UserError("--cert and --key go together. Give both.")
     return (args.cert, args.key) if args.cert else None
@@ -92,6 +94,7 @@ def add_own_authority(parser: argparse.ArgumentParser) -> None:
 
 
 def own_authority(args: argparse.Namespace) -> tuple[Path, Path | None] | None:
+    """The files of --ca-cert and --ca-key, or None without them."""
     if args.ca_key and not args.ca_cert:
         raise UserError("--ca-key needs --ca-cert. Give both.")
     return (args.ca_cert, args.ca_key) if args.ca_cert else None

@@ -27,7 +27,7 @@ _VARIABLES = {"web_url": "FLEAD_WEB_URL", "web_bind": "FLEAD_WEB_BIND"}
 
 
 def _own_values(folder: StudyFolder) -> dict[str, object]:
-    """A checkpoint stands in for a study.yaml that is damaged."""
+    """What the study keeps unless the file names it. If study.yaml is damaged, a checkpoint has them."""
     record = Checkpoints(folder.checkpoints).newest_record()
     values = {**record.training, **record.frozen} if record else {}
     with suppress(UserError):
@@ -47,7 +47,7 @@ def _for_its_study(source: Path, folder: StudyFolder, warn: Callable[[str], None
 
 
 def _with_environment(settings: Settings) -> Settings:
-    """They go into study.yaml, since other commands print links from it."""
+    """Apply the environment's variables. They go into study.yaml, since other commands print links from it."""
     for key, variable in _VARIABLES.items():
         if value := os.environ.get(variable):
             try:
@@ -59,7 +59,13 @@ def _with_environment(settings: Settings) -> Settings:
 
 
 def provision(folder: StudyFolder, source: Path, warn: Callable[[str], None] = lambda _: None) -> bool:
-    """Returns whether the study had to be created."""
+    """Create a study from a settings file, or make its study.yaml follow that file. Returns whether it is new.
+
+    Args:
+        folder: The study's folder.
+        source: The settings file, which has keys of study.yaml.
+        warn: Called with a warning for each setting in the file that no longer exists.
+    """
     if source.is_dir():
         # Docker makes a folder where a file that is to be mounted is missing.
         raise UserError(f"--settings: {source} is a folder. Name a file with the keys of study.yaml.")

@@ -10,6 +10,8 @@ from flead_server.storage.folder import StudyFolder
 
 
 class ConsentGate:
+    """Checks consent to the form of the study in `folder`, and emits an event for each new agreement."""
+
     def __init__(self, folder: StudyFolder, events: Events) -> None:
         self.form, self._events = ConsentForm(folder), events
         entries = (entry for entry in AuditLog(folder.audit).entries() if entry.get("event") == Kind.CONSENTED)

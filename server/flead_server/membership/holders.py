@@ -32,6 +32,11 @@ def _are_helpers(names: Collection[str], kits: Kits) -> bool:
 
 @dataclass(frozen=True)
 class KeyRing:
+    """The clients' public keys.
+
+    Its methods take `kits`, the roster's entries that are not revoked, and some take `everyone`, which has all of them.
+    """
+
     keys: Mapping[str, Holder] = field(default_factory=dict)
     """Each client's public key, in the order in which the clients first connected."""
     local: tuple[str, ...] = ()
@@ -106,6 +111,7 @@ class KeyRing:
         return found if len(found) == len(names) else ()
 
     def worth_storing(self, kits: Kits, settings: Settings, holders: Collection[Holder]) -> "KeyRing":
+        """Only the keys of the present `holders`, of those appointed, and of the first few candidates."""
         wanted = {*appointed(kits, settings), *self._volunteers(kits, settings, _CANDIDATES_STORED)}
         wanted.update(each.name for each in holders)
         keys = {name: own for name, own in self.keys.items() if name in wanted}

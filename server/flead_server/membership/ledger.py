@@ -6,7 +6,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from flead_common.study import records
@@ -50,6 +50,8 @@ class Withdrawal:
 
 @dataclass(frozen=True)
 class Ledger:
+    """A study's withdrawals by number, and who was absent from the rounds that they undid."""
+
     withdrawals: Mapping[int, Withdrawal] = field(default_factory=dict)
     sampling: Sampling = field(default_factory=Sampling)
 
@@ -58,9 +60,11 @@ class Ledger:
         return [each for each in self.withdrawals.values() if not each.is_done]
 
     def covering(self, name: str, node: int) -> Withdrawal | None:
+        """The withdrawal that takes out what `name` sent under the node id `node`, if there is one."""
         return next((each for each in self.withdrawals.values() if each.name == name and each.node >= node), None)
 
     def put(self, withdrawal: Withdrawal, sampling: Sampling | None = None) -> "Ledger":
+        """A copy with `withdrawal` added or updated, and with `sampling` if it is given."""
         return Ledger({**self.withdrawals, withdrawal.number: withdrawal}, sampling or self.sampling)
 
     @classmethod
@@ -78,8 +82,7 @@ class Ledger:
             {"round": number, "uninvited": sorted(absent.uninvited), "missed": sorted(absent.missed)}
             for number, absent in self.sampling.repeats.items()
         ]
-        withdrawals = [asdict(each) for each in self.withdrawals.values()]
-        stored.store(folder.withdrawals, {"withdrawals": withdrawals, "repeats": repeats})
+        stored.store(folder.withdrawals, {"withdrawals": list(self.withdrawals.values()), "repeats": repeats})
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ def store_request(folder: StudyFolder, name: str, node: int) -> bool:
         requests = _requests(folder)
         if is_new := not any((each.name, each.node) == (name, node) for each in requests):
             requests.append(LeaveRequest(name, node, time.time()))
-            stored.store(folder.leave_requests, {"requests": [asdict(each) for each in requests]})
+            stored.store(folder.leave_requests, {"requests": requests})
     return is_new
 
 

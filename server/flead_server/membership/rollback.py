@@ -19,6 +19,8 @@ from flead_server.storage.folder import StudyFolder
 
 
 class RollbackDetector:
+    """Compares the digests of revocations that clients have cached with those of the study in `folder`."""
+
     def __init__(self, folder: StudyFolder) -> None:
         self._folder, self._path = folder, folder.path / "undone.json"
         self._evidence: set[str] = set()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ NEVER = 253_402_214_400.0
 
 @dataclass(frozen=True)
 class RosterEntry:
+    """An annotator or helper who has been invited, and may have been revoked since."""
+
     name: str
     node: int
     certificates: Mapping[str, float]
@@ -49,6 +51,8 @@ def _parse(raw: dict[str, Any]) -> dict[str, RosterEntry]:
 
 
 class Roster:
+    """`annotators.json`, at `path`. Whoever writes it holds the study's edit lock."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._seen = signature(path)
@@ -97,12 +101,14 @@ class Roster:
         return {name: entry.group for name, entry in self.everyone().items() if entry.group}
 
     def next_node(self) -> int:
+        """The Flower node id for the next invitation. Sign-ups have a range of their own."""
         nodes = (entry.node for entry in self.everyone().values() if entry.node < FIRST_SIGNUP_NODE)
         return max(nodes, default=FIRST_NODE - 1) + 1
 
     def put(self, entry: RosterEntry) -> None:
+        """Store `entry`, in place of any of the same name."""
         everyone = {**self.everyone(), entry.name: entry}
-        stored.store(self._path, {"annotators": [asdict(each) for each in everyone.values()]})
+        stored.store(self._path, {"annotators": list(everyone.values())})
 
 
 def cached_roster(folder: StudyFolder) -> Roster:

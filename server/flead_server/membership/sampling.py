@@ -27,6 +27,7 @@ class Sampling:
     """The absences, by round number, of each round that had opened before the last withdrawal."""
 
     def members(self, invited: Mapping[str, int], settings: Settings, number: int) -> list[str]:
+        """Who is asked in round `number`. `invited` has each annotator's node id, by name."""
         absent = self.repeats.get(number, Absences())
         # Whoever missed the round still takes up their place in its sample, even if they were revoked for it.
         pool = (invited.keys() - absent.uninvited) | absent.missed
