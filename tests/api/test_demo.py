@@ -6,7 +6,7 @@ import pytest
 from flead import Study
 from tests.support.links import Sender
 from tests.support.page import Requests, address_of
-from tests.support.processes import Process
+from tests.support.processes import Process, wait_until
 
 
 @pytest.mark.slow
@@ -42,7 +42,7 @@ def test_you_can_sign_up_from_a_link(tiny_model, tmp_path):
         you = Sender(url, worker).join()
         assert you.send(lambda _: ["praise"])["completion_code"] == "DEMO-DONE"
         demo.wait_for("until you press Ctrl-C")
-        assert [each["standing"] for each in you.state()["uploads"]] == ["in_model"]
+        wait_until(lambda: [each["standing"] for each in you.state()["uploads"]] == ["in_model"], you.state)
     finally:
         demo.popen.send_signal(signal.SIGINT)
     assert "generous 172, literal 172, wary 172, you 12" in demo.finish(status=130)

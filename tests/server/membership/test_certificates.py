@@ -6,13 +6,14 @@ import subprocess
 
 import pytest
 
+from flead import Study
 from flead_client.transport.probe import probe
 from flead_common.protocol.codes import Outcome, Refusal
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import hosts
 from flead_common.study.kit import Kit
 from flead_server.membership.authority import read_server_certificate
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_until
 
 
 def test_a_kit_holds_the_terms_and_is_its_owners_alone(scripted_study):
@@ -49,6 +50,7 @@ def test_a_renewed_kit_is_the_same_annotator_and_revoking_ends_both(scripted_stu
     study.server()
     old = study.scripted("ana")
     old.answer(1)
+    old.wait(lambda notice: not notice.asked)
     new = study.invite("ana", renew=True).scripted("ana")
     assert not new.wait().asked and old.ending is None
     flead("revoke", study.folder.path, "ana")
@@ -64,7 +66,7 @@ def test_expiry_is_announced_ahead_and_then_ends_the_connection(scripted_study, 
     assert "bo expires" in flead("status", study.folder.path)
     flead("check", study.kit("bo"), study.labels("bo"))
     assert "Your kit expires on" in flead.stderr
-    assert study.invite("cy", days=3 / 86400).scripted("cy").refusal() in (Refusal.EXPIRED, None)
+    assert study.invite("cy", days=2 / 86400).scripted("cy").refusal() in (Refusal.EXPIRED, None)
 
 
 def test_a_running_server_takes_up_a_renewed_certificate(scripted_study, flead):
@@ -72,7 +74,7 @@ def test_a_running_server_takes_up_a_renewed_certificate(scripted_study, flead):
     study.server()
     kit, connected = Kit.read(study.kit("ana")), study.scripted("bo")
     connected.wait()
-    flead("renew", study.folder.path, "--days=0")
+    Study(study.folder.path).renew(days=-0.5)
     study.scripted("ana").refusal()
     assert "flead renew" in list(probe(kit, kit.address))[-1].text
     flead("renew", study.folder.path)
@@ -94,7 +96,7 @@ def test_the_server_moves_and_old_kits_follow_with_a_flag(scripted_study, flead)
     assert {"old.invalid", "new.invalid"} <= set(hosts(read_server_certificate(study.folder).certificate))
     study.labels("ana", count=1)
     flead(*study.client_command("ana", "--once", f"--address=localhost:{port}"))
-    assert study.status().annotators[0].answer == Outcome.NO_LABELS
+    wait_until(lambda: study.status().annotators[0].answer == Outcome.NO_LABELS, study.status)
     assert Kit.read(study.invite("cy").kit("cy")).address == Address("new.invalid", port)
 
 
