@@ -17,8 +17,8 @@ from flead_common.study.scale import off_scale
 from flead_common.study.schema import whole
 from flead_common.tables import Pooled, read_pooled
 from flead_common.tables.phrases import flag, quoted
-from flead_lab.evaluation.metrics import require_numbers
-from flead_lab.files import read_for
+from flead_lab.evaluation.label_types import label_type_of
+from flead_lab.files import read_for, require_numbers
 from flead_server.storage.study_file import parse_assignments
 
 if TYPE_CHECKING:
@@ -87,10 +87,8 @@ def add_pooled_file(parser: argparse.ArgumentParser) -> None:
 
 def pooled_file(args: argparse.Namespace) -> Pooled:
     """Read the file of `stats` or `score`, and check that its labels suit --ordered."""
-    rules, options = given_rules(args), read_options(args)
-    if args.ordered and options.are_sets:
-        raise UserError("--ordered: a step of a scale is one label, and multi_label gives several. Drop either.")
-    pooled = read_pooled(args.file, rules, options)
+    pooled = read_pooled(args.file, rules := given_rules(args), read_options(args))
+    label_type_of([pooled], args.ordered)
     if args.ordered and rules is None:
         require_numbers(pooled.labels)
     elif args.ordered and (strays := off_scale(pooled.labels)):

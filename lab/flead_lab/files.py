@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flead_common.study.labels import LabelRules
+from flead_common.errors import UserError
+from flead_common.study.labels import LabelRules, label_key
 from flead_common.study.presets import Values, settings_from
 from flead_common.tables import Pooled, ReadOptions, Source, read_pooled
+from flead_common.tables.phrases import listed
+from flead_common.tables.vocabulary import is_number
 
 Labels = Pooled | Source
 """What `read` takes, or what it returns."""
@@ -40,3 +43,12 @@ def read_for(values: Values, source: Labels, options: ReadOptions | None = None)
     settings = settings_from({**values, "labels": tuple(dict.fromkeys(("<one>", "<other>", *targets)))})
     aliases, discard = (*options.aliases, *settings.aliases.items()), options.discard + settings.discard
     return read_pooled(source, None, replace(options, task=settings.task, aliases=aliases, discard=discard))
+
+
+def require_numbers(labels: Sequence[str], remedy: str = "--labels=low,middle,high") -> None:
+    """Refuse a scale whose `labels` are words, since a file does not say their order. The error shows `remedy`."""
+    if words := [label for label in labels if not is_number(label_key(label))]:
+        raise UserError(
+            f"--ordered: only numbers have an order of their own, and the labels include {listed(words, 5)}. List "
+            f"the labels from lowest to highest, as in {remedy}, or leave a stray one out with --discard."
+        )

@@ -11,8 +11,8 @@ from sklearn import metrics
 
 import flead as api
 from flead_common.scoring.alpha import krippendorff_alpha
-from flead_lab.evaluation.agreement import fleiss_kappa
-from flead_lab.evaluation.label_types import NO_GOLD, MultiLabel, masi
+from flead_lab.evaluation.agreement import Agreement, Pairs
+from flead_lab.evaluation.label_types import NO_GOLD, MultiLabel
 from flead_lab.evaluation.metrics import Reference, scores
 from flead_lab.evaluation.results import Corpus
 from tests.support.pools import LINEAR, QUICK
@@ -70,13 +70,14 @@ def test_the_metrics_are_scikit_learns(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_equal_sets_agree_as_classes_do(seed):
     corpus = random_corpus(seed)
-    counts = Corpus(corpus.answers, corpus.annotators, corpus.texts, corpus.votes, corpus.gold).counts()
-    assert corpus.label_type.alpha(corpus) == pytest.approx(krippendorff_alpha(counts))
-    assert fleiss_kappa(*corpus.sparse_counts()) == pytest.approx(fleiss_kappa(counts))
+    classes = Corpus(corpus.answers, corpus.annotators, corpus.texts, corpus.votes, corpus.gold)
+    found = Agreement.of(corpus, Pairs.of(corpus))
+    assert found.krippendorff_alpha == pytest.approx(krippendorff_alpha(classes.counts()))
+    assert found == Agreement.of(classes, Pairs.of(classes))
 
 
 def test_masi_gives_more_credit_to_a_subset_than_to_an_overlap():
-    distances = masi(np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 0]]))
+    distances = MultiLabel(("a;b", "a", "b;c", "none")).overlap_distances(tuple("abc"))
     assert distances[0] == pytest.approx([0, 1 - 1 / 2 * 2 / 3, 1 - 1 / 3 * 1 / 3, 1])
     assert distances[3].tolist() == [1, 1, 1, 0]
 
@@ -90,6 +91,7 @@ def test_stats_gives_agreement_for_each_label_and_for_the_sets(flead, votes):
     # Of the 36 pairs of votes, 2 are a;b with a and 8 are a;b with b, at 2/3 each. Another 18 differ wholly.
     assert found["masi_alpha"] == pytest.approx(1 - 8 * (2 / 3 + 1) / (10 * 2 / 3 + 18))
     assert "(MASI)" in flead("stats", votes, "--task=multi_label")
+    assert "multi_label" in flead("stats", votes, "--task=multi_label", "--ordered", status=2)
 
 
 def test_score_takes_sets_or_their_probabilities(flead, votes, tmp_path):

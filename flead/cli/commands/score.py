@@ -32,7 +32,11 @@ def _lines(found: Score) -> list[str]:
         [label, f"{own.items:,}", *map(figure, (own.precision, own.recall, own.f1, own.cross_entropy))]
         for label, own in found.by_label.items()
     ]
-    labels = labels if "micro_f1" in found.intervals else [row[:-1] for row in labels]
+    labels = (
+        labels
+        if any(own.cross_entropy is not None for own in found.by_label.values())
+        else [row[:-1] for row in labels]
+    )
     target = "the normalised votes" if found.soft_target == "votes" else "the softmax of the votes"
     return [
         f"Scored {counted(found.items, 'item')}, joined on {found.joined_on}.{left}",

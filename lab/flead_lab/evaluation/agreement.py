@@ -5,8 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from flead_common.scoring.alpha import alpha_from_disagreement
 from flead_common.scoring.sums import ratio
 from flead_lab.evaluation.results import Corpus, Floats, Ints
+
+FEW_SHARED = 10
+"""A pair's kappa is unreliable on fewer shared items than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,27 +66,64 @@ class Pairs:
         return ratio(np.bincount(who, kappa, people), np.bincount(who, minlength=people))
 
 
-def _pairable(counts: Ints) -> Floats:
-    return np.asarray(counts[counts.sum(axis=1) > 1], np.float64)
+def kappa_caveats(corpus: Corpus, pairs: Pairs) -> list[str]:
+    """Warnings for a `corpus` whose `pairs` give no Cohen's kappa, or an unreliable one."""
+    if corpus.anonymous:
+        return ["The votes name no annotators, so there is no Cohen's kappa."]
+    if not len(pairs.shared):
+        return ["No item has labels from two annotators, so agreement cannot be measured."]
+    if (typical := np.median(pairs.shared)) < FEW_SHARED:
+        return [
+            f"The median pair of annotators has only {typical:g} of the items in common, which is too few for Cohen's "
+            "kappa. Rely on Krippendorff's alpha."
+        ]
+    return []
 
 
-def observed_agreement(counts: Ints) -> float | None:
-    """The chance that two of an item's annotators agree, averaged over the items that have two."""
-    votes = _pairable(counts)
-    raters = votes.sum(axis=1)
-    return float(((votes * (votes - 1)).sum(axis=1) / (raters * (raters - 1))).mean()) if len(votes) else None
+def shared_counts(corpus: Corpus) -> tuple[Ints, Ints]:
+    """For each item with two votes or more, the counts of only the answers that it got, and those answers.
 
-
-def fleiss_kappa(counts: Ints, answers: Ints | None = None) -> float | None:
-    """Fleiss's kappa (1971). Items weigh the same, however many votes they have.
-
-    Args:
-        counts: Votes, with a row for each item.
-        answers: Which answer each count is for, as `Corpus.sparse_counts` gives it. By default, its column.
+    Rows are padded with 0. A column for every answer might not fit in memory, since each distinct set is one.
     """
-    if (observed := observed_agreement(counts)) is None:
-        return None
-    votes, answers = _pairable(counts), np.indices(counts.shape)[1] if answers is None else answers
-    shares = votes / votes.sum(axis=1, keepdims=True) / len(votes)
-    chance = float((np.bincount(answers[counts.sum(axis=1) > 1].ravel(), shares.ravel()) ** 2).sum())
-    return (observed - chance) / (1 - chance) if chance < 1 - 1e-12 else None
+    cells, times = np.unique(corpus.votes[:, 0] * len(corpus.answers) + corpus.votes[:, 2], return_counts=True)
+    item, answer = np.divmod(cells, len(corpus.answers))
+    column = np.arange(len(item)) - np.searchsorted(item, item)
+    counts, answers = np.zeros((2, len(corpus.texts), column.max(initial=0) + 1), np.int64)
+    counts[item, column], answers[item, column] = times, answer
+    return counts[corpus.voters > 1], answers[corpus.voters > 1]
+
+
+def alpha(counts: Ints, answers: Ints, distances: Floats) -> float | None:
+    """Krippendorff's alpha of `shared_counts`, with these `distances` between each two answers."""
+    columns = zip((counts / (counts.sum(axis=1, keepdims=True) - 1)).T, answers.T, strict=True)
+    observed = sum(weight @ (distances[one[:, None], answers] * counts).sum(axis=1) for weight, one in columns)
+    totals = np.bincount(answers.ravel(), counts.ravel(), len(distances)).astype(np.float64)
+    return alpha_from_disagreement(observed, totals, distances)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement:
+    """The nominal measures, in which two answers agree only if they are equal. None where one is not defined."""
+
+    agreement: float | None = None
+    """The chance that two of an item's annotators agree, averaged over the items that have two."""
+    cohen_kappa: float | None = None
+    fleiss_kappa: float | None = None
+    """Fleiss 1971. Items weigh the same, however many votes they have."""
+    krippendorff_alpha: float | None = None
+
+    @staticmethod
+    def of(corpus: Corpus, pairs: Pairs) -> "Agreement":
+        """Measure `corpus`, whose annotators' `pairs` give Cohen's kappa."""
+        counts, answers = shared_counts(corpus)
+        if not len(counts):
+            return Agreement()
+        voters = counts.sum(axis=1, keepdims=True)
+        observed = float((counts * (counts - 1) / (voters * (voters - 1))).sum(axis=1).mean())
+        chance = float((np.bincount(answers.ravel(), (counts / voters).ravel() / len(counts)) ** 2).sum())
+        return Agreement(
+            agreement=observed,
+            cohen_kappa=pairs.mean_kappa,
+            fleiss_kappa=(observed - chance) / (1 - chance) if chance < 1 - 1e-12 else None,
+            krippendorff_alpha=alpha(counts, answers, 1 - np.eye(len(corpus.answers))),
+        )

@@ -5,8 +5,7 @@ et al. 2022). The paired test is a permutation test, which swaps two methods' pr
 move whole groups of items, such as a sentence's words, which are not independent.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self, TypedDict
@@ -17,14 +16,13 @@ from numpy.typing import NDArray
 from flead_common.items.annotations import group_key
 from flead_common.scoring.sums import defined, ratio
 from flead_common.seeds import derive_seed
-from flead_lab.evaluation.metrics import METRICS, ItemTerms, Reference, item_terms, metrics_from_sums
+from flead_lab.evaluation.metrics import CALIBRATION, METRICS, ItemTerms, Reference, item_terms, metrics_from_sums
 from flead_lab.evaluation.results import Corpus, Floats, Ints, Run
 
 RESAMPLES = 2000
 ALPHA = 0.05
 LEVEL = 1 - ALPHA
-_CALIBRATION = ("ece", "soft_ece")
-_POOLED = (*_CALIBRATION, "any_annotator")
+_POOLED = (*CALIBRATION, "any_annotator")
 """Metrics that pool all of a seed's folds: one fold has too few items in a bin, and too few mistakes."""
 _CHUNK = 50
 _ROUNDING = 1e-12
@@ -87,18 +85,22 @@ def _mean(values: Floats, weights: Floats | float = 1.0) -> Floats:
     return ratio(np.nansum(values * weights, axis=0), (~np.isnan(values) * weights).sum(axis=0))
 
 
-def _by_seed(sums: Iterable[tuple[int, ItemTerms]]) -> dict[str, Floats]:
-    """Each metric, with a row for each seed, from each run's seed and `sums`."""
-    folds: dict[int, list[ItemTerms]] = defaultdict(list)
-    for seed, fold in sums:
-        folds[seed].append(fold)
-    rows: dict[str, list[Floats]] = defaultdict(list)
-    for seed in sorted(folds):
-        stacked = {name: np.stack([fold[name] for fold in folds[seed]]) for name in folds[seed][0]}
+def _by_seed(sums: Mapping[tuple[int, int], ItemTerms]) -> dict[str, Floats]:
+    """Each metric, with a row for each seed, from the `sums` of each seed and fold."""
+
+    def over_folds(folds: Sequence[ItemTerms]) -> dict[str, Floats]:
+        stacked = _stacked(folds)
         pooled = metrics_from_sums({name: values.sum(axis=0) for name, values in stacked.items()})
-        for name, values in metrics_from_sums(stacked).items():
-            rows[name].append(pooled[name] if name in _POOLED else _mean(values))
-    return {name: np.stack(values) for name, values in rows.items()}
+        return {
+            name: pooled[name] if name in _POOLED else _mean(own) for name, own in metrics_from_sums(stacked).items()
+        }
+
+    seeds = sorted({seed for seed, _ in sums})
+    return _stacked([over_folds([own for key, own in sums.items() if key[0] == seed]) for seed in seeds])
+
+
+def _stacked(parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
 
 
 def estimate(draws: Floats, metric: str = "") -> Estimate:
@@ -106,7 +108,7 @@ def estimate(draws: Floats, metric: str = "") -> Estimate:
     value, resampled = draws[0], draws[1:][np.isfinite(draws[1:])]
     if not np.isfinite(value) or not len(resampled):
         return {"mean": defined(value), "low": None, "high": None}
-    if metric in _CALIBRATION:
+    if metric in CALIBRATION:
         # Resampling adds noise to every bin, and noise only ever raises a sum of absolute values.
         resampled = np.clip(resampled + value - np.median(resampled), 0, 1)
     low, high = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
@@ -150,7 +152,7 @@ class Resampler:
 
     def draws(self, runs: Runs) -> Draws:
         """Each metric of one method's `runs`, on the real data and on each resample."""
-        found = _by_seed((seed, self._sums(self._times, run.items, run.terms)) for (seed, _), run in runs.items())
+        found = _by_seed({key: self._sums(self._times, run.items, run.terms) for key, run in runs.items()})
         seeds = len({seed for seed, _ in runs})
         drawn = np.random.default_rng(self._seed).multinomial(seeds, [1 / seeds] * seeds, RESAMPLES)
         times = np.vstack([np.ones(seeds), drawn]).T
@@ -158,14 +160,14 @@ class Resampler:
 
     def p_values(self, one: Runs, other: Runs) -> dict[str, float | None]:
         """The two-sided permutation test: how often random swaps give a gap at least as wide as the real one."""
-        sides: tuple[list[tuple[int, ItemTerms]], list[tuple[int, ItemTerms]]] = ([], [])
+        left, right = dict[tuple[int, int], ItemTerms](), dict[tuple[int, int], ItemTerms]()
         for key, run in one.items():
             ours, theirs = run.terms, other[key].terms
             moved = self._sums(self._swaps, run.items, {name: theirs[name] - ours[name] for name in ours})
-            sides[0].append((key[0], {name: ours[name].sum(axis=0) + moved[name] for name in ours}))
-            sides[1].append((key[0], {name: theirs[name].sum(axis=0) - moved[name] for name in ours}))
-        left, right = map(_by_seed, sides)
-        gaps = {name: np.abs(_mean(left[name]) - _mean(right[name])) for name in left}
+            left[key] = {name: ours[name].sum(axis=0) + moved[name] for name in ours}
+            right[key] = {name: theirs[name].sum(axis=0) - moved[name] for name in ours}
+        ours, theirs = _by_seed(left), _by_seed(right)
+        gaps = {name: np.abs(_mean(ours[name]) - _mean(theirs[name])) for name in ours}
         return {
             name: None if np.isnan(gap[0]) else float((gap[~np.isnan(gap)] >= gap[0] - _ROUNDING).mean())
             for name, gap in gaps.items()

@@ -10,12 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from flead_common.errors import UserError
 from flead_common.scoring.sums import CLIP, defined, f1_scores, ratio
-from flead_common.study.labels import label_key
 from flead_common.study.scale import positions
-from flead_common.tables.phrases import listed
-from flead_common.tables.vocabulary import is_number
 from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, LabelType
 from flead_lab.evaluation.results import Corpus, Floats, Ints, SoftTarget
 
@@ -43,6 +39,8 @@ METRICS = {
     "soft_ece": Metric("Soft ECE", False),
     "any_annotator": Metric("Any annotator", True),
 }
+_MEANS = ("accuracy", "cross_entropy", "dist_ce", "wasserstein")
+CALIBRATION = ("ece", "soft_ece")
 
 
 def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
@@ -51,15 +49,6 @@ def soft_targets(counts: Ints | Floats, kind: SoftTarget = "votes") -> Floats:
     if kind == "softmax":
         weights = np.exp(weights - weights.max(axis=-1, keepdims=True))
     return ratio(weights, weights.sum(axis=-1, keepdims=True), 0.0)
-
-
-def require_numbers(labels: Sequence[str], remedy: str = "--labels=low,middle,high") -> None:
-    """Refuse a scale whose `labels` are words, since a file does not say their order. The error shows `remedy`."""
-    if words := [label for label in labels if not is_number(label_key(label))]:
-        raise UserError(
-            f"--ordered: only numbers have an order of their own, and the labels include {listed(words, 5)}. List "
-            f"the labels from lowest to highest, as in {remedy}, or leave a stray one out with --discard."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +101,6 @@ def wasserstein(probabilities: Floats, targets: Floats, scale: Floats) -> Floats
     return np.abs(np.cumsum((probabilities - targets)[..., order], axis=-1))[..., :-1] @ np.diff(scale[order])
 
 
-def relative_gain(macro_f1: Floats, vote_macro_f1: Floats) -> Floats:
-    """Equation 5 of the FLEAD paper. Above 1, the method beats the vote."""
-    return ratio(macro_f1, vote_macro_f1)
-
-
 def _one_hot(places: Ints, width: int) -> Floats:
     return np.asarray(places[..., None] == np.arange(width), np.float64)
 
@@ -136,50 +120,48 @@ def gather(values: Floats | Ints, labels: Ints) -> Floats:
     return np.take_along_axis(values, labels[..., None], axis=-1)[..., 0].astype(np.float64)
 
 
-def hard_label_terms(predicted: Ints, reference: Reference) -> ItemTerms:
-    """The terms of the metrics that need only the `predicted` labels.
+def item_terms(probabilities: Floats, reference: Reference, predicted: Ints) -> ItemTerms:
+    """The terms of every metric, from each item's `probabilities` and `predicted` label.
 
-    A mistake is *backed* if at least one annotator made each of its wrong choices.
+    Where an item is several questions, a term of its probabilities is the mean over them. A mistake is *backed* if at
+    least one annotator made each of its wrong choices.
     """
-    truth, counts = reference.truth, reference.counts
+    probabilities, truth, counts = np.asarray(probabilities, np.float64), reference.truth, reference.counts
+    targets, top, confidence = reference.targets, probabilities.argmax(axis=-1), probabilities.max(axis=-1)
+    bins = _one_hot(confidence_bins(confidence), BINS)
+    soft = {
+        "cross_entropy": cross_entropy(probabilities, targets),
+        "dist_ce": dist_ce(probabilities, targets),
+        **({} if reference.scale is None else {"wasserstein": wasserstein(probabilities, targets, reference.scale)}),
+        "ece": bins * (confidence - (top == truth))[..., None],
+        "soft_ece": bins * (confidence - gather(targets, top))[..., None],
+    }
     said, true = (reference.label_type.multi_hot(each, counts.shape[1]) for each in (predicted, truth))
     wrong = for_any_label(predicted != truth)
     mistakes = wrong & for_any_label(counts.sum(axis=-1) > 0)
     backed = mistakes & ~for_any_label((predicted != truth) & (gather(counts, predicted) == 0))
-    marks: dict[str, object] = {"items": np.ones(len(said)), "predicted": said, "true": true, "hits": said * true}
-    marks |= {"right": ~wrong, "mistakes": mistakes, "backed": backed}
-    terms = {name: np.asarray(values, np.float64) for name, values in marks.items()}
-    return terms | {"sets": terms["items"]} if reference.label_type.is_multi_label else terms
-
-
-def item_terms(probabilities: Floats, reference: Reference, predicted: Ints) -> ItemTerms:
-    """The terms of every metric, from each item's `probabilities` and `predicted` label.
-
-    Where an item is several questions, a term of its probabilities is the mean over them.
-    """
-    probabilities = np.asarray(probabilities, np.float64)
-    targets, top, confidence = reference.targets, probabilities.argmax(axis=-1), probabilities.max(axis=-1)
-    bins = _one_hot(confidence_bins(confidence), BINS)
-    terms = {"cross_entropy": cross_entropy(probabilities, targets), "dist_ce": dist_ce(probabilities, targets)}
-    if reference.scale is not None:
-        terms["wasserstein"] = wasserstein(probabilities, targets, reference.scale)
-    terms["ece"] = bins * (confidence - (top == reference.truth))[..., None]
-    terms["soft_ece"] = bins * (confidence - gather(targets, top))[..., None]
-    questions = tuple(range(1, reference.truth.ndim))
-    terms = {name: term.mean(axis=questions) for name, term in terms.items()}
-    return hard_label_terms(predicted, reference) | terms
+    return {
+        **dict.fromkeys(("items", *reference.label_type.extra_metrics), np.ones(len(said))),
+        **{name: term.mean(axis=tuple(range(1, truth.ndim))) for name, term in soft.items()},
+        "predicted": said,
+        "true": true,
+        "hits": said * true,
+        "accuracy": 1.0 - wrong,
+        "mistakes": 1.0 * mistakes,
+        "backed": 1.0 * backed,
+    }
 
 
 def metrics_from_sums(sums: Mapping[str, Floats]) -> dict[str, Floats]:
-    """The metrics, from the `sums` of `item_terms` over items. Leading axes are kept. NaN where one is not defined."""
+    """The metrics, from the `sums` of `item_terms` over items. Leading axes are kept. NaN where one is not defined.
+
+    Micro-F1 and the Wasserstein distance do not suit all labels, and are given only if there is a term of their name.
+    """
     items, found = sums["items"], f1_scores(sums["hits"], sums["true"], sums["predicted"])
-    found |= {"accuracy": ratio(sums["right"], items), "any_annotator": ratio(sums["backed"], sums["mistakes"])}
-    if "sets" not in sums:
-        # With one label an item, it would repeat the accuracy.
-        del found["micro_f1"]
-    found |= {name: ratio(sums[name], items) for name in ("cross_entropy", "dist_ce", "wasserstein") if name in sums}
-    found |= {name: ratio(np.abs(sums[name]).sum(axis=-1), items) for name in ("ece", "soft_ece") if name in sums}
-    return {name: found[name] for name in METRICS if name in found}
+    found |= {name: ratio(sums[name], items) for name in _MEANS if name in sums}
+    found |= {name: ratio(np.abs(sums[name]).sum(axis=-1), items) for name in CALIBRATION}
+    found["any_annotator"] = ratio(sums["backed"], sums["mistakes"])
+    return {name: found[name] for name in METRICS if name in sums or name not in ("micro_f1", "wasserstein")}
 
 
 def totals(terms: ItemTerms) -> dict[str, float | None]:

@@ -2,16 +2,15 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from flead_common.errors import UserError
-from flead_common.items.annotations import Choice, Texts, item_key
+from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key
 from flead_common.study.labels import label_key
 from flead_common.tables import Item, Pooled, ReadOptions, Source
 from flead_common.tables.annotations.items import item_id
@@ -23,43 +22,84 @@ from flead_common.tables.sheets import unguard
 from flead_common.tables.sources import reading
 from flead_common.tables.table import ReadContext, Table
 from flead_lab.evaluation.label_types import LabelType
+from flead_lab.evaluation.metrics import for_any_label
 from flead_lab.evaluation.results import Floats
 
 _PROBABILITY = re.compile(r"(?:p|prob|probs|proba|probability|probabilities)[_.](.+)", re.IGNORECASE | re.DOTALL)
 # Beside a column of predictions, one called 'label' is the annotators' own.
 _PREDICTED = ("prediction", "predicted", "predicted_label", "pred", "pred_label", "y_pred", "label")
+_ROUNDING = 0.005
+"""Each probability may be rounded by this much."""
+_BATCH_NOISE = 0.05
+"""Two predictions for one item may differ by this much, as between batches, and count as the same."""
+_TASKS = {Span: "span_classification", Word: "token_tagging", Choice: "preference", Picture: "images"}
 
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """One row of the file."""
-
-    id: str | None
-    texts: Texts
-    """Empty if the file has only ids."""
-    labels: tuple[str, ...] | None
-    """The labels that the row names. None if it has only probabilities."""
-    values: tuple[float, ...]
-    """A probability for each of the file's labels; or a single text's score; or nothing."""
+Join = Literal["id", "text"]
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """A table of predictions. `items`, `named` and `probabilities` have an entry for each of its rows."""
+
+    items: Sequence[Item]
+    """Their texts are empty if the table has only ids."""
+    named: Sequence[tuple[str, ...] | None]
+    """The labels that a row predicts. None if it has only probabilities."""
     labels: tuple[str, ...]
     """The labels that have a column of probabilities."""
-    rows: Sequence[Prediction]
-    are_scores: bool
-    """Whether rows score single texts, from which preferences between pairs follow."""
-    warnings: Sequence[str]
+    probabilities: Floats
+    warnings: list[str]
+
+    def differ(self, row: int, other: int) -> bool:
+        """Whether two rows make different predictions."""
+        if not self.labels:
+            return self.named[row] != self.named[other]
+        return bool(np.abs(self.probabilities[row] - self.probabilities[other]).max() > _BATCH_NOISE)
 
 
 def _number(table: Table, cells: list[str], column: int, place: str) -> float:
-    with suppress(ValueError):
-        if math.isfinite(value := float(cells[column].replace(",", "."))):
-            return value
-    raise UserError(
-        f"{place}, column {quoted(table.name(column))}: {quoted(cells[column])} is not a number. Correct it."
-    )
+    try:
+        value = float(cells[column].replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise UserError(
+            f"{place}, column {quoted(table.name(column))}: {quoted(cells[column])} is not a number. Correct it."
+        )
+    return value
+
+
+def _rescaled(values: Floats, places: Sequence[str], label_type: LabelType) -> Floats:
+    """Validate the probabilities of the rows at `places`. Rounded ones may miss 1 by a little, and are rescaled."""
+    choices = label_type.by_choice(values, no=1 - values)
+    totals = choices.sum(axis=-1)
+    is_bad = (choices.min(axis=-1) < 0) | (totals == 0) | (np.abs(totals - 1) > _ROUNDING * choices.shape[-1] + 1e-9)
+    if is_bad.any():
+        at = int(for_any_label(is_bad).argmax())
+        raise UserError(
+            f"{places[at]}: its probabilities run from {values[at].min():g} to {values[at].max():g} and add up to "
+            f"{values[at].sum():g}. Give figures from 0 to 1, and not logits or percentages. Where an item has one "
+            "label, give a column for every label, so that they add up to 1."
+        )
+    return label_type.by_label(choices / totals[..., None])
+
+
+def _text_key(texts: Texts) -> bytes:
+    """In a table of pairs, a single text has a blank second cell."""
+    return item_key(texts[:1] if len(texts) == 2 and not texts[1] else texts)
+
+
+def _of_pairs(texts: Sequence[Item], scores: Floats, pooled: Pooled, warnings: list[str]) -> Predictions:
+    """Turn the `scores` of single `texts` into the Bradley-Terry probabilities of the pairs in `pooled`.
+
+    A text that is in no pair keeps a row, so that the join counts it as unmatched.
+    """
+    rows = {_text_key(texts[row].texts): row for row in reversed(range(len(texts)))}
+    sides = {item.texts: [rows.get(item_key((text,))) for text in item.texts] for item in pooled.items}
+    gaps = {pair: scores[a] - scores[b] for pair, (a, b) in sides.items() if a is not None and b is not None}
+    gaps |= {texts[row].texts: 0.0 for row in set(rows.values()).difference(*sides.values())}
+    lean, items = np.tanh(np.array(list(gaps.values())) / 2), [Item(None, each) for each in gaps]
+    return Predictions(items, [None] * len(items), pooled.labels, (1 + np.outer(lean, [1, -1])) / 2, warnings)
 
 
 def _layout(table: Table, request: ReadContext, answers: list[int], text_columns: Sequence[str]) -> ItemLayout:
@@ -82,17 +122,18 @@ def _layout(table: Table, request: ReadContext, answers: list[int], text_columns
 
 
 def read_predictions(
-    source: Source, label_type: LabelType, task: str, text_columns: Sequence[str] = (), column: str | None = None
+    source: Source, pooled: Pooled, label_type: LabelType, column: str | None = None, *, are_vectors: bool = False
 ) -> Predictions:
     """Read and validate a table of predictions.
 
     Args:
         source: A file, a DataFrame or a list of dicts.
+        pooled: The annotations. The table has the same kind of item, and may use the same text columns.
         label_type: That of the annotations.
-        task: A single-label task, which says what an item is.
-        text_columns: The annotations' text columns, which this table may use too.
         column: The column of predicted labels, if it has none of the usual names.
+        are_vectors: Whether the task is `features`, whose items look like texts.
     """
+    task = _TASKS.get(type(pooled.items[0].texts), "features" if are_vectors else "text_classification")
     with reading(source, None, ReadOptions(task=task), needs_labels=False) as parts:
         (table, request), *others = parts
         if others:
@@ -109,132 +150,74 @@ def read_predictions(
             )
         if len(set(map(label_key, shares.values()))) < len(shares):
             raise UserError(f"two of {listed(table.names(list(shares)))} are for the same label. Remove one.")
-        layout, rows = _layout(table, request, answers, text_columns), []
+        layout, unit = _layout(table, request, answers, pooled.account.columns.get("text", ())), request.report.unit
+        rows, numeric = [], list(shares) if score is None else [score]
         for number, cells in layout.table.rows():
-            if not any(cells[at].strip() for at in answers):
-                continue
-            place, unit = f"{request.report.unit} {number}", request.report.unit
-            texts: Texts = tuple(clean_text(cells[at]) for at in layout.columns.texts)
-            texts = layout.item(cells, unit, number) if layout.build and any(texts) else texts
-            values = tuple(_number(table, cells, at, place) for at in (shares if score is None else [score]))
-            label = "" if said is None else unguard(cells[said].strip())
-            labels = label_type.parse(label) if label else None
-            values = label_type.checked(values, place) if shares else values
-            rows.append(Prediction(item_id(cells, layout.columns.id), texts, labels, values))
+            if any(cells[at].strip() for at in answers):
+                texts: Texts = tuple(clean_text(cells[at]) for at in layout.columns.texts)
+                texts = layout.item(cells, unit, number) if layout.build and any(texts) else texts
+                place, label = f"{unit} {number}", "" if said is None else unguard(cells[said].strip())
+                item, given = Item(item_id(cells, layout.columns.id), texts), label_type.parse(label) if label else None
+                rows.append((place, item, given, [_number(table, cells, at, place) for at in numeric]))
         if not rows:
             raise UserError("it has no row with a prediction. Check the file.")
-    return Predictions(tuple(shares.values()), rows, score is not None, request.report.warnings)
+        places, items, named, numbers = zip(*rows, strict=True)
+        values = _rescaled(np.array(numbers), places, label_type) if shares else np.array(numbers)
+    if score is not None:
+        return _of_pairs(items, values[:, 0], pooled, request.report.warnings)
+    return Predictions(items, named, tuple(shares.values()), values, request.report.warnings)
 
 
-def distributions(predictions: Predictions, rows: Sequence[Prediction], labels: Sequence[str]) -> Floats:
-    """The probabilities in `rows`, with a column for each of `labels`. A row without any is certain of its label."""
-    place = {label_key(label): at for at, label in enumerate(labels)}
-    table = np.zeros((len(rows), len(labels)))
-    if predictions.labels:
-        table[:, [place[label_key(label)] for label in predictions.labels]] = [row.values for row in rows]
-    else:
-        for at, row in enumerate(rows):
-            table[at, [place[label_key(label)] for label in row.labels or ()]] = 1
-    return table
-
-
-Join = Literal["id", "text"]
-
-
-_BATCH_NOISE = 0.05
-"""Two predictions for one item may differ by this much, as between batches, and count as the same."""
-
-
-@dataclass(frozen=True)
-class Joined:
-    """The predictions that match annotated items."""
-
-    on: Join
-    rows: dict[int, Prediction]
-    """By the item's index."""
-    unmatched: int
-    """Predictions that are for none of the items."""
-    warnings: list[str]
-
-
-def _text_key(texts: Texts) -> bytes:
-    """In a table of pairs, a single text has a blank second cell."""
-    return item_key(texts[:1] if len(texts) == 2 and not texts[1] else texts)
-
-
-def _grouped(
-    things: Sequence[Item | Prediction], key: Callable[[Item | Prediction], Hashable]
-) -> dict[Hashable, list[int]]:
+def _grouped(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    """The indices at which each of `keys` occurs."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
-    for at, thing in enumerate(things):
-        groups[key(thing)].append(at)
+    for at, key in enumerate(keys):
+        groups[key].append(at)
     return groups
 
 
-def _differ(one: Prediction, other: Prediction) -> bool:
-    if not one.values:
-        return one.labels != other.labels
-    return any(abs(ours - theirs) > _BATCH_NOISE for ours, theirs in zip(one.values, other.values, strict=True))
+def join(predictions: Predictions, items: Sequence[Item], on: Join | None = None) -> tuple[Join, dict[int, int], int]:
+    """Match `predictions` to annotated `items`, and add to their warnings if the match is doubtful.
 
+    `on` defaults to id if both sides have one, and otherwise to text. A blank id, or one that several items share as a
+    conversation's turns may, is joined on the text too.
 
-def _reused_ids(items: Sequence[Item], rows: Sequence[Prediction]) -> set[Hashable]:
-    """The ids that several items share, such as a conversation's turns. Those items are joined on text too."""
-    reused = {name for name, places in _grouped(items, lambda item: item.id).items() if name and len(places) > 1}
-    if unclear := next((row.id for row in rows if row.id in reused and not row.texts), None):
-        raise UserError(
-            f"The id {quoted(unclear)} stands for several annotated items. Add the texts to the predictions, or name "
-            "a column of unique ids with --id-column."
-        )
-    return reused
-
-
-def join(predictions: Predictions, pooled: Pooled, on: Join | None = None) -> Joined:
-    """Match `predictions` to the items of `pooled`.
-
-    `on` defaults to id if both files have one, and otherwise to text. A row with a blank id is joined on its text.
+    Returns:
+        What they were joined on, the row for each item that has one, and how many rows are for none of the items.
     """
-    items, rows = pooled.items, predictions.rows
-    both_have_ids = any(item.id for item in items) and any(row.id for row in rows)
+    rows, ids = predictions.items, Counter(item.id for item in items if item.id)
+    both_have_ids = bool(ids) and any(row.id for row in rows)
     on = on or ("id" if both_have_ids else "text")
-    if not (both_have_ids if on == "id" else rows[0].texts):
+    if not (both_have_ids if on == "id" else all(row.texts for row in rows)):
         raise UserError(
             f"The two files cannot be joined on {on}, which one of them lacks. Give both the items' texts, or both "
             "their ids. --id-column names the annotations' column."
         )
-    reused = _reused_ids(items, rows) if on == "id" else set()
+    if unclear := next((row.id for row in rows if row.id and ids[row.id] > 1 and not row.texts), None):
+        raise UserError(
+            f"The id {quoted(unclear)} stands for several annotated items. Add the texts to the predictions, or name "
+            "a column of unique ids with --id-column."
+        )
 
-    def key(thing: Item | Prediction) -> Hashable:
-        identity = thing.id if on == "id" else None
-        return identity if identity and identity not in reused else (identity, _text_key(thing.texts))
+    def key(item: Item) -> Hashable:
+        identity = item.id if on == "id" else None
+        return identity if identity and ids[identity] < 2 else (identity, _text_key(item.texts))
 
-    offered, found, clashes = _grouped(rows, key), dict[int, Prediction](), 0
-    for name, places in _grouped(items, key).items():
-        given = [rows[at] for at in offered.pop(name, [])]
-        if len(given) == len(places):
+    offered, found, clashes = _grouped(map(key, rows)), dict[int, int](), 0
+    for name, places in _grouped(map(key, items)).items():
+        if len(given := offered.pop(name, [])) == len(places):
             found.update(zip(places, given, strict=True))
         elif given:
             found.update(dict.fromkeys(places, given[0]))
-            clashes += any(_differ(given[0], other) for other in given)
-    warnings = [f"There are differing predictions for {counted(clashes, 'item')}. The first counts."] * bool(clashes)
-    if others := sum(
-        len(row.texts) == len(items[at].texts) and _text_key(row.texts) != _text_key(items[at].texts)
-        for at, row in found.items()
-    ):
-        warnings.append(
+            clashes += any(predictions.differ(given[0], other) for other in given)
+    if clashes:
+        predictions.warnings.append(
+            f"There are differing predictions for {counted(clashes, 'item')}. The first counts."
+        )
+    both = ((items[at].texts, rows[row].texts) for at, row in found.items())
+    if others := sum(a != b and len(a) == len(b) and _text_key(a) != _text_key(b) for a, b in both):
+        predictions.warnings.append(
             f"For {counted(others, 'id')} of {len(found):,}, the two files have different texts. An id means something "
             "only within its file: check that these are the right files, or pass --join text."
         )
-    return Joined(on, dict(sorted(found.items())), sum(map(len, offered.values())), warnings)
-
-
-def join_scores(predictions: Predictions, pooled: Pooled) -> Joined:
-    """Turn a score for each text into the Bradley-Terry probability that the first text of each pair is preferred."""
-    scores = {_text_key(row.texts): row.values[0] for row in reversed(predictions.rows)}
-    found, used = {}, set[bytes]()
-    for at, item in enumerate(pooled.items):
-        keys = [item_key((text,)) for text in item.texts]
-        used.update(keys)
-        if isinstance(item.texts, Choice) and all(key in scores for key in keys):
-            lean = math.tanh((scores[keys[0]] - scores[keys[1]]) / 2)
-            found[at] = Prediction(item.id, item.texts, None, ((1 + lean) / 2, (1 - lean) / 2))
-    return Joined("text", found, len(scores.keys() - used), [])
+    return on, found, sum(map(len, offered.values()))

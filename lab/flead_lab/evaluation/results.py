@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, TypeVar
+from itertools import accumulate
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +12,9 @@ from flead_common.items.annotations import Texts
 from flead_common.scoring.majority import majority
 from flead_common.tables import Pooled, ReadReport
 from flead_common.tables.phrases import counted
-from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, LabelType, label_type_of
+from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, Array, Floats, Ints, LabelType, label_type_of
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 SoftTarget = Literal["votes", "softmax"]
-Array = TypeVar("Array", Ints, Floats)
 FLEAD, VOTE = "flead", "majority"
 """The two methods that the verdict sets against each other."""
 
@@ -57,18 +55,23 @@ class Corpus:
         known = tuple(labels or dict.fromkeys(label for file in files for label in file.labels))
         items = [item for file in files for item in file.items]
         place = {label: at for at, label in enumerate(label_type.answers(known))}
-        people: dict[str, int] = {}
-        votes: list[tuple[int, int, int]] = []
-        start = 0
-        for file in files:
-            for name in file.annotations:
-                person = people.setdefault(name, len(people))
-                votes += [(start + item, person, place[label]) for item, label in file.votes(name).items()]
-            start += len(file.items)
-        gold = np.array([NO_GOLD if item.gold is None else place[item.gold] for item in items], np.int64)
-        rows = np.array(votes, np.int64).reshape(-1, 3)
-        anonymous = any(file.is_anonymous for file in files)
-        return cls(known, tuple(people), [item.texts for item in items], rows, gold, ordered, anonymous, label_type)
+        people = {name: at for at, name in enumerate(dict.fromkeys(name for f in files for name in f.annotations))}
+        votes = (
+            (start + item, people[name], place[label])
+            for file, start in zip(files, accumulate((len(file.items) for file in files), initial=0), strict=False)
+            for name in file.annotations
+            for item, label in file.votes(name).items()
+        )
+        return cls(
+            labels=known,
+            annotators=tuple(people),
+            texts=[item.texts for item in items],
+            votes=np.fromiter(votes, (np.int64, 3)),
+            gold=np.array([NO_GOLD if item.gold is None else place[item.gold] for item in items], np.int64),
+            ordered=ordered,
+            anonymous=any(file.is_anonymous for file in files),
+            label_type=label_type,
+        )
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -76,21 +79,37 @@ class Corpus:
         return self.label_type.answers(self.labels)
 
     @property
-    def multi_hot(self) -> Ints:
+    def multi_hot(self) -> Floats:
         """A row for each answer, with 1 for each label that it has."""
-        return self.label_type.multi_hot(self.label_type.encode(self.answers, self.labels), len(self.labels)).astype(
-            np.int64
-        )
+        return self.label_type.multi_hot(self.label_type.encode(self.answers, self.labels), len(self.labels))
+
+    def questions(self) -> dict[str, "Corpus"]:
+        """For each label that is a yes-or-no question of its own, a single-label corpus of the answers to it."""
+        return {
+            label: replace(
+                self,
+                labels=(f"not {label}", label),
+                votes=np.column_stack([self.votes[:, :2], has[self.votes[:, 2]]]),
+                gold=np.where(self.gold == NO_GOLD, NO_GOLD, has[self.gold]),
+                label_type=SINGLE_LABEL,
+            )
+            for label, has in zip(self.label_type.questions(self.labels), self.multi_hot.T.astype(int), strict=False)
+        }
 
     def each(self, work: Callable[["Corpus"], Array]) -> Array:
         """Apply `work`, which is written for a single-label corpus, to each of this one's questions."""
-        questions = self.label_type.binary_questions(self)
+        questions = self.questions().values()
         return np.stack(list(map(work, questions)), axis=1) if questions else work(self)
 
     @property
     def voters(self) -> Ints:
         """How many votes each item has."""
         return np.bincount(self.votes[:, 0], minlength=len(self.texts))
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """Whether each item has a vote or a gold label."""
+        return np.asarray((self.voters > 0) | (self.gold != NO_GOLD))
 
     def only(self, annotators: Collection[str]) -> Self:
         """The corpus with only the votes of `annotators`. Gold labels go too, since the others may have shaped them."""
@@ -107,14 +126,6 @@ class Corpus:
     def _counts(self) -> Ints:
         cells = self.votes[:, 0] * len(self.labels) + self.votes[:, 2]
         return np.bincount(cells, minlength=len(self.texts) * len(self.labels)).reshape(-1, len(self.labels))
-
-    def sparse_counts(self) -> tuple[Ints, Ints]:
-        """Each item's vote counts for only the answers that it got, and those answers. Rows are padded with 0."""
-        (item, answer), times = np.unique(self.votes[:, ::2].T, axis=1, return_counts=True)
-        column = np.arange(len(item)) - np.searchsorted(item, item)
-        counts, answers = np.zeros((2, len(self.texts), column.max(initial=0) + 1), np.int64)
-        counts[item, column], answers[item, column] = times, answer
-        return counts, answers
 
     def truth(self, seed: int) -> Ints:
         """Each item's gold label, or else its majority, or else NO_GOLD. A hash of `seed` and the text breaks a tie."""

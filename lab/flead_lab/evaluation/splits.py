@@ -6,7 +6,6 @@ import numpy as np
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import group_key
-from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.results import Corpus, Ints
 
 
@@ -18,8 +17,7 @@ class Split(NamedTuple):
 
 def labelled(corpus: Corpus, training: Ints, test: Ints) -> Split:
     """The split of those `training` items that have votes in `corpus`, and those `test` items that have any label."""
-    has_votes = corpus.voters > 0
-    split = Split(training[has_votes[training]], test[has_votes[test] | (corpus.gold[test] != NO_GOLD)])
+    split = Split(training[corpus.voters[training] > 0], test[corpus.labelled[test]])
     if not (len(split.training) and len(split.test)):
         lacking = "test on" if len(split.training) else "train on that is not also a test item"
         raise UserError(f"There is no labelled item to {lacking}. Check the files, or use fewer folds.")

@@ -4,7 +4,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache
 
 import numpy as np
@@ -15,7 +15,7 @@ from flead_common.scoring.alpha import krippendorff_alpha
 from flead_common.scoring.sums import defined
 from flead_common.study.scale import positions
 from flead_common.tables import ReadReport
-from flead_lab.evaluation.agreement import Pairs, fleiss_kappa, observed_agreement
+from flead_lab.evaluation.agreement import Agreement, Pairs, alpha, kappa_caveats, shared_counts
 from flead_lab.evaluation.label_types import NO_GOLD
 from flead_lab.evaluation.results import Corpus, Ints
 from flead_lab.files import Labels, read_for
@@ -36,7 +36,7 @@ def words(text: str) -> list[str]:
     return _word().findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
 
 
-def text_read_by_annotator(texts: Texts) -> Texts:
+def _running_text(texts: Texts) -> Texts:
     """The running text of an item. An image or a feature vector has none."""
     if isinstance(texts, Word):
         return (texts.sentence,)
@@ -66,10 +66,6 @@ def mtld(tokens: Sequence[str]) -> float | None:
     return (len(tokens) / forward + len(tokens) / backward) / 2 if forward and backward else None
 
 
-FEW_SHARED = 10
-"""A pair's kappa is unreliable on fewer shared items than this."""
-
-
 @dataclass(frozen=True)
 class AnnotatorStats:
     labelled: int
@@ -88,26 +84,6 @@ class PairStats:
 
 
 @dataclass(frozen=True)
-class LabelAgreement:
-    """Under `multi_label`, agreement on whether one label belongs in an item's set."""
-
-    agreement: float | None
-    cohen_kappa: float | None
-    fleiss_kappa: float | None
-    krippendorff_alpha: float | None
-
-    @classmethod
-    def of(cls, question: Corpus) -> "LabelAgreement":
-        counts = question.counts()
-        return cls(
-            observed_agreement(counts),
-            Pairs.of(question).mean_kappa,
-            fleiss_kappa(counts),
-            question.label_type.alpha(question),
-        )
-
-
-@dataclass(frozen=True)
 class TextStats:
     items: int
     mean_words: float | None
@@ -115,7 +91,7 @@ class TextStats:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stats:
+class Stats(Agreement):
     """What `stats` returns. None is a figure that the data does not define. docs/methods.md explains each one."""
 
     items: int
@@ -131,17 +107,14 @@ class Stats:
     unanimous: int
     ties: int
     gold: int
-    agreement: float | None
-    cohen_kappa: float | None
     kappa_pairs: int
     """How many pairs of annotators `cohen_kappa` is the mean of."""
-    fleiss_kappa: float | None
-    krippendorff_alpha: float | None
     ordinal_alpha: float | None
     interval_alpha: float | None
     masi_alpha: float | None
     """Of label sets, with credit for their overlap. The other figures count two sets as agreeing only if equal."""
-    label_agreement: dict[str, LabelAgreement] = field(repr=False)
+    label_agreement: dict[str, Agreement] = field(repr=False)
+    """Of label sets, the agreement on whether each label belongs."""
     mean_words: float | None
     mtld: float | None
     by_label: dict[str, TextStats] = field(repr=False)
@@ -167,10 +140,7 @@ def _named(labels: Iterable[str], counts: Ints) -> dict[str, int]:
 def _by_annotator(corpus: Corpus, pairs: Pairs) -> dict[str, AnnotatorStats]:
     given = np.zeros((len(corpus.annotators), len(corpus.answers)), np.int64)
     np.add.at(given, (corpus.votes[:, 1], corpus.votes[:, 2]), 1)
-    by_label, kappas = (
-        (given @ corpus.multi_hot.astype(np.float64)).astype(np.int64),
-        pairs.kappa_by_annotator(len(given)),
-    )
+    by_label, kappas = (given @ corpus.multi_hot).astype(np.int64), pairs.kappa_by_annotator(len(given))
     return {
         name: AnnotatorStats(int(given[at].sum()), _named(corpus.labels, by_label[at]), defined(kappas[at]))
         for at, name in enumerate(corpus.annotators)
@@ -183,20 +153,6 @@ def _each_pair(names: Sequence[str], pairs: Pairs) -> tuple[PairStats, ...]:
         PairStats(names[first], names[second], shared, observed, defined(kappa))
         for first, second, shared, observed, kappa in zip(*(column.tolist() for column in columns), strict=True)
     )
-
-
-def kappa_caveats(corpus: Corpus, pairs: Pairs) -> list[str]:
-    """Warnings for a `corpus` whose `pairs` give no Cohen's kappa, or an unreliable one."""
-    if corpus.anonymous:
-        return ["The votes name no annotators, so there is no Cohen's kappa."]
-    if not len(pairs.shared):
-        return ["No item has labels from two annotators, so agreement cannot be measured."]
-    if (typical := np.median(pairs.shared)) < FEW_SHARED:
-        return [
-            f"The median pair of annotators has only {typical:g} of the items in common, which is too few for Cohen's "
-            "kappa. Rely on Krippendorff's alpha."
-        ]
-    return []
 
 
 def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: int = 0) -> Stats:
@@ -213,10 +169,10 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         raise UserError("The file holds no annotator's labels. Check it, or name the column with --label-column.")
     corpus = Corpus.of(pooled, ordered=ordered)
     counts, truth, between = corpus.counts(), corpus.truth(seed), Pairs.of(corpus)
-    given, answers = corpus.sparse_counts()
-    shared, scale = given[corpus.voters > 1], np.array(positions(corpus.labels))
+    shared, answers = shared_counts(corpus)
+    scale, overlap = np.array(positions(corpus.labels)), corpus.label_type.overlap_distances(corpus.labels)
     won = corpus.label_type.multi_hot(truth, len(corpus.labels)).T == 1
-    read = [text_read_by_annotator(texts) for texts in corpus.texts]
+    read = [_running_text(texts) for texts in corpus.texts]
     # Equal words share one string, which takes less memory and is hashed only once.
     tokens = {text: list(map(sys.intern, words(text))) for text in {text for texts in read for text in texts}}
     whole = _text_stats(read, tokens)
@@ -231,17 +187,12 @@ def stats(pooled: Labels, *, ordered: bool = False, pairs: bool = False, seed: i
         unanimous=int(((shared > 0).sum(axis=1) == 1).sum()),
         ties=int(((shared == shared.max(axis=1, keepdims=True)).sum(axis=1) > 1).sum()),
         gold=int((corpus.gold != NO_GOLD).sum()),
-        agreement=observed_agreement(given),
-        cohen_kappa=between.mean_kappa,
+        **asdict(Agreement.of(corpus, between)),
         kappa_pairs=int((~np.isnan(between.kappa)).sum()),
-        fleiss_kappa=fleiss_kappa(given, answers),
-        krippendorff_alpha=corpus.label_type.alpha(corpus),
         ordinal_alpha=krippendorff_alpha(counts, "ordinal", scale) if ordered else None,
         interval_alpha=krippendorff_alpha(counts, "interval", scale) if ordered else None,
-        masi_alpha=corpus.label_type.masi_alpha(corpus),
-        label_agreement={
-            each.labels[1]: LabelAgreement.of(each) for each in corpus.label_type.binary_questions(corpus)
-        },
+        masi_alpha=None if overlap is None else alpha(shared, answers, overlap),
+        label_agreement={label: Agreement.of(own, Pairs.of(own)) for label, own in corpus.questions().items()},
         mean_words=whole.mean_words,
         mtld=whole.mtld,
         by_label={

@@ -8,7 +8,7 @@ import numpy as np
 
 from flead_common.errors import UserError
 from flead_common.scoring.sums import CLIP, defined, ratio
-from flead_lab.evaluation.agreement import Pairs
+from flead_lab.evaluation.agreement import Agreement, Pairs
 from flead_lab.evaluation.inference import (
     LEVEL,
     RESAMPLES,
@@ -22,7 +22,7 @@ from flead_lab.evaluation.inference import (
     groups_of,
     paired,
 )
-from flead_lab.evaluation.metrics import Reference, relative_gain
+from flead_lab.evaluation.metrics import Reference
 from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results, Run
 from flead_lab.evaluation.wording import SOFT, contrast, subject_of, verdict
 
@@ -138,7 +138,8 @@ def _comparison(results: Results, corpus: Corpus, groups: Ints, runs: Sequence[R
         tests = resampler.p_values(ours, theirs)
         gaps[rival][method] = {name: difference(name, left[name], right[name], p) for name, p in tests.items()}
         if rival == VOTE:
-            scores[method]["relative_gain"] = estimate(relative_gain(left["macro_f1"], right["macro_f1"]))
+            # Equation 5 of the FLEAD paper.
+            scores[method]["relative_gain"] = estimate(ratio(left["macro_f1"], right["macro_f1"]))
             shared[method] = _shared_mistakes(ours, theirs)
     return {
         "verdict": verdict(scores, gaps[VOTE]),
@@ -176,7 +177,7 @@ def summary(results: Results) -> Summary:
             )
         else:
             variants[variant] = _comparison(results, corpus, groups, runs)
-    first = next(iter(variants), "")
+    first, agreement = next(iter(variants), ""), Agreement.of(corpus, Pairs.of(corpus))
     return {
         "version": VERSION,
         "name": results.name,
@@ -190,8 +191,8 @@ def summary(results: Results) -> Summary:
             "labels": list(corpus.labels),
             "ordered": corpus.ordered,
             "multi_label": corpus.label_type.is_multi_label,
-            "cohen_kappa": Pairs.of(corpus).mean_kappa,
-            "krippendorff_alpha": corpus.label_type.alpha(corpus),
+            "cohen_kappa": agreement.cohen_kappa,
+            "krippendorff_alpha": agreement.krippendorff_alpha,
         },
         "scoring": {"soft_target": results.soft_target, "clip": CLIP, "level": LEVEL, "resamples": RESAMPLES},
         "settings": dict(results.settings),

@@ -5,6 +5,8 @@ A method is a function from a `Trial` to a `Fitted`. Its docstring has its formu
 
 from functools import partial
 
+from flead_common.study.tasks import TASKS
+from flead_lab.evaluation.label_types import SINGLE_LABEL_TASKS
 from flead_lab.methods import aggregation, annotator_models, federated, gppl
 from flead_lab.methods.trial import Method
 
@@ -35,7 +37,7 @@ METHODS = {
         needs_names=True,
         is_wide=True,
         needs_gradients=True,
-        needs_one_label=True,
+        tasks=SINGLE_LABEL_TASKS - {"preference"},
     ),
     "multi-task": Method(
         annotator_models.multi_task,
@@ -43,6 +45,7 @@ METHODS = {
         needs_names=True,
         is_wide=True,
         needs_gradients=True,
+        tasks=TASKS.keys() - {"preference"},
     ),
     "fl-random": Method(federated.fl_random, "The same federation, with the votes dealt out to its clients at random."),
     "multi-agg": Method(
@@ -51,6 +54,7 @@ METHODS = {
         needs_names=True,
         is_wide=True,
         needs_gradients=True,
+        tasks=TASKS.keys() - {"preference"},
     ),
     "best-annotator": Method(
         annotator_models.best_annotator,
@@ -70,14 +74,14 @@ METHODS = {
         "One model, trained through a matrix for each annotator that maps its probabilities to theirs.",
         needs_names=True,
         needs_gradients=True,
-        needs_one_label=True,
+        tasks=SINGLE_LABEL_TASKS,
     ),
     "crowd-layer-joint": Method(
         partial(annotator_models.crowd_layer, is_joint=True),
         "The crowd layer's loss, plus that of the model's own output against each vote.",
         needs_names=True,
         needs_gradients=True,
-        needs_one_label=True,
+        tasks=SINGLE_LABEL_TASKS,
     ),
     "dawid-skene": Method(
         aggregation.dawid_skene,
@@ -93,6 +97,6 @@ METHODS = {
         gppl.gppl,
         "A Gaussian process on all the judgements. The paper's features are word vectors and counts; here they are the "
         "frozen encoder's.",
-        task="preference",
+        tasks={"preference"},
     ),
 }

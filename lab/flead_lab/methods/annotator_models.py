@@ -20,7 +20,7 @@ def own_models(trial: Trial) -> Iterator[tuple[Floats, Floats]]:
     for who, name in enumerate(corpus.annotators):
         trial.progress("Training", who, len(corpus.annotators))
         own = corpus.votes[corpus.votes[:, 1] == who]
-        items, shares = [corpus.texts[item] for item in own[:, 0]], corpus.multi_hot[own[:, 2]] * 1.0
+        items, shares = [corpus.texts[item] for item in own[:, 0]], corpus.multi_hot[own[:, 2]]
         loss, rounds = model.towards(shares), []
         model.restart(items, shares)
         for number in range(1, trial.rounds + 1):
@@ -70,7 +70,7 @@ def own_head(logits: Tensor, who: Tensor, heads: int) -> Tensor:
 
 def multi_task_loss(model: Model) -> Loss:
     """The loss that trains each annotator's head of `model` on that annotator's votes."""
-    to_answer = model.towards(model.trial.training.multi_hot.astype(float))
+    to_answer = model.towards(model.trial.training.multi_hot)
 
     def each(logits: Tensor, who: Tensor, label: Tensor) -> Tensor:
         return to_answer(own_head(logits, who, model.heads), label)

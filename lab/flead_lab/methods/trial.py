@@ -1,7 +1,7 @@
 """The interface of a method: what it is given, and what it returns. It never sees a gold label or a test vote."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +13,10 @@ from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
+from flead_common.study.tasks import TASKS
 from flead_common.tables.annotations.one_annotator import LastLabels
 from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.metrics import soft_targets
 from flead_lab.evaluation.results import Corpus, Floats, Ints, Point
 from flead_lab.evaluation.splits import Split
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
@@ -112,7 +114,7 @@ class Trial:
     @property
     def preferences(self) -> tuple[float, ...]:
         """What every method's probabilities are multiplied by before a label is chosen, as `decision` says."""
-        shares = self.training.label_type.frequencies(self.training.counts().sum(axis=0).clip(0.5))
+        shares = self.training.label_type.by_label(soft_targets(self.training.counts().sum(axis=0).clip(0.5)))
         return tuple(preferences(self.settings.decision, shares, self.settings.task).tolist())
 
     def top_labels(self, scores: Floats | Ints) -> Ints:
@@ -139,22 +141,15 @@ class Method(NamedTuple):
     needs_gradients: bool = False
     """Whether it has a loss of its own, which takes gradient steps."""
     needs_held_out: bool = False
-    needs_one_label: bool = False
-    """Whether it has no meaning for sets of labels."""
-    task: str | None = None
-    """The one task that it suits, if it does not suit all."""
+    tasks: Collection[str] = frozenset(TASKS)
+    """The tasks that it suits."""
 
     def incompatibility(self, settings: Settings, corpus: Corpus) -> str:
         """Why the method cannot run on `corpus` with `settings`. Empty if it can."""
-        task = settings.task
         if self.needs_names and corpus.anonymous:
             return "has to know who cast each vote, and the file does not say"
-        if (
-            (self.task or task) != task
-            or (self.is_wide and task == "preference")
-            or (self.needs_one_label and corpus.label_type.is_multi_label)
-        ):
-            return f"does not suit the task {task}"
+        if settings.task not in self.tasks:
+            return f"does not suit the task {settings.task}"
         if self.needs_gradients and settings.tuning == "linear":
             return "is trained by gradient steps, and tuning: linear takes none"
         return "is chosen on held-out items, and holdout is 0" if self.needs_held_out and not settings.holdout else ""

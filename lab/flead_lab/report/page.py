@@ -10,11 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flead_common.scoring.sums import defined, ratio
 from flead_common.tables.phrases import counted
-from flead_lab.evaluation.agreement import Pairs
+from flead_lab.evaluation.agreement import FEW_SHARED, Pairs, kappa_caveats
 from flead_lab.evaluation.inference import ALPHA, LEVEL
 from flead_lab.evaluation.metrics import METRICS, Reference
 from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results
-from flead_lab.evaluation.stats import FEW_SHARED, kappa_caveats
 from flead_lab.evaluation.summary import Summary, main_runs, scored
 from flead_lab.evaluation.wording import HEADLINE, figure, p_figure, subject_of, title
 from flead_lab.report import charts

@@ -9,7 +9,7 @@ from flead_common.study.presets import Values, settings_from, with_defaults
 from flead_common.study.settings import Settings
 from flead_common.tables import Pooled
 from flead_common.tables.vocabulary import is_number
-from flead_lab.evaluation.metrics import require_numbers
+from flead_lab.files import require_numbers
 
 
 def settings_for(values: Values, labels: Sequence[str], items: Sequence[Texts]) -> Settings:

@@ -8,7 +8,7 @@ from scipy.stats import wasserstein_distance
 from sklearn import metrics as sklearn
 
 from flead_lab.evaluation.label_types import NO_GOLD
-from flead_lab.evaluation.metrics import Reference, hard_label_terms, relative_gain, scores, soft_targets, totals
+from flead_lab.evaluation.metrics import Reference, scores, soft_targets
 from flead_lab.evaluation.results import Corpus
 
 COUNTS = np.array([[3, 0, 0], [2, 1, 0], [0, 1, 2], [0, 3, 0]])
@@ -71,16 +71,6 @@ def test_the_softmax_target_changes_only_soft_metrics():
 def test_an_item_without_votes_is_scored_against_its_gold_label():
     found = scores(np.array([[0.75, 0.25]]), Reference(np.array([[0, 0]]), np.array([1]), "softmax"))
     assert (found["cross_entropy"], found["any_annotator"]) == (pytest.approx(math.log(4)), None)
-
-
-def test_hard_labels_have_no_soft_metrics():
-    found = totals(hard_label_terms(np.array([0, 1, 0, 1]), Reference(COUNTS, np.array([0, 0, 2, 1]))))
-    assert list(found) == ["accuracy", "macro_f1", "weighted_f1", "any_annotator"]
-
-
-def test_relative_gain_of_the_papers_table_5():
-    gains = relative_gain(np.array([0.868, 0.5]), np.array([0.782, 0]))
-    assert gains == pytest.approx([1.10997, np.nan], abs=1e-5, nan_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from flead_common.scoring.alpha import krippendorff_alpha
-from flead_lab.evaluation.agreement import Pairs, fleiss_kappa
+from flead_lab.evaluation.agreement import Agreement, Pairs
+from flead_lab.evaluation.results import Corpus
 from flead_lab.evaluation.stats import mtld, words
 from tests.support import made_up
 
@@ -33,7 +34,10 @@ def test_each_pairs_kappa_is_scikit_learns(seed):
 
 def test_fleiss_kappa_worked_out_by_hand():
     observed, chance = (1 + 1 / 3 + 1) / 3, (5 / 9) ** 2 + (4 / 9) ** 2
-    assert fleiss_kappa(np.array([[3, 0], [2, 1], [0, 3], [1, 0]])) == pytest.approx((observed - chance) / (1 - chance))
+    given = [(0, 0, 0), (0, 0, 1), (1, 1, 1), (0,)]
+    votes = np.array([(item, *vote) for item, own in enumerate(given) for vote in enumerate(own)])
+    corpus = Corpus(("a", "b"), tuple("xyz"), [(text,) for text in "pqrs"], votes, np.full(4, -1))
+    assert Agreement.of(corpus, Pairs.of(corpus)).fleiss_kappa == pytest.approx((observed - chance) / (1 - chance))
 
 
 @pytest.mark.parametrize("level", ["nominal", "ordinal", "interval"])
