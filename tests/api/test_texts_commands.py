@@ -63,6 +63,7 @@ def test_init_makes_a_secure_study_and_invite_says_what_to_send(flead, unloadabl
         (["--texts=texts.csv", "--set=open_sample=100"], "none to train on"),
         (["--texts=texts.csv", "--set=open_sample=5", "--set=privacy=plain"], "privacy: secure"),
         (["--set=texts=texts.csv"], "no such setting"),
+        (["--set=consent=guidelines.md"], "no such setting"),
     ],
 )
 def test_a_faulty_init_leaves_nothing_behind(flead, tmp_path, flags, words):
@@ -78,18 +79,60 @@ def test_whoever_runs_the_model_is_invited_to_the_full_install_and_a_helper_neve
     assert '.whl[full]"' in flead("invite", "study", "ana", "--out=ana.kit")
 
 
+NOTES = {
+    "one visit": "sends once.",
+    "bound": "delta 1e-06",
+    "holders": "ana and bo hold",
+    "memory": "Prefer tuning: lora",
+    "label noise": "Each annotator is told",
+    "language": "--preset one-visit",
+    "licence": "non-commercial",
+    "question": "set question",
+    "vector size": "-512 for 512",
+    "loopback": "only this machine",
+    "deadline": "After 3 days",
+    "open sample": "set open_sample",
+    "overlap": "leave overlap empty",
+    "rounds": "With --texts and no setting of rounds",
+    "pace": "set round_interval",
+}
+
+
 @pytest.mark.parametrize(
-    ("setting", "warns"), [("tuning=lora", True), ("tuning=linear", False), ("privacy=plain", False)]
+    ("flags", "notes"),
+    [
+        ("--texts=spanish.txt", "one visit, bound, language, licence, question, loopback, open sample"),
+        (
+            "--texts=spanish.txt --preset=one-visit-multilingual --set=question=Bien. --set=open_sample=1",
+            "one visit, bound, licence, loopback",
+        ),
+        (
+            "--texts=texts.csv --set=tuning=full --set=overlap=3 --set=deadline=3d --set=holders=[ana,bo]",
+            "holders, memory, loopback, deadline, open sample, overlap, rounds",
+        ),
+        ("--texts=texts.csv --set=tuning=lora --set=overlap=3 --set=privacy=plain", "loopback, rounds"),
+        ("--task=features --set=label_epsilon=2 --set=address=example.org:9092", "label noise, vector size, pace"),
+    ],
 )
-def test_init_warns_that_masks_hide_less_in_rounds(flead, setting, warns):
-    output = init(flead, "--texts=texts.csv", "--set=overlap=3", f"--set={setting}")
-    assert ("masks hide less" in " ".join(output.split())) == warns
+def test_init_gives_just_the_notes_that_apply(flead, tmp_path, monkeypatch, flags, notes):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    (tmp_path / "spanish.txt").write_text("Una película preciosa\nQué viaje tan largo\n", "utf-8")
+    output = " ".join(init(flead, *flags.split()).split())
+    assert [name for name, words in NOTES.items() if words in output] == notes.split(", ")
 
 
 def test_init_takes_label_sets_and_a_scale(flead):
     assert "good < bad < so-so" in init(flead, "--ordered") and Study("study").settings.ordered
     assert "'none'" in flead("init", "sets", "--labels=a,b", "--task=multi_label", "--texts=texts.csv")
     assert Study("sets").settings.task == "multi_label"
+
+
+def test_a_list_with_a_name_from_another_group_invites_nobody(flead, unloadable_model):
+    init(flead, "--texts=texts.csv", f"--set=model={unloadable_model}")
+    flead("invite", "study", "bo", "--group=locals", "--out=bo.kit")
+    flead("revoke", "study", "bo")
+    assert "locals" in flead("invite", "study", "ana", "bo", "--group=guests", "--out=kits", status=2)
+    assert not Study("study").status().annotators
 
 
 def test_add_refuses_a_study_without_texts(flead):
@@ -121,21 +164,17 @@ def test_annotators_with_sheets_who_never_meet_train_two_batches_and_get_the_mod
         flead("invite", "study", name, f"--out={name}.kit")
     study = Study("study")
 
+    def all_come(batch):
+        for name in NAMES:
+            sheets = (f"{name}-{each + 1}.xlsx" for each in range(batch))
+            flead("client", f"{name}.kit", *sheets, "--once", *["--done"] * (name == "bo"))
+        return (status := study.status()).round == batch and status.agreement
+
     def label_and_come_until_finished(batch):
         for name in NAMES:
             flead("sheet", "study", f"--annotator={name}", f"--out={name}-{batch}.xlsx")
             fill_in(f"{name}-{batch}.xlsx", unsure_of_open=name == "cy", leave_one=(name, batch) == ("bo", 1))
-        for _ in range(6):
-            for name in NAMES:
-                flead(
-                    "client",
-                    f"{name}.kit",
-                    *(f"{name}-{each + 1}.xlsx" for each in range(batch)),
-                    "--once",
-                    *["--done"] * (name == "bo"),
-                )
-            if study.status().round == batch and study.status().agreement:
-                break
+        wait_until(lambda: all_come(batch), study.status)
         study.wait(timeout=120)
         wait_until(lambda: (scores := study.status().agreement.model) and scores.round == batch)
 

@@ -63,19 +63,18 @@ def run(args: argparse.Namespace) -> None:
     values |= {key: value for key in ("task", "ordered", "preset") if (value := getattr(args, key))}
     if args.labels is not None:
         values["labels"] = args.labels
-    if taken := sorted(values.keys() & {"texts", "guidelines", "options", "certificate", "authority"}):
+    keywords: dict[str, Any] = {
+        "texts": args.texts,
+        "guidelines": args.guidelines,
+        "consent": args.consent,
+        "options": file_flags.read_options(args),
+        "certificate": flags.own_certificate(args),
+        "authority": flags.own_authority(args),
+    }
+    if taken := sorted(values.keys() & keywords.keys()):
         raise UserError(f"{taken[0]}: there is no such setting. For the flags that 'flead init' takes, add --help.")
     with showing_how_files_are_read():
-        study = Study.create(
-            args.dir,
-            texts=args.texts,
-            guidelines=args.guidelines,
-            consent=args.consent,
-            options=file_flags.read_options(args),
-            certificate=flags.own_certificate(args),
-            authority=flags.own_authority(args),
-            **values,
-        )
+        study = Study.create(args.dir, **keywords, **values)
     folder = StudyFolder(study.path)
     say(f"Created {folder.study_yaml}, which explains every setting, and the certificates in {folder.certs}.\n")
     say("\n\n".join(_notes(study.settings, is_model_named=bool(values.keys() & {"model", "preset"}))))
