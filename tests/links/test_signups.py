@@ -143,17 +143,18 @@ def test_requests_are_limited_and_bad_ones_store_nothing(links):
 def test_the_pool_fills_every_text_whoever_leaves(seed):
     draw = np.random.default_rng(seed)
     items, each, overlap = int(draw.integers(10, 80)), int(draw.integers(1, 30)), int(draw.integers(1, 6))
-    pool, votes = TextPool(overlap), np.zeros(items, int)
-    pool.resize(items, kept_back=[0, 1])
+    pool, votes = TextPool(items, overlap, kept_back={0, 1}), np.zeros(items, int)
     while pool.missing:
         own = pool.draw(each)
-        pool.note_dealt(own)
+        pool.count(voter := object(), own, [])
         assert len(set(own)) == min(each, items - 2)
         assert (votes[own] < overlap).sum() == min(each, (votes[2:] < overlap).sum())
         if draw.random() > 0.3:
-            pool.note_votes(own, 0, len(own))
+            pool.count(voter, own, own)
             votes[own] += 1
     assert votes[:2].max() == 0 and votes[2:].min() >= overlap
+    pool.count(voter, own, [])
+    assert pool.missing == (votes[own] == overlap).sum() > 0
 
 
 def test_two_holders_leave_out_an_upload_that_one_cannot_read_and_invited_votes_count(links):

@@ -23,7 +23,7 @@ from flead_server.storage.history import Record
 from flead_server.storage.link_records import FIRST_SIGNUP_NODE, LinkRecord, Part, SignupTerms, read_link_records
 from flead_server.storage.opened_sums import SumHistory
 from flead_server.storage.spool import Holder
-from flead_server.texts.assignments import AssignmentRecord, PlanSummary, current_plan, last_dealt, plan_summary
+from flead_server.texts.assignments import PlanSummary, current_plan, last_dealt, plan_summary
 from flead_server.texts.files import TextFiles, item_count, read_reports
 from flead_server.texts.open_sample import wanted_ballot
 
@@ -35,8 +35,8 @@ class Basis:
     history: SumHistory
     holders: tuple[Holder, ...]
     roster: Mapping[str, RosterEntry] = field(repr=False)
-    batches: int
-    removed: list[int]
+    edition: int
+    """That of the assignment plan, which follows the batches and the removed texts."""
     listed: Mapping[str, int] = field(repr=False)
     """The senders on the round's list, once it is fixed. Nothing takes them off it."""
 
@@ -48,7 +48,9 @@ class LinkSenders:
         """`may_write` is False for `flead status`, which reads the folder while a server may be running."""
         self._may_write = may_write
         self.folder, self.settings, self.files = folder, settings, TextFiles(folder)
-        self.lock, self.roster, self.pool = threading.RLock(), Roster(folder.roster), TextPool(settings.copies)
+        self.lock, self.roster, self.pool = threading.RLock(), Roster(folder.roster), TextPool(0, 0)
+        self._everyone = self.roster.everyone()
+        """The roster as of the last poll or request. Looking at its file for each of a crowd would be slow."""
         self.basis: Basis | None = None
         """None until the coordinator has first asked for `demand`."""
         self.records: dict[int, LinkRecord] = {}
@@ -64,8 +66,6 @@ class LinkSenders:
         """This and `_panel` have those who have parts for the next sum, each with those parts alone."""
         self._ballot: Ballot | None = None
         self._unsent: set[int] = set()
-        self._votes: dict[int, int] = {}
-        self._invited_votes: dict[str, list[int]] = {}
         self.next_node = FIRST_SIGNUP_NODE
         self.in_model: Mapping[str, int] = {}
         self.is_idle = False
@@ -93,68 +93,77 @@ class LinkSenders:
                 return latest.holders if (latest := max(stored, key=attrgetter("time"), default=None)) else ()
             return self.basis.holders if self._panel or self._crowd else ()
 
+    def entry_of(self, token: str) -> RosterEntry | None:
+        """The roster's entry for the hash of a personal link's `token`. Each request asks, and so sees a revocation."""
+        self._everyone = self.roster.everyone()
+        return self.roster.by_token().get(token)
+
     def is_admitted(self, record: LinkRecord) -> bool:
         """Whether the person has not been revoked. The roster has a sign-up only once they have been."""
-        entry = self.roster.everyone().get(record.name)
+        entry = self._everyone.get(record.name)
         return record.is_signup if entry is None else entry.is_invited and entry.node == record.node
 
     def why_left_out(self, record: LinkRecord) -> str:
         """Why no further sum takes the person's uploads, or ""."""
-        reasons = {
-            "asked to leave": record.has_left,
-            "was revoked": not self.is_admitted(record),
-            "sent values that no answers could give": any(part.is_in_range is False for part in record.parts),
-            "failed the attention checks": record.passed_checks is False and self.settings.failed_checks == "drop",
-        }
-        return next((reason for reason, applies in reasons.items() if applies), "")
+        if record.has_left or not self.is_admitted(record):
+            return "asked to leave" if record.has_left else "was revoked"
+        if False in [part.is_in_range for part in record.parts]:
+            return "sent values that no answers could give"
+        return "failed the attention checks" * (record.passed_checks is False and self.settings.failed_checks == "drop")
 
-    def unsummed_parts(self, record: LinkRecord) -> tuple[Part, ...]:
+    def _unsummed(self, record: LinkRecord, basis: Basis) -> tuple[Part, ...]:
         """The person's parts that follow on from the opened sums, and that the present key holders can open."""
-        assert self.basis
-        basis, first = self.basis, self.basis.history.next_upload(record.name, self.basis.holders).upload
-        later = enumerate((part for part in record.parts if part.number >= first), first)
-        usable = takewhile(lambda at: at[1].number == at[0] and at[1].waits_for(basis.holders), later)
-        return tuple(part for _, part in usable)
+        parts: list[Part] = []
+        for part in record.parts:
+            if part.waits_for(basis.holders) and (
+                part.number == basis.history.next_upload(record.name, basis.holders).upload + len(parts)
+            ):
+                parts.append(part)
+        return tuple(parts)
 
-    def _follow(self, record: LinkRecord) -> None:
-        assert self.basis
-        history, name, node = self.basis.history, record.name, record.node
-        is_gone = (record.has_left or not self.is_admitted(record)) and self.basis.listed.get(name) != node
-        spent = [
+    def _pruned(self, record: LinkRecord, basis: Basis) -> LinkRecord:
+        """Delete the masked values that a sum has, or that no sum will take, and return what is left."""
+        history, name, kept = basis.history, record.name, record
+        is_gone = (record.has_left or not self.is_admitted(record)) and basis.listed.get(name) != record.node
+        if spent := [
             part
             for part in record.parts
             if part.words
             and (is_gone or any(each.was_opened_by(part.holders) for each in history.with_part(name, part.number)))
-        ]
-        if spent and self._may_write:
-            self.put(record := record.without_words(spent))
-        if record.ballot and self._ballot and record.ballot.id != self._ballot.id and self._may_write:
+        ]:
+            kept = record.without_words(spent)
+        elif record.ballot and self._ballot and record.ballot.id != self._ballot.id:
             # Votes that came too late for an earlier sample make room for those on the newest.
-            self.put(record := replace(record, ballot=None))
-        if self.basis.listed:
-            is_listed = self.basis.listed.get(name) == node
-            usable = tuple(takewhile(lambda part: is_listed and part.is_in_range, self.unsummed_parts(record)))
-        else:
-            usable = () if self.why_left_out(record) else self.unsummed_parts(record)
+            kept = replace(record, ballot=None)
+        if kept is not record:
+            self.put(kept)
+        return kept
+
+    def _follow(self, record: LinkRecord, basis: Basis) -> None:
+        """Work out what one person adds to the next sum, and to the texts' votes."""
+        record = self._pruned(record, basis) if self._may_write else record
+        name, node, usable, why = record.name, record.node, self._unsummed(record, basis), self.why_left_out(record)
+        if basis.listed:
+            usable = tuple(takewhile(lambda part: basis.listed.get(name) == node and part.is_in_range, usable))
+        elif why:
+            usable = ()
         pending = self._crowd if record.is_signup else self._panel
         if usable:
-            pending[name] = replace(record, parts=usable)
+            pending[name] = record if len(usable) == len(record.parts) else replace(record, parts=usable)
         elif name in pending and pending[name].node == node:
             del pending[name]
         if record.is_signup:
-            votes = history.answers.get(name, 0) + sum(part.answers for part in usable)
-            if node not in self._votes:
-                self.pool.note_dealt(record.items)
-            self.pool.note_votes(record.items, self._votes.get(node, 0), votes)
-            self._votes[node] = votes
-            (self._unsent.discard if record.parts or self.why_left_out(record) else self._unsent.add)(node)
+            # The server does not learn which items have answers, and takes them to be the first.
+            votes = basis.history.answers.get(name, 0) + sum([part.answers for part in usable])
+            self.pool.count(node, record.items, record.items[:votes])
+            (self._unsent.discard if record.parts or why else self._unsent.add)(node)
 
     def _catch_up(self) -> None:
         """Takes the lock for one person at a time. After an opening, a crowd's files take many seconds to rewrite."""
         while self._stale:
             with self.lock:
-                if self._stale:
-                    self._follow(self.records[self._stale.popitem()[0]])
+                if self._stale and self.basis:
+                    self._follow(self.records[self._stale.popitem()[0]], self.basis)
 
     def sign_up(self, name: str, token: str, agreed_to: str) -> LinkRecord:
         """Deal texts to a newcomer, whose `token` is hashed, and store their record."""
@@ -182,8 +191,10 @@ class LinkSenders:
     @property
     def needs_signups(self) -> bool:
         """Whether sign-ups are open, and the texts still lack votes or the sum senders."""
-        is_open = self.basis is not None and SignupTerms.read(self.folder).sums == len(self.basis.history.sums)
-        return is_open and (self.pool.missing > 0 or len(self._crowd) + len(self._panel) < FEWEST_IN_A_SUM)
+        if self.basis is None or SignupTerms.read(self.folder).sums != len(self.basis.history.sums):
+            return False
+        self._catch_up()
+        return self.pool.missing > 0 or len(self._crowd) + len(self._panel) < FEWEST_IN_A_SUM
 
     @property
     def has_room(self) -> bool:
@@ -198,11 +209,9 @@ class LinkSenders:
         is_opening = state.phase == Phase.OPENING
         holders = state.round.holders if is_opening else state.conditions.holders
         with self.lock:
-            everyone = self.roster.everyone()
-            if (
-                basis := Basis(history, holders, everyone, plan.batches, plan.removed, state.round.listed)
-            ) != self.basis:
-                self.pool.resize(item_count(self.files), [*plan.open_items, *plan.removed])
+            everyone = self._everyone = self.roster.everyone()
+            if (basis := Basis(history, holders, everyone, plan.edition, state.round.listed)) != self.basis:
+                self.pool = TextPool(item_count(self.files), self.settings.copies, {*plan.open_items, *plan.removed})
                 self._ballot = wanted_ballot(self.files, self.settings) if self._may_write else None
                 self.basis, self._stale = basis, dict.fromkeys(self.records)
             self._count_invited(plan, reports)
@@ -216,34 +225,28 @@ class LinkSenders:
             return LinkDemand(
                 self._panel | (self._crowd_for_the_sum() if has_crowd else {}),
                 frozenset(panel),
-                frozenset(self._unfinished(panel, plan, reports)),
+                frozenset(self._unfinished(panel, plan, reports, basis)),
                 awaits_signups=awaits,
                 has_uploads=bool(self._panel or self._crowd),
             )
 
     def _count_invited(self, plan: PlanSummary, reports: Mapping[str, ProgressReport]) -> None:
         """Invited annotators who have finished fill texts too, so that fewer sign-ups are needed."""
-        done = {
-            name: last_dealt(self.files).assignments.get(name, AssignmentRecord()).items[: reports[name].labelled]
-            for name, own in plan.assignments.items()
-            if name in reports and own.is_done(reports[name]) and SignupTerms.read(self.folder).keys
-        }
-        for name in done.keys() | self._invited_votes.keys():
-            if (before := self._invited_votes.get(name, [])) != (now := done.get(name, [])):
-                self.pool.note_votes(before, len(before), 0)
-                self.pool.note_votes(now, 0, len(now))
-        self._invited_votes = done
+        for name, own in plan.assignments.items() if SignupTerms.read(self.folder).keys else ():
+            is_done = own.is_done(report := reports.get(name, ProgressReport()))
+            dealt = last_dealt(self.files).assignments.get(name) if is_done else None
+            self.pool.count(name, (), dealt.items[: report.labelled] if dealt else [])
 
     def _crowd_for_the_sum(self) -> dict[str, LinkRecord]:
         """As many as fit. The rest go into the sum after it."""
         return dict(islice(self._crowd.items(), max(0, MOST_IN_A_SUM - len(self.roster.invited()))))
 
     def _unfinished(
-        self, panel: Mapping[str, RosterEntry], plan: PlanSummary, reports: Mapping[str, ProgressReport]
+        self, panel: Mapping[str, RosterEntry], plan: PlanSummary, reports: Mapping[str, ProgressReport], basis: Basis
     ) -> Iterator[str]:
         for name, entry in panel.items():
             record = self.records.get(entry.node) or LinkRecord(name, entry.node)
             is_done = plan.assignments[name].is_done(reports.get(name, ProgressReport()))
-            must_resend = any(part.words for part in record.parts) and not self.unsummed_parts(record)
+            must_resend = any(part.words for part in record.parts) and not self._unsummed(record, basis)
             if (must_resend or not is_done) and not self.why_left_out(record):
                 yield name

@@ -138,9 +138,10 @@ class LinkService:
     def person(self, token: str) -> LinkRecord | None:
         """Whose token it is. A revoked one counts too, since its owner may still ask to be withdrawn."""
         senders, hashed = self._senders, token_hash(token)
+        entry = senders.entry_of(hashed)
         if hashed in senders.signups:
             return senders.records[senders.signups[hashed]]
-        if (entry := senders.roster.by_token().get(hashed)) is None:
+        if entry is None:
             return None
         if entry.is_invited and entry.certificates.get(hashed, 0) < time.time():
             raise HTTPException(403, "This link has expired or been replaced. Ask the operator for a new one.")

@@ -4,11 +4,19 @@ A sign-up or an upload writes that person's file alone, so a crowd costs the ser
 """
 
 import hashlib
+import os
+import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cache, partial
+from io import FileIO
+from operator import attrgetter
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from flead_common.secure.masking import WORD, Words, upload_id
 from flead_server.storage import stored
@@ -17,6 +25,7 @@ from flead_server.storage.spool import Holder, keys_of
 
 FIRST_SIGNUP_NODE = 10**9
 """Sign-ups are numbered from here, clear of the node ids that commands give to the invited."""
+_FILE_NAME = re.compile(r"node-[0-9]+\.json")
 
 
 def token_hash(token: str) -> str:
@@ -85,6 +94,7 @@ class LinkRecord:
     passed_checks: bool | None = None
     """Whether they passed the attention checks. None if they have been given none, or have not sent."""
     has_left: bool = False
+    version: Literal[1] = 1
 
     @property
     def is_signup(self) -> bool:
@@ -100,9 +110,22 @@ class LinkRecord:
         stored.store(folder.links / f"node-{self.node}.json", vars(self), indent=None)
 
 
+_validator = cache(partial(TypeAdapter, LinkRecord))
+
+
+def _read(entry: os.DirEntry[str]) -> LinkRecord:
+    """Twice as fast as `stored.read`, which is left to say what is wrong with a file."""
+    with FileIO(entry) as file, suppress(ValidationError):
+        record: LinkRecord = _validator().validate_json(file.readall())
+        return record
+    return stored.read(Path(entry), LinkRecord)
+
+
 def read_link_records(folder: StudyFolder) -> list[LinkRecord]:
-    read = partial(stored.read, kind=LinkRecord)
-    return sorted((stored.cached(path, read) for path in folder.links.glob("node-*.json")), key=lambda each: each.node)
+    """Everyone's record, in the order of their nodes."""
+    entries = os.scandir(folder.links) if folder.links.exists() else ()
+    records = [stored.cached(each, _read) for each in entries if _FILE_NAME.fullmatch(each.name)]
+    return sorted(records, key=attrgetter("node"))
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,9 @@ class Spent:
     parts: int = 1
 
 
+_FIRST = Spent(0, 0)
+
+
 @dataclass(frozen=True)
 class Removal:
     """A leaver's upload, which the key holders are asked to open alone."""
@@ -120,14 +123,17 @@ class SumHistory:
 
         An upload whose sum was deleted can be asked for again, but only for other key holders.
         """
-        standing = {each.number for each in self.sums if each.senders or each.was_opened_by(holders)}
-        return {
-            name: _first_free({own.upload: own for each, own in spent if each.number in standing})
-            for name, spent in self._spent.items()
-        }
+        standing = (each for each in reversed(self.sums) if each.senders or each.was_opened_by(holders))
+        upcoming: dict[str, Spent] = {}
+        for name, own in sorted(
+            (pair for each in standing for pair in each.spent.items()), key=lambda pair: pair[1].upload
+        ):
+            if own.upload == upcoming.get(name, _FIRST).upload:
+                upcoming[name] = Spent(own.upload + own.parts, own.covered)
+        return upcoming
 
     def next_upload(self, name: str, holders: tuple[Holder, ...]) -> Spent:
-        return self.next_uploads(holders).get(name, Spent(0, 0))
+        return self.next_uploads(holders).get(name, _FIRST)
 
     def blocked(self, holders: Sequence[Holder]) -> frozenset[str]:
         """Those who had answers in a deleted sum of these key holders, who will not open them a second time."""
@@ -137,10 +143,3 @@ class SumHistory:
     def with_part(self, name: str, part: int) -> list[OpenedSum]:
         """The sums that were opened with this part of a sender's answers, deleted ones too."""
         return [each for each, own in self._spent.get(name, ()) if 0 <= part - own.upload < own.parts]
-
-
-def _first_free(spent: Mapping[int, Spent]) -> Spent:
-    free = Spent(0, 0)
-    while last := spent.get(free.upload):
-        free = Spent(last.upload + last.parts, last.covered)
-    return free

@@ -1,6 +1,7 @@
 """The study folder's JSON files. Each carries the version of its format."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,8 @@ from flead_common.files import signature, write_file
 from flead_common.study import records
 
 T = TypeVar("T")
+File = TypeVar("File", bound=os.PathLike[str])
+"""A `Path`, or an entry that `os.scandir` gave."""
 VERSION = 1
 
 
@@ -44,7 +47,7 @@ def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION
 def load_versioned(path: Path, parse: Callable[[dict[str, Any], int], T], newest: int) -> T:
     """As `load`, but `parse` is also told the file's version."""
     try:
-        content = json.loads(path.read_text("utf-8-sig"))
+        content = json.loads(path.read_bytes())
         version = content.pop("version")
         if version in range(1, newest + 1):
             return parse(content, int(version))
@@ -56,12 +59,12 @@ def load_versioned(path: Path, parse: Callable[[dict[str, Any], int], T], newest
     raise Damaged(path)
 
 
-_seen: dict[Path, tuple[tuple[int, ...], object]] = {}
+_seen: dict[str, tuple[tuple[int, ...], object]] = {}
 
 
-def cached(path: Path, read: Callable[[Path], T]) -> T:
+def cached(path: File, read: Callable[[File], T]) -> T:
     """`read(path)`, which is run again only once the file has changed. The live page asks twice a second."""
-    now, known = signature(path), _seen.get(path)
+    now, known = signature(cast(Path, path)), _seen.get(name := os.fspath(path))
     if known is None or known[0] != now:
-        known = _seen[path] = now, read(path)
+        known = _seen[name] = now, read(path)
     return cast(T, known[1])
