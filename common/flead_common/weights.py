@@ -36,9 +36,6 @@ class Extent:
     def __len__(self) -> int:
         return self.size
 
-    def is_followed_by(self, other: "Extent") -> bool:
-        return other.offset == self.offset + self.size and other.path == self.path
-
     def within(self, start: int, size: int) -> "Extent":
         return Extent(self.path, self.offset + start, size)
 

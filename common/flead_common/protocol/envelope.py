@@ -4,8 +4,9 @@ An envelope is the header's length (4 bytes), the header, the arrays' data, and 
 header is Flower's protobuf of the message, with each array's data replaced by its length (8 bytes).
 """
 
-from abc import ABC, abstractmethod
+import io
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from flwr.app import Array, ArrayRecord, Message, RecordDict
@@ -19,24 +20,24 @@ from flead_common.files import partial_path, sync_file
 from flead_common.protocol.codes import PIECE, Malformed
 from flead_common.weights import SMALL, Extent, Source
 
+LARGEST_HEADER = 2**19
+_CHECKSUM_SIZE = 4
 _RESIDUE = 0x2144DF1C
 """The CRC-32 of any bytes that end with their own CRC-32."""
 
 
-class _Pieces(ABC):
-    def __init__(self, size: int) -> None:
-        self._size, self._filled, self._checksum = size, 0, 0
-
-    @abstractmethod
-    def _keep(self, piece: memoryview) -> None: ...
+class _Pieces:
+    def __init__(self, file: io.BytesIO | io.FileIO, size: int) -> None:
+        self._file, self._size, self._checksum = file, size, 0
 
     def add(self, offset: int, piece: bytes | memoryview) -> bool:
         """Append a piece, and return whether the envelope is now complete."""
-        if offset != self._filled or not piece or offset + len(piece) > self._size:
+        if offset != self._file.tell() or not piece or offset + len(piece) > self._size:
             raise Malformed("a piece is out of place")
-        self._keep(memoryview(piece))
-        self._checksum, self._filled = crc32(piece, self._checksum), offset + len(piece)
-        return self._filled == self._size
+        self._checksum = crc32(piece, self._checksum)
+        while piece:
+            piece = piece[self._file.write(piece) :]
+        return self._file.tell() == self._size
 
     @property
     def is_intact(self) -> bool:
@@ -45,28 +46,22 @@ class _Pieces(ABC):
 
 
 class MemoryAssembly(_Pieces):
-    def __init__(self, size: int) -> None:
-        super().__init__(size)
-        self._pieces: list[memoryview] = []
+    """Reassembles an envelope of `size` bytes from its pieces, in memory."""
 
-    def _keep(self, piece: memoryview) -> None:
-        self._pieces.append(piece)
+    def __init__(self, size: int) -> None:
+        self._buffer = io.BytesIO()
+        super().__init__(self._buffer, size)
 
     def finish(self) -> bytes:
-        return b"".join(self._pieces)
+        return self._buffer.getvalue()
 
 
 class Assembly(_Pieces):
-    """Reassembles an envelope from its pieces in a temporary file. `MemoryAssembly` does the same in memory."""
+    """Reassembles an envelope of `size` bytes from its pieces, in a temporary file in `folder`."""
 
     def __init__(self, folder: Path, size: int) -> None:
-        super().__init__(size)
         self.path = partial_path(folder / "incoming")
-        self._file = self.path.open("xb", buffering=0)
-
-    def _keep(self, piece: memoryview) -> None:
-        while piece:
-            piece = piece[self._file.write(piece) :]
+        super().__init__(self.path.open("xb", buffering=0), size)
 
     def finish(self, *, durable: bool) -> Path:
         with self._file:
@@ -77,9 +72,6 @@ class Assembly(_Pieces):
     def discard(self) -> None:
         self._file.close()
         self.path.unlink(missing_ok=True)
-
-
-LARGEST_HEADER = 2**19
 
 
 class SourcedArray(Array):
@@ -117,79 +109,56 @@ class Contents:
                     stub = item.array_record.items.add(key=name).value
                     stub.dtype, stub.stype, stub.data = array.dtype, array.stype, len(sources[-1]).to_bytes(8, "little")
                     stub.shape.extend(array.shape)
-        self.header, self.runs = proto.SerializeToString(deterministic=True), _runs(sources)
+        self.header, self.sources = proto.SerializeToString(deterministic=True), sources
 
     def load_if_small(self) -> None:
-        if sum(map(len, self.runs)) <= SMALL:
-            self.runs = [run[:] for run in self.runs]
-
-
-def _runs(sources: list[Source]) -> list[Source]:
-    """Merge arrays that are adjacent in a file into one extent, so that they are read together."""
-    runs: list[Source] = []
-    for source in sources:
-        last = runs[-1] if runs else None
-        if isinstance(last, Extent) and isinstance(source, Extent) and last.is_followed_by(source):
-            runs[-1] = Extent(last.path, last.offset, last.size + source.size)
-        else:
-            runs.append(source)
-    return runs
+        """Read a small model from disk once, and not for each receiver."""
+        if sum(map(len, self.sources)) <= SMALL:
+            self.sources = [b"".join(source[:] for source in self.sources)]
 
 
 class Envelope:
+    """The bytes of `message`, to be sent. With `contents`, only the message's metadata is used."""
+
     def __init__(self, message: Message, contents: Contents | None = None) -> None:
         self.message, contents = message, contents or Contents(message)
         # Concatenated protobufs parse as one merged message.
         header = MessageProto(metadata=serde_utils.metadata_to_proto(message.metadata)).SerializeToString()
         header += contents.header
-        self._parts = [len(header).to_bytes(4, "little") + header, *contents.runs]
-        self.size = sum(map(len, self._parts)) + 4
+        parts = [len(header).to_bytes(4, "little") + header, *contents.sources]
+        self._parts = [part if isinstance(part, Extent) else memoryview(part) for part in parts]
+        self._starts = list(accumulate(map(len, parts), initial=0))
+        self.size = self._starts[-1] + _CHECKSUM_SIZE
 
-    def pieces(self) -> Iterator[tuple[int, bytes | memoryview]]:
-        """Each piece with its offset. All but the last are full."""
-        offset, room, pending = 0, PIECE, []
-        for chunk in self.chunks():
-            pending.append(chunk)
-            if not (room := room - len(chunk)):
-                del chunk
-                yield offset, _drained(pending)
-                offset, room = offset + PIECE, PIECE
-        if pending:
-            yield offset, _drained(pending)
+    def _read(self, start: int, stop: int) -> list[bytes | memoryview]:
+        placed = zip(self._starts, self._parts, strict=False)
+        return [part[max(0, start - at) : stop - at] for at, part in placed if start - len(part) < at < stop]
 
-    def chunks(self) -> Iterator[bytes | memoryview]:
-        """The envelope's bytes, without copying data that is in memory. No chunk crosses a piece boundary."""
-        checksum = offset = 0
+    def pieces(self) -> Iterator[tuple[int, bytes]]:
+        """Each piece with its offset. Not a generator, which would keep a waiting transfer's last piece in memory."""
+        checksum, step, end = 0, PIECE - _CHECKSUM_SIZE, self._starts[-1]
 
-        def summed(chunk: bytes | memoryview) -> bytes | memoryview:
+        def piece(offset: int) -> tuple[int, bytes]:
             nonlocal checksum
-            checksum = crc32(chunk, checksum)
-            return chunk
+            slices = self._read(offset, offset + step)
+            for each in slices:
+                checksum = crc32(each, checksum)
+            if offset + step >= end:
+                slices.append(checksum.to_bytes(_CHECKSUM_SIZE, "little"))
+            return offset, b"".join(slices)
 
-        for part in self._parts:
-            yield from map(summed, _cut(part, offset))
-            offset += len(part)
-        yield from _cut(checksum.to_bytes(4, "little"), offset)
+        return map(piece, range(0, end, step))
 
-
-def _drained(chunks: list[bytes | memoryview]) -> bytes | memoryview:
-    """Join the chunks and empty the list, so that a transfer that waits for a slot keeps no data in memory."""
-    joined = chunks[0] if len(chunks) == 1 else b"".join(chunks)
-    chunks.clear()
-    return joined
-
-
-def _cut(part: Source, offset: int) -> Iterator[bytes | memoryview]:
-    view = part if isinstance(part, Extent) else memoryview(part)
-    for start in range(-(offset % PIECE), len(part), PIECE):
-        yield view[max(0, start) : start + PIECE]
+    def chunks(self) -> Iterator[bytes]:
+        """The pieces, without their offsets."""
+        return (data for _, data in self.pieces())
 
 
 def _is_intact(whole: Extent | memoryview) -> bool:
-    checksum, end = 0, len(whole) - 4
-    for start in range(0, end, PIECE):
-        checksum = crc32(whole[start : min(start + PIECE, end)], checksum)
-    return whole[end:] == checksum.to_bytes(4, "little")
+    checksum = 0
+    for start in range(0, len(whole), PIECE):
+        checksum = crc32(whole[start : start + PIECE], checksum)
+    return checksum == _RESIDUE
 
 
 def open_envelope(envelope: Path | bytes, *, check: bool = True) -> Message:
@@ -198,7 +167,7 @@ def open_envelope(envelope: Path | bytes, *, check: bool = True) -> Message:
     Pass `check=False` only if the checksum has just been verified.
     """
     whole = Extent(envelope, 0, envelope.stat().st_size) if isinstance(envelope, Path) else memoryview(envelope)
-    end = len(whole) - 4
+    end = len(whole) - _CHECKSUM_SIZE
     header_size = int.from_bytes(whole[:4], "little")
     if header_size > min(LARGEST_HEADER, end - 4) or (check and not _is_intact(whole)):
         raise Malformed("the envelope is cut short or damaged")

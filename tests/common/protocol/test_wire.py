@@ -70,12 +70,11 @@ def test_an_envelope_survives_a_piece_that_ends_anywhere_near_its_checksum(tmp_p
 
     spare = PIECE - envelope("x" * 200).size
     sizes = set()
-    for extra in range(-1, 7):
+    for extra in range(-5, 7):
         sent = envelope("x" * (200 + spare + extra))
         assembly = Assembly(tmp_path, sent.size)
         assert [assembly.add(*each) for each in sent.pieces()] == [False] * (sent.size > PIECE) + [True]
-        assert assembly.is_intact
-        # Read from a file, its arrays lie side by side.
+        assert assembly.is_intact and max(map(len, sent.chunks())) <= PIECE
         again = Envelope(open_envelope(assembly.finish(durable=False)))
         assert list(again.pieces()) == list(sent.pieces())
         held = MemoryAssembly(sent.size)
