@@ -46,6 +46,23 @@ def message_id(group: str, node: int) -> str:
     return f"{group}-{node}"
 
 
+class Purpose(StrEnum):
+    """The parts of an upload. Each has its own slot and sum, so one can stay masked while the others are opened."""
+
+    UPDATE = "update"
+    SCORES = "scores"
+    BALLOT = "ballot"
+
+    def key(self, group: str) -> str:
+        """The name of a list of uploads: `update:nurses` for the sum of one group, and `update` if `group` is empty."""
+        return f"{self}:{group}" if group else self.value
+
+    @classmethod
+    def of(cls, key: str) -> "Purpose":
+        """The purpose of the list with this `key`. Raises `ValueError` if it names none."""
+        return cls(key.partition(":")[0])
+
+
 class State(StrEnum):
     STARTING = "starting"
     WAITING_FOR_ANNOTATORS = "waiting_for_annotators"

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from flwr.app import Message, RecordDict
 
 from flead_common.one_visit.sums import SumLayout
 from flead_common.protocol.codes import Malformed
+from flead_common.protocol.codes import Purpose as Purpose
 from flead_common.protocol.envelope import source_of
 from flead_common.protocol.messages import OPENED, UPLOAD, Instruction, bytes_record
 from flead_common.scoring.noised import score_noise
@@ -25,22 +25,6 @@ T = TypeVar("T")
 _LISTS, _REMOVAL, _CHECK = "lists", "removal", "check"
 _INDEX = "index"
 _LARGEST_INDEX = 2**24
-
-
-class Purpose(StrEnum):
-    """The parts of an upload.
-
-    Each has its own slot and sum, so that one can stay masked while the others are opened.
-    """
-
-    UPDATE = "update"
-    SCORES = "scores"
-    BALLOT = "ballot"
-
-    @classmethod
-    def of(cls, key: str) -> "Purpose":
-        """The purpose of a list by its `key`, such as `scores`, or `update:nurses` for the sum of one group."""
-        return cls(key.partition(":")[0])
 
 
 def answers_slot(keys: Sequence[str], layout: SumLayout, study: Settings | Terms) -> Slot:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from flead_common.protocol.codes import Outcome, State, attempt_group
+from flead_common.protocol.codes import Outcome, Purpose, State, attempt_group
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.storage.link_records import LinkRecord
@@ -332,16 +332,20 @@ class RoundState:
             for part, upload in self.uploads.get(name, {}).items():
                 lists.setdefault(part, {})[name] = upload
         if (demand := self.conditions.demand) and demand.groups:
-            updates = lists.pop("update", {})
+            updates = lists.pop(Purpose.UPDATE, {})
             for group, names in demand.by_group(updates).items():
-                lists[f"update:{group}" if group else "update"] = {name: updates[name] for name in names}
+                lists[Purpose.UPDATE.key(group)] = {name: updates[name] for name in names}
         return {part: each for part, each in lists.items() if len(each) >= FEWEST_IN_A_SUM}
+
+    @property
+    def update_lists(self) -> Lists:
+        """The `lists` of updates: one, or one for each group."""
+        return {part: each for part, each in self.lists.items() if Purpose.of(part) == Purpose.UPDATE}
 
     def opened(self, part: str) -> tuple[str, ...]:
         """The senders of a part's sum, if all holders have answered for one list whose uploads are all here."""
         first, *others = [lists.get(part, {}) for lists in self.openings.values()] or [{}]
-        purpose = part.partition(":")[0]
-        is_here = all(self.uploads.get(name, {}).get(purpose) == upload for name, upload in first.items())
+        is_here = all(self.uploads.get(name, {}).get(Purpose.of(part)) == upload for name, upload in first.items())
         is_open = not self.unopened and is_here and all(each == first for each in others)
         return tuple(sorted(first)) if is_open and len(first) >= FEWEST_IN_A_SUM else ()
 
@@ -351,5 +355,5 @@ class RoundState:
 
         After a restore, the holders may answer two lists with the same earlier one, which counts once.
         """
-        parts = {self.opened(part): part for part in self.lists if part.partition(":")[0] == "update"}
+        parts = {self.opened(part): part for part in self.update_lists}
         return {part: senders for senders, part in parts.items() if senders}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from flead_common.one_visit.accounting import epsilon_after
-from flead_common.protocol.codes import Outcome
+from flead_common.protocol.codes import Outcome, Purpose
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.tables.phrases import some_of
 from flead_server.coordination.state import Conditions, Coverage, Lists, Phase, RoundState
@@ -201,7 +201,7 @@ def _replace_spent_list(state: RoundState) -> RoundState:
         reopened = replace(state, phase=Phase.COLLECTING, openings={}, refused=state.lists)
         return _stored(reopened, run=state.round.run + 1, listed={}, ready_at=None)
     why = "its key holders cannot open these uploads: they have opened others for this round, or a client is at fault"
-    first, *others = (set(lists.get("update", ())) for lists in state.openings.values())
+    first, *others = (set(lists.get(Purpose.UPDATE, ())) for lists in state.openings.values())
     if disputed := sorted(name for each in others for name in first ^ each):
         why += f" (they disagree about the upload of {some_of(disputed)}; if that recurs, use 'flead revoke')"
     return restart(state, why)

@@ -10,9 +10,9 @@ from flwr.app import RecordDict
 
 from flead_common.averaging.mean import Block
 from flead_common.one_visit.sums import Integers
-from flead_common.protocol.codes import State
+from flead_common.protocol.codes import Purpose, State
 from flead_common.protocol.messages import Instruction, ItemSum
-from flead_common.secure.messages import Masked, Purpose
+from flead_common.secure.messages import Masked
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import some_of
 from flead_common.weights import BlockRange
@@ -213,7 +213,7 @@ class RoundCoordinator:
     def _report_absences(self, state: RoundState, members: tuple[str, ...]) -> None:
         if state.is_final:
             return
-        offered = {name for part, names in state.lists.items() if part.startswith("update") for name in names}
+        offered = {name for names in state.update_lists.values() for name in names}
         if dropped := sorted(offered - set(members)):
             self.events.warn(
                 f"{_title(state)} has no update from {some_of(dropped)}: the key holders could not read it, or "

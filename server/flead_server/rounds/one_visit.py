@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 
 import numpy as np
 
@@ -16,13 +16,13 @@ from flead_common.items.annotations import item_key
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
 from flead_common.one_visit.solver import Head
 from flead_common.one_visit.sums import Integers
+from flead_common.protocol.codes import Purpose, sum_group
 from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import WORD, Slot
 from flead_common.secure.messages import (
     CheckRequest,
     Masked,
-    Purpose,
     RemovalRequest,
     answers_slot,
     check_content,
@@ -180,13 +180,12 @@ class OneVisit(Algorithm):
 
     def _carry_over(self, sums: Sequence[OpenedSum]) -> None:
         """Keep the uploads that were too few for a sum beside the groups', so that nobody has to send again."""
-        roster = Roster(self.folder.roster).everyone()
-
-        def summed(first: int) -> set[int]:
-            names = {name for each in sums[first - 1 :] for name in each.spent}
-            return {each.node for name, each in roster.items() if name in names or not each.is_invited}
-
-        Spool(self.folder.spool).carry_over(len(sums) + 1, summed, time.time())
+        spool = Spool(self.folder.spool)
+        former = spool.saved_round()
+        if former and (opened := list(dropwhile(lambda each: sum_group(each.number) != former.group, sums))):
+            summed = {name for each in opened for name in each.spent}
+            nodes = [each.node for name, each in Roster(self.folder.roster).invited().items() if name not in summed]
+            spool.carry_over(former, sum_group(len(sums) + 1), nodes, time.time())
 
     def _sigma(self, asked: Instruction) -> int:
         return asked.layout(self.settings).sigma(self.settings.epsilon, self.settings.delta)

@@ -1,14 +1,13 @@
 """The open round on disk: who is in it, and the answers that have come. A restarted server picks it up from here."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from flead_common.files import PARTIAL, sync_folder
-from flead_common.protocol.codes import Outcome, sum_group
+from flead_common.protocol.codes import Outcome, attempt_group, message_id
 from flead_common.study import records
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
@@ -71,13 +70,12 @@ class _Closing:
     time: float
 
 
-_Stored = TypeVar("_Stored", OpenRound, _Closing)
+T = TypeVar("T")
 
 
-def _of_group(path: Path, kind: type[_Stored], group: str) -> _Stored | None:
+def _read(path: Path, kind: type[T]) -> T | None:
     with suppress(stored.Damaged):
-        found = stored.read(path, kind)
-        return found if found.group == group else None
+        return stored.read(path, kind)
     return None
 
 
@@ -88,9 +86,13 @@ class Spool:
         self.path = path
         self._round, self._closing = path / "round.json", path / "close.json"
 
+    def saved_round(self) -> OpenRound | None:
+        """The round that was stored last, if any."""
+        return _read(self._round, OpenRound)
+
     def open_round(self, group: str) -> OpenRound | None:
         """The stored state of the round `group`, or None if it has not opened."""
-        return _of_group(self._round, OpenRound, group)
+        return saved if (saved := self.saved_round()) and saved.group == group else None
 
     def save_round(self, opened: OpenRound) -> None:
         stored.store(self._round, asdict(opened))
@@ -101,11 +103,12 @@ class Spool:
 
     def closed_at(self, group: str) -> float:
         """When the operator ran 'flead close' on this round, or 0."""
-        closing = _of_group(self._closing, _Closing, group)
-        return closing.time if closing else 0.0
+        closing = _read(self._closing, _Closing)
+        return closing.time if closing and closing.group == group else 0.0
 
-    def file(self, message_id: str, outcome: Outcome) -> Path:
-        return self.path / f"{message_id}.{outcome}"
+    def file(self, key: str, outcome: Outcome) -> Path:
+        """The path of an answer to the message with the id `key`."""
+        return self.path / f"{key}.{outcome}"
 
     def outcomes(self) -> dict[str, Outcome]:
         """By message id. Where a crash left two for one message, the final one counts."""
@@ -118,41 +121,41 @@ class Spool:
     def has_updates(self) -> bool:
         return Outcome.UPDATE in self.outcomes().values()
 
-    def keep(self, message_id: str, outcome: Outcome, envelope: Path | None, replacing: Outcome | None) -> Path:
-        """Store the answer to `message_id` durably, in place of its earlier outcome `replacing`.
+    def keep(self, key: str, outcome: Outcome, envelope: Path | None, replacing: Outcome | None) -> Path:
+        """Store the answer to the message `key` durably, in place of its earlier outcome `replacing`.
 
         The file `envelope` is moved into the spool if `outcome` is final. Returns the answer's path.
         """
-        path = self.file(message_id, outcome)
+        path = self.file(key, outcome)
         if outcome.is_final and envelope:
             envelope.replace(path)
         else:
             path.touch()
         if replacing and replacing != outcome:
-            self.file(message_id, replacing).unlink(missing_ok=True)
+            self.file(key, replacing).unlink(missing_ok=True)
         sync_folder(self.path)
         return path
 
-    def carry_over(self, number: int, summed: Callable[[int], Collection[int]], now: float) -> None:
-        """Begin one visit's sum `number` with the uploads that the round before it has left unopened.
+    def carry_over(self, former: OpenRound, group: str, nodes: Iterable[int], now: float) -> None:
+        """Begin the next sum of one visit with masked uploads that the sum before it has left unopened.
 
         Args:
-            number: That of the sum to collect next.
-            summed: Gives the nodes that need no place in it, for the number of the sum that the spool was collecting.
-            now: The time.
+            former: The stored round, whose sum has been opened.
+            group: The group id of the next sum.
+            nodes: Those whose uploads are kept. All other answers are deleted.
+            now: The time at which the next sum opens.
         """
-        group, updates = sum_group(number), list(self.path.glob(f"sum*.{Outcome.UPDATE}"))
-        former = next(filter(None, map(self.open_round, map(sum_group, range(number - 1, 0, -1)))), None)
-        if former is None:
-            return
-        done, carried = summed(int(former.group.removeprefix("sum"))), []
-        for path in updates:
-            before, attempt, node = re.split(r"[_-]", path.stem) if "_" in path.stem else ("", "", "0")
-            if before in (former.group, group) and int(node) not in done:
-                carried.append(path.replace(path.with_stem(f"{group}_{attempt}-{node}")))
-        if carried:
+        old, new = (attempt_group(each, 0, keys_of(former.holders)) for each in (former.group, group))
+        has_uploads = False
+        for node in nodes:
+            source, target = (self.file(message_id(each, node), Outcome.UPDATE) for each in (old, new))
+            # After a crash, some have been moved already.
+            with suppress(FileNotFoundError):
+                source.replace(target)
+            has_uploads |= target.exists()
+        if has_uploads:
             self.save_round(OpenRound(group, now, holders=former.holders))
-        self.clear(but=carried[0].stem.rpartition("-")[0] if carried else None)
+        self.clear(but=new if has_uploads else None)
 
     def clear(self, but: str | None = None) -> None:
         """Delete the spool's files. With `but`, keep the round's state and the answers of that group.
