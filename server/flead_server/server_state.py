@@ -60,6 +60,3 @@ class ServerState:
 
     def heard(self, name: str) -> None:
         self.last_heard[name] = int(time.time())
-
-    def await_scores(self, names: Iterable[str], until: float | None) -> None:
-        self.scoring = Scoring(tuple(sorted(names)), None if until is None else round(until))

@@ -72,12 +72,3 @@ class RoundPolicy:
             and due is not None
             and now + min((self.settings.deadline or 0) / 10, _LONGEST_LAST_CALL) >= due
         )
-
-    def caution(self, number: int, answered: int, asked: int) -> str | None:
-        if 2 * answered >= asked:
-            return None
-        what = "The sum" if self.settings.one_visit else f"Round {number}"
-        return (
-            f"{what} closes on a minority: {answered} of the {asked} annotators who were asked. The model "
-            "leans towards their views. To wait for more, raise quorum or deadline."
-        )

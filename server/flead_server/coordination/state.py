@@ -175,6 +175,11 @@ class RoundState:
         return State.SCORING if self.is_final else State.TRAINING
 
     @property
+    def has_model(self) -> bool:
+        """Whether this is a one-visit study that has a model already."""
+        return self.conditions.demand is not None and self.conditions.demand.has_model
+
+    @property
     def lacks_senders(self) -> bool:
         """Whether a one-visit study has a model, and too few senders, counted or awaited, for one more sum."""
         demand = self.conditions.demand
@@ -211,9 +216,8 @@ class RoundState:
 
     @property
     def has_enough_invited(self) -> bool:
-        has_model = bool(self.conditions.demand and self.conditions.demand.has_model)
         is_enough = len(self.conditions.invited) >= self.policy.settings.needed_to_open
-        return is_enough or self.is_final or has_model or self.links.awaits_signups or self.links.has_uploads
+        return is_enough or self.is_final or self.has_model or self.links.awaits_signups or self.links.has_uploads
 
     @cached_property
     def members(self) -> Names:
@@ -245,24 +249,22 @@ class RoundState:
 
     @property
     def quorum(self) -> int:
-        is_lowest = self.is_closed or (self.conditions.demand and self.conditions.demand.has_model)
+        is_lowest = self.is_closed or self.has_model
         return self.policy.settings.fewest_in_a_sum if is_lowest else self.policy.quorum(self.conditions.invited)
-
-    def _final_due(self, awaited: Names) -> float:
-        """The final evaluation's deadline: `final_wait`, extended while someone in `awaited` is connected.
-
-        For a key holder, the extension counts from when the list is fixed.
-        """
-        asked_at = max(self.round.opened_at, self.round.ready_at or 0)
-        at_work = asked_at + FINAL_WAIT_WHILE_CONNECTED if awaited & self.conditions.online else 0
-        return max(self.round.opened_at + self.policy.settings.final_wait, at_work)
 
     @property
     def due(self) -> float | None:
-        """When the round stops waiting for those who have not answered."""
-        if self.is_final:
-            return self._final_due(self.unopened if self.phase == Phase.OPENING else self.expected)
-        return self.policy.due(self.round.labelled_at)
+        """When the round stops waiting for those who have not answered.
+
+        The final evaluation has `final_wait`, extended while someone whom it awaits is connected. For a key holder,
+        the extension counts from when the list is fixed.
+        """
+        if not self.is_final:
+            return self.policy.due(self.round.labelled_at)
+        awaited = self.unopened if self.phase == Phase.OPENING else self.expected
+        asked_at = max(self.round.opened_at, self.round.ready_at or 0)
+        at_work = asked_at + FINAL_WAIT_WHILE_CONNECTED if awaited & self.conditions.online else 0
+        return max(self.round.opened_at + self.policy.settings.final_wait, at_work)
 
     @property
     def is_overdue(self) -> bool:

@@ -1,6 +1,6 @@
-"""How a round moves on: the events that reach it, and the table of its transitions. All of it is pure."""
+"""How a round moves on: how it records an event, and the table of its transitions. All of it is pure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,47 +15,43 @@ _LONGEST_PAUSE = 300.0
 
 @dataclass(frozen=True)
 class Answered:
+    """What the round needs to know of one member's answer."""
+
     name: str
     outcome: Outcome
     uploads: Mapping[str, str] = field(default_factory=dict)
+    """Under `secure`, the id of each part of the upload."""
     coverage: Coverage | None = None
 
 
-@dataclass(frozen=True)
-class Opened:
-    holder: str
-    lists: Lists
+def with_answers(state: RoundState, answers: Sequence[Answered]) -> RoundState:
+    """Record answers. A crowd's come in one call, since each call copies the state."""
+    return replace(
+        state,
+        answers={**state.answers, **{each.name: each.outcome for each in answers}},
+        uploads={**state.uploads, **{each.name: each.uploads for each in answers if each.outcome.is_final}},
+        coverage={**state.coverage, **{each.name: each.coverage for each in answers if each.coverage}},
+    )
 
 
-RoundEvent = Answered | list[Answered] | Opened | Conditions
-"""A crowd's answers come as one list, since each event copies the state."""
+def with_opening(state: RoundState, holder: str, lists: Lists) -> RoundState:
+    """Record the `lists` that a key holder has answered for."""
+    return replace(state, openings={**state.openings, holder: lists})
 
 
-def apply(state: RoundState, event: RoundEvent) -> RoundState:
-    """Record an event in the state. `settle` then takes the transitions that follow from it."""
-    match event:
-        case Answered():
-            return apply(state, [event])
-        case list():
-            return replace(
-                state,
-                answers={**state.answers, **{each.name: each.outcome for each in event}},
-                uploads={**state.uploads, **{each.name: each.uploads for each in event if each.outcome.is_final}},
-                coverage={**state.coverage, **{each.name: each.coverage for each in event if each.coverage}},
-            )
-        case Opened(holder, lists):
-            return replace(state, openings={**state.openings, holder: lists})
-    if (former := state.conditions.demand) and event.demand and (wanted := event.demand.wanted) != former.wanted:
+def with_conditions(state: RoundState, now: Conditions) -> RoundState:
+    """Record new conditions, and drop the answers that they make void."""
+    if (former := state.conditions.demand) and now.demand and (wanted := now.demand.wanted) != former.wanted:
         # An answer with no upload, such as "still labelling", lapses when its sender is asked for something else.
         changed = {name for name in state.answers.keys() - state.counted if wanted.get(name) != former.wanted.get(name)}
         state = replace(state, answers={name: each for name, each in state.answers.items() if name not in changed})
-    state, before = replace(state, conditions=event), state.conditions.invited
-    if event.demand and (outdated := tuple(sorted(state.counted & event.demand.awaited))) != state.round.outdated:
+    state, before = replace(state, conditions=now), state.conditions.invited
+    if now.demand and (outdated := tuple(sorted(state.counted & now.demand.awaited))) != state.round.outdated:
         state = _stored(state, outdated=outdated)
-    if state.phase != Phase.COLLECTING or event.invited == before:
+    if state.phase != Phase.COLLECTING or now.invited == before:
         return state
     # What a revoked kit sent is dropped, unless the holders may have its list already.
-    kept = {name: each for name, each in state.answers.items() if event.invited.get(name) == before.get(name)}
+    kept = {name: each for name, each in state.answers.items() if now.invited.get(name) == before.get(name)}
     return replace(state, answers=kept, uploads={name: each for name, each in state.uploads.items() if name in kept})
 
 

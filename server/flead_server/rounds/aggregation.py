@@ -1,6 +1,7 @@
 """How the answers that the network brings become one sum: in clear, or masked and opened by the key holders."""
 
 from collections.abc import Callable, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -8,8 +9,8 @@ from typing import Protocol
 import numpy as np
 from flwr.app import Message, MessageType, RecordDict
 
-from flead_common.averaging.mean import mean_block, weight_of
-from flead_common.protocol.codes import Outcome, opening_group
+from flead_common.averaging.mean import Block, mean_block, weight_of
+from flead_common.protocol.codes import Outcome, Purpose, opening_group
 from flead_common.protocol.messages import Answer, Instruction, ItemSum, Summing
 from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
 from flead_common.scoring.noised import estimate_sums
@@ -18,7 +19,6 @@ from flead_common.secure.messages import (
     ListEntry,
     Masked,
     Opening,
-    Purpose,
     SumList,
     lists_content,
     read_openings,
@@ -28,9 +28,9 @@ from flead_common.secure.messages import (
 from flead_common.seeds import digest
 from flead_common.study.settings import Settings
 from flead_common.texts.tally import BALLOT_ID
-from flead_common.weights import Source
-from flead_server.coordination.state import Coverage, Demand, Phase, RoundState
-from flead_server.coordination.transitions import Answered, Opened
+from flead_common.weights import BlockRange, Source
+from flead_server.coordination.state import Coverage, Phase, RoundState
+from flead_server.coordination.transitions import Answered, with_answers, with_opening
 from flead_server.events import Events
 from flead_server.rounds.coordinator import Collected, ImpossibleSum, RoundPlan
 from flead_server.storage.disk_full import retry_while_disk_is_full
@@ -53,13 +53,19 @@ class OpenVotes(Protocol):
     def receive(self, total: Reals, members: Sized) -> None: ...
 
 
-def collected_in_clear(item_sums: Mapping[str, ItemSum], demand: Demand | None) -> Collected:
-    senders = sorted(item_sums)
+def collected_in_clear(
+    state: RoundState, answers: Mapping[str, Answer], mean: Callable[[BlockRange], Block]
+) -> Collected:
+    """The result of a plain round, from its accepted `answers` and, in a round of training, their `mean`."""
+    members = tuple(sorted(answers))
+    if (demand := state.conditions.demand) is None:
+        return Collected(members, mean, CurvePoint.of(state.completed, {name: answers[name].sums for name in members}))
+    item_sums = {name: own for name in members if (own := answers[name].item_sum)}
     totals = {
         tuple(names): np.sum([np.frombuffer(item_sums[name].words[:], "<i8") for name in names], axis=0)
-        for names in (demand.by_group(senders).values() if demand else [senders])
+        for names in demand.by_group(members).values()
     }
-    return Collected(tuple(senders), None, None, totals, item_sums)
+    return Collected(members, totals=totals, item_sums=item_sums)
 
 
 def _coverage(answer: Answer) -> Coverage | None:
@@ -67,25 +73,31 @@ def _coverage(answer: Answer) -> Coverage | None:
 
 
 class _Aggregation:
-    """One attempt at a round."""
+    """One attempt at a round: what it asks of the clients, and the answers that have passed its screening."""
+
+    has_uploads = False
+    """Whether any upload has been sealed to this attempt's key holders."""
 
     def __init__(self, plan: RoundPlan, asked: Instruction, screen: Callable[[Message], Outcome], room: int) -> None:
         self._plan, self.asked = plan, asked
         self._shared = Request(asked.group, asked.kind, asked.content, screen, room)
 
     def instruction(self, name: str, state: RoundState) -> Request:
-        if not self.asked.visit:
-            return self._shared
+        """The request to one member. Only a one-visit study's differ from member to member."""
 
         def content() -> RecordDict:
-            return replace(
-                self._plan.instruction_for(name, state.conditions.demand), secure=self.asked.secure
-            ).content()
+            own = self._plan.instruction_for(name, state.conditions.demand)
+            return replace(own, secure=self.asked.secure).content()
 
-        return replace(self._shared, content=content)
+        return replace(self._shared, content=content) if self.asked.visit else self._shared
 
-    def take_links(self, state: RoundState) -> list[Answered]:
-        return []
+    def holder_requests(self, state: RoundState) -> Mapping[str, Request]:
+        """The request to each key holder who is asked for something: the round's lists, or else a side request."""
+        return {}
+
+    def with_links(self, state: RoundState) -> RoundState:
+        """Follow the uploads from links: keep those that are new or have grown, and drop those that are left out."""
+        return state
 
 
 class PlainAggregation(_Aggregation):
@@ -100,47 +112,54 @@ class PlainAggregation(_Aggregation):
     def _screen(self, reply: Message) -> Outcome:
         return screen_answer(Answer.read(reply), self.asked, self._settings.max_update_norm, self._settings)
 
-    @property
-    def has_uploads(self) -> bool:
-        return bool(self._answers)
-
-    def lists(self, state: RoundState) -> Mapping[str, Request]:
-        return {}
-
-    def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
+    def with_reply(self, state: RoundState, name: str, outcome: Outcome, reply: Message) -> RoundState:
         """Keep a reply that has passed its screening."""
-        self._answers[name] = Answer.read(reply)
-        return Answered(name, outcome, coverage=_coverage(self._answers[name]))
+        answer = self._answers[name] = Answer.read(reply)
+        return with_answers(state, [Answered(name, outcome, coverage=_coverage(answer))])
 
     def collected(self, state: RoundState) -> Collected:
         answers = {name: self._answers[name] for name in sorted(state.counted)}
-        if self.asked.visit:
-            item_sums = {name: answer.item_sum for name, answer in answers.items() if answer.item_sum}
-            return collected_in_clear(item_sums, state.conditions.demand)
         updates = {name: answer.weights for name, answer in answers.items() if answer.weights is not None}
         weights = {name: weight_of(answers[name].examples, self._settings.weighting) for name in updates}
-        point = CurvePoint.of(state.completed, {name: answer.sums for name, answer in answers.items()})
-        return Collected(tuple(updates), partial(mean_block, updates, weights), point)
+        return collected_in_clear(state, answers, partial(mean_block, updates, weights))
+
+
+def _opening_request(
+    group: str, content: Callable[[], RecordDict], sizes: Mapping[Purpose, int], lists: int, senders: int
+) -> Request:
+    """Asks a key holder to open so many `lists` of so many `senders`. Each total has the `sizes` of its purpose."""
+
+    def screen(reply: Message) -> Outcome:
+        with suppress(KeyError, ValueError):
+            if all(len(each.total) == sizes[Purpose.of(key)] for key, each in read_openings(reply).items()):
+                return Outcome.OPENED
+        return Outcome.MALFORMED
+
+    return Request(group, MessageType.QUERY, content, screen, lists * sum(sizes.values()) + _INDEX_ROOM * senders)
+
+
+def side_request(
+    name: str, content: Callable[[], RecordDict], length: int, take: Callable[[bytes | None], None]
+) -> Request:
+    """Asks a key holder for the noised masks of single uploads: a leaver's, or those of a range check.
+
+    Args:
+        name: Tells this request from all others.
+        content: Builds the message.
+        length: How many values the masks have in all.
+        take: Is given the masks, or None if the holder has lost the key or the record for them.
+    """
+
+    def take_masks(reply: Message) -> None:
+        opening = read_openings(reply).get(Purpose.UPDATE)
+        take(bytes(opening.total[:]) if opening else None)
+
+    request = _opening_request(opening_group(name, 0), content, {Purpose.UPDATE: WORD.itemsize * length}, 1, 1)
+    return replace(request, take=take_masks)
 
 
 def _ids(parts: Mapping[Purpose, Masked]) -> dict[str, str]:
     return {str(purpose): upload_id(part.sealed) for purpose, part in parts.items()}
-
-
-def _secure_instruction(asked: Instruction, state: RoundState, votes: OpenVotes | None) -> Instruction:
-    settings, holders, run = state.policy.settings, state.round.holders, state.round.run
-    ballot, length = (votes.ballot() if votes else None) or (None, 0)
-    summing = Summing(
-        tuple(each.name for each in holders),
-        tuple(each.key for each in holders),
-        run,
-        settings.weighting,
-        settings.max_update_norm,
-        ballot,
-        length,
-        wants_ballot=bool(ballot and votes and votes.is_wanted()),
-    )
-    return replace(asked, secure=summing)
 
 
 class SecureAggregation(_Aggregation):
@@ -148,74 +167,65 @@ class SecureAggregation(_Aggregation):
 
     def __init__(self, plan: RoundPlan, state: RoundState, votes: OpenVotes | None, events: Events) -> None:
         self.settings, self.votes, self.events = state.policy.settings, votes, events
-        asked = _secure_instruction(plan.asked, state, votes)
+        ballot, length = (votes.ballot() if votes else None) or (None, 0)
+        self._summing = Summing(
+            tuple(each.name for each in state.round.holders),
+            tuple(each.key for each in state.round.holders),
+            state.round.run,
+            self.settings.weighting,
+            self.settings.max_update_norm,
+            ballot,
+            length,
+            wants_ballot=bool(ballot and votes and votes.is_wanted()),
+        )
+        asked = replace(plan.asked, secure=self._summing)
         self._slots = slots_of(asked, self.settings)
-        self._size = WORD.itemsize * sum(slot.length for slot in self._slots.values())
-        super().__init__(plan, asked, self._screen_upload, self._size)
+        self._sizes = {purpose: WORD.itemsize * slot.length for purpose, slot in self._slots.items()}
+        super().__init__(plan, asked, self._screen, sum(self._sizes.values()))
         self._uploads: dict[str, Mapping[Purpose, Masked]] = {}
         self._item_sums: dict[str, ItemSum] = {}
         self._links: set[str] = set()
         """The senders whose uploads came from links."""
         self._openings: dict[str, Mapping[str, Opening]] = {}
 
-    @property
-    def has_uploads(self) -> bool:
-        return bool(self._uploads)
-
-    def _fits(self, key: str, words: Sized, count: int = 1) -> bool:
-        slots = (slot for purpose, slot in self._slots.items() if purpose == key.partition(":")[0])
-        return any(len(words) == count * WORD.itemsize * slot.length for slot in slots)
-
     def _parts(self, reply: Message) -> dict[Purpose, Masked]:
         """An upload's parts. One that has waited since an earlier open sample counts without its votes on that."""
-        assert self.asked.secure
         parts, named = read_upload(reply), reply.content.config_records.get(BALLOT_ID)
-        if named is not None and named.get("id") != self.asked.secure.ballot:
+        if named is not None and named.get("id") != self._summing.ballot:
             parts.pop(Purpose.BALLOT, None)
         return parts
 
-    def _screen_upload(self, reply: Message) -> Outcome:
+    def _screen(self, reply: Message) -> Outcome:
         """Check a masked upload's form. The server cannot see the values, so its sender has screened those."""
-        assert self.asked.secure
         if not (answer := Answer.read(reply)).outcome.is_final:
             return answer.outcome
         if self.asked.visit and not (answer.item_sum and are_counts_possible(answer.item_sum, self.settings)):
             return Outcome.IMPOSSIBLE_COUNT
-        parts, seeds = self._parts(reply), [SEALED_SIZE] * len(self.asked.secure.keys)
-        if not all(self._fits(key, part.words) and list(map(len, part.sealed)) == seeds for key, part in parts.items()):
-            return Outcome.MALFORMED
+        parts, seeds = self._parts(reply), [SEALED_SIZE] * len(self._summing.keys)
+        for purpose, part in parts.items():
+            if len(part.words) != self._sizes.get(purpose) or list(map(len, part.sealed)) != seeds:
+                return Outcome.MALFORMED
         return (
             Outcome.SCORES if self.asked.is_final else Outcome.UPDATE if Purpose.UPDATE in parts else Outcome.MALFORMED
         )
 
-    def _screen_openings(self, masks: int, reply: Message) -> Outcome:
-        fit = (self._fits(purpose, each.total, masks) for purpose, each in read_openings(reply).items())
-        return Outcome.OPENED if all(fit) else Outcome.MALFORMED
-
-    def lists(self, state: RoundState) -> Mapping[str, Request]:
-        """The request to each holder who is asked for something: the round's lists, or else a side request."""
+    def holder_requests(self, state: RoundState) -> Mapping[str, Request]:
         if not state.round.listed:
-            return {
-                holder: self._request(opening_group(asked.group, 0), asked.content, 1, masks=asked.uploads)
-                for holder, asked in self._plan.side_requests(state).items()
-            }
-        group, count = opening_group(self.asked.group, state.round.run), len(state.round.members)
+            return self._plan.side_requests(state)
+        group, senders = opening_group(self.asked.group, state.round.run), len(state.round.members)
         return {
-            holder.name: self._request(group, partial(self._lists_for, place, state), count, len(state.lists))
+            holder.name: _opening_request(
+                group, partial(self._lists_for, place, state), self._sizes, len(state.lists), senders
+            )
             for place, holder in enumerate(state.round.holders)
         }
 
-    def _request(
-        self, group: str, content: Callable[[], RecordDict], senders: int, lists: int = 1, masks: int = 1
-    ) -> Request:
-        room = lists * masks * self._size + _INDEX_ROOM * senders
-        return Request(group, MessageType.QUERY, content, partial(self._screen_openings, masks), room)
-
     def _lists_for(self, holder: int, state: RoundState) -> RecordDict:
+        """The round's lists, with the seeds that are sealed to the key holder in the place `holder`."""
+
         def entry(purpose: Purpose, name: str, upload: str) -> ListEntry:
-            demand = state.conditions.demand if purpose == Purpose.UPDATE else None
-            sealed = self._uploads[name][purpose].sealed[holder].hex()
-            if demand is None:
+            demand, sealed = state.conditions.demand, self._uploads[name][purpose].sealed[holder].hex()
+            if demand is None or purpose != Purpose.UPDATE:
                 return ListEntry(upload, sealed)
             first, count = demand.next_upload(name).upload, self._item_sums[name].parts
             return ListEntry(upload, sealed, first, count, is_link=name in self._links)
@@ -225,31 +235,31 @@ class SecureAggregation(_Aggregation):
 
         return lists_content({key: listed(Purpose.of(key), ids) for key, ids in state.lists.items()})
 
-    def take(self, name: str, outcome: Outcome, reply: Message) -> Answered | Opened:
-        """Keep a reply that has passed its screening."""
+    def with_reply(self, state: RoundState, name: str, outcome: Outcome, reply: Message) -> RoundState:
+        """Keep an upload or a key holder's opening that has passed its screening."""
         if outcome == Outcome.OPENED:
             openings = self._openings[name] = read_openings(reply)
-            return Opened(name, {purpose: each.uploads for purpose, each in openings.items()})
+            return with_opening(state, name, {key: each.uploads for key, each in openings.items()})
         parts = self._uploads[name] = self._parts(reply)
         if (answer := Answer.read(reply)).item_sum and self.asked.visit:
             self._item_sums[name] = replace(answer.item_sum, words=parts[Purpose.UPDATE].words)
         self._links.discard(name)
-        return Answered(name, outcome, _ids(parts), _coverage(answer))
+        self.has_uploads = True
+        return with_answers(state, [Answered(name, outcome, _ids(parts), _coverage(answer))])
 
-    def take_links(self, state: RoundState) -> list[Answered]:
-        """Follow the uploads from links: keep those that are new or have grown, and drop those that are left out."""
-        secure, uploads = self.asked.secure, state.links.uploads
+    def with_links(self, state: RoundState) -> RoundState:
         is_current = state.is_asking and state.round.holders == state.conditions.holders
-        if not (secure and (is_current or state.phase == Phase.OPENING)):
-            return []
+        if not (state.conditions.demand and (is_current or state.phase == Phase.OPENING)):
+            return state
+        uploads, ballot = state.links.uploads, self._summing.ballot if self._summing.wants_ballot else None
         answers = [Answered(name, Outcome.NO_LABELS) for name in (self._links & state.counted) - uploads.keys()]
         for name, record in uploads.items():
             if name not in state.counted or self._item_sums[name].parts != len(record.parts):
-                ballot = secure.ballot if secure.wants_ballot else None
                 self._uploads[name], self._item_sums[name] = self._plan.link_upload(record, ballot)
                 self._links.add(name)
+                self.has_uploads = True
                 answers.append(Answered(name, Outcome.UPDATE, _ids(self._uploads[name])))
-        return answers
+        return with_answers(state, answers)
 
     def _total(self, key: str, senders: tuple[str, ...]) -> "_Total":
         uploads, masks = [self._uploads[name][Purpose.of(key)].words for name in senders], self._openings.values()
@@ -266,11 +276,11 @@ class SecureAggregation(_Aggregation):
                 "annotators. That happens when a holder is replaced halfway, or the study's folder is restored."
             )
         if self.asked.is_final:
-            return Collected((), None, self._scores(state))
+            return Collected((), point=self._scores(state))
         if self.asked.visit:
             totals = {names: self._total(key, names).words().view("<i8") for key, names in state.opened_updates.items()}
             item_sums = {name: self._item_sums[name] for names in totals for name in names}
-            return Collected(tuple(sorted(item_sums)), None, None, totals, item_sums)
+            return Collected(tuple(sorted(item_sums)), totals=totals, item_sums=item_sums)
         total = self._total(Purpose.UPDATE, members)
         (total_weight,), most = total.values(0, 1), len(members) * weight_of(MOST_ITEMS, self.settings.weighting)
         if not (total_weight.is_integer() and len(members) <= total_weight <= most):

@@ -19,8 +19,8 @@ class RoundBoard:
     state: RoundState | None = None
     """None before the first round, and after the last."""
     instruction: Callable[[str, RoundState], Request] | None = None
-    lists: Mapping[str, Request] = field(default_factory=dict)
-    """The opening request for each key holder, by name."""
+    holder_requests: Mapping[str, Request] = field(default_factory=dict)
+    """What is asked of each key holder, by name."""
 
     @cached_property
     def outline(self) -> object:
@@ -32,7 +32,7 @@ class RoundBoard:
         return self.common, state.phase, state.group, state.round.members, state.conditions.invited, asks
 
     def _opening(self, name: str) -> Request | None:
-        return self.lists.get(name) if self.state and name not in self.state.openings else None
+        return self.holder_requests.get(name) if self.state and name not in self.state.openings else None
 
     def _asked(self, name: str, node: int) -> Request | None:
         if (state := self.state) is None or self.instruction is None or state.phase == Phase.COMPLETE:

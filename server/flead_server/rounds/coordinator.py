@@ -1,12 +1,9 @@
-"""The round coordinator: one loop that feeds a transport's events to a round's snapshot, until it is complete."""
+"""The round coordinator: one loop that moves a round on with a transport's events, and tells the operator of it."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Protocol
-
-from flwr.app import RecordDict
 
 from flead_common.averaging.mean import Block
 from flead_common.one_visit.sums import Integers
@@ -17,12 +14,13 @@ from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import some_of
 from flead_common.weights import BlockRange
 from flead_server.coordination.state import Demand, Phase, RoundState
-from flead_server.coordination.transitions import RoundEvent, apply, restart, settle
+from flead_server.coordination.transitions import restart, settle
 from flead_server.events import Events, Kind
-from flead_server.server_state import ServerState
+from flead_server.server_state import Scoring, ServerState
 from flead_server.storage.history import CurvePoint, Record
 from flead_server.storage.link_records import LinkRecord
 from flead_server.storage.spool import Holder
+from flead_server.transport.mailbox import Request
 
 _QUIET_BEFORE_TELLING = 5.0
 _REFUSED = (
@@ -37,9 +35,9 @@ class Collected:
     """All that the server learns of a round."""
 
     members: tuple[str, ...]
-    mean: Callable[[BlockRange], Block] | None
+    mean: Callable[[BlockRange], Block] | None = None
     """The weighted mean of the updates, a block at a time. Only a training round has one."""
-    point: CurvePoint | None
+    point: CurvePoint | None = None
     """The scores of the model that the round started from."""
     totals: Mapping[tuple[str, ...], Integers] = field(default_factory=dict)
     """In a one-visit study, each sum of uploads, with the key holders' noise, by its senders. Groups have one each."""
@@ -47,23 +45,13 @@ class Collected:
     """In a one-visit study, each member's upload. Under `secure` its words are masked."""
 
 
-@dataclass(frozen=True)
-class SideRequest:
-    """Asks a key holder for the noised masks of single uploads: a leaver's, or those of a range check."""
-
-    group: str
-    content: Callable[[], RecordDict]
-    uploads: int
-    take: Callable[[bytes | None], None]
-    """Is given the masks, or None if the holder has lost the key or the record for them."""
-
-
+@dataclass
 class RoundPlan:
     """What an algorithm asks of one round. These defaults are those of a round of training."""
 
-    def __init__(self, asked: Instruction, record: Record) -> None:
-        """`record` is that of the checkpoint that the round starts from."""
-        self.asked, self.record = asked, record
+    asked: Instruction
+    record: Record
+    """That of the checkpoint that the round starts from."""
 
     @property
     def sealed_to(self) -> tuple[Holder, ...]:
@@ -71,6 +59,7 @@ class RoundPlan:
         return ()
 
     def demand(self, state: RoundState) -> Demand | None:
+        """Whom the round asks and awaits, unless that is every member."""
         return None
 
     def instruction_for(self, name: str, demand: Demand | None) -> Instruction:
@@ -81,7 +70,7 @@ class RoundPlan:
         """One of the demand's uploads from links, as a client's would be. `ballot` is the id of a wanted ballot."""
         raise NotImplementedError
 
-    def side_requests(self, state: RoundState) -> Mapping[str, SideRequest]:
+    def side_requests(self, state: RoundState) -> Mapping[str, Request]:
         """What each key holder is asked while the round has no list."""
         return {}
 
@@ -103,8 +92,8 @@ class Transport(Protocol):
     def publish(self, state: RoundState) -> None:
         """Save a snapshot, and notify the clients that it asks for an answer."""
 
-    def receive(self, state: RoundState) -> Iterable[RoundEvent]:
-        """The events since the last call. Blocks briefly if there are none."""
+    def receive(self, state: RoundState) -> RoundState:
+        """Record in `state` the events since the last call. Blocks briefly if there are none."""
 
     def collected(self, state: RoundState) -> Collected:
         """The sum of a complete round. Raises `ImpossibleSum`."""
@@ -134,30 +123,29 @@ class RoundCoordinator:
             state = settle(state)
             self.transport.publish(state)
             self._report(before, before := state)
-            if state.phase != Phase.COMPLETE:
-                if plan.is_over(state):
-                    return state, None
-                state = reduce(apply, self.transport.receive(state), state)
-                continue
-            try:
-                collected = self.transport.collected(state)
-            except ImpossibleSum:
-                state = restart(state, "its sum is impossible, so a client is at fault")
-                continue
-            self._report_absences(state, collected.members)
-            return state, collected
-
-    def clear(self) -> None:
-        self.transport.clear()
+            if state.phase == Phase.COMPLETE:
+                try:
+                    collected = self.transport.collected(state)
+                except ImpossibleSum:
+                    state = restart(state, "its sum is impossible, so a client is at fault")
+                else:
+                    self._report_absences(state, collected.members)
+                    return state, collected
+            elif plan.is_over(state):
+                return state, None
+            else:
+                state = self.transport.receive(state)
 
     def finish(self, record: Record) -> None:
+        """Tell the clients and the operator that the study has ended with the checkpoint of `record`."""
         self.transport.finish(record)
         text = f"The study is finished at round {record.round}. Next: 'flead export', or raise rounds to go on."
         self.server_state.enter(State.FINISHED, record.round, text)
 
     def _report(self, before: RoundState, state: RoundState) -> None:
         if state.is_final:
-            self.server_state.await_scores(state.awaited_holders or state.expected, state.due)
+            awaited = tuple(sorted(state.awaited_holders or state.expected))
+            self.server_state.scoring = Scoring(awaited, state.due and round(state.due))
         elif state.round is not before.round:
             self._report_changes(before, state)
         self.server_state.is_refused = state.is_refused
@@ -225,8 +213,12 @@ class RoundCoordinator:
                 "needs three. They enter the model once three such uploads have come."
             )
         asked = len(state.expected.union(members) if state.conditions.demand else state.members)
-        if caution := state.policy.caution(state.number, len(members), asked):
-            self.events.warn(caution)
+        if 2 * len(members) < asked:
+            what = "The sum" if state.conditions.demand else f"Round {state.number}"
+            self.events.warn(
+                f"{what} closes on a minority: {len(members)} of the {asked} annotators who were asked. The model "
+                "leans towards their views. To wait for more, raise quorum or deadline."
+            )
 
 
 def _title(state: RoundState) -> str:

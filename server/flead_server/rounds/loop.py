@@ -76,7 +76,7 @@ class FederatedAveraging(Algorithm):
             current = retry_while_disk_is_full(advance, self.events)
             self.report_scores(collected.point)
             report_closed(current.record, current.hash, self.events)
-            self.coordinator.clear()
+            self.coordinator.transport.clear()
             self.prune(current.record)
         return self._finish(current)
 
@@ -110,6 +110,6 @@ class FederatedAveraging(Algorithm):
             last = retry_while_disk_is_full(partial(self.store.amend, record), self.events)
             self.report_scores(point)
             self.events.emit(Kind.FINISHED, round=record.round)
-        self.coordinator.clear()
+        self.coordinator.transport.clear()
         self.coordinator.finish(record)
         return last

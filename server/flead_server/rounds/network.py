@@ -6,20 +6,21 @@ All of it runs on the coordinator's thread.
 import queue
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from flead_common.protocol.codes import Outcome, State, message_id, opening_group
+from flwr.app import Message
+
+from flead_common.protocol.codes import Outcome, State, message_id
 from flead_common.protocol.envelope import moved
 from flead_common.protocol.frames import Notice
-from flead_common.secure.messages import Purpose, read_openings
 from flead_common.seeds import digest
 from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState
-from flead_server.coordination.transitions import Answered, RoundEvent, apply
+from flead_server.coordination.transitions import Answered, with_answers, with_conditions
 from flead_server.events import Events, Kind
 from flead_server.membership.administration import set_paused
 from flead_server.membership.holders import KeyRing
@@ -69,7 +70,8 @@ class NetworkTransport:
             training_config=digest(policy.settings.resolved())[:16],
             one_visit=policy.settings.one_visit,
         )
-        self._board = RoundBoard(self._notice)
+        self._board = self._shown = RoundBoard(self._notice)
+        """`_shown` is the board that the connections read. `_board` also has the answers that have come since."""
         self.mailbox = Mailbox(self._board, folder.spool)
         self.keys = self._stored_keys = KeyRing.read(folder)
         self._started_at = around.clock()
@@ -96,11 +98,10 @@ class NetworkTransport:
         self._begin_attempt(state)
         asked_of = partial(self._attempt.instruction, state=state)
         state = self._with_spooled(state, asked_of, {**self._invited, **opened.listed})
-        state = apply(state, self._conditions(state))
-        state = apply(state, self._attempt.take_links(state))
+        state = self._with_present(state)
         if opened.listed and state.uploads.keys() >= opened.listed.keys():
             holders = {each.name: each.node for each in opened.holders}
-            state = self._with_spooled(state, self._attempt.lists(state).__getitem__, holders)
+            state = self._with_spooled(state, self._attempt.holder_requests(state).__getitem__, holders)
         return state
 
     def _begin_attempt(self, state: RoundState) -> None:
@@ -119,9 +120,14 @@ class NetworkTransport:
                 verdict, reply = asked(name).judge(node, path, check=True) if outcome.is_final else (outcome, None)
                 if verdict != outcome:
                     path.unlink()
-                elif reply or asked(name).group == state.group:
-                    state = apply(state, self._attempt.take(name, outcome, reply) if reply else Answered(name, outcome))
+                else:
+                    state = self._with_answer(state, name, outcome, reply)
         return state
+
+    def _with_answer(self, state: RoundState, name: str, outcome: Outcome, reply: Message | None) -> RoundState:
+        if reply:
+            return self._attempt.with_reply(state, name, outcome, reply)
+        return with_answers(state, [Answered(name, outcome)])
 
     def publish(self, state: RoundState) -> None:
         if state.group != self._attempt.asked.group:
@@ -142,7 +148,8 @@ class NetworkTransport:
             holders="\n".join(each.name for each in state.round.holders or state.conditions.holders),
             contributors=len(self._contributors),
         )
-        self._show(RoundBoard(notice, self._contributors, state, self._attempt.instruction, self._attempt.lists(state)))
+        attempt = self._attempt
+        self._show(RoundBoard(notice, self._contributors, state, attempt.instruction, attempt.holder_requests(state)))
 
     def _save(self, state: RoundState) -> None:
         if state.round.listed and not (state.is_final or self._plan.asked.visit):
@@ -153,8 +160,8 @@ class NetworkTransport:
         self._saved = state.round
 
     def _show(self, board: RoundBoard) -> None:
-        former, self._board = self._board, board
-        self.mailbox.board = board
+        former = self._shown
+        self._board = self._shown = self.mailbox.board = board
         if board.outline != former.outline:
             self.mailbox.announce(None)
         elif board.state and board.state.unopened:
@@ -163,16 +170,11 @@ class NetworkTransport:
             done, verdict = self._verdicts.pop()
             done.set_result(verdict)
 
-    def receive(self, state: RoundState) -> Iterator[RoundEvent]:
-        for event in self._take_events():
-            yield event
-            # One visit's demand depends on the answers.
-            state = apply(state, event) if state.conditions.demand else state
-        yield (conditions := self._conditions(state))
-        if conditions.demand:
-            yield self._attempt.take_links(apply(state, conditions))
+    def receive(self, state: RoundState) -> RoundState:
+        self._take_events()
+        return self._with_present(self._board.state or state)
 
-    def _take_events(self) -> Iterator[RoundEvent]:
+    def _take_events(self) -> None:
         self._around.check()
         batch: list[Presence | Delivery] = []
         # A poll goes through everyone, so a crowd is polled less often.
@@ -180,19 +182,14 @@ class NetworkTransport:
         with suppress(queue.Empty):
             batch.append(self.mailbox.events.get(timeout=max(GLANCE, len(self._online) / 1000, uploads / 5000)))
             batch += [self.mailbox.events.get_nowait() for _ in range(self.mailbox.events.qsize())]
-        answered: dict[str, Outcome] = {}
         for event in batch:
-            is_awaited, verdict = event.done.set_running_or_notify_cancel(), None
             if isinstance(event, Presence):
                 self._note_presence(event)
-            elif is_awaited:
+            if event.done.set_running_or_notify_cancel():
                 try:
-                    verdict = yield from self._keep(event, answered)
+                    self._verdicts.append((event.done, self._keep(event) if isinstance(event, Delivery) else None))
                 except OSError as error:
                     event.done.set_exception(error)
-                    continue
-            if is_awaited:
-                self._verdicts.append((event.done, verdict))
 
     def _note_presence(self, event: Presence) -> None:
         self._online += Counter({event.name: 1 if event.is_online else -1})
@@ -202,29 +199,22 @@ class NetworkTransport:
             own = Holder(event.name, event.node, event.key)
             self.keys = self.keys.registered(own, is_local=event.is_local, holders=holders)
 
-    def _keep(self, event: Delivery, answered: dict[str, Outcome]) -> Generator[RoundEvent, None, Outcome]:
-        """Spool an answer, and return its outcome. `answered` has this batch's, which the board does not show yet."""
+    def _keep(self, event: Delivery) -> Outcome:
+        """Spool an answer and record it in the round. Returns its outcome, or why it does not count."""
         name, state = event.name, self._board.state
         if isinstance(request := self._board.request(name, event.node, event.key), Outcome):
             return request
         assert state
-        if not request.group.startswith(state.group):
-            if event.reply and (asked := self._plan.side_requests(state).get(name)):
-                opening = read_openings(event.reply).get(Purpose.UPDATE)
-                if request.group == opening_group(asked.group, 0):
-                    asked.take(bytes(opening.total[:]) if opening else None)
-            return event.outcome
-        if (former := answered.get(name)) and former.is_final:
-            return Outcome.DUPLICATE
+        if request.take:
+            if event.reply:
+                request.take(event.reply)
         # An accepted upload is not replaced by a failed opening, or by a later answer that has no update.
-        if not event.reply and (state.phase == Phase.OPENING or name in state.counted):
-            return event.outcome
-        former = former or (state.answers.get(name) if state.phase == Phase.COLLECTING else None)
-        path = self._spool.keep(event.key, event.outcome, event.envelope, former)
-        answered[name] = event.outcome
-        self._arrived.discard(name)
-        reply = event.reply and moved(event.reply, path)
-        yield self._attempt.take(name, event.outcome, reply) if reply else Answered(name, event.outcome)
+        elif event.reply or not (state.phase == Phase.OPENING or name in state.counted):
+            former = state.answers.get(name) if state.phase == Phase.COLLECTING else None
+            path = self._spool.keep(event.key, event.outcome, event.envelope, former)
+            self._arrived.discard(name)
+            state = self._with_answer(state, name, event.outcome, event.reply and moved(event.reply, path))
+            self._board = replace(self._board, state=state)
         return event.outcome
 
     def _read_roster(self) -> Mapping[str, RosterEntry]:
@@ -233,7 +223,8 @@ class NetworkTransport:
             self._invited = {name: entry.node for name, entry in self._kits.items() if not entry.is_helper}
         return everyone
 
-    def _conditions(self, state: RoundState) -> Conditions:
+    def _with_present(self, state: RoundState) -> RoundState:
+        """Bring `state` up to date with the clock, the roster, who is online, and the uploads from links."""
         everyone, around = self._read_roster(), self._around
         conditions = Conditions(
             around.clock(),
@@ -248,9 +239,11 @@ class NetworkTransport:
         earlier = replace(conditions, demand=state.conditions.demand)
         demand = self._plan.demand(replace(state, conditions=earlier))
         signups = demand.links.signups if demand else {}
-        return replace(conditions, demand=demand, invited={**self._invited, **signups} if signups else self._invited)
+        invited = {**self._invited, **signups} if signups else self._invited
+        return self._attempt.with_links(with_conditions(state, replace(conditions, demand=demand, invited=invited)))
 
     def _holders(self, state: RoundState, everyone: Mapping[str, RosterEntry]) -> tuple[Holder, ...]:
+        """Choose the key holders, and store the keys of the candidates if those have changed."""
         # A holder could not come while the server was down, so they get a day after it is back.
         is_back = self._around.clock() > self._started_at + _AFTER_AN_OUTAGE
         if vanished := state.vanished if is_back else frozenset():
@@ -281,5 +274,5 @@ class NetworkTransport:
 
     def wait_until(self, is_over: Callable[[], bool]) -> None:
         while not is_over():
-            list(self._take_events())
+            self._take_events()
             self._show(self._board)

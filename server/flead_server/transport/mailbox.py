@@ -31,6 +31,8 @@ class Request:
     """Judges an answer as it arrives, so that its sender can be told the verdict."""
     room: int
     """How many bytes of arrays an answer may have."""
+    take: Callable[[Message], None] | None = None
+    """Is given the accepted answer, if that is no part of the round and so is not kept in the spool."""
 
     @cached_property
     def _contents(self) -> Contents:

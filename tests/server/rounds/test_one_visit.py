@@ -5,7 +5,6 @@ import random
 import signal
 import subprocess
 import threading
-import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -23,7 +22,7 @@ from flead_common.errors import OutsideTerms
 from flead_common.study.kit import Kit
 from flead_common.study.label_sets import label_set
 from flead_server import child_process
-from flead_server.rounds.network import GLANCE, NetworkTransport
+from flead_server.rounds.network import NetworkTransport
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
 from flead_server.texts.assignments import current_plan, write_plan
@@ -154,14 +153,15 @@ def test_a_batch_that_is_labelled_before_the_coordinator_has_seen_it_is_sent(one
     served.serve()
     served.send(rows[:40], *FOUR[:3])
     served.settle(1)
-    noticed, take_events = threading.Event(), NetworkTransport._take_events
+    is_held, noticed, take_events = threading.Event(), threading.Event(), NetworkTransport._take_events
 
     def late(transport):
+        is_held.set()
         noticed.wait()
         return take_events(transport)
 
     monkeypatch.setattr(NetworkTransport, "_take_events", late)
-    time.sleep(2 * GLANCE)
+    wait_until(is_held.is_set)
     served.add(rows[40:])
     threading.Timer(1, noticed.set).start()
     served.send(rows, *FOUR[:3])
