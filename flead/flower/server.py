@@ -21,13 +21,11 @@ from flead_server.coordination.policy import RoundPolicy
 from flead_server.events import Events, Kind
 from flead_server.membership.consent import ConsentGate
 from flead_server.membership.roster import Roster
-from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.direct import DirectTransport
-from flead_server.rounds.startup import prepare_folder, starting_point
+from flead_server.rounds.startup import algorithm_of, prepare_folder, starting_point
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
-from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.withdrawal.erasure import finish_pending
 
@@ -111,10 +109,7 @@ def _serve(grid: Grid, folder: StudyFolder) -> None:
         coordinator = RoundCoordinator(
             DirectTransport(settings, list(nodes.by_name), nodes.ask), ServerState(events), events
         )
-        rounds = algorithm_of(settings)(
-            settings, terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
-        )
-        rounds.run(starting_point(folder, settings, terms, events))
+        algorithm_of(folder, settings, terms, coordinator).run(starting_point(folder, settings, terms, events))
 
 
 @app.main()

@@ -28,13 +28,11 @@ from flead_server.membership.roster import Roster
 from flead_server.membership.sampling import Sampling
 from flead_server.monitoring.monitor import monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
-from flead_server.rounds.algorithms import algorithm_of
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.network import NetworkTransport, Surroundings
-from flead_server.rounds.startup import prepare_folder, starting_point
+from flead_server.rounds.startup import algorithm_of, prepare_folder, starting_point
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
-from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Authenticator
 from flead_server.transport.conversation import Handler, Services
@@ -119,10 +117,7 @@ class ServerRun:
         with listening(folder, settings.listen_on, services):
             on_listening()
             coordinator = RoundCoordinator(network, server_state, events)
-            algorithm = algorithm_of(settings)(
-                settings, self.terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, events
-            )
-            with closing(algorithm):
+            with closing(algorithm_of(folder, settings, self.terms, coordinator)) as algorithm:
                 while True:
                     algorithm.run(starting_point(folder, settings, self.terms, events))
                     if texts:

@@ -1,4 +1,4 @@
-"""Getting a study ready to go on from wherever it was left."""
+"""Getting a study ready to go on from wherever it was left: its folder, its checkpoint and its algorithm."""
 
 import time
 from collections.abc import Mapping
@@ -21,7 +21,8 @@ from flead_server.child_process import ChildProcess, Crashed
 from flead_server.events import Events, Kind
 from flead_server.membership.administration import editing
 from flead_server.membership.authority import expiry_dates, follow_address
-from flead_server.rounds.loop import report_closed
+from flead_server.rounds.coordinator import RoundCoordinator
+from flead_server.rounds.loop import Algorithm, FederatedAveraging, report_closed
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -80,6 +81,7 @@ def prepare_folder(folder: StudyFolder, settings: Settings) -> Terms:
 
 
 def starting_point(folder: StudyFolder, settings: Settings, terms: Terms, events: Events) -> Checkpoint:
+    """The newest whole checkpoint. Round 0 is built if there is none, or if the settings have changed since it was."""
     store = Checkpoints(folder.checkpoints)
     checkpoint = store.resume(events.warn)
     if checkpoint and not checkpoint.record.round and changes(checkpoint.record, settings, terms.model):
@@ -92,3 +94,14 @@ def starting_point(folder: StudyFolder, settings: Settings, terms: Terms, events
     if not any((entry.get("event"), entry.get("round"), entry.get("checkpoint")) == closing for entry in entries):
         report_closed(checkpoint.record, checkpoint.hash, events)
     return checkpoint
+
+
+def algorithm_of(folder: StudyFolder, settings: Settings, terms: Terms, coordinator: RoundCoordinator) -> Algorithm:
+    """The algorithm that `settings` choose, with its checkpoints in `folder`. The caller closes it."""
+    kind: type[Algorithm] = FederatedAveraging
+    if settings.one_visit:
+        # Imported late: its solver takes time and memory to load, and no other study needs it.
+        from flead_server.rounds.one_visit import OneVisit
+
+        kind = OneVisit
+    return kind(settings, terms.fingerprint, Checkpoints(folder.checkpoints), coordinator, coordinator.events)
