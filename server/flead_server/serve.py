@@ -2,11 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import partial
 
 from flead_common.errors import UserError
 from flead_common.files import signature
@@ -26,7 +24,7 @@ from flead_server.membership.ledger import Ledger
 from flead_server.membership.rollback import RollbackDetector
 from flead_server.membership.roster import Roster
 from flead_server.membership.sampling import Sampling
-from flead_server.monitoring.monitor import monitoring
+from flead_server.monitoring.monitor import Monitor, monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.network import NetworkTransport, Surroundings
@@ -40,18 +38,12 @@ from flead_server.transport.listener import listening
 from flead_server.withdrawal.erasure import WithdrawalBegun, WithdrawalQueue, finish_pending
 from flead_server.withdrawal.notices import receipt_path
 
-if TYPE_CHECKING:
-    from flead_server.texts.service import TextService
-
 _DISCONNECT_WITHIN = 5.0
+_PAUSED = "The study is paused: no round opens or closes until 'flead resume'."
 
 
 class _Interrupted(BaseException):
     """Ends the rounds on a stop or new settings. Not an `Exception`, so that no handler takes it for a failure."""
-
-
-def _why_paused(folder: StudyFolder) -> str:
-    return "The study is paused: no round opens or closes until 'flead resume'." * folder.pause_mark.exists()
 
 
 @dataclass
@@ -65,28 +57,84 @@ class ServerRun:
     folder: StudyFolder
     settings: Settings
     terms: Terms
-    roster: Roster
     server_state: ServerState
     events: Events
+    page: Monitor
+    """Where the live page is served."""
+    stay: bool
     stop: threading.Event
     _seen: tuple[int, ...] = field(default=(), init=False)
     """The file signature of study.yaml when it was last checked, used to detect edits."""
+    _remind_at: float = field(default=0.0, init=False)
 
-    def serve(self, on_listening: Callable[[], None], stay: bool) -> None:
+    def serve(self) -> None:
         """Finish pending withdrawals and run the rounds, anew after each restart, until the end or `stop`."""
         while True:
             for withdrawal in finish_pending(self.folder, self.settings):
                 text = f"{withdrawal.name} is withdrawn. The receipt is {receipt_path(self.folder, withdrawal)}"
                 self.events.emit(Kind.WITHDRAWN, text, annotator=withdrawal.name, withdrawal=withdrawal.number)
             with suppress(WithdrawalBegun, _Interrupted):
-                return self._run(on_listening, stay)
+                return self._run()
             if self.stop.is_set():
                 return None
             self.server_state.enter(State.STARTING, 0)
 
-    def _check(self) -> None:
+    def _run(self) -> None:
+        folder, settings, server_state, events = self.folder, self.settings, self.server_state, self.events
+        withdrawals, rollback, consent = (
+            WithdrawalQueue(folder, events),
+            RollbackDetector(folder),
+            ConsentGate(folder, events),
+        )
+        around = Surroundings(
+            partial(self._check, withdrawals), lambda: rollback.advice or _PAUSED * folder.pause_mark.exists()
+        )
+        handlers: dict[str, Handler] = {FORM_CALL: lambda *_: (consent.form.present() or "").encode()}
+        texts = None
+        if settings.has_texts:
+            from flead_server.texts.service import TextService
+
+            texts = TextService(folder, settings, events)
+            around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
+            handlers |= texts.handlers
+        policy = RoundPolicy(settings, Sampling() if settings.one_visit else Ledger.read(folder).sampling)
+        network = NetworkTransport(folder, policy, events, around)
+        authenticator = Authenticator(
+            self.terms, Roster(folder.roster), rollback, lambda key: key in network.keys.retired, server_state, events
+        )
+        services = Services(network.mailbox, authenticator, consent, server_state, events, withdrawals, handlers)
+        with listening(folder, settings.listen_on, services):
+            if not server_state.is_listening:
+                self._announce()
+            coordinator = RoundCoordinator(network, server_state, events)
+            with closing(algorithm_of(folder, settings, self.terms, coordinator)) as algorithm:
+                while True:
+                    algorithm.run(starting_point(folder, settings, self.terms, events))
+                    if texts:
+                        texts.finish()
+                    if not algorithm.linger(
+                        lambda: server_state.may_exit(self.stay, texts.unfetched() if texts else ())
+                    ):
+                        break
+                    if texts:
+                        texts.reopen()
+            end = time.monotonic() + _DISCONNECT_WITHIN
+            network.wait_until(lambda: not server_state.online or time.monotonic() > end)
+            self._check(withdrawals)
+
+    def _announce(self) -> None:
+        bind, address = self.settings.listen_on, self.settings.address
+        text = f"Listening on {bind}, under mutual TLS. Annotators dial {address}.\n{self.page.sentence}"
+        self.events.emit(Kind.STARTED, text, address=str(address), bind=str(bind), monitor=self.page.url)
+        self._remind()
+
+    def _check(self, withdrawals: WithdrawalQueue) -> None:
+        """Called at every poll. Raises if a withdrawal, `stop` or new settings must end this run."""
+        withdrawals.check()
         if self.stop.is_set():
             raise _Interrupted
+        if time.monotonic() > self._remind_at:
+            self._remind()
         former, self._seen = self._seen, signature(self.folder.study_yaml)
         # A half-edited study.yaml is ignored until it parses.
         with suppress(UserError, OSError):
@@ -94,48 +142,20 @@ class ServerRun:
                 self.settings = following
                 raise _Interrupted
 
-    def _run(self, on_listening: Callable[[], None], stay: bool) -> None:
-        folder, settings, server_state, events = self.folder, self.settings, self.server_state, self.events
-        withdrawals, texts, rollback = WithdrawalQueue(folder, events), self._texts(), RollbackDetector(folder)
-
-        def check() -> None:
-            withdrawals.check()
-            self._check()
-
-        around = Surroundings(check, lambda: rollback.advice or _why_paused(folder))
-        if texts:
-            around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
-        policy = RoundPolicy(settings, Sampling() if settings.one_visit else Ledger.read(folder).sampling)
-        network = NetworkTransport(folder, policy, events, around)
-        authenticator = Authenticator(
-            self.terms, self.roster, rollback, lambda key: key in network.keys.retired, server_state, events
-        )
-        consent = ConsentGate(folder, events)
-        handlers: dict[str, Handler] = {FORM_CALL: lambda *_: (consent.form.present() or "").encode()}
-        handlers |= texts.handlers if texts else {}
-        services = Services(network.mailbox, authenticator, consent, server_state, events, withdrawals, handlers)
-        with listening(folder, settings.listen_on, services):
-            on_listening()
-            coordinator = RoundCoordinator(network, server_state, events)
-            with closing(algorithm_of(folder, settings, self.terms, coordinator)) as algorithm:
-                while True:
-                    algorithm.run(starting_point(folder, settings, self.terms, events))
-                    if texts:
-                        texts.finish()
-                    if not algorithm.linger(lambda: server_state.may_exit(stay, texts.unfetched() if texts else ())):
-                        break
-                    if texts:
-                        texts.reopen()
-            end = time.monotonic() + _DISCONNECT_WITHIN
-            network.wait_until(lambda: not server_state.online or time.monotonic() > end)
-            check()
-
-    def _texts(self) -> "TextService | None":
-        if not self.settings.has_texts:
-            return None
-        from flead_server.texts.service import TextService
-
-        return TextService(self.folder, self.settings, self.events)
+    def _remind(self) -> None:
+        """Warn of certificates that expire soon, and of kits whose terms are out of date."""
+        self._remind_at, roster = time.monotonic() + REMIND_EVERY, Roster(self.folder.roster)
+        try:
+            for warning in expiry_warnings(self.folder, roster):
+                self.events.warn(warning)
+        except (UserError, OSError) as error:
+            self.events.warn(str(error))
+        kits, terms = roster.with_kits().items(), self.terms.fingerprint
+        if outdated := [name for name, entry in kits if entry.terms != terms and not entry.is_link]:
+            self.events.warn(
+                f"The labels or the model changed after these kits were made, so they will be refused: "
+                f"{some_of(outdated)}. Make new ones with 'flead invite --renew'."
+            )
 
 
 def _keep_audit_log(folder: StudyFolder, events: Events) -> None:
@@ -150,36 +170,6 @@ def _keep_audit_log(folder: StudyFolder, events: Events) -> None:
             events.warn(f"The audit log lacks this entry ({error.strerror}): {event.as_json()}")
 
     events.listen(record)
-
-
-@contextmanager
-def _reminders(folder: StudyFolder, roster: Roster, terms: Terms, events: Events) -> Iterator[None]:
-    stop = threading.Event()
-
-    def remind() -> None:
-        try:
-            for warning in expiry_warnings(folder, roster):
-                events.warn(warning)
-        except (UserError, OSError) as error:
-            events.warn(str(error))
-        if outdated := [
-            name for name, entry in roster.with_kits().items() if entry.terms != terms.fingerprint and not entry.is_link
-        ]:
-            events.warn(
-                f"The labels or the model changed after these kits were made, so they will be refused: "
-                f"{some_of(outdated)}. Make new ones with 'flead invite --renew'."
-            )
-
-    def repeat() -> None:
-        while not stop.wait(REMIND_EVERY):
-            remind()
-
-    remind()
-    threading.Thread(target=repeat, name="reminders", daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
 
 
 def serve(
@@ -203,25 +193,14 @@ def serve(
     """
     written, server_state = folder.settings(), ServerState(events)
     settings = replace(written, bind=bind or written.bind, monitor=monitor or written.monitor)
-    with ExitStack() as parts:
-        parts.enter_context(
-            exclusive(folder.server_lock, f"A server is already running on {folder.path}. Use that one.")
-        )
+    with exclusive(folder.server_lock, f"A server is already running on {folder.path}. Use that one."):
         require_logged_checkpoints(folder)
         # Monitoring comes first, so that a liveness probe is answered while the model downloads.
-        page = parts.enter_context(monitoring(folder, settings, server_state, events))
-        terms, roster = prepare_folder(folder, settings), Roster(folder.roster)
-        _keep_audit_log(folder, events)
-        on_stop = parts.enter_context(ExitStack())
-
-        @cache
-        def announce() -> None:
-            text = f"Listening on {settings.listen_on}, under mutual TLS. Annotators dial {settings.address}."
-            places = {"address": str(settings.address), "bind": str(settings.listen_on), "monitor": page.url}
-            events.emit(Kind.STARTED, f"{text}\n{page.sentence}", **places)
-            on_stop.callback(events.emit, Kind.STOPPED)
-            on_stop.enter_context(_reminders(folder, roster, terms, events))
-
-        ServerRun(folder, settings, terms, roster, server_state, events, stop or threading.Event()).serve(
-            announce, stay
-        )
+        with monitoring(folder, settings, server_state, events) as page:
+            terms = prepare_folder(folder, settings)
+            _keep_audit_log(folder, events)
+            try:
+                ServerRun(folder, settings, terms, server_state, events, page, stay, stop or threading.Event()).serve()
+            finally:
+                if server_state.is_listening:
+                    events.emit(Kind.STOPPED)

@@ -5,9 +5,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 
-from flead_common.errors import UserError
-from flead_common.protocol.codes import PIECE, REJECTIONS, Malformed, Outcome, Refusal, Refused
+from flead_common.protocol.codes import REJECTIONS, Malformed, Outcome, Refusal, Refused
 from flead_common.protocol.envelope import Assembly
 from flead_common.protocol.frames import ClientFrame, Fetch, Notice, Piece, Ping, Receipt, ServerFrame, Welcome
 from flead_server.events import Events, Kind
@@ -20,6 +20,12 @@ from flead_server.withdrawal.erasure import WithdrawalQueue
 
 AT_ONCE = 16
 LONGEST_TURN = 5.0
+_CHECK_EXPIRY_EVERY = 60.0
+"""Seconds between checks of a certificate's expiry, besides at the expiry itself, since the clock may be reset."""
+_PING_EVERY = 20.0
+Handler = Callable[[str, bytes], bytes]
+"""Maps an annotator's name and request to the reply. It may run on any thread, and may raise `UserError`."""
+Send = Callable[[ServerFrame], Awaitable[None]]
 
 
 class TransferSlots:
@@ -32,48 +38,14 @@ class TransferSlots:
     async def one(self) -> AsyncIterator[None]:
         """Hold a slot for one piece. It expires after `longest` seconds, so that a slow link blocks nobody else."""
         await self._free.acquire()
-        is_held = True
-
-        def release() -> None:
-            nonlocal is_held
-            if is_held:
-                is_held = False
-                self._free.release()
-
+        # Only the first call releases the slot.
+        release = cache(self._free.release)
         timer = asyncio.get_running_loop().call_later(self._longest, release)
         try:
             yield
         finally:
             timer.cancel()
             release()
-
-
-Handler = Callable[[str, bytes], bytes]
-"""Maps an annotator's name and request to the reply. It may run on any thread, and may raise `UserError`."""
-Send = Callable[[ServerFrame], Awaitable[None]]
-_REQUEST_WITHIN = 120.0
-
-
-async def answer_call(
-    handler: Handler | None, name: str, frames: AsyncIterator[ClientFrame], send: Send, events: Events
-) -> None:
-    """A request and its reply, outside the rounds: an annotator's assigned texts, say."""
-    async with asyncio.timeout(_REQUEST_WITHIN):
-        request = await anext(frames, None)
-    if handler is None or not isinstance(request, Piece):
-        raise Malformed("an unknown call")
-    try:
-        reply = await asyncio.to_thread(handler, name, bytes(request.data))
-    except (OSError, UserError) as error:
-        events.warn(f"A request of {name} could not be answered: {error}")
-        raise Refused(Refusal.CANNOT_STORE if isinstance(error, OSError) else Refusal.BAD_FRAME) from None
-    for offset in range(0, len(reply) or 1, PIECE):
-        await send(Piece("", len(reply), offset, reply[offset : offset + PIECE]))
-
-
-_CHECK_EXPIRY_EVERY = 60.0
-"""Seconds between checks of a certificate's expiry, besides at the expiry itself, since the clock may be reset."""
-_PING_EVERY = 20.0
 
 
 @dataclass(frozen=True)
@@ -216,7 +188,7 @@ class Conversation:
         self.notice_due.set()
         services.authenticator.charge(self._caller)
 
-    async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes | memoryview]]) -> bool:
+    async def _send_piece(self, key: str, size: int, pieces: Iterator[tuple[int, bytes]]) -> bool:
         """Send the next piece, unless the request has lapsed. Returns whether the last piece has been sent."""
         async with self._services.slots.one():
             if isinstance(self._request(key), Outcome):

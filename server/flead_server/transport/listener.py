@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ import grpc
 
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.protocol.codes import GRPC_OPTIONS, REFUSAL_MARK, Malformed, Refusal, Refused
+from flead_common.protocol.codes import GRPC_OPTIONS, PIECE, REFUSAL_MARK, Malformed, Refusal, Refused
 from flead_common.protocol.frames import (
     METHOD,
     SERVICE,
@@ -25,6 +26,7 @@ from flead_common.protocol.frames import (
     Farewell,
     Hello,
     Leave,
+    Piece,
     ServerFrame,
     Welcome,
     decode_from_client,
@@ -35,10 +37,11 @@ from flead_common.study.consent_form import FORM_CALL
 from flead_server.membership.authority import pem, read_certificates, read_server_certificate
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Caller
-from flead_server.transport.conversation import Conversation, Send, Services, answer_call
+from flead_server.transport.conversation import Conversation, Send, Services
 
 _CHECK_ROSTER_EVERY = 1.0
 _HELLO_WITHIN = 30.0
+_REQUEST_WITHIN = 120.0
 _CALLS_END_WITHIN = 3.0
 _OPTIONS = [
     *GRPC_OPTIONS,
@@ -165,25 +168,39 @@ class _Service:
         async def send(frame: ServerFrame) -> None:
             await context.write(encode_for_client(frame))
 
-        services, authenticator = self._services, self._services.authenticator
+        authenticator = self._services.authenticator
         with authenticator.slot(caller, "opening"):
             async with asyncio.timeout(_HELLO_WITHIN):
                 opening = await anext(frames, None)
-        if isinstance(opening, Call):
-            with authenticator.slot(caller, "call"):
-                annotator = authenticator.member(caller, opening)
-                if opening.name != FORM_CALL:
-                    services.consent.require(annotator, opening.agreed_to)
-                await answer_call(services.handlers.get(opening.name), annotator.name, frames, send, services.events)
-        elif opening:
-            with authenticator.slot(caller):
-                if isinstance(opening, Hello):
-                    await self._serve_rounds(caller, opening, frames, send)
-                elif isinstance(opening, Leave):
-                    leaver = authenticator.leaver(caller, opening)
-                    await send(Farewell(await asyncio.to_thread(services.withdrawals.take_request, leaver)))
-                else:
-                    raise Malformed("a conversation starts with hello")
+        if opening is None:
+            return
+        with authenticator.slot(caller, "call" if isinstance(opening, Call) else "rounds"):
+            if isinstance(opening, Hello):
+                await self._serve_rounds(caller, opening, frames, send)
+            elif isinstance(opening, Call):
+                await self._serve_call(caller, opening, frames, send)
+            elif isinstance(opening, Leave):
+                leaver = authenticator.leaver(caller, opening)
+                await send(Farewell(await asyncio.to_thread(self._services.withdrawals.take_request, leaver)))
+            else:
+                raise Malformed("a conversation starts with hello")
+
+    async def _serve_call(self, caller: Caller, call: Call, frames: AsyncIterator[ClientFrame], send: Send) -> None:
+        """Answer one request outside the rounds: for an annotator's assigned texts, say."""
+        annotator = self._services.authenticator.member(caller, call)
+        if call.name != FORM_CALL:
+            self._services.consent.require(annotator, call.agreed_to)
+        async with asyncio.timeout(_REQUEST_WITHIN):
+            request = await anext(frames, None)
+        if call.name not in self._services.handlers or not isinstance(request, Piece):
+            raise Malformed("an unknown call")
+        try:
+            reply = await asyncio.to_thread(self._services.handlers[call.name], caller.name, bytes(request.data))
+        except (OSError, UserError) as error:
+            self._services.events.warn(f"A request of {caller.name} could not be answered: {error}")
+            raise Refused(Refusal.CANNOT_STORE if isinstance(error, OSError) else Refusal.BAD_FRAME) from None
+        for offset in range(0, len(reply) or 1, PIECE):
+            await send(Piece("", len(reply), offset, reply[offset : offset + PIECE]))
 
     async def _serve_rounds(self, caller: Caller, hello: Hello, frames: AsyncIterator[ClientFrame], send: Send) -> None:
         annotator = self._services.authenticator.member(caller, hello)
@@ -232,11 +249,7 @@ def listening(folder: StudyFolder, address: Address, services: Services) -> Iter
     thread = threading.Thread(target=lambda: asyncio.run(serve()), name="listener", daemon=True)
     thread.start()
     loop = started.result()
-
-    def announce(names: frozenset[str] | None) -> None:
-        loop.call_soon_threadsafe(service.announce, names)
-
-    services.mailbox.announce = announce
+    services.mailbox.announce = partial(loop.call_soon_threadsafe, service.announce)
     try:
         yield
     finally:

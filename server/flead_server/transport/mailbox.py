@@ -100,5 +100,5 @@ class Mailbox:
     folder: Path
     """The folder in which uploads are reassembled."""
     events: queue.SimpleQueue[Presence | Delivery] = field(default_factory=queue.SimpleQueue)
-    announce: Callable[[frozenset[str] | None], None] = lambda names: None
+    announce: Callable[[frozenset[str] | None], object] = lambda names: None
     """Sends a fresh notice to the named clients, or to all if given None. The listener sets it."""

@@ -137,10 +137,11 @@ def test_one_kit_cannot_download_without_end(scripted_study):
     study.server()
     ana = study.scripted("ana")
     key = ana.wait(lambda notice: notice.asked).asked
-    with pytest.raises(Refused, match="too often"):
+    with pytest.raises(Refused) as refused:
         for _ in range(2 * BURST):
             ana.link.send(Fetch(key))
             ana.reply()
+    assert refused.value.refusal == Refusal.TOO_OFTEN
 
 
 @pytest.mark.parametrize("second", [(5, b"gap"), (3, b"x" * 10_000), (3, b"x" * 2**21)], ids=["gap", "long", "huge"])
@@ -166,6 +167,7 @@ def test_an_annotator_with_no_labels_is_not_slowed_down_by_quick_rounds(scripted
         ana.answer(number)
         assert bo.send(Answer(Outcome.NO_LABELS).reply_to(bo.fetch(number))) == Outcome.NO_LABELS
     message = bo.fetch(2 * BURST)
-    with pytest.raises(Refused, match="too often"):
+    with pytest.raises(Refused) as refused:
         for _ in range(2 * BURST):
             bo.send(Answer(Outcome.NO_LABELS).reply_to(message))
+    assert refused.value.refusal == Refusal.TOO_OFTEN
