@@ -37,6 +37,7 @@ class Extent:
         return self.size
 
     def within(self, start: int, size: int) -> "Extent":
+        """`size` of its bytes, from `start` on. Nothing is read."""
         return Extent(self.path, self.offset + start, size)
 
     def __getitem__(self, part: slice) -> bytes:
@@ -84,6 +85,8 @@ def to_bytes(values: NDArray[np.floating]) -> bytes:
 
 
 class Weights(Mapping[str, Float32s]):
+    """Each tensor's shape in `layout`, and its bytes in `sources`. A tensor is read when it is asked for."""
+
     def __init__(self, layout: Layout, sources: Mapping[str, Source]) -> None:
         self.layout = layout
         self.sources = sources
@@ -123,6 +126,7 @@ class Weights(Mapping[str, Float32s]):
 
 
 def write_weights(file: BinaryIO, tensors: Mapping[str, Float32s]) -> None:
+    """Write `tensors` to `file` as safetensors."""
     file.write(file_header({name: tensor.shape for name, tensor in tensors.items()}))
     for name in sorted(tensors):
         file.write(to_bytes(tensors[name]))

@@ -77,6 +77,7 @@ class Events:
         self._listeners.append(listener)
 
     def emit(self, kind: Kind, text: str = "", **facts: Any) -> None:
+        """Pass an event to every listener. `text` is for people, and `facts` are those that `Kind` lists."""
         event = Event(kind, text, facts)
         for listener in self._listeners:
             listener(event)

@@ -46,6 +46,7 @@ class ServerState:
         return frozenset(self.connections.copy())
 
     def enter(self, state: State, completed: int, text: str = "") -> None:
+        """Note the state and the last `completed` round. A change is reported, with `text`."""
         if (state, completed) != self.position:
             self.position = (state, completed)
             self._events.emit(Kind.STATE, text, state=state.value, round=completed)
@@ -59,4 +60,5 @@ class ServerState:
         return not (self.stay or self.unfetched)
 
     def heard(self, name: str) -> None:
+        """Note that a frame has just come from this client."""
         self.last_heard[name] = int(time.time())

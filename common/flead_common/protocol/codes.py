@@ -23,6 +23,7 @@ GRPC_OPTIONS: list[tuple[str, int | str]] = [
 
 
 def group_id(number: int, checkpoint: str, is_final: bool) -> str:
+    """The group id of round `number`, or of the final evaluation, which starts from the hash `checkpoint`."""
     return f"{'final' if is_final else 'round'}{number}-{checkpoint[:16]}"
 
 
@@ -177,6 +178,7 @@ class Refusal(StrEnum):
 
     @property
     def can_heal(self) -> bool:
+        """Whether connecting again later may help."""
         return self in (Refusal.TOO_OFTEN, Refusal.TOO_MANY, Refusal.CANNOT_STORE, Refusal.BAD_FRAME)
 
     @property
@@ -185,6 +187,8 @@ class Refusal(StrEnum):
 
 
 class Refused(Exception):
+    """The server ends, or has ended, a connection for this `refusal`."""
+
     def __init__(self, refusal: Refusal) -> None:
         super().__init__(refusal.meaning)
         self.refusal = refusal

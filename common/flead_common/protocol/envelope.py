@@ -88,6 +88,7 @@ class SourcedArray(Array):
 
 
 def source_of(array: Array) -> Source:
+    """An array's data, left on disk if that is where it is."""
     return array.source if isinstance(array, SourcedArray) else array.data
 
 

@@ -67,6 +67,8 @@ class Farewell:
 
 @dataclass(frozen=True)
 class Welcome:
+    """The server has accepted the kit. `clock` is the server's time."""
+
     clock: float
 
 
@@ -113,6 +115,8 @@ class Notice:
 
 @dataclass(frozen=True)
 class Fetch:
+    """Asks for the message that a `Notice` has named."""
+
     message_id: str
 
 

@@ -51,10 +51,12 @@ def allowed(kind: type[T], record: ConfigRecord) -> T:
 
 
 def message_to(node: int, group: str, kind: str, content: RecordDict) -> Message:
+    """The server's message to the client `node`, in the exchange `group`. `kind` is Flower's message type."""
     return make_message(Metadata(0, message_id(group, node), 1, node, "", group, 0.0, _NEVER_EXPIRES, kind), content)
 
 
 def reply_with(content: RecordDict | Error, message: Message) -> Message:
+    """A reply to `message`, made without the Flower runtime that `Message(reply_to=...)` needs."""
     asked = message.metadata
     metadata = Metadata(
         asked.run_id,
@@ -133,6 +135,7 @@ class ItemSum:
 
 
 def bytes_record(parts: Mapping[str, Source]) -> ArrayRecord:
+    """A record with an array of bytes for each of `parts`."""
     record = ArrayRecord()
     for name, data in parts.items():
         record[str(name)] = SourcedArray("uint8", (len(data),), RAW, data)
@@ -145,6 +148,8 @@ def _whole_numbers(record: ConfigRecord) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Instruction:
+    """What a round asks of an annotator: to train or to score `weights`, or in one visit to sum their answers."""
+
     round: int
     checkpoint: str
     """The hash of `weights`."""
@@ -230,6 +235,7 @@ class Answer:
     item_sum: ItemSum | None = None
 
     def reply_to(self, message: Message) -> Message:
+        """This answer as a reply to `message`. One that is not final travels as a fixed code alone."""
         if not self.outcome.is_final:
             return reply_with(Error(_ERROR_CODE, self.outcome.value), message)
         if self.item_sum:

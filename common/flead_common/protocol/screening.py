@@ -16,6 +16,7 @@ LARGEST_VALUE = 1e9
 
 
 def are_counts_possible(upload: ItemSum, study: Settings | Terms) -> bool:
+    """Whether an honest client could have sent the counts that a one-visit upload has in clear."""
     return upload.parts >= 1 and 1 <= upload.answers <= (upload.covered if study.has_texts else MOST_ITEMS)
 
 

@@ -71,6 +71,7 @@ def to_words(values: Reals) -> Words:
 
 
 def from_words(total: Words) -> Reals:
+    """Decode a total of values that `to_words` has encoded."""
     return total.view("<i8").astype(np.float64) * RESOLUTION
 
 
@@ -111,6 +112,7 @@ def is_public_key(key: str) -> bool:
 
 
 def update_length(shared: Weights) -> int:
+    """How many values `update_summand` gives for this model."""
     return 1 + shared.size // FLOAT32.itemsize
 
 

@@ -34,6 +34,7 @@ def answers_slot(keys: Sequence[str], layout: SumLayout, study: Settings | Terms
 
 
 def ballot_slot(ballot: str, length: int) -> Slot:
+    """The slot for the `length` votes on the open sample with the id `ballot`."""
     return Slot(f"ballot-{ballot}", length)
 
 
@@ -62,6 +63,8 @@ class Masked(NamedTuple):
 
 @dataclass(frozen=True)
 class ListEntry:
+    """One sender's upload, as a list names it to one key holder."""
+
     upload: str
     """The `upload_id` of the sender's upload."""
     sealed: str
@@ -151,16 +154,12 @@ def read_lists(message: Message) -> dict[str, SumList]:
     return _parse(message, _LISTS, dict[str, SumList])[0]
 
 
-def removal_content(request: RemovalRequest) -> RecordDict:
-    return _content(_REMOVAL, asdict(request), {})
+def side_request_content(request: RemovalRequest | CheckRequest) -> RecordDict:
+    return _content(_REMOVAL if isinstance(request, RemovalRequest) else _CHECK, asdict(request), {})
 
 
 def read_removal(message: Message) -> RemovalRequest | None:
     return _parse(message, _REMOVAL, RemovalRequest)[0] if _REMOVAL in message.content else None
-
-
-def check_content(request: CheckRequest) -> RecordDict:
-    return _content(_CHECK, asdict(request), {})
 
 
 def read_check(message: Message) -> CheckRequest | None:

@@ -13,10 +13,13 @@ _LONGEST_LAST_CALL = 3600.0
 
 @dataclass(frozen=True)
 class RoundPolicy:
+    """The study's settings, and the record by which rounds run again after a withdrawal, as rules."""
+
     settings: Settings
     sampling: Sampling = field(default_factory=Sampling)
 
     def quorum(self, invited: Collection[str]) -> int:
+        """How many updates a round needs, where these annotators are `invited`."""
         return self.settings.quorum_of(len(invited))
 
     def opens_at(self, number: int, last_closed: float) -> float:
@@ -32,6 +35,7 @@ class RoundPolicy:
         )
 
     def members(self, invited: Invited, number: int) -> list[str]:
+        """Who is asked when round `number` opens."""
         return self.sampling.members(invited, self.settings, number)
 
     @property

@@ -23,6 +23,8 @@ HOLDER_PATIENCE = 3 * 86400.0
 
 
 class Phase(StrEnum):
+    """A round passes through these in order. A restart takes it back to `PENDING`."""
+
     PENDING = "pending"
     """The round has yet to open: it waits for enough invitations, for `round_interval`, or for a pause to end."""
     COLLECTING = "collecting"
@@ -97,6 +99,7 @@ class Demand:
         return parts
 
     def next_upload(self, name: str) -> Spent:
+        """The part at which this annotator's next upload starts, and how many items earlier ones covered."""
         return self.earlier.get(name, Spent(0, 0))
 
 
@@ -123,6 +126,8 @@ class Conditions:
 
 @dataclass(frozen=True)
 class RoundState:
+    """One round at one moment. Its properties work out whom it asks, whom it awaits, and whether it may close."""
+
     policy: RoundPolicy
     number: int
     round: OpenRound
@@ -198,17 +203,21 @@ class RoundState:
 
     @property
     def is_idle(self) -> bool:
+        """Whether a one-visit study has nothing to do until more annotators send. It then counts as finished."""
         return self.lacks_senders and not self.removing
 
     @property
     def removing(self) -> Names:
+        """The key holders who are asked to open a leaver's upload."""
         return self.conditions.demand.removing if self.conditions.demand else frozenset()
 
     @property
     def is_reading(self) -> bool:
+        """Whether a one-visit study's server is still encoding the texts."""
         return self.conditions.demand is not None and not self.conditions.demand.is_ready
 
     def asks(self, name: str) -> bool:
+        """Whether the round has an instruction for this annotator now."""
         demand = self.conditions.demand
         return (
             self.is_asking and name in self.members and (name in demand.asked if demand else name not in self.counted)
@@ -216,6 +225,7 @@ class RoundState:
 
     @property
     def has_enough_invited(self) -> bool:
+        """Whether there are annotators enough for the round to open."""
         is_enough = len(self.conditions.invited) >= self.policy.settings.needed_to_open
         return is_enough or self.is_final or self.has_model or self.links.awaits_signups or self.links.has_uploads
 
@@ -249,6 +259,7 @@ class RoundState:
 
     @property
     def quorum(self) -> int:
+        """How many accepted answers the round needs. After 'flead close' or a first model, the fewest for a sum."""
         is_lowest = self.is_closed or self.has_model
         return self.policy.settings.fewest_in_a_sum if is_lowest else self.policy.quorum(self.conditions.invited)
 
@@ -268,6 +279,7 @@ class RoundState:
 
     @property
     def is_overdue(self) -> bool:
+        """Whether the deadline has passed, or the operator has closed the round."""
         return self.is_closed or (self.due is not None and self.conditions.now >= self.due)
 
     @cached_property
@@ -289,6 +301,7 @@ class RoundState:
 
     @property
     def may_close(self) -> bool:
+        """Whether the round awaits no more annotators, and has its quorum."""
         return not (self.awaited or self.awaits_signups or self.is_refused) and (
             self.is_final or len(self.counted) >= self.quorum
         )

@@ -208,6 +208,8 @@ def _complete(state: RoundState) -> RoundState:
 
 
 class Transition(NamedTuple):
+    """In `phase`, a state for which `when` holds is replaced by what `then` makes of it."""
+
     phase: Phase
     when: Callable[[RoundState], bool]
     then: Callable[[RoundState], RoundState]

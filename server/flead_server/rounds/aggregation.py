@@ -16,13 +16,16 @@ from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, scr
 from flead_common.scoring.noised import estimate_sums
 from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, mean_of, upload_id
 from flead_common.secure.messages import (
+    CheckRequest,
     ListEntry,
     Masked,
     Opening,
+    RemovalRequest,
     SumList,
     lists_content,
     read_openings,
     read_upload,
+    side_request_content,
     slots_of,
 )
 from flead_common.seeds import digest
@@ -48,9 +51,11 @@ class OpenVotes(Protocol):
     def ballot(self) -> tuple[str, int] | None:
         """The ballot's id and its number of values, or None if there is no ballot."""
 
-    def is_wanted(self) -> bool: ...
+    def is_wanted(self) -> bool:
+        """Whether the open sample's totals are still unknown."""
 
-    def receive(self, total: Reals, members: Sized) -> None: ...
+    def receive(self, total: Reals, members: Sized) -> None:
+        """Store the opened `total` of the ballots of `members`."""
 
 
 def collected_in_clear(
@@ -139,13 +144,13 @@ def _opening_request(
 
 
 def side_request(
-    name: str, content: Callable[[], RecordDict], length: int, take: Callable[[bytes | None], None]
+    name: str, asked: RemovalRequest | CheckRequest, length: int, take: Callable[[bytes | None], None]
 ) -> Request:
     """Asks a key holder for the noised masks of single uploads: a leaver's, or those of a range check.
 
     Args:
         name: Tells this request from all others.
-        content: Builds the message.
+        asked: Names the uploads.
         length: How many values the masks have in all.
         take: Is given the masks, or None if the holder has lost the key or the record for them.
     """
@@ -154,8 +159,8 @@ def side_request(
         opening = read_openings(reply).get(Purpose.UPDATE)
         take(bytes(opening.total[:]) if opening else None)
 
-    request = _opening_request(opening_group(name, 0), content, {Purpose.UPDATE: WORD.itemsize * length}, 1, 1)
-    return replace(request, take=take_masks)
+    content, sizes = partial(side_request_content, asked), {Purpose.UPDATE: WORD.itemsize * length}
+    return replace(_opening_request(opening_group(name, 0), content, sizes, lists=1, senders=1), take=take_masks)
 
 
 def _ids(parts: Mapping[Purpose, Masked]) -> dict[str, str]:

@@ -13,6 +13,8 @@ from flead_server.transport.mailbox import Request
 
 @dataclass(frozen=True)
 class RoundBoard:
+    """The coordinator's `Board`. It is immutable, so the connections read it without a lock."""
+
     common: Notice
     """The fields of the notice that are the same for every client."""
     contributors: frozenset[str] = frozenset()

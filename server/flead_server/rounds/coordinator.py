@@ -110,6 +110,8 @@ class Transport(Protocol):
 
 @dataclass
 class RoundCoordinator:
+    """Runs a study's rounds one after another, over one `transport`."""
+
     transport: Transport
     server_state: ServerState
     events: Events

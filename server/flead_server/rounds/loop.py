@@ -18,6 +18,7 @@ from flead_server.storage.history import CurvePoint, Record
 
 
 def report_closed(record: Record, checkpoint: str, events: Events) -> None:
+    """Report that the checkpoint of `record`, whose hash is `checkpoint`, has been committed."""
     text = f"Round {record.round} is done, with updates from {some_of(record.members)}."
     if record.answers:
         text = f"The model is fitted to {sum(record.answers.values()):,} answers of {some_of(record.members)}."
@@ -50,9 +51,11 @@ class Algorithm(ABC):
         """End any work in the background."""
 
     def prune(self, record: Record) -> None:
+        """Delete the checkpoints that are no longer needed once that of `record` is committed."""
         self.store.prune(record.rounds_to_keep(self.settings.keep_checkpoints, self.settings.averaged_rounds))
 
     def report_scores(self, point: CurvePoint | None) -> None:
+        """Report a model's held-out or estimated scores, if it has any."""
         if point:
             sums = point.sums
             basis = "by its own estimate" if point.is_estimate else f"on {sums.labels} held-out labels"
@@ -66,6 +69,8 @@ class Algorithm(ABC):
 
 
 class FederatedAveraging(Algorithm):
+    """In each round the members train the shared model, and the server optimiser steps towards their mean."""
+
     def run(self, current: Checkpoint) -> Checkpoint:
         self.settings = self.settings.continuing(current.record.training)
         while (record := current.record).round < self.settings.rounds:

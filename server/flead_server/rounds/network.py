@@ -60,6 +60,8 @@ class Surroundings:
 
 
 class NetworkTransport:
+    """A `Transport` over the `mailbox` that the listener's connections share."""
+
     def __init__(self, folder: StudyFolder, policy: RoundPolicy, events: Events, around: Surroundings) -> None:
         self._folder, self._policy, self._events, self._around = folder, policy, events, around
         self._settings, self._spool, self._roster = policy.settings, Spool(folder.spool), Roster(folder.roster)

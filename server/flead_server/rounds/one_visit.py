@@ -19,7 +19,7 @@ from flead_common.protocol.codes import Purpose, sum_group
 from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import WORD
-from flead_common.secure.messages import CheckRequest, Masked, answers_slot, check_content
+from flead_common.secure.messages import CheckRequest, Masked, answers_slot
 from flead_common.seeds import digest
 from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.weights import Weights, spans
@@ -95,6 +95,8 @@ def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, ItemSum]) -
 
 @dataclass
 class OneVisit(Algorithm):
+    """Besides the rounds, it runs the web server for links and the child process that encodes the texts."""
+
     reader: Reader | None = field(default=None, init=False)
     _seconds: float = field(default=0.0, init=False)
     """How long the last sum was open."""
@@ -278,4 +280,4 @@ class _Plan(RoundPlan):
             self._checks.pop(holder, None)
 
         name = f"check{digest(asked.uploads)[:16]}"
-        return side_request(name, partial(check_content, asked), len(batch) * slot.length, take)
+        return side_request(name, asked, len(batch) * slot.length, take)

@@ -11,7 +11,7 @@ import numpy as np
 
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
 from flead_common.one_visit.sums import SumLayout
-from flead_common.secure.messages import RemovalRequest, answers_slot, removal_content
+from flead_common.secure.messages import RemovalRequest, answers_slot
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_server.events import Events
@@ -64,9 +64,9 @@ class Removals:
         assert opened.removal
         name, slot = opened.removal.name, answers_slot(keys_of(opened.holders), self.layout, self.settings)
         asked = RemovalRequest(slot.name, name, opened.spent[name].upload, opened.removal.leanings)
-        group, content = f"sum{opened.number}-removal{opened.senders[name].node}", partial(removal_content, asked)
+        group = f"sum{opened.number}-removal{opened.senders[name].node}"
         return {
-            holder: side_request(group, content, slot.length, partial(self._take, opened.number, holder))
+            holder: side_request(group, asked, slot.length, partial(self._take, opened.number, holder))
             for holder in holders
         }
 

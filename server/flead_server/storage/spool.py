@@ -25,12 +25,15 @@ def read_runs(folder: StudyFolder) -> dict[int, int]:
 
 
 def note_list(folder: StudyFolder, number: int, run: int) -> None:
+    """Record in `sums.json` that a list has been fixed in this `run` of round `number`."""
     if (runs := read_runs(folder)).get(number, 0) <= run:
         stored.store(folder.sum_log, {"updates": {**runs, number: run + 1}})
 
 
 @dataclass(frozen=True)
 class Holder:
+    """A key holder, as the server knows them."""
+
     name: str
     node: int
     key: str
@@ -44,6 +47,8 @@ def keys_of(holders: Iterable[Holder]) -> list[str]:
 
 @dataclass(frozen=True)
 class OpenRound:
+    """`round.json`: what a restarted server needs to know of the open round, besides its answers."""
+
     group: str
     opened_at: float = 0.0
     members: tuple[str, ...] = ()

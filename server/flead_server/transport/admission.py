@@ -30,6 +30,8 @@ _REPEAT_REFUSAL_AFTER = 60.0
 
 @dataclass(frozen=True)
 class Caller:
+    """Who is at the other end: their certificate's name and fingerprint, and their network address."""
+
     name: str
     certificate: str
     peer: str

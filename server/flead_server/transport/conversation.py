@@ -18,8 +18,8 @@ from flead_server.transport.admission import Authenticator, Caller
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 from flead_server.withdrawal.erasure import WithdrawalQueue
 
-AT_ONCE = 16
-LONGEST_TURN = 5.0
+TRANSFER_SLOTS = 16
+_SLOT_EXPIRES_AFTER = 5.0
 _CHECK_EXPIRY_EVERY = 60.0
 """Seconds between checks of a certificate's expiry, besides at the expiry itself, since the clock may be reset."""
 _PING_EVERY = 20.0
@@ -31,7 +31,7 @@ Send = Callable[[ServerFrame], Awaitable[None]]
 class TransferSlots:
     """Only a few pieces move at once, so that the server's memory does not grow with a crowd's transfers."""
 
-    def __init__(self, at_once: int = AT_ONCE, longest: float = LONGEST_TURN) -> None:
+    def __init__(self, at_once: int = TRANSFER_SLOTS, longest: float = _SLOT_EXPIRES_AFTER) -> None:
         self._free, self._longest = asyncio.Semaphore(at_once), longest
 
     @asynccontextmanager

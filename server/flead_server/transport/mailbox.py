@@ -40,6 +40,7 @@ class Request:
         return contents
 
     def envelope(self, node: int) -> Envelope:
+        """The message as it is sent to the client with this `node` id."""
         return Envelope(message_to(node, self.group, self.kind, RecordDict()), self._contents)
 
     @property
@@ -96,6 +97,8 @@ class Delivery:
 
 @dataclass
 class Mailbox:
+    """What the connections and the coordinator share."""
+
     board: Board
     folder: Path
     """The folder in which uploads are reassembled."""

@@ -8,7 +8,7 @@ import pytest
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Piece
-from flead_server.transport.conversation import AT_ONCE, TransferSlots
+from flead_server.transport.conversation import TRANSFER_SLOTS, TransferSlots
 from tests.support.scripted import moved
 
 
@@ -32,7 +32,7 @@ def test_only_so_many_turns_run_at_once():
 
 @pytest.mark.slow
 def test_stalled_uploads_hold_nobody_up_and_a_damaged_one_is_dropped(new_study, unloadable_model):
-    names = [f"slow-{number}" for number in range(AT_ONCE + 1)]
+    names = [f"slow-{number}" for number in range(TRANSFER_SLOTS + 1)]
     study = (
         new_study(unloadable_model, privacy="plain")
         .start_from({"big": np.zeros(400_000, np.float32)})
