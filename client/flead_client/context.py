@@ -1,6 +1,6 @@
 """What the parts of a running client share: its options, state folder, connection and listener."""
 
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,14 +40,13 @@ class ClientContext:
         state: Its state folder, which the caller has locked.
         options: Its flags.
         listen: Hears every event, on any thread.
-        stop: Set it to end the run.
+        must_stop: Asked between steps, and during training, whether to end the run early.
     """
 
     def __init__(
-        self, kit: Kit, state: StateFolder, options: Options, listen: Listener, stop: threading.Event | None = None
+        self, kit: Kit, state: StateFolder, options: Options, listen: Listener, must_stop: Callable[[], bool] = bool
     ) -> None:
-        self.kit, self.state, self.options, self._listen = kit, state, options, listen
-        self.stop = stop or threading.Event()
+        self.kit, self.state, self.options, self._listen, self.must_stop = kit, state, options, listen, must_stop
         self.next_step: NextStep | None = None
         """What the user was last told that the study needs of them, while that still holds."""
         self.duties: KeyDuties | None = None

@@ -20,7 +20,7 @@ class Labels(ABC):
 
     @abstractmethod
     def examples(self) -> Sequence[Example]:
-        """The labelled items. The same object is returned while they are unchanged."""
+        """The labelled items, as they are now."""
 
     @property
     def is_complete(self) -> bool:

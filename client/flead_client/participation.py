@@ -1,6 +1,6 @@
 """Taking part in a study: the client's parts, put together for one kit."""
 
-import threading
+from collections.abc import Callable
 
 from flead_client.context import ClientContext, Options
 from flead_client.events import Listener, NextStep, Said
@@ -8,7 +8,7 @@ from flead_client.labelling import Labels
 from flead_client.responder import Responder
 from flead_client.session import AnnotatorSession, HelperSession
 from flead_client.state import LastHeard, StateFolder
-from flead_client.training.annotator import Machine
+from flead_client.training.model_cache import Machine
 from flead_common.install import require_full
 from flead_common.study.kit import Kit
 from flead_common.study.model_pin import fetch_model
@@ -29,7 +29,7 @@ def hold_key(kit: Kit, options: Options, listen: Listener) -> NextStep | None:
 
 
 def take_part(
-    kit: Kit, labels: Labels, options: Options, listen: Listener, stop: threading.Event | None = None
+    kit: Kit, labels: Labels, options: Options, listen: Listener, must_stop: Callable[[], bool] = bool
 ) -> NextStep | None:
     """Run an annotator's client until the study ends or, with `once`, until the open round is answered.
 
@@ -38,7 +38,7 @@ def take_part(
         labels: Their labels.
         options: The client's flags.
         listen: Hears every event, on any thread.
-        stop: Set it to end the client early.
+        must_stop: Asked between steps, and during training, whether to end the client early.
 
     Returns:
         What the study needs of the annotator next.
@@ -55,7 +55,7 @@ def take_part(
             choose_device(options.device)
         if state.standing != LastHeard.OPEN and not kit.terms.one_visit:
             listen(Said("You have already done your part in the last round. Looking whether the server asks for more."))
-        client = ClientContext(kit, state, options, listen, stop)
+        client = ClientContext(kit, state, options, listen, must_stop)
         if kit.needs_model:
             listen(
                 Said(f"Getting the model {kit.terms.model.title} ready. The first time, it may have to be downloaded.")

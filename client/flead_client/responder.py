@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from flwr.app import Context, Message, MessageType, RecordDict
@@ -14,12 +14,13 @@ from flead_client.context import ClientContext
 from flead_client.events import Delivered, Problem, Progress, Said, Working
 from flead_client.labelling import Labels
 from flead_client.secure.uploader import Uploader
-from flead_client.training.annotator import Annotator, Machine
+from flead_client.training.annotator import Annotator
+from flead_client.training.model_cache import Machine
 from flead_client.transport.connection import Line
 from flead_client.transport.link import Dropped
 from flead_common.errors import UserError
 from flead_common.files import replacing
-from flead_common.items.annotations import Example
+from flead_common.items.annotations import Example, Texts
 from flead_common.protocol.codes import Malformed, Outcome, State
 from flead_common.protocol.envelope import Envelope, open_envelope
 from flead_common.protocol.frames import Notice
@@ -28,6 +29,8 @@ from flead_common.seeds import digest
 from flead_common.weights import SMALL
 
 FAILURES = (Outcome.FAILED, Outcome.OUT_OF_MEMORY)
+NEEDS_LABELS = (Outcome.NO_LABELS, Outcome.LABELLING)
+SAVE_AFTER = 5.0
 _RETRY_FAILURE_AFTER = 300.0
 
 
@@ -36,59 +39,27 @@ def work_key(notice: Notice) -> str:
     return digest(notice.asked, notice.training_config)[:24]
 
 
-@dataclass(frozen=True)
-class KeptMessages:
-    """On-disk copies of the current instruction and its answer, kept if they are large or must be sent again."""
-
-    folder: Path
-
-    def make_way(self, key: str) -> None:
-        """Delete the stored messages of all work other than `key`."""
-        for path in self.folder.iterdir():
-            if path.suffix in (".instruction", ".answer") and path.stem != key:
-                path.unlink()
-
-    def file(self, key: str, kind: str) -> Path:
-        """`kind` is "instruction" or "answer"."""
-        return self.folder / f"{key}.{kind}"
-
-    def read(self, key: str, kind: str) -> Message | None:
-        try:
-            return open_envelope(self.file(key, kind))
-        except (FileNotFoundError, Malformed):
-            return None
-
-    def keep_answer(self, key: str, envelope: Envelope) -> Envelope:
-        """Write the answer to disk, and return an envelope that reads from that file and so takes no memory."""
-        path = self.file(key, "answer")
-        with replacing(path, private=True) as file:
-            file.writelines(envelope.chunks())
-        return Envelope(open_envelope(path, check=False))
+def _read_saved(path: Path) -> Message | None:
+    try:
+        return open_envelope(path)
+    except (FileNotFoundError, Malformed):
+        return None
 
 
 @dataclass
 class Work:
-    """The reply to the instruction `key`, with the line that it was last sent on and the server's verdict."""
+    """One instruction on its way to a verdict. Its messages are on disk if they are large or must be sent again."""
 
     key: str
-    reply: Envelope
+    instruction: Message | None = None
+    reply: Envelope | None = None
     examples: Sequence[Example] | None = None
-    """The examples that the reply was computed from. None if an earlier run of the client left it on disk."""
-    made_at: float = field(default_factory=time.monotonic)
+    """With `unsure`, the labels that the reply was computed from. None if an earlier run left it on disk."""
+    unsure: Sequence[Texts] = ()
+    made_at: float = 0.0
     needs_saving: bool = False
     sent_on: Line | None = None
     outcome: Outcome | None = None
-
-    def is_outdated(self, examples: Callable[[], Sequence[Example]]) -> bool:
-        """Whether to recompute an answer that did not count: the labels have changed, or a failure is due a retry."""
-        if not self.outcome or self.outcome.is_final or self.outcome in (Outcome.LATE, Outcome.DUPLICATE):
-            return False
-        is_due = self.outcome in FAILURES and time.monotonic() - self.made_at > _RETRY_FAILURE_AFTER
-        return is_due or examples() is not self.examples
-
-
-NEEDS_LABELS = (Outcome.NO_LABELS, Outcome.LABELLING)
-SAVE_AFTER = 5.0
 
 
 class Overtaken(BaseException):
@@ -106,34 +77,31 @@ class Responder:
 
     def __init__(self, client: ClientContext, labels: Labels, machine: Machine) -> None:
         self._client, self._state, self.labels = client, client.state, labels
-        self._examples: Sequence[Example] = ()
+        self._work = Work("")
         self.annotator = Annotator.with_state(
             client.kit,
             client.state,
             machine,
-            lambda: self._examples,
+            lambda: self._work.examples or (),
             warn=client.warn,
             progress=self._progress,
-            unsure=labels.unsure,
+            unsure=lambda: self._work.unsure,
         )
         uploader = Uploader(self.annotator, labels, client.duties) if client.duties else None
         self._app = self.annotator.app(uploader.respond if uploader else None)
         # A model may be stored in half precision, and a small one is smaller than its adapters and head.
         model_size = client.kit.terms.model.size_in(machine.model_folder) if machine.model_folder else 0
         self._largest = 2 * model_size + 2**28
-        self._kept = KeptMessages(client.state.work)
-        self._work: Work | None = None
-        self._asked: tuple[str, Message] | None = None
-        self._working_on: Notice | None = None
-
-    def close(self) -> None:
-        self.annotator.close()
 
     def is_outdated(self, notice: Notice) -> bool:
-        """Whether answering again may get a better outcome, as when the labels have changed since a rejection."""
-        if self._work and self._work.outcome == Outcome.LABELLING:
+        """Whether answering again may get a better outcome: the labels have changed, or a failure is due a retry."""
+        work = self._work
+        if work.outcome == Outcome.LABELLING:
             return not self.is_labelling(notice)
-        return self._work is not None and self._work.is_outdated(self.labels.examples)
+        if not work.outcome or work.outcome.is_final or work.outcome in (Outcome.LATE, Outcome.DUPLICATE):
+            return False
+        is_due = work.outcome in FAILURES and time.monotonic() - work.made_at > _RETRY_FAILURE_AFTER
+        return is_due or (self.labels.examples(), self.labels.unsure()) != (work.examples, work.unsure)
 
     def is_labelling(self, notice: Notice) -> bool:
         """Whether to hold the labels back because the annotator has not finished.
@@ -145,80 +113,87 @@ class Responder:
 
     def respond(self, line: Line, notice: Notice) -> Outcome:
         """Answer the instruction that the notice names, and return the server's verdict."""
-        key = work_key(notice)
-        if self._work is None or self._work.key != key:
-            kept = self._kept.read(key, "answer")
-            self._work = self._do(line, notice) if kept is None else Work(key, Envelope(kept))
+        if self._work.key != (key := work_key(notice)):
+            self._work = Work(key)
+            self._resume()
         elif self._work.sent_on is line and self.is_outdated(notice):
-            self._work = self._do(line, notice)
-        if self._work.sent_on is not line:
-            self._deliver(line, notice, self._work)
-        assert self._work.outcome
-        return self._work.outcome
+            self._work = Work(key, self._work.instruction)
+        work = self._work
+        work.reply = work.reply or self._compute(line, notice)
+        if work.outcome is None or work.sent_on is not line:
+            work.outcome, work.sent_on = self._upload(line, notice, work.reply), line
+        return work.outcome
 
-    def _deliver(self, line: Line, notice: Notice, work: Work) -> None:
-        """Upload the work, and save it only if the upload fails or takes longer than `SAVE_AFTER` seconds.
+    def _file(self, suffix: str) -> Path:
+        return self._state.work / f"{self._work.key}{suffix}"
 
-        After a quick upload no copy is needed, since a receipt means that the server has the work on disk.
-        """
-        timer = threading.Timer(SAVE_AFTER, self._save, [work])
-        timer.start()
-        try:
-            work.outcome, work.sent_on = self._send(line, notice, work.reply), line
-        finally:
-            timer.cancel()
-            timer.join()
-            if work.sent_on is not line:
-                self._save(work)
+    def _resume(self) -> None:
+        """Take up the answer that an earlier run saved for this work, and delete the messages of all other work."""
+        for path in self._state.work.iterdir():
+            if path.suffix in (".instruction", ".answer") and path.stem != self._work.key:
+                path.unlink()
+        if saved := _read_saved(self._file(".answer")):
+            self._work.reply = Envelope(saved)
 
-    def _instruction(self, line: Line, notice: Notice) -> Message:
-        key = work_key(notice)
-        if self._asked and self._asked[0] == key:
-            return self._asked[1]
-        self._asked = self._work = None
-        self._kept.make_way(key)
-        file = self._kept.file(key, "instruction")
-        message = self._kept.read(key, "instruction") or line.fetch(
-            notice.asked, file, self._largest, self._client.tell
-        )
+    def _fetch(self, line: Line, notice: Notice) -> Message:
+        file = self._file(".instruction")
+        message = _read_saved(file) or line.fetch(notice.asked, file, self._largest, self._client.tell)
         if message is None:
             raise Overtaken
         if message.metadata.message_type not in (MessageType.TRAIN, MessageType.EVALUATE):
             line.link.close()
             raise Dropped
-        self._asked = key, message
         return message
 
-    def _do(self, line: Line, notice: Notice) -> Work:
-        key, message, self._working_on = work_key(notice), self._instruction(line, notice), notice
+    def _compute(self, line: Line, notice: Notice) -> Envelope:
+        work = self._work
+        message = work.instruction = work.instruction or self._fetch(line, notice)
         if self.is_labelling(notice):
-            return Work(key, Envelope(Answer(Outcome.LABELLING).reply_to(message)))
-        self._examples = self.labels.examples()
-        self._client.tell(Working(wording.headed(notice, f"working with your {len(self._examples)} labels.")))
+            return Envelope(Answer(Outcome.LABELLING).reply_to(message))
+        work.examples, work.unsure = self.labels.examples(), self.labels.unsure()
+        self._client.tell(Working(wording.headed(notice, f"working with your {len(work.examples)} labels.")))
         reply = self._app(message, Context(0, message.metadata.dst_node_id, {}, RecordDict(), {}))
         # A one-visit upload needs no saving: `SentAnswers` rebuilds the same bytes, or new ones for new answers.
-        is_update = not (reply.has_error() or notice.one_visit)
-        work = Work(key, Envelope(reply), self._examples, needs_saving=is_update)
+        work.reply, work.needs_saving = Envelope(reply), not (reply.has_error() or notice.one_visit)
+        work.made_at = time.monotonic()
         # Save a masked upload at once: masking again would draw new seeds, and so make a different upload.
         if self._client.duties or work.reply.size > SMALL:
-            self._save(work)
-        return work
+            self._save()
+        return work.reply
 
-    def _save(self, work: Work) -> None:
-        if not work.needs_saving:
+    def _upload(self, line: Line, notice: Notice, reply: Envelope) -> Outcome:
+        """Send the reply, and save it only if that fails or takes longer than `SAVE_AFTER` seconds.
+
+        After a quick upload no copy is needed, since a receipt means that the server has the work on disk.
+        """
+        timer, outcome = threading.Timer(SAVE_AFTER, self._save), None
+        timer.start()
+        try:
+            return (outcome := self._send(line, notice, reply))
+        finally:
+            timer.cancel()
+            timer.join()
+            if outcome is None:
+                self._save()
+
+    def _save(self) -> None:
+        """Write the reply to disk, and from then on read it from there, so that it takes no memory."""
+        work, path = self._work, self._file(".answer")
+        if not (work.reply and work.needs_saving):
             return
         work.needs_saving = False
         try:
-            work.reply = self._kept.keep_answer(work.key, work.reply)
+            with replacing(path, private=True) as file:
+                file.writelines(work.reply.chunks())
+            work.reply = Envelope(open_envelope(path, check=False))
         except OSError as error:
             self._client.warn(f"Your update could not be saved in {self._state.path} ({error.strerror}).")
 
     def _progress(self, step: str, done: int, total: int) -> None:
-        line, asked = self._client.connection.line, self._working_on
-        if self._client.connection.failure or self._client.stop.is_set():
+        if self._client.connection.failure or self._client.must_stop():
             raise Overtaken
-        now = line.notice if line and line.notice.state != State.STARTING else None
-        if now and asked and work_key(now) != work_key(asked):
+        line = self._client.connection.line
+        if line and line.notice.state != State.STARTING and work_key(line.notice) != self._work.key:
             self._client.tell(Said("The round no longer needs this work, so it is left unfinished."))
             raise Overtaken
         self._client.tell(Progress(step, done, total))

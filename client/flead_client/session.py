@@ -29,7 +29,7 @@ class Session(ABC):
 
     def run(self) -> NextStep | None:
         """Run until the study ends or, with `once`, until nothing more is asked now. Returns the next step."""
-        while not (self._client.stop.is_set() or self._step()):
+        while not (self._client.must_stop() or self._step()):
             self._client.connection.wait_for_news()
         return self._client.next_step
 
@@ -80,7 +80,7 @@ def _is_delivered(outcome: Outcome) -> bool:
 
 
 class AnnotatorSession(Session):
-    """An annotator answers instructions through `responder`, which this session closes when it ends."""
+    """An annotator answers instructions through `responder`. The model is unloaded when the session ends."""
 
     def __init__(self, client: ClientContext, responder: Responder) -> None:
         super().__init__(client)
@@ -92,7 +92,7 @@ class AnnotatorSession(Session):
     def run(self) -> NextStep | None:
         """Run the loop, and then delete the cached texts if the study needs them no longer."""
         try:
-            with closing(self._responder):
+            with closing(self._responder.annotator):
                 step = super().run()
         except GaveUp as error:
             raise GaveUp(f"{error} If the study is over, delete {self._state.work}, a cache of your texts.") from None

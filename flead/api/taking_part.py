@@ -1,6 +1,5 @@
 """Taking part in a study as an annotator, with labels that stay on this machine."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,18 +13,15 @@ from flead_client.context import Options
 from flead_client.events import Connected, Listener, Need, NextStep, Problem, Progress, Said
 from flead_client.labels.source import LabelSource
 from flead_client.state import StateFolder
-from flead_client.texts.sheet import OwnAnswers, SheetClient
+from flead_client.texts.sheet import SheetClient
 from flead_client.transport.link import ShutOut, Unanswered
 from flead_common.errors import UserError
 from flead_common.install import is_full, require_full
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
-from flead_common.study.model_pin import vector_size
 from flead_common.study.schema import duration
 from flead_common.tables import ReadOptions, Source
 from flead_common.tables.phrases import counted
-from flead_common.tables.sources import paths_of
-from flead_common.texts.assignment import sheet_rules
 
 _MODEL_WITHIN = 300.0
 
@@ -89,9 +85,9 @@ def take_part(
     participation.require_install(own)
     if save_model:
         require_full("--save-model")
-    reading = replace(options or ReadOptions(), task=terms.task, vector_size=vector_size(terms.model.name))
-    rules = sheet_rules(terms) if terms.has_texts or terms.one_visit else terms.rules
-    source = LabelSource(labels, rules, reading, lambda text: on_event(Problem(text)))
+    source = LabelSource.for_study(
+        labels, terms, options or ReadOptions(), lambda text: on_event(Problem(text)), done=done
+    )
     flags = Options(
         once=once,
         give_up_after=_seconds(give_up_after),
@@ -111,9 +107,7 @@ def take_part(
 
     def run(agreed: Kit, flags: Options, listen: Listener) -> NextStep | None:
         if not terms.has_texts:
-            # A file may still grow. A DataFrame or a list is read once, so it is all that there is.
-            answers = OwnAnswers(source, terms, is_complete=done or not paths_of(labels))
-            return participation.take_part(agreed, answers, flags, listen)
+            return participation.take_part(agreed, source, flags, listen)
         assignment = SheetClient(agreed, state, source, flags.address, says_done=done)
         return _with_assigned_items(agreed, assignment, flags, listen, optional_path(save_model))
 
@@ -200,7 +194,7 @@ def _with_assigned_items(
     with assignment.in_touch(tell_progress):
         step = participation.take_part(kit, assignment, flags, listen)
     if step and step.need == Need.ENDED:
-        _fetch_model(assignment, _MODEL_WITHIN if out or not flags.once else 0)
+        assignment.wait_for_model(_MODEL_WITHIN if out or not flags.once else 0)
     if out and assignment.downloads.has_model:
         assignment.downloads.write_model(out, flags.model_dir)
         listen(Said(f"The study's model is in {out}. 'flead predict' labels new texts with it."))
@@ -222,13 +216,3 @@ def _progress(assignment: SheetClient, labelled: int, items: int) -> str:
             "for a new one."
         )
     return text
-
-
-def _fetch_model(assignment: SheetClient, patience: float) -> None:
-    """Poll for the final model for `patience` seconds, since the server may still await the others' scores."""
-    end = time.monotonic() + patience
-    with suppress(Unanswered):
-        assignment.sync()
-        while not assignment.downloads.has_model and assignment.is_done and time.monotonic() < end:
-            time.sleep(1)
-            assignment.sync()

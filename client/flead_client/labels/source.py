@@ -4,16 +4,20 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from flead_client.labelling import Labels
 from flead_common.errors import UserError
 from flead_common.files import signature, write_file
-from flead_common.items.annotations import Example, item_key
+from flead_common.items.annotations import Example, Texts
+from flead_common.study.kit import Terms
 from flead_common.study.labels import LabelRules
-from flead_common.tables import ReadOptions, Source, read_labels
+from flead_common.study.model_pin import vector_size
+from flead_common.tables import Reading, ReadOptions, Source, read_labels
 from flead_common.tables.sources import folder_entries, paths_of, source_name
+from flead_common.texts.assignment import Votes, key_of, sheet_rules
+from flead_common.texts.tally import labels_in
 
 _HEAD = b"flead-items 1\n"
 _HASH_BYTES = 8
@@ -24,11 +28,6 @@ _RETRY_AFTER = 2.0
 _Signatures = dict[Path, tuple[int, ...]]
 
 
-def _item_hashes(examples: Sequence[Example]) -> set[bytes]:
-    """Short hashes, which say which items were labelled and keep no text or label."""
-    return {item_key(example.texts)[:_HASH_BYTES] for example in examples}
-
-
 class LabelSource(Labels):
     """Labels that are read again whenever their files change.
 
@@ -37,39 +36,94 @@ class LabelSource(Labels):
         rules: The study's labels, and what else a cell may hold.
         options: How to read the source, such as which columns hold the text and the label.
         warn: Tells the annotator of a change that cannot be used, or that loses most of their items.
+        is_label: Whether a value that was read is a label. Any other counts as "unsure".
+        is_complete: Whether the annotator has finished labelling.
     """
 
-    def __init__(self, source: Source, rules: LabelRules, options: ReadOptions, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        rules: LabelRules,
+        options: ReadOptions,
+        warn: Callable[[str], None],
+        is_label: Callable[[str], bool] = bool,
+        *,
+        is_complete: bool = True,
+    ) -> None:
         source = list(source) if isinstance(source, Iterator) else source
-        self.name = source_name(source)
+        self.name, self._paths = source_name(source), paths_of(source)
         self._read = partial(read_labels, source, rules, options)
-        self._paths, self._warn = paths_of(source), warn
-        self._good = self._signatures()
-        self.reading = self._read()
-        self._items = _item_hashes(self.reading.examples)
+        self._warn, self._is_label, self._is_complete = warn, cache(is_label), is_complete
         self._items_file: Path | None = None
         self._pending: _Signatures | None = None
+        """The files as they were when they last could not be used."""
         self._pending_since = self._retry_at = 0.0
+        self._accept(self._signatures(), self._read())
+
+    @classmethod
+    def for_study(
+        cls, source: Source, terms: Terms, options: ReadOptions, warn: Callable[[str], None], *, done: bool = False
+    ) -> "LabelSource":
+        """Labels for the study with these `terms`. "Unsure" is an answer if it has texts or takes one visit.
+
+        A file may still grow, so it is complete only if the annotator is `done`. Any other source is all there is.
+        """
+
+        def is_label(value: str) -> bool:
+            return all(label in terms.labels for label in labels_in(value, terms.task))
+
+        rules = sheet_rules(terms) if terms.has_texts or terms.one_visit else terms.rules
+        options = replace(options, task=terms.task, vector_size=vector_size(terms.model.name))
+        return cls(source, rules, options, warn, is_label, is_complete=done or not paths_of(source))
+
+    @property
+    def is_complete(self) -> bool:
+        return self._is_complete
+
+    def examples(self) -> Sequence[Example]:
+        """As the files are now, or as they last read well."""
+        self._refresh()
+        return self._examples
+
+    def unsure(self) -> Sequence[Texts]:
+        """From the same reading as the last call of `examples`."""
+        return self._unsure
+
+    def votes(self) -> Votes:
+        """Every answer, by item key. None is "unsure"."""
+        self._refresh()
+        return self._votes
 
     def remember_in(self, folder: Path) -> None:
         """Keep the items' hashes in the state folder, and warn if most of the last run's have gone."""
-        self._items_file, self._items = folder / "items.seen", set()
+        self._items_file, content = folder / "items.seen", b""
         with suppress(OSError):
-            if (content := self._items_file.read_bytes()).startswith(_HEAD):
-                self._items = {content[at : at + _HASH_BYTES] for at in range(len(_HEAD), len(content), _HASH_BYTES)}
-        self._notice_losses()
+            content = self._items_file.read_bytes()
+        starts = range(len(_HEAD), len(content), _HASH_BYTES) if content.startswith(_HEAD) else ()
+        self._notice_losses({content[start : start + _HASH_BYTES] for start in starts})
 
-    def _notice_losses(self) -> None:
-        before, self._items = self._items, _item_hashes(self.reading.examples)
+    def _accept(self, seen: _Signatures, reading: Reading) -> None:
+        self._examples = [each for each in reading.examples if self._is_label(each.label)]
+        self._unsure = [each.texts for each in reading.examples if not self._is_label(each.label)]
+        self._votes = {
+            key_of(each.texts): each.label if self._is_label(each.label) else None for each in reading.examples
+        }
+        self.reading, self._good, self._pending = reading, seen, None
+
+    def _item_hashes(self) -> set[bytes]:
+        """Short hashes, which say which items were labelled and keep no text or label."""
+        return {bytes.fromhex(key)[:_HASH_BYTES] for key in self._votes}
+
+    def _notice_losses(self, before: set[bytes]) -> None:
+        items = self._item_hashes()
         if self._items_file:
             # It serves only a warning, which is no reason to stop a client whose disk is full.
             with suppress(OSError):
-                write_file(self._items_file, _HEAD + b"".join(sorted(self._items)), private=True)
-        gone, earlier = len(before - self._items), len(before)
-        if 2 * gone > earlier:
+                write_file(self._items_file, _HEAD + b"".join(sorted(items)), private=True)
+        if 2 * (gone := len(before - items)) > len(before):
             self._warn(
-                f"{gone:,} of the {earlier:,} items that you had labelled before are not in {self.name}, and will no "
-                f"longer be trained on: only its {len(self.reading.examples):,} will. If this is a further batch, "
+                f"{gone:,} of the {len(before):,} items that you had labelled before are not in {self.name}, and will "
+                f"no longer be trained on: only its {len(self.reading.examples):,} will. If this is a further batch, "
                 "start the client again with all your files, or with the folder that holds them."
             )
 
@@ -90,11 +144,11 @@ class LabelSource(Labels):
             return time.time() - max(path.stat().st_mtime for path in changed)
         return 0.0
 
-    def examples(self) -> Sequence[Example]:
-        """As the files are now, or as they last read well. The same object for as long as they are the same."""
+    def _refresh(self) -> None:
+        """Read the files again if they have changed. Keep the last good reading if they may be half saved."""
         seen, now = self._signatures(), time.monotonic()
         if seen == self._good or (seen == self._pending and now < self._retry_at):
-            return self.reading.examples
+            return
         is_new = seen != self._pending
         if is_new:
             # A file from a computer whose clock is ahead is at least as old as our first sight of it.
@@ -114,11 +168,8 @@ class LabelSource(Labels):
             if is_new:
                 self._warn(f"{error} For now, the last good reading is used ({kept} labels).")
         else:
-            self._good, self._pending = seen, None
             for warning in set(reading.warnings) - set(self.reading.warnings):
                 self._warn(warning)
-            is_same = reading.examples == self.reading.examples
-            self.reading = replace(reading, examples=self.reading.examples) if is_same else reading
-            if not is_same:
-                self._notice_losses()
-        return self.reading.examples
+            before = self._item_hashes()
+            self._accept(seen, reading)
+            self._notice_losses(before)

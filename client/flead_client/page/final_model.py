@@ -26,7 +26,7 @@ class FinalModel:
 
     @property
     def _folder(self) -> Path:
-        return self._models / str(self._downloads.model_id)[:16]
+        return self._models / str(self._downloads.held.model)[:16]
 
     @property
     def is_ready(self) -> bool:

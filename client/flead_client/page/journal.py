@@ -1,14 +1,23 @@
-"""An annotator's answers, as a file that only grows: one line of JSON for each thing that they did."""
+"""The answers that an annotator gives in the page, in a file that only grows: a line of JSON for each action."""
 
 import json
+import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from flead_client.page.folder import LabelFolder
+from flead_client.page.values import Values
+from flead_client.state import StateFolder
+from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError
 from flead_common.files import append_line, write_file
+from flead_common.study.addresses import Address
+from flead_common.study.kit import Kit
+from flead_common.texts.assignment import Votes
 
 _HEADER = {"format": "flead-answers", "version": 1}
 
@@ -41,6 +50,8 @@ class Journal:
         """In `one_visit`, answering a skipped item also takes back "finished", so that nothing is sent unasked."""
         self._path, self._is_known, self._one_visit = path, is_known, one_visit
         self.answers: dict[str, Judgement] = {}
+        self._votes: Votes | None = None
+        self._reading = threading.RLock()
         self.has_said_finished = False
         """Whether the annotator has said "finished" since they last answered a new item, or took an answer back."""
         if not path.exists():
@@ -66,12 +77,13 @@ class Journal:
         self.catch_up()
 
     def catch_up(self) -> None:
-        with self._path.open("rb") as file:
+        """Read the lines that have been added. The file is gone once the annotator has left the study."""
+        with self._reading, suppress(FileNotFoundError), self._path.open("rb") as file:
             file.seek(self._read_up_to)
             for line in file:
                 if not line.endswith(b"\n"):
                     break
-                self._read_up_to += len(line)
+                self._read_up_to, self._votes = self._read_up_to + len(line), None
                 try:
                     self._apply(json.loads(line))
                 except (ValueError, TypeError, KeyError):
@@ -92,8 +104,31 @@ class Journal:
                 self.answers[key] = Judgement(JudgementKind(answer[0]), answer[1])
         self.has_said_finished |= entry["finished"]
 
-    def votes(self) -> dict[str, str | None]:
-        """The answers by item key, as the study counts them: None is "unsure", and a skipped item has no vote."""
-        return {
-            key: answer.label or None for key, answer in self.answers.items() if answer.kind != JudgementKind.SKIPPED
-        }
+    def votes(self) -> Votes:
+        """The latest answers by item key, as the study counts them: None is "unsure", and a skipped item has none."""
+        with self._reading:
+            self.catch_up()
+            if self._votes is None:
+                given = (pair for pair in self.answers.items() if pair[1].kind != JudgementKind.SKIPPED)
+                self._votes = {key: answer.label or None for key, answer in given}
+            return self._votes
+
+
+class JournalClient(AssignmentClient):
+    """An assignment answered in the page. The page's process writes its journal, and the background process syncs."""
+
+    def __init__(self, kit: Kit, state: StateFolder, address: Address | None = None) -> None:
+        path = LabelFolder.beside(state.path).answers
+        self.journal = Journal(path, Values(kit.terms).is_known, one_visit=kit.terms.one_visit)
+        super().__init__(kit, state, self.journal.votes, address)
+
+    @property
+    def has_unseen(self) -> bool:
+        """Whether an item has no answer, and was not skipped. The last is the likeliest, so the search starts there."""
+        return any(item.key not in self.journal.answers for item in reversed(self.items))
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the annotator has pressed "finished", and no item has come since."""
+        self.journal.catch_up()
+        return self.journal.has_said_finished and self.current is not None and not self.has_unseen

@@ -3,11 +3,11 @@
 Order, undo, search and progress are the page's own work. A method that returns a `Reply` answers one of its requests.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from flead_client.page.folder import LabelFolder
-from flead_client.page.journal import Journal, Judgement, JudgementKind
+from flead_client.page.journal import JournalClient, Judgement, JudgementKind
 from flead_client.page.spreadsheet import SheetHistory, as_sheet, from_sheet
 from flead_client.page.values import Values
 from flead_common.errors import UserError
@@ -22,30 +22,26 @@ Reply = dict[str, Any]
 _NO_ITEMS = Assignment(-1, "", ())
 
 
-class JournalStore:
-    """Not thread-safe. `latest` returns the annotator's assignment, as the same object while it is unchanged."""
+def _judgement(vote: str | None) -> Judgement:
+    return Judgement(JudgementKind.LABEL, vote) if vote else Judgement(JudgementKind.UNSURE)
 
-    def __init__(self, terms: Terms, folder: LabelFolder, latest: Callable[[], Assignment | None]) -> None:
-        self._terms, self._folder, self._latest, self._values = terms, folder, latest, Values(terms)
-        self.journal = Journal(folder.answers, self._values.is_known, one_visit=terms.one_visit)
+
+class JournalStore:
+    """Serves the items and answers of `labels`, whose files are in `folder`. Not thread-safe."""
+
+    def __init__(self, terms: Terms, folder: LabelFolder, labels: JournalClient) -> None:
+        self._terms, self._folder, self._values = terms, folder, Values(terms)
+        self._labels, self.journal = labels, labels.journal
         self.assignment, self.changes = _NO_ITEMS, 0
         """`changes` increments when the assignment changes."""
         self._sheets = SheetHistory(folder.sheets)
         self._by_key: dict[str, AssignedItem] = {}
 
     def catch_up(self) -> None:
-        if (assignment := self._latest()) and assignment is not self.assignment:
+        """Take up the assignment that the background process has last fetched."""
+        if (assignment := self._labels.current) and assignment is not self.assignment:
             self.assignment, self.changes = assignment, self.changes + 1
             self._by_key = {item.key: item for item in assignment.items}
-
-    @property
-    def has_unseen(self) -> bool:
-        """Whether an item has no answer, and was not skipped. The last is the likeliest, so the search starts there."""
-        return any(key not in self.journal.answers for key in reversed(self._by_key))
-
-    @property
-    def is_finished(self) -> bool:
-        return self.journal.has_said_finished and not self.has_unseen
 
     def _item(self, key: str) -> AssignedItem:
         if key not in self._by_key:
@@ -80,7 +76,7 @@ class JournalStore:
         self.journal.record(answers)
         if is_from_a_sheet:
             self._sheets.note({key: answer.label or None for key, answer in answers.items() if answer})
-        return {"before": before, "revision": self.journal.revision, "is_finished": self.is_finished}
+        return {"before": before, "revision": self.journal.revision, "is_finished": self._labels.is_done}
 
     def finish(self) -> None:
         """Record "finished". Unseen items count as skipped, so that only new items can call the annotator back."""
@@ -112,13 +108,13 @@ class JournalStore:
         One is stale if a sheet had it before. Its row was then not edited, and the page has a later correction.
         """
         read = from_sheet(data, name, self._terms, self._folder.path)
-        own = {key: answer for key, answer in read.items() if key in self._by_key}
+        own, votes = {key: vote for key, vote in read.items() if key in self._by_key}, self.journal.votes()
         if not own:
             raise UserError(f"{name} has no label for any of your items. Start from “Save as a spreadsheet”.")
         offers = [
-            {"id": key, "answer": self._for_the_page(answer), "is_stale": self._sheets.had(key, answer.label or None)}
-            for key, answer in own.items()
-            if self.journal.answers.get(key) != answer
+            {"id": key, "answer": self._for_the_page(_judgement(vote)), "is_stale": self._sheets.had(key, vote)}
+            for key, vote in own.items()
+            if key not in votes or votes[key] != vote
         ]
         text = f"{name} has {counted(len(own), 'label')}, of which the page already has {len(own) - len(offers):,}."
         if strange := len(read) - len(own):

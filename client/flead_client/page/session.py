@@ -17,13 +17,13 @@ from flead_client.consent import Consent
 from flead_client.context import Options
 from flead_client.events import Connected, Delivered, Listener, Need, NextStep, Said
 from flead_client.leaving import clear_state, holders_warning
-from flead_client.page.background import Background, NotBuilt, Stopped
+from flead_client.page.background import Background, Command, NotBuilt, Stopped
 from flead_client.page.final_model import FinalModel
 from flead_client.page.folder import LabelFolder
+from flead_client.page.journal import JournalClient
 from flead_client.page.journal_store import JournalStore, Reply
 from flead_client.page.situation import Banner, Departure, Situation
 from flead_client.state import StateFolder
-from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.install import is_full, require_full, upgrade_line
@@ -86,8 +86,8 @@ class PageSession:
         self._folder = LabelFolder.beside(self._state.path)
         self._enrolment, self._consent = self._folder.enrolment(), Consent(kit, self._state)
         # Only the background process talks to the server. This process reads what that one has fetched.
-        self._fetched: AssignmentClient = AssignmentClient(kit, self._state, lambda: self._store.journal.votes())
-        self._store: JournalStore = JournalStore(kit.terms, self._folder, lambda: self._fetched.current)
+        self._fetched = JournalClient(kit, self._state)
+        self._store = JournalStore(kit.terms, self._folder, self._fetched)
         self.model = FinalModel(self._state, self._fetched.downloads)
         self._situation = Situation(kit.name, self._state.known_holders(kit), kit.terms.one_visit)
         self._background: Background | None = None
@@ -155,7 +155,7 @@ class PageSession:
             self._background.stop(at_once=True)
         self.remember(agreed_to=self.kit.terms.fingerprint, agreed_form=version)
         kit = replace(self.kit, agreed_to=version)
-        self._background = Background(kit, self._folder.answers, self._options, self._hear)
+        self._background = Background(kit, self._options, self._hear)
 
     def _hear(self, event: Said) -> None:
         if isinstance(event, Connected) and event.text:
@@ -176,13 +176,13 @@ class PageSession:
         self.store.finish()
         self._situation.note_finishing()
         if self._background:
-            self._background.nudge()
+            self._background.send(Command.FINISH)
 
     def build_model(self) -> None:
         require_full("Saving the model")
         if self._background:
-            self._building, self._not_built = self._fetched.downloads.model_id, ""
-            self._background.build_model()
+            self._building, self._not_built = self._fetched.downloads.held.model, ""
+            self._background.send(Command.BUILD_MODEL)
 
     def leave(self) -> None:
         self.remember(has_left=True)
@@ -237,7 +237,7 @@ class PageSession:
             return self._has_model
         step, endings = self._situation.step, (wording.OVER, wording.WAS_COMPLETE.text)
         has_ended = step.need == Need.ENDED if step else self._enrolment.last_step.startswith(endings)
-        return self._has_model and has_ended and self._store.is_finished
+        return self._has_model and has_ended and self._fetched.is_done
 
     @property
     def _closed(self) -> str:
@@ -262,7 +262,7 @@ class PageSession:
             return "ready"
         if self._upgrade:
             return "needs_upgrade"
-        return "building" if self._building and self._building == self._fetched.downloads.model_id else "on_request"
+        return "building" if self._building and self._building == self._fetched.downloads.held.model else "on_request"
 
     def _banner(self) -> Banner:
         situation, store = self._situation, self._store
@@ -277,11 +277,11 @@ class PageSession:
             return situation.before_items
         if self._fetched.downloads.has_model and not (situation.failure or self.kit.terms.one_visit):
             return Banner("The study is finished", "Your computer is unpacking the model.", "busy")
-        if store.is_finished:
+        if self._fetched.is_done:
             return situation.after_finishing(self._enrolment.last_step)
         if self._closed:
             return Banner("The study is finished", self._closed, "done")
-        return situation.while_labelling(has_unseen=store.has_unseen)
+        return situation.while_labelling(has_unseen=self._fetched.has_unseen)
 
     def state(self) -> Reply:
         if self.phase == "joined":
@@ -298,7 +298,7 @@ class PageSession:
             "preferences": asdict(self._enrolment.preferences),
             "share": store.changes,
             "revision": store.journal.revision,
-            "is_finished": store.is_finished,
+            "is_finished": self._fetched.is_done,
             "closed": self._closed,
             "notice": ASKED_AGAIN if is_asked_again else _REJOINING * self._enrolment.awaits_withdrawal,
             "can_leave": is_asked_again,

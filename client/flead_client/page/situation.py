@@ -153,8 +153,8 @@ class Departure:
         self.banner = Banner("Leaving the study", f"{_ERASED} Telling the operator…", "busy")
         self.farewell: Farewell | None = None
         """The server's reply, once it has the request."""
-        self._loop = RetryLoop()
-        self._loop.start(partial(self._deliver, kit, address), "leaving")
+        self._loop = RetryLoop(partial(self._deliver, kit, address), "leaving")
+        self._loop.start()
 
     def _deliver(self, kit: Kit, address: Address) -> float:
         try:

@@ -1,15 +1,15 @@
 """An annotator's answers to a spreadsheet, and from one."""
 
 import re
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from flead_client.page.journal import Judgement, JudgementKind
+from flead_client.labels.source import LabelSource
 from flead_client.record_file import RecordFile
-from flead_client.texts.sheet import read_votes
 from flead_common.errors import UserError
 from flead_common.files import PARTIAL
 from flead_common.study.kit import Terms
@@ -55,7 +55,8 @@ def _passing_file(folder: Path, name: str) -> Iterator[Path]:
         yield Path(passing, name)
 
 
-def as_sheet(share: Assignment, votes: Mapping[str, str | None], terms: Terms, folder: Path) -> bytes:
+def as_sheet(share: Assignment, votes: Votes, terms: Terms, folder: Path) -> bytes:
+    """The items of `share` with their `votes`, as an xlsx file. It is built in a temporary file inside `folder`."""
     unsure = unsure_mark(terms.rules)
     items = [Item(item.id, item.texts, extras=item.extras) for item in share.items]
     labels = {bytes.fromhex(key): label or unsure for key, label in votes.items()}
@@ -65,16 +66,12 @@ def as_sheet(share: Assignment, votes: Mapping[str, str | None], terms: Terms, f
         return path.read_bytes()
 
 
-def from_sheet(data: bytes, name: str, terms: Terms, folder: Path) -> dict[str, Judgement]:
+def from_sheet(data: bytes, name: str, terms: Terms, folder: Path) -> Votes:
     """The answers in an uploaded spreadsheet, by item key. `name` is the file name that the browser gave."""
     with _passing_file(folder, "sheet" + re.sub(r"[^.\w]", "", Path(name).suffix, flags=re.ASCII)[:10]) as path:
         path.write_bytes(data)
         try:
-            votes = read_votes(path, terms, ReadOptions(task=terms.task))
+            return LabelSource.for_study(path, terms, ReadOptions(), warnings.warn).votes()
         except UserError as error:
             told = _without_flags(str(error).removeprefix(f"{path}: ")).replace(str(path), name)
             raise UserError(f"{name}: {told}") from None
-    return {
-        key: Judgement(JudgementKind.LABEL, label) if label else Judgement(JudgementKind.UNSURE)
-        for key, label in votes.items()
-    }

@@ -4,6 +4,7 @@ All of it is on disk and is replaced whole, so one process may read it while ano
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from flead_client.labelling import Labels
 from flead_client.state import StateFolder
 from flead_client.texts.downloads import Downloads, download
-from flead_client.transport.link import call
+from flead_client.transport.link import Unanswered, call
 from flead_client.transport.retry import RetryLoop
 from flead_common.errors import FleadError, OutsideTerms, UserError
 from flead_common.files import signature, write_file
@@ -55,7 +56,7 @@ class AssignmentClient(Labels):
         self.downloads = Downloads(kit.terms, self._folder, self._call)
         self._read: tuple[tuple[int, ...], Assignment | None] = ((), None)
         self._examples: Sequence[Example] = []
-        self._syncing, self._loop = threading.Lock(), RetryLoop()
+        self._syncing = threading.Lock()
 
     @property
     def current(self) -> Assignment | None:
@@ -83,12 +84,12 @@ class AssignmentClient(Labels):
     @property
     def labelled(self) -> int:
         """How many of `items` have an answer."""
-        return self._count(lambda _: True)
+        return len(self._answered())
 
     @property
     def open_left(self) -> int:
         """How many items of the newest open sample have no answer."""
-        votes, newest = self._votes(), set(self._samples[-1] if self._samples else ())
+        votes, newest = self._votes(), set(*self._samples[-1:])
         return sum(item.key in newest and item.key not in votes for item in self.items)
 
     @property
@@ -99,9 +100,9 @@ class AssignmentClient(Labels):
         return False
 
     def say_done(self, done: bool = True) -> None:
+        """Store whether the annotator is done with the present items. The next sync tells the server."""
         if self.current and done != self.is_done:
             write_file(self._folder / "done", str(self.current.edition if done else "").encode())
-            self.nudge()
 
     @property
     def is_complete(self) -> bool:
@@ -116,23 +117,24 @@ class AssignmentClient(Labels):
         return False
 
     def examples(self) -> Sequence[Example]:
-        """The training examples, which exclude the open sample.
-
-        The same object is returned while they are unchanged.
-        """
-        examples = [Example(texts, label) for texts, label in self._answers() if label is not None]
+        """The training examples, which exclude the open sample. It is the same list while they are unchanged."""
+        examples = [Example(texts, label) for texts, label in self._private_answers() if label is not None]
         if examples != self._examples:
             self._examples = examples
         return self._examples
 
     def unsure(self) -> Sequence[Texts]:
-        return [texts for texts, label in self._answers() if label is None]
+        return [texts for texts, label in self._private_answers() if label is None]
 
-    def _answers(self) -> Iterator[tuple[Texts, str | None]]:
+    def _answered(self) -> list[tuple[AssignedItem, str | None]]:
         items, votes = self.items, self._votes()
-        opened = {group_key(item.texts) for item in items if item.is_open}
-        answered = (item for item in items if item.key in votes)
-        return ((item.texts, votes[item.key]) for item in answered if not (opened and group_key(item.texts) in opened))
+        return [(item, votes[item.key]) for item in items if item.key in votes]
+
+    def _private_answers(self) -> Iterator[tuple[Texts, str | None]]:
+        opened = {group_key(item.texts) for item in self.items if item.is_open}
+        return (
+            (item.texts, vote) for item, vote in self._answered() if not (opened and group_key(item.texts) in opened)
+        )
 
     def sample_of(self, ballot_id: str) -> tuple[int, tuple[str, ...]]:
         """The place among the open samples, and the item keys, of the one that has this ballot. No keys if none has."""
@@ -141,10 +143,8 @@ class AssignmentClient(Labels):
 
     def tally(self, ballot_id: str) -> NDArray[np.int64] | None:
         """The votes on an open sample, for a masked sum. They are sent once, so none may be blank before "done"."""
-        keys, most_blanks = (
-            self.sample_of(ballot_id)[1],
-            self.current.most_blanks if self.current and self.is_done else 0,
-        )
+        _, keys = self.sample_of(ballot_id)
+        most_blanks = self.current.most_blanks if self.current and self.is_done else 0
         removed = set(keys).difference(item.key for item in self.items if item.is_open)
         return self._ballot(keys).filled(self._votes(), most_blanks, removed) if len(removed) < len(keys) else None
 
@@ -153,21 +153,31 @@ class AssignmentClient(Labels):
         with self._syncing:
             self._state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
-            if (offer := self._report()) != self.downloads.held.offer:
-                self.downloads.note(offer=offer)
+            self.downloads.note(offer=(offer := self._report()))
             if offer.share != self.downloads.held.share or self.current is None:
                 self._fetch_assignment(offer.share)
             self.downloads.fetch_model(offer)
-            if self._progress() != self.downloads.held.reported:
-                self._report()
+            self._report_changes()
 
-    def nudge(self) -> None:
-        """Have `in_touch` sync now."""
-        self._loop.wake()
+    def wait_for_model(self, patience: float) -> None:
+        """Sync until the final model is here, for `patience` seconds at most. It follows the last round's scores."""
+        end = time.monotonic() + patience
+        with suppress(Unanswered):
+            self.sync()
+            while not self.downloads.has_model and self.is_done and time.monotonic() < end:
+                time.sleep(1)
+                self.sync()
 
     @contextmanager
-    def in_touch(self, on_sync: Callable[[FleadError | None], None]) -> Iterator[None]:
-        """Sync now, every `SYNC_EVERY` seconds and when nudged. At the end, report what is not yet reported."""
+    def in_touch(self, on_sync: Callable[[FleadError | None], None]) -> Iterator[RetryLoop]:
+        """Sync now, every `SYNC_EVERY` seconds and when the loop is woken. At the end, report what has changed.
+
+        The loop has a thread to itself, since a download may take minutes. On the connection's thread it would leave
+        the server's pings unanswered, and on the session's it would hold up training, or be held up by it.
+
+        Args:
+            on_sync: Hears of each sync, with its error if it has failed.
+        """
 
         def attempt() -> float:
             try:
@@ -179,15 +189,14 @@ class AssignmentClient(Labels):
                 on_sync(FleadError(f"{error.filename} cannot be written: {error.strerror}."))
             return SYNC_EVERY
 
-        thread = self._loop.start(attempt, "texts")
+        (loop := RetryLoop(attempt, "texts")).start()
         try:
-            yield
+            yield loop
         finally:
-            self._loop.stop()
-            thread.join()
-        if self._progress() != self.downloads.held.reported:
-            with suppress(FleadError):
-                self._report()
+            loop.stop()
+            loop.join()
+        with suppress(FleadError):
+            self._report_changes()
 
     def _parse(self, path: Path) -> Assignment:
         return Assignment.from_bytes(path.read_bytes(), self._terms.task, self._folder / "images")
@@ -199,24 +208,22 @@ class AssignmentClient(Labels):
     def _ballot(self, keys: Sequence[str]) -> Ballot:
         return Ballot.of(keys, self._terms.labels, self._terms.task)
 
-    def _count(self, counts: Callable[[AssignedItem], bool]) -> int:
-        votes = self._votes()
-        return sum(item.key in votes and counts(item) for item in self.items)
-
     def _progress(self) -> ProgressReport:
-        labelled = self._count(lambda item: not item.is_former)
+        labelled = sum(not item.is_former for item, _ in self._answered())
         done_with = self.current.edition if self.current and self.is_done else None
-        return ProgressReport(labelled, done_with, self.downloads.model_id)
+        return ProgressReport(labelled, done_with, self.downloads.held.model)
+
+    def _report_changes(self) -> None:
+        if self._progress() != self.downloads.held.reported:
+            self._report()
 
     def _report(self) -> Offer:
-        report = self._progress()
+        report, before = self._progress(), self.downloads.held.reported
         offer = calls.decode(Offer, self._call(calls.REPORT, calls.encode(report)))
-        before = self.downloads.held.reported
-        if report != before:
-            self.downloads.note(reported=report)
-            if before is None or replace(report, model=before.model) != before:
-                done = "done" if report.done_with is not None else "not yet done"
-                self._state.note(f"Told the server that you have labelled {report.labelled} items, and are {done}.")
+        self.downloads.note(reported=report)
+        if before is None or replace(report, model=before.model) != before:
+            done = "done" if report.done_with is not None else "not yet done"
+            self._state.note(f"Told the server that you have labelled {report.labelled} items, and are {done}.")
         return offer
 
     def _fetch_assignment(self, sha256: str) -> None:

@@ -68,16 +68,13 @@ class Downloads:
         return self._file.read().held
 
     def note(self, **changes: Any) -> None:
-        """Change some fields of `held`."""
-        self._file.write(_HeldFile(replace(self.held, **changes)))
-
-    @property
-    def model_id(self) -> str | None:
-        return self.held.model
+        """Change some fields of `held`. The file is written only if they differ."""
+        if (changed := replace(self.held, **changes)) != self.held:
+            self._file.write(_HeldFile(changed))
 
     @property
     def has_model(self) -> bool:
-        return self.model_id is not None
+        return self.held.model is not None
 
     @property
     def model_offer(self) -> Offer | None:
@@ -102,14 +99,11 @@ class Downloads:
 
     def fetch_model(self, offer: Offer) -> None:
         """Download the model and predictions that `offer` names, or drop those that are no longer offered."""
-        if offer.guesses != self.held.guesses:
-            # Fetch the predictions first, since the server may exit once everyone has the model.
-            if offer.guesses:
-                download(self._call, offer.guesses, self._guesses_file)
-            self.note(guesses=offer.guesses)
-        if offer.model != self.model_id:
-            self.note(model=None)
-            self._model_file.unlink(missing_ok=True)
-            if offer.model:
-                download(self._call, offer.model, self._model_file)
-                self.note(model=offer.model)
+        # Fetch the predictions first, since the server may exit once everyone has the model.
+        for name, path in (("guesses", self._guesses_file), ("model", self._model_file)):
+            if (sha256 := getattr(offer, name)) != getattr(self.held, name):
+                self.note(**{name: None})
+                path.unlink(missing_ok=True)
+                if sha256:
+                    download(self._call, sha256, path)
+                    self.note(**{name: sha256})

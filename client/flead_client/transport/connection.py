@@ -28,7 +28,7 @@ from flead_common.study.kit import Kit
 from flead_common.study.schema import spell_duration
 from flead_common.weights import SMALL
 
-_LOOK_FOR_CTRL_C = 1.0
+_RECHECK_EVERY = 1.0
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 15.0
 _FIRST_PIECE = 2**12
@@ -41,15 +41,15 @@ class Line:
 
     link: Link
     notice: Notice
-    _replies: queue.Queue[Piece | Receipt | None] = field(default_factory=lambda: queue.Queue(maxsize=4))
+    _replies: queue.Queue[Piece | Receipt] = field(default_factory=lambda: queue.Queue(maxsize=4))
     _expected: str | None = None
 
     def pass_on(self, frame: Piece | Receipt) -> None:
         """Hand a frame from the connection's thread to the request that awaits it. Any other is dropped."""
         while self._expected == frame.message_id and not self.link.is_closed:
             with suppress(queue.Full):
-                return self._replies.put(frame, timeout=GLANCE)
-        return None
+                self._replies.put(frame, timeout=GLANCE)
+                break
 
     @contextmanager
     def _request(self, key: str) -> Iterator[None]:
@@ -62,16 +62,10 @@ class Line:
         finally:
             self._expected = None
 
-    def end(self) -> None:
-        """Wake a request that is waiting for a reply. If the queue is full, none is waiting."""
-        with suppress(queue.Full):
-            self._replies.put_nowait(None)
-
     def _reply(self) -> Piece | Receipt:
         while not (self.link.is_closed and self._replies.empty()):
             with suppress(queue.Empty):
-                if reply := self._replies.get(timeout=_LOOK_FOR_CTRL_C):
-                    return reply
+                return self._replies.get(timeout=_RECHECK_EVERY)
         raise Dropped
 
     def fetch(self, key: str, path: Path, limit: int, listen: Listener) -> Message | None:
@@ -164,30 +158,30 @@ class Connection:
         self._trouble = ""
         """Why the client is not connected, as last told to the annotator."""
         self._link: Link | None = None
-        self._loop, self._pause, self._lost_at = RetryLoop(), _FIRST_PAUSE, time.monotonic()
+        self._loop = RetryLoop(self._attempt, "connection")
+        self._pause, self._lost_at = _FIRST_PAUSE, time.monotonic()
 
-    def __enter__(self) -> "Connection":
-        self._thread = self._loop.start(self._connect, "connection")
-        return self
+    def __enter__(self) -> None:
+        self._loop.start()
 
     def __exit__(self, *_: object) -> None:
         self._loop.stop()
         if self._link:
             self._link.close()
-        self._thread.join(1.0)
+        self._loop.join(1.0)
 
     @property
     def _patience(self) -> float:
         return min(self._give_up_after, PATIENCE[self._state.standing])
 
-    def _connect(self) -> float:
-        """Connect once, and return the back-off before the next try."""
+    def _attempt(self) -> float:
+        """Connect once, tell the annotator of any new trouble, and return the back-off before the next try."""
         try:
-            was_up, refused = self._attempt()
-            if was_up and not refused:
+            if not (trouble := self._hold_link()):
                 self._pause = _FIRST_PAUSE
-            elif not self._loop.is_stopped:
-                self._tell_trouble(refused)
+            elif trouble != self._trouble and not self._loop.is_stopped:
+                self._trouble, patience = trouble, spell_duration(self._patience)
+                self._listen(Offline(f"{trouble} FLEAD keeps trying for up to {patience}; none of your work is lost."))
         except Exception as error:
             self.failure = error
             self.news.set()
@@ -195,53 +189,47 @@ class Connection:
         pause, self._pause = self._pause, min(1.5 * self._pause, _LONGEST_PAUSE)
         return pause * random.uniform(0.7, 1.0)
 
-    def _attempt(self) -> tuple[bool, Refused | None]:
-        """Hold one link until it ends. Returns whether the server accepted it, and the refusal that ended it."""
-        link = self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._revocations.digests))
-        line, refused = None, None
+    def _hold_link(self) -> str:
+        """Hold one link until it ends. Returns why it failed, or "" if it was merely cut.
+
+        Raises UserError if trying again cannot help.
+        """
+        self._link = Link(self._kit, self._address, hello(self._kit, self._key, self._revocations.digests))
         try:
-            for frame in link.frames():
-                if isinstance(frame, Notice):
-                    self._revocations.add(frame.shut_out)
-                    if line is None:
-                        self._listen(Connected(f"Connected to {self._address}."))
-                        self.line, self._trouble = (line := Line(link, frame)), ""
-                    line.notice = frame
-                    self.news.set()
-                elif isinstance(frame, Piece | Receipt) and line:
-                    line.pass_on(frame)
+            self._receive(self._link)
         except Refused as error:
             if error.refusal == Refusal.WITHDRAWN:
                 self._revocations.add(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
             if not error.refusal.can_heal:
                 raise ShutOut(error.refusal) from None
-            refused = error
+            return error.refusal.meaning
         except Dropped:
-            pass
+            if self.line or self._loop.is_stopped:
+                return ""
         finally:
-            if line:
+            if self.line:
                 self._lost_at, self.line = time.monotonic(), None
-            link.close()
-            if line:
-                line.end()
-        return line is not None, refused
-
-    def _tell_trouble(self, refused: Refused | None) -> None:
-        """Tell the annotator why the connection failed, if that is news. Raises UserError if no retry can help."""
-        if refused:
-            trouble = refused.refusal.meaning
-        elif (cause := why_unreachable(self._kit, self._address)).can_heal:
-            trouble = cause.text
-        else:
+            self._link.close()
+        if not (cause := why_unreachable(self._kit, self._address)).can_heal:
             raise UserError(cause.text)
-        if trouble != self._trouble:
-            self._trouble = trouble
-            patience = spell_duration(self._patience)
-            self._listen(Offline(f"{trouble} FLEAD keeps trying for up to {patience}; none of your work is lost."))
+        return cause.text
+
+    def _receive(self, link: Link) -> None:
+        """Pass on the server's frames. Its first notice shows that it has accepted the link."""
+        for frame in link.frames():
+            if isinstance(frame, Notice):
+                self._revocations.add(frame.shut_out)
+                if self.line is None:
+                    self._listen(Connected(f"Connected to {self._address}."))
+                    self.line, self._trouble = Line(link, frame), ""
+                self.line.notice = frame
+                self.news.set()
+            elif isinstance(frame, Piece | Receipt) and self.line:
+                self.line.pass_on(frame)
 
     def wait_for_news(self) -> None:
         """Wait for a notice or a failure, but a second at most, so that the caller rechecks its labels and clock."""
-        self.news.wait(1.0)
+        self.news.wait(_RECHECK_EVERY)
         self.news.clear()
 
     def check(self) -> None:

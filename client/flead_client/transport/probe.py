@@ -30,9 +30,9 @@ class Diagnosis:
 
 
 def _dial(address: Address, proxy: Proxy | None) -> socket.socket:
-    return (
-        proxy.tunnel(address, _TIMEOUT) if proxy else socket.create_connection((address.host, address.port), _TIMEOUT)
-    )
+    if proxy:
+        return proxy.tunnel(address, _TIMEOUT)
+    return socket.create_connection((address.host, address.port), _TIMEOUT)
 
 
 def _handshake(connection: socket.socket, address: Address, authority: str | None) -> x509.Certificate:

@@ -3,30 +3,23 @@
 import threading
 from collections.abc import Callable
 
-Attempt = Callable[[], float]
-"""Tries once, and returns the seconds to pause before the next try."""
 
+class RetryLoop(threading.Thread):
+    """A daemon thread that repeats an attempt until it is stopped. Any thread may stop it, or cut a pause short.
 
-class RetryLoop:
-    """Repeats an attempt until it is stopped. Any thread may stop it, or cut a pause short."""
+    Args:
+        attempt: Tries once, and returns the seconds to pause before the next try.
+        name: The thread's name.
+    """
 
-    def __init__(self) -> None:
-        self.is_stopped = False
-        self._wake = threading.Event()
+    def __init__(self, attempt: Callable[[], float], name: str) -> None:
+        super().__init__(name=name, daemon=True)
+        self._attempt, self._wake, self.is_stopped = attempt, threading.Event(), False
 
-    def run(self, attempt: Attempt) -> None:
-        """Repeat `attempt` on the calling thread."""
-        self._wake.clear()
+    def run(self) -> None:
         while not self.is_stopped:
-            self._wake.wait(attempt())
+            self._wake.wait(self._attempt())
             self._wake.clear()
-
-    def start(self, attempt: Attempt, name: str) -> threading.Thread:
-        """Repeat `attempt` on a daemon thread called `name`, and return that thread."""
-        self.is_stopped = False
-        thread = threading.Thread(target=self.run, args=(attempt,), name=name, daemon=True)
-        thread.start()
-        return thread
 
     def wake(self) -> None:
         """Try again now or, if an attempt is under way, as soon as it ends."""
@@ -35,4 +28,4 @@ class RetryLoop:
     def stop(self) -> None:
         """Make no further attempt. One that is under way is not interrupted."""
         self.is_stopped = True
-        self._wake.set()
+        self.wake()

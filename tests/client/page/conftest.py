@@ -17,10 +17,7 @@ class Idle:
     def __init__(self, *arguments):
         Idle.listen = arguments[-1]
 
-    def nudge(self):
-        pass
-
-    def build_model(self):
+    def send(self, command):
         pass
 
     def stop(self, at_once=False):
