@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from flead_client.events import Connected, Delivered, KeyHolders, Need, NextStep, Offline, Working
-from flead_client.page import situation
+from flead_client.page import status as page_status
 from flead_client.page.background import Failed, Stopped
 from flead_client.page.final_model import FinalModel
 from flead_client.page.folder import LabelFolder
@@ -164,7 +164,7 @@ def test_a_delivery_is_remembered_though_the_terminal_is_closed(page, tell, tmp_
 
 @pytest.mark.parametrize("is_withdrawn", [False, True])
 def test_one_who_joins_again_is_told_of_a_pending_withdrawal(page, monkeypatch, is_withdrawn):
-    monkeypatch.setattr(situation, "ask_to_leave", lambda *_: Farewell(is_withdrawn))
+    monkeypatch.setattr(page_status, "ask_to_leave", lambda *_: Farewell(is_withdrawn))
     own = page(TEXTS)
     own.label("yes")
     own.post("leave")

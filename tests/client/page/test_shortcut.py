@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from flead_client.page.session import make_shortcut
+from flead_client.page.shortcut import make_shortcut
 
 AWKWARD = "Zoë's $HOME 100% `x`"
 
