@@ -184,12 +184,14 @@ class NetworkTransport:
         with suppress(queue.Empty):
             batch.append(self.mailbox.events.get(timeout=max(GLANCE, len(self._online) / 1000, uploads / 5000)))
             batch += [self.mailbox.events.get_nowait() for _ in range(self.mailbox.events.qsize())]
+        accepted: set[str] = set()
         for event in batch:
             if isinstance(event, Presence):
                 self._note_presence(event)
             if event.done.set_running_or_notify_cancel():
                 try:
-                    self._verdicts.append((event.done, self._keep(event) if isinstance(event, Delivery) else None))
+                    verdict = self._keep(event, accepted) if isinstance(event, Delivery) else None
+                    self._verdicts.append((event.done, verdict))
                 except OSError as error:
                     event.done.set_exception(error)
 
@@ -201,8 +203,13 @@ class NetworkTransport:
             own = Holder(event.name, event.node, event.key)
             self.keys = self.keys.registered(own, is_local=event.is_local, holders=holders)
 
-    def _keep(self, event: Delivery) -> Outcome:
-        """Spool an answer and record it in the round. Returns its outcome, or why it does not count."""
+    def _keep(self, event: Delivery, accepted: set[str]) -> Outcome:
+        """Spool an answer and record it in the round. Returns its outcome, or why it does not count.
+
+        `accepted` has the message ids of this batch's uploads, for which a one-visit study's demand still asks.
+        """
+        if event.key in accepted:
+            return Outcome.DUPLICATE
         name, state = event.name, self._board.state
         if isinstance(request := self._board.request(name, event.node, event.key), Outcome):
             return request
@@ -217,6 +224,8 @@ class NetworkTransport:
             self._arrived.discard(name)
             state = self._with_answer(state, name, event.outcome, event.reply and moved(event.reply, path))
             self._board = replace(self._board, state=state)
+            if event.reply:
+                accepted.add(event.key)
         return event.outcome
 
     def _read_roster(self) -> Mapping[str, RosterEntry]:

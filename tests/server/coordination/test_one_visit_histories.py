@@ -5,8 +5,10 @@ Each item's query vector has a coordinate of its own, so an upload shows which a
 
 import shutil
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -437,5 +439,22 @@ def test_status_does_not_wait_for_a_holder_who_has_refused_the_list(world):
         assert wording.headline(status, world.now) == "The key holders have refused to open these uploads"
         yield from world.finish(*NAMES[3:5])
         assert (status := world.status()).holders[0].is_awaited and not status.open_round.is_refused
+
+    world.play(script())
+
+
+def test_of_two_uploads_of_one_kit_that_reach_the_coordinator_together_the_first_counts(world):
+    def script():
+        yield from world.visit("hal")
+        world.clients[NAMES[0]].label()
+        world.connect(NAMES[0])
+        yield
+        assert world.respond(NAMES[0])
+        first = (events := world.network.mailbox.events).get_nowait()
+        second = replace(first, envelope=Path(shutil.copy(first.envelope, world.path)), done=Future())
+        events.put(first)
+        events.put(second)
+        yield
+        assert [each.done.result(0) for each in (first, second)] == [Outcome.UPDATE, Outcome.DUPLICATE]
 
     world.play(script())
