@@ -167,7 +167,7 @@ class Spool:
 
         Uploads in progress are left for their connections to remove.
         """
-        for path in self.path.glob("*"):
+        for path in sorted(self.path.glob("*")):
             is_kept = but is not None and (path.name.startswith(f"{but}-") or path in (self._round, self._closing))
             if path.suffix != PARTIAL and not is_kept:
                 with suppress(OSError):

@@ -5,7 +5,10 @@ import re
 import pytest
 
 from flead_client.secure import uploader
-from flead_common.secure.masking import SEALED_SIZE
+from flead_common.protocol.codes import Outcome
+from flead_common.protocol.messages import reply_with
+from flead_common.secure.masking import SEALED_SIZE, WORD
+from flead_common.secure.messages import Opening, openings_content
 from flead_server.membership import administration
 from flead_server.monitoring.closing import close_round
 from tests.server.coordination.world import NAMES
@@ -168,3 +171,21 @@ def test_a_paused_study_does_not_finish_in_its_final_scoring(helped, scorers_bef
 
     (world := helped()).play(script())
     assert world.store.newest_record().finished
+
+
+@pytest.mark.parametrize(("key", "extra"), [("update", 1), ("scores", 0), ("update:", -1), ("other", 0)])
+def test_an_opening_of_the_wrong_length_or_for_no_purpose_is_malformed(helped, key, extra):
+    def script():
+        yield from world.visit("helper", *FIVE)
+        world.connect("helper")
+        yield
+        request = world.network.mailbox.board.holder_requests["helper"]
+
+        def verdict(key, length):
+            content = openings_content({key: Opening({}, bytes(WORD.itemsize * length))})
+            return request.screen(reply_with(content, request.envelope(0).message))
+
+        assert verdict("update", 1 + len(NAMES)) == Outcome.OPENED
+        assert verdict(key, 1 + len(NAMES) + extra) == Outcome.MALFORMED
+
+    (world := helped()).play(script())
