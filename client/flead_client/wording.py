@@ -139,10 +139,15 @@ ANSWERS_DELETED = NextStep(
 )
 
 
+def deadline(due: float | None) -> str:
+    """A sentence to append, or "" if there is no deadline."""
+    return f" The deadline is {moment(due)}." if due else ""
+
+
 def go_on_labelling(notice: "Notice", why: str) -> NextStep:
-    by = f" The deadline is {moment(notice.due)}." if notice.due else ""
+    """For an annotator whose labels the study is waiting for. `why` says what is missing."""
     key = " You hold a key, so you must also connect once the others have sent." * notice.must_open
-    return NextStep(f"{why}{by}{key}", Need.LABELS, notice.due or None)
+    return NextStep(f"{why}{deadline(notice.due)}{key}", Need.LABELS, notice.due or None)
 
 
 def in_the_model(notice: "Notice | Offer") -> str:

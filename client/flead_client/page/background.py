@@ -134,19 +134,16 @@ class _Participant:
                     self._tell(Failed(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."))
                 self._synced.wait()
 
-    def _are_rounds_over(self) -> bool:
-        return self._labels.downloads.has_model and not self._kit.terms.one_visit
-
     def _do_what_is_due(self) -> None:
         labels, finishings = self._labels, self._labels.finishings
         # A one-visit study takes answers even after it has a model.
         if not labels.downloads.has_model or (self._kit.terms.one_visit and finishings != self._finishings_sent):
-            take_part(self._kit, labels, self._options, self._tell, self._are_rounds_over)
+            take_part(self._kit, labels, self._options, self._tell, lambda: labels.are_rounds_over)
             self._finishings_sent = finishings
             # The next regular sync reports any error.
             with suppress(FleadError):
                 labels.wait_for_model(_MODEL_PACKED_WITHIN)
-        if self._are_rounds_over() and labels.current:
+        if labels.are_rounds_over and labels.current:
             self._state.clear_work()
             votes = labels.journal.votes()
             self._model.prepare([item for item in labels.items if votes.get(item.key)], self._options, self._tell)

@@ -123,6 +123,11 @@ class JournalClient(AssignmentClient):
         super().__init__(kit, state, self.journal.votes, address)
 
     @property
+    def are_rounds_over(self) -> bool:
+        """Whether the final model of a study in rounds is here. One visit takes answers even after it has a model."""
+        return self.downloads.has_model and not self._terms.one_visit
+
+    @property
     def has_unseen(self) -> bool:
         """Whether an item has no answer, and was not skipped. The last is the likeliest, so the search starts there."""
         return any(item.key not in self.journal.answers for item in reversed(self.items))

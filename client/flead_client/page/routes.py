@@ -24,6 +24,7 @@ from flead_common.study import records
 from flead_common.web import with_headers
 
 HOST = "127.0.0.1"
+LARGEST_UPLOAD = 200_000_000
 _REFUSAL = "This is not the address of your page, which changes each time. Type 'flead join' to open it.\n"
 
 
@@ -45,17 +46,6 @@ class PageAddress:
         origins = [f"http://{host}", *[None] * (method in ("GET", "HEAD"))]
         offered = path.removeprefix("/").partition("/")[0].encode("utf-8", "replace")
         return is_ours and headers.get("origin") in origins and secrets.compare_digest(offered, self.secret.encode())
-
-
-def guarded(app: ASGIApp, address: PageAddress) -> ASGIApp:
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        is_admitted = address.admits(scope["method"], scope["path"], Headers(scope=scope))
-        await (app if is_admitted else PlainTextResponse(_REFUSAL, 403))(scope, receive, send)
-
-    return with_headers(guard, HEADERS)
-
-
-LARGEST_UPLOAD = 200_000_000
 
 
 class _Asked(NamedTuple):
@@ -88,7 +78,7 @@ def _model(session: PageSession, _: _Asked) -> Response:
 
 _HANDLERS: dict[str, _Handler] = {
     "GET state": lambda session, _: None,
-    "GET terms": lambda session, _: consent_form(session.kit) | {"own": shown_form(session.own_form)},
+    "GET terms": lambda session, _: consent_form(session.kit) | {"own": shown_form(session.consent.form)},
     "GET sent": lambda session, _: session.sent(),
     "GET items": lambda session, _: session.store.items(),
     "GET answers": lambda session, _: session.store.answers(),
@@ -98,8 +88,10 @@ _HANDLERS: dict[str, _Handler] = {
     "GET model.zip": _model,
     "POST answers": _record,
     "POST sheet": lambda session, asked: session.store.read_sheet(asked.body, asked.query["name"]),
-    "POST preferences": lambda session, asked: session.remember(preferences=records.load(Preferences, asked.content())),
-    "POST consent": lambda session, asked: session.consent(asked.content().get("version", "")),
+    "POST preferences": lambda session, asked: session.folder.update(
+        preferences=records.load(Preferences, asked.content())
+    ),
+    "POST consent": lambda session, asked: session.agree(asked.content().get("version", "")),
     "POST finish": lambda session, _: session.finish(),
     "POST build": lambda session, _: session.build_model(),
     "POST shortcut": lambda session, _: session.make_shortcut(),
@@ -136,6 +128,12 @@ def _route(name: str, handler: _Handler, session: PageSession) -> Route:
 
 
 def application(session: PageSession, address: PageAddress) -> ASGIApp:
-    routes = asset_routes("join")
-    routes += [_route(name, handler, session) for name, handler in _HANDLERS.items()]
-    return guarded(Starlette(routes=[Mount(f"/{address.secret}", routes=routes)]), address)
+    """The page's files and the requests of `session`, for whoever knows `address`."""
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        is_admitted = address.admits(scope["method"], scope["path"], Headers(scope=scope))
+        await (app if is_admitted else PlainTextResponse(_REFUSAL, 403))(scope, receive, send)
+
+    routes = [*asset_routes("join"), *(_route(name, handler, session) for name, handler in _HANDLERS.items())]
+    app = Starlette(routes=[Mount(f"/{address.secret}", routes=routes)])
+    return with_headers(guard, HEADERS)

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from flead_client.context import Options
 from flead_client.events import Listener
@@ -48,7 +47,7 @@ def open_page(
         write_file(folder.opener, _OPENER.format(address).encode(), private=True)
         remove_partials(folder.path)
         kit.write(folder.kit)
-        folder.keep(replace(folder.enrolment(), flags=flags or {}))
+        folder.update(flags=flags or {})
         session = PageSession(kit, options, listen)
         try:
             session.begin()
@@ -58,5 +57,5 @@ def open_page(
             session.end()
             folder.address.unlink()
             folder.opener.unlink()
-    if farewell := session.farewell:
-        folder.clear(is_withdrawn=farewell.is_withdrawn)
+    if session.departure and session.departure.farewell:
+        folder.clear(is_withdrawn=session.departure.farewell.is_withdrawn)
