@@ -11,6 +11,8 @@ _EVERY_PIECE = (Kind.SENT, Kind.RECEIVED)
 
 
 class TextLog:
+    """A listener that prints each event's sentence, with its time."""
+
     def __init__(self) -> None:
         self._console = Console()
 
@@ -28,6 +30,7 @@ def _write(entry: Mapping[str, object]) -> None:
 
 
 def json_log(event: Event) -> None:
+    """A listener that prints each event as a line of JSON."""
     if event.kind not in _EVERY_PIECE:
         entry = event.as_json()
         # How long one annotator trained tells how many labels they have.
@@ -37,4 +40,5 @@ def json_log(event: Event) -> None:
 
 
 def json_failure(error: Exception) -> None:
+    """Print the `error` that ends the server, as the event `failed`."""
     _write({**Event(Kind.STOPPED).as_json(), "event": "failed", "level": "error", "message": str(error)})

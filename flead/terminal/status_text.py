@@ -7,22 +7,10 @@ from flead_common.protocol.codes import State
 from flead_common.scoring.quality import Quality
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import counted, quoted
+from flead_server.monitoring import wording
 from flead_server.monitoring.cautions import few_of
 from flead_server.monitoring.standings import Standing
-from flead_server.monitoring.status import OpenRoundStatus, Status
-from flead_server.monitoring.wording import (
-    activity,
-    advice,
-    awaited,
-    bound_line,
-    group_line,
-    headline,
-    holders_line,
-    in_model_line,
-    in_model_note,
-    signups_line,
-    silence,
-)
+from flead_server.monitoring.status import Status
 from flead_server.texts.open_sample import OpenSampleReport
 
 MOST_ROWS = 30
@@ -31,42 +19,26 @@ _MOST_CONTESTED = 5
 _BAR = 30
 
 
-def _deadline(opened: OpenRoundStatus, now: float) -> str:
-    if opened.is_closed:
-        return " Cut short by 'flead close'."
-    left = None if opened.deadline_at is None else opened.deadline_at - now
-    return "" if left is None else f" Deadline: {f'in {spell_duration(left)}' if left > 0 else 'passed'}."
-
-
-def _headline(status: Status, now: float) -> Iterator[str]:
-    state = {
-        State.STOPPED: "the server is not running",
-        State.SCORING: "scoring the final model",
-    }.get(status.state, status.state.replace("_", " "))
+def _summary(status: Status, now: float) -> Iterator[str]:
+    """What the top of the live page says. Lines that do not apply are empty."""
+    done = "One visit" if status.one_visit else f"{status.round} of {status.rounds} rounds done"
     paused = ", and the study is paused" if status.paused and status.state != State.PAUSED else ""
-    if status.held:
-        state, paused = "held, as the warning below explains", ""
-    yield f"{status.round} of {status.rounds} rounds done; {state}{paused}."
-    if opened := status.open_round:
-        age, deadline = spell_duration(now - opened.opened_at), _deadline(opened, now)
-        yield f"Round {opened.round} opened {age} ago. Updates: {opened.updates}; quorum: {status.quorum}.{deadline}"
-    elif status.next_round_at and status.next_round_at > now:
-        yield f"Round {status.round + 1} opens in {spell_duration(status.next_round_at - now)}."
-    if whom := awaited(status):
-        yield f"Waiting for {whom}."
-    yield from advice(status, now)
-    if len(status.annotators) < status.min_annotators:
-        yield f"Invited: {len(status.annotators)} of the {status.min_annotators} annotators that a round needs."
-
-
-def _visit_headline(status: Status, now: float) -> Iterator[str]:
-    paused = ", and the study is paused" if status.paused and status.state != State.PAUSED else ""
-    yield f"One visit. {headline(status, now)}{paused}."
-    yield from filter(None, [signups_line(status)])
+    yield f"{done}. {wording.headline(status, now)}{paused}."
+    yield wording.signups_line(status)
     if (opened := status.open_round) and not (status.one_visit and status.one_visit.leaving):
-        yield f"Updates: {opened.updates}; quorum: {status.quorum}.{_deadline(opened, now)}"
-    yield from advice(status, now)
-    yield from filter(None, [in_model_line(status), bound_line(status)])
+        age = "" if status.one_visit else f"Round {opened.round} opened {spell_duration(now - opened.opened_at)} ago. "
+        left = (opened.deadline_at or 0) - now
+        deadline = f" Deadline: {f'in {spell_duration(left)}' if left > 0 else 'passed'}." if opened.deadline_at else ""
+        end = " Cut short by 'flead close'." if opened.is_closed else deadline
+        yield f"{age}Updates: {opened.updates}; quorum: {status.quorum}.{end}"
+    yield from (*wording.advice(status, now), wording.in_model_line(status), wording.bound_line(status))
+    if len(status.annotators) < status.min_annotators and status.state == State.STOPPED and not status.one_visit:
+        yield f"Invited: {len(status.annotators)} of the {status.min_annotators} annotators that a round needs."
+    yield f"Live page: {status.monitor}" if status.monitor else ""
+    yield wording.holders_line(status)
+    if status.shown_columns is not None:
+        columns = ", ".join(quoted(name, 200) for name in status.shown_columns)
+        yield f"Beside each item, annotators see {columns or 'no other column'}."
 
 
 def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
@@ -79,9 +51,9 @@ def _annotators(status: Status, most: int, now: float) -> Iterator[str]:
         notes = [
             annotator.group and f"group {annotator.group}",
             progress,
-            activity(annotator, status.one_visit),
-            in_model_note(annotator, status),
-            silence(annotator, now),
+            wording.activity(annotator, status),
+            wording.in_model_note(annotator, status),
+            wording.silence(annotator, now),
         ]
         about = "; ".join(filter(None, notes))
         yield f"  {annotator.name:<{width}}  {presence:<7}  {about}".rstrip()
@@ -111,10 +83,8 @@ def _quality(quality: Quality, most: int) -> Iterator[str]:
     guess = quality.baseline_cross_entropy
     against = "" if guess is None else f"  (always guessing the label frequencies: {guess:.3f})"
     yield f"  cross-entropy  {quality.cross_entropy:.3f}{against}"
-    if quality.macro_f1 is not None:
-        yield f"  macro-F1       {quality.macro_f1:.3f}"
-    if quality.micro_f1 is not None:
-        yield f"  micro-F1       {quality.micro_f1:.3f}"
+    f1_scores = {"macro-F1": quality.macro_f1, "micro-F1": quality.micro_f1}
+    yield from (f"  {name:<13}  {value:.3f}" for name, value in f1_scores.items() if value is not None)
     if quality.mean_rating_chosen is not None:
         yield f"  mean rating    {quality.mean_rating_chosen:.2f}   (the annotators': {quality.mean_rating_given:.2f})"
     recalls = [(recall, label) for label, recall in quality.recall.items() if recall is not None]
@@ -162,24 +132,15 @@ def _open_samples(samples: list[OpenSampleReport], most: int, *, one_visit: bool
 
 
 def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
+    """The lines that 'flead status' prints, with at most `most_rows` in each list."""
     now = time.time()
-    yield from (_visit_headline if status.one_visit else _headline)(status, now)
-    if status.monitor:
-        yield f"Live page: {status.monitor}"
-    if status.privacy == "secure":
-        yield holders_line(status)
-    if status.shown_columns is not None:
-        columns = ", ".join(quoted(name, 200) for name in status.shown_columns)
-        yield f"Beside each item, annotators see {columns or 'no other column'}."
+    yield from filter(None, _summary(status, now))
     if status.annotators:
         yield from ("", *_annotators(status, most_rows, now))
     if status.groups:
         width = max(len(group.name) for group in status.groups)
-        yield from (
-            "",
-            "Groups",
-            *(f"  {each.name:<{width}}  {group_line(each)}" for each in status.groups[:most_rows]),
-        )
+        rows = (f"  {each.name:<{width}}  {wording.group_line(each)}" for each in status.groups[:most_rows])
+        yield from ("", "Groups", *rows)
     if revoked := [name for name in status.revoked if name not in status.withdrawn]:
         yield f"Revoked: {few_of(revoked, most_rows)}"
     if status.withdrawn:

@@ -6,7 +6,7 @@ import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from itertools import groupby
 
 from rich.console import Console
 from rich.live import Live as Screen
@@ -26,63 +26,51 @@ _EVERY = 1.0
 _MOST_EVENTS = 8
 
 
-@dataclass(frozen=True)
-class _Snapshot:
-    status: Status
-    events: list[Recent]
-
-    def lines(self, most_rows: int = MOST_ROWS) -> list[str]:
-        events = [f"  {time.strftime('%H:%M:%S', time.localtime(each.time))}  {each.text}" for each in self.events]
-        return [*status_lines(self.status, most_rows), "", "Recent events", *events[:most_rows]]
-
-    def _wrapped(self, most_rows: int, width: int) -> list[str]:
-        lines = self.lines(most_rows)
-        return [row for line in lines for row in textwrap.wrap(line, width, max_lines=2, placeholder="...") or [""]]
-
-    def fitted(self, width: int, height: int) -> list[str]:
-        """The lists are shortened alike, so that a small window still shows a little of each."""
-        attempts = (self._wrapped(most_rows, width) for most_rows in range(max(1, height), 1, -1))
-        fitting = next((lines for lines in attempts if len(lines) <= height), None)
-        return fitting or list(filter(None, self._wrapped(2, width)))[:height]
+def _lines(status: Status, events: list[Recent], most_rows: int = MOST_ROWS) -> list[str]:
+    rows = [f"  {time.strftime('%H:%M:%S', time.localtime(each.time))}  {each.text}" for each in events[:most_rows]]
+    return [*status_lines(status, most_rows), "", "Recent events", *rows]
 
 
-def _snapshots(folder: StudyFolder) -> Iterator[_Snapshot]:
+def _screenful(status: Status, events: list[Recent], width: int, height: int) -> Text:
+    """The lists are shortened alike, so that a small window still shows a little of each."""
+    for most_rows in range(max(2, height), 1, -1):
+        wrapped = (
+            textwrap.wrap(line, width, max_lines=2, placeholder="...") for line in _lines(status, events, most_rows)
+        )
+        if len(rows := [row for line in wrapped for row in line or [""]]) <= height:
+            break
+    else:
+        rows = list(filter(None, rows))[:height]
+    # `Text` takes no markup from a string, so a name such as [red]x stays as it is.
+    text = Text(printable("\n".join(rows)), no_wrap=True, overflow="ellipsis")
+    text.highlight_regex(r"(?m)\A.*|^(Annotators|Groups|Held-out|Quality|Open sample|Recent events).*", "bold")
+    text.highlight_regex(r"(?m)^Warning: .*", "yellow")
+    return text
+
+
+def _snapshots(folder: StudyFolder) -> Iterator[tuple[Status, list[Recent]]]:
     settings = folder.settings()
     while True:
         # The operator may be halfway through editing the file.
         with suppress(UserError):
             settings = folder.settings()
-        live = Live.read(folder)
-        status = read_status(folder, settings, live)
-        yield _Snapshot(status, recent_events(folder, live, _MOST_EVENTS, one_visit=bool(status.one_visit)))
+        status = read_status(folder, settings, live := Live.read(folder))
+        yield status, recent_events(folder, live, _MOST_EVENTS, one_visit=bool(status.one_visit))
         if status.state == State.FINISHED:
             return
         time.sleep(_EVERY)
 
 
-def _redraw(snapshots: Iterator[_Snapshot]) -> None:
-    console = Console()
-    with Screen(console=console, auto_refresh=False) as screen:
-        for snapshot in snapshots:
-            lines = snapshot.fitted(max(20, console.width), console.height - 2)
-            # `Text` takes no markup from a string, so a name such as [red]x stays as it is.
-            text = Text(printable("\n".join(lines)), no_wrap=True, overflow="ellipsis")
-            text.highlight_regex(r"(?m)\A.*|^(Annotators|Groups|Held-out|Quality|Open sample|Recent events).*", "bold")
-            text.highlight_regex(r"(?m)^Warning: .*", "yellow")
-            screen.update(text, refresh=True)
-
-
-def _append(snapshots: Iterator[_Snapshot], as_json: bool) -> None:
-    shown: object = None
-    for snapshot in snapshots:
-        if (now := snapshot.status if as_json else snapshot) != shown:
-            shown = now
-            say(json.dumps(asdict(snapshot.status)) if as_json else "\n".join([*snapshot.lines(), ""]))
-
-
 def watch(folder: StudyFolder, *, as_json: bool) -> None:
+    """Follow the study until it is finished. A terminal is redrawn, and a pipe or `as_json` gets each change."""
     with stopping_on_sigterm(), suppress(KeyboardInterrupt):
-        if sys.stdout.isatty() and not as_json:
-            _redraw(_snapshots(folder))
+        if as_json:
+            for status, _ in groupby(status for status, _ in _snapshots(folder)):
+                say(json.dumps(status, default=vars))
+        elif sys.stdout.isatty():
+            with Screen(console=(console := Console()), auto_refresh=False) as screen:
+                for snapshot in _snapshots(folder):
+                    screen.update(_screenful(*snapshot, max(20, console.width), console.height - 2), refresh=True)
         else:
-            _append(_snapshots(folder), as_json)
+            for snapshot, _ in groupby(_snapshots(folder)):
+                say("\n".join([*_lines(*snapshot), ""]))

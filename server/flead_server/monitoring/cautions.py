@@ -1,13 +1,17 @@
 """The warnings in a study's status about its annotators, its settings and what its model lacks."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from typing import TYPE_CHECKING
 
 from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.tables.phrases import counted
-from flead_server.membership.ledger import Ledger
-from flead_server.monitoring.saved import RoundSize
-from flead_server.monitoring.standings import AnnotatorStatus, GroupStatus, VisitStatus
+
+if TYPE_CHECKING:
+    from flead_server.membership.ledger import Ledger
+    from flead_server.monitoring.standings import VisitStatus
+    from flead_server.monitoring.status import Status
+    from flead_server.storage.history import Record
 
 
 def few_of(names: Sequence[str], most: int = 3) -> str:
@@ -16,46 +20,25 @@ def few_of(names: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def of_withdrawals(ledger: Ledger, leaving: list[str]) -> Iterator[str]:
+def of_withdrawals(ledger: "Ledger", leaving: list[str]) -> Iterator[str]:
+    """The withdrawals in `ledger` that are not finished, and those in `leaving`, who have asked for one."""
     for withdrawal in ledger.pending:
         yield f"The withdrawal of {withdrawal.name} is not finished. If this stays, run 'flead withdraw' again."
     if leaving:
         yield f"{few_of(leaving, 9)} asked to leave the study. Their work stays in it until you run 'flead withdraw'."
 
 
-def of_unloaded(in_force: Settings, written: Settings) -> Iterator[str]:
-    if keys := [each.name for each in fields(Settings) if getattr(in_force, each.name) != getattr(written, each.name)]:
-        yield (
-            f"The running server has not loaded the change to {few_of(keys, 9)} in study.yaml. This status shows what "
-            "it goes by. To apply the change, stop the server and start it again."
-        )
-
-
-def of_groups(groups: Sequence[GroupStatus], *, is_over: bool) -> Iterator[str]:
-    for group in (each for each in groups if not each.has_model):
-        if len(group.members) < FEWEST_IN_A_SUM:
-            yield (
-                f"The group {group.name} has {counted(len(group.members), 'annotator')}, and a model of its own needs "
-                "three who send for the same sum. Add to it with 'flead invite --group'."
-            )
-        elif is_over:
-            yield f"The group {group.name} has no model of its own, since no sum has three of its members."
-
-
-def of_settings(settings: Settings, completed: int, invited: int, *, has_sums: bool) -> Iterator[str]:
-    if completed > settings.rounds and not settings.one_visit:
-        yield (
-            f"study.yaml has rounds: {settings.rounds}, but {completed} rounds are done, and they all stand. For an "
-            "earlier one, use 'flead export --round'."
-        )
-    if completed < (1 if settings.one_visit else settings.rounds):
-        yield from of_too_few(settings, invited, may_change=not (completed or has_sums))
-
-
 def of_too_few(
     settings: Settings, invited: int, *, may_change: bool = True, is_inviting: bool = False
 ) -> Iterator[str]:
-    """`may_change` says that nobody has trained yet. While an operator invites, one annotator is only a beginning."""
+    """Too few annotators for a secure sum.
+
+    Args:
+        settings: The study's.
+        invited: How many annotators it has.
+        may_change: Whether `privacy` can still be changed, since nobody has sent anything.
+        is_inviting: Whether the operator is inviting them just now, when the first is only a beginning.
+    """
     needed = settings.needed_updates
     if settings.privacy == "secure" and invited < needed and not (is_inviting and invited != 2):
         plain = ", or set privacy: plain in study.yaml and renew the kits. Under plain you see each annotator's update"
@@ -66,44 +49,40 @@ def of_too_few(
         )
 
 
-def of_left_out(names: Sequence[str], in_last_model: Set[str]) -> Iterator[str]:
-    """`names` are those who are not in the best round's model."""
-    if late := [name for name in names if name in in_last_model]:
-        yield f"The best round came before {few_of(late, 9)} took part. 'flead export --round last' has their labels."
-    if absent := [name for name in names if name not in in_last_model]:
+def of_settings(status: "Status", settings: Settings, written: Settings, *, has_sums: bool) -> Iterator[str]:
+    """Where the `settings` in force differ from those `written` in study.yaml, or do not fit the study."""
+    if keys := [each.name for each in fields(Settings) if getattr(settings, each.name) != getattr(written, each.name)]:
         yield (
-            f"The model has no labels of {few_of(absent, 9)}. For a round that they can still take part in, raise "
-            "rounds in study.yaml."
+            f"The running server has not loaded the change to {few_of(keys, 9)} in study.yaml. This status shows what "
+            "it goes by. To apply the change, stop the server and start it again."
         )
-
-
-def of_checks(annotators: Sequence[AnnotatorStatus]) -> Iterator[str]:
-    failed = [each.name for each in annotators if each.passed_checks is False and not (each.in_model or each.left_out)]
-    if failed:
+    if status.round > settings.rounds and not settings.one_visit:
         yield (
-            f"{few_of(failed, 9)} failed the attention checks. To leave such uploads out before their sum is opened, "
+            f"study.yaml has rounds: {settings.rounds}, but {status.round} rounds are done, and they all stand. For an "
+            "earlier one, use 'flead export --round'."
+        )
+    if status.round < (1 if settings.one_visit else settings.rounds):
+        invited = max(len(status.annotators), status.signups.cap if status.signups else 0)
+        yield from of_too_few(settings, invited, may_change=not (status.round or has_sums))
+
+
+def of_annotators(status: "Status", *, is_over: bool) -> Iterator[str]:
+    """Groups without a model, failed attention checks, and answers that went with a deleted sum."""
+    for group in (each for each in status.groups if not each.has_model):
+        if len(group.members) < FEWEST_IN_A_SUM:
+            yield (
+                f"The group {group.name} has {counted(len(group.members), 'annotator')}, and a model of its own needs "
+                "three who send for the same sum. Add to it with 'flead invite --group'."
+            )
+        elif is_over:
+            yield f"The group {group.name} has no model of its own, since no sum has three of its members."
+    failed = (each for each in status.annotators if each.passed_checks is False)
+    if names := [each.name for each in failed if not (each.in_model or each.left_out)]:
+        yield (
+            f"{few_of(names, 9)} failed the attention checks. To leave such uploads out before their sum is opened, "
             "set failed_checks: drop in study.yaml."
         )
-
-
-def of_open_sample(is_missing: bool) -> Iterator[str]:
-    if is_missing:
-        yield (
-            "There are no agreement figures, because no sum had three annotators' votes on the open sample. Someone "
-            "who leaves many of its items blank sends no votes."
-        )
-
-
-def of_minorities(sizes: Sequence[RoundSize]) -> Iterator[str]:
-    if few := [f"{each.round} ({each.annotators} of {each.asked})" for each in sizes if each.is_minority]:
-        yield (
-            f"Round{'s' * (len(few) > 1)} {few_of(few, 5)} closed on a minority of the annotators who were asked, so "
-            "the model leans towards those who answered. To wait for more, raise quorum or deadline in study.yaml."
-        )
-
-
-def of_lost_answers(visit: VisitStatus | None) -> Iterator[str]:
-    if visit and visit.lost and visit.epsilon:
+    if (visit := status.one_visit) and visit.lost and visit.epsilon:
         remedy = (
             "They can send those again only to other key holders than that sum's, which raises their epsilon. To "
             "change the holders, invite a new helper and revoke the old one."
@@ -113,12 +92,42 @@ def of_lost_answers(visit: VisitStatus | None) -> Iterator[str]:
         yield f"A withdrawal deleted a sum with answers of {few_of(visit.lost, 9)}. {remedy}"
 
 
-def of_unused_labels(
-    visit: VisitStatus, annotators: Sequence[AnnotatorStatus], settings: Settings, open_items: int
-) -> Iterator[str]:
-    """The warnings of a finished study, whose open samples have `open_items` items in all."""
-    if visit.answers is None:
-        return
+def of_minorities(status: "Status") -> Iterator[str]:
+    """The rounds that closed with updates from fewer than half of those who were asked."""
+    sizes = (each for each in status.shaped_by if 2 * each.annotators < (each.asked or 0) and not status.one_visit)
+    if few := [f"{each.round} ({each.annotators} of {each.asked})" for each in sizes]:
+        yield (
+            f"Round{'s' * (len(few) > 1)} {few_of(few, 5)} closed on a minority of the annotators who were asked, so "
+            "the model leans towards those who answered. To wait for more, raise quorum or deadline in study.yaml."
+        )
+
+
+def of_finished_study(status: "Status", settings: Settings, record: "Record", open_items: int) -> Iterator[str]:
+    """What the results lack. `record` is the newest, and the study's open samples have `open_items` items in all."""
+    if (visit := status.one_visit) and visit.answers is not None:
+        yield from _of_unused_answers(status, visit, settings, open_items)
+    elif not (visit or settings.sample):
+        missing, in_last = (
+            [each.name for each in status.annotators if not each.in_model],
+            record.contributors(record.round),
+        )
+        if late := [name for name in missing if name in in_last]:
+            yield (
+                f"The best round came before {few_of(late, 9)} took part. 'flead export --round last' has their labels."
+            )
+        if absent := [name for name in missing if name not in in_last]:
+            yield (
+                f"The model has no labels of {few_of(absent, 9)}. For a round that they can still take part in, raise "
+                "rounds in study.yaml."
+            )
+    if settings.open_sample and not status.agreements:
+        yield (
+            "There are no agreement figures, because no sum had three annotators' votes on the open sample. Someone "
+            "who leaves many of its items blank sends no votes."
+        )
+
+
+def _of_unused_answers(status: "Status", visit: "VisitStatus", settings: Settings, open_items: int) -> Iterator[str]:
     if visit.waiting:
         remedy = "invite others, or add texts" if settings.has_texts else "invite others"
         why = (
@@ -130,8 +139,8 @@ def of_unused_labels(
             f"further {counted(visit.lacking, 'annotator')} {'has' if visit.lacking == 1 else 'have'} sent, since a "
             f"sum needs three.{why * visit.is_by_group} If nobody else is to come, {remedy}."
         )
-    invited = (each for each in annotators if each.joined_by != "signup" and not (each.left_out or each.asked_to_leave))
-    others = [each for each in invited if each.name not in (*visit.waiting, *visit.lost)]
+    invited, told = (each for each in status.annotators if each.joined_by != "signup"), {*visit.waiting, *visit.lost}
+    others = [each for each in invited if not (each.left_out or each.asked_to_leave or each.name in told)]
     later = " Late uploads enter the model once three have come." * (settings.privacy == "secure")
     # A count of labels includes those of the open sample, which never enter the model.
     unused = {each.name: (each.labelled or 0) - open_items - each.in_model for each in others}

@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass
 
 from flead_common.errors import UserError
+from flead_common.protocol.codes import State
 from flead_common.tables.phrases import counted
 from flead_server.coordination.state import RoundState
 from flead_server.events import Kind
 from flead_server.membership.administration import editing
-from flead_server.membership.roster import Roster
 from flead_server.monitoring.cautions import few_of
-from flead_server.monitoring.live import settings_in_force
-from flead_server.monitoring.standings import stored_round
+from flead_server.monitoring.live import Live, settings_in_force
+from flead_server.monitoring.standings import Standings
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -20,6 +20,8 @@ from flead_server.storage.spool import Spool
 
 @dataclass(frozen=True)
 class Closing:
+    """Whose answers a round has when it stops waiting, and whose it lacks."""
+
     round: int
     is_final: bool
     """It is the scoring of the final model that stops waiting."""
@@ -32,7 +34,8 @@ class Closing:
 
 def _open_round(folder: StudyFolder) -> RoundState:
     settings, record = settings_in_force(folder, folder.settings()), Checkpoints(folder.checkpoints).newest_record()
-    state = stored_round(folder, settings, Roster(folder.roster), record) if record else None
+    # A round can be closed while the server is down, so it is read as a running server would find it.
+    state = Standings(folder, settings, record, Live(State.TRAINING)).state
     if state is None:
         raise UserError("No round is open, so there is none to close. 'flead status' says what the study waits for.")
     if state.removing:

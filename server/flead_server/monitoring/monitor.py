@@ -1,4 +1,4 @@
-"""Puts monitoring together for a running server."""
+"""Monitoring inside a running server: it opens the port, keeps the status fresh, and follows the events."""
 
 import math
 import socket
@@ -19,7 +19,7 @@ from flead_server.events import Events
 from flead_server.monitoring.live import Live, published, settings_in_force
 from flead_server.monitoring.metrics import Counters, Gauges
 from flead_server.monitoring.recent import recent_events, warning_logger
-from flead_server.monitoring.routes import application, everything, overview, required_token
+from flead_server.monitoring.routes import application, page_data, required_token
 from flead_server.monitoring.status import Status, read_status
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
@@ -28,24 +28,20 @@ from flead_server.storage.folder import StudyFolder
 USUAL = Address("127.0.0.1", 9093)
 
 
-def _bind(address: Address) -> socket.socket:
-    return listening_socket(address.host, address.port)
-
-
 def open_port(address: Address | None, annotators_port: int) -> socket.socket:
     """With no address it always finds a port, and never the one that the annotators' listener is about to take."""
     if address is None:
         if USUAL.port != annotators_port:
             with suppress(OSError):
-                return _bind(USUAL)
-        while (spare := _bind(Address(USUAL.host, 0))).getsockname()[1] == annotators_port:
+                return listening_socket(USUAL.host, USUAL.port)
+        while (spare := listening_socket(USUAL.host, 0)).getsockname()[1] == annotators_port:
             spare.close()
         return spare
     remedy = "Change monitor in study.yaml, or pass --monitor."
     if address.port == annotators_port:
         raise UserError(f"monitor: {address} has the port on which annotators connect. {remedy}")
     try:
-        return _bind(address)
+        return listening_socket(address.host, address.port)
     except OSError as error:
         raise UserError(
             f"monitor: cannot listen on {address}: {str(error.strerror).partition(' (')[0]}. {remedy}"
@@ -105,7 +101,7 @@ class _StatusCache:
         self._page_asked_at = time.monotonic()
         status, settings = self.status(), settings_in_force(self._folder, self._settings)
         events = recent_events(self._folder, self._live(), _EVENTS_SHOWN, one_visit=settings.one_visit)
-        return everything(settings, status, events) if find is None else overview(settings, status, events, find)
+        return page_data(settings, status, events, find)
 
     def close(self) -> None:
         self._is_closing = True

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from flead_common.files import append_line
-from flead_common.protocol.codes import Outcome, Refusal
+from flead_common.protocol.codes import Outcome
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import counted
 from flead_server.events import Event, Kind
@@ -27,14 +28,28 @@ _WORDINGS = {
     Kind.STARTED: "The server started.",
     Kind.STOPPED: "The server stopped.",
     Kind.FINISHED: "The study finished.",
-    Kind.INVITED: "Invited {}.",
-    Kind.REVOKED: "Revoked {}.",
-    Kind.LEAVE_REQUESTED: "{} asked to leave.",
-    Kind.REGISTERED: "{} registered a key for secure sums.",
-    Kind.CONNECTED: "{} connected.",
-    Kind.DISCONNECTED: "{} disconnected.",
+    Kind.INVITED: "Invited {who}{role}.",
+    Kind.REVOKED: "Revoked {who}.",
+    Kind.LEAVE_REQUESTED: "{who} asked to leave.",
+    Kind.WITHDRAWN: "Withdrew {who}. The study goes on from round {round}.",
+    Kind.REGISTERED: "{who} registered a key for secure sums.",
+    Kind.CONNECTED: "{who} connected.",
+    Kind.DISCONNECTED: "{who} disconnected.",
+    Kind.REFUSED: "Refused {who}: {reason}.",
+    Kind.ROUND_OPENED: "Round {round} is open for {annotators}.",
+    Kind.HOLDERS_CHOSEN: "The keys to round {round} are held by {holders}.",
+    Kind.CUT_SHORT: "'flead close' told {step} to stop waiting for annotators.",
+    Kind.ROUND_CLOSED: "Round {round} closed after {duration}, with {updates}.",
+    Kind.WARNING: "{text}",
 }
-"""`{}` stands for the annotators. A run of like events is one line, so that a crowd's arrival hides nothing else."""
+_IN_ONE_VISIT = _WORDINGS | {
+    Kind.WITHDRAWN: "Withdrew {who}.",
+    # A round is always open there, so its opening is no news.
+    Kind.ROUND_OPENED: "",
+    Kind.HOLDERS_CHOSEN: "The keys are held by {holders}.",
+    Kind.CUT_SHORT: "'flead close' told the study to stop waiting for annotators.",
+    Kind.ROUND_CLOSED: "The model was fitted to the answers of {annotators}.",
+}
 
 
 @dataclass(frozen=True)
@@ -61,84 +76,39 @@ def warning_logger(audit: Path, on_failure: Callable[[Event], None]) -> Callable
     return log
 
 
-def _wording_in_visit(kind: Kind, entry: dict[str, Any]) -> str:
-    """A round is always open there, so its opening is no news."""
-    match kind:
-        case Kind.ROUND_OPENED:
-            return ""
-        case Kind.ROUND_CLOSED if entry["round"]:
-            return f"The model was fitted to the answers of {counted(len(entry['members']), 'annotator')}."
-        case Kind.WITHDRAWN:
-            return "Withdrew {}."
-        case Kind.HOLDERS_CHOSEN:
-            return f"The keys are held by {_holders(entry)}."
-        case Kind.CUT_SHORT:
-            return "'flead close' told the study to stop waiting for annotators."
-    return _wording(kind, entry)
-
-
-def _literal(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
-
-
-def _holders(entry: dict[str, Any]) -> str:
-    return _literal(few_of(entry["holders"]))
-
-
-def _wording(kind: Kind, entry: dict[str, Any]) -> str:
-    match kind:
-        case Kind.ROUND_OPENED:
-            return f"Round {entry['round']} is open for {counted(len(entry['members']), 'annotator')}."
-        case Kind.ROUND_CLOSED if entry["round"]:
-            updates = counted(len(entry["members"]), "update")
-            return f"Round {entry['round']} closed after {spell_duration(entry['seconds'])}, with {updates}."
-        case Kind.ROUND_CLOSED:
+def _sentence(entry: dict[str, Any], who: str, wordings: dict[Kind, str]) -> str:
+    """The audit log's `entry` in words, as if it were about `who`. Empty if it has none, or lacks a fact."""
+    with suppress(ValueError, KeyError, TypeError):
+        if entry["event"] == Kind.REJECTED:
+            return Outcome(entry["reason"]).rejection(entry.get("answer", "answer"), who)
+        if entry["event"] == Kind.ROUND_CLOSED and not entry["round"]:
             return "The starting model is ready."
-        case Kind.WITHDRAWN:
-            return f"Withdrew {{}}. The study goes on from round {int(entry['round'])}."
-        case Kind.HOLDERS_CHOSEN:
-            return f"The keys to round {entry['round']} are held by {_holders(entry)}."
-        case Kind.INVITED if entry.get("is_helper"):
-            return "Invited {} as a helper."
-        case Kind.CUT_SHORT:
-            what = "the final scoring" if entry.get("is_final") else f"round {entry['round']}"
-            return f"'flead close' told {what} to stop waiting for annotators."
-        case Kind.WARNING:
-            return _literal(str(entry["text"]))
-        case Kind.REJECTED:
-            return Outcome(entry["reason"]).rejection(entry.get("answer", "answer"), "{}")
-        case Kind.REFUSED:
-            return f"Refused {{}}: {Refusal(entry['reason']).replace('_', ' ')}."
-    return _WORDINGS[kind]
+        phrases = {
+            "who": who,
+            "role": " as a helper" if entry.get("is_helper") else "",
+            "reason": entry.get("reason", "").replace("_", " "),
+            "annotators": counted(len(entry.get("members", ())), "annotator"),
+            "updates": counted(len(entry.get("members", ())), "update"),
+            "holders": few_of(entry.get("holders", ())),
+            "step": "the final scoring" if entry.get("is_final") else f"round {entry.get('round')}",
+            "duration": spell_duration(entry.get("seconds", 0)),
+        }
+        return wordings[entry["event"]].format_map(entry | phrases)
+    return ""
 
 
-def _worded(audit: Path, *, one_visit: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each entry after its wording. One that has none is skipped, as is the revocation that begins a withdrawal."""
-    withdrawn = set()
-    for entry in newest_first(audit):
-        if entry["event"] == Kind.WITHDRAWN:
-            withdrawn.add(str(entry.get("annotator")))
-        elif entry["event"] == Kind.REVOKED and (name := str(entry.get("annotator"))) in withdrawn:
-            withdrawn.remove(name)
-            continue
-        try:
-            wording = (_wording_in_visit if one_visit else _wording)(entry["event"], entry)
-        except (ValueError, KeyError, TypeError):
-            continue
-        if wording:
-            yield wording, entry
-
-
-def _logged(audit: Path, *, one_visit: bool) -> Iterator[Recent]:
-    for wording, run in groupby(_worded(audit, one_visit=one_visit), key=itemgetter(0)):
+def _logged(audit: Path, wordings: dict[Kind, str]) -> Iterator[Recent]:
+    """A run of like events is one line, so that a crowd's arrival hides nothing else."""
+    worded = ((_sentence(entry, "", wordings), entry) for entry in newest_first(audit))
+    for _, run in groupby(filter(itemgetter(0), worded), key=itemgetter(0)):
         newest, *older = (entry for _, entry in run)
-        names = sorted({str(entry.get("annotator")) for entry in (newest, *older)})
+        who = few_of(sorted({str(entry.get("annotator")) for entry in (newest, *older)}))
         is_problem = Event(newest["event"]).is_problem and newest.get("reason") != Outcome.DUPLICATE
-        yield Recent(newest["time"], wording.format(few_of(names)), is_problem)
+        yield Recent(newest["time"], _sentence(newest, who, wordings), is_problem)
 
 
 def recent_events(folder: StudyFolder, live: Live | None, most: int, *, one_visit: bool = False) -> list[Recent]:
     """The `most` newest events, newest first, with any warnings that the running server, `live`, could not log."""
     warnings = [Recent(time, text, is_problem=True) for time, text in reversed(live.warnings if live else ())]
-    logged = islice(_logged(folder.audit, one_visit=one_visit), most)
+    logged = islice(_logged(folder.audit, _IN_ONE_VISIT if one_visit else _WORDINGS), most)
     return sorted([*warnings, *logged], key=lambda event: -event.time)[:most]

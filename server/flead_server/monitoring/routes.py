@@ -1,13 +1,13 @@
 """What the monitoring port answers, and who may read it."""
 
 import base64
+import json
 import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from importlib.resources import files
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,28 +16,19 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from flead_common.errors import FleadError, UserError
 from flead_common.files import write_file
 from flead_common.study.addresses import Address
 from flead_common.study.settings import Settings
+from flead_common.web import with_headers
+from flead_server.monitoring import wording
 from flead_server.monitoring.recent import Recent
 from flead_server.monitoring.standings import AnnotatorStatus, Standing
 from flead_server.monitoring.status import Status
-from flead_server.monitoring.wording import (
-    activity,
-    advice,
-    bound_line,
-    group_line,
-    headline,
-    holders_line,
-    in_model_line,
-    in_model_note,
-    signups_line,
-    silence,
-)
 from flead_server.storage.folder import StudyFolder
 
 TOKEN_VARIABLE = "FLEAD_MONITOR_TOKEN"
@@ -101,52 +92,49 @@ def names_loopback(host_header: str) -> bool:
         return False
 
 
-def _summary(settings: Settings, status: Status, events: list[Recent], now: float) -> dict[str, Any]:
-    model = Path(settings.model)
-    return {
-        **asdict(replace(status, annotators=[], groups=[])),
+def page_data(settings: Settings, status: Status, events: list[Recent], find: str | None) -> dict[str, Any]:
+    """The JSON that the port gives: the study's `status` with its sentences, and the recent `events`.
+
+    If `find` is None it lists everyone, for scripts. Otherwise it is what the live page draws: counts, and for each
+    standing the first few annotators whose names contain `find`.
+    """
+    now, everyone, model = time.time(), status.annotators, Path(settings.model)
+    data = {
+        **vars(status),
         "now": now,
-        "headline": headline(status, now),
-        "advice": " ".join(advice(status, now)),
-        "holders_line": holders_line(status) if status.privacy == "secure" else "",
-        "in_model_line": f"{signups_line(status)} {in_model_line(status)}".strip(),
-        "bound_line": bound_line(status),
+        "headline": wording.headline(status, now),
+        "advice": " ".join(wording.advice(status, now)),
+        "holders_line": wording.holders_line(status),
+        "in_model_line": f"{wording.signups_line(status)} {wording.in_model_line(status)}".strip(),
+        "bound_line": wording.bound_line(status),
         "quality_notes": status.quality.notes if status.quality else [],
         "address": str(settings.address),
         "model": model.name if model.is_absolute() else settings.model,
         "labels": settings.labels,
-        "events": [asdict(event) for event in events],
+        "events": events,
     }
-
-
-def everything(settings: Settings, status: Status, events: list[Recent]) -> dict[str, Any]:
-    """The whole status, for scripts."""
-    lists = {"annotators": list(map(vars, status.annotators)), "groups": list(map(vars, status.groups))}
-    return _summary(settings, status, events, time.time()) | lists
-
-
-def overview(settings: Settings, status: Status, events: list[Recent], find: str) -> dict[str, Any]:
-    """What the live page draws: counts, and for each standing the first few annotators whose names contain `find`."""
-    now, everyone, visit, find = time.time(), status.annotators, status.one_visit, find.casefold()
+    if find is None:
+        return data
 
     def row(each: AnnotatorStatus) -> dict[str, Any]:
-        notes = {"part": activity(each, visit), "in_model_words": in_model_note(each, status)}
-        return {**vars(each), **notes, "silence": silence(each, now)}
+        notes = {"part": wording.activity(each, status), "in_model_words": wording.in_model_note(each, status)}
+        return {**vars(each), **notes, "silence": wording.silence(each, now)}
 
-    def first_rows(standing: Standing) -> dict[str, Any]:
-        found = [each for each in status.having(standing) if find in each.name.casefold()]
+    def first_rows(standing: Standing, part: str) -> dict[str, Any]:
+        found = [each for each in status.having(standing) if part in each.name.casefold()]
         return {"count": len(found), "rows": list(map(row, found[: _MOST_ROWS.get(standing, 16)]))}
 
-    return _summary(settings, status, events, now) | {
+    return data | {
+        "annotators": [],
         "counts": {
             "invited": len(everyone),
             "online": sum(each.online for each in everyone),
-            "members": sum(each.in_round and not (visit and each.standing == Standing.IDLE) for each in everyone),
+            "members": len(wording.members(status)),
             "assigned": sum(each.assigned or 0 for each in everyone),
             "labelled": sum(each.labelled or 0 for each in everyone),
         },
-        "standings": {standing: first_rows(standing) for standing in Standing},
-        "groups": [{"name": each.name, "line": group_line(each)} for each in status.groups],
+        "standings": {standing: first_rows(standing, find.casefold()) for standing in Standing},
+        "groups": [{"name": each.name, "line": wording.group_line(each)} for each in status.groups],
     }
 
 
@@ -158,17 +146,9 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_PAGE = Path(__file__).with_name("page")
 # Windows takes media types from its registry, which often has them wrong.
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/chart.js": ("chart.js", "text/javascript"),
-    "/quality.js": ("quality.js", "text/javascript"),
-    "/clock.js": ("clock.js", "text/javascript"),
-    "/dom.js": ("dom.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
-}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def _refusal(request: Request, token: Token | None) -> Response | None:
@@ -183,11 +163,9 @@ def _refusal(request: Request, token: Token | None) -> Response | None:
 def _guarded(path: str, answer: Handler, token: Token | None) -> Route:
     def endpoint(request: Request) -> Response:
         try:
-            response = _refusal(request, token) or answer(request)
+            return _refusal(request, token) or answer(request)
         except (FleadError, OSError) as error:
-            response = PlainTextResponse(f"{error}\n", 503)
-        response.headers.update(_HEADERS)
-        return response
+            return PlainTextResponse(f"{error}\n", 503)
 
     return Route(path, endpoint)
 
@@ -201,9 +179,13 @@ def _probe(is_well: Callable[[], bool]) -> Callable[[Request], Awaitable[Respons
     return endpoint
 
 
-def _asset(name: str, media_type: str) -> Handler:
-    content = files(__package__).joinpath("page", name).read_bytes()
-    return lambda _: Response(content, media_type=media_type)
+def _asset(file: Path) -> Handler:
+    content = file.read_bytes()
+    return lambda _: Response(content, media_type=_MEDIA_TYPES[file.suffix])
+
+
+def _json(data: dict[str, Any]) -> Response:
+    return Response(json.dumps(data, default=vars, allow_nan=False), media_type="application/json")
 
 
 def application(
@@ -211,16 +193,27 @@ def application(
     page: Callable[[str | None], dict[str, Any]],
     is_ready: Callable[[], bool],
     token: Token | None,
-) -> Starlette:
+) -> ASGIApp:
+    """The routes of the monitoring port.
+
+    Args:
+        registry: The metrics.
+        page: Gives `page_data` for a value of `find`.
+        is_ready: Whether the server listens for annotators.
+        token: What every route but the two health checks asks for. With None, they answer only to loopback names.
+    """
+
     def metrics(request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), headers={"Content-Type": content_type})
 
     answers: dict[str, Handler] = {
         "/metrics": metrics,
-        "/status.json": lambda _: JSONResponse(page(None)),
-        "/page.json": lambda request: JSONResponse(page(request.query_params.get("find", ""))),
-        **{path: _asset(*asset) for path, asset in _PAGE.items()},
+        "/status.json": lambda _: _json(page(None)),
+        "/page.json": lambda request: _json(page(request.query_params.get("find", ""))),
+        "/": _asset(_PAGE / "index.html"),
+        **{f"/{file.name}": _asset(file) for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES},
     }
     probes = [Route("/healthz", _probe(lambda: True)), Route("/readyz", _probe(is_ready))]
-    return Starlette(routes=[*probes, *(_guarded(path, answer, token) for path, answer in answers.items())])
+    routes = [*probes, *(_guarded(path, answer, token) for path, answer in answers.items())]
+    return with_headers(Starlette(routes=routes), _HEADERS)

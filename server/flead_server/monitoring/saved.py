@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from flead_common.errors import UserError
 from flead_common.files import signature
 from flead_common.study.settings import Settings
 from flead_server.events import Kind
 from flead_server.membership.ledger import Ledger
+from flead_server.membership.roster import Roster
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Export, Record
@@ -77,13 +78,8 @@ class RoundSize:
     asked: int | None
     """How many were asked, and have not been revoked since."""
 
-    @property
-    def is_minority(self) -> bool:
-        return 2 * self.annotators < (self.asked or 0)
 
-
-@dataclass(frozen=True)
-class Saved:
+class Saved(NamedTuple):
     record: Record | None
     """That of the newest whole checkpoint, from which a server would go on."""
     export: Export | None
@@ -111,10 +107,10 @@ def _logged_sizes(audit: Path, without: frozenset[str], _checkpoint_at: float) -
     return sizes
 
 
-def _sizes(folder: StudyFolder, record: Record, revoked: frozenset[str]) -> list[RoundSize]:
-    shaped = {int(number): size for number, size in record.sizes.items()}
-    asked = _logged_sizes(folder.audit, revoked, record.time)
-    return [RoundSize(each, shaped[each], asked.get(each)) for each in range(1, record.round + 1) if each in shaped]
+def _sizes(folder: StudyFolder, record: Record) -> list[RoundSize]:
+    revoked = frozenset(name for name, entry in Roster(folder.roster).everyone().items() if not entry.is_invited)
+    shaped, asked = record.sizes, _logged_sizes(folder.audit, revoked, record.time)
+    return [RoundSize(number, shaped[str(number)], asked.get(number)) for number in sorted(map(int, shaped))]
 
 
 def _missing(folder: StudyFolder) -> Iterator[str]:
@@ -132,13 +128,16 @@ def _missing(folder: StudyFolder) -> Iterator[str]:
 
 
 def require_logged_checkpoints(folder: StudyFolder) -> None:
-    """A server that went on without them would spend the annotators' work again, and nobody would know."""
+    """Raise `UserError` if checkpoints that the audit log names are gone.
+
+    A server that went on without them would spend the annotators' work again, and nobody would know.
+    """
     for problem in _missing(folder):
         raise UserError(f"{folder.path}: {problem}")
 
 
-def read_saved(folder: StudyFolder, settings: Settings, revoked: frozenset[str]) -> Saved:
-    """The newest whole checkpoint, and what an export would write. The `revoked` do not count as asked."""
+def read_saved(folder: StudyFolder, settings: Settings) -> Saved:
+    """The newest whole checkpoint, and what an export would write."""
     store, damaged = Checkpoints(folder.checkpoints), []
 
     @cache
@@ -165,4 +164,4 @@ def read_saved(folder: StudyFolder, settings: Settings, revoked: frozenset[str])
         + ("start the server anew to run that round again." if number > completed else "an export will pass it over.")
         for number in damaged
     ]
-    return Saved(record, export, _sizes(folder, record, revoked) if record else [], [*warnings, *_missing(folder)])
+    return Saved(record, export, _sizes(folder, record) if record else [], [*warnings, *_missing(folder)])

@@ -4,9 +4,10 @@ It follows the coordinator's own rules, so that the status says what the server 
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal
 
 from flead_common.averaging.optimizer import MODEL
@@ -16,14 +17,16 @@ from flead_server.coordination.policy import RoundPolicy
 from flead_server.coordination.state import Conditions, Phase, RoundState
 from flead_server.links.senders import LinkSenders
 from flead_server.membership.holders import KeyRing
-from flead_server.membership.roster import Roster
+from flead_server.monitoring.live import Live
+from flead_server.monitoring.saved import last_connected
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.link_records import SignupTerms
+from flead_server.storage.link_records import LinkRecord, SignupTerms
 from flead_server.storage.opened_sums import SumHistory, epsilon_spent, fingerprint, read_sums
-from flead_server.storage.spool import Holder, OpenRound, Spool
+from flead_server.storage.spool import OpenRound, Spool
 from flead_server.texts.demand import demand_of, leavers
-from flead_server.texts.files import TextFiles
+from flead_server.texts.files import TextFiles, read_reports
+from flead_server.texts.progress import Progress, read_progress
 from flead_server.texts.vectors import Reading, TextVectors
 
 
@@ -53,6 +56,8 @@ class SumStep(StrEnum):
 
 @dataclass(frozen=True)
 class AnnotatorStatus:
+    """An annotator who is invited or has signed up, and is not revoked."""
+
     name: str
     online: bool
     in_round: bool
@@ -91,25 +96,6 @@ class GroupStatus:
     """Whether 'flead export --group' can write one."""
 
 
-def read_groups(
-    folder: StudyFolder, annotators: Sequence[AnnotatorStatus], state: RoundState | None
-) -> list[GroupStatus]:
-    members: dict[str, list[AnnotatorStatus]] = {}
-    for each in annotators:
-        if each.group:
-            members.setdefault(each.group, []).append(each)
-    opened, uploads = {each.group for each in read_sums(folder) if each.senders}, state.counted if state else ()
-    return [
-        GroupStatus(
-            name,
-            [each.name for each in own],
-            sum(bool(each.in_model) or each.name in uploads for each in own),
-            has_model=name in opened,
-        )
-        for name, own in sorted(members.items())
-    ]
-
-
 @dataclass(frozen=True)
 class HolderStatus:
     name: str
@@ -118,121 +104,6 @@ class HolderStatus:
     has_key: bool
     """Whether they have connected, and so registered one."""
     is_awaited: bool
-
-
-def stored_round(
-    folder: StudyFolder,
-    settings: Settings,
-    roster: Roster,
-    record: Record,
-    online: frozenset[str] = frozenset(),
-    senders: LinkSenders | None = None,
-) -> RoundState | None:
-    """The round that is open after `record`, or the final evaluation. It lacks the ids of the uploads."""
-    is_final, spool = record.round >= settings.rounds and not settings.one_visit, Spool(folder.spool)
-    number, sums = record.round + (not is_final), read_sums(folder)
-    group = sum_group(len(sums) + 1) if settings.one_visit else group_id(number, record.hashes[MODEL], is_final)
-    if (opened := spool.open_round(group)) is None:
-        if not settings.one_visit:
-            return None
-        opened = OpenRound(group, members=tuple(roster.invited()))
-    invited, outcomes = {name: entry.node for name, entry in roster.invited().items()}, spool.outcomes()
-    conditions = Conditions(time.time(), invited, opened.holders, online, closed_at=spool.closed_at(opened.group))
-    phase = Phase.OPENING if opened.listed else Phase.COLLECTING
-    bare = RoundState(RoundPolicy(settings), number, opened, conditions, is_final, phase)
-
-    def answers(group: str, nodes: Mapping[str, int]) -> dict[str, Outcome]:
-        return {name: found for name, node in nodes.items() if (found := outcomes.get(message_id(group, node)))}
-
-    openers = answers(opening_group(bare.group, opened.run), {each.name: each.node for each in opened.holders})
-    sent = answers(bare.group, {**invited, **opened.listed})
-    state = replace(bare, answers=sent, openings={name: {} for name in openers})
-    if settings.one_visit:
-        is_ready = not (settings.has_texts and TextVectors(TextFiles(folder), settings).progress())
-        history, senders = SumHistory(sums), senders or LinkSenders(folder, settings, may_write=False)
-        links = senders.demand(history, record, state)
-        state = replace(
-            state,
-            round=replace(opened, members=(*opened.members, *links.signups)),
-            answers=sent | dict.fromkeys(links.uploads, Outcome.UPDATE),
-            conditions=replace(conditions, invited={**invited, **links.signups}),
-        )
-        demand = replace(demand_of(folder, record, history, state, links, must_deal=False), is_ready=is_ready)
-        state = replace(state, conditions=replace(state.conditions, demand=demand))
-    return state
-
-
-def as_refused(state: RoundState) -> RoundState:
-    """A stored round whose uploads the key holders have refused, which only the running server knows."""
-    state = replace(state, uploads={name: {"update": ""} for name in state.counted})
-    return replace(state, refused=state.lists)
-
-
-def sum_step(state: RoundState, holders: Sequence[HolderStatus]) -> SumStep | None:
-    if not state.is_secure:
-        return None
-    if not (state.round.holders and all(each.has_key for each in holders)):
-        return SumStep.REGISTERING
-    return SumStep.OPENING if state.awaited_holders or state.phase == Phase.OPENING else SumStep.UPLOADING
-
-
-def standing_of(name: str, state: RoundState | None, *, is_labelling: bool, is_away: bool) -> Standing:
-    """Where `name` stands in the open round.
-
-    `is_labelling` says that they have not finished their assignment, and `is_away` that they have never begun it or
-    have asked to leave.
-    """
-    if state is None:
-        return Standing.IDLE
-    answer = state.answers.get(name)
-    if answer and answer.is_final:
-        if name not in state.expected:
-            return Standing.DONE
-        answer = None
-    is_asked = name in state.members and (name in state.expected or not state.conditions.demand)
-    is_too_late = state.is_overdue and len(state.counted) >= state.quorum and name not in state.awaited | state.unopened
-    if not is_asked or is_too_late or state.phase == Phase.OPENING:
-        return Standing.IDLE
-    if is_away:
-        return Standing.ABSENT
-    if answer == Outcome.LABELLING or (is_labelling and not state.is_final and answer in (None, Outcome.NO_LABELS)):
-        return Standing.LABELLING
-    if answer:
-        return Standing.STUCK
-    if not state.is_asking:
-        return Standing.EARLY
-    return Standing.WORKING if name in state.conditions.online else Standing.ABSENT
-
-
-def _present_holders(
-    folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None
-) -> tuple[Holder, ...]:
-    """Those that the server would choose now. A round that cannot open yet has not stored them."""
-    sealed_to = state.round.holders if state and state.counted else ()
-    return KeyRing.read(folder).holders(roster.with_kits(), roster.everyone(), settings, sealed_to)
-
-
-def key_holders(
-    folder: StudyFolder, settings: Settings, roster: Roster, state: RoundState | None, online: frozenset[str]
-) -> list[HolderStatus]:
-    """Those of the open round, or else those who will be, as far as they are known."""
-    if settings.privacy != "secure":
-        return []
-    ring, kits = KeyRing.read(folder), roster.with_kits()
-    holders = _present_holders(folder, settings, roster, state)
-    names = [each.name for each in holders] or sorted(ring.nominees(kits, roster.everyone(), settings))
-    keyless = {name for name in names if not ring.key_of(name, kits)}
-    awaited = keyless or (state.awaited_holders if state else ())
-    return [
-        HolderStatus(
-            name,
-            is_helper=name in kits and kits[name].is_helper,
-            online=name in online,
-            has_key=name not in keyless,
-            is_awaited=state is not None and name in awaited,
-        )
-        for name in names
-    ]
 
 
 @dataclass(frozen=True)
@@ -244,16 +115,6 @@ class SignupStatus:
     """How many more the texts need, for each to have `overlap`."""
     is_awaited: bool
     """Whether the open sum waits for more of them."""
-
-
-def read_signups(senders: LinkSenders, state: RoundState | None) -> SignupStatus | None:
-    if not (terms := SignupTerms.read(senders.folder)).keys:
-        return None
-    people = [each for each in senders.records.values() if each.is_signup]
-    is_awaited = state is not None and state.links.awaits_signups and not (state.is_overdue and state.may_close)
-    return SignupStatus(
-        len(people), sum(bool(each.parts) for each in people), terms.cap, senders.pool.missing, is_awaited
-    )
 
 
 @dataclass(frozen=True)
@@ -289,36 +150,239 @@ class VisitStatus:
     """The model has been fitted to the sums as they are now."""
 
 
-def read_visit(folder: StudyFolder, settings: Settings, record: Record | None, state: RoundState | None) -> VisitStatus:
-    sums, nodes = read_sums(folder), {name: each.node for name, each in Roster(folder.roster).with_kits().items()}
-    leaving = list(leavers(folder, sums))
-    names = {name for _, name in leaving}
-    removers = {
-        holder.name
-        for each, _ in leaving
-        if not each.why_lost(names, nodes, settings.fewest_in_a_sum)
-        for holder in each.holders
-        if not (each.removal and holder.name in each.removal.masks)
-    }
-    kept = {(name, own.upload) for each in sums if each.senders for name, own in each.spent.items()}
-    lost = {name for each in sums for name, own in each.spent.items() if (name, own.upload) not in kept}
-    holders = _present_holders(folder, settings, Roster(folder.roster), state)
-    is_uncounted = bool(record and record.round and not record.answers)
-    has_bound = settings.privacy == "secure" and not is_uncounted
-    waiting = sorted(state.counted) if state and state.lacks_senders else []
-    return VisitStatus(
-        epsilon=epsilon_spent(sums, settings) if has_bound else None,
-        delta=settings.delta if has_bound else None,
-        answers=None if is_uncounted else sum(record.answers.values()) if record else 0,
-        senders=len(record.members) if record else 0,
-        reading=TextVectors(TextFiles(folder), settings).progress() if settings.has_texts else None,
-        waiting=waiting,
-        is_by_group=any(each.group for each in sums),
-        lacking=settings.fewest_in_a_sum - len(waiting) if waiting else 0,
-        leaving=sorted(names),
-        removers=sorted(removers),
-        lost=sorted((lost & nodes.keys()).difference(state.counted if state else ())),
-        needs_other_holders=bool(SumHistory(sums).blocked(holders)) or not holders,
-        sum_holders=sorted({holder.name for each in sums if each.senders for holder in each.holders}),
-        is_fitted=not leaving and fingerprint(sums) == (record.sums if record else ""),
-    )
+@dataclass(frozen=True)
+class OpenRoundStatus:
+    round: int
+    opened_at: float
+    deadline_at: float | None
+    updates: int
+    sum_step: SumStep | None
+    is_closed: bool
+    """By 'flead close'."""
+    resenders: list[str]
+    """Those who must send again, since the round has had to start again."""
+    is_refused: bool
+    """The key holders will not open the uploads that it has now, as after a restore."""
+
+    @property
+    def waits_for_holders(self) -> bool:
+        return self.sum_step in (SumStep.REGISTERING, SumStep.OPENING)
+
+
+class Standings:
+    """Reads a study's people, its sums and its open round once, and gives the parts of its status that rest on them.
+
+    Args:
+        folder: The study's folder.
+        settings: Those in force.
+        record: That of the newest checkpoint, if there is one.
+        live: The running server's state, or None if none runs. The final evaluation is open only while one does.
+    """
+
+    def __init__(self, folder: StudyFolder, settings: Settings, record: Record | None, live: Live | None) -> None:
+        self._folder, self._settings, self._record, self._live = folder, settings, record, live
+        self._online = frozenset(live.online if live else ())
+        self._senders = LinkSenders(folder, settings, may_write=False)
+        self.roster, self._sums = self._senders.roster, read_sums(folder)
+        self._kits, self._ring = self.roster.with_kits(), KeyRing.read(folder)
+        self.everyone = self.roster.with_signups(self._senders.records.values())
+        is_read_by_server = settings.one_visit and settings.has_texts
+        self._reading = TextVectors(TextFiles(folder), settings).progress() if is_read_by_server else None
+        self.state = state = self._stored_round(record) if record else None
+        """The open round or the final evaluation, as the coordinator would have it."""
+        self._uploaders = state.counted if state else frozenset()
+        sealed_to = state.round.holders if state and self._uploaders else ()
+        self._present_holders = self._ring.holders(self._kits, self.roster.everyone(), settings, sealed_to)
+        """Those whom the server would choose now. A round that cannot open yet has not stored them."""
+
+    @cached_property
+    def _history(self) -> SumHistory:
+        return SumHistory(self._sums)
+
+    def _stored_round(self, record: Record) -> RoundState | None:
+        settings, spool, one_visit = self._settings, Spool(self._folder.spool), self._settings.one_visit
+        is_final = record.round >= settings.rounds and not one_visit
+        number, invited = (
+            record.round + (not is_final),
+            {name: each.node for name, each in self.roster.invited().items()},
+        )
+        group = sum_group(len(self._sums) + 1) if one_visit else group_id(number, record.hashes[MODEL], is_final)
+        opened = spool.open_round(group) or (OpenRound(group, members=tuple(invited)) if one_visit else None)
+        if opened is None or (is_final and not self._live):
+            return None
+        conditions = Conditions(time.time(), invited, opened.holders, self._online, closed_at=spool.closed_at(group))
+        phase, outcomes = Phase.OPENING if opened.listed else Phase.COLLECTING, spool.outcomes()
+        state = RoundState(RoundPolicy(settings), number, opened, conditions, is_final, phase)
+
+        def answers(group: str, nodes: Mapping[str, int]) -> dict[str, Outcome]:
+            return {name: found for name, node in nodes.items() if (found := outcomes.get(message_id(group, node)))}
+
+        openers = answers(opening_group(state.group, opened.run), {each.name: each.node for each in opened.holders})
+        sent = answers(state.group, {**invited, **opened.listed})
+        state = replace(state, answers=sent, openings={name: {} for name in openers})
+        if one_visit:
+            links = self._senders.demand(self._history, record, state)
+            state = replace(
+                state,
+                round=replace(opened, members=(*opened.members, *links.signups)),
+                answers=sent | dict.fromkeys(links.uploads, Outcome.UPDATE),
+                conditions=replace(conditions, invited={**invited, **links.signups}),
+            )
+            demand = demand_of(self._folder, record, self._history, state, links, must_deal=False)
+            demand = replace(demand, is_ready=not self._reading)
+            state = replace(state, conditions=replace(state.conditions, demand=demand))
+        if self._live and self._live.is_refused:
+            # Only the running server has the uploads' ids. Any will do, to mark these very lists as refused.
+            state = replace(state, uploads={name: {"update": ""} for name in state.counted})
+            state = replace(state, refused=state.lists)
+        return state
+
+    @cached_property
+    def _asked(self) -> Collection[str]:
+        """The annotators from whom the round would still take an answer as in time."""
+        if (state := self.state) is None or state.phase == Phase.OPENING:
+            return ()
+        asked = state.expected if state.conditions.demand else state.members
+        is_closing = state.is_overdue and len(state.counted) >= state.quorum
+        return asked & (state.awaited | state.unopened) if is_closing else asked
+
+    def _standing(self, name: str, answer: Outcome | None, *, is_labelling: bool, is_away: bool) -> Standing:
+        """`is_labelling`: they have not finished their assignment. `is_away`: they never began, or asked to leave."""
+        if (state := self.state) and name in self._uploaders and name not in state.expected:
+            return Standing.DONE
+        if state is None or name not in self._asked:
+            return Standing.IDLE
+        if is_away:
+            return Standing.ABSENT
+        # Whoever has an upload and is still expected owes a fuller one.
+        answer = None if name in self._uploaders else answer
+        if answer == Outcome.LABELLING or (is_labelling and not state.is_final and answer in (None, Outcome.NO_LABELS)):
+            return Standing.LABELLING
+        if answer or not state.is_asking:
+            return Standing.STUCK if answer else Standing.EARLY
+        return Standing.WORKING if name in self._online else Standing.ABSENT
+
+    def annotators(self, in_model: Mapping[str, int], leaving: Collection[str]) -> Iterator[AnnotatorStatus]:
+        """By name. `in_model` has their counts of answers in the model, and those in `leaving` have asked to leave."""
+        progress, reports = read_progress(self._folder, self._settings), read_reports(TextFiles(self._folder))
+        last_heard = {**last_connected(self._folder.audit), **(self._live.last_heard if self._live else {})}
+        state, none = self.state, 0 if self._settings.one_visit else False
+        answers, members = state.answers if state else {}, state.members if state and not state.is_final else ()
+        for name, entry in sorted(self.everyone.items()):
+            if entry.is_helper or not entry.is_invited:
+                continue
+            link, own = self._senders.records.get(entry.node) or LinkRecord(name, entry.node), progress.get(name)
+            if link.is_signup:
+                own = Progress(len(link.items), sum(part.answers for part in link.parts), bool(link.parts))
+            heard, answer = last_heard.get(name) or link.heard_at, answers.get(name)
+            has_started = own is None or bool(heard or answer or name in reports or name in self._online)
+            is_labelling, is_away = own is not None and not own.is_done, name in leaving or not has_started
+            yield AnnotatorStatus(
+                name,
+                online=name in self._online,
+                in_round=name in members,
+                answer=answer,
+                kit_expires=entry.expires,
+                standing=self._standing(name, answer, is_labelling=is_labelling, is_away=is_away),
+                last_heard=heard or None,
+                assigned=own.assigned if own else None,
+                labelled=own.labelled if own else None,
+                in_model=in_model.get(name, none),
+                group=entry.group or None,
+                joined_by="signup" if link.is_signup else "link" if entry.is_link else "kit",
+                passed_checks=link.passed_checks,
+                left_out=self._senders.why_left_out(link) if entry.is_link else "",
+                has_started=has_started,
+                asked_to_leave=name in leaving,
+            )
+
+    def groups(self, annotators: Sequence[AnnotatorStatus]) -> Iterator[GroupStatus]:
+        """The groups of these `annotators`, by name."""
+        opened = {each.group for each in self._sums if each.senders}
+        for name in sorted({each.group for each in annotators if each.group}):
+            members = [each for each in annotators if each.group == name]
+            sent = sum(bool(each.in_model) or each.name in self._uploaders for each in members)
+            yield GroupStatus(name, [each.name for each in members], sent, has_model=name in opened)
+
+    @cached_property
+    def holders(self) -> list[HolderStatus]:
+        """The key holders of the open round, or else those who will be, as far as they are known."""
+        if self._settings.privacy != "secure":
+            return []
+        state, kits, names = self.state, self._kits, [each.name for each in self._present_holders]
+        names = names or sorted(self._ring.nominees(kits, self.roster.everyone(), self._settings))
+        keyless = {name for name in names if not self._ring.key_of(name, kits)}
+        return [
+            HolderStatus(
+                name,
+                is_helper=name in kits and kits[name].is_helper,
+                online=name in self._online,
+                has_key=name not in keyless,
+                is_awaited=state is not None and name in (keyless or state.awaited_holders),
+            )
+            for name in names
+        ]
+
+    def open_round(self) -> OpenRoundStatus | None:
+        """None in the final evaluation too, and while a one-visit study waits for nobody."""
+        if (state := self.state) is None or state.is_final or state.is_idle or not state.round.opened_at:
+            return None
+        step = SumStep.OPENING if state.awaited_holders or state.phase == Phase.OPENING else SumStep.UPLOADING
+        has_keys = state.round.holders and all(each.has_key for each in self.holders)
+        return OpenRoundStatus(
+            round=state.number,
+            opened_at=state.round.opened_at,
+            deadline_at=state.due,
+            updates=len(state.counted),
+            sum_step=(step if has_keys else SumStep.REGISTERING) if state.is_secure else None,
+            is_closed=state.is_closed,
+            resenders=sorted(state.expected.intersection(state.round.resenders)),
+            is_refused=state.is_refused,
+        )
+
+    def signups(self) -> SignupStatus | None:
+        """None unless 'flead signup' has been run."""
+        if not (terms := SignupTerms.read(self._folder)).keys:
+            return None
+        state, have_sent = self.state, [bool(each.parts) for each in self._senders.records.values() if each.is_signup]
+        is_awaited = state is not None and state.links.awaits_signups and not (state.is_overdue and state.may_close)
+        return SignupStatus(len(have_sent), sum(have_sent), terms.cap, self._senders.pool.missing, is_awaited)
+
+    def one_visit(self) -> VisitStatus | None:
+        """None in a study of rounds."""
+        if not (settings := self._settings).one_visit:
+            return None
+        # Read anew: if a sum has been opened since the round was read, the model must not pass for fitted.
+        sums = read_sums(self._folder)
+        record, nodes = self._record, {name: each.node for name, each in self._kits.items()}
+        leaving = list(leavers(self._folder, sums))
+        names = {name for _, name in leaving}
+        removers = {
+            holder.name
+            for each, _ in leaving
+            if not each.why_lost(names, nodes, settings.fewest_in_a_sum)
+            for holder in each.holders
+            if not (each.removal and holder.name in each.removal.masks)
+        }
+        deleted = {(name, own.upload) for each in sums if not each.senders for name, own in each.spent.items()}
+        kept = ((name, own.upload) for each in sums if each.senders for name, own in each.spent.items())
+        lost = {name for name, _ in deleted.difference(kept) if name in nodes}
+        is_uncounted = bool(record and record.round and not record.answers)
+        has_bound = settings.privacy == "secure" and not is_uncounted
+        waiting = sorted(self._uploaders) if self.state and self.state.lacks_senders else []
+        return VisitStatus(
+            epsilon=epsilon_spent(sums, settings) if has_bound else None,
+            delta=settings.delta if has_bound else None,
+            answers=None if is_uncounted else sum(record.answers.values()) if record else 0,
+            senders=len(record.members) if record else 0,
+            reading=self._reading,
+            waiting=waiting,
+            is_by_group=any(each.group for each in sums),
+            lacking=settings.fewest_in_a_sum - len(waiting) if waiting else 0,
+            leaving=sorted(names),
+            removers=sorted(removers),
+            lost=sorted(lost - self._uploaders),
+            needs_other_holders=not self._present_holders or bool(self._history.blocked(self._present_holders)),
+            sum_holders=sorted({holder.name for each in sums if each.senders for holder in each.holders}),
+            is_fitted=not leaving and fingerprint(sums) == (record.sums if record else ""),
+        )

@@ -4,51 +4,42 @@ It is read from the study's folder, so it works with the server down too, and it
 holds no annotator's own scores.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.protocol.codes import State
 from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
 from flead_common.study.settings import Settings
-from flead_server.coordination.state import RoundState
-from flead_server.links.senders import LinkSenders
 from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.ledger import Ledger, open_requests
 from flead_server.membership.rollback import RollbackDetector
-from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.monitoring import cautions
 from flead_server.monitoring.live import Live, settings_in_force
-from flead_server.monitoring.saved import RoundSize, last_connected, read_saved
+from flead_server.monitoring.saved import RoundSize, read_saved
 from flead_server.monitoring.standings import (
     AnnotatorStatus,
     GroupStatus,
     HolderStatus,
+    OpenRoundStatus,
     SignupStatus,
     Standing,
-    SumStep,
+    Standings,
     VisitStatus,
-    as_refused,
-    key_holders,
-    read_groups,
-    read_signups,
-    read_visit,
-    standing_of,
-    stored_round,
-    sum_step,
 )
 from flead_server.server_state import Scoring
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.link_records import LinkRecord, SignupTerms
 from flead_server.texts.assignments import plan_summary
 from flead_server.texts.files import TextFiles, shown_columns
 from flead_server.texts.open_sample import OpenSampleReport, read_agreements
-from flead_server.texts.progress import Progress, assignment_warnings, dealing_warnings, read_progress, read_reports
+from flead_server.texts.progress import assignment_warnings, dealing_warnings
 
 
 @dataclass(frozen=True)
 class ScoredRound:
+    """A point of the learning curve: one round's model, on all annotators' held-out labels."""
+
     round: int
     cross_entropy: float
     accuracy: float
@@ -59,25 +50,6 @@ class ScoredRound:
     micro_f1: float | None
     same_labels: bool
     """It was scored on the same labels as the point before, so that the two compare."""
-
-
-@dataclass(frozen=True)
-class OpenRoundStatus:
-    round: int
-    opened_at: float
-    deadline_at: float | None
-    updates: int
-    sum_step: SumStep | None
-    is_closed: bool
-    """By 'flead close'."""
-    resenders: list[str]
-    """Those who must send again, since the round has had to start again."""
-    is_refused: bool
-    """The key holders will not open the uploads that it has now, as after a restore."""
-
-    @property
-    def waits_for_holders(self) -> bool:
-        return self.sum_step in (SumStep.REGISTERING, SumStep.OPENING)
 
 
 @dataclass(frozen=True)
@@ -152,6 +124,7 @@ class Status:
         return f"Status(state='{self.state}', round={self.round}, rounds={self.rounds}, {counts})"
 
     def having(self, *standings: Standing) -> list[AnnotatorStatus]:
+        """The annotators who have one of these `standings`, in the order of those."""
         return [each for standing in standings for each in self.annotators if each.standing == standing]
 
 
@@ -173,167 +146,94 @@ def _curve(record: Record | None) -> list[ScoredRound]:
     ]
 
 
-def _annotators(
-    folder: StudyFolder,
-    settings: Settings,
-    everyone: Mapping[str, RosterEntry],
-    state: RoundState | None,
-    live: Live,
-    in_model: Mapping[str, int],
-    senders: LinkSenders,
-    leaving: Collection[str],
-) -> Iterator[AnnotatorStatus]:
-    connected, progress, online = last_connected(folder.audit), read_progress(folder, settings), set(live.online)
-    reports = read_reports(TextFiles(folder))
-    for name, entry in sorted(everyone.items()):
-        if entry.is_helper or not entry.is_invited:
-            continue
-        own, training = progress.get(name), state if state and not state.is_final else None
-        link = senders.records.get(entry.node) or LinkRecord(name, entry.node)
-        if link.is_signup:
-            own = Progress(len(link.items), sum(part.answers for part in link.parts), bool(link.parts))
-        heard = live.last_heard.get(name) or connected.get(name) or link.heard_at
-        answer = state.answers.get(name) if state else None
-        has_started = own is None or bool(name in reports or name in online or heard or answer)
-        is_labelling, is_away = own is not None and not own.is_done, name in leaving or not has_started
-        yield AnnotatorStatus(
-            name,
-            online=name in online,
-            in_round=bool(training and name in training.members),
-            answer=answer,
-            kit_expires=entry.expires,
-            standing=standing_of(name, state, is_labelling=is_labelling, is_away=is_away),
-            last_heard=heard or None,
-            assigned=own.assigned if own else None,
-            labelled=own.labelled if own else None,
-            in_model=in_model.get(name, 0 if settings.one_visit else False),
-            group=entry.group or None,
-            joined_by="signup" if link.is_signup else "link" if entry.is_link else "kit",
-            passed_checks=link.passed_checks,
-            left_out=senders.why_left_out(link) if entry.is_link else "",
-            has_started=has_started,
-            asked_to_leave=name in leaving,
-        )
-
-
-def _open_round(state: RoundState | None, holders: list[HolderStatus]) -> OpenRoundStatus | None:
-    if state is None or state.is_final or state.is_idle or not state.round.opened_at:
-        return None
-    resenders = sorted(state.expected.intersection(state.round.resenders))
-    facts = len(state.counted), sum_step(state, holders), state.is_closed, resenders, state.is_refused
-    return OpenRoundStatus(state.number, state.round.opened_at, state.due, *facts)
-
-
-def _of_left_out(
-    folder: StudyFolder,
-    settings: Settings,
-    annotators: list[AnnotatorStatus],
-    record: Record,
-    visit: VisitStatus | None,
-) -> Iterator[str]:
-    if visit:
-        open_items = len(plan_summary(TextFiles(folder), settings).open_items) if settings.open_sample else 0
-        return cautions.of_unused_labels(visit, annotators, settings, open_items)
-    names = [each.name for each in annotators if not (each.in_model or settings.sample)]
-    return cautions.of_left_out(names, record.contributors(record.round))
-
-
 def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> Status:
     """Read a study's status from its `folder`.
 
     `written` is what study.yaml says, and `live` the running server's state, or None if there is none.
     """
-    settings = settings_in_force(folder, written)
-    roster, ledger = Roster(folder.roster), Ledger.read(folder)
-    senders = LinkSenders(folder, settings, may_write=False)
-    everyone = roster.with_signups(senders.records.values())
-    revoked = frozenset(name for name, annotator in everyone.items() if not annotator.is_invited)
-    saved = read_saved(folder, settings, revoked)
-    record, export = saved.record, saved.export
-    completed = record.round if record else 0
-    online = frozenset(live.online if live else ())
-    is_over = completed >= settings.rounds and not settings.one_visit
-    opened = (
-        stored_round(folder, settings, roster, record, online, senders) if record and (live or not is_over) else None
+    settings, ledger, files = settings_in_force(folder, written), Ledger.read(folder), TextFiles(folder)
+    record, export, sizes, damage = read_saved(folder, settings)
+    standings = Standings(folder, settings, record, live)
+    everyone, opened, visit = standings.everyone, standings.state, standings.one_visit()
+    completed, best, paused = (
+        record.round if record else 0,
+        export.rounds[-1] if export else None,
+        folder.pause_mark.exists(),
     )
-    opened = as_refused(opened) if opened and live and live.is_refused else opened
-    visit = read_visit(folder, settings, record, opened) if settings.one_visit else None
-    is_over = is_over or bool(opened and visit and opened.is_idle and visit.is_fitted)
-    paused = folder.pause_mark.exists()
+
+    is_over = bool(opened and opened.is_idle and visit.is_fitted) if visit else completed >= settings.rounds
     is_scoring_paused = paused and not visit and record and not record.finished
     server = live or Live(State.FINISHED if is_over and not is_scoring_paused else State.STOPPED)
     # A running server takes a moment to notice that a finished study has been given more to do.
     state = State.STARTING if server.state == State.FINISHED and not is_over else server.state
-    contributors = record.contributors(export.rounds[-1]) if record and export else frozenset()
-    in_model: Mapping[str, int] = (record and record.answers) or dict.fromkeys(contributors, True)
-    leaving = [request.name for request in open_requests(folder, everyone, ledger)]
-    annotators = list(_annotators(folder, settings, everyone, opened, server, in_model, senders, set(leaving)))
-    groups = read_groups(folder, annotators, opened)
+    is_between_rounds = completed and not (opened or is_over or completed + 1 in ledger.sampling.repeats)
+    interval = settings.round_interval if is_between_rounds else None
     # Nobody fetches a model through a link.
     unfetched = [name for name in server.unfetched if name in everyone and not everyone[name].is_link]
     staying = Staying(server.stay, bool(visit) and folder.links.exists(), unfetched)
-    holders = key_holders(folder, settings, roster, opened, online)
-    is_repeat = completed + 1 in ledger.sampling.repeats
-    interval = settings.round_interval if completed and not (opened or is_over or is_repeat) else None
-    withdrawals = (ledger.covering(name, annotator.node) for name, annotator in everyone.items())
+
+    contributors = record.contributors(best) if record and best else ()
+    in_model: Mapping[str, int] = (record and record.answers) or dict.fromkeys(contributors, True)
+    leaving = [request.name for request in open_requests(folder, everyone, ledger)]
+    annotators = list(standings.annotators(in_model, set(leaving)))
+    revoked = [entry for _, entry in sorted(standings.roster.everyone().items()) if not entry.is_invited]
+    withdrawals = filter(None, (ledger.covering(each.name, each.node) for each in revoked))
     rollback, agreements = RollbackDetector(folder).advice, read_agreements(folder, settings)
-    quality = record.quality(export.rounds[-1], is_last=is_over) if record and export else None
-    return Status(
+    status = Status(
         state=state,
         server_running=live is not None,
         round=completed,
-        rounds=completed + (not is_over) if settings.one_visit else max(settings.rounds, completed),
+        rounds=completed + (not is_over) if visit else max(settings.rounds, completed),
         min_annotators=settings.needed_to_open,
         quorum=opened.quorum if opened else settings.quorum_of(len(annotators)),
         paused=paused,
-        open_round=_open_round(opened, holders),
+        open_round=standings.open_round(),
         next_round_at=record.time + interval if record and interval else None,
         checkpoint=record.hashes[MODEL] if record else None,
         checkpoint_at=record.time if record else None,
         annotators=annotators,
-        revoked=sorted(revoked),
+        revoked=[each.name for each in revoked],
         curve=_curve(record),
-        best_round=export.rounds[-1] if export else None,
+        best_round=best,
         best_because=export.reason if export else None,
-        warnings=[
-            *filter(None, [rollback]),
-            *cautions.of_withdrawals(ledger, leaving),
-            *saved.warnings,
-            *cautions.of_unloaded(settings, written),
-            *cautions.of_groups(groups, is_over=is_over),
-            *cautions.of_checks(annotators),
-            *cautions.of_settings(
-                settings, completed, max(len(annotators), SignupTerms.read(folder).cap), has_sums=folder.sums.exists()
-            ),
-            *cautions.of_lost_answers(visit),
-            *dealing_warnings(folder, settings),
-            *(() if is_over else assignment_warnings(folder, settings)),
-            *(quality.warnings if quality else ()),
-            *(_of_left_out(folder, settings, annotators, record, visit) if is_over and record else ()),
-            *cautions.of_open_sample(is_over and settings.open_sample > 0 and not agreements),
-            *cautions.of_minorities([] if visit else saved.sizes),
-            *expiry_warnings(folder, roster),
-        ],
+        warnings=[],
         round_seconds=record.seconds if record and completed else None,
         monitor=server.monitor,
-        withdrawn=sorted(each.name for each in withdrawals if each and each.is_done),
+        withdrawn=[each.name for each in withdrawals if each.is_done],
         leave_requests=leaving,
         scoring=server.scoring,
-        shaped_by=saved.sizes,
-        quality=quality,
+        shaped_by=sizes,
+        quality=record.quality(best, is_last=is_over) if record and best else None,
         agreement=agreements[-1] if agreements else None,
         privacy=settings.privacy,
-        holders=holders,
+        holders=standings.holders,
         is_loopback=settings.address.is_loopback,
         held=bool(rollback),
         one_visit=visit,
-        signups=read_signups(senders, opened),
-        shown_columns=shown_columns(TextFiles(folder)) if settings.has_texts else None,
+        signups=standings.signups(),
+        shown_columns=shown_columns(files) if settings.has_texts else None,
         agreements=agreements,
-        groups=groups,
+        groups=list(standings.groups(annotators)),
         staying=staying if live and state == State.FINISHED else None,
+    )
+    warnings = [
+        *filter(None, [rollback]),
+        *cautions.of_withdrawals(ledger, leaving),
+        *damage,
+        *cautions.of_settings(status, settings, written, has_sums=folder.sums.exists()),
+        *cautions.of_annotators(status, is_over=is_over),
+        *dealing_warnings(folder, settings),
+        *(() if is_over else assignment_warnings(folder, settings)),
+        *(status.quality.warnings if status.quality else ()),
+    ]
+    if is_over and record:
+        open_items = len(plan_summary(files, settings).open_items) if settings.open_sample else 0
+        warnings += cautions.of_finished_study(status, settings, record, open_items)
+    return replace(
+        status, warnings=[*warnings, *cautions.of_minorities(status), *expiry_warnings(folder, standings.roster)]
     )
 
 
 def study_status(folder: StudyFolder) -> Status:
+    """The status of the study in `folder`, for a process other than its server."""
     return read_status(folder, folder.settings(), Live.read(folder))

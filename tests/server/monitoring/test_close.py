@@ -62,7 +62,7 @@ def test_a_round_that_is_closed_while_paused_and_down_waits_for_both_to_end(scri
     status = told(flead, "status", study)
     assert re.search(r"Cut short.*'flead close'.*'flead server'", status)
     study.server()
-    assert "after 'flead resume'" in wait_for_status(flead, study, "rounds done; paused")
+    assert "after 'flead resume'" in wait_for_status(flead, study, "rounds done. Paused")
     assert study.store.rounds() == [0]
     set_paused(study.folder, False)
     assert study.wait_for_round(1).record.members == ("ana",)

@@ -144,7 +144,7 @@ def test_the_page_says_how_good_the_model_is_and_why_it_is_that_round(scripted_s
     expect(page.locator("#export")).to_contain_text("writes round 2: the latest that is better than guessing; the held")
     expect(page.locator("#warnings p")).to_contain_text(["1 (2 of 5) closed on a"])
     expect(page.locator("#tiles")).to_contain_text("1 revoked, 1 withdrawn")
-    expect(page.locator("#events span").filter(has_text="Revoked")).to_have_text(["Revoked shut out."])
+    expect(page.locator("#events span").filter(has_text="Revoked")).to_have_text(["Revoked left and shut out."])
     lines = page.locator("#cross_entropy polyline").all()
     assert [len(line.get_attribute("points").split()) for line in lines] == [2, 2]
 
@@ -229,7 +229,7 @@ def test_the_page_follows_a_round_whose_helper_comes_late_and_is_then_replaced(s
     flead("close", study.folder.path, "--yes")
     shows(
         "Round 1 is waiting for hal (holds a key)",
-        f"The round has the updates that it needs, but only its key holders can open their sum. {remedy} Everyone must "
+        f"The study has the updates that it needs, but only its key holders can open their sum. {remedy} Everyone must "
         "then send once more.",
         idle=["dee"],
     )
@@ -237,9 +237,7 @@ def test_the_page_follows_a_round_whose_helper_comes_late_and_is_then_replaced(s
     metrics(server, round_waiting_for_holders=1)
 
     study.invite("ivy", helper=True)
-    assert "Whoever has sent an update in round 1 must send once more" in words(
-        flead("revoke", study.folder.path, "hal")
-    )
+    assert "is not opened yet must send once more" in words(flead("revoke", study.folder.path, "hal"))
     visits(study, "ivy", "ana")
     shows(
         "Round 1 is waiting for ben (offline), cy (offline) and dee (offline)",
@@ -297,7 +295,7 @@ def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, v
     shutil.copy(roster, study.folder.roster)
     RollbackDetector(study.folder).check_client(remembered)
     command, text = f"flead revoke {study.folder.path} ben", flead("status", study.folder.path)
-    assert ("rounds done; held" in text, command in text) == (True, True)
+    assert ("rounds done. Held" in text, command in text) == (True, True)
 
     server = study.server()
     page = visit(page_url(server))

@@ -162,9 +162,9 @@ def in_round_one(study, now, **answers):
 @pytest.mark.parametrize(
     ("settings", "until"),
     [
-        ({"quorum": 3}, "The round does not close by itself before it has 2 more updates."),
+        ({"quorum": 3}, "The study does not go on by itself before it has 2 more updates."),
         ({"quorum": 1}, "The round has its quorum but no deadline, so it waits for as long as that takes."),
-        ({"quorum": 1, "deadline": "1h"}, "The round closes without them in 50 minutes."),
+        ({"quorum": 1, "deadline": "1h"}, "The study goes on without them in 50 minutes."),
     ],
 )
 def test_it_says_who_holds_a_round_up_until_when_and_what_to_do(scripted_study, settings, until):

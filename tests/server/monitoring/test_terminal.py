@@ -39,20 +39,20 @@ def test_watch_follows_a_study_in_a_small_terminal_to_its_end(scripted_study, tm
     study.server().wait_for("is open for")
     first, bo = study.scripted("[red]x"), study.scripted("bo")
     with terminal(tmp_path, "status", study.folder.path, "--watch") as showing:
-        showing("Waiting for 32 annotators (offline: 30, working: 2)")
+        showing("waiting for 32 annotators (offline: 30, working: 2)")
         screen = showing("[red]x and bo connected.")
-        assert screen.startswith("0 of 1 rounds done; training.")
+        assert screen.startswith("0 of 1 rounds done. Round 1 is waiting for 32 annotators")
         for name in crowd:
             revoke(study.folder, name)
         first.answer(1)
-        showing("Waiting for bo (working).")
+        showing("waiting for bo (working).")
         showing("[red]x  online   sent an update")
         bo.answer(1)
         first.answer(2, loss=10.0)
         bo.answer(2, loss=10.0)
         screen = showing("status 0")
     assert screen.count("rounds done") == 1
-    assert "1 of 1 rounds done; finished." in screen
+    assert "1 of 1 rounds done. Finished" in screen
     assert "      1          2      40     0.500  0.500" in screen
 
 
