@@ -1,50 +1,82 @@
 """Attacks that guess annotators' labels, and how they are scored. docs/benchmarks.md describes them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
+from typing import Self
 
 import numpy as np
 import torch
 
-from flead_common.items.annotations import Example, item_key
+from flead_common.items.annotations import Texts, item_key
 from flead_common.seeds import derive_seed
 from flead_lab.auditing.findings import Recovered
-from flead_lab.evaluation.metrics import Reference, scores
-from flead_lab.evaluation.results import Floats, Ints
+from flead_lab.evaluation.label_types import Floats, Ints
+from flead_lab.evaluation.metrics import Flags, Reference, scores
 from flead_lab.methods.trial import Trial
 from flead_lab.simulation.federation import Clients
 
 _MOST_ATTACKED = 20
 _STRENGTHS = (0.25, 0.5, 1, 2, 4, 8, 16, 64)
 
-Attack = Callable[[str], Floats]
-"""From an annotator's name, a score for each label of each of their items. The highest is the guess."""
+Guess = Floats
+"""A score for each choice of each attacked label. The highest is the guess."""
 Consensus = Mapping[bytes, int | list[int]]
 """Each item's gold label or majority, by its key."""
 
 
-class Target(NamedTuple):
-    """One annotator's real labels, which attacks try to guess, and the consensus on the same items."""
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The real labels that attacks try to guess, one annotator's after another's."""
 
     labels: Ints
-    consensus: Ints
+    dissents: Flags
+    """Whether each label differs from the consensus on its item."""
+    rows: dict[str, slice]
+    """Where each annotator's labels lie."""
+    items: Sequence[Texts] = ()
 
     @classmethod
-    def of(cls, examples: Sequence[Example], consensus: Consensus, trial: Trial) -> Self:
-        own = trial.training.label_type.encode([each.label for each in examples], trial.settings.labels)
-        return cls(own, np.array([consensus[item_key(each.texts)] for each in examples]))
+    def of(cls, clients: Clients, consensus: Consensus, trial: Trial) -> Self:
+        """All the labels of `clients`."""
+        examples = [each for own in clients.values() for each in own]
+        labels = trial.training.label_type.encode([each.label for each in examples], trial.settings.labels)
+        edges = pairwise(accumulate(map(len, clients.values()), initial=0))
+        rows, items = dict(zip(clients, starmap(slice, edges), strict=True)), [each.texts for each in examples]
+        return cls(labels, labels != np.array([consensus[item_key(texts)] for texts in items]), rows, items)
 
+    @classmethod
+    def among(cls, clients: Clients, consensus: Consensus, trial: Trial) -> Self:
+        """The labels of those `clients` who have any. In a crowd, the trial's seed chooses some of them."""
+        names = sorted(filter(clients.get, clients), key=lambda name: derive_seed("audit", trial.settings.seed, name))
+        return cls.of({name: clients[name] for name in names[:_MOST_ATTACKED]}, consensus, trial)
 
-def choose_targets(clients: Clients, consensus: Consensus, trial: Trial) -> dict[str, Target]:
-    """The labels of the `clients` to attack. In a crowd, the trial's seed chooses some."""
-    names = sorted(filter(clients.get, clients), key=lambda name: derive_seed("audit", trial.settings.seed, name))
-    return {name: Target.of(clients[name], consensus, trial) for name in names[:_MOST_ATTACKED]}
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """How many labels there are, and how many of them dissent."""
+        return self.dissents.size, int(self.dissents.sum())
 
+    def recovered(self, guess: Guess) -> Recovered:
+        """Score one `guess`."""
+        right = guess.argmax(axis=-1) == self.labels
+        return Recovered(float(right.mean()), float(right[self.dissents].mean()) if self.dissents.any() else None)
 
-def count_labels(targets: Mapping[str, Target]) -> tuple[int, int]:
-    """How many labels `targets` have, and how many of them differ from the consensus."""
-    dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
-    return dissents.size, int(dissents.sum())
+    def strongest(self, final: Guess, attacks: Iterable[Guess]) -> tuple[Recovered, Recovered]:
+        """The best results of `attacks`, chosen in hindsight, and the result of the `final` model's guess.
+
+        Always naming the second likeliest label would find most dissent and know nothing. So an attack counts only if
+        it gets as many labels right as the final model.
+        """
+        baseline = self.recovered(final)
+        found = [baseline, *(each for each in map(self.recovered, attacks) if each.labels >= baseline.labels)]
+        dissenting = [each.dissenting for each in found if each.dissenting is not None]
+        return Recovered(max(each.labels for each in found), max(dissenting, default=None)), baseline
+
+    def extrapolated(self, start: Guess, push: Guess) -> Iterator[Guess]:
+        """The guesses `start` + strength * `push`, at a range of strengths."""
+        # Some of a push is the same for all of an annotator's items, and says only which labels they favour.
+        centred = np.concatenate([push[own] - push[own].mean(axis=0) for own in self.rows.values()])
+        return (start + strength * each for strength in _STRENGTHS for each in (push, centred))
 
 
 def quality(trial: Trial, reference: Reference, *predictions: Floats) -> tuple[float, float]:
@@ -52,39 +84,6 @@ def quality(trial: Trial, reference: Reference, *predictions: Floats) -> tuple[f
     found = [scores(probabilities, reference, trial.preferences) for probabilities in predictions]
     macro_f1, loss = (np.mean([each[key] or 0.0 for each in found]) for key in ("macro_f1", "cross_entropy"))
     return float(macro_f1), float(loss)
-
-
-def recovered(attack: Attack, targets: Mapping[str, Target]) -> Recovered:
-    """Score one `attack` on `targets`."""
-    right = np.concatenate([attack(name).argmax(axis=-1) == target.labels for name, target in targets.items()])
-    dissents = np.concatenate([target.labels != target.consensus for target in targets.values()])
-    return Recovered(float(right.mean()), float(right[dissents].mean()) if dissents.any() else None)
-
-
-def strongest(attacks: Iterable[Attack], guess: Recovered, targets: Mapping[str, Target]) -> Recovered:
-    """The best results of `attacks` on `targets`, chosen in hindsight, which flatters the server.
-
-    Always naming the second likeliest label would find most dissent and know nothing. So an attack counts only if it
-    gets as many labels right as the `guess` from the final model.
-    """
-    found = [guess, *(each for attack in attacks if (each := recovered(attack, targets)).labels >= guess.labels)]
-    dissenting = [each.dissenting for each in found if each.dissenting is not None]
-    return Recovered(max(each.labels for each in found), max(dissenting, default=None))
-
-
-def extrapolated(start: Attack, push: Attack) -> Iterator[Attack]:
-    """The attacks `start` + strength * `push`, at a range of strengths."""
-
-    def at(strength: float, is_centred: bool) -> Attack:
-        # Some of a push is the same for all items, and says only which labels the annotator favours.
-        return lambda name: start(name) + strength * ((own := push(name)) - is_centred * own.mean(axis=0))
-
-    return (at(strength, is_centred) for strength in _STRENGTHS for is_centred in (False, True))
-
-
-def attacks_on_reconstructions(guess: Attack, solutions: Mapping[str, Floats]) -> Iterator[Attack]:
-    """The model's `guess`, extrapolated towards and past the `solutions` of `reconstruct_votes`."""
-    return extrapolated(guess, lambda name: solutions.get(name, guess(name)) - guess(name))
 
 
 _STEPS = 300

@@ -10,16 +10,15 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
 from flead_common.seeds import derive_seed
 from flead_common.study.presets import Values
-from flead_lab.auditing.attacks import count_labels
 from flead_lab.auditing.findings import Audit, Finding, Search, TwoSums, recommended
 from flead_lab.auditing.one_visit import AttackedVisit
 from flead_lab.auditing.rounds import AttackedStudy
 from flead_lab.evaluation import splits
+from flead_lab.evaluation.label_types import Ints
 from flead_lab.evaluation.metrics import Reference
-from flead_lab.evaluation.results import Corpus, Ints
+from flead_lab.evaluation.results import Corpus
 from flead_lab.files import Labels, read_for
 from flead_lab.methods.trial import Trial, labels_by_annotator
-from flead_lab.simulation.federation import temporary_checkpoints
 from flead_lab.simulation.runtime import Hardware, Runtime, StageProgress, quietly
 from flead_lab.simulation.settings import labels_of, settings_for
 
@@ -72,7 +71,7 @@ def audit(
     if overlap is not None and overlap < 1:
         raise UserError("overlap: an item needs at least one annotator. Use 1 or more.")
     files = [pooled, test] if test else [pooled]
-    findings, differences, searches = list[Finding](), list[TwoSums](), list[Search]()
+    found: list[Finding | TwoSums | Search] = []
     study = settings_for(values, labels_of(files, values), [item.texts for item in pooled.items])
     corpus = Corpus.of(*files, labels=study.labels)
     split = splits.given(corpus, len(pooled.items))[0] if test else splits.folds(corpus, _FOLDS)[0]
@@ -86,15 +85,17 @@ def audit(
                 progress(f"{f'label_epsilon {epsilon:g}' if epsilon else 'No noise'}: {stage}", done, total)
 
             trial = Trial.of(corpus, split, replace(study, label_epsilon=epsilon), runtime, None, shown)
-            with temporary_checkpoints() as store:
-                attacked = (
-                    AttackedVisit(trial, consensus, reference)
-                    if study.one_visit
-                    else AttackedStudy(trial, consensus, reference, store)
-                )
-                single, double, sought = attacked.attack(labels_by_annotator(corpus, split.test))
-            findings, differences, searches = findings + single, differences + double, searches + sought
-    # One visit's exact uploads give away more than labels, so they are never recommended.
-    bounded = [each for each in findings if each.privacy == "secure" or not study.one_visit]
-    sizes = len(attacked.targets), *count_labels(attacked.targets), len(split.test)
-    return Audit(*sizes, tuple(findings), recommended(bounded), tuple(differences), tuple(searches), pooled.account)
+            attacked = (AttackedVisit if study.one_visit else AttackedStudy)(trial, consensus, reference)
+            found += attacked.attack(labels_by_annotator(corpus, split.test))
+    findings = tuple(each for each in found if isinstance(each, Finding))
+    return Audit(
+        len(attacked.targets.rows),
+        *attacked.targets.sizes,
+        test_items=len(split.test),
+        findings=findings,
+        # One visit's exact uploads give away more than labels, so they are never recommended.
+        recommended=recommended([each for each in findings if each.privacy == "secure" or not study.one_visit]),
+        differences=tuple(each for each in found if isinstance(each, TwoSums)),
+        searches=tuple(each for each in found if isinstance(each, Search)),
+        reading=pooled.account,
+    )

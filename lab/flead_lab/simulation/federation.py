@@ -18,7 +18,7 @@ from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.one_visit.features import Vectors
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction
-from flead_common.seeds import derive_seed, digest, is_held_out
+from flead_common.seeds import derive_seed, digest
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
@@ -74,11 +74,6 @@ class Federation:
         models, secret = self.runtime.load(self.settings).models, self._label_secret(name)
         terms, machine, examples = self.runtime.terms(self.settings), models.machine, self.clients[name]
         return Annotator(name, terms, machine, lambda: examples, quietly, shared=models, label_secret=secret)
-
-    def training(self, name: str) -> list[Example]:
-        """The labels that this annotator does not hold out."""
-        seed, holdout = self.settings.seed, self.settings.holdout
-        return [example for example in self.clients[name] if not is_held_out(example.texts, seed, holdout)]
 
     @property
     def items(self) -> list[Texts]:

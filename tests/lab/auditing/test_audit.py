@@ -5,7 +5,7 @@ import pytest
 
 import flead as api
 from flead.cli import main
-from flead_lab.auditing.attacks import Target, reconstruct_votes, recovered, strongest
+from flead_lab.auditing.attacks import Targets, reconstruct_votes
 from flead_lab.auditing.findings import Recovered, TwoSums
 from tests.support.pools import LINEAR, QUICK, flags, write_pool
 
@@ -39,15 +39,10 @@ def test_attacking_changes_nothing_in_the_study(flead, tiny_model, tmp_path):
 
 
 def test_an_attack_that_only_contradicts_the_consensus_does_not_count():
-    targets = {"a": Target(np.array([0, 0, 0, 1, 1]), np.zeros(5, int))}
-
-    def saying(*labels):
-        return lambda _: np.eye(2)[list(labels)]
-
-    guess = recovered(saying(0, 0, 0, 0, 0), targets)
-    assert guess == Recovered(0.6, 0.0)
-    assert strongest([saying(1, 1, 1, 1, 1)], guess, targets) == guess
-    assert strongest([saying(0, 0, 0, 1, 0), saying(1, 1, 0, 1, 1)], guess, targets) == Recovered(0.8, 1.0)
+    labels = np.array([0, 0, 0, 1, 1])
+    targets, final = Targets(labels, labels != 0, {"a": slice(5)}), np.eye(2)[[0, 0, 0, 0, 0]]
+    assert targets.strongest(final, np.eye(2)[[[1, 1, 1, 1, 1]]]) == (Recovered(0.6, 0.0), Recovered(0.6, 0.0))
+    assert targets.strongest(final, np.eye(2)[[[0, 0, 0, 1, 0], [1, 1, 0, 1, 1]]])[0] == Recovered(0.8, 1.0)
 
 
 @pytest.mark.parametrize(("items", "least", "most"), [(20, 1.0, 1.0), (250, 0.3, 0.6)])
