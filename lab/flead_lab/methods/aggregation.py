@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from flead_lab.evaluation.label_types import Floats
 from flead_lab.evaluation.metrics import soft_targets
-from flead_lab.evaluation.results import Corpus, Floats, SoftTarget
+from flead_lab.evaluation.results import Corpus, SoftTarget
 from flead_lab.extras import required
 from flead_lab.methods.pooled_training import Model, Targets, target_matrix
 from flead_lab.methods.trial import Fitted, Trial

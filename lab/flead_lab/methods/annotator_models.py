@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from flead_common.errors import UserError
 from flead_common.learning.fitting import Loss
-from flead_lab.evaluation.results import Floats
+from flead_lab.evaluation.label_types import Floats
 from flead_lab.methods.pooled_training import Model, at_best_of
 from flead_lab.methods.trial import Fitted, Trial
 

@@ -6,14 +6,13 @@ use stochastic variational inference, this takes Laplace's approximation, which 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import linalg, sparse, special
 
 from flead_common.items.annotations import Texts
-from flead_lab.evaluation.results import Floats, Ints
+from flead_lab.evaluation.label_types import Floats, Ints
 from flead_lab.methods.pooled_training import Model
 from flead_lab.methods.trial import Fitted, Trial
 
@@ -34,48 +33,21 @@ def _matern(distances: Floats, length: float) -> Floats:
     return np.asarray((1 + scaled) * np.exp(-scaled))
 
 
-@dataclass(frozen=True)
-class _Basis:
-    """Coordinates in which the process is linear: f(x) = of(x) . w, with w ~ N(0, amplitude**2 I)."""
-
-    centre: Floats
-    spread: Floats
-    inducing: Floats
-    length: float
-    root: Floats
-
-    def scaled(self, features: ArrayLike) -> Floats:
-        return (np.asarray(features, np.float64) - self.centre) / self.spread
-
-    def of(self, features: ArrayLike) -> Floats:
-        kernel = _matern(_distances(self.inducing, self.scaled(features)), self.length)
-        return np.asarray(linalg.solve_triangular(self.root, kernel, lower=True).T)
+def _coordinates(items: Floats, points: Floats, length: float) -> Floats:
+    """Coordinates of `items` in which the process on the inducing `points` is linear: f(x) = x . w, with w Gaussian."""
+    root = linalg.cholesky(_matern(_distances(points, points), length) + _JITTER * np.eye(len(points)), lower=True)
+    return np.asarray(linalg.solve_triangular(root, _matern(_distances(points, items), length), lower=True).T)
 
 
-@dataclass(frozen=True)
-class Gppl:
-    """A fitted posterior over the items' scores."""
+class _Posterior(NamedTuple):
+    """Of the weights w, whose prior is N(0, amplitude**2 I)."""
 
-    basis: _Basis
-    amplitude: float
-    weights: Floats
-    precision_root: Floats
     evidence: float
-
-    def scores(self, features: ArrayLike) -> Floats:
-        """The posterior mean of each row's score."""
-        return self.basis.of(features) @ self.weights
-
-    def probabilities(self, first: ArrayLike, second: ArrayLike) -> Floats:
-        """For each pair of rows, P(the first is preferred). It is nearer one half where the scores are unsure."""
-        gaps = self.basis.of(first) - self.basis.of(second)
-        variance = (linalg.solve_triangular(self.precision_root, gaps.T, lower=True) ** 2).sum(0)
-        apart = np.linalg.norm(self.basis.scaled(first) - self.basis.scaled(second), axis=1)
-        unexplained = np.maximum(2 - 2 * _matern(apart, self.basis.length) - (gaps**2).sum(1), 0)
-        return np.asarray(special.ndtr(gaps @ self.weights / np.sqrt(2 + variance + self.amplitude**2 * unexplained)))
+    mean: Floats
+    precision_root: Floats
 
 
-def _laplace(basis: _Basis, rows: Floats, signs: sparse.csr_array, amplitude: float, weights: Floats) -> Gppl:
+def _laplace(rows: Floats, signs: sparse.csr_array, amplitude: float, weights: Floats) -> _Posterior:
     """Newton's method from `weights`. `signs` takes the items' scores to each judgement's (winner - loser) / sqrt 2."""
     prior = amplitude**-2
     for _ in range(_NEWTON_STEPS):
@@ -90,35 +62,41 @@ def _laplace(basis: _Basis, rows: Floats, signs: sparse.csr_array, amplitude: fl
             break
         weights = weights + step
     evidence = log_likelihoods.sum() - prior * weights @ weights / 2 - np.log(amplitude * np.diag(root)).sum()
-    return Gppl(basis, amplitude, weights, root, float(evidence))
+    return _Posterior(float(evidence), weights, root)
 
 
-def fit_gppl(features: ArrayLike, pairs: ArrayLike, *, inducing: int = 500, seed: int = 0) -> Gppl:
-    """Fit the process. The kernel's length and amplitude maximise the approximate marginal likelihood on a grid.
+def preference_chances(
+    features: Floats, judgements: Ints, pairs: Floats, *, inducing: int = 500, seed: int = 0
+) -> Floats:
+    """Fit the process, and return for each of `pairs` the probability that its first item is preferred.
+
+    The kernel's length and amplitude maximise the approximate marginal likelihood on a grid. A probability is nearer
+    one half where the scores are unsure.
 
     Args:
-        features: A row for each item.
-        pairs: A row for each judgement: the winner's index in `features`, then the loser's.
+        features: A row for each judged item.
+        judgements: A row for each: the winner's index in `features`, then the loser's.
+        pairs: The features of the pairs to predict, by pair, item and feature.
         inducing: The most inducing points.
         seed: Chooses those points.
     """
-    items, judgements = np.asarray(features, np.float64), np.asarray(pairs, np.intp).reshape(-1, 2)
-    centre, spread = items.mean(0), np.where(items.std(0) > 0, items.std(0), 1)
-    points = (np.random.default_rng(seed).permutation(items)[:inducing] - centre) / spread
-    distances = _distances(points, points)
-    median = float(np.median(distances)) or 1.0
+    centre, spread = features.mean(0), np.where(features.std(0) > 0, features.std(0), 1)
+    items, first, second = ((each - centre) / spread for each in (features, pairs[:, 0], pairs[:, 1]))
+    points = np.random.default_rng(seed).permutation(items)[:inducing]
     entries = np.tile([1, -1], len(judgements)) / np.sqrt(2)
     places = (np.repeat(np.arange(len(judgements)), 2), judgements.ravel())
     signs = sparse.csr_array((entries, places), shape=(len(judgements), len(items)))
-    fits = []
-    for length in _LENGTHS:
-        root = linalg.cholesky(_matern(distances, length * median) + _JITTER * np.eye(len(points)), lower=True)
-        basis = _Basis(centre, spread, points, length * median, root)
-        rows, weights = basis.of(items), np.zeros(len(points))
+    fits = {}
+    for length in np.multiply(_LENGTHS, np.median(_distances(points, points)) or 1.0):
+        rows, weights = _coordinates(items, points, length), np.zeros(len(points))
         for amplitude in _AMPLITUDES:
-            fits.append(_laplace(basis, rows, signs, amplitude, weights))
-            weights = fits[-1].weights
-    return max(fits, key=lambda fit: fit.evidence)
+            fits[length, amplitude] = _laplace(rows, signs, amplitude, weights)
+            weights = fits[length, amplitude].mean
+    (length, amplitude), best = max(fits.items(), key=lambda fit: fit[1].evidence)
+    gaps = _coordinates(first, points, length) - _coordinates(second, points, length)
+    variance = (linalg.solve_triangular(best.precision_root, gaps.T, lower=True) ** 2).sum(0)
+    unexplained = np.maximum(2 - 2 * _matern(np.linalg.norm(first - second, axis=1), length) - (gaps**2).sum(1), 0)
+    return np.asarray(special.ndtr(gaps @ best.mean / np.sqrt(2 + variance + amplitude**2 * unexplained)))
 
 
 _BATCH_SIZE = 16
@@ -146,9 +124,8 @@ def gppl(trial: Trial) -> Fitted:
         return _features(model, list(rows)), np.array([[rows[text] for text in pair] for pair in pairs])
 
     model.restart(corpus.texts)
-    features, pairs = table(corpus.texts)
+    (features, pairs), (test_features, test_pairs) = table(corpus.texts), table(trial.test)
     judged = pairs[corpus.votes[:, 0]]
-    fitted = fit_gppl(features, np.where(corpus.votes[:, 2:] == 0, judged, judged[:, ::-1]), seed=trial.settings.seed)
-    features, pairs = table(trial.test)
-    first = fitted.probabilities(features[pairs[:, 0]], features[pairs[:, 1]])
+    winners_first = np.where(corpus.votes[:, 2:] == 0, judged, judged[:, ::-1])
+    first = preference_chances(features, winners_first, test_features[test_pairs], seed=trial.settings.seed)
     return Fitted(np.stack([first, 1 - first], axis=1))

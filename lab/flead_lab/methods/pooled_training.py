@@ -25,9 +25,9 @@ from flead_common.scoring.sums import CLIP, TEMPERATURES, Sums
 from flead_common.seeds import derive_seed
 from flead_common.study.settings import Settings
 from flead_common.weights import Float32s as Values
-from flead_lab.evaluation.label_types import LabelType
+from flead_lab.evaluation.label_types import Floats, Ints, LabelType
 from flead_lab.evaluation.metrics import for_any_label, soft_targets
-from flead_lab.evaluation.results import Corpus, Floats, Ints, Point
+from flead_lab.evaluation.results import Corpus, Point
 from flead_lab.methods.trial import Fitted, Trial
 
 

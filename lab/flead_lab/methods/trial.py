@@ -15,9 +15,9 @@ from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import TASKS
 from flead_common.tables.annotations.one_annotator import LastLabels
-from flead_lab.evaluation.label_types import NO_GOLD
+from flead_lab.evaluation.label_types import NO_GOLD, Floats, Ints
 from flead_lab.evaluation.metrics import soft_targets
-from flead_lab.evaluation.results import Corpus, Floats, Ints, Point
+from flead_lab.evaluation.results import Corpus, Point
 from flead_lab.evaluation.splits import Split
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
 
@@ -37,15 +37,11 @@ def _part(corpus: Corpus, items: Sequence[int]) -> Corpus:
     ordered = sorted(items, key=lambda item: item_key(corpus.texts[item]))
     places = np.full(len(corpus.texts), -1)
     places[ordered] = range(len(ordered))
-    votes = corpus.votes[places[corpus.votes[:, 0]] >= 0]
-    votes[:, 0] = places[votes[:, 0]]
-    people = sorted(np.unique(votes[:, 1]), key=corpus.annotators.__getitem__)
-    numbers = np.full(len(corpus.annotators), -1)
-    numbers[people] = range(len(people))
-    votes[:, 1] = numbers[votes[:, 1]]
-    names, texts = tuple(corpus.annotators[at] for at in people), [corpus.texts[item] for item in ordered]
-    votes, gold = votes[np.lexsort(votes.T)], np.full(len(ordered), NO_GOLD)
-    return replace(corpus, annotators=names, texts=texts, votes=votes, gold=gold)
+    item, who, answer = corpus.votes[places[corpus.votes[:, 0]] >= 0].T
+    names, who = np.unique(np.array(corpus.annotators, object)[who], return_inverse=True)
+    votes, texts = np.column_stack([places[item], who, answer]), [corpus.texts[at] for at in ordered]
+    gold = np.full(len(ordered), NO_GOLD)
+    return replace(corpus, annotators=tuple(names), texts=texts, votes=votes[np.lexsort(votes.T)], gold=gold)
 
 
 def labels_by_annotator(corpus: Corpus, items: Ints) -> dict[str, list[Example]]:

@@ -1,7 +1,7 @@
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from flead_lab.methods.gppl import fit_gppl
+from flead_lab.methods.gppl import preference_chances
 
 
 def judged(rng, scores, count):
@@ -15,14 +15,16 @@ def test_it_recovers_a_curved_score_on_new_items():
     rng = np.random.default_rng(0)
     features = rng.uniform(-2, 2, (300, 2)) * [1, 1000]
     truth = 2 * np.cos(2 * features[:, 0]) + features[:, 1] / 1000
-    model = fit_gppl(features[:200], judged(rng, truth[:200], 3000), inducing=60)
-    assert np.corrcoef(model.scores(features[200:]), truth[200:])[0, 1] > 0.97
-    chances = model.probabilities(features[200:250], features[250:])
-    assert np.abs(chances - ndtr((truth[200:250] - truth[250:]) / np.sqrt(2))).mean() < 0.06
-    assert np.allclose(chances + model.probabilities(features[250:], features[200:250]), 1)
+    pairs, gaps = np.stack([features[200:250], features[250:]], axis=1), truth[200:250] - truth[250:]
+    both_ways = np.concatenate([pairs, pairs[:, ::-1]])
+    found = preference_chances(features[:200], judged(rng, truth[:200], 3000), both_ways, inducing=60)
+    chances, reversed_chances = np.split(found, 2)
+    assert np.corrcoef(ndtri(chances), gaps)[0, 1] > 0.97
+    assert np.abs(chances - ndtr(gaps / np.sqrt(2))).mean() < 0.06
+    assert np.allclose(chances + reversed_chances, 1)
 
 
 def test_more_agreeing_votes_make_it_surer():
     items = np.array([[0.0], [1.0]])
-    chances = [fit_gppl(items, [[0, 1]] * votes).probabilities(items[:1], items[1:])[0] for votes in (0, 1, 20)]
+    chances = [preference_chances(items, np.tile([0, 1], (votes, 1)), items[None])[0] for votes in (0, 1, 20)]
     assert chances[0] == 0.5 < chances[1] < chances[2] < 1
