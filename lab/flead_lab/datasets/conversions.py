@@ -57,8 +57,6 @@ def index_images(paths: bytes) -> bytes:
     return "".join(lines).encode()
 
 
-Written = dict[Path, str]
-"""Each file, and the task that it is for."""
 _Row = tuple[object, Texts, Sequence[object]]
 """An id, an item, and the cells that follow it."""
 
@@ -67,13 +65,12 @@ _TAGS = ("ADJ", "ADP", "ADV", "CONJ", "DET", "NOUN", "NUM", "PRON", "PRT", ".", 
 _CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 
 
-def _write(out: Path, task: str, after: Sequence[str], splits: Mapping[str, Sequence[_Row]]) -> Written:
+def _write(out: Path, task: str, after: Sequence[str], splits: Mapping[str, Sequence[_Row]]) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name, rows in splits.items():
         header, cells = item_table([item for _, item, _ in rows], task, out)
         table = ([identity, *item, *rest] for (identity, _, rest), item in zip(rows, cells, strict=True))
         write_csv(out / f"{name}.csv", ["id", *header, *after], table)
-    return {out / f"{name}.csv": task for name in splits}
 
 
 def _tab_separated(path: Path) -> list[list[str]]:
@@ -87,7 +84,7 @@ def _assign_splits(names: Iterable[str], shares: Mapping[str, float]) -> dict[st
     return dict(zip(order, [*splits, *["train"] * len(order)], strict=False))
 
 
-def gimpel(source: Path, out: Path) -> Written:
+def gimpel(source: Path, out: Path) -> None:
     """Convert the part-of-speech tags. The tokens '@USER' and 'URL' are not items, since a rule tagged them."""
     header, *sheet = CalamineWorkbook.from_path(source / "dh.xlsx").get_sheet_by_index(0).to_python()
     facts = [row for cells in sheet if (row := dict(zip(header, map(str, cells), strict=True)))["source"] == "gimpel"]
@@ -109,10 +106,11 @@ def gimpel(source: Path, out: Path) -> Written:
         for split, rows in words.items()
     }
     after = ("annotator", "label", "gold")
-    return _write(out, "token_tagging", after, words) | _write(out, "span_classification", after, spans)
+    _write(out, "token_tagging", after, words)
+    _write(out, "span_classification", after, spans)
 
 
-def humour(source: Path, out: Path) -> Written:
+def humour(source: Path, out: Path) -> None:
     """The texts are split 60:20:20, as in SemEval-2021 Task 12. A pair whose texts fall apart is left out."""
     texts = {identity: text for identity, _, text in _tab_separated(source / "item_scores.txt")}
     home = _assign_splits(texts, {"dev": 0.2, "test": 0.2})
@@ -124,13 +122,12 @@ def humour(source: Path, out: Path) -> Written:
         if home[first] == home[second]:
             counts = (wins[first, second], wins[second, first])
             splits[home[first]].append((f"{first}/{second}", Choice(texts[first], texts[second]), counts))
-    return _write(out, "preference", ("votes_first", "votes_second"), splits)
+    _write(out, "preference", ("votes_first", "votes_second"), splits)
 
 
-def labelme(source: Path, out: Path) -> Written:
+def labelme(source: Path, out: Path) -> None:
     """Only the training images have the crowd's labels. The others have the gold label alone."""
     answers = np.loadtxt(source / "answers.txt", dtype=int, ndmin=2)
-    written: Written = {}
     for split, part in (("train", "train"), ("dev", "valid"), ("test", "test")):
         vectors = np.load(source / f"LabelMe_VGG_avg_{part}.npy").astype(np.float32)
         golds = (source / f"LabelMe_Z_{part}.txt").read_text(encoding="utf-8").split()
@@ -140,11 +137,10 @@ def labelme(source: Path, out: Path) -> Written:
             for at, (vector, votes, gold) in enumerate(zip(vectors, crowd, golds, strict=True))
         ]
         people = [f"annotator_{slot}" for slot in range(1, len(crowd[0]) + 1)]
-        written |= _write(out, "features", [*people, "gold"], {split: rows})
-    return written
+        _write(out, "features", [*people, "gold"], {split: rows})
 
 
-def cifar10h(source: Path, out: Path) -> Written:
+def cifar10h(source: Path, out: Path) -> None:
     """Each class is split 70:10:20, as in SemEval-2021 Task 12."""
     counts = np.load(source / "cifar10h-counts.npy")
     with (source / "index_derived.csv").open(encoding="utf-8", newline="") as file:
@@ -160,10 +156,10 @@ def cifar10h(source: Path, out: Path) -> Written:
     splits: dict[str, list[_Row]] = {"train": [], "dev": [], "test": []}
     for name, (number, gold) in index.items():
         splits[home[name]].append((number, (f"images/{number}.jpg",), [*counts[number].tolist(), gold]))
-    return _write(out, "images", [*(f"votes_{label}" for label in _CLASSES), "gold"], splits)
+    _write(out, "images", [*(f"votes_{label}" for label in _CLASSES), "gold"], splits)
 
 
-CONVERSIONS: Mapping[str, Callable[[Path, Path], Written]] = {
+CONVERSIONS: Mapping[str, Callable[[Path, Path], None]] = {
     "gimpel_pos": gimpel,
     "humour": humour,
     "labelme": labelme,

@@ -3,10 +3,9 @@
 import hashlib
 import os
 import tarfile
-import time
 import zlib
 from collections.abc import Callable
-from http.client import HTTPException, IncompleteRead
+from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import quote
@@ -19,8 +18,6 @@ from flead_lab.datasets.catalogue import NO_LICENCE, POOLED, Dataset, RemoteFile
 from flead_lab.datasets.conversions import CONVERSIONS
 
 LARGEST = 200 * 2**20
-PAUSES = (1.0, 4.0)
-"""Seconds before each new try, after a failure that may pass."""
 _FILES, _ARCHIVES = "https://raw.githubusercontent.com", "https://codeload.github.com"
 _TIMEOUT = 30
 _REBUILT = {
@@ -37,32 +34,22 @@ def address(source: RemoteFile, mirror: str | None = None) -> str:
     return f"{(mirror or _ARCHIVES).rstrip('/')}/{source.repository}/tar.gz/{source.commit}"
 
 
-def _read(url: str) -> bytes:
-    with urlopen(url, timeout=_TIMEOUT) as reply:
-        promised = reply.length or 0
-        data: bytes = b"" if promised > LARGEST else reply.read(LARGEST + 1)
+def _fetch(url: str) -> bytes:
+    try:
+        with urlopen(url, timeout=_TIMEOUT) as reply:
+            promised = reply.length or 0
+            data: bytes = b"" if promised > LARGEST else reply.read(LARGEST + 1)
+    except (OSError, HTTPException, ValueError) as error:
+        cause = error if isinstance(error, HTTPError) else getattr(error, "reason", error)
+        raise FleadError(
+            f"{url} could not be fetched ({cause}). Check the connection and any proxy, or name a copy with --mirror. "
+            f"{_KEPT}"
+        ) from None
     if max(promised, len(data)) > LARGEST:
         raise FleadError(f"{url} is over {LARGEST >> 20} MB, which none of the files is. Nothing was written.")
     if len(data) < promised:
-        raise IncompleteRead(b"", promised)
+        raise FleadError(f"{url} could not be fetched, since the connection was cut. {_KEPT}")
     return data
-
-
-def _fetch(url: str) -> bytes:
-    pauses = list(PAUSES)
-    while True:
-        try:
-            return _read(url)
-        except (OSError, HTTPException, ValueError) as error:
-            is_final = isinstance(error, HTTPError) and error.code < 500 and error.code != 429
-            if is_final or isinstance(error, ValueError) or not pauses:
-                cause = error if isinstance(error, HTTPError) else getattr(error, "reason", error)
-                cause = "the connection was cut" if isinstance(error, IncompleteRead) else cause
-                raise FleadError(
-                    f"{url} could not be fetched ({cause}). Check the connection and any proxy, or name a copy with "
-                    f"--mirror. {_KEPT}"
-                ) from None
-        time.sleep(pauses.pop(0))
 
 
 def _checked(source: RemoteFile, url: str) -> bytes:

@@ -21,7 +21,7 @@ class Mirror(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
         body = self.server.files.get(self.path)
-        status, missing = self.server.faults.get(self.path, [(200, 0)]).pop(0)
+        status, missing = self.server.faults.get(self.path, (200, 0))
         self.send_response(404 if body is None else status)
         self.send_header("Content-Length", str(len(body or b"") + missing))
         self.end_headers()
@@ -38,7 +38,6 @@ def mirror(monkeypatch):
         for name, data in FILES.items()
     ]
     monkeypatch.setitem(DATASETS, "toy", Dataset("toy", "A toy", "The makers 2020", "CC0", tuple(sources)))
-    monkeypatch.setattr(download, "PAUSES", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.files = {"/lab/toy/c0ffee/in/a.csv": FILES["a.csv"], SECOND: FILES["b c.csv"]}
         server.asked, server.faults = [], {}
@@ -66,27 +65,22 @@ def test_a_set_comes_with_its_credit_and_is_fetched_once(get, mirror, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("body", "faults", "words"),
+    ("body", "fault", "words"),
     [
-        (b"<html>Sign in</html>", [(200, 0)], "SHA-256"),
-        (None, [(200, 0)], "404"),
-        (b"text", [(200, 9)] * 3, "the connection was cut"),
-        (b"text", [(200, 2**40)], "is over 200 MB"),
+        (b"<html>Sign in</html>", (200, 0), "SHA-256"),
+        (None, (200, 0), "404"),
+        (b"text", (503, 0), "503"),
+        (b"text", (200, 9), "the connection was cut"),
+        (b"text", (200, 2**40), "is over 200 MB"),
     ],
 )
-def test_a_wrong_answer_writes_nothing_and_a_second_try_goes_on(get, mirror, tmp_path, body, faults, words):
-    mirror.files[SECOND], mirror.faults = body, {SECOND: list(faults)}
+def test_a_wrong_answer_writes_nothing_and_a_second_try_goes_on(get, mirror, tmp_path, body, fault, words):
+    mirror.files[SECOND], mirror.faults = body, {SECOND: fault}
     assert words in get("toy", status=1)
     assert written(tmp_path) == ["CREDIT-toy.txt", "a.csv"]
     mirror.files[SECOND], mirror.faults, mirror.asked = FILES["b c.csv"], {}, []
     get("toy")
     assert mirror.asked == [SECOND]
-
-
-def test_a_passing_failure_is_tried_again(get, mirror, tmp_path):
-    mirror.faults = {SECOND: [(503, 0), (200, 5), (200, 0)]}
-    get("toy")
-    assert (tmp_path / "toy" / "b c.csv").read_bytes() == FILES["b c.csv"]
 
 
 def test_an_edited_file_is_replaced_only_on_request(get, tmp_path):
