@@ -22,9 +22,10 @@ from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import text_header, write_csv, write_label_sheet
 from flead_common.tables.sources import reading
 from flead_lab.evaluation.inference import ALPHA, paired
+from flead_lab.evaluation.label_types import Floats
 from flead_lab.evaluation.metrics import Reference
-from flead_lab.evaluation.results import VOTE, Ints, Results
-from flead_lab.evaluation.summary import main_runs, scored
+from flead_lab.evaluation.results import VOTE, Results
+from flead_lab.evaluation.summary import scored
 from flead_lab.evaluation.wording import p_figure, subject_of, title
 
 FILE = "mistakes.json"
@@ -49,8 +50,7 @@ class Mistake:
 def stored_mistakes(results: Results) -> str:
     """The contents of mistakes.json. Only the first seed of `results` is used, so that each item is tested once."""
     corpus = results.corpus
-    reference = Reference.of(corpus, results.seed)
-    methods = scored(main_runs(results), reference)
+    methods = scored(results.main_runs, Reference.of(corpus, results.seed))
     subject = subject_of(methods) or ""
     ours, theirs = paired(methods.get(subject, {}), methods.get(VOTE, {}))
     mistakes = []
@@ -93,6 +93,8 @@ _SPELLINGS = {
     for spelling in (RATINGS[rating], *others.split(","))
 }
 _ANSWER = "rating"
+_BLANK = -1
+"""In place of a rating's index, for a row that is not rated."""
 
 
 def write_sheet(mistakes: Sequence[Mistake], path: Path, *, most: int | None = None, seed: int = 0) -> int:
@@ -119,9 +121,9 @@ def write_sheet(mistakes: Sequence[Mistake], path: Path, *, most: int | None = N
     return len(rows)
 
 
-def read_ratings(path: Path, known: Collection[str]) -> dict[str, int | None]:
-    """Read a filled sheet: for each row's id, an index into RATINGS or None. Every id must be among `known`."""
-    ratings: dict[str, int | None] = {}
+def read_ratings(path: Path, known: Collection[str]) -> dict[str, int]:
+    """Read a filled sheet: for each row's id, an index into RATINGS or _BLANK. Every id must be among `known`."""
+    ratings: dict[str, int] = {}
     if path.is_dir():
         raise UserError(f"{path}: this is a folder. Give the path of a file.")
     with reading(path, None, ReadOptions(), needs_labels=False) as parts:
@@ -138,15 +140,14 @@ def read_ratings(path: Path, known: Collection[str]) -> dict[str, int | None]:
                     f"row {number} has the id {quoted(row)}, which is none of this report's mistakes. Give the report "
                     "that the sheet was made from, and leave the ids as they were."
                 )
-            rating = _SPELLINGS.get(label_key(cell))
-            if cell and rating is None:
+            rating = _SPELLINGS.get(label_key(cell), _BLANK)
+            if cell and rating == _BLANK:
                 raise UserError(f"row {number} is rated {quoted(cell)}. Use {listed(RATINGS)}, or leave it empty.")
             if ratings.setdefault(row, rating) != rating:
                 raise UserError(f"row {number} repeats an earlier row, with another rating. Keep one of them.")
     return ratings
 
 
-_BLANK = -1
 Shares = dict[str, dict[str, float]]
 """For each method, the share of its labels that got each rating."""
 
@@ -177,17 +178,6 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * sum(coefficients) / (1 << trials))
 
 
-def _shares(methods: Sequence[str], ratings: Sequence[Ints]) -> Shares:
-    """Each of `ratings` is one rater's, with a row for each item and a column for each method."""
-    return {
-        method: {
-            name: float(np.mean([(own[:, side] == rating).mean() for own in ratings]))
-            for rating, name in enumerate(RATINGS)
-        }
-        for side, method in enumerate(methods)
-    }
-
-
 def _verdict(subject: str, wins: int, losses: int, p: float, differ: bool) -> str:
     if not differ:
         return f"{subject} and the vote gave the same label to every rated item, so the ratings cannot tell them apart."
@@ -208,31 +198,38 @@ def score_review(mistakes: Sequence[Mistake], sheets: Sequence[Path]) -> Review:
     ids = [[mistake.row_id(label) for label in mistake.predicted.values()] for mistake in mistakes]
     known = {row: at for at, row in enumerate(dict.fromkeys(row for pair in ids for row in pair))}
     rows = np.array([[known[row] for row in pair] for pair in ids])
-    votes, lead = np.zeros((len(known), len(RATINGS)), np.int64), np.zeros(len(rows), np.int64)
-    raters, warnings, rated = {}, [], np.zeros(len(rows), bool)
-    for sheet in sheets:
-        given, by_row = read_ratings(sheet, known), np.full(len(known), _BLANK)
-        for row, rating in given.items():
-            if rating is not None:
-                by_row[known[row]] = rating
-                votes[known[row], rating] += 1
-        whole = (by_row[rows] != _BLANK).all(axis=1)
-        if not whole.any():
-            raise UserError(f"{sheet}: no item is rated yet. Fill in its 'rating' column, and save it.")
-        if blank := sum(rating is None for rating in given.values()):
-            warnings.append(f"{sheet} leaves {counted(blank, 'row')} unrated. Their items are left out for that rater.")
-        own = raters[str(sheet)] = by_row[rows[whole]]
-        lead[whole] += own[:, 1] - own[:, 0]
-        rated |= whole
+    given = [read_ratings(sheet, known) for sheet in sheets]
+    by_row = np.array([[own.get(row, _BLANK) for row in known] for own in given])
+    # The axes are rater, item and method.
+    ratings = by_row[:, rows]
+    is_rated = (ratings != _BLANK).all(axis=2)
+    if not (has_rated := is_rated.any(axis=1)).all():
+        raise UserError(
+            f"{sheets[has_rated.argmin()]}: no item is rated yet. Fill in its 'rating' column, and save it."
+        )
+    shares = np.array(
+        [np.eye(len(RATINGS))[own[kept]].mean(axis=0) for own, kept in zip(ratings, is_rated, strict=True)]
+    )
+    lead, rated = ((ratings[..., 1] - ratings[..., 0]) * is_rated).sum(axis=0), rows[is_rated.any(axis=0)]
     wins, losses = int((lead > 0).sum()), int((lead < 0).sum())
     p = sign_test(wins, losses)
+
+    def named(table: Floats) -> Shares:
+        return {
+            method: dict(zip(RATINGS, own.tolist(), strict=True)) for method, own in zip(methods, table, strict=True)
+        }
+
     return Review(
-        verdict=_verdict(title(methods[0]), wins, losses, p, bool((rows[rated, 0] != rows[rated, 1]).any())),
-        items=int(rated.sum()),
-        methods=_shares(methods, list(raters.values())),
-        raters={name: _shares(methods, [own]) for name, own in raters.items()},
+        verdict=_verdict(title(methods[0]), wins, losses, p, bool((rated[:, 0] != rated[:, 1]).any())),
+        items=len(rated),
+        methods=named(shares.mean(axis=0)),
+        raters=dict(zip(map(str, sheets), map(named, shares), strict=True)),
         preferred=dict(zip(methods, (wins, losses), strict=True)),
         p=p,
-        rater_alpha=krippendorff_alpha(votes, "ordinal"),
-        warnings=tuple(warnings),
+        rater_alpha=krippendorff_alpha((by_row[..., None] == np.arange(len(RATINGS))).sum(axis=0), "ordinal"),
+        warnings=tuple(
+            f"{sheet} leaves {counted(blank, 'row')} unrated. Their items are left out for that rater."
+            for sheet, own in zip(sheets, given, strict=True)
+            if (blank := list(own.values()).count(_BLANK))
+        ),
     )

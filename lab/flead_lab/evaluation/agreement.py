@@ -7,7 +7,8 @@ import numpy as np
 
 from flead_common.scoring.alpha import alpha_from_disagreement
 from flead_common.scoring.sums import ratio
-from flead_lab.evaluation.results import Corpus, Floats, Ints
+from flead_lab.evaluation.label_types import Floats, Ints
+from flead_lab.evaluation.results import Corpus
 
 FEW_SHARED = 10
 """A pair's kappa is unreliable on fewer shared items than this."""

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from flead_common.items.annotations import group_key
 from flead_common.scoring.sums import defined, ratio
 from flead_common.seeds import derive_seed
+from flead_lab.evaluation.label_types import Floats, Ints
 from flead_lab.evaluation.metrics import CALIBRATION, METRICS, ItemTerms, Reference, item_terms, metrics_from_sums
-from flead_lab.evaluation.results import Corpus, Floats, Ints, Run
+from flead_lab.evaluation.results import Corpus, Run
 
 RESAMPLES = 2000
 ALPHA = 0.05

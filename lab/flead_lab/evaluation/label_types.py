@@ -57,7 +57,7 @@ class LabelType:
 
     def decode(self, multi_hot: Floats, labels: Sequence[str]) -> str:
         """The answer that one row of `multi_hot` stands for."""
-        return labels[multi_hot.argmax()]
+        return labels[int(multi_hot.argmax())]
 
     def parse(self, cell: str) -> tuple[str, ...]:
         """The labels that a cell in a file of predictions names."""

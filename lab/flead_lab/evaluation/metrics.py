@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from flead_common.scoring.sums import CLIP, defined, f1_scores, ratio
 from flead_common.study.scale import positions
-from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, LabelType
-from flead_lab.evaluation.results import Corpus, Floats, Ints, SoftTarget
+from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, Floats, Ints, LabelType
+from flead_lab.evaluation.results import Corpus, SoftTarget
 
 BINS = 10
 

@@ -21,9 +21,8 @@ from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.sources import reading
 from flead_common.tables.table import ReadContext, Table
-from flead_lab.evaluation.label_types import LabelType
+from flead_lab.evaluation.label_types import Floats, LabelType
 from flead_lab.evaluation.metrics import for_any_label
-from flead_lab.evaluation.results import Floats
 
 _PROBABILITY = re.compile(r"(?:p|prob|probs|proba|probability|probabilities)[_.](.+)", re.IGNORECASE | re.DOTALL)
 # Beside a column of predictions, one called 'label' is the annotators' own.
@@ -81,7 +80,7 @@ def _rescaled(values: Floats, places: Sequence[str], label_type: LabelType) -> F
             f"{values[at].sum():g}. Give figures from 0 to 1, and not logits or percentages. Where an item has one "
             "label, give a column for every label, so that they add up to 1."
         )
-    return label_type.by_label(choices / totals[..., None])
+    return np.asarray(label_type.by_label(choices / totals[..., None]))
 
 
 def _text_key(texts: Texts) -> bytes:

@@ -189,6 +189,12 @@ class Results:
     test_reading: ReadReport | None = None
     """How the labels, and those of a given test file, were read."""
 
+    @property
+    def main_runs(self) -> list[Run]:
+        """The runs that the verdict is about: those of the first variant, with every annotator's labels."""
+        whole = [run for run in self.runs if not run.annotators]
+        return [run for run in whole if run.variant == whole[0].variant]
+
     def __repr__(self) -> str:
         methods = ", ".join(dict.fromkeys(run.method for run in self.runs))
         return f"<Results of {counted(len(self.runs), 'run')} on {self.name}: {methods}. See flead.summary.>"

@@ -13,9 +13,10 @@ from flead_common.tables import Pooled, ReadReport, Source, limits
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sources import source_name
 from flead_lab.evaluation.inference import Resampler, ScoredRun, estimate, groups_of
+from flead_lab.evaluation.label_types import Floats, Ints
 from flead_lab.evaluation.metrics import Reference, cross_entropy, for_any_label, gather, item_terms, totals
 from flead_lab.evaluation.predictions import Join, Predictions, join, read_predictions
-from flead_lab.evaluation.results import Corpus, Floats, Ints, SoftTarget
+from flead_lab.evaluation.results import Corpus, SoftTarget
 from flead_lab.files import Labels, read_for, require_numbers
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import group_key
-from flead_lab.evaluation.results import Corpus, Ints
+from flead_lab.evaluation.label_types import Ints
+from flead_lab.evaluation.results import Corpus
 
 
 class Split(NamedTuple):

@@ -16,8 +16,8 @@ from flead_common.scoring.sums import defined
 from flead_common.study.scale import positions
 from flead_common.tables import ReadReport
 from flead_lab.evaluation.agreement import Agreement, Pairs, alpha, kappa_caveats, shared_counts
-from flead_lab.evaluation.label_types import NO_GOLD
-from flead_lab.evaluation.results import Corpus, Ints
+from flead_lab.evaluation.label_types import NO_GOLD, Ints
+from flead_lab.evaluation.results import Corpus
 from flead_lab.files import Labels, read_for
 
 _MTLD_THRESHOLD = 0.72

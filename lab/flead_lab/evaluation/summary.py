@@ -22,8 +22,9 @@ from flead_lab.evaluation.inference import (
     groups_of,
     paired,
 )
+from flead_lab.evaluation.label_types import Ints
 from flead_lab.evaluation.metrics import Reference
-from flead_lab.evaluation.results import VOTE, Corpus, Ints, Results, Run
+from flead_lab.evaluation.results import VOTE, Corpus, Results, Run
 from flead_lab.evaluation.wording import SOFT, contrast, subject_of, verdict
 
 VERSION = 1
@@ -92,12 +93,6 @@ class Summary(Comparison):
     notes: list[str]
     reading: dict[str, object] | None
     test_reading: dict[str, object] | None
-
-
-def main_runs(results: Results) -> list[Run]:
-    """The runs that the verdict is about: those of the first variant, with every annotator's labels."""
-    whole = [run for run in results.runs if not run.annotators]
-    return [run for run in whole if run.variant == whole[0].variant]
 
 
 def scored(runs: Sequence[Run], reference: Reference) -> dict[str, Runs]:

@@ -12,10 +12,7 @@ from flead_lab.report.tables import CSV_HEADER, csv_rows, latex, terminal_lines
 from flead_lab.review import FILE as MISTAKES
 from flead_lab.review import stored_mistakes
 
-__all__ = ["FILES", "terminal_lines", "write_report"]
-
-PAGE, JSON, CSV, LATEX = "report.html", "results.json", "results.csv", "results.tex"
-FILES = (PAGE, JSON, CSV, LATEX, MISTAKES)
+__all__ = ["terminal_lines", "write_report"]
 
 
 def write_report(results: Results, folder: Path | str, found: Summary | None = None) -> Path:
@@ -28,13 +25,13 @@ def write_report(results: Results, folder: Path | str, found: Summary | None = N
     """
     found, folder = found or summary(results), Path(folder)
     texts = {
-        JSON: json.dumps(found, indent=2, allow_nan=False) + "\n",
-        LATEX: latex(found),
+        "results.json": json.dumps(found, indent=2, allow_nan=False) + "\n",
+        "results.tex": latex(found),
         MISTAKES: stored_mistakes(results),
-        PAGE: page(results, found),
+        "report.html": page(results, found),
     }
     folder.mkdir(parents=True, exist_ok=True)
-    write_csv(folder / CSV, CSV_HEADER, csv_rows(found))
+    write_csv(folder / "results.csv", CSV_HEADER, csv_rows(found))
     for name, text in texts.items():
         write_file(folder / name, text.encode("utf-8", "replace"))
-    return folder / PAGE
+    return folder / "report.html"

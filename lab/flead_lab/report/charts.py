@@ -4,15 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, cast
 
 import numpy as np
 
 from flead_lab.evaluation.inference import Difference, Runs
 from flead_lab.evaluation.metrics import BINS, Reference, confidence_bins, for_any_label, gather, totals
 from flead_lab.evaluation.results import VOTE, Run
-from flead_lab.evaluation.summary import Comparison, Summary
+from flead_lab.evaluation.summary import Comparison, Subset, Summary
 from flead_lab.evaluation.wording import subject_of
 
 WIDTH, TOP, BOTTOM = 400, 10, 44
@@ -60,7 +61,7 @@ class Panel(NamedTuple):
     """A method and its points, by colour."""
 
 
-def panels(series: dict[str, Points], extent: Points = ()) -> list[Panel]:
+def panels(series: Mapping[str, Points], extent: Points = ()) -> list[Panel]:
     """Spread `series` over charts of a few lines each. FLEAD and the vote are in every chart, in fixed colours.
 
     The axes cover `extent`, or else the chart's own points.
@@ -124,33 +125,23 @@ def by_dispute(runs: Runs, reference: Reference) -> list[float | None]:
     return [part[metric] for metric in ("accuracy", "cross_entropy") for part in found]
 
 
-class SubsetGain(NamedTuple):
-    """How the methods did on one subset of the annotators."""
-
-    name: str
-    kappa: float | None
-    gains: dict[str, float | None]
-    """Each method's macro-F1 over the vote's."""
-
-
-def gains(found: Summary) -> list[SubsetGain]:
-    """The gains with all annotators and with each subset, by rising agreement. Empty if no subset was run."""
-    subsets = [subset for subset in found["subsets"] if subset["variant"] == found["variant"]]
-    methods = dict.fromkeys(method for subset in subsets for method in subset["against_vote"])
-
-    def row(name: str, kappa: float | None, part: Comparison) -> SubsetGain:
-        known = {method: part["methods"][method]["relative_gain"]["mean"] for method in part["against_vote"]}
-        return SubsetGain(name, kappa, {method: known.get(method) for method in methods})
-
-    rows = [row(", ".join(subset["annotators"]), subset["cohen_kappa"], subset) for subset in subsets]
-    everyone = [row("Everyone", found["data"]["cohen_kappa"], found)] if rows else []
-    return sorted([*everyone, *rows], key=lambda each: each.kappa or 0)
-
-
-def gain_panels(rows: Sequence[SubsetGain]) -> list[Panel]:
-    """Scatter plots of relative gain against agreement."""
-    series: dict[str, Points] = {
-        method: [(row.kappa, gain) for row in rows if row.kappa is not None and (gain := row.gains[method])]
-        for method in rows[0].gains
+def gains(found: Summary) -> tuple[list[Subset], list[Panel]]:
+    """Relative gain against agreement: the subsets of annotators and the whole, by rising kappa, and scatter plots."""
+    everyone: Subset = {
+        **cast(Comparison, found),
+        "annotators": [],
+        "variant": found["variant"],
+        "cohen_kappa": found["data"]["cohen_kappa"],
     }
-    return panels(series, [(kappa, y) for points in series.values() for kappa, gain in points for y in (gain, 1.0)])
+    subsets = sorted(
+        (subset for subset in (everyone, *found["subsets"]) if subset["variant"] == found["variant"]),
+        key=lambda subset: subset["cohen_kappa"] or 0,
+    )
+    series: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for method, subset in product(found["against_vote"], subsets):
+        gain = subset["methods"].get(method, {}).get("relative_gain")
+        if gain and gain["mean"] and subset["cohen_kappa"] is not None:
+            series[method].append((subset["cohen_kappa"], gain["mean"]))
+    return subsets, panels(
+        series, [(kappa, y) for points in series.values() for kappa, gain in points for y in (gain, 1.0)]
+    )

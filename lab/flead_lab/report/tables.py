@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
 from flead_common.tables.phrases import counted
-from flead_lab.evaluation.inference import LEVEL, Estimate
+from flead_lab.evaluation.inference import LEVEL
 from flead_lab.evaluation.metrics import METRICS
 from flead_lab.evaluation.summary import Comparison, Summary
 from flead_lab.evaluation.wording import HEADLINE, aligned, figure, title
@@ -18,7 +20,6 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " ", "\r": " "}
 )
 _MARKS = {"better": "+", "worse": "-", "noise": ""}
-_IN_PAPER = ("accuracy", "macro_f1", "micro_f1", "weighted_f1", "cross_entropy", "dist_ce", "wasserstein")
 _IN_TERMINAL = ("accuracy", "macro_f1", "micro_f1", "cross_entropy", "dist_ce", "wasserstein")
 
 
@@ -67,39 +68,28 @@ def csv_rows(found: Summary) -> Iterator[list[object]]:
                 yield [variant, annotators, method, metric, score["mean"], score["low"], score["high"], *test]
 
 
-def _latex_table(name: str, part: Comparison) -> str:
-    metrics = [metric for metric in metrics_of(part) if metric in _IN_PAPER]
-
-    def cell(method: str, metric: str) -> str:
-        mean, mark = figure(part["methods"][method][metric]["mean"]), _mark(part, method, metric)
-        return (rf"\textbf{{{mean}}}" if method in best(part, metric) else mean) + (f"$^{{{mark}}}$" if mark else "")
-
-    def span(score: Estimate) -> str:
-        return rf"{{\scriptsize {figure(score['low'])}--{figure(score['high'])}}}"
-
-    rows = [["Method", *(METRICS[metric].title for metric in metrics)]]
-    for method, own in part["methods"].items():
-        rows.append([title(method).translate(_LATEX), *(cell(method, metric) for metric in metrics)])
-        rows.append(["", *(span(own[metric]) for metric in metrics)])
-    head, *body = (" & ".join(row) + r" \\" for row in rows)
-    caption = f"{name}: {protocol(part)} Means, over their {LEVEL:.0%} intervals.".translate(_LATEX)
-    caption += " $^{+}$ is better than the majority vote, and $^{-}$ worse, by a paired test."
-    lines = [
-        r"\begin{table}",
-        r"\centering\small",
-        rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{l{'c' * len(metrics)}}}",
-    ]
-    return "\n".join(
-        [*lines, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    )
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    variable_start_string="<<",
+    variable_end_string=">>",
+    undefined=StrictUndefined,
+    trim_blocks=True,
+)
+_TEMPLATES.filters.update(figure=figure, named=title, tex=lambda text: text.translate(_LATEX))
 
 
 def latex(found: Summary) -> str:
     """A `booktabs` table for each variant of the settings."""
-    names = {variant: f"{found['name']} ({variant})" if variant else found["name"] for variant in _variants(found)}
-    tables = (_latex_table(names[variant], part) for variant, part in _variants(found).items())
-    return "\n".join([r"% Needs \usepackage{booktabs}.", *tables])
+    return _TEMPLATES.get_template("results.tex").render(
+        name=found["name"],
+        variants=_variants(found),
+        LEVEL=LEVEL,
+        METRICS=METRICS,
+        best=best,
+        mark=_mark,
+        metrics_of=metrics_of,
+        protocol=protocol,
+    )
 
 
 def _terminal_table(part: Comparison) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 
 from flead_lab.evaluation.results import Results
 from flead_lab.evaluation.summary import summary
-from flead_lab.report import FILES, terminal_lines, write_report
+from flead_lab.report import terminal_lines, write_report
 from tests.support import made_up
 from tests.support.page import chromium
 
@@ -49,7 +49,8 @@ def test_only_its_own_files_are_replaced(tmp_path):
     for noises in ({"flead": 1, "majority": 1}, {"soft": 1}):
         page = write_report(made_up.results(noises, items=20), tmp_path)
     assert "There is no verdict" in page.read_text("utf-8")
-    assert {path.name for path in tmp_path.iterdir()} == {*FILES, "runs"}
+    written = {"report.html", "results.json", "results.csv", "results.tex", "mistakes.json"}
+    assert {path.name for path in tmp_path.iterdir()} == {*written, "runs"}
 
 
 @pytest.mark.parametrize(
