@@ -53,8 +53,7 @@ def read(path: Path, args: argparse.Namespace) -> Pooled:
     """Read `path` for a command that trains, and print how it was read and any warnings."""
     pooled = read_for(setting_values(args), path, read_options(args))
     show_reading(pooled, args)
-    for warning in pooled.warnings:
-        warn(f"Warning: {warning}")
+    show_warnings(pooled.warnings)
     return pooled
 
 

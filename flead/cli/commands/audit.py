@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from flead.cli import flags, lab_flags
@@ -105,4 +104,4 @@ def run(args: argparse.Namespace) -> None:
         values, hardware = lab_flags.setting_values(args), lab_flags.hardware(args)
         choices = {"test": test, "epsilons": args.epsilons, "overlap": args.overlap}
         done = audit(pooled, values, **choices, hardware=hardware, progress=console.progress)
-    return say_json(asdict(done)) if args.json else say("\n".join(_lines(done)))
+    return say_json(done) if args.json else say("\n".join(_lines(done)))

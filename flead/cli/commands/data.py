@@ -1,7 +1,6 @@
 """`flead data`: list the public data sets, or download one."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 from flead.terminal.text import program, quoted, say, say_json, wrapped
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _list(args: argparse.Namespace) -> None:
     if args.json:
-        say_json({name: asdict(dataset) for name, dataset in DATASETS.items()})
+        say_json(DATASETS)
         return
     rows = [[one.name, one.about, one.licence] for one in DATASETS.values()]
     say("\n".join(aligned([["Name", "What it is", "Licence"], *rows], 3)))

@@ -1,7 +1,6 @@
 """`flead review`: a blind sheet of a comparison's mistakes for a new rater, and its scoring."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 from flead.cli.flags import checked
@@ -54,7 +53,7 @@ def _sheet(args: argparse.Namespace) -> None:
 def _score(args: argparse.Namespace) -> None:
     found = score_review(read_mistakes(args.report), args.sheets)
     if args.json:
-        say_json(asdict(found))
+        say_json(found)
     else:
         rows = [[title(method), *(f"{share:.1%}" for share in own.values())] for method, own in found.methods.items()]
         between = "" if found.rater_alpha is None else f" Between them, alpha is {figure(found.rater_alpha)}."

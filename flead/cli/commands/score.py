@@ -1,7 +1,6 @@
 """`flead score`: any predictions against any annotations."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 from flead.cli.lab_flags import add_pooled_file, pooled_file, show_reading, show_warnings
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
         task=args.task,
     )
     if args.json:
-        say_json(asdict(found))
+        say_json(found)
     else:
         say("\n".join(_lines(found)))
     show_warnings(found.warnings)

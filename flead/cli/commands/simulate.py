@@ -1,7 +1,6 @@
 """`flead simulate`: a study of a pooled file's annotators, in one process."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 from flead.cli import flags, lab_flags
@@ -39,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
             say=console.say,
         )
     if args.json:
-        return say_json(asdict(done))
+        return say_json(done)
     if done.method == "fl-random":
         say(f"The votes were dealt out to {done.annotators} clients at random, so this is FL-random and not FLEAD.")
     else:

@@ -1,7 +1,7 @@
 """`flead stats`: what a pooled file holds, and how far its annotators agree."""
 
 import argparse
-from dataclasses import asdict, astuple
+from dataclasses import astuple
 
 from flead.cli.lab_flags import add_pooled_file, pooled_file, show_warnings
 from flead.terminal.text import say, say_json
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
     pooled = pooled_file(args)
     found = stats(pooled, ordered=args.ordered, pairs=args.pairs or len(pooled.annotations) <= _FEW, seed=args.seed)
     if args.json:
-        say_json({**asdict(found), "reading": pooled.account.as_json()})
+        say_json(found)
     else:
         lines = [str(pooled.account), "", *aligned(_totals(found), 2), "", *aligned(_labels(found))]
         if found.label_agreement and found.shared_items:
