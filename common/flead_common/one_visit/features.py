@@ -11,9 +11,8 @@ from flead_common.one_visit.sums import QUERY_SIZE, Reals, as_queries
 Vectors = NDArray[np.floating[Any]]
 """A row for each item. It may be a file that is mapped into memory."""
 _FEATURES = 128
-_WHITENING = 0.25
-"""A principal component is divided by its spread to this power, so that the weaker ones get some say."""
-_QUERY_WEIGHT = 0.75
+_QUERY_POWER = 0.5625
+"""A principal component's spread in the queries is its own to this power, so that the weaker ones get some say."""
 _ITEMS_A_DIRECTION = 16
 """More directions than a batch can fill would each get less of the bounded length, and the same noise."""
 _SAMPLE = 4000
@@ -36,7 +35,7 @@ class FeatureMap:
         scales = centred.std(axis=0).clip(1e-6) if standardise else np.ones(sample.shape[1])
         _, sizes, directions = np.linalg.svd(centred / scales, full_matrices=False)
         kept = max(1, min(_FEATURES, int((sizes > 1e-6 * sizes[0]).sum())))
-        basis = directions[:kept].T / scales[:, None] / sizes[:kept].clip(1e-12) ** _WHITENING
+        basis = directions[:kept].T / scales[:, None]
         return cls(sample.mean(axis=0), basis / np.sqrt(np.square(centred @ basis).sum(axis=1).mean()).clip(1e-12))
 
     def __call__(self, vectors: Vectors) -> Reals:
@@ -52,7 +51,7 @@ def queries_of(vectors: Vectors) -> NDArray[np.int16]:
     They are padded to `QUERY_SIZE`, so that any batches can share a sum.
     """
     features = FeatureMap.of(vectors)(vectors)[:, : int(np.clip(len(vectors) // _ITEMS_A_DIRECTION, 3, QUERY_SIZE - 1))]
-    directions = features * features.std(axis=0).clip(1e-12) ** (_QUERY_WEIGHT - 1)
+    directions = features * features.std(axis=0).clip(1e-12) ** (_QUERY_POWER - 1)
     return as_queries(np.pad(directions, ((0, 0), (0, QUERY_SIZE - 1 - directions.shape[1])))).astype(np.int16)
 
 

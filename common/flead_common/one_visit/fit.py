@@ -2,6 +2,9 @@
 
 With p = softmax(XW), a sum ZᵀY is about normal around Zᵀ(votes * p). Its covariance is that of the votes' own chance,
 plus the key holders' noise. The fit is the most probable W under a normal prior, given all sums at once.
+
+The prior's width is fitted too (empirical Bayes), since no one width suits all tasks. Batches have different queries,
+so under too wide a prior the weak features explain the chance differences between batches, and a further batch harms.
 """
 
 from collections.abc import Sequence
@@ -18,12 +21,16 @@ from flead_common.study.scale import positions
 from flead_common.study.settings import Settings
 
 SPREAD = 2.5
-"""The standard deviation of the prior on each weight, for features whose rows have a length of about 1."""
+"""A first guess at the standard deviation of the weights, for features whose rows have a length of about 1."""
+_SPREAD_WORTH = 2
+"""`SPREAD` counts for as much as this many known weights, so that a small study stays near it."""
+_CONVERGED = {"ftol": 1e-11}
+"""Where L-BFGS stops short, its result depends on rounding, and so on the number of BLAS threads."""
 _BIAS_PENALTY = 0.05
 _SHARED_VIEW = 0.5
 """The correlation between two votes on one item, beyond what the model explains."""
 _STEP_SPREADS = (1.0, 0.35, 0.12)
-"""On a scale: the prior's widths for the weights of the rating's mean, spread and skew, relative to `SPREAD`."""
+"""On a scale: the prior's widths for the weights of the rating's mean, spread and skew, relative to the fitted one."""
 
 
 @dataclass(frozen=True)
@@ -84,36 +91,61 @@ class LabelModel:
 
 
 def _fit_softmax(evidence: Sequence[Evidence], codes: Reals, swaps: LabelNoise | None) -> Reals:
-    """Iteratively reweighted fit: the sums' covariances depend on the weights, so they are fitted three times."""
+    """Iteratively reweighted fit: the sums' covariances and the prior's spread follow from the last pass's weights."""
     size, classes = evidence[0].features.shape[1], codes.shape[1]
     floor, signal = (swaps.swap, swaps.keep - swaps.swap) if swaps else (0.0, 1.0)
 
     def weights_of(flat: Reals) -> Reals:
-        return np.vstack([flat[:-classes].reshape(size, len(codes)) @ codes * SPREAD, flat[-classes:]])
+        return np.vstack([flat[:-classes].reshape(size, len(codes)) @ codes, flat[-classes:]])
 
     def predicted(each: Evidence, weights: Reals) -> Reals:
         return np.asarray(softmax(each.features @ weights[:-1] + weights[-1], axis=1))
 
     def precision(each: Evidence, weights: Reals) -> Reals:
-        spread = (1 - np.square(floor + signal * predicted(each, weights)).sum(axis=1)).clip(0.1) / (classes - 1)
-        chance = spread * each.votes * (1 + (each.voters - 1).clip(0) * _SHARED_VIEW)
+        impurity = (1 - np.square(floor + signal * predicted(each, weights)).sum(axis=1)).clip(0.1) / (classes - 1)
+        chance = impurity * each.votes * (1 + (each.voters - 1).clip(0) * _SHARED_VIEW)
         covariance = each.queries.T @ (each.queries * chance[:, None]) + each.noise
         return np.linalg.inv(covariance + 1e-3 * np.eye(len(covariance)))
 
-    def loss(flat: Reals, precisions: Sequence[Reals]) -> tuple[float, Reals]:
-        weights, prior = weights_of(flat), np.concatenate([flat[:-classes], _BIAS_PENALTY * flat[-classes:]])
+    def information(each: Evidence, weights: Reals) -> Reals:
+        """The Fisher information that a sum has about one label's weights and bias."""
+        slopes = signal * each.votes * Softmax().information(predicted(each, weights))
+        jacobian = (each.queries.T * slopes) @ np.column_stack([each.features, np.ones(len(slopes))])
+        return np.asarray(jacobian.T @ precision(each, weights) @ jacobian)
+
+    def loss(scaled: Reals, steps: Reals, precisions: Sequence[Reals], penalties: Reals) -> tuple[float, Reals]:
+        flat = scaled * steps
+        weights, prior = weights_of(flat), penalties * flat
         value, slope = flat @ prior / 2, np.zeros_like(weights)
         for each, inverse in zip(evidence, precisions, strict=True):
             p = predicted(each, weights)
             gap = each.queries.T @ ((floor + signal * p) * each.votes[:, None]) - each.total
             back = each.queries @ (inverse @ gap) * (signal * each.votes[:, None])
-            by_logit = p * (back - (p * back).sum(axis=1, keepdims=True))
+            by_logit = Softmax().shift(p, back)
             value += (gap * (inverse @ gap)).sum() / 2
             slope += np.vstack([each.features.T @ by_logit, by_logit.sum(axis=0)])
-        return float(value), prior + np.concatenate([(slope[:-1] @ codes.T * SPREAD).ravel(), slope[-1]])
+        return float(value), steps * (prior + np.concatenate([(slope[:-1] @ codes.T).ravel(), slope[-1]]))
 
-    flat = np.zeros(size * len(codes) + classes)
-    for _ in range(3):
+    flat, variance, repeats = np.zeros(size * len(codes) + classes), SPREAD**2, [len(codes)] * size + [classes]
+    for number in range(3):
         precisions = [precision(each, weights_of(flat)) for each in evidence]
-        flat = minimize(loss, flat, (precisions,), jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+        known = np.sum([information(each, weights_of(flat)) for each in evidence], axis=0)
+        if number:
+            variance = _prior_variance(flat[:-classes], known[:-1, :-1] * variance, codes)
+        penalties = np.repeat([1 / variance] * size + [_BIAS_PENALTY], repeats)
+        # L-BFGS needs far fewer iterations when each weight is in units of its own uncertainty.
+        steps = (penalties + np.repeat(known.diagonal(), repeats)) ** -0.5
+        given = (steps, precisions, penalties)
+        flat = steps * minimize(loss, flat / steps, given, jac=True, method="L-BFGS-B", options=_CONVERGED).x
     return weights_of(flat)
+
+
+def _prior_variance(weights: Reals, information: Reals, codes: Reals) -> float:
+    """One step towards the prior's variance that makes the sums most probable (MacKay's evidence approximation).
+
+    It is the sum of the squared `weights` over the number of them that the sums determine. `information` is the sums'
+    about a column, in units of the present prior's precision.
+    """
+    contrasts = np.linalg.svd(codes - codes.mean(axis=1, keepdims=True), compute_uv=False)
+    ratios = np.outer(np.linalg.eigvalsh(information), contrasts**2)
+    return float((weights @ weights + _SPREAD_WORTH * SPREAD**2) / ((ratios / (1 + ratios)).sum() + _SPREAD_WORTH))

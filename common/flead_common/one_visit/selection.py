@@ -8,9 +8,11 @@ xᵀSMSx / (1 + xᵀSx), where M = Σ xxᵀ over the candidates.
 import numpy as np
 
 from flead_common.one_visit.features import FeatureMap, Vectors
-from flead_common.one_visit.fit import SPREAD, LabelModel
+from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.sums import Integers, Reals
 
+_SPREAD = 1.0
+"""The standard deviation of the weights that the fit typically finds, for texts on which people disagree."""
 _BIAS_SPREAD = 20**0.5
 """The standard deviation of the fit's prior on the bias."""
 _INDEPENDENT_VOTES = 1.5
@@ -31,7 +33,7 @@ def select(model: LabelModel, vectors: Vectors, logits: Reals, known: int, count
         The chosen candidates, best first. The first candidate is number 0.
     """
     information = _INDEPENDENT_VOTES * model.likelihood.information(model.probabilities(logits))[:, None]
-    features = np.column_stack([FeatureMap.of(vectors)(vectors) * SPREAD, np.full(len(vectors), _BIAS_SPREAD)])
+    features = np.column_stack([FeatureMap.of(vectors)(vectors) * _SPREAD, np.full(len(vectors), _BIAS_SPREAD)])
     labelled, candidates = np.split(features * np.sqrt(information), [known])
     covariance = np.linalg.inv(np.eye(features.shape[1]) + labelled.T @ labelled)
     moments, moves = candidates.T @ candidates, candidates @ covariance

@@ -18,8 +18,6 @@ from flead_common.weights import Float32s
 _LIMIT = 6.0
 """No text moves a logit by more than this, so that one unlike the study's is not judged with certainty."""
 _FEWEST_LABELLED = 0.05
-_STAND_IN_SCALE = 0.6
-"""Stand-in rows are only like the annotators' own, so their features are shrunk, which makes the prior stronger."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +141,6 @@ class Solver:
         column_sums[-1] = constant * whole.answers
         queries = stand_ins(gram, column_sums, whole.answers, math.sqrt(whole.variance) / self.layout.unit)
         features = FeatureMap.of(queries[:, :-1], standardise=False)
-        features = replace(features, basis=features.basis * _STAND_IN_SCALE)
         each = np.full(len(queries), whole.answers / len(queries))
         voters = np.full(len(queries), float(LABELS_AN_ITEM))
         return features, [self._of(whole, features(queries[:, :-1]), queries, each, each, voters)]

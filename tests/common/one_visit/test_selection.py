@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flead_common.one_visit.features import FeatureMap
-from flead_common.one_visit.fit import SPREAD, LabelModel
+from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.selection import select
 
 BINARY = LabelModel("text_classification", ("no", "yes"))
@@ -12,7 +12,7 @@ def test_each_choice_leaves_the_least_variance_that_trying_every_candidate_finds
     rng = np.random.default_rng(0)
     vectors, logits = rng.normal(size=(40, 6)), rng.normal(size=(40, 2))
     yes = BINARY.probabilities(logits)[:, 1:]
-    features = np.column_stack([FeatureMap.of(vectors)(vectors) * SPREAD, np.full(40, 20**0.5)])
+    features = np.column_stack([FeatureMap.of(vectors)(vectors), np.full(40, 20**0.5)])
     rows, labelled = features * np.sqrt(1.5 * 2 * yes * (1 - yes)), list(range(10))
 
     def variance_after(number):
