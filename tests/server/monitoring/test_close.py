@@ -10,7 +10,7 @@ from flead_common.errors import UserError
 from flead_server.membership.administration import set_paused
 from flead_server.monitoring.closing import close_round
 from flead_server.monitoring.recent import recent_events
-from tests.server.monitoring.watching import visits, words
+from tests.server.monitoring.watching import status_with, visits, words
 from tests.support.processes import wait_until
 from tests.support.summing import Summer
 
@@ -19,11 +19,6 @@ NAMES = ("ana", "bo", "cy", "di")
 
 def told(flead, command, study, *flags, **options):
     return words(flead(command, study.folder.path, *flags, **options))
-
-
-def wait_for_status(flead, study, text):
-    wait_until(lambda: text in told(flead, "status", study), lambda: told(flead, "status", study))
-    return told(flead, "status", study)
 
 
 def test_it_says_who_would_be_left_out_and_closes_only_after_a_yes(scripted_study, flead, monkeypatch):
@@ -62,7 +57,7 @@ def test_a_round_that_is_closed_while_paused_and_down_waits_for_both_to_end(scri
     status = told(flead, "status", study)
     assert re.search(r"Cut short.*'flead close'.*'flead server'", status)
     study.server()
-    assert "after 'flead resume'" in wait_for_status(flead, study, "rounds done. Paused")
+    assert "after 'flead resume'" in status_with(flead, study, "rounds done. Paused")
     assert study.store.rounds() == [0]
     set_paused(study.folder, False)
     assert study.wait_for_round(1).record.members == ("ana",)
@@ -74,18 +69,14 @@ def test_a_secure_round_needs_three_updates_and_its_key_holders_even_so(scripted
     visits(study, "bo", "ana", "cy")
     assert re.search(r" 2 updates.* 3\b", told(flead, "close", study, "--yes", status=2))
     visits(study, "di")
-    status = told(flead, "status", study)
-    assert re.search(r"without ed\b[^.]*'flead close'", status)
-    assert "ana and bo must connect" in status
+    status_with(flead, study, r"without ed\b[^.]*'flead close'", "ana and bo must connect")
     output = told(flead, "close", study, "--yes")
     assert "without ed." in output
     assert "once ana and bo" in output
     assert "only for ana and bo" in told(flead, "close", study, "--yes", status=2)
     visits(study, "bo")
-    status = told(flead, "status", study)
-    assert "ana (holds a key)." in status
+    status_with(flead, study, r"for ana \(holds a key\)\.", r"Ask ana to .*holders in study\.yaml")
     assert [each.name for each in study.status().holders if each.is_awaited] == ["ana"]
-    assert re.search(r"Ask ana to .*holders in study\.yaml", status)
     visits(study, "ana")
     assert study.wait_for_round(1).record.members == NAMES
 
@@ -104,7 +95,7 @@ def test_the_final_scoring_stops_waiting_and_keeps_the_scores_that_can_be_opened
         wait_until(lambda: study.status().holders[0].online)
     else:
         visits(study, "di")
-        assert re.search(r"no score.* hal [^.]*'flead helper'", wait_for_status(flead, study, "hal (holds a key)"))
+        status_with(flead, study, r"hal \(holds a key\).*no score.* hal [^.]*'flead helper'")
     output = told(flead, "close", study, "--yes")
     assert ("without di" in output, "if every key holder (hal) is online now" in output) == (is_helper_there, True)
     if is_helper_there:

@@ -12,6 +12,16 @@ from flead_server.storage.stored import store
 from tests.server.monitoring.watching import metrics, page_url, request, run
 
 SINCE_THE_START = ("flead_transfer", "flead_training", "flead_warnings")
+SETTLED = {
+    "annotators_connected": 3,
+    "annotators_invited": 3,
+    "annotators_answered": 2,
+    "state:training": 1,
+    "training_duration_seconds_count": 5,
+    "rejections_total:not_finite": 1,
+    "refusals_total:revoked": 1,
+}
+"""What the server counts last in `eventful`. It may answer a client before it has counted that."""
 OF_THE_MOMENT = ("flead_process", "flead_disk", "flead_annotators_connected", "flead_annotators_working")
 
 
@@ -32,12 +42,11 @@ def eventful(scripted_study):
 
 def test_the_metrics_describe_the_study(scripted_study):
     study, server = eventful(scripted_study)
-    found = metrics(server, annotators_connected=3, annotators_invited=3, annotators_answered=2)
+    found = metrics(server, **SETTLED)
     record = study.store.open(1).record
     expected = {
         "round": 1,
         "rounds_planned": 5,
-        "state:training": 1,
         "state:paused": 0,
         "annotators_working": 1,
         "annotators_absent": 0,
@@ -48,10 +57,7 @@ def test_the_metrics_describe_the_study(scripted_study):
         "round_duration_seconds_count": 1,
         "round_duration_seconds_sum": record.seconds,
         "last_round_duration_seconds": record.seconds,
-        "training_duration_seconds_count": 5,
-        "rejections_total:not_finite": 1,
         "rejections_total:late": 0,
-        "refusals_total:revoked": 1,
         "heldout_round": 0,
         "heldout_cross_entropy": 0.75,
         "heldout_accuracy_ratio": 0.75,
@@ -69,7 +75,7 @@ def test_the_metrics_describe_the_study(scripted_study):
 
 def test_the_first_scrape_after_a_crash_is_right(scripted_study):
     study, server = eventful(scripted_study)
-    before = metrics(server, annotators_connected=3, annotators_invited=3, annotators_answered=2)
+    before = metrics(server, **SETTLED)
     server.kill()
     server = study.server()
     after = metrics(server)

@@ -1,6 +1,7 @@
 """What the operator of a one-visit study is told, by commands and by the live page."""
 
 import io
+import re
 
 import pytest
 
@@ -10,7 +11,7 @@ from flead_common.errors import UserError
 from flead_common.protocol.codes import State
 from flead_server.storage.identity import settle_terms
 from flead_server.texts.vectors import Reading, TextVectors
-from tests.server.monitoring.watching import words
+from tests.server.monitoring.watching import status_with, words
 from tests.support.processes import PATIENCE, free_port, wait_until
 from tests.support.served import FOUR, texts
 from tests.support.tiny import labelled, write_labels
@@ -32,6 +33,12 @@ def said(flead):
 
 
 @pytest.fixture
+def shows(flead):
+    """The words of `flead status`, once it has all of these phrases."""
+    return lambda served, *phrases: status_with(flead, served.study, *map(re.escape, phrases))
+
+
+@pytest.fixture
 def sent(one_visit):
     """Makes a study in which these have sent the answers to 40 texts, and the model is fitted."""
 
@@ -46,29 +53,28 @@ def sent(one_visit):
     return make
 
 
-def test_from_the_reading_to_a_late_upload(one_visit, said, visit):
+def test_from_the_reading_to_a_late_upload(one_visit, said, shows, visit):
     served = one_visit(*FOUR, "ed", overlap=None)
     path = served.study.folder.path
     served.add(ROWS[:40], is_read=False)
     served.serve()
     assert served.study.status().one_visit.reading == Reading(0, 40)
     assert "read 0 of 40" in said("status", path)
-    page = visit(served.study.status().monitor)
+    page = visit(wait_until(lambda: served.study.status().monitor))
     expect(page.locator("#tiles .card").first).to_contain_text("Texts read by the server0 of 40")
 
     TextVectors(served.files, served.study.settings).read_texts()
     served.send(ROWS[:40], *FOUR[:3])
     served.send(write_labels(served.study.path / "ed.csv", labelled(60)[:25]), "ed", done=False)
-    assert "for di (never connected) and ed (labelling)." in said("status", path)
+    shows(served, "for di (never connected) and ed (labelling).")
     closing = said("close", path, "--yes")
     assert "It would go on without di and ed. They can still send afterwards, but" in closing
     assert served.settle(1) == {**dict.fromkeys(FOUR[:3], 40), "di": 0, "ed": 0}
 
     served.send(ROWS[:40], "di", "ana")
-    status = said("status", path)
+    status = shows(served, "di offline 40 of 40 labelled; sent late, and waits for 2 more annotators; not in the model")
     assert " 120 answers of 3 annotators." in status and "epsilon 3 and delta 1e-06" in status
-    assert "di offline 40 of 40 labelled; sent late, and waits for 2 more annotators; not in the model" in status
-    wait_until(lambda: "ed" in served.study.status().staying.unfetched)
+    wait_until(lambda: (staying := served.study.status().staying) and "ed" in staying.unfetched)
     assert "What di sent late cannot enter the model before a further 2 annotators have sent" in status
     assert "lacks this many answers that have been given: ed (25)" in status and "own estimate" in status
     assert "round" not in status.lower() and "too few labels" not in status
@@ -79,7 +85,7 @@ def test_from_the_reading_to_a_late_upload(one_visit, said, visit):
     assert "round" not in page.locator("body").inner_text().lower()
 
 
-def test_a_withdrawal_waits_for_the_key_holder_alone_and_no_model_is_exported_meanwhile(sent, said, tmp_path):
+def test_a_withdrawal_waits_for_the_key_holder_alone_and_no_model_is_exported_meanwhile(sent, said, shows, tmp_path):
     served = sent(*FOUR)
     path = served.study.folder.path
     told = said("withdraw", path, "bo", "--yes")
@@ -89,8 +95,7 @@ def test_a_withdrawal_waits_for_the_key_holder_alone_and_no_model_is_exported_me
     assert "their answers were still in 1 stored sum" in receipt and "holds none of their updates" not in receipt
 
     wait_until(lambda: served.study.status().state == State.TRAINING)
-    status = said("status", path)
-    assert "Waiting for hal to take the answers of bo out." in status and "Ask hal to run 'flead helper'" in status
+    shows(served, "Waiting for hal to take the answers of bo out.", "Ask hal to run 'flead helper'")
     with pytest.raises(UserError, match=r"no model to export .* take the leaver's answers out"):
         served.operator.export(tmp_path / "model")
     assert "cannot go on without that" in said("close", path, "--yes", status=2)
@@ -153,7 +158,7 @@ def test_a_batch_reopens_the_study_without_rounds_and_a_revoked_annotator_stays_
     assert " 220 answers of 4 annotators." in said("status", path)
 
 
-def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said, visit):
+def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said, shows, visit):
     served = one_visit("alone", overlap=None, web_bind=f"127.0.0.1:{free_port()}")
     path = served.study.folder.path
     served.study.invite("m1", "m2", "m3", group="mild").invite("s1", group="stern")
@@ -161,19 +166,18 @@ def test_those_who_never_came_groups_and_why_the_server_stays_up(one_visit, said
     served.add(ROWS[:40])
     served.serve()
     served.send(ROWS[:40], "m1", "m2", "m3", "s1")
-    status = said("status", path)
-    assert "waiting for alone (never connected) and s2 (link not used)" in status and "labelling" not in status
+    status = shows(served, "waiting for alone (never connected) and s2 (link not used)")
+    assert "labelling" not in status
     assert "Ask alone to connect. Ask s2 to open their link." in status
     assert "mild m1, m2 and m3; 3 of 3 have sent; no model stern s1 and s2; 1 of 2 have sent; no model" in status
     assert "The group stern has 2 annotators, and a model of its own needs three" in status
-    page = visit(served.study.status().monitor)
+    page = visit(wait_until(lambda: served.study.status().monitor))
     expect(page.locator(".absent li")).to_contain_text(["has not connected yet", "has not used their link yet"])
 
     said("close", path, "--yes")
     served.settle(1)
-    status = said("status", path)
+    status = shows(served, "The server stays up", "to answer links")
     assert "sent late" not in status
     assert "What s1 sent cannot enter the model" in status and "even if they came in time" in status
-    assert "The server stays up" in status and "to answer links" in status
     expect(page.locator("#group-lines li")).to_contain_text(["m3; 3 of 3 have sent; has a model", "s2; 1 of 2"])
     expect(page.locator("#advice")).to_contain_text("to answer links")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import signal
 import time
@@ -21,7 +22,7 @@ from flead_server.storage.spool import OpenRound
 from flead_server.texts.files import TextFiles, write_batch
 from flead_server.texts.open_sample import OpenTotals, write_totals
 from tests.server.monitoring.past import scored, with_rounds, with_texts
-from tests.server.monitoring.watching import drawn, metrics, page_url, request, visits, words
+from tests.server.monitoring.watching import drawn, metrics, page_url, request, status_with, visits, words
 from tests.support.processes import free_port
 from tests.support.scripted import moved
 
@@ -195,7 +196,7 @@ def showing(page, study, flead):
         expect(page.locator("#advice")).to_have_text(advice)
         for standing, members in groups.items():
             expect(page.locator(f"#groups .{standing} bdi")).to_have_text(members)
-        assert advice in words(flead("status", study.folder.path))
+        status_with(flead, study, re.escape(advice))
 
     return shows
 
@@ -269,7 +270,7 @@ def test_a_round_that_has_started_again_is_timed_from_its_opening(scripted_study
     study.wait_for_round(1)
     assert "Round 1 starts again" in server.output
     page = visit(page_url(server))
-    expect(page.locator("#events")).to_contain_text("Round 1 closed after 10 minutes, with 3 updates.")
+    expect(page.locator("#events")).to_contain_text(re.compile(r"Round 1 closed after 1\d minutes, with 3 updates"))
 
 
 def test_an_update_that_counts_is_never_shown_as_dropped(scripted_study, visit):

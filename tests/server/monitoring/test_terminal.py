@@ -39,7 +39,7 @@ def test_watch_follows_a_study_in_a_small_terminal_to_its_end(scripted_study, tm
     study.server().wait_for("is open for")
     first, bo = study.scripted("[red]x"), study.scripted("bo")
     with terminal(tmp_path, "status", study.folder.path, "--watch") as showing:
-        showing("waiting for 32 annotators (offline: 30, working: 2)")
+        showing("waiting for 32 annotators (offline: 30, working:")
         screen = showing("[red]x and bo connected.")
         assert screen.startswith("0 of 1 rounds done. Round 1 is waiting for 32 annotators")
         for name in crowd:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from flead_common.protocol.codes import State
 from flead_server.monitoring.live import Live
 from tests.support.processes import PATIENCE, wait_until
 from tests.support.summing import Summer
@@ -67,7 +68,20 @@ def visits(study, *names):
     """Each of these annotators or helpers of a secure study comes, does what is asked of them, and goes."""
     for name in names:
         Summer(study, name, once=True).finish()
-        wait_until(lambda: not (live := Live.read(study.folder)) or not live.online)
+        wait_until(lambda: not (live := Live.read(study.folder)) or not (live.online or live.state == State.STARTING))
+
+
+def status_with(flead, study, *patterns):
+    """The words of the first `flead status` that matches all `patterns`. It lags a moment behind a running server."""
+
+    def text():
+        return words(flead("status", study.folder.path))
+
+    def matching():
+        now = text()
+        return all(re.search(pattern, now) for pattern in patterns) and now
+
+    return wait_until(matching, text)
 
 
 def words(output):
