@@ -3,9 +3,9 @@
 import json
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -21,11 +21,10 @@ from flead_common.page.assets import HEADERS, asset_routes
 from flead_common.study import records
 from flead_server.events import Events, Kind
 from flead_server.links.senders import LinkSenders
-from flead_server.links.service import SMALL_BODY, Consent, LinkService, Signup, Upload
+from flead_server.links.service import NEWCOMER, SMALL_BODY, Consent, LinkService, Page, Reply, Signup, Upload
 from flead_server.storage.identity import settle_terms
 from flead_server.storage.link_records import LinkRecord
 
-T = TypeVar("T")
 BURST = 60.0
 """A caller may use this many seconds' worth of requests at once."""
 _RETRY_AFTER = 60.0
@@ -48,85 +47,70 @@ class RateLimit:
             self._busy_until.popitem(last=False)
 
 
-class _Asked(NamedTuple):
-    query: Mapping[str, str]
-    body: bytes
+class _Route(NamedTuple):
+    cost: float
+    """In seconds of the rate limit."""
+    reply: Callable[..., Reply]
+    """A method of `LinkService`. It is given the caller, and the request's `content` if it has any."""
+    content: type | None = None
 
-    def read(self, kind: type[T]) -> T:
+
+_ROUTES = {
+    "GET terms": _Route(0.2, LinkService.terms),
+    "GET state": _Route(0.2, LinkService.state),
+    "GET items": _Route(0.2, LinkService.items, Page),
+    "GET instruction": _Route(1, LinkService.instruction),
+    "POST signup": _Route(0.5, LinkService.sign_up, Signup),
+    "POST consent": _Route(1, LinkService.consent, Consent),
+    "POST upload": _Route(2, LinkService.upload, Upload),
+    "POST leave": _Route(2, LinkService.leave),
+}
+
+
+def _endpoint(name: str, service: LinkService, limit: RateLimit, events: Events) -> Route:
+    route, (method, path) = _ROUTES[name], name.split()
+
+    def admitted(token: str, address: str) -> LinkRecord:
+        """Authenticate the caller and charge them, before any of their request's body is read."""
+        with service.lock:
+            person = service.person(token)
+            if not person or (path != "terms" and (path == "signup") != (person is NEWCOMER)):
+                limit.charge(("unknown", address), 1)
+                raise HTTPException(401, "This link is not known. Check that you have all of it, or ask for a new one.")
+            # Newcomers are limited by their network address, which a whole class may share.
+            limit.charge(address if person is NEWCOMER else person.node, route.cost)
+            return person
+
+    def reply(token: str, person: LinkRecord, request: Request, body: bytearray) -> Response:
         try:
-            return records.load(kind, json.loads(self.body))
+            raw = json.loads(body) if route.content and method == "POST" else dict(request.query_params)
+            content: list[object] = [records.load(route.content, raw)] if route.content else []
         except (ValueError, RecursionError):
             raise HTTPException(400, "The request was not understood. Reload the page.") from None
+        with service.lock:
+            # Their record may have changed while the body came.
+            answer = route.reply(service, service.person(token) or person, *content)
+        return Response(json.dumps(answer), media_type="application/json")
 
-    @property
-    def start(self) -> int:
-        return int(text) if (text := self.query.get("start", "")).isdecimal() and len(text) < 10 else 0
-
-
-_OF_A_PERSON: Mapping[str, tuple[float, Callable[[LinkService, LinkRecord, _Asked], object]]] = {
-    "GET terms": (0.2, lambda service, person, _: service.terms(person)),
-    "GET state": (0.2, lambda service, person, _: service.state(person)),
-    "GET items": (0.2, lambda service, person, asked: service.items(person, asked.start)),
-    "GET instruction": (1, lambda service, person, _: service.instruction(person)),
-    "POST consent": (1, lambda service, person, asked: service.consent(person, asked.read(Consent))),
-    "POST upload": (2, lambda service, person, asked: service.upload(person, asked.read(Upload))),
-    "POST leave": (2, lambda service, person, _: service.leave(person)),
-}
-"""Each route's cost in the rate limit, and its handler."""
-_OF_A_NEWCOMER: Mapping[str, tuple[float, Callable[[LinkService, _Asked], object]]] = {
-    "GET terms": (0.2, lambda service, _: service.terms(None)),
-    "POST signup": (0.5, lambda service, asked: service.sign_up(asked.read(Signup))),
-}
-"""For the key in a sign-up address. These are limited by network address, which a whole class may share."""
-
-
-class LinkRoutes:
-    def __init__(self, senders: LinkSenders, service: LinkService, events: Events) -> None:
-        self._senders, self._service, self._events, self._limit = senders, service, events, RateLimit()
-
-    def _handler(self, name: str, token: str, address: str) -> Callable[[_Asked], object]:
-        """Authenticate the caller and charge them, before any of their request's body is read."""
-        service = self._service
-        with self._senders.lock:
-            if name in _OF_A_PERSON and (person := service.person(token)):
-                self._limit.charge(person.node, _OF_A_PERSON[name][0])
-                return lambda asked: _OF_A_PERSON[name][1](service, service.person(token) or person, asked)
-            is_newcomer = name in _OF_A_NEWCOMER and service.is_signup_key(token)
-            self._limit.charge((address, is_newcomer), _OF_A_NEWCOMER[name][0] if is_newcomer else 1)
-        if not is_newcomer:
-            raise HTTPException(401, "This link is not known. Check that you have all of it, or ask for a new one.")
-        return lambda asked: _OF_A_NEWCOMER[name][1](service, asked)
-
-    def _reply(self, handler: Callable[[_Asked], object], asked: _Asked) -> Response:
-        with self._senders.lock:
-            reply = handler(asked)
-        return Response(json.dumps(reply), media_type="application/json")
-
-    def route(self, name: str) -> Route:
-        async def answer(request: Request) -> Response:
-            token = request.headers.get("authorization", "").removeprefix("Bearer ")
-            # The proxy appends the address that it sees. Anything before that is the caller's own claim.
-            address = request.headers.get("x-forwarded-for", "").rpartition(",")[2].strip()[:64]
-            handler = await run_in_threadpool(self._handler, name, token, address)
-            body, largest = bytearray(), self._service.largest_upload if name == "POST upload" else SMALL_BODY
+    async def endpoint(request: Request) -> Response:
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
+        # The proxy appends the address that it sees. Anything before that is the caller's own claim.
+        address = request.headers.get("x-forwarded-for", "").rpartition(",")[2].strip()[:64]
+        body, largest = bytearray(), service.largest_upload if path == "upload" else SMALL_BODY
+        try:
+            person = await run_in_threadpool(admitted, token, address)
             async for chunk in request.stream():
-                if len(body := body + chunk) > largest:
+                body += chunk
+                if len(body) > largest:
                     raise HTTPException(413, f"The request is over the limit of {largest:,} bytes.")
-            return await run_in_threadpool(self._reply, handler, _Asked(request.query_params, bytes(body)))
+            return await run_in_threadpool(reply, token, person, request, body)
+        except ClientDisconnect:
+            raise HTTPException(400, "The request was cut short.") from None
+        except (OSError, UserError) as error:
+            events.warn(f"A request from a link could not be answered: {error}")
+            raise HTTPException(503, "The study's server has a problem. Your work is kept in this browser.") from None
 
-        async def endpoint(request: Request) -> Response:
-            try:
-                return await answer(request)
-            except ClientDisconnect:
-                raise HTTPException(400, "The request was cut short.") from None
-            except (OSError, UserError) as error:
-                self._events.warn(f"A request from a link could not be answered: {error}")
-                raise HTTPException(
-                    503, "The study's server has a problem. Your work is kept in this browser."
-                ) from None
-
-        method, path = name.split()
-        return Route(f"/api/{path}", endpoint, methods=[method])
+    return Route(f"/api/{path}", endpoint, methods=[method])
 
 
 class LinkServer:
@@ -141,8 +125,8 @@ class LinkServer:
         folder, settings = self._senders.folder, self._senders.settings
         if self.is_up or time.monotonic() < self._retry_at or not folder.links.exists():
             return None
-        service = LinkService(self._senders, settle_terms(folder, settings), self._events)
-        api = map(LinkRoutes(self._senders, service, self._events).route, {**_OF_A_PERSON, **_OF_A_NEWCOMER})
+        service, limit = LinkService(self._senders, settle_terms(folder, settings), self._events), RateLimit()
+        api = [_endpoint(name, service, limit, self._events) for name in _ROUTES]
         app = GZipMiddleware(Starlette(routes=[*asset_routes("link"), *api]), compresslevel=3)
         try:
             port = self._open.enter_context(web.listening_socket(settings.web_bind.host, settings.web_bind.port))

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from operator import attrgetter
 
 from flead_common.secure.masking import Words
@@ -49,7 +49,7 @@ class LinkSenders:
         self._may_write = may_write
         self.folder, self.settings, self.files = folder, settings, TextFiles(folder)
         self.lock, self.roster, self.pool = threading.RLock(), Roster(folder.roster), TextPool(0, 0)
-        self._everyone = self.roster.everyone()
+        self.everyone = self.roster.everyone()
         """The roster as of the last poll or request. Looking at its file for each of a crowd would be slow."""
         self.basis: Basis | None = None
         """None until the coordinator has first asked for `demand`."""
@@ -57,7 +57,7 @@ class LinkSenders:
         """By node id."""
         self.signups: dict[str, int] = {}
         """Each sign-up's node id, by the hash of their token."""
-        self.names: set[str] = set()
+        self._names: set[str] = set()
         """The names of the sign-ups, case-folded."""
         self._stale: dict[int, None] = {}
         """The nodes whose records the rest has yet to follow."""
@@ -66,7 +66,7 @@ class LinkSenders:
         """This and `_panel` have those who have parts for the next sum, each with those parts alone."""
         self._ballot: Ballot | None = None
         self._unsent: set[int] = set()
-        self.next_node = FIRST_SIGNUP_NODE
+        self._next_node = FIRST_SIGNUP_NODE
         self.in_model: Mapping[str, int] = {}
         self.is_idle = False
         """Whether the study has a model, and waits for nobody."""
@@ -75,8 +75,8 @@ class LinkSenders:
 
     def _hold(self, record: LinkRecord) -> None:
         if record.is_signup and record.node not in self.records:
-            self.signups[record.token], self.next_node = record.node, max(self.next_node, record.node + 1)
-            self.names.add(record.name.casefold())
+            self.signups[record.token], self._next_node = record.node, max(self._next_node, record.node + 1)
+            self._names.add(record.name.casefold())
         self.records[record.node], self._stale[record.node] = record, None
 
     def put(self, record: LinkRecord) -> None:
@@ -95,12 +95,12 @@ class LinkSenders:
 
     def entry_of(self, token: str) -> RosterEntry | None:
         """The roster's entry for the hash of a personal link's `token`. Each request asks, and so sees a revocation."""
-        self._everyone = self.roster.everyone()
+        self.everyone = self.roster.everyone()
         return self.roster.by_token().get(token)
 
     def is_admitted(self, record: LinkRecord) -> bool:
         """Whether the person has not been revoked. The roster has a sign-up only once they have been."""
-        entry = self._everyone.get(record.name)
+        entry = self.everyone.get(record.name)
         return record.is_signup if entry is None else entry.is_invited and entry.node == record.node
 
     def why_left_out(self, record: LinkRecord) -> str:
@@ -165,11 +165,20 @@ class LinkSenders:
                 if self._stale and self.basis:
                     self._follow(self.records[self._stale.popitem()[0]], self.basis)
 
-    def sign_up(self, name: str, token: str, agreed_to: str) -> LinkRecord:
-        """Deal texts to a newcomer, whose `token` is hashed, and store their record."""
+    def sign_up(self, worker: str | None, token: str, agreed_to: str) -> LinkRecord:
+        """Name a newcomer, deal them texts, and store their record.
+
+        Args:
+            worker: Their id at a crowd platform, if the address had one.
+            token: The hash of the token that their browser drew.
+            agreed_to: The version of the consent form.
+        """
         self._catch_up()
+        stem, invited = worker or f"signup-{len(self.signups) + 1}", {name.casefold() for name in self.everyone}
+        names = (stem if copy == 1 else f"{stem}-{copy}" for copy in count(1))
+        name = next(each for each in names if each.casefold() not in self._names and each.casefold() not in invited)
         items = self.pool.draw(self.settings.items_each)
-        self.put(record := LinkRecord(name, self.next_node, agreed_to, time.time(), token, items))
+        self.put(record := LinkRecord(name, self._next_node, agreed_to, time.time(), token, items))
         return record
 
     def offered(self, record: LinkRecord) -> list[int]:
@@ -209,7 +218,7 @@ class LinkSenders:
         is_opening = state.phase == Phase.OPENING
         holders = state.round.holders if is_opening else state.conditions.holders
         with self.lock:
-            everyone = self._everyone = self.roster.everyone()
+            everyone = self.everyone = self.roster.everyone()
             if (basis := Basis(history, holders, everyone, plan.edition, state.round.listed)) != self.basis:
                 self.pool = TextPool(item_count(self.files), self.settings.copies, {*plan.open_items, *plan.removed})
                 self._ballot = wanted_ballot(self.files, self.settings) if self._may_write else None

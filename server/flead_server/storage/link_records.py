@@ -18,7 +18,7 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from flead_common.secure.masking import WORD, Words, upload_id
+from flead_common.secure.masking import WORD, Words
 from flead_server.storage import stored
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.spool import Holder, keys_of
@@ -37,45 +37,44 @@ def as_words(text: str) -> Words:
     return np.frombuffer(bytes.fromhex(text), WORD)
 
 
-@dataclass(frozen=True)
-class Part:
-    """One masked upload from a browser. Each of a person's answers is in one part, and parts are numbered from 0."""
+@dataclass(frozen=True, kw_only=True)
+class MaskedValues:
+    """Values that a browser has masked for the key holders. Bytes are in hexadecimal."""
 
-    number: int
     holders: tuple[Holder, ...]
     sealed: list[str]
-    """The mask's seed for each holder, encrypted to them. Bytes are in hexadecimal, here and below."""
+    """The mask's seed for each holder, encrypted to them."""
     words: str
     """The masked values. They are deleted once an opened sum has them."""
+    remainder: str = ""
+    """`words`, less what the holders in `checked_by` have given of their masks for the range check."""
+    checked_by: tuple[str, ...] = ()
+    is_in_range: bool | None = None
+    """None until every holder has answered the range check."""
+
+    def waits_for(self, holders: Sequence[Holder]) -> bool:
+        """Whether the values are stored, and these key holders could open them."""
+        return bool(self.words) and keys_of(self.holders) == keys_of(holders)
+
+
+@dataclass(frozen=True)
+class Part(MaskedValues):
+    """One upload of answers. Each of a person's answers is in one part, and parts are numbered from 0."""
+
+    number: int
     covered: int
     """How many of the person's items it sums over."""
     answers: int
     time: float
     sealings: int = 1
     """To how many sets of key holders its answers have been sent."""
-    remainder: str = ""
-    """`words`, less the noised masks that the holders in `checked_by` have given for the range check."""
-    checked_by: tuple[str, ...] = ()
-    is_in_range: bool | None = None
-    """None until every holder has answered the range check."""
-
-    def waits_for(self, holders: Sequence[Holder]) -> bool:
-        """Whether it is stored, and these key holders could open it."""
-        return bool(self.words) and keys_of(self.holders) == keys_of(holders)
-
-    @property
-    def receipt(self) -> str:
-        return upload_id(list(map(bytes.fromhex, self.sealed)))
 
 
 @dataclass(frozen=True)
-class SealedBallot:
-    """A person's masked votes on the open sample."""
+class SealedBallot(MaskedValues):
+    """A person's votes on the open sample."""
 
     id: str
-    holders: tuple[Holder, ...]
-    sealed: list[str]
-    words: str
 
 
 @dataclass(frozen=True)
