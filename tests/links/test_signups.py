@@ -10,7 +10,9 @@ import pytest
 
 import flead as api
 from flead_common.protocol.codes import State
+from flead_server.links import routes
 from flead_server.links.pool import TextPool
+from flead_server.links.routes import BURST
 from flead_server.storage.link_records import read_link_records
 from flead_server.storage.opened_sums import read_sums
 from tests.support.links import Refusal, Sender, by_rows, masked, text_of
@@ -50,9 +52,10 @@ def test_a_crowd_that_comes_once_gives_a_model_and_the_texts_of_leavers_are_deal
     for late in leavers:
         late.send(TRUTH)
     assert served.settle(2)["gone0"] == 100
+    wait_until(lambda: not any(part.words for each in read_link_records(served.study.folder) for part in each.parts))
+    served.server.stop()
     stored = "".join(path.read_text() for path in served.study.folder.path.rglob("*.json*"))
     assert person.token not in stored and url.partition("=")[2] not in stored
-    assert not any(part.words for each in read_link_records(served.study.folder) for part in each.parts)
 
 
 def test_garbage_failed_checks_and_leavers_cost_only_their_senders(links, flead, tmp_path):
@@ -100,12 +103,12 @@ def test_close_ends_the_wait_and_uploads_outlast_a_restart_and_a_second_helper(l
     served.study.invite("hu", helper=True)
     served.serve()
     assert people[0].patiently("upload", people[0].last_upload)["uploads"] == receipts[0]
-    assert served.study.status().state == State.TRAINING
+    wait_until(lambda: served.study.status().state == State.TRAINING, served.study.status)
     flead("close", served.study.folder.path, "--yes")
     assert served.settle(1) == {"same": 20, "same-2": 20, "same-3": 20}
 
 
-def test_requests_are_limited_and_bad_ones_store_nothing(links):
+def test_requests_are_limited_and_bad_ones_store_nothing(links, monkeypatch):
     served = links(ROWS[:50])
     url = served.operator.signup().url
     person = Sender(url).join()
@@ -125,11 +128,13 @@ def test_requests_are_limited_and_bad_ones_store_nothing(links):
             with pytest.raises(Refusal, match=str(status)):
                 person.ask("upload", body)
     assert person.state()["uploads"] == []
-    with pytest.raises(Refusal, match="401"):
-        Sender(url).ask("items")
+    for caller, path, body in [(Sender(url), "items", None), (Sender(url), "leave", {}), (person, "signup", {})]:
+        with pytest.raises(Refusal, match="401"):
+            caller.ask(path, body)
     with pytest.raises(Refusal, match="400"):
         Sender(url, "=cmd|' /C calc'!A0").join()
 
+    monkeypatch.setattr(routes, "BURST", BURST)
     stranger, statuses = Sender(url.replace("signup=", "signup=x"), address="192.0.2.2"), set()
     for _ in range(200):
         with pytest.raises(Refusal) as refusal:
