@@ -31,6 +31,8 @@ def asks_for_consent(error: BaseException) -> bool:
 
 
 class Consent:
+    """The study's own consent form for `kit`, and the agreement to it, as kept in the folder `state`."""
+
     def __init__(self, kit: Kit, state: StateFolder) -> None:
         self._kit, self._folder = kit, state.path
         self._file = RecordFile(state.path / "consent.json", _Record)

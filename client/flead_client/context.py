@@ -67,4 +67,5 @@ class ClientContext:
         self._listen(event)
 
     def warn(self, text: str) -> None:
+        """Tell the user of a problem that does not stop the client."""
         self.tell(Problem(text))

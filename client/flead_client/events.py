@@ -17,11 +17,11 @@ class Problem(Said):
 
 
 class Connected(Said):
-    pass
+    """The server has accepted the connection."""
 
 
 class Offline(Problem):
-    pass
+    """The server cannot be reached, and the client keeps trying."""
 
 
 class Working(Said):
@@ -41,7 +41,7 @@ class KeyHolders(Said):
 
 @dataclass(frozen=True)
 class Progress(Said):
-    """`text` names the task."""
+    """A task is `done` steps into its `total`. `text` names the task."""
 
     done: int
     total: int
@@ -64,7 +64,7 @@ class Need(StrEnum):
 
 @dataclass(frozen=True)
 class NextStep(Said):
-    """Comes whenever it changes, and ends every visit."""
+    """What the study needs of the annotator next. It comes whenever that changes, and at the end of every run."""
 
     need: Need
     due: float | None = None

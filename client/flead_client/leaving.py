@@ -16,16 +16,16 @@ def holders_warning(kit: Kit, state: StateFolder) -> str:
     """What it costs the others if this key holder leaves now. Empty for anyone else, and after the last round."""
     if state.standing == LastHeard.ENDED or not (kit.is_helper or kit.name in state.known_holders(kit)):
         return ""
-    if kit.terms.one_visit:
-        return (
-            "You hold a key to this study's sums, and leaving deletes it. The operator must then replace you, and "
-            "everyone whose sum is still to be opened must send it again. You may still leave now. If you can, tell "
-            "the operator first."
-        )
+    cost = (
+        "The operator must then replace you, and everyone whose sum is still to be opened must send it again."
+        if kit.terms.one_visit
+        else "No round can then close until the operator has replaced you, and everyone who has sent an update in the "
+        "open round must send it again."
+    )
+    first = "tell the operator first" + ", and open that round's sum" * (not kit.terms.one_visit)
     return (
-        "You hold a key to this study's sums, and leaving deletes it. No round can then close until the operator has "
-        "replaced you, and everyone who has sent an update in the open round must send it again. You may still leave "
-        "now. If you can, tell the operator first, and open that round's sum."
+        f"You hold a key to this study's sums, and leaving deletes it. {cost} You may still leave now. If you can, "
+        f"{first}."
     )
 
 

@@ -21,6 +21,8 @@ _PAIRWISE_SLOT = "pairwise"
 
 
 class State(NamedTuple):
+    """A state folder and its kit's terms, as an upgrade step takes them."""
+
     path: Path
     terms: Terms
 

@@ -101,9 +101,9 @@ class StateFolder:
 
     @property
     def standing(self) -> LastHeard:
-        return next(
-            (each for each in (LastHeard.ENDED, LastHeard.DELIVERED) if (self.path / each).exists()), LastHeard.OPEN
-        )
+        """How near its end the study is. An empty file marks each value but `OPEN`."""
+        marked = (each for each in (LastHeard.ENDED, LastHeard.DELIVERED) if (self.path / each).exists())
+        return next(marked, LastHeard.OPEN)
 
     def note_standing(self, notice: "Notice", *, is_done: bool) -> None:
         """Store how near its end the study is. `is_done`: the open round needs nothing more of this client."""
@@ -118,12 +118,9 @@ class StateFolder:
     def _set_standing(self, standing: LastHeard) -> None:
         if standing != (former := self.standing):
             with suppress(OSError):
-                if former == LastHeard.OPEN:
+                if standing != LastHeard.OPEN:
                     (self.path / standing).touch()
-                elif standing == LastHeard.OPEN:
-                    (self.path / former).unlink()
-                else:
-                    (self.path / former).replace(self.path / standing)
+                (self.path / former).unlink(missing_ok=True)
 
     def clear_cache(self) -> None:
         """Delete the cached texts after the last round's update, since the client may never run again."""
@@ -131,4 +128,5 @@ class StateFolder:
             path.unlink(missing_ok=True)
 
     def clear_work(self) -> None:
+        """Delete the cached texts and the saved messages, once the study needs nothing more."""
         shutil.rmtree(self.work, ignore_errors=True)

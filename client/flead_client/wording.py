@@ -33,6 +33,7 @@ _LATER = "Come back when the operator tells you to, or try again later."
 
 
 def promise(kit: Kit) -> list[str]:
+    """What stays on the computer of the owner of `kit`, and exactly what leaves it."""
     terms, noise = kit.terms, LabelNoise.of(kit.terms)
     return [
         "Stays on this computer: your texts, your labels, your file and its name, and any error message.",
@@ -46,13 +47,13 @@ def promise(kit: Kit) -> list[str]:
 
 
 def if_one_visit(kit: Kit) -> list[str]:
-    """For a kit of an earlier version, which serves in rounds and in one visit."""
+    """The further promises of a kit that is too old to say whether its study trains in rounds or takes one visit."""
     opening = "Your kit does not say whether the study trains in rounds or takes one visit. In one visit, this holds:"
     return [opening, *promise_on_one_visit(kit.terms)] * kit.may_be_one_visit
 
 
 def expected_holders(kit: Kit) -> str:
-    """Before the client has connected."""
+    """Who will hold the keys, as far as the kit says before the client has connected."""
     who = " and ".join(kit.holders) or "a helper whom the operator invites, or else the first two annotators to connect"
     return (
         f"The keys are held by {who}. You are told their names before you send anything, and if they change. An "
@@ -61,6 +62,7 @@ def expected_holders(kit: Kit) -> str:
 
 
 def key_holders(own: str, names: Sequence[str]) -> str:
+    """Who holds the keys, as told to the client called `own`."""
     others = [name for name in names if name != own]
     if len(others) == len(names):
         who = f"{'both ' * (len(names) > 1)}{' and '.join(names)}"
@@ -73,18 +75,19 @@ def key_holders(own: str, names: Sequence[str]) -> str:
 
 
 def occasion(notice: "Notice") -> str:
+    """What the study is working on, as a sentence's subject, such as "Round 2 of 6"."""
     if notice.one_visit:
         return "The study"
     return "The final model" if notice.round >= notice.rounds else f"Round {notice.round + 1} of {notice.rounds}"
 
 
 def headed(notice: "Notice", sentence: str) -> str:
-    """With its round in front. One visit has none."""
+    """`sentence` with its round in front, as in "Round 2 of 6: …". One visit has no rounds to name."""
     return sentence[0].upper() + sentence[1:] if notice.one_visit else f"{occasion(notice)}: {sentence}"
 
 
 def contents(reply: "Message") -> str:
-    """All that a reply holds."""
+    """All that `reply` holds, for the log of what was sent."""
     from flead_common.protocol.messages import UPLOAD, Answer
     from flead_common.secure.messages import read_upload
 
@@ -108,6 +111,7 @@ def contents(reply: "Message") -> str:
 
 
 def verdict(sent: Outcome, outcome: Outcome, *, one_visit: bool = False) -> str:
+    """What became of an answer that was `sent` with one code, and got `outcome` from the server."""
     if outcome == Outcome.UPDATE:
         return f"the server has your {'answers, as one sum' if one_visit else 'update'}."
     if outcome == Outcome.SCORES:
@@ -122,12 +126,14 @@ def verdict(sent: Outcome, outcome: Outcome, *, one_visit: bool = False) -> str:
 
 
 def failure(outcome: Outcome, problem: str, is_fixable: bool) -> str:
+    """Why training failed. A `problem` that `is_fixable` names its own remedy."""
     remedy = "Close other programs, or use" if outcome == Outcome.OUT_OF_MEMORY else "It may help to use"
     told = problem if is_fixable else f"Training failed ({problem}). {remedy} --device cpu."
     return f"{told} Only a fixed code was sent."
 
 
 def moment(due: float) -> str:
+    """The Unix time `due`, in this computer's time zone."""
     return f"{datetime.fromtimestamp(min(due, 2**33)).astimezone():%a %d %b at %H:%M}"
 
 
@@ -151,6 +157,7 @@ def go_on_labelling(notice: "Notice", why: str) -> NextStep:
 
 
 def in_the_model(notice: "Notice | Offer") -> str:
+    """A sentence to append on whether the annotator's labels are in the model, or "" if there is no model."""
     if not notice.contributors:
         return ""
     if notice.in_model:
@@ -161,6 +168,7 @@ def in_the_model(notice: "Notice | Offer") -> str:
 
 
 def until_done(notice: "Notice", *, is_assigned: bool) -> str:
+    """Why nothing is sent while the annotator is labelling. `is_assigned`: the server hands out the items."""
     if not notice.one_visit:
         return f"{occasion(notice)} waits until you say that you are done. Go on labelling."
     late = f" The study has already made a model. {LATE}" * (notice.state == State.FINISHED)
@@ -168,16 +176,19 @@ def until_done(notice: "Notice", *, is_assigned: bool) -> str:
 
 
 def unsent_until(*, is_assigned: bool) -> str:
+    """How to have one visit's answers sent. `is_assigned`: the server hands out the items."""
     return f"No new answer is sent until you {'say that you are done' if is_assigned else 'run this with --done'}."
 
 
 def over(notice: "Notice") -> NextStep:
+    """For an annotator of a study that has ended."""
     if notice.one_visit and notice.place == Place.DONE:
         return NextStep(f"The server has your answers, but they are not in the model yet. {LATE}", Need.NOTHING)
     return NextStep(f"{OVER}{in_the_model(notice)} Thank you.", Need.ENDED)
 
 
 def after_the_round(notice: "Notice") -> NextStep:
+    """For an annotator who runs with `--once`, and whose round has closed while they were connected."""
     if notice.round >= notice.rounds:
         text = f"The round has closed. It was the last, and you need not come back.{in_the_model(notice)} Thank you."
         return NextStep(text, Need.NOTHING)

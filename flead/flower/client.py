@@ -2,11 +2,10 @@
 
 import argparse
 import shlex
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
 from flwr.clientapp import ClientApp
 
 from flead.cli.commands.client import add_arguments
@@ -15,7 +14,8 @@ from flead.flower.bridge import INTRODUCTION, in_memory
 from flead.terminal.text import warn
 from flead_client import wording
 from flead_client.state import StateFolder
-from flead_client.training.annotator import Annotator, Machine
+from flead_client.training.annotator import Annotator
+from flead_client.training.model_cache import Machine
 from flead_common.errors import UserError
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
@@ -45,21 +45,16 @@ def _arguments(context: Context) -> argparse.Namespace:
     raise UserError("Start the SuperNode with --node-config \"kit='FILE' labels='FILE'\".")
 
 
-def _agreed_kit(args: argparse.Namespace) -> Kit:
-    """A node cannot fetch a form or ask anyone, so --agree is to the one in its kit."""
+def _answer(message: Message, context: Context) -> Message:
+    args = _arguments(context)
+    # A node cannot fetch a form or ask anyone, so --agree is to the one in its kit.
     if (kit := Kit.read(args.kit)).consent_form and not args.agree:
         raise UserError(f"{kit.consent_form}\nTo agree to this consent form, add --agree to the node's flags.")
-    return kit
-
-
-def _introduce(message: Message, context: Context) -> Message:
-    kit = _agreed_kit(_arguments(context))
-    record = ConfigRecord({"name": kit.name, "terms": kit.terms.fingerprint, "agreed_to": version_of(kit.consent_form)})
-    return Message(RecordDict({INTRODUCTION: record}), reply_to=message)
-
-
-def _answer(message: Message, context: Context) -> Message:
-    kit = _agreed_kit(args := _arguments(context))
+    if message.metadata.message_type == MessageType.QUERY:
+        facts = ConfigRecord(
+            {"name": kit.name, "terms": kit.terms.fingerprint, "agreed_to": version_of(kit.consent_form)}
+        )
+        return Message(RecordDict({INTRODUCTION: facts}), reply_to=message)
     examples = read_labels(args.file, kit.terms.rules, read_options(args, kit.terms)).examples
     with (state := StateFolder(kit, args.state_dir)).held():
         machine = Machine(fetch_model(kit.terms.model, args.model_dir), args.device, args.threads, state.cache)
@@ -71,22 +66,18 @@ def _answer(message: Message, context: Context) -> Message:
     return reply
 
 
-def _discreetly(work: Callable[[Message, Context], Message]) -> Callable[[Message, Context], Message]:
-    """The stock runtime would send an exception's text to the server, and that may quote a label file."""
-
-    def run(message: Message, context: Context) -> Message:
-        try:
-            reply = work(message, context)
-        except (Exception, SystemExit) as error:
-            warn(f"Error: {error}")
-            reply = Answer(Outcome.FAILED).reply_to(message)
-        if reply.has_error():
-            return Message(reply.error, reply_to=message)
-        return Message(in_memory(reply.content), reply_to=message)
-
-    return run
+def _reply(message: Message, context: Context) -> Message:
+    """Send only a fixed code for an exception. The stock runtime would send its text, which may quote a label file."""
+    try:
+        reply = _answer(message, context)
+    except (Exception, SystemExit) as error:
+        warn(f"Error: {error}")
+        reply = Answer(Outcome.FAILED).reply_to(message)
+    if reply.has_error():
+        return Message(reply.error, reply_to=message)
+    return Message(in_memory(reply.content), reply_to=message)
 
 
-app.query()(_discreetly(_introduce))
-app.train()(_discreetly(_answer))
-app.evaluate()(_discreetly(_answer))
+app.query()(_reply)
+app.train()(_reply)
+app.evaluate()(_reply)

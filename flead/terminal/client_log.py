@@ -8,6 +8,8 @@ from flead_client.events import Need, NextStep, Problem, Progress, Said
 
 @dataclass(frozen=True)
 class ClientLog:
+    """A listener that prints each event on `console`. `once` says whether the client runs with --once."""
+
     console: Console
     once: bool
 

@@ -7,6 +7,7 @@ from flead_common.tables.report import headed
 
 
 def describe(reading: Reading) -> list[str]:
+    """The lines that say how a file was read, with its counts and first item."""
     width = max(map(len, reading.counts))
     counts = [f"  {label:<{width}}  {count:>7,}" for label, count in reading.counts.items()]
     is_tagged = any(isinstance(example.texts, Word) for example in reading.examples[:1])
@@ -23,5 +24,6 @@ def describe(reading: Reading) -> list[str]:
 
 
 def as_json(reading: Reading) -> dict[str, object]:
+    """The facts of `describe`, for --json."""
     totals = {"labelled": reading.labelled, "counts": reading.counts, "items": len(reading.examples)}
     return {**totals, "annotator": reading.annotator, **reading.report.as_json()}

@@ -34,8 +34,7 @@ def _who_holds_the_keys(kit: Kit) -> list[str]:
         "moment. No round can close until they do."
     )
     return [
-        f"Only the study's key holders can take the masks off a sum. {wording.expected_holders(kit)}",
-        consent.COLLUSION,
+        *consent.who_holds_the_keys(wording.expected_holders(kit)),
         f"{you} {duty} This page tells you if you hold a key, and when to come.",
     ]
 
@@ -55,6 +54,7 @@ def _after_labelling(terms: Terms) -> list[str]:
 
 
 def consent_form(kit: Kit) -> dict[str, object]:
+    """The form that the page shows to the owner of `kit`."""
     terms = kit.terms
     is_noised = terms.one_visit and terms.privacy == "secure"
     sections = {
@@ -69,8 +69,5 @@ def consent_form(kit: Kit) -> dict[str, object]:
         "Who holds the keys": _who_holds_the_keys(kit) if terms.privacy == "secure" else [],
         "You can change your mind": [consent.LEAVING, *[consent.WITHDRAWAL] * is_noised],
     }
-    invitation = (
-        f"You are invited, as {kit.name}, to a study that trains a model on several people's labels. Its operator, who "
-        f"sent you the kit, runs the server at {kit.address}. Nothing is sent until you agree."
-    )
-    return consent.form(invitation, sections, wording.promise(kit))
+    origin = f"Its operator, who sent you the kit, runs the server at {kit.address}. Nothing is sent until you agree."
+    return consent.form(kit.name, origin, sections, wording.promise(kit))

@@ -30,9 +30,11 @@ class FinalModel:
 
     @property
     def is_ready(self) -> bool:
+        """Whether the model that the server last offered is unpacked."""
         return (self._folder / "model").is_dir()
 
     def guesses(self) -> Guesses | None:
+        """The model's predictions as computed here or, failing that, by the server. None if there are none yet."""
         with suppress(FileNotFoundError, ValueError):
             return dict(json.loads((self._folder / "guesses.json").read_bytes()))
         return self._downloads.guesses()
@@ -54,6 +56,7 @@ class FinalModel:
             write_file(folder / "guesses.json", json.dumps(guesses).encode(), private=True)
 
     def zipped(self) -> Iterator[bytes]:
+        """The unpacked model as a zip file, a piece at a time."""
         model = self._folder / "model"
         with tempfile.TemporaryFile(dir=self._models) as file:
             with zipfile.ZipFile(file, "w") as archive:

@@ -39,6 +39,7 @@ class Enrolment:
     preferences: Preferences = field(default_factory=Preferences)
 
     def has_agreed_to(self, terms: Terms) -> bool:
+        """Whether the consent covers these `terms`, also if an earlier version recorded it."""
         return self.agreed_to == terms.fingerprint or consent_stands(self.agreed_to, terms)
 
 

@@ -23,6 +23,8 @@ _HEADER = {"format": "flead-answers", "version": 1}
 
 
 class JudgementKind(StrEnum):
+    """What an annotator did with an item. The values are stored in the journal."""
+
     LABEL = "label"
     UNSURE = "unsure"
     SKIPPED = "skipped"
@@ -30,6 +32,8 @@ class JudgementKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
+    """An answer to one item. Only the kind `LABEL` has a `label`."""
+
     kind: JudgementKind
     label: str = ""
 

@@ -49,9 +49,11 @@ class JournalStore:
         return self._by_key[key]
 
     def items(self) -> Reply:
+        """The assigned items in their order, and the guidelines."""
         return {"items": list(map(described, self.assignment.items)), "guidelines": as_html(self.assignment.guidelines)}
 
     def image(self, key: str) -> tuple[bytes, str]:
+        """The bytes and media type of the image that is the item `key`."""
         if not isinstance(picture := self._item(key).texts, Picture):
             raise UserError("This item is not an image.")
         return image_of(picture)
@@ -64,6 +66,7 @@ class JournalStore:
         return Judgement(kind, self._values.of(answer["labels"]) if kind == JudgementKind.LABEL else "")
 
     def answers(self) -> Reply:
+        """Every answer, and the journal's revision."""
         answers = [(key, self._for_the_page(answer)) for key, answer in self.journal.answers.items()]
         return {"answers": answers, "revision": self.journal.revision}
 
@@ -98,6 +101,7 @@ class JournalStore:
         return {"items": items, "compared": len(compared)}
 
     def sheet(self) -> bytes:
+        """The items and answers as an xlsx file."""
         data = as_sheet(self.assignment, votes := self.journal.votes(), self._terms, self._folder.path)
         self._sheets.note(votes)
         return data

@@ -40,6 +40,7 @@ class PageAddress:
         return f"http://{HOST}:{self.port}/{self.secret}/"
 
     def admits(self, method: str, path: str, headers: Headers) -> bool:
+        """Whether a request has the secret, and comes from the page itself."""
         # A web site can point its own name at 127.0.0.1, but the name shows in Host. Any port will do, for a tunnel.
         host = headers.get("host", "")
         is_ours = host.partition(":")[0] in (HOST, "localhost")

@@ -66,8 +66,10 @@ class PageSession:
 
     def end(self) -> None:
         """Stop talking to the server."""
-        for worker in filter(None, (self._background, self.departure)):
-            worker.stop()
+        if self._background:
+            self._background.stop()
+        if self.departure:
+            self.departure.stop()
 
     @property
     def phase(self) -> str:

@@ -31,6 +31,7 @@ def _desktop_entry(title: str, command: Sequence[str]) -> str:
 
 
 def shortcut_paths(title: str, platform: str = sys.platform) -> list[Path]:
+    """Where the shortcut called `title` goes on `platform`, a value of `sys.platform`."""
     if platform in ("win32", "darwin"):
         return [user_desktop_path() / (title + (".cmd" if platform == "win32" else ".command"))]
     # GNOME shows no desktop, so it goes among the applications too.

@@ -33,9 +33,11 @@ class SheetHistory:
         self._file = RecordFile(path, _SheetVotes, version=1)
 
     def had(self, key: str, vote: str | None) -> bool:
+        """Whether a sheet has had `vote` for the item `key`."""
         return vote in self._file.read().votes.get(key, ())
 
     def note(self, votes: Votes) -> None:
+        """Record the `votes` of a sheet."""
         known = self._file.read().votes
         added = {key: [*known.get(key, ()), vote] for key, vote in votes.items() if vote not in known.get(key, ())}
         self._file.write(_SheetVotes(known | added))

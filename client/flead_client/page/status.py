@@ -223,4 +223,5 @@ class Departure:
         return _TRY_EVERY
 
     def stop(self) -> None:
+        """Stop trying."""
         self._loop.stop()

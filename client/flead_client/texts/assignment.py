@@ -89,7 +89,7 @@ class AssignmentClient(Labels):
     @property
     def open_left(self) -> int:
         """How many items of the newest open sample have no answer."""
-        votes, newest = self._votes(), set(*self._samples[-1:])
+        votes, newest = self._votes(), set(self._samples[-1] if self._samples else ())
         return sum(item.key in newest and item.key not in votes for item in self.items)
 
     @property

@@ -74,6 +74,7 @@ class Downloads:
 
     @property
     def has_model(self) -> bool:
+        """Whether the final model is here, whole."""
         return self.held.model is not None
 
     @property

@@ -1,7 +1,8 @@
 """The annotator as a Flower `ClientApp`: an instruction comes in, and an answer goes out. It knows no transport."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -21,21 +22,26 @@ from flead_common.seeds import derive_seed, is_held_out
 from flead_common.study.decision import preferences
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
-from flead_common.study.training_config import TrainingConfig
-from flead_common.weights import Float32s, Weights
+from flead_common.weights import Weights
 
 if TYPE_CHECKING:
     from flead_common.learning.network import Network
-    from flead_common.learning.objectives import Objective
-
-__all__ = ["Annotator", "Machine"]
 
 Respond = Callable[[Message], Message]
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 @dataclass
 class Annotator:
-    """Trains and scores on `examples()`, within the study's `terms`, and reports `progress(task, done, total)`."""
+    """Trains and scores on one person's labels.
+
+    Args:
+        name: The annotator's name, which seeds their training.
+        terms: What they have agreed to. An instruction outside these is refused.
+        machine: Where the pretrained model is, and what to run it on.
+        examples: Returns their labelled items.
+        progress: Called with a task's name, its steps done and its total.
+    """
 
     name: str
     terms: Terms
@@ -92,6 +98,7 @@ class Annotator:
         return app
 
     def close(self) -> None:
+        """Unload the model, unless it is shared."""
         if not self.shared:
             self._models.close()
 
@@ -105,15 +112,11 @@ class Annotator:
             return respond(message)
         except OutsideTerms as error:
             answer, self.problem = Answer(Outcome.OUTSIDE_TERMS), str(error)
-        except UserError as error:
-            self._models.drop_network()
-            answer, self.problem, self.is_fixable = Answer(Outcome.FAILED), str(error), True
         except Exception as error:
             self._models.drop_network()
-            self.problem = f"{type(error).__name__}: {error}"
-            is_memory = isinstance(error, MemoryError) or any(
-                words in str(error) for words in ("out of memory", "can't allocate memory", "not enough memory")
-            )
+            self.is_fixable = isinstance(error, UserError)
+            self.problem = str(error) if self.is_fixable else f"{type(error).__name__}: {error}"
+            is_memory = isinstance(error, MemoryError) or (not self.is_fixable and _NO_MEMORY.search(str(error)))
             answer = Answer(Outcome.OUT_OF_MEMORY if is_memory else Outcome.FAILED)
         return answer.reply_to(message)
 
@@ -130,35 +133,49 @@ class Annotator:
         """
         if asked.terms != self.terms.fingerprint:
             raise OutsideTerms("its labels, model or privacy level are not the kit's.")
-        training_config, examples = asked.training_config, self.examples()
+        examples = self.examples()
         if self._noise and self.label_secret:
             examples = self._noise.apply(examples, self.label_secret)
         if asked.visit:
             return self._one_visit(asked, asked.visit, examples)
         if self.terms.one_visit:
             raise OutsideTerms("it asks for a round of training, and the kit is for one visit. Ask for a new kit.")
+        return self._round(asked, examples, fresh)
+
+    def _round(self, asked: Instruction, examples: Sequence[Example], fresh: random.Random | None) -> Answer:
+        config, terms = asked.training_config, self.terms
         held_out: list[Example] = []
         training: list[Example] = []
         for example in examples:
-            is_test = is_held_out(example.texts, training_config.seed, training_config.holdout)
-            (held_out if is_test else training).append(example)
-        if len(examples) < training_config.min_labels or not training:
-            needed = max(training_config.min_labels, len(examples) + 1)
+            (held_out if is_held_out(example.texts, config.seed, config.holdout) else training).append(example)
+        if len(examples) < config.min_labels or not training:
+            needed = max(config.min_labels, len(examples) + 1)
             self.problem = f"You have given {len(examples)} labels, and this study needs at least {needed}."
             return Answer(Outcome.NO_LABELS)
 
         from flead_common.learning import learner
+        from flead_common.learning.objectives import objective_of
+        from flead_common.one_visit.fit import LabelModel
 
-        network, objective = self._network(asked), self._objective(training_config)
+        network, objective = self._network(asked), objective_of(terms.task, terms.labels, config, self._noise)
         # The group's frequencies are not known here, so this annotator's own stand in for them.
         shares = objective.shares(objective.targets([example.label for example in training]))
-        favour = preferences(training_config.decision, objective.frequencies(shares).numpy(), self.terms.task).tolist()
-        bounds = loss_bounds(self.terms) if self.terms.privacy == "secure" else ()
+        favour = preferences(config.decision, objective.frequencies(shares).numpy(), terms.task).tolist()
+        bounds = loss_bounds(terms) if terms.privacy == "secure" else ()
         sums = learner.score(network, held_out, objective, self.progress, favour, bounds)
-        sums = sums if self.terms.class_counts else sums.without_classes()
+        sums = sums if terms.class_counts else sums.without_classes()
         if asked.is_final:
             return Answer(Outcome.SCORES, sums)
-        return Answer(Outcome.UPDATE, sums, len(training), Weights.of(self._update(network, training, asked, fresh)))
+
+        if config.start == "linear" and asked.round == 1:
+            model = LabelModel(terms.task, terms.labels, config.is_scale, self._noise)
+            learner.start_linear(network, training, objective, model, self.progress, fresh)
+        else:
+            if config.start == "frequencies" and asked.round == 1:
+                learner.start(network, training, objective, self.progress, fresh)
+            seed = derive_seed("training", config.seed, asked.round, self.name)
+            learner.train(network, training, objective, config.in_round(asked.round), seed, self.progress, fresh)
+        return Answer(Outcome.UPDATE, sums, len(training), Weights.of(network.weights(copy=False)))
 
     def _network(self, asked: Instruction) -> "Network":
         network = self._models.network(asked.training_config, self.progress)
@@ -182,26 +199,3 @@ class Annotator:
             return Answer(Outcome.UPDATE, item_sum=item_sum)
         self.problem = "You have no answers that have not been sent."
         return Answer(Outcome.NO_LABELS)
-
-    def _update(
-        self, network: "Network", training: Sequence[Example], asked: Instruction, fresh: random.Random | None
-    ) -> Mapping[str, Float32s]:
-        from flead_common.learning import learner
-
-        training_config, objective = asked.training_config, self._objective(asked.training_config)
-        if training_config.start == "linear" and asked.round == 1:
-            from flead_common.one_visit.fit import LabelModel
-
-            model = LabelModel(self.terms.task, self.terms.labels, training_config.is_scale, self._noise)
-            learner.start_linear(network, training, objective, model, self.progress, fresh)
-            return network.weights(copy=False)
-        if training_config.start == "frequencies" and asked.round == 1:
-            learner.start(network, training, objective, self.progress, fresh)
-        seed = derive_seed("training", training_config.seed, asked.round, self.name)
-        learner.train(network, training, objective, training_config.in_round(asked.round), seed, self.progress, fresh)
-        return network.weights(copy=False)
-
-    def _objective(self, training_config: TrainingConfig) -> "Objective":
-        from flead_common.learning.objectives import objective_of
-
-        return objective_of(self.terms.task, self.terms.labels, training_config, self._noise)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Machine:
+    """Where the pretrained model is, the torch device and threads to run it on, and the activation cache's file."""
+
     model_folder: Path | None
     """None: the kit's model is fetched when it is first needed."""
     device: str = "auto"
@@ -62,6 +64,7 @@ class ModelCache:
         self._network = None
 
     def close(self) -> None:
+        """Unload the network, and close its activation cache."""
         self._network = None
         if self._cache:
             self._cache.close()

@@ -124,6 +124,7 @@ class RevocationCache:
             self.digests = _well_formed(self._path.read_text(encoding="ascii"))
 
     def add(self, digests: str) -> None:
+        """Cache further `digests`, which spaces separate."""
         if (known := _well_formed(f"{self.digests} {digests}")) != self.digests:
             self.digests = known
             with suppress(OSError):

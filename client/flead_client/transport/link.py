@@ -95,6 +95,7 @@ class Link:
             yield message
 
     def send(self, frame: ClientFrame) -> None:
+        """Queue `frame`, and wait while the queue is full. Raises `Dropped` if the link closes."""
         message = encode_for_server(frame)
         while not self.is_closed:
             with suppress(queue.Full):
@@ -116,6 +117,7 @@ class Link:
         raise Dropped
 
     def close(self) -> None:
+        """End the call. Any thread may, and more than once."""
         self._closed.set()
         # Wakes the thread that sends. With a full queue, it is awake already.
         with suppress(queue.Full):

@@ -21,6 +21,7 @@ class Proxy:
 
     @property
     def url(self) -> str:
+        """The proxy as gRPC takes it, with any password."""
         return f"http://{self.login}{'@' if self.login else ''}{self.address}"
 
     def tunnel(self, target: Address, timeout: float) -> socket.socket:

@@ -63,6 +63,7 @@ _SIGNUP = (
 
 
 def promise_on_rounds(terms: Terms) -> list[str]:
+    """Exactly what each round sends, and what protects it."""
     by_class = " For each label: how often you gave it, the model chose it, and both did." * terms.class_counts
     masked = " All of it is masked, so that only the group's totals can be read." * (terms.privacy == "secure")
     return [
@@ -112,6 +113,7 @@ def bound(terms: Terms) -> str:
 
 
 def not_bounded(terms: Terms) -> str:
+    """What differential privacy does not cover in one visit."""
     votes = ", your votes on the open sample" * bool(terms.open_sample)
     return (
         f"The noise does not hide how many items you answered{votes}, or your overall leaning, such as giving one "
@@ -154,10 +156,25 @@ def what_leaves(terms: Terms, sent: str, progress: str) -> list[str]:
     return [sent, *[_SWAPS] * (terms.label_epsilon is not None), progress, *[open_sample] * bool(terms.open_sample)]
 
 
-def form(invitation: str, sections: Mapping[str, Sequence[str]], in_full: Sequence[str]) -> dict[str, object]:
-    """A consent form as the page takes it. A section with no points is left out."""
+def who_holds_the_keys(holders: str) -> list[str]:
+    """The points on key holders. `holders` says who they are."""
+    return [f"Only the study's key holders can take the masks off a sum. {holders}", COLLUSION]
+
+
+def form(name: str, origin: str, sections: Mapping[str, Sequence[str]], in_full: Sequence[str]) -> dict[str, object]:
+    """A consent form as the page takes it.
+
+    Args:
+        name: Who is invited, or "" if they have no name yet.
+        origin: A sentence or two on who runs the study.
+        sections: The points under each heading. A section with none is left out.
+        in_full: The exact account of what is sent.
+    """
+    invited = (
+        f"You are invited{f', as {name},' * bool(name)} to a study that trains a model on several people's labels."
+    )
     titled = [{"title": title, "points": points} for title, points in sections.items() if points]
-    return {"invitation": invitation, "terms": titled, "in_full": in_full}
+    return {"invitation": f"{invited} {origin}", "terms": titled, "in_full": in_full}
 
 
 def group_notice(group: str | None) -> list[str]:
@@ -215,17 +232,11 @@ def link_consent(
             *[_SIGNUP] * is_signup,
             *group_notice(group),
         ],
-        "Who holds the keys": [
-            f"Only the study's key holders can take the masks off a sum. The keys are held by {who}. This page names "
-            "them under “Your part”, and tells you if they change.",
-            COLLUSION,
-        ],
+        "Who holds the keys": who_holds_the_keys(
+            f"The keys are held by {who}. This page names them under “Your part”, and tells you if they change."
+        ),
         "You can change your mind": [f"{LEAVING} To leave later, open this page again.", WITHDRAWAL],
     }
-    invitation = (
-        f"You are invited{f', as {name},' * bool(name)} to a study that trains a model on several people's labels. "
-        "This page comes from its operator."
-    )
     swaps = [noise.explanation.removesuffix(" Your file is not changed.")] if noise else []
     in_full = [*promise_on_one_visit(terms, is_link=True), *swaps, *promise_on_texts(terms)]
-    return form(invitation, sections, in_full) | {"version": version}
+    return form(name, "This page comes from its operator.", sections, in_full) | {"version": version}

@@ -1,3 +1,5 @@
+"""`flead check`: show what FLEAD reads in a label file and, with --connect, test the connection."""
+
 import argparse
 from dataclasses import asdict
 from pathlib import Path

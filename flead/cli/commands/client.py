@@ -1,3 +1,5 @@
+"""`flead client`: take part in a study with labels from files."""
+
 import argparse
 import sys
 from pathlib import Path

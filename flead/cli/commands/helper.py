@@ -1,3 +1,5 @@
+"""`flead helper`: hold a key for a study, and open its sums."""
+
 import argparse
 
 from flead.cli import flags

@@ -1,3 +1,5 @@
+"""`flead leave`: ask to be withdrawn from a study, and delete this computer's state folder for it."""
+
 import argparse
 import sys
 from pathlib import Path
