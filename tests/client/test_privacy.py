@@ -9,6 +9,7 @@ import pytest
 from flead_common.learning import fitting
 from flead_common.study.kit import Kit
 from flead_server.membership.authority import pem, read_server_certificate
+from tests.support.processes import wait_until
 from tests.support.summing import Summer
 from tests.support.tiny import labelled, write_labels
 
@@ -47,6 +48,7 @@ def recorded(tiny_study, request):
     )
     study.invite(*others[2:], helper=True).server()
     summers = [Summer(study, name) for name in others]
+    wait_until(lambda: all(each.has_key for each in study.status().holders))
     recorder = Recorder(study, Kit.read(study.kit("ana")))
     yield study, recorder
     recorder.server.stop(None)

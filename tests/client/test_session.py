@@ -14,7 +14,9 @@ import psutil
 import pytest
 from flwr.app import Context, RecordDict
 
+from flead import take_part
 from flead_client import responder
+from flead_client.events import Delivered, Need, NextStep
 from flead_client.state import PATIENCE, LastHeard
 from flead_client.training.annotator import Annotator, Machine
 from flead_client.transport import connection
@@ -69,13 +71,15 @@ def test_annotators_need_never_be_online_together(tiny_study, flead, trainings, 
             study.wait_for_round(1)
     server.finish()
     assert (study.status().round, trainings.count) == (2, 4)
-    assert WAS_COMPLETE.text in flead(*study.client_command("ana", "--once", "--give-up-after=0.5s"))
+    assert WAS_COMPLETE.text in flead(*study.client_command("ana", "--once", "--give-up-after=0.1s"))
 
 
-def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, trainings):
+def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, trainings, monkeypatch):
     study = tiny_study("ana", "bo")
-    trainings.afterwards.append(study.server().kill)
-    assert "Gave up on" in flead(*study.client_command("ana", "--once", "--give-up-after=1s"), status=1)
+    with monkeypatch.context() as patch:
+        # The client loses its patience only now, since a busy machine may be slow to make the first connection.
+        trainings.afterwards += [study.server().kill, lambda: patch.setitem(PATIENCE, LastHeard.OPEN, 0)]
+        assert "Gave up on" in flead(*study.client_command("ana", "--once"), status=1)
     study.server()
     flead(*study.client_command("ana", "--once"))
     assert (study.status().annotators[0].answer, trainings.count) == (Outcome.UPDATE, 1)
@@ -138,12 +142,30 @@ def test_a_client_with_too_few_labels_answers_again_when_its_file_grows(tiny_stu
     assert file.stat().st_mtime_ns == written
 
 
+def test_a_running_client_sends_new_answers_that_are_all_unsure(tiny_study, tmp_path):
+    study = tiny_study("ana", "bo", tuning="linear", rounds=1)
+    file, events = write_labels(tmp_path / "labels.csv", []), []
+
+    def answer_when_asked(event):
+        events.append(event)
+        if isinstance(event, NextStep) and event.need == Need.LABELS:
+            write_labels(file, [("a text", "unsure")])
+        elif isinstance(event, Delivered):
+            raise KeyboardInterrupt
+
+    study.server()
+    with pytest.raises(KeyboardInterrupt):
+        take_part(study.kit("ana"), file, done=True, state_dir=tmp_path, threads=1, on_event=answer_when_asked)
+    assert [event.need for event in events if isinstance(event, NextStep)] == [Need.LABELS]
+    assert study.status().annotators[0].answer == Outcome.UPDATE
+
+
 def test_a_client_restarted_after_the_end_does_not_wait_for_days(tiny_study, flead, monkeypatch):
     study = tiny_study("ana", min_annotators=1, rounds=1)
     server = study.server()
     assert OVER in flead(*study.client_command("ana"))
     server.finish()
-    monkeypatch.setitem(PATIENCE, LastHeard.ENDED, 0.5)
+    monkeypatch.setitem(PATIENCE, LastHeard.ENDED, 0)
     assert WAS_COMPLETE.text in flead(*study.client_command("ana"))
 
 

@@ -1,7 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
-from flead_client.page.journal import Journal, Judgement, JudgementKind
+from flead_client.page.folder import LabelFolder
+from flead_client.page.journal import Journal, JournalClient, Judgement, JudgementKind
+from flead_client.state import StateFolder
 from flead_common.errors import UserError
+from tests.support.page import give_share
 
 YES, UNSURE, SKIPPED = (
     Judgement(JudgementKind.LABEL, "sí"),
@@ -46,6 +51,18 @@ def test_a_follower_waits_for_the_end_of_a_line(tmp_path):
     path.write_bytes(whole)
     follower.catch_up()
     assert follower.answers == {"a": YES}
+
+
+def test_the_process_that_sends_sees_at_once_that_a_new_answer_takes_back_finished(kit, tmp_path):
+    kit, state = replace(kit, terms=replace(kit.terms, one_visit=True)), StateFolder(kit, tmp_path)
+    give_share(kit, tmp_path, ["one", "two"])
+    LabelFolder.beside(state.path).path.mkdir()
+    page, background = JournalClient(kit, state), JournalClient(kit, state)
+    (first, second), yes = (item.key for item in page.items), Judgement(JudgementKind.LABEL, "yes")
+    page.journal.record({first: yes, second: SKIPPED}, finishing=True)
+    assert (background.is_done, background.labelled) == (True, 1)
+    page.journal.record({second: yes})
+    assert (background.is_done, background.labelled) == (False, 2)
 
 
 def test_a_newer_file_is_refused_and_left_as_it_is(tmp_path):
