@@ -15,7 +15,6 @@ from flead_server.texts.open_sample import OpenSampleReport
 
 MOST_ROWS = 30
 _MOST_POINTS = 20
-_MOST_CONTESTED = 5
 _BAR = 30
 
 
@@ -102,16 +101,15 @@ def _spelt(alpha: float | None, interval: tuple[float, float] | None = None) -> 
     return "undefined" if alpha is None else f"{alpha:.3f}{within}"
 
 
-def _open_samples(samples: list[OpenSampleReport], most: int, *, one_visit: bool) -> Iterator[str]:
-    """The latest in full, after every batch's alpha if there are several."""
-    sample = samples[-1]
-    if len(samples) > 1:
-        yield from ("Open samples, by batch", "  batch  items  annotators  Krippendorff's alpha")
-        for each in samples[-most:]:
-            spelt = _spelt(each.krippendorff_alpha, each.alpha_interval)
-            yield f"  {each.batch:>5}  {each.items:>5}  {each.annotators:>10}  {spelt}"
-        yield ""
-    which = f" of batch {sample.batch}" * (sample.batch > 1)
+def _alphas(samples: list[OpenSampleReport]) -> Iterator[str]:
+    yield "  batch  items  annotators  Krippendorff's alpha"
+    for each in samples:
+        spelt = _spelt(each.krippendorff_alpha, each.alpha_interval)
+        yield f"  {each.batch:>5}  {each.items:>5}  {each.annotators:>10}  {spelt}"
+
+
+def _open_sample(sample: OpenSampleReport, most: int, status: Status) -> Iterator[str]:
+    which = f" of batch {sample.batch}" * (sample.batch > 1 or len(status.agreements) > 1)
     yield f"Open sample{which}: {counted(sample.items, 'item')}, voted on by {sample.annotators} annotators"
     if sample.left_blank:
         them = "them" if sample.left_blank > 1 else "it"
@@ -123,8 +121,8 @@ def _open_samples(samples: list[OpenSampleReport], most: int, *, one_visit: bool
     if model := sample.model:
         guess = f"guessing: {model.baseline_cross_entropy:.3f}"
         scores = f"cross-entropy {model.cross_entropy:.3f} ({guess}), macro-F1 {model.macro_f1:.3f}"
-        yield f"  {'the model' if one_visit else f'model of round {model.round}':<20}  {scores}"
-    for index, item in enumerate(sample.contested[: min(most, _MOST_CONTESTED)]):
+        yield f"  {'the model' if status.one_visit else f'model of round {model.round}':<20}  {scores}"
+    for index, item in enumerate(sample.contested[:most]):
         votes = ", ".join(
             f"{label} {count}" for label, count in [*item.votes.items(), ("unsure", item.unsure)] if count
         )
@@ -151,8 +149,10 @@ def status_lines(status: Status, most_rows: int = MOST_ROWS) -> Iterator[str]:
         yield from ("", "There is no learning curve: it needs held-out labels from two annotators (secure: three).")
     if status.quality:
         yield from ("", *_quality(status.quality, most_rows))
-    if status.agreements:
-        yield from ("", *_open_samples(status.agreements, most_rows, one_visit=bool(status.one_visit)))
+    if len(status.agreements) > 1:
+        yield from ("", "Open samples, by batch", *_alphas(status.agreements[-most_rows:]))
+    for sample in reversed(status.agreements[-most_rows:]):
+        yield from ("", *_open_sample(sample, most_rows, status))
     if status.best_round and not (status.held or status.one_visit):
         yield from ("", f"'flead export' would write round {status.best_round} ({status.best_because}).")
     for warning in status.warnings:

@@ -317,7 +317,7 @@ def test_one_score_is_not_drawn_as_a_curve(scripted_study, visit):
     expect(page.locator(".chart:visible")).to_have_count(0)
 
 
-def test_each_batch_has_its_alpha_and_interval_beside_the_others(scripted_study, visit, flead):
+def test_each_batch_has_its_alpha_beside_the_others_and_its_contested_texts(scripted_study, visit, flead):
     study = scripted_study("ana", "bo", "cy", labels=["no", "yes"], has_texts=True, tuning="lora")
     files = TextFiles(study.folder)
     for batch, split in [(1, 8), (2, 2)]:
@@ -334,5 +334,8 @@ def test_each_batch_has_its_alpha_and_interval_beside_the_others(scripted_study,
     ]
     text = words(flead("status", study.folder.path))
     assert all(f"{batch} {items} 3 {alpha} (95% interval {within})" in text for batch, items, alpha, within in rows)
+    contested = [f"text {number}" for number in (*range(20, 24), *range(10))]
+    assert re.findall(r"'(text \d+)': no", text) == contested
     page = visit(page_url(study.server()))
     expect(page.locator("#agreement table").first.locator("tbody tr")).to_have_text(list(map("".join, rows)))
+    expect(page.locator("#agreement tbody th bdi")).to_have_text(contested)

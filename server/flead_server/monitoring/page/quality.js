@@ -53,12 +53,16 @@ const interval = (report) => report.alpha_interval?.map(decimal(2)).join(" to ")
 export function drawAgreement({ agreement, agreements }) {
   document.getElementById("sample").hidden = !agreement;
   if (!agreement) return;
-  const { model, contested } = agreement;
+  const { model } = agreement;
   const votes = (item) =>
     [...Object.entries(item.votes), ["unsure", item.unsure]]
       .filter(([, count]) => count)
       .map(([label, count]) => html("span", { class: "vote" }, html("bdi", {}, label), ` ${count}`));
-  const rows = contested.map((item) => [html("bdi", {}, item.text), html("span", {}, ...votes(item))]);
+  const row = (item) => [html("bdi", {}, item.text), html("span", {}, ...votes(item))];
+  const contested = agreements
+    .filter((each) => each.contested.length)
+    .map((each) => table([`Most contested${agreements.length > 1 ? ` in batch ${each.batch}` : ""}`, "Votes"], each.contested.map(row)))
+    .reverse();
   const figures = facts(
     [`Krippendorff's alpha, on ${agreement.items} items${agreement.batch > 1 ? ` of batch ${agreement.batch}` : ""}`, agreement.krippendorff_alpha?.toFixed(3) ?? "undefined"],
     ["Its 95% interval", interval(agreement)],
@@ -75,7 +79,7 @@ export function drawAgreement({ agreement, agreements }) {
   const alphas = Object.entries(agreement.alpha_by_label ?? {}).map(([label, alpha]) => [html("bdi", {}, label), score(alpha)]);
   const batches = agreements.map((each) => [each.batch, each.items, score(each.krippendorff_alpha), interval(each)]);
   const byBatch = batches.length > 1 && table(["Batch", "Items", "Alpha", "95% interval"], batches);
-  show("agreement", html("div", {}, figures, scores, byBatch, alphas.length > 0 && table(["Label", "Alpha"], alphas)), rows.length > 0 && html("div", {}, table(["Most contested", "Votes"], rows)));
+  show("agreement", html("div", {}, figures, scores, byBatch, alphas.length > 0 && table(["Label", "Alpha"], alphas)), contested.length > 0 && html("div", {}, ...contested));
 }
 
 export function drawValues({ curve, shaped_by: sizes, one_visit: visit }) {
