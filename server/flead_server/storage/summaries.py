@@ -5,8 +5,9 @@ A summary is only a cache. One that is missing, damaged or stale is made again, 
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from flead_common.errors import UserError
 from flead_common.files import signature
@@ -16,52 +17,33 @@ from flead_server.storage import stored
 T = TypeVar("T")
 LARGE_FILE = 2**18
 """In bytes."""
-_seen: dict[tuple[Path, str], tuple[object, object]] = {}
+_STAMP = slice(1, 3)
+"""The part of a file's signature that survives a backup: its size, and the time of its last write."""
 
 
-def _stamp(source: Path) -> list[int]:
-    """The size and the time of the last write, which both survive a backup."""
-    return list(signature(source)[1:3])
+def _place(source: Path) -> Path:
+    return source.with_name(f".{source.stem}.summary.json")
 
 
-def _place(source: Path, name: str) -> Path:
-    return source.with_name(f".{source.stem}.{name}.json")
-
-
-def keep(source: Path, stamp: list[int] | None, summary: object, name: str = "summary", of: object = ()) -> None:
-    """Store a summary of `source` as it was at `stamp`. None is for the holder of its lock, who has just written it."""
-    stamp, place = stamp or _stamp(source), _place(source, name)
+def keep(source: Path, summary: object, version: tuple[int, ...] | None = None) -> None:
+    """Store a summary of `source` as it was at the signature `version`. Whoever has just written it gives none."""
+    stamp = (signature(source) if version is None else version)[_STAMP]
     if stamp and stamp[0] >= LARGE_FILE:
         # The folder may be read-only, or its disk full.
         with suppress(OSError):
-            stored.store(place, {"stamp": stamp, "of": of, "summary": summary}, indent=None)
-            if _stamp(source) != stamp:
-                place.unlink()
+            stored.store(_place(source), {"stamp": stamp, "summary": summary}, indent=None)
 
 
-def discard(source: Path) -> None:
-    """Delete the summaries of a file, which may quote what has just been taken out of it."""
-    for path in source.parent.glob(_place(source, "*").name):
-        path.unlink(missing_ok=True)
+def summary_of(source: Path, kind: type[T], summarise: Callable[[Path], T]) -> T:
+    """`summarise(source)`, which gives a `kind`, and is run only if no stored summary will do."""
+    return cast(T, _stored_or_made(source, signature(source), cast(Any, kind), summarise))
 
 
-def summary_of(
-    source: Path, kind: type[T], summarise: Callable[..., T], name: str = "summary", of: tuple[int, ...] = ()
-) -> T:
-    """`summarise(source, *of)`, which gives a `kind`. Each `name` is a further summary of the same file."""
-    version, known = (signature(source), of), _seen.get((source, name))
-    if known is None or known[0] != version:
-        known = _seen[source, name] = version, _stored_or_made(source, kind, summarise, name, of)
-    return cast(T, known[1])
-
-
-def _stored_or_made(source: Path, kind: type[T], summarise: Callable[..., T], name: str, of: tuple[int, ...]) -> T:
-    stamp = _stamp(source)
+@lru_cache(maxsize=4096)
+def _stored_or_made(source: Path, version: tuple[int, ...], kind: type, summarise: Callable[[Path], object]) -> object:
     with suppress(UserError, OSError, KeyError, ValueError):
-        found = stored.load(_place(source, name), dict)
-        if (found["stamp"], found["of"]) == (stamp, list(of)):
+        found = stored.load(_place(source), dict)
+        if found["stamp"] == list(version[_STAMP]):
             return records.load(kind, found["summary"])
-    summary = summarise(source, *of)
-    if stamp:
-        keep(source, stamp, summary, name, of)
+    keep(source, summary := summarise(source), version)
     return summary

@@ -159,7 +159,7 @@ def last_dealt(files: TextFiles) -> AssignmentPlan:
 def write_plan(files: TextFiles, plan: AssignmentPlan) -> None:
     """The caller holds `files.locked()`."""
     stored.store(files.assignments, TypeAdapter(AssignmentPlan).dump_python(plan, by_alias=True), indent=None)
-    summaries.keep(files.assignments, None, PlanSummary.of(plan))
+    summaries.keep(files.assignments, PlanSummary.of(plan))
 
 
 def _invited(folder: StudyFolder) -> frozenset[str]:

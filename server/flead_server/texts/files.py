@@ -111,11 +111,12 @@ class Batch:
         return cls(len(items), open_sample, added, removed, list(columns))
 
 
-def _as_row(item: Item) -> Any:
+def as_row(item: Item) -> Any:
+    """An item as JSON stores it. `from_row` reads it back."""
     return item.key if isinstance(item, RemovedItem) else [as_parts(item.texts), item.id, item.extras]
 
 
-def _from_row(row: Any, task: str, images: Path) -> Item:
+def from_row(row: Any, task: str, images: Path) -> Item:
     if isinstance(row, str):
         return RemovedItem(None, (f"removed {row}",), key=row)
     parts, name, extras = row
@@ -127,7 +128,7 @@ def _read_batch(path: Path) -> tuple[list[Item], Batch]:
         items, task, images = raw["items"], raw["task"], path.parent / "images"
         # In place, so that a large batch is never in memory twice.
         for place, row in enumerate(items):
-            items[place] = _from_row(row, task, images)
+            items[place] = from_row(row, task, images)
         return items, Batch.of(items, int(raw.get("open_sample", 0)), float(raw.get("time", 0)))
 
     return stored.load(path, parse)
@@ -161,19 +162,6 @@ def all_items(files: TextFiles) -> list[Item]:
     return [item for number in range(1, files.batch_count + 1) for item in read_batch(files, number)]
 
 
-def _rows_at(path: Path, *places: int) -> list[Any]:
-    items, _ = cached(path, _read_batch)
-    return [_as_row(items[place]) for place in places]
-
-
-def sample_items(files: TextFiles, task: str, batch: int, numbers: Sequence[int]) -> list[Item]:
-    """The items with these `numbers`, from a batch's open sample. The batch is read only the first time."""
-    first = batch_numbers(files)[batch].start
-    places = tuple(number - first for number in numbers)
-    rows = summaries.summary_of(files.batch(batch), list[Any], _rows_at, "sample", places)
-    return [_from_row(row, task, files.images) for row in rows]
-
-
 def kept_items(files: TextFiles) -> dict[int, Item]:
     """The items that have not been removed, by their numbers."""
     return {number: item for number, item in enumerate(all_items(files)) if not isinstance(item, RemovedItem)}
@@ -205,10 +193,9 @@ def write_batch(files: TextFiles, task: str, items: Sequence[Item], open_sample:
 
 
 def _store_batch(path: Path, task: str, items: Sequence[Item], open_sample: int, added: float) -> None:
-    rows = list(map(_as_row, items))
+    rows = list(map(as_row, items))
     stored.store(path, {"task": task, "open_sample": open_sample, "time": added, "items": rows}, indent=None)
-    summaries.discard(path)
-    summaries.keep(path, None, Batch.of(items, open_sample, added))
+    summaries.keep(path, Batch.of(items, open_sample, added))
 
 
 def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
@@ -219,7 +206,6 @@ def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
                 RemovedItem(None, (), key=lasting_key(item)) if number in gone else item
                 for number, item in zip(numbers, read_batch(files, name), strict=True)
             ]
-            summaries.discard(files.batch(name))
             _store_batch(files.batch(name), task, items, batch.open_sample, batch.time)
 
 

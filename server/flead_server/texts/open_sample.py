@@ -1,10 +1,10 @@
 """Each batch's open sample: its vote totals, and what they say of the annotators' agreement and of the model."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from statistics import fmean
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.stored import cached
 from flead_server.texts.assignments import current_plan, open_samples, plan_summary
-from flead_server.texts.files import TextFiles, all_items, batch_numbers, removed_numbers, sample_items
+from flead_server.texts.files import TextFiles, all_items, as_row, batch_numbers, from_row, removed_numbers
 
 _CONTESTED = 10
 _Number = TypeVar("_Number", np.int64, np.float64)
@@ -39,6 +39,8 @@ class OpenTotals:
     """The items' numbers, in ballot order. An item that someone left blank has no totals, and is not listed."""
     votes: list[list[int]]
     """For each item, the votes for each label, and then for "unsure"."""
+    rows: list[Any] = field(default_factory=list)
+    """The items themselves, so that a report need not read their batch. An earlier version stored none."""
 
 
 @dataclass(frozen=True)
@@ -128,14 +130,12 @@ def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals, batch
         write_csv(table, header, ([*[item.id] * has_ids, *own, *votes] for item, own, votes in rows))
     else:
         table.unlink(missing_ok=True)
-    stored.store(files.totals(batch), asdict(totals))
-    # So that the first 'flead status' finds their summary.
-    sample_items(files, settings.task, batch, totals.items)
+    stored.store(files.totals(batch), vars(totals) | {"rows": list(map(as_row, items))})
 
 
 def _without(totals: OpenTotals, gone: Collection[int]) -> OpenTotals:
     rows = {number: votes for number, votes in zip(totals.items, totals.votes, strict=True) if number not in gone}
-    return replace(totals, items=list(rows), votes=list(rows.values()))
+    return OpenTotals(totals.annotators, list(rows), list(rows.values()))
 
 
 def _read_totals(files: TextFiles) -> dict[int, OpenTotals]:
@@ -148,7 +148,7 @@ def _read_totals(files: TextFiles) -> dict[int, OpenTotals]:
 def drop_totals(files: TextFiles, settings: Settings, gone: Collection[int]) -> None:
     """Take the items with these numbers out of the samples' totals and tables. The caller holds the lock."""
     for batch, totals in _read_totals(files).items():
-        if (kept := _without(totals, gone)) != totals:
+        if (kept := _without(totals, gone)).items != totals.items:
             write_totals(files, settings, kept, batch)
 
 
@@ -223,7 +223,8 @@ def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals)
     size = len({each for each in plan.open_items if each in numbers}.difference(plan.removed))
     if not found.items:
         return OpenSampleReport(0, found.annotators, None, 0.0, [], None, left_blank=size, batch=batch)
-    items, totals = sample_items(files, settings.task, batch, found.items), np.array(found.votes, np.int64)
+    items = [from_row(row, settings.task, files.images) for row in found.rows]
+    items, totals = items or list(map(all_items(files).__getitem__, found.items)), np.array(found.votes, np.int64)
     texts, unsure = {number: item.texts for number, item in zip(found.items, items, strict=True)}, totals[:, -1]
     votes = _by_question(totals[:, :-1], found.annotators - unsure, settings)
     contested = [

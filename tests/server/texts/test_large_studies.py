@@ -22,7 +22,7 @@ def low_limits(monkeypatch):
 def fresh_status(study):
     """As a new process would read it."""
     stored._seen.clear()
-    summaries._seen.clear()
+    summaries._stored_or_made.cache_clear()
     return study.operator.status()
 
 
@@ -65,16 +65,25 @@ def test_a_summary_that_cannot_be_used_is_made_again(texts_study, fate):
     before = {path: path.read_bytes() for path in study.folder.texts.glob(".*.json")}
     study.operator.remove("text 7")
     expected = asdict(fresh_status(study))
-    assert len(before) == 3 and expected["annotators"][0]["assigned"] == 39
+    assert len(before) == 2 and expected["annotators"][0]["assigned"] == 39
     for path, old in before.items():
         path.unlink() if fate == "missing" else path.write_bytes(old if fate == "stale" else old[:20])
     assert asdict(fresh_status(study)) == expected
     assert all(path.exists() for path in before)
 
 
-def test_no_summary_keeps_a_removed_text(texts_study):
+def test_the_totals_keep_no_removed_text(texts_study):
     study = with_totals(texts_study(*THREE, texts=[f"<{number}>" for number in range(40)], open_sample=4))
     text = fresh_status(study).agreement.contested[0].text
-    assert any(text in path.read_text() for path in study.folder.texts.glob(".*.json"))
+    assert text in TextFiles(study.folder).totals(1).read_text()
     study.operator.remove(text)
     assert not any(text in path.read_text() for path in study.folder.texts.iterdir())
+
+
+def test_totals_that_an_earlier_version_stored_without_their_texts_give_the_same_report(texts_study):
+    study = with_totals(texts_study(*THREE, open_sample=4))
+    expected, path = fresh_status(study).agreement, TextFiles(study.folder).totals(1)
+    totals = stored.load(path, dict)
+    assert totals.pop("rows")
+    stored.store(path, totals)
+    assert fresh_status(study).agreement == expected
