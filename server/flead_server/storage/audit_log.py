@@ -34,9 +34,14 @@ class AuditLog:
         self.record(Event(kind, facts=facts))
 
     def entries(self) -> Iterator[dict[str, Any]]:
-        """Oldest first. A line that a crash cut short is passed over."""
-        with suppress(FileNotFoundError), self._path.open("rb") as file:
-            for line in file:
-                with suppress(ValueError):
-                    if isinstance(entry := json.loads(line), dict):
-                        yield entry
+        """Oldest first."""
+        return json_lines(self._path)
+
+
+def json_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects in a file of JSON lines, if it exists. A line that a crash cut short is passed over."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                if isinstance(entry := json.loads(line), dict):
+                    yield entry

@@ -1,17 +1,15 @@
 """The study's own consent form: `consent.md` is the present one, and `consent.jsonl` keeps every version."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from time import time
 
 from flead_common.errors import UserError
 from flead_common.files import append_line, write_file
 from flead_common.study.consent_form import version_of
 from flead_server.events import Kind, timestamp
-from flead_server.storage.audit_log import AuditLog
+from flead_server.storage.audit_log import json_lines
 from flead_server.storage.folder import StudyFolder
 
 LARGEST_FORM = 100_000
@@ -28,23 +26,11 @@ class ConsentVersion:
     """Who has agreed to it, in the order in which the server heard."""
 
 
-def _archive(folder: StudyFolder) -> Path:
-    return folder.consent_form.with_suffix(".jsonl")
-
-
-def _kept(folder: StudyFolder) -> Iterator[dict[str, str]]:
-    """The archive's entries. A line that a crash cut short is passed over."""
-    with suppress(FileNotFoundError), _archive(folder).open("rb") as file:
-        for line in file:
-            with suppress(ValueError):
-                yield json.loads(line)
-
-
 def _keep_version(folder: StudyFolder, text: str) -> None:
     """Add the form `text` to the archive, unless it is there."""
-    if all(entry["text"] != text for entry in _kept(folder)):
+    if all(entry["text"] != text for entry in json_lines(folder.consent_versions)):
         append_line(
-            _archive(folder), json.dumps({"version": version_of(text), "time": timestamp(time()), "text": text})
+            folder.consent_versions, json.dumps({"version": version_of(text), "time": timestamp(time()), "text": text})
         )
 
 
@@ -62,7 +48,7 @@ class ConsentForm:
 
     def __init__(self, folder: StudyFolder) -> None:
         self._folder = folder
-        self._text = next((entry["text"] for entry in reversed(list(_kept(folder)))), None)
+        self._text = next((entry["text"] for entry in reversed(list(json_lines(folder.consent_versions)))), None)
 
     def present(self) -> str | None:
         """None if the study has never had a form. An editor may empty the file as it saves, so the last one stands."""
@@ -76,7 +62,10 @@ class ConsentForm:
 def consent_history(folder: StudyFolder) -> list[ConsentVersion]:
     """Every version of the form, oldest first, with those whom the audit log records as agreeing to it."""
     agreed: dict[str, dict[str, None]] = {}
-    for entry in AuditLog(folder.audit).entries():
+    for entry in json_lines(folder.audit):
         if entry.get("event") == Kind.CONSENTED:
             agreed.setdefault(entry.get("study_form", ""), {})[entry["annotator"]] = None
-    return [ConsentVersion(**entry, agreed=list(agreed.get(entry["version"], ()))) for entry in _kept(folder)]
+    return [
+        ConsentVersion(**entry, agreed=list(agreed.get(entry["version"], ())))
+        for entry in json_lines(folder.consent_versions)
+    ]

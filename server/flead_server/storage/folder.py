@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 from flead_common.errors import UserError
 from flead_common.study.settings import Settings
@@ -10,40 +11,41 @@ from flead_server.storage.study_file import read_study_yaml
 
 
 @dataclass(frozen=True)
-class _Entry:
-    """A class attribute that gives the path of `name` inside each instance's folder."""
+class Entry:
+    """A class attribute that gives the path of `name` inside each instance's `path`."""
 
     name: str
 
-    def __get__(self, folder: "StudyFolder", _: type) -> Path:
-        return folder.path / self.name
+    def __get__(self, folder: Any, _: type) -> Path:
+        return cast(Path, folder.path / self.name)
 
 
 @dataclass(frozen=True)
 class StudyFolder:
     path: Path
 
-    study_yaml = _Entry("study.yaml")
-    identity = _Entry("study.json")
-    roster = _Entry("annotators.json")
-    certs = _Entry("certs")
-    server_pem = _Entry("certs/server.pem")
-    checkpoints = _Entry("checkpoints")
-    spool = _Entry("spool")
-    texts = _Entry("texts")
-    sum_log = _Entry("sums.json")
-    holders = _Entry("holders.json")
-    sums = _Entry("sums")
-    links = _Entry("links")
-    consent_form = _Entry("consent.md")
-    audit = _Entry("audit.jsonl")
-    withdrawals = _Entry("withdrawals.json")
-    receipts = _Entry("receipts")
-    leave_requests = _Entry("leave-requests.json")
-    pause_mark = _Entry("paused")
-    live = _Entry("live.json")
-    server_lock = _Entry("server.lock")
-    edit_lock = _Entry("edit.lock")
+    study_yaml = Entry("study.yaml")
+    identity = Entry("study.json")
+    roster = Entry("annotators.json")
+    certs = Entry("certs")
+    server_pem = Entry("certs/server.pem")
+    checkpoints = Entry("checkpoints")
+    spool = Entry("spool")
+    texts = Entry("texts")
+    sum_log = Entry("sums.json")
+    holders = Entry("holders.json")
+    sums = Entry("sums")
+    links = Entry("links")
+    consent_form = Entry("consent.md")
+    consent_versions = Entry("consent.jsonl")
+    audit = Entry("audit.jsonl")
+    withdrawals = Entry("withdrawals.json")
+    receipts = Entry("receipts")
+    leave_requests = Entry("leave-requests.json")
+    pause_mark = Entry("paused")
+    live = Entry("live.json")
+    server_lock = Entry("server.lock")
+    edit_lock = Entry("edit.lock")
     """Held briefly by whichever command changes the roster, the model pin or a certificate."""
 
     def settings(self) -> Settings:

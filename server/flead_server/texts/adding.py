@@ -91,20 +91,16 @@ def next_to_be_labelled(folder: StudyFolder, settings: Settings) -> int:
     return count + (not count or _is_labelled(folder, settings))
 
 
-def _ids_of_other_texts(items: Sequence[Item], earlier: Sequence[Item]) -> dict[str, Item]:
-    """Each id of `items` that `earlier` has only for other texts, with one of them. A text's spans may share an id."""
-    ids = {item.id for item in items if item.id}
-    namesakes = [item for item in earlier if item.id in ids]
-    by_id, texts = {item.id: item for item in namesakes}, {(item.id, group_key(item.texts)) for item in namesakes}
-    return {
-        item.id: by_id[item.id]
-        for item in items
-        if item.id and item.id in by_id and (item.id, group_key(item.texts)) not in texts
-    }
-
-
 def _require_new_ids(new: Sequence[Item], known: Sequence[Item]) -> None:
-    if taken := _ids_of_other_texts(new, known):
+    """Refuse an id that the study has only for other texts. A text's spans may share an id."""
+    ids = {item.id for item in new if item.id}
+    namesakes = [item for item in known if item.id in ids]
+    by_id, texts = {item.id: item for item in namesakes}, {(item.id, group_key(item.texts)) for item in namesakes}
+    if taken := {
+        item.id: by_id[item.id]
+        for item in new
+        if item.id and item.id in by_id and (item.id, group_key(item.texts)) not in texts
+    }:
         name, item = next(iter(taken.items()))
         others = f" So {'are' if len(taken) > 2 else 'is'} {listed(list(taken)[1:])}." if len(taken) > 1 else ""
         raise UserError(

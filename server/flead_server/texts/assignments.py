@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -41,16 +41,21 @@ LARGE_STUDY = 30_000
 
 
 @dataclass(frozen=True)
-class AssignmentRecord:
+class _Edition:
     edition: int = 0
-    items: list[int] = field(default_factory=list)
-    fixed: int = 0
-    """How many leading items cannot be reassigned: they are in a spreadsheet, or the annotator had reached them."""
+    """That of the plan in which the assignment last gained items."""
     labelled_before: int = 0
-    """How many items the annotator had labelled when the assignment last gained items."""
+    """How many items the annotator had labelled then."""
 
     def is_done(self, report: ProgressReport) -> bool:
         return report.done_with == self.edition
+
+
+@dataclass(frozen=True)
+class AssignmentRecord(_Edition):
+    items: list[int] = field(default_factory=list)
+    fixed: int = 0
+    """How many leading items cannot be reassigned: they are in a spreadsheet, or the annotator had reached them."""
 
     def reached(self, report: ProgressReport) -> int:
         return len(self.items) if self.is_done(report) else max(self.fixed, report.labelled)
@@ -73,20 +78,28 @@ class Departed:
 
 
 @dataclass(frozen=True)
-class AssignmentPlan:
+class _Deal:
+    """What the texts were last dealt for."""
+
     edition: int = 0
+    """Rises with every deal."""
     batches: int = 0
     overlap: int = 0
     open_sample: int = 0
     open_items: list[int] = field(default_factory=list)
     """The items of all batches' open samples, removed ones included."""
+    removed: list[int] = field(default_factory=list)
+    """The items whose texts were removed. They are in no assignment, and keep their places in a `history`."""
+
+
+@dataclass(frozen=True)
+class AssignmentPlan(_Deal):
     assignments: Annotated[Mapping[str, AssignmentRecord], Field(alias="hands")] = field(default_factory=dict)
     left_behind: list[int] = field(default_factory=list)
+    """An item once for each annotator who labelled it and then left."""
     history: Mapping[str, list[int]] = field(default_factory=dict)
     """By annotator, all items outside the open sample that they may have been sent, in the order of assignment."""
     departed: Mapping[str, Departed] = field(default_factory=dict)
-    removed: list[int] = field(default_factory=list)
-    """The items whose texts were removed. They are in no assignment, and keep their places in `history`."""
     sheets: Mapping[str, list[list[int]]] = field(default_factory=dict)
     """By annotator, the items that each of their spreadsheets was the first to have."""
 
@@ -96,29 +109,18 @@ class AssignmentPlan:
 
 
 @dataclass(frozen=True)
-class AssignmentSize:
+class AssignmentSize(_Edition):
     """An `AssignmentRecord`, with counts in place of items."""
 
-    edition: int
     items: int = 0
     offered: int = 0
     to_train_on: int = 0
-    labelled_before: int = 0
-
-    def is_done(self, report: ProgressReport) -> bool:
-        return report.done_with == self.edition
 
 
-@dataclass(frozen=True)
-class PlanSummary:
+@dataclass(frozen=True, kw_only=True)
+class PlanSummary(_Deal):
     """An `AssignmentPlan`, without what grows with the number of texts."""
 
-    edition: int
-    batches: int
-    overlap: int
-    open_sample: int
-    open_items: list[int]
-    removed: list[int]
     assignments: dict[str, AssignmentSize]
     is_dealt: bool
     """False if the texts are due to be dealt again. Those who are waiting for that have the next edition."""
@@ -129,15 +131,15 @@ class PlanSummary:
         sizes = {
             name: AssignmentSize(
                 own.edition,
-                len(own.items),
-                len(plan.offered(name)),
-                len(own.items) - len(opened.intersection(own.items)),
                 own.labelled_before,
+                items=len(own.items),
+                offered=len(plan.offered(name)),
+                to_train_on=len(own.items) - len(opened.intersection(own.items)),
             )
             for name, own in plan.assignments.items()
         }
-        basis = plan.batches, plan.overlap, plan.open_sample, plan.open_items, plan.removed
-        return cls(plan.edition, *basis, sizes, is_dealt=plan.history.keys() >= plan.assignments.keys())
+        deal = {each.name: getattr(plan, each.name) for each in fields(_Deal)}
+        return cls(**deal, assignments=sizes, is_dealt=plan.history.keys() >= plan.assignments.keys())
 
 
 def require_texts(folder: StudyFolder, settings: Settings) -> None:
@@ -153,6 +155,7 @@ def _read(path: Path) -> AssignmentPlan:
 
 
 def last_dealt(files: TextFiles) -> AssignmentPlan:
+    """The stored plan, which may be out of date."""
     return cached(files.assignments, _read)
 
 
@@ -202,6 +205,7 @@ def open_samples(files: TextFiles, plan: AssignmentPlan) -> dict[int, dict[str, 
 
 
 def current_plan(files: TextFiles, settings: Settings) -> AssignmentPlan:
+    """Who has which items. The texts are dealt first if the annotators, the batches or the settings have changed."""
     if _is_current(files, settings):
         return last_dealt(files)
     with files.locked():
@@ -209,6 +213,7 @@ def current_plan(files: TextFiles, settings: Settings) -> AssignmentPlan:
 
 
 def is_large(files: TextFiles, settings: Settings) -> bool:
+    """Whether dealing takes too long for a command that only reports."""
     return item_count(files) * min(settings.copies, len(_invited(files.study)) or 1) > LARGE_STUDY
 
 
@@ -226,6 +231,7 @@ def plan_summary(files: TextFiles, settings: Settings, *, must_deal: bool = Fals
 
 
 def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
+    """Deal the texts again, unless nothing has changed since they last were. The caller holds the lock."""
     known = last_dealt(files)
     if _is_current(files, settings):
         return known
@@ -260,7 +266,7 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         has_gained = not set(old.items).issuperset(allocated[name])
         labelled = reports.get(name, ProgressReport()).labelled if has_gained else old.labelled_before
         assignments[name] = AssignmentRecord(
-            edition if has_gained else old.edition, allocated[name], reached[name], labelled
+            edition if has_gained else old.edition, labelled, allocated[name], reached[name]
         )
         seen = known.offered(name) if name in reports else []
         history[name] = [item for item in dict.fromkeys([*seen, *allocated[name]]) if item not in opened]
@@ -270,11 +276,11 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
         settings.copies,
         settings.open_sample,
         open_items,
+        sorted(removed),
         assignments,
         sorted(left_behind.elements()),
         history,
         departed,
-        sorted(removed),
         known.sheets,
     )
     write_plan(files, new)
@@ -291,6 +297,7 @@ def forget_progress(files: TextFiles, settings: Settings, name: str) -> None:
 
 
 def assignment_of(files: TextFiles, plan: AssignmentPlan, name: str) -> Assignment:
+    """What the server sends the annotator `name`: their items, the guidelines, and the open samples."""
     items, opened, assigned = all_items(files), set(plan.open_items), plan.assignments[name]
     former = sorted(set(plan.offered(name)).difference(assigned.items, plan.removed))
 

@@ -1,4 +1,4 @@
-"""A study's `texts` folder: where everything lies, the guidelines, and the batches of items.
+"""A study's `texts` folder: where everything lies, the batches of items, the guidelines and the progress reports.
 
 Items are numbered from 0, through all batches. An item keeps its number for good, even if its text is removed.
 """
@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from flead_common.tables import Item
 from flead_common.texts.assignment import as_parts, from_parts, key_of
 from flead_common.texts.calls import ProgressReport
 from flead_server.storage import stored, summaries
-from flead_server.storage.folder import StudyFolder
+from flead_server.storage.folder import Entry, StudyFolder
 from flead_server.storage.stored import cached
 
 
@@ -29,58 +29,36 @@ from flead_server.storage.stored import cached
 class TextFiles:
     study: StudyFolder
 
+    images = Entry("images")
+    guidelines = Entry("guidelines.md")
+    guidelines_versions = Entry("guidelines-versions.json")
+    assignments = Entry("shares.json")
+    progress = Entry("progress.json")
+    reopening = Entry("reopening.json")
+    checks = Entry("checks.json")
+    predictions = Entry("open-sample-predictions.json")
+
+    @property
+    def path(self) -> Path:
+        return self.study.texts
+
     def locked(self) -> AbstractContextManager[None]:
         """Held by whoever writes a batch, the assignments or the progress. The study's edit lock is taken before it."""
-        self.study.texts.mkdir(exist_ok=True)
-        return exclusive(self.study.texts / "edit.lock", f"{self.study.texts} is busy. Try again.", patience=120)
+        self.path.mkdir(exist_ok=True)
+        return exclusive(self.path / "edit.lock", f"{self.path} is busy. Try again.", patience=120)
 
     def batch(self, number: int) -> Path:
-        return self.study.texts / f"batch-{number:04d}.json"
+        return self.path / f"batch-{number:04d}.json"
 
     @property
     def batch_count(self) -> int:
-        return sum(1 for _ in self.study.texts.glob("batch-*.json"))
-
-    @property
-    def images(self) -> Path:
-        return self.study.texts / "images"
-
-    @property
-    def guidelines(self) -> Path:
-        return self.study.texts / "guidelines.md"
-
-    @property
-    def guidelines_versions(self) -> Path:
-        return self.study.texts / "guidelines-versions.json"
-
-    @property
-    def assignments(self) -> Path:
-        return self.study.texts / "shares.json"
-
-    @property
-    def progress(self) -> Path:
-        return self.study.texts / "progress.json"
-
-    @property
-    def reopening(self) -> Path:
-        return self.study.texts / "reopening.json"
-
-    @property
-    def checks(self) -> Path:
-        return self.study.texts / "checks.json"
+        return sum(1 for _ in self.path.glob("batch-*.json"))
 
     def totals(self, batch: int) -> Path:
-        return self.study.texts / ("open-sample.json" if batch == 1 else f"open-sample-{batch}.json")
+        return self.path / ("open-sample.json" if batch == 1 else f"open-sample-{batch}.json")
 
     def totals_table(self, batch: int) -> Path:
         return self.totals(batch).with_suffix(".csv")
-
-    @property
-    def predictions(self) -> Path:
-        return self.study.texts / "open-sample-predictions.json"
-
-
-LONGEST_GUIDELINES = 200_000
 
 
 @dataclass(frozen=True)
@@ -209,7 +187,7 @@ def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
             _store_batch(files.batch(name), task, items, batch.open_sample, batch.time)
 
 
-def text_in(path: Path, what: str, longest: int = LONGEST_GUIDELINES) -> str:
+def text_in(path: Path, what: str, longest: int = 200_000) -> str:
     """The text of a file that the operator has named. `what` says in an error which file that is."""
     try:
         with path.open("rb") as file:
@@ -279,7 +257,7 @@ def read_reports(files: TextFiles) -> Mapping[str, ProgressReport]:
 
 def write_reports(files: TextFiles, reports: Mapping[str, ProgressReport]) -> None:
     """Replace all progress reports. The caller holds `files.locked()`."""
-    stored.store(files.progress, {"annotators": {name: asdict(report) for name, report in reports.items()}})
+    stored.store(files.progress, {"annotators": reports})
 
 
 def note_report(files: TextFiles, name: str, report: ProgressReport) -> None:

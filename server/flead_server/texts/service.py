@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from flead_common.errors import FleadError, UserError
 from flead_common.items.annotations import Picture
-from flead_common.study.settings import Settings
+from flead_common.study.settings import MOST_ANNOTATORS, Settings
 from flead_common.texts import calls
 from flead_common.texts.assignment import key_of
 from flead_common.texts.calls import Offer, PartRequest, ProgressReport
@@ -65,7 +65,7 @@ class TextService:
         self._head: HeadPredictions | None = None
         self._guessed = lru_cache(_ASSIGNMENTS_IN_MEMORY)(self._guess)
         self._packed = lru_cache(_ASSIGNMENTS_IN_MEMORY)(self._pack)
-        self._hashes: dict[str, tuple[tuple[int, str], str]] = {}
+        self._hash = lru_cache(MOST_ANNOTATORS)(lambda name, version: self._packed(name, version).sha256)
         self.tallies = OpenSampleTally(self._files, settings)
         self.handlers: Mapping[str, Callable[[str, bytes], bytes]] = {
             calls.REPORT: self._report,
@@ -130,9 +130,7 @@ class TextService:
         if report.labelled < 0 or len(report.model or "") > 64:
             raise UserError("The report of your progress is impossible. Give the client the server's version of FLEAD.")
         note_report(self._files, name, report)
-        if name not in self._hashes or self._hashes[name][0] != version:
-            self._hashes[name] = version, self._packed(name, version).sha256
-        assignment = self._hashes[name][1]
+        assignment = self._hash(name, version)
         if (model := self._model) is None:
             return calls.encode(Offer(assignment))
         guesses, contributors = self._guessed(name, version[0], model.sha256), self._contributors
