@@ -8,6 +8,7 @@ answer from each of the three or more in the sum.
 import secrets
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,9 +65,18 @@ class Ballot:
         return rows.ravel()
 
     def counted(self, total: ArrayLike, voters: int) -> dict[str, list[int]]:
-        """The votes in a sum of so many filled ballots, by the key of each item that all have answered."""
+        """The votes in a sum of so many filled ballots, by the key of each item that all have answered.
+
+        A row that no votes could give is left out like a blank one, so that a faulty ballot gives no wrong figure.
+        """
         rows = np.asarray(np.rint(total) - voters, np.int64).reshape(self.shape)
-        return {key: row.tolist() for key, row in zip(self.keys, rows, strict=True) if row.max() <= voters}
+        # Each voter is either unsure, or gives one label or, under multi_label, any of them.
+        if TASKS[self.task].has_label_sets:
+            adds_up = rows[:, :-1].max(axis=1) + rows[:, -1] <= voters
+        else:
+            adds_up = rows.sum(axis=1) == voters
+        is_kept = adds_up & (rows.min(axis=1) >= 0)
+        return dict(zip(compress(self.keys, is_kept), rows[is_kept].tolist(), strict=True))
 
 
 def most_blanks(items: int, annotators: int) -> int:
