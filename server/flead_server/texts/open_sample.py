@@ -213,11 +213,6 @@ def read_agreements(folder: StudyFolder, settings: Settings) -> list[OpenSampleR
     return [_report(files, settings, batch, totals) for batch, totals in _read_totals(files).items()]
 
 
-def read_agreement(folder: StudyFolder, settings: Settings) -> OpenSampleReport | None:
-    """The latest of `read_agreements`, or None if there is none."""
-    return next(reversed(read_agreements(folder, settings)), None)
-
-
 def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals) -> OpenSampleReport:
     plan, numbers = plan_summary(files, settings), batch_numbers(files)[batch]
     size = len({each for each in plan.open_items if each in numbers}.difference(plan.removed))

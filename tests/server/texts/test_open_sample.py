@@ -16,7 +16,7 @@ from flead_common.texts.tally import most_blanks
 from flead_server.events import Events
 from flead_server.storage import stored
 from flead_server.texts.files import TextFiles
-from flead_server.texts.open_sample import OpenPredictions, OpenTotals, read_agreement
+from flead_server.texts.open_sample import OpenPredictions, OpenTotals, read_agreements
 from flead_server.texts.service import TextService
 
 NAMES = ("ana", "bo", "cy")
@@ -50,6 +50,11 @@ def summed(study):
     return tally
 
 
+def agreement(study):
+    (report,) = read_agreements(study.folder, study.operator.settings)
+    return report
+
+
 def test_it_goes_to_everyone_and_is_never_trained_on(study):
     for annotator in study.annotators:
         assert len(annotator.current.items) == 4 + 12 and len(annotator.examples()) == 12
@@ -70,7 +75,7 @@ def test_a_blank_costs_one_item_whose_votes_nobody_can_read(study):
     first, second = (sum(each.tally(tally) for each in study.annotators).reshape(4, 3) for _ in range(2))
     assert first[0].min() > 30_000 and (first[0] != second[0]).any() and (first[1:] == second[1:]).all()
     summed(study)
-    report = read_agreement(study.folder, study.operator.settings)
+    report = agreement(study)
     # Of the other items' 8 votes, 2 are good and 6 bad, and the coincidences of the two labels add up to 4.
     assert (report.items, report.left_blank) == (3, 1)
     assert report.krippendorff_alpha == pytest.approx(1 - 7 * 4 / (2 * 2 * 6))
@@ -93,9 +98,9 @@ def test_in_a_crowd_blanks_cannot_cost_most_of_the_sample(annotators, allowed):
 
 
 def test_the_totals_give_the_agreement_that_is_worked_out_by_hand(study):
-    assert read_agreement(study.folder, study.operator.settings) is None
+    assert not read_agreements(study.folder, study.operator.settings)
     summed(study)
-    report = read_agreement(study.folder, study.operator.settings)
+    report = agreement(study)
     # Of 11 votes, 5 are good and 6 bad, and the coincidences of the two labels add up to 4.
     assert report.krippendorff_alpha == pytest.approx(1 - 10 * 4 / (2 * 5 * 6))
     assert (report.items, report.annotators, report.unsure_share) == (4, 3, pytest.approx(1 / 12))
@@ -125,12 +130,12 @@ def test_a_model_is_scored_on_each_item_for_as_long_as_its_checkpoint_stands(stu
     rows = dict(zip(stored.read(files.totals(1), OpenTotals).items, [[0.8, 0.2]] * 2 + [[0.2, 0.8]] * 2, strict=True))
     chosen = dict(zip(rows, ["good", "good", "bad", "bad"], strict=True))
     stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
-    scores = read_agreement(study.folder, study.operator.settings).model
+    scores = agreement(study).model
     # The items' shares of votes for the model's choice are 1, 1/2, 2/3 and 1. Those for good are 1, 1/2, 1/3 and 0.
     assert scores.cross_entropy == pytest.approx(-(19 * math.log(0.8) + 5 * math.log(0.2)) / 24)
     assert scores.baseline_cross_entropy == pytest.approx(-(11 * math.log(11 / 24) + 13 * math.log(13 / 24)) / 24)
     stored.store(files.predictions, asdict(OpenPredictions(0, "another", rows, chosen)))
-    assert read_agreement(study.folder, study.operator.settings).model is None
+    assert agreement(study).model is None
 
 
 def test_label_sets_are_counted_as_a_yes_or_no_to_each_label(texts_study):
@@ -144,7 +149,7 @@ def test_label_sets_are_counted_as_a_yes_or_no_to_each_label(texts_study):
     chosen = dict(zip(numbers, ["good", "bad", "none"], strict=True))
     stored.store(files.predictions, asdict(OpenPredictions(0, study.made.store.record(0).hashes[MODEL], rows, chosen)))
 
-    report = read_agreement(study.folder, study.operator.settings)
+    report = agreement(study)
     # Each label has 2 yes and 6 no. Their coincidences add up to 2 for good, and to 4 for bad.
     assert report.alpha_by_label == pytest.approx({"good": 1 - 7 * 2 / 24, "bad": 1 - 7 * 4 / 24})
     assert report.krippendorff_alpha == pytest.approx(1 - 7 * 3 / 24)
@@ -205,7 +210,7 @@ def test_a_removed_text_leaves_the_ballot_valid_and_the_table_without_it(study):
     assert study.tallies.ballot() == tally and study.annotators[0].tally(tally[0])[:3].min() > 30_000
     summed(study)
     study.operator.remove(second)
-    report = read_agreement(study.folder, study.operator.settings)
+    report = agreement(study)
     assert (report.items, report.left_blank, report.krippendorff_alpha) == (2, 0, pytest.approx(0))
     assert [each.texts for each in flead.read(TextFiles(study.folder).totals_table(1)).items] == [
         item.texts for item in study.opened[2:]
