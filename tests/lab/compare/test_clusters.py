@@ -45,6 +45,10 @@ def test_the_flower_app_gives_the_same_model_on_a_superlink(tiny_study, expected
         for name in NAMES[:2]:
             running.add_node(kit=study.kit(name), labels=study.labels(name), flags="--threads=1")
         stranger = running.add_node(kit=tmp_path / "a secret name.kit", labels=study.labels(NAMES[0]))
+        # The run waits only for invited annotators, so it would not meet a stranger who connects after them.
+        wait_until(
+            lambda: "SuperNode ID" in running.programs.output(stranger), lambda: running.programs.output(stranger)
+        )
         log = running.run(APP, {"study": study.folder.path})
         assert study.status().checkpoint == expected, log
         assert "a secret name" in running.programs.output(stranger).partition("Error:")[2]
