@@ -2,7 +2,6 @@
 
 import heapq
 import random
-from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 
 _LARGE = 2**32
@@ -22,8 +21,8 @@ class TextPool:
     """
 
     def __init__(self, items: int, overlap: int, kept_back: Collection[int] = frozenset()) -> None:
-        self._kept_back, self._rng, self._dealt = kept_back, random.Random(), Counter[int]()
-        self._lacking = [overlap] * items
+        self._kept_back, self._rng = kept_back, random.Random()
+        self._dealt, self._lacking = [0] * items, [overlap] * items
         for item in kept_back:
             self._lacking[item] = 0
         self.missing = sum(self._lacking)
@@ -57,15 +56,17 @@ class TextPool:
 
     def count(self, voter: Hashable, dealt: Sequence[int], voted: Sequence[int]) -> None:
         """Count the items that `voter` was `dealt`, once, and those that they have `voted` on in place of before."""
-        if (before := self._votes.get(voter)) is None:
-            self._dealt.update(dealt)
-        if before != voted:
-            self._votes[voter], lacking = voted, self._lacking
-            for item in before or ():
-                lacking[item] += 1
-                self.missing += lacking[item] > 0
-            for item in voted:
-                self.missing -= lacking[item] > 0
-                lacking[item] -= 1
-            if self._heap:
-                self._unranked.update(dealt, before or (), voted)
+        before, lacking, missing = self._votes.get(voter), self._lacking, self.missing
+        if before == voted:
+            return
+        for item in dealt if before is None else ():
+            self._dealt[item] += 1
+        for item in before or ():
+            lacking[item] += 1
+            missing += lacking[item] > 0
+        for item in voted:
+            missing -= lacking[item] > 0
+            lacking[item] -= 1
+        self._votes[voter], self.missing = voted, missing
+        if self._heap:
+            self._unranked.update(dealt, before or (), voted)

@@ -7,16 +7,11 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, partial
-from io import FileIO
+from functools import partial
 from operator import attrgetter
-from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from flead_common.secure.masking import WORD, Words
 from flead_server.storage import stored
@@ -93,7 +88,6 @@ class LinkRecord:
     passed_checks: bool | None = None
     """Whether they passed the attention checks. None if they have been given none, or have not sent."""
     has_left: bool = False
-    version: Literal[1] = 1
 
     @property
     def is_signup(self) -> bool:
@@ -109,21 +103,11 @@ class LinkRecord:
         stored.store(folder.links / f"node-{self.node}.json", vars(self), indent=None)
 
 
-_validator = cache(partial(TypeAdapter, LinkRecord))
-
-
-def _read(entry: os.DirEntry[str]) -> LinkRecord:
-    """Twice as fast as `stored.read`, which is left to say what is wrong with a file."""
-    with FileIO(entry) as file, suppress(ValidationError):
-        record: LinkRecord = _validator().validate_json(file.readall())
-        return record
-    return stored.read(Path(entry), LinkRecord)
-
-
 def read_link_records(folder: StudyFolder) -> list[LinkRecord]:
     """Everyone's record, in the order of their nodes."""
     entries = os.scandir(folder.links) if folder.links.exists() else ()
-    records = [stored.cached(each, _read) for each in entries if _FILE_NAME.fullmatch(each.name)]
+    read = partial(stored.read_quickly, kind=LinkRecord)
+    records = [stored.cached(each, read) for each in entries if _FILE_NAME.fullmatch(each.name)]
     return sorted(records, key=attrgetter("node"))
 
 

@@ -86,7 +86,9 @@ class OpenedSum:
 
 
 def read_sums(folder: StudyFolder) -> list[OpenedSum]:
-    return [stored.cached(path, partial(stored.read, kind=OpenedSum)) for path in sorted(folder.sums.glob("*.json"))]
+    """The opened sums, oldest first."""
+    read = partial(stored.read_quickly, kind=OpenedSum)
+    return [stored.cached(path, read) for path in sorted(folder.sums.glob("*.json"))]
 
 
 def fingerprint(sums: Iterable[OpenedSum]) -> str:

@@ -3,9 +3,13 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
+from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from flead_common.errors import UserError
 from flead_common.files import signature, write_file
@@ -34,6 +38,17 @@ def store(path: Path, content: Mapping[str, Any], version: int = VERSION, *, ind
 def read(path: Path, kind: type[T], newest: int = VERSION) -> T:
     """Read a file that holds one dataclass of `kind`. Otherwise as `load`."""
     return load(path, partial(records.load, kind), newest)
+
+
+_validator = cache(TypeAdapter)
+
+
+def read_quickly(path: os.PathLike[str], kind: type[T]) -> T:
+    """As `read`, in half the time, for files that grow with a crowd. `read` is left to say what is wrong with one."""
+    with FileIO(path) as file, suppress(ValidationError):
+        if (data := file.readall()).startswith(b'{"version": %d,' % VERSION):
+            return cast(T, _validator(cast(Any, kind)).validate_json(data))
+    return read(Path(path), kind)
 
 
 def load(path: Path, parse: Callable[[dict[str, Any]], T], newest: int = VERSION) -> T:
