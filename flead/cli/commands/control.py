@@ -1,6 +1,8 @@
 """The commands that watch and steer a running study: `status`, `close`, `pause` and `resume`."""
 
 import argparse
+import atexit
+import gc
 from collections.abc import Iterator
 
 from flead.cli import flags
@@ -28,6 +30,8 @@ def _status(args: argparse.Namespace) -> None:
         from flead.terminal.watch import watch
 
         return watch(folder, as_json=args.json)
+    # As Python exits it searches every object for cycles, which for a crowd's records is a fifth of the time.
+    atexit.register(gc.freeze)
     status = study_status(folder)
     return say_json(status) if args.json else say("\n".join(status_lines(status)))
 

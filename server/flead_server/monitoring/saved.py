@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,33 +27,22 @@ _NEAR_THE_END = 2**18
 
 
 def newest_first(audit: Path, *kinds: Kind) -> Iterator[dict[str, Any]]:
-    """The audit log, read from its end, since a long study's log is large.
+    """The audit log's entries of these `kinds`, or else all those near its end, since a long study's log is large.
 
-    The entries of these kinds, or else all those near the end. Their `time` is in seconds since 1970.
+    Their `time` is in seconds since 1970. A line that cannot be read is passed over.
     """
-    patterns = [f'"event": "{kind}"'.encode() for kind in kinds]
-    for line in _lines_backwards(audit, None if kinds else _NEAR_THE_END):
-        if not patterns or any(each in line for each in patterns):
-            try:
-                entry = json.loads(line)
-                entry |= {"event": Kind(entry["event"]), "time": datetime.fromisoformat(entry["time"]).timestamp()}
-            except (ValueError, KeyError, TypeError):
-                continue
-            yield entry
-
-
-def _lines_backwards(path: Path, most_bytes: int | None) -> Iterator[bytes]:
+    mark = re.compile(f'"event": "(?:{"|".join(kinds or Kind)})"'.encode())
     # An empty file cannot be mapped, which is a ValueError.
     with (
         suppress(FileNotFoundError, ValueError),
-        path.open("rb") as file,
+        audit.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
     ):
-        end = len(log)
-        while end > max(0, len(log) - (most_bytes or len(log))):
-            start = log.rfind(b"\n", 0, end - 1) + 1
-            yield log[start:end]
-            end = start
+        for place in reversed([each.start() for each in mark.finditer(log, 0 if kinds else len(log) - _NEAR_THE_END)]):
+            log.seek(log.rfind(b"\n", 0, place) + 1)
+            with suppress(ValueError, KeyError, TypeError):
+                entry = json.loads(log.readline())
+                yield entry | {"event": Kind(entry["event"]), "time": datetime.fromisoformat(entry["time"]).timestamp()}
 
 
 def _logged_round(audit: Path) -> int:
@@ -87,14 +77,13 @@ class Saved(NamedTuple):
     warnings: list[str]
 
 
-@lru_cache(256)
-def _is_whole(checkpoints: Path, number: int, _files: tuple[tuple[int, ...], ...]) -> bool:
-    """It reads every byte, so the verdict is kept for as long as the files stay as they are."""
+@lru_cache(32)
+def _verified(checkpoints: Path, number: int, _files: tuple[tuple[int, ...], ...]) -> Record | None:
+    """A checkpoint's record, or None if it is damaged. Every byte is read, but only once while its files stay."""
     try:
-        Checkpoints(checkpoints).open(number)
+        return Checkpoints(checkpoints).open(number).record
     except (Damaged, FileNotFoundError):
-        return False
-    return True
+        return None
 
 
 @lru_cache(8)
@@ -141,23 +130,18 @@ def read_saved(folder: StudyFolder, settings: Settings) -> Saved:
     store, damaged = Checkpoints(folder.checkpoints), []
 
     @cache
-    def is_whole(number: int) -> bool:
-        files = tuple(signature(file) for file in sorted(store.folder(number).glob("*")))
-        is_whole = _is_whole(store.path, number, files)
-        # The server may have pruned it meanwhile.
-        if not is_whole and store.folder(number).exists():
+    def whole(number: int) -> Record | None:
+        found = _verified(store.path, number, tuple(map(signature, sorted(store.folder(number).glob("*")))))
+        # The server may have pruned or erased it meanwhile.
+        if not found and store.folder(number).exists():
             damaged.append(number)
-        return is_whole
+        return found
 
     stored = store.rounds()
-    try:
-        record = next((store.record(number) for number in reversed(stored) if is_whole(number)), None)
-    except Damaged:
-        # A withdrawal has just erased it.
-        record = store.newest_record()
+    record = next(filter(None, map(whole, reversed(stored))), None)
     # An export takes the curve from the newest record that can be read, even if its weights cannot.
     newest = store.newest_record() if damaged else record
-    export = newest.export(stored, settings.averaged_rounds, is_whole) if newest else None
+    export = newest.export(stored, settings.averaged_rounds, lambda number: bool(whole(number))) if newest else None
     completed = record.round if record else 0
     warnings = [
         f"The checkpoint of round {number} is damaged. {_RESTORE}, or "

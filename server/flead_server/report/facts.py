@@ -26,7 +26,6 @@ from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import FEWEST_SCORERS, Record
 from flead_server.storage.identity import Identity, frozen_settings
 from flead_server.texts.files import TextFiles, guidelines_history, item_count, removed_numbers
-from flead_server.texts.fitting import GroupComparison, compare_groups
 from flead_server.texts.open_sample import OpenSampleReport
 
 Facts = dict[str, Any]
@@ -105,6 +104,16 @@ def _agreement(sample: OpenSampleReport, alpha: float) -> Facts:
     return {**counts, "alpha": Score(alpha, sample.alpha_interval), "unsure_share": sample.unsure_share}
 
 
+def _groups(folder: StudyFolder, status: Status) -> Facts:
+    """Each group's view. None is given while a sum still holds a withdrawn annotator's answers."""
+    if not (status.one_visit and status.one_visit.is_by_group) or status.one_visit.leaving:
+        return {"groups": [], "differences": [], "chance_gap": None}
+    # Loading the solver takes a third of a second.
+    from flead_server.texts.fitting import compare_groups
+
+    return vars(compare_groups(folder))
+
+
 def _privacy(settings: Settings, status: Status, sheet: dict[str, list[str]]) -> Facts:
     visit, roles = status.one_visit, Counter("helper" if each.is_helper else "annotator" for each in status.holders)
     holders = " and ".join(counted(count, role) for role, count in roles.items()) or "Not chosen yet"
@@ -142,7 +151,7 @@ def read_report(folder: StudyFolder) -> Facts:
     """The content of report.json, but for its prose. It needs no server, no torch and no download."""
     require_none_pending(folder)
     settings, status, study = folder.settings(), study_status(folder), Identity.read(folder).id
-    record, roster, visit = _record(folder, settings), Roster(folder.roster), status.one_visit
+    record, roster = _record(folder, settings), Roster(folder.roster)
     people, samples = _people(status, roster, record), status.agreements
     # The scores of a model of one person's labels would be that person's own.
     number = status.best_round if people["in_model"] >= FEWEST_SCORERS else None
@@ -165,7 +174,7 @@ def read_report(folder: StudyFolder) -> Facts:
         "agreement": [_agreement(each, alpha) for each in samples if (alpha := each.krippendorff_alpha) is not None],
         "quality": evaluations(record, number, samples, settings.overlap) if number else [],
         "warnings": status.quality.warnings if number and status.quality else [],
-        "curve": [] if visit else status.curve,
-        "groups": GroupComparison([], []) if visit and visit.leaving else compare_groups(folder),
+        "curve": [] if status.one_visit else status.curve,
+        "groups": _groups(folder, status),
         "privacy": _privacy(settings, status, _ethics_sheet(folder, Terms.of(study, settings, record.model), status)),
     }
