@@ -11,6 +11,7 @@ from typing import Any
 
 from flead_common.errors import UserError
 from flead_common.study.labels import LabelRules
+from flead_common.tables import limits
 from flead_common.tables.formats import conll
 from flead_common.tables.formats.detect import file_tables
 from flead_common.tables.formats.records import memory_table
@@ -29,6 +30,7 @@ Where texts are read and not labels, a list of strings holds the texts themselve
 """
 
 _TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet", ".zip", *conll.SUFFIXES)
+_TOO_LARGE = "it does not fit in memory. Close other programs, or split the file."
 _MAY_HOLD_LABELS = (".xls", ".ods", ".numbers", ".gz", ".txt")
 
 
@@ -154,8 +156,8 @@ def reading(
         notes = "".join(f"\nNote: {warning}" for warning in parts.report.warnings)
         error.args = (f"{parts.report.source}: {error}{notes}",)
         raise
-    except MemoryError:
-        problem = "it does not fit in memory. Close other programs, or split the file."
+    except (MemoryError, RecursionError) as error:
+        problem = _TOO_LARGE if isinstance(error, MemoryError) else limits.NESTING.error()
         raise UserError(f"{parts.report.source}: {problem}") from None
     finally:
         if was_collecting:

@@ -1,6 +1,7 @@
 """The results of the crowd platforms MTurk and Toloka, and the public sets ConvAbuse and LeWiDi."""
 
 import json
+from contextlib import suppress
 
 from flead_common.errors import UserError
 from flead_common.tables.exports.entry import Entry, Response, Tool, having, mappings, prefixed
@@ -18,7 +19,7 @@ def _form(cell: str) -> dict[str, str]:
     """Crowd HTML Elements put the whole form into one cell, as JSON."""
     try:
         forms = json.loads(cell) if cell.strip() else []
-    except (ValueError, RecursionError):
+    except ValueError:
         raise UserError("Answer.taskAnswers is not valid JSON. Download the batch's results again.") from None
     return {name: value for form in mappings(forms) or mappings([forms]) for name, value in flatten(form)}
 
@@ -88,32 +89,23 @@ def _split(value: object) -> list[object]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _lewidi_answers(record: JsonRecord) -> list[Response]:
+def _lewidi_entry(record: JsonRecord) -> Entry:
     """In the files of 2023 and 2025, each item lists its annotators and, in step, their labels."""
-    given = record.get("annotations", record.get("labels"))
+    text, given = record.get("text"), record.get("annotations", record.get("labels"))
     if isinstance(given, dict):
-        return [Response(who, {"annotations": label}) for who, label in given.items()]
-    annotators, labels = _split(record.get("annotators")), _split(given)
+        annotators, labels = list(given), list(given.values())
+    else:
+        annotators, labels = _split(record.get("annotators")), _split(given)
     if labels and len(annotators) != len(labels):
         raise UserError(f"it lists {len(annotators)} annotators but {len(labels)} annotations. Give one for each.")
-    return [Response(who, {"annotations": label}) for who, label in zip(annotators, labels, strict=False)]
-
-
-def _turns(text: object) -> JsonRecord | None:
-    try:
-        turns = json.loads(text) if isinstance(text, str) and text.startswith("{") else None
-    except ValueError:
-        return None
-    return turns if isinstance(turns, dict) and turns.keys() == set(_TURNS) else None
-
-
-def _lewidi_entry(record: JsonRecord) -> Entry:
-    text, answers = record.get("text"), _lewidi_answers(record)
-    if turns := _turns(text):
-        # ConvAbuse's hard_label is on another scale: 1 is abusive there, and harmless in the annotations.
-        return Entry(record.get("id"), _conversation(turns), answers)
-    fields = text if isinstance(text, dict) else {"text": text}
-    return Entry(record.get("id"), fields, answers, record.get("hard_label"))
+    answers = [Response(who, {"annotations": label}) for who, label in zip(annotators, labels, strict=False)]
+    with suppress(ValueError):
+        if isinstance(text, str) and text.startswith("{") and (turns := json.loads(text)).keys() == set(_TURNS):
+            # ConvAbuse's hard_label is on another scale: 1 is abusive there, and harmless in the annotations.
+            return Entry(record.get("id"), _conversation(turns), answers)
+    return Entry(
+        record.get("id"), text if isinstance(text, dict) else {"text": text}, answers, record.get("hard_label")
+    )
 
 
 TOOLS = (

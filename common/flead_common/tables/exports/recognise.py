@@ -1,83 +1,83 @@
 """Tells which tool wrote some records, and lays them out as a table with one row for each answer."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 from flead_common.errors import UserError
-from flead_common.tables import limits
 from flead_common.tables.exports import crowds, tools
-from flead_common.tables.exports.entry import Response, Tool
-from flead_common.tables.formats.rows import JsonRecord, RowStore, cell_text, flat_table, flatten
-from flead_common.tables.table import ExportColumns, ReadContext, Row, Table
+from flead_common.tables.exports.entry import Numbered, Response, Tool
+from flead_common.tables.formats.rows import JsonRecord, NamedCells, cell_text, flat_table, flatten
+from flead_common.tables.table import ExportColumns, ReadContext, Table
 
-_EXPORTS = (*tools.TOOLS, *crowds.TOOLS, tools.DOCCANO)
+_TOOLS = (*tools.TOOLS, *crowds.TOOLS, tools.DOCCANO)
 """The first that fits counts, so the loosest signature is the last."""
 _FIRST_RECORDS = 200
-_FIXED = [("fixed", name) for name in ("id", "annotator", "gold", "")]
+_ROLES = ("id", "annotator", "gold", "")
+"""The first columns of a reshaped export. The last of them holds the reason to skip a row."""
 
 
 def _recognised(records: list[JsonRecord]) -> Tool | None:
-    return next((export for export in _EXPORTS if any(map(export.recognises, records))), None)
+    return next((tool for tool in _TOOLS if any(map(tool.recognises, records))), None)
 
 
-def records_table(records: Iterator[tuple[int, JsonRecord]], context: ReadContext) -> Table:
-    """The table of some numbered `records`: reshaped if a known tool wrote them, and otherwise a column a key."""
+def records_table(
+    records: Iterator[Numbered], context: ReadContext, again: Callable[[], Iterator[Numbered]] | None = None
+) -> Table:
+    """The table of some numbered records: reshaped if a known tool wrote them, and otherwise a column a key.
+
+    Args:
+        records: Each record after its number.
+        context: The reading's flags and report.
+        again: Reads the records anew. With it, none is kept in memory, unless a tool wrote them.
+    """
+
+    def flattened(records: Iterable[Numbered]) -> NamedCells:
+        return ((number, flatten(record)) for number, record in records)
+
     first = list(islice(records, _FIRST_RECORDS))
-    export = _recognised([record for _, record in first])
-    return _export_table(export, chain(first, records), context) if export else flat_table(chain(first, records))
-
-
-def streamed_table(records: Callable[[], Iterator[tuple[int, JsonRecord]]], context: ReadContext) -> Table:
-    """The same for `records` that can be read again. Unless a tool wrote them, none is kept in memory."""
-    if export := _recognised([record for _, record in islice(records(), _FIRST_RECORDS)]):
-        return _export_table(export, records(), context)
-    names = dict.fromkeys(name for _, record in records() for name, _ in flatten(record))
-
-    def rows() -> Iterator[Row]:
-        for number, record in records():
-            (store := RowStore(names)).add(number, flatten(record))
-            yield from store.rows()
-
-    limits.COLUMNS.check(len(names))
-    return Table([cell_text(name).strip() for name in names], rows)
+    if tool := _recognised([record for _, record in first]):
+        return _reshaped(tool, chain(first, records), context)
+    return flat_table(flattened(chain(first, records)), (lambda: flattened(again())) if again else None)
 
 
 def as_export(table: Table, context: ReadContext) -> Table:
     """The `table` reshaped, if its header is that of a tool's export, and otherwise as it is."""
-    export = _recognised([dict.fromkeys(table.header, "")])
-    if export is None:
-        return table
+    tool = _recognised([dict.fromkeys(table.header, "")])
     # No tool leaves a column without a name. A spreadsheet or pandas has added it.
     named = {name: column for column, name in enumerate(table.header) if name}
     records = ((number, {name: cells[at] for name, at in named.items()}) for number, cells in table.rows())
-    return _export_table(export, records, context)
+    return _reshaped(tool, records, context) if tool else table
 
 
-def _export_table(export: Tool, records: Iterable[tuple[int, JsonRecord]], context: ReadContext) -> Table:
-    """A row for each answer: the id, annotator, gold label and reason to skip, then the fields and questions."""
-    context.report.export = export.name
-    store = RowStore(_FIXED)
-    has_id = has_gold = False
-    for number, record in export.in_order(records):
+def _answers(tool: Tool, records: Iterable[Numbered], context: ReadContext) -> NamedCells:
+    """For each answer, the cells of `_ROLES`, and then those of field.NAME and question.NAME."""
+    # A blank record is no row, but makes the columns even for an export that has no others.
+    yield 0, [(role, "") for role in _ROLES]
+    for number, record in tool.in_order(records):
         try:
-            entry = export.entry(record)
+            entry = tool.entry(record)
         except UserError as error:
             raise context.row_error(number, error) from None
-        item_id, gold = cell_text(entry.id), cell_text(entry.gold)
-        has_id, has_gold = has_id or bool(item_id), has_gold or bool(gold)
-        fields = [(("field", name), cell) for name, cell in flatten(entry.fields)]
+        identity, gold, fields = cell_text(entry.id), cell_text(entry.gold), list(flatten(entry.fields, "field."))
         for answer in entry.answers or [Response(None, {})]:
-            fixed = zip(_FIXED, (item_id, cell_text(answer.annotator), gold, answer.skip_reason), strict=True)
-            values = ((("question", name), cell) for name, cell in flatten(answer.values))
-            store.add(number, chain(fixed, fields, values))
-    main = store.columns.get(("question", export.main_question)) if export.main_question else None
+            roles = zip(_ROLES, (identity, cell_text(answer.annotator), gold, answer.skip_reason), strict=True)
+            yield number, chain(roles, fields, flatten(answer.values, "question."))
+
+
+def _reshaped(tool: Tool, records: Iterable[Numbered], context: ReadContext) -> Table:
+    context.report.export = tool.name
+    table = flat_table(_answers(tool, records, context))
+    header, (identity, annotator, gold, skip_reason) = table.header, range(len(_ROLES))
     columns = ExportColumns(
-        fields=[column for (kind, _), column in store.columns.items() if kind == "field"],
-        questions=[column for (kind, _), column in store.columns.items() if kind == "question"],
-        main_question=main,
-        id=0 if has_id else None,
-        annotator=1,
-        gold=2 if has_gold else None,
-        skip_reason=3,
+        fields=[at for at, name in enumerate(header) if name.startswith("field.")],
+        questions=[at for at, name in enumerate(header) if name.startswith("question.")],
+        main_question=header.index(main)
+        if tool.main_question and (main := f"question.{tool.main_question}") in header
+        else None,
+        id=None if table.is_empty(identity) else identity,
+        annotator=annotator,
+        gold=None if table.is_empty(gold) else gold,
+        skip_reason=skip_reason,
     )
-    return Table([cell_text(name) for _, name in store.columns], store.rows, columns)
+    return replace(table, header=[name.split(".", 1)[-1] for name in header], export=columns)

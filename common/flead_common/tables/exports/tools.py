@@ -67,12 +67,9 @@ def _when(annotation: JsonRecord) -> str:
 
 def _studio_entry(record: JsonRecord) -> Entry:
     """A task of Label Studio's full JSON export."""
-    annotations = mappings(record.get("annotations", record.get("completions")))
     # The last label wins, and an export does not promise to list annotations in the order they were made.
-    annotations.sort(key=_when)
-    return Entry(
-        record.get("id"), mapping(record.get("data")), [_studio_answer(annotation) for annotation in annotations]
-    )
+    annotations = sorted(mappings(record.get("annotations", record.get("completions"))), key=_when)
+    return Entry(record.get("id"), mapping(record.get("data")), list(map(_studio_answer, annotations)))
 
 
 def _unwrapped(value: object) -> object:
@@ -106,34 +103,25 @@ def _oldest_first(records: Iterable[Numbered]) -> Iterator[Numbered]:
 
 
 def _is_prodigy(record: JsonRecord) -> bool:
-    if "answer" not in record:
-        return False
-    is_verdict = record["answer"] in ("accept", "reject", "ignore")
-    return not _PRODIGY_SIGNS.isdisjoint(record) or (is_verdict and ("label" in record or "accept" in record))
-
-
-def _session(record: JsonRecord) -> str:
-    return cell_text(record.get("_annotator_id") or record.get("_session_id"))
-
-
-def _prodigy_answer(record: JsonRecord) -> Response:
-    """A yes-or-no task gives the labels accept and reject, and a choice task gives the chosen option."""
-    who, verdict = "unnamed" if _TIMED_SESSION.fullmatch(_session(record)) else _session(record), record.get("answer")
-    if verdict == "ignore":
-        return Response(who, {}, "ignored in Prodigy")
-    if isinstance(record.get("accept"), list) or record.get("options"):
-        if verdict == "reject":
-            return Response(who, {}, "rejected in Prodigy")
-        return Response(who, {"accept": record.get("accept") if verdict else None})
-    # Each suggested label is a question of its own: rejecting one says nothing about another.
-    return Response(who, {cell_text(record.get("label")) or "answer": verdict})
+    is_verdict = record.get("answer") in ("accept", "reject", "ignore") and ("label" in record or "accept" in record)
+    return is_verdict or ("answer" in record and not _PRODIGY_SIGNS.isdisjoint(record))
 
 
 def _prodigy_entry(record: JsonRecord) -> Entry:
+    """A yes-or-no task gives the labels accept and reject, and a choice task gives the chosen option."""
     fields = {name: value for name, value in record.items() if name not in _PRODIGY_KEYS and not name.startswith("_")}
-    if _TIMED_SESSION.fullmatch(_session(record)):
-        fields["session"] = f"session {_session(record)}"
-    return Entry(record.get("id"), fields, [_prodigy_answer(record)])
+    who, verdict = cell_text(record.get("_annotator_id") or record.get("_session_id")), record.get("answer")
+    if _TIMED_SESSION.fullmatch(who):
+        who, fields["session"] = "unnamed", f"session {who}"
+    is_choice = isinstance(record.get("accept"), list) or record.get("options")
+    if verdict == "ignore" or (is_choice and verdict == "reject"):
+        answer = Response(who, {}, "ignored in Prodigy" if verdict == "ignore" else "rejected in Prodigy")
+    elif is_choice:
+        answer = Response(who, {"accept": record.get("accept") if verdict else None})
+    else:
+        # Each suggested label is a question of its own: rejecting one says nothing about another.
+        answer = Response(who, {cell_text(record.get("label")) or "answer": verdict})
+    return Entry(record.get("id"), fields, [answer])
 
 
 def _annotations(record: JsonRecord) -> list[dict[str, Any]]:
@@ -145,14 +133,11 @@ def _is_doccano(record: JsonRecord) -> bool:
     return bool(_annotations(record)) or (record.get("annotations") == [] and "annotation_approver" in record)
 
 
-def _is_who(name: str) -> bool:
-    return names.is_annotator_name(names.name_key(name))
-
-
 def _doccano_answer(annotation: dict[str, Any], place: int) -> Response:
+    people = [name for name in annotation if names.is_annotator_name(names.name_key(name))]
     # With no name, two annotations of one item are still two people.
-    who = next((value for name, value in annotation.items() if _is_who(name)), f"annotator {place}")
-    return Response(who, {name: value for name, value in annotation.items() if not _is_who(name)})
+    who = annotation[people[0]] if people else f"annotator {place}"
+    return Response(who, {name: value for name, value in annotation.items() if name not in people})
 
 
 def _doccano_entry(record: JsonRecord) -> Entry:

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
-from flead_common.tables.exports.recognise import records_table
 from flead_common.tables.formats.archive import DAMAGED
+from flead_common.tables.formats.records import rows_table
 from flead_common.tables.formats.rows import JsonRecord
 from flead_common.tables.table import ReadContext, Table
 
@@ -27,9 +27,7 @@ def parquet_table(data: bytes, context: ReadContext) -> Table:
         limits.CELLS.check(file.metadata.num_rows * file.metadata.num_columns)
         groups = range(file.metadata.num_row_groups)
         limits.UNPACKED_BYTES.check(sum(file.metadata.row_group(group).total_byte_size for group in groups))
-        if not file.metadata.num_rows:
-            return Table(list(file.schema_arrow.names), lambda: iter(()))
-        return records_table(enumerate(_records(file, context), 1), context)
+        return rows_table(file.schema_arrow.names, _records(file, context), context)
     except (pa.ArrowException, OSError, ValueError, OverflowError):
         raise UserError(DAMAGED) from None
 

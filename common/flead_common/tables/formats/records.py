@@ -5,15 +5,16 @@ A frame is known by its methods, so pandas is not imported.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
 from flead_common.errors import UserError
-from flead_common.tables import limits
-from flead_common.tables.exports.recognise import records_table, streamed_table
+from flead_common.tables.exports.entry import Numbered
+from flead_common.tables.exports.recognise import records_table
 from flead_common.tables.formats.rows import JsonRecord, cell_text, grid_table
-from flead_common.tables.formats.text_files import StreamedText, Text
+from flead_common.tables.formats.text_files import Text
 from flead_common.tables.mapping.names import VECTOR, WORDS, is_text_name, name_key
 from flead_common.tables.phrases import quoted
 from flead_common.tables.table import ReadContext, Table
@@ -36,35 +37,28 @@ def looks_like_json(text: Text) -> bool:
 
 
 def json_table(text: Text, context: ReadContext) -> Table:
-    """The table in a JSON or JSON Lines `text`."""
+    """The table in a JSON or JSON Lines `text`, which holds records, texts, or rows as lists."""
     is_lines = is_json_lines(text)
     context.report.format, context.report.unit = ("JSONL", "line") if is_lines else ("JSON", "record")
+
+    def records(values: Iterable[tuple[int, Any]]) -> Iterator[Numbered]:
+        return ((number, value if isinstance(value, dict) else {"text": value}) for number, value in values)
+
     try:
-        found = _line_values(text) if is_lines else enumerate(_records(text, context.options.task), 1)
-        first = next(found, None)
-        if first is None:
-            return Table([], lambda: iter(()))
-        if isinstance(first[1], list):
-            rows = [(number, _cells(value)) for number, value in chain([first], found)]
+        values = _line_values(text) if is_lines else enumerate(_elements(text, context.options.task), 1)
+        first = list(islice(values, 1))
+        if first and isinstance(first[0][1], list):
+            rows = [
+                (at, list(map(cell_text, row if isinstance(row, list) else [row]))) for at, row in chain(first, values)
+            ]
             return grid_table(lambda: iter(rows), context)
-        if isinstance(text, StreamedText):
-            return streamed_table(lambda: ((number, _record(value)) for number, value in _line_values(text)), context)
-        return records_table(((number, _record(value)) for number, value in chain([first], found)), context)
-    except RecursionError:
-        raise limits.NESTING.error() from None
+        again = (lambda: records(_line_values(text))) if text.from_disk else None
+        return records_table(records(chain(first, values)), context, again)
     except ValueError:
         raise UserError("it holds a number with thousands of digits. Put that number in quotation marks.") from None
 
 
-def _cells(value: object) -> list[str]:
-    return [cell_text(cell) for cell in (value if isinstance(value, list) else [value])]
-
-
-def _record(value: object) -> JsonRecord:
-    return value if isinstance(value, dict) else {"text": value}
-
-
-def _records(text: Text, task: str) -> Iterator[Any]:
+def _elements(text: Text, task: str) -> Iterator[Any]:
     """The records of a list, of one object, or of indented objects that follow each other."""
     found = top_values(text)
     top = list(islice(found, 2))
@@ -165,30 +159,31 @@ def _line_values(text: Text) -> Iterator[tuple[int, Any]]:
 
 def memory_table(source: Any, context: ReadContext) -> Table:
     """The table in a `source` that is a DataFrame, a dict of columns, or an iterable of records or of texts."""
-    is_frame = hasattr(source, "itertuples")
-    context.report.format, context.report.unit = "DataFrame" if is_frame else "records", "record"
-    if is_frame and source.empty:
-        return Table([str(name) for name in source.columns], lambda: iter(()))
+    context.report.format, context.report.unit = "records", "record"
+    if hasattr(source, "itertuples"):
+        context.report.format = "DataFrame"
+        return _frame_table(source, context)
     if isinstance(source, Mapping):
         source = _unwrapped({str(name): value for name, value in source.items()})
     if isinstance(source, bytes) or not (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
         raise UserError(f"a value of type {type(source).__name__} cannot be read. {_EXPECTED}")
-    entries = _frame_records(source) if is_frame else source
-    try:
-        return records_table(((at, _memory_record(entry, at, context)) for at, entry in enumerate(entries, 1)), context)
-    except RecursionError:
-        raise limits.NESTING.error() from None
+    return records_table(((at, _memory_record(entry, at, context)) for at, entry in enumerate(source, 1)), context)
 
 
-def _frame_records(frame: Any) -> Iterable[JsonRecord]:
+def _frame_table(frame: Any, context: ReadContext) -> Table:
     """An index that has a name, as `set_index("id")` makes it, is a column."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     names = [".".join(map(str, name)).strip(".") if isinstance(name, tuple) else str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise UserError(f"several columns are called {quoted(twice)}. Give each a name of its own.")
-    return (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False, name=None))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"several columns are called {quoted(twice[0])}. Give each a name of its own.")
+    return rows_table(names, (dict(zip(names, row, strict=True)) for row in frame.itertuples(False, None)), context)
+
+
+def rows_table(names: list[str], records: Iterable[JsonRecord], context: ReadContext) -> Table:
+    """The table of a frame's `records`. Its columns' `names` are the header even if it has none."""
+    table = records_table(enumerate(records, 1), context)
+    return table if table.header else Table(names, table.rows)
 
 
 def _memory_record(entry: Any, number: int, context: ReadContext) -> JsonRecord:

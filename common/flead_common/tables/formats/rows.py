@@ -4,9 +4,9 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
@@ -24,38 +24,38 @@ def top_rows(rows: Iterator[Row]) -> list[Row]:
     return list(islice((row for row in rows if "".join(row[1]).strip()), _TOP_ROWS))
 
 
-def header_score(cells: list[str], context: ReadContext) -> int:
-    """How much a row looks like a header: 1 for each role that it names, and 2 for each name that a flag gave."""
-    names = [cell for cell in cells[:500] if len(cell) < 40 and not context.vocabulary.knows(cell)]
-    flagged = {name_key(name) for name in context.options.named_columns if not name.isdigit()} - {""}
-    return len(named_roles(names, context.options.task)) + (
-        2 * len(flagged.intersection(map(name_key, cells))) if flagged else 0
-    )
-
-
 def find_header(top: list[Row], context: ReadContext) -> tuple[int, int]:
-    """The header's place in `top`, and its score. With no known names, it is the first row of the usual width."""
+    """The header's place in `top`, and its score: 1 for each role that it names, and 2 for each name in a flag.
+
+    With no known names, the header is the first row of the usual width.
+    """
+    flagged = {name_key(name) for name in context.options.named_columns if not name.isdigit()} - {""}
+
+    def score(cells: list[str]) -> int:
+        names = [cell for cell in cells[:500] if len(cell) < 40 and not context.vocabulary.knows(cell)]
+        in_flags = flagged.intersection(map(name_key, cells)) if flagged else ()
+        return len(named_roles(names, context.options.task)) + 2 * len(in_flags)
+
+    def follows_a_gap(at: int) -> bool:
+        return top[at][0] - top[at - 1][0] > 1
+
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
     widths = Counter(count for count in filled if count > 1) or Counter(filled)
     usual = max(widths, key=lambda count: (widths[count], count))
-    first_full = next(at for at, count in enumerate(filled) if count >= usual)
-    scores = [header_score(cells, context) for _, cells in top]
-    best = max(range(len(top)), key=lambda at: (scores[at], at == first_full, -at))
+    full = next(at for at, count in enumerate(filled) if count >= usual)
+    scores = [score(cells) for _, cells in top]
+    best = max(range(len(top)), key=lambda at: (scores[at], at == full, -at))
     # One known word may as well be a title, or an item, as a header.
-    if scores[best] >= 2 or (scores[best] == 1 and _starts_a_table(top, filled, best, first_full)):
+    if best <= full:
+        starts_a_table = filled[best] > 1 or best in (0, full)
+    else:
+        starts_a_table = follows_a_gap(best) and filled[best] >= filled[full]
+    if scores[best] + starts_a_table >= 2:
         return best, scores[best]
     # A header may leave one column unnamed, as pandas does its index.
-    is_above = (
-        first_full and filled[first_full - 1] == usual - 1 > 1 and top[first_full - 1][0] + 1 == top[first_full][0]
-    )
-    at = first_full - 1 if is_above and not scores[first_full] else first_full
+    is_above = full and filled[full - 1] == usual - 1 > 1 and not follows_a_gap(full) and not scores[full]
+    at = full - 1 if is_above else full
     return at, scores[at]
-
-
-def _starts_a_table(top: list[Row], filled: list[int], at: int, first_full: int) -> bool:
-    if at <= first_full:
-        return filled[at] > 1 or at in (0, first_full)
-    return top[at][0] - top[at - 1][0] > 1 and filled[at] >= filled[first_full]
 
 
 def grid_table(rows: Rows, context: ReadContext) -> Table:
@@ -72,11 +72,12 @@ def grid_table(rows: Rows, context: ReadContext) -> Table:
         last_skipped, names = top[find_header(top, context)[0]]
         header = [unguard(" ".join(name.split())) for name in names]
         context.report.header_row = last_skipped
-    return Table(header, lambda: _without_total(_body(rows(), last_skipped, header), context))
+    return Table(header, lambda: _body(rows(), last_skipped, len(header), context))
 
 
-def _body(rows: Iterator[Row], last_skipped: int, header: list[str]) -> Iterator[Row]:
-    width = len(header)
+def _body(rows: Iterator[Row], last_skipped: int, width: int, context: ReadContext) -> Iterator[Row]:
+    """The rows below the header, each at least as wide. Each is held back until it is known not to be the last."""
+    held = None
     for row in rows:
         number, cells = row
         joined = "".join(cells)
@@ -91,25 +92,18 @@ def _body(rows: Iterator[Row], last_skipped: int, header: list[str]) -> Iterator
                 f"row {number} has {len(cells)} cells, but the header has {width}: {quoted(' | '.join(cells), 80)}. "
                 "Put quotation marks around a text that holds the separator, name every column, or pass --separator."
             )
-        yield row
-
-
-def _without_total(rows: Iterator[Row], context: ReadContext) -> Iterator[Row]:
-    last = next(rows, None)
-    if last is None:
-        return
-    for row in rows:
-        yield last
-        last = row
-    if _TOTAL.fullmatch(" ".join(" ".join(last[1]).split())):
-        context.report.warn(f"Row {last[0]} is left out as a row of totals. If it is an item, move it higher up.")
-    else:
-        yield last
+        if held:
+            yield held
+        held = row
+    if held and _TOTAL.fullmatch(" ".join(" ".join(held[1]).split())):
+        context.report.warn(f"Row {held[0]} is left out as a row of totals. If it is an item, move it higher up.")
+    elif held:
+        yield held
 
 
 JsonRecord = Mapping[str, Any]
-Key = TypeVar("Key", bound=Hashable)
-_MISSING_IN_PANDAS = ("NAType", "NaTType")
+NamedCells = Iterable[tuple[int, Iterable[tuple[str, str]]]]
+"""For each record, its number and its cells, each after its column's name."""
 
 
 class _EmptyList(str):
@@ -120,7 +114,7 @@ EMPTY_LIST = _EmptyList()
 """A blank cell like any other, except where it stands for a set of labels."""
 
 
-def cell_text(value: object, depth: int = 0) -> str:
+def cell_text(value: object, depth: int = 1) -> str:
     """Any value of JSON, NumPy or pandas as a cell. A list of one is its value; a chat is its turns, one a line."""
     if isinstance(value, str):
         # JSON can hold half an emoji, which no tokeniser accepts.
@@ -129,17 +123,16 @@ def cell_text(value: object, depth: int = 0) -> str:
         return str(int(value)) if value.is_integer() else "" if math.isnan(value) else repr(value)
     if isinstance(value, int):
         return str(value).lower()
-    if value is None:
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
+    limits.NESTING.check(depth)
     if hasattr(value, "tolist"):
         # A number or an array of NumPy.
-        limits.NESTING.check(depth + 1)
         return cell_text(value.tolist(), depth + 1)
     if not isinstance(value, list | tuple | dict):
-        return "" if type(value).__name__ in _MISSING_IN_PANDAS else str(value)
-    limits.NESTING.check(depth + 1)
+        return str(value)
     if isinstance(value, dict):
         if isinstance(turn := value.get("content", value.get("text")), str):
             return cell_text(turn)
@@ -164,42 +157,34 @@ def flatten(record: JsonRecord, prefix: str = "", depth: int = 1) -> Iterator[tu
             yield f"{prefix}{key}", cell_text(value)
 
 
-class RowStore(Generic[Key]):
-    """Rows whose columns become known as they come, since a record may leave any key out."""
-
-    def __init__(self, first_columns: Iterable[Key] = ()) -> None:
-        self.columns = {key: column for column, key in enumerate(first_columns)}
-        self._numbers: list[int] = []
-        self._rows: list[tuple[str, ...]] = []
-
-    def add(self, number: int, cells: Iterable[tuple[Key, str]]) -> None:
-        columns = self.columns
+def _record_rows(records: NamedCells, columns: dict[str, int]) -> Iterator[Row]:
+    """The records that are not blank, as rows. A name that is not yet among the `columns` is added to them."""
+    for count, (number, cells) in enumerate(records, 1):
         row = [""] * len(columns)
-        for key, cell in cells:
+        for name, cell in cells:
             if len(cell) > limits.CELL_LENGTH.most:
                 raise limits.CELL_LENGTH.error(f"record {number}")
-            if (column := columns.get(key)) is not None:
+            if (column := columns.get(name)) is not None:
                 row[column] = cell
             else:
-                columns[key] = len(row)
+                columns[name] = len(row)
                 row.append(cell)
                 limits.COLUMNS.check(len(row))
         if any(row):
-            self._numbers.append(number)
-            self._rows.append(tuple(row))
-        if not number % 1024:
-            limits.ROWS.check(number)
-            limits.CELLS.check(len(self._rows) * len(columns))
-
-    def rows(self) -> Iterator[Row]:
-        width = len(self.columns)
-        for number, row in zip(self._numbers, self._rows, strict=True):
-            yield number, [*row] if len(row) == width else [*row, *[""] * (width - len(row))]
+            yield number, row
+        if not count % 1024:
+            limits.ROWS.check(count)
+            limits.CELLS.check(count * len(columns))
 
 
-def flat_table(records: Iterable[tuple[int, JsonRecord]]) -> Table:
-    """A table with a column for each key that any of the numbered `records` has."""
-    store = RowStore[str]()
-    for number, record in records:
-        store.add(number, flatten(record))
-    return Table([cell_text(name).strip() for name in store.columns], store.rows)
+def flat_table(records: NamedCells, again: Callable[[], NamedCells] | None = None) -> Table:
+    """A table with a column for each name that any of the `records` has. If `again` reads them anew, none is kept."""
+    columns: dict[str, int] = {}
+    kept: list[tuple[Any, ...]] = [(number, *row) for number, row in _record_rows(records, columns) if not again]
+
+    def rows() -> Iterator[Row]:
+        for number, *row in kept:
+            yield number, row if len(row) == len(columns) else row + [""] * (len(columns) - len(row))
+
+    header = [cell_text(name).strip() for name in columns]
+    return Table(header, (lambda: _record_rows(again(), columns)) if again else rows)

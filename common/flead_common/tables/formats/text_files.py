@@ -4,10 +4,11 @@ import codecs
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from flead_common.errors import UserError
 from flead_common.tables import limits
@@ -25,62 +26,44 @@ _ENCODINGS = (
 _BLOCK = 2**19
 _FENCED = re.compile(rb"\s*```\w*[ \t]*(\r\n|\r|\n)")
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]{0,40}")
-_SEPARATORS = (",", ";", "\t", "|")
 _SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 _EXCEL_HINT = re.compile(rb'\s*"?sep=([^\w\r\n"\x80-\xff])"?[,;\t]*(\r\n|\r|\n)', re.IGNORECASE)
-_WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_STRAY_QUOTE = re.compile(r'(?:^|\t)"(?!(?:[^"\t]|"")*+"[\t\r\n]).*[\r\n]')
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(NamedTuple):
     """A file's text, kept as UTF-8, because one emoji makes a Python string take four bytes a character."""
 
     utf8: bytes
+    line_count: int = 0
+    from_disk: Callable[[], Iterator[str]] | None = None
+    """For a large file, reads its lines anew. `utf8` then has only the first of them and the last."""
 
     def lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8", newline="")
+        return self.from_disk() if self.from_disk else io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8", newline="")
 
-    @property
-    def line_count(self) -> int:
-        return max(self.utf8.count(b"\n"), self.utf8.count(b"\r"))
-
-
-@dataclass(frozen=True)
-class StreamedText(Text):
-    """A large file, of which `utf8` has only the first lines and the last. Its lines are read from disk each time."""
-
-    read_lines: Callable[[], Iterator[str]]
-    count: int
-
-    def lines(self) -> Iterator[str]:
-        return self.read_lines()
-
-    @property
-    def line_count(self) -> int:
-        return self.count
+    def numbered_lines(self) -> Iterator[tuple[int, str]]:
+        """Each line after its number, for the formats in which none may be longer than a cell."""
+        for number, line in enumerate(self.lines(), 1):
+            limits.CELL_LENGTH.check(len(line), f"line {number}")
+            yield number, line
 
 
-def streamed(path: Path, read_lines: Callable[[], Iterator[str]], context: ReadContext) -> StreamedText | None:
-    """The large file at `path`. None unless it is UTF-8, with nothing around its text that `decode` would remove."""
-    decoder, feeds, returns = codecs.getincrementaldecoder("utf-8")(), 0, 0
-    with path.open("rb") as file:
-        try:
-            for block in iter(lambda: file.read(_BLOCK), b""):
-                if "\x00" in decoder.decode(block):
-                    return None
-                feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
-            decoder.decode(b"", final=True)
-        except UnicodeError:
-            return None
-        file.seek(0)
-        start = file.read(_BLOCK).removeprefix(codecs.BOM_UTF8).rpartition(b"\n")[0]
-        file.seek(-_BLOCK, io.SEEK_END)
-        end = file.read().partition(b"\n")[2]
-    if context.options.encoding or not (start.strip() and end) or _FENCED.match(start) or _EXCEL_HINT.match(start):
+def streamed(path: Path, from_disk: Callable[[], Iterator[str]], context: ReadContext) -> Text | None:
+    """The large file at `path`. None unless it is UTF-8, with nothing around its text that has to be removed."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            first = file.readlines(_BLOCK)
+            [(count, last)] = deque(enumerate(file, len(first) + 1), maxlen=1)
+    except ValueError:
+        # It is in another encoding, or has no line after those first ones.
         return None
-    limits.ROWS.check(count := max(feeds, returns))
-    context.report.encoding, context.report.encoding_sample = "utf-8", _foreign_words(start)
-    return StreamedText(start + b"\n" + end, read_lines, count)
+    utf8 = "".join([*first, last]).encode()
+    if context.options.encoding or b"\x00" in utf8 or utf8.isspace() or _FENCED.match(utf8) or _EXCEL_HINT.match(utf8):
+        return None
+    limits.ROWS.check(count)
+    context.report.encoding, context.report.encoding_sample = "utf-8", _foreign_words(utf8)
+    return Text(utf8, count, from_disk)
 
 
 def decode(data: bytes, context: ReadContext) -> Text:
@@ -100,9 +83,8 @@ def decode(data: bytes, context: ReadContext) -> Text:
         utf8 = b"\n" + utf8[fence.end() :].rstrip().removesuffix(b"```")
     if not utf8 or utf8.isspace():
         raise UserError("it is empty. If it is being saved, try again; a file with no labels yet still has a header.")
-    text = Text(utf8)
-    limits.ROWS.check(text.line_count)
-    return text
+    limits.ROWS.check(count := max(utf8.count(b"\n"), utf8.count(b"\r")))
+    return Text(utf8, count)
 
 
 def _foreign_words(utf8: bytes) -> list[str]:
@@ -135,125 +117,83 @@ def _as_utf8(data: bytes, encoding: str) -> bytes:
         raise UserError(f"--encoding: {quoted(encoding)} is not known. Use a name such as utf-8 or cp1252.") from None
 
 
-@dataclass(frozen=True)
-class _SeparatorFit:
-    """The top of the file, as one separator would cut it."""
+class _Cut(NamedTuple):
+    """The top of a file as one separator cuts it. The fields before `separator` rank it among the others."""
 
+    score: int
+    has_columns: bool
+    regular_share: float
+    width: int
     separator: str
-    score: int = 0
-    header: tuple[str, ...] = ()
-    is_first: bool = True
-    regular_share: float = 0.0
-    fitting_share: float = 0.0
+    header: list[str]
+    is_first: bool
 
-    @property
-    def rank(self) -> tuple[int, bool, float, int]:
-        return self.score, len(self.header) > 1 and self.fitting_share >= 0.5, self.regular_share, len(self.header)
+
+def _cut(text: Text, separator: str, context: ReadContext) -> _Cut:
+    lines = io.StringIO(text.utf8[:300_000].decode("utf-8", "ignore"), newline="")
+    top = top_rows(enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "), 1))
+    if not top:
+        return _Cut(0, False, 0, 0, separator, [], True)
+    at, score = find_header(top, context)
+    widths = [len(cells) for _, cells in top[at:]]
+    has_columns = 2 * sum(1 < width <= widths[0] for width in widths) >= len(widths)
+    return _Cut(score, has_columns, widths.count(widths[0]) / len(widths), widths[0], separator, top[at][1], at == 0)
 
 
 def delimited_table(text: Text, context: ReadContext) -> Table:
     """The table in a CSV, a TSV or a plain text, cut by the separator that gives the best header and rows."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH.most))
-    separators: Iterable[str] = _SEPARATORS
+    separators, report = ",;\t|", context.report
     if hint := _EXCEL_HINT.match(text.utf8):
-        separators, text = [hint[1].decode()], Text(b"\n" + text.utf8[hint.end() :])
-    if context.options.separator:
-        separators = [_given_separator(context.options.separator)]
-    best = max((_fit(text, separator, context) for separator in separators), key=lambda fit: fit.rank)
+        separators, text = hint[1].decode(), text._replace(utf8=b"\n" + text.utf8[hint.end() :])
+    if given := context.options.separator:
+        separators = _SEPARATOR_NAMES.get(given.lower(), given)
+        if len(separators) != 1 or separators in '"\r\n\x00':
+            raise UserError(
+                f"--separator: {quoted(given)} is not allowed. Use one character, or comma, semicolon or tab."
+            )
+    best = max((_cut(text, separator, context) for separator in separators), key=lambda cut: cut[:4])
     if _is_plain_text(best, context):
-        context.report.format, context.report.unit = "plain text", "line"
-        return Table(["text"], lambda: _plain_lines(text))
-    limits.CELLS.check(len(best.header) * text.line_count)
-    context.report.format = "TSV" if best.separator == "\t" else "CSV"
-    context.report.separator = best.separator
-    if _ends_inside_a_row(text, best):
-        context.report.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
-    if best.separator == "\t" and _is_unquoted(text) and _quoting_swallows_rows(text, context):
-        return grid_table(lambda: _split_lines(text), context)
+        report.format, report.unit = "plain text", "line"
+        return Table(["text"], lambda: ((at, [line]) for at, line in text.numbered_lines() if not line.isspace()))
+    limits.CELLS.check(best.width * text.line_count)
+    report.format, report.separator = "TSV" if best.separator == "\t" else "CSV", best.separator
+    last = text.utf8[max(text.utf8.rfind(b"\n"), text.utf8.rfind(b"\r")) + 1 :].decode().strip(" ")
+    if last and '"' not in last and last.count(best.separator) + 1 < best.width:
+        report.warn("The last row stops short. If the file was cut off while it was saved, save it again.")
+    if best.separator == "\t" and _is_unquoted(text, context):
+        return grid_table(lambda: enumerate((line.rstrip("\r\n").split("\t") for line in text.lines()), 1), context)
     return grid_table(lambda: _rows(text.lines(), best.separator), context)
 
 
-def _given_separator(given: str) -> str:
-    separator = _SEPARATOR_NAMES.get(given.lower(), given)
-    if len(separator) != 1 or separator in '"\r\n\x00':
-        raise UserError(f"--separator: {quoted(given)} is not allowed. Use one character, or comma, semicolon or tab.")
-    return separator
-
-
-def _fit(text: Text, separator: str, context: ReadContext) -> _SeparatorFit:
-    lines = io.StringIO(text.utf8[:300_000].decode("utf-8", "ignore"), newline="")
-    top = top_rows(enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "), 1))
-    if not top:
-        return _SeparatorFit(separator)
-    at, score = find_header(top, context)
-    header = top[at][1]
-    widths = [len(cells) for _, cells in top[at:]]
-    regular = widths.count(len(header)) / len(widths)
-    fitting = sum(1 < width <= len(header) for width in widths) / len(widths)
-    return _SeparatorFit(separator, score, tuple(header), at == 0, regular, fitting)
-
-
-def _ends_inside_a_row(text: Text, best: _SeparatorFit) -> bool:
-    last = text.utf8[max(text.utf8.rfind(b"\n"), text.utf8.rfind(b"\r")) + 1 :].decode().strip(" ")
-    return bool(last) and '"' not in last and last.count(best.separator) + 1 < len(best.header)
-
-
-def _is_plain_text(best: _SeparatorFit, context: ReadContext) -> bool:
+def _is_plain_text(best: _Cut, context: ReadContext) -> bool:
     """Whether the file is one item a line. Prose has commas too, so a table needs a header, even rows or .csv."""
-    options = context.options
-    if context.needs_labels or options.named_columns or options.separator:
+    options, name = context.options, context.name.lower()
+    if context.needs_labels or options.named_columns or options.separator or name.endswith((".csv", ".tsv")):
         return False
-    if best.score > 1 and "text" in named_roles(best.header, options.task):
+    names_roles = best.score > 1 and "text" in named_roles(best.header, options.task)
+    names_texts = not TEXT.union(TASK_INPUTS.get(options.task, ())).isdisjoint(map(name_key, best.header))
+    is_even = best.width > 1 and best.regular_share == 1 and (best.separator == "\t" or not name.endswith(".txt"))
+    return not names_roles and not (best.is_first and (names_texts or is_even))
+
+
+def _is_unquoted(text: Text, context: ReadContext) -> bool:
+    """Whether a TSV was written with no quoting.
+
+    It then has even rows and a stray quotation mark, on which `csv` fails or takes later labels into one quoted cell.
+    """
+    if not (text.from_disk or b'"' in text.utf8) or not any(
+        '"' in at and _STRAY_QUOTE.search(at) for at in text.lines()
+    ):
         return False
-    if best.is_first and not TEXT.union(TASK_INPUTS.get(options.task, ())).isdisjoint(map(name_key, best.header)):
+    tabs, vocabulary = {line.count("\t") for line in text.lines() if line.strip()}, context.vocabulary
+    if len(tabs) > 1 or 0 in tabs:
         return False
-    name = context.name.lower()
-    if name.endswith((".csv", ".tsv")):
-        return False
-    has_columns = best.is_first and len(best.header) > 1 and best.regular_share == 1
-    return not has_columns or (name.endswith(".txt") and best.separator != "\t")
-
-
-def _plain_lines(text: Text) -> Iterator[Row]:
-    for number, line in enumerate(text.lines(), 1):
-        limits.CELL_LENGTH.check(len(line), f"line {number}")
-        if not line.isspace():
-            yield number, [line]
-
-
-def _is_unquoted(text: Text) -> bool:
-    """Whether a TSV has even rows and a stray quotation mark, as one has that was written with no quoting."""
-    if b'"' not in text.utf8 and not isinstance(text, StreamedText):
-        return False
-    widths, is_stray = set(), False
-    for line in text.lines():
-        if line.strip():
-            cells = line.rstrip("\r\n").split("\t")
-            widths.add(len(cells))
-            if len(widths) > 1:
-                return False
-            if line.endswith(("\r", "\n")) and '"' in line:
-                is_stray |= any(cell.startswith('"') and not _WELL_QUOTED.fullmatch(cell) for cell in cells)
-    return is_stray and widths != {1}
-
-
-def _quoting_swallows_rows(text: Text, context: ReadContext) -> bool:
-    """Whether `csv` would fail on the TSV, or would take later rows and their labels into one quoted cell."""
-    vocabulary = context.vocabulary
+    cells = (cell for row in csv.reader(text.lines(), delimiter="\t", strict=True) for cell in row if "\t" in cell)
     try:
-        for cells in csv.reader(text.lines(), delimiter="\t", strict=True):
-            for cell in cells:
-                if "\t" in cell and (
-                    not vocabulary.is_fixed or any(map(vocabulary.knows, re.split(r"[\t\r\n]", cell)))
-                ):
-                    return True
+        return any(not vocabulary.is_fixed or any(map(vocabulary.knows, re.split(r"[\t\r\n]", cell))) for cell in cells)
     except csv.Error:
         return True
-    return False
-
-
-def _split_lines(text: Text) -> Iterator[Row]:
-    return enumerate((line.rstrip("\r\n").split("\t") for line in text.lines()), 1)
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:

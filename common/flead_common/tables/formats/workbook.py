@@ -1,12 +1,11 @@
-"""Excel workbooks: picks the sheets that hold the table."""
+"""Excel workbooks: checks their size before calamine opens them, and picks the tabs that hold the table."""
 
 import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -76,46 +75,34 @@ def _named_sheet(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
     raise UserError(f"--sheet: there is no sheet {quoted(wanted)}. Use one of {listed(book.sheet_names)}.")
 
 
-class _Tab(NamedTuple):
-    sheet: CalamineSheet
-    rank: tuple[int, bool, bool]
-    known: int
-    """How many cells at its top hold one of the study's labels."""
-
-
-def _ranked(sheet: CalamineSheet, top: list[Row], context: ReadContext) -> _Tab:
-    at, score = find_header(top, context)
-    header, options = top[at][1], context.options
-    known = sum(context.vocabulary.knows(cell) for _, cells in top[at:] for cell in cells[:100])
-    has_labels = context.needs_labels and (known > 0 or "label" in named_roles(header, options.task))
-    # Past two known names a sheet is a table of labels, whatever other columns it has.
-    enough = 2 * max(1, sum(not name.isdigit() for name in options.named_columns)) + bool(options.named_columns)
-    return _Tab(sheet, (min(score, enough), len(header) > 1, has_labels), known)
-
-
 def _likeliest(book: CalamineWorkbook, context: ReadContext) -> list[CalamineSheet]:
     """The visible tabs that look most like a table of labels."""
-    tabs = []
-    for entry in book.sheets_metadata:
-        if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(entry.name, load_merged_cells=False)
-            if top := top_rows(_rows(sheet)):
-                tabs.append(_ranked(sheet, top, context))
-    if not tabs:
+    options, vocabulary = context.options, context.vocabulary
+    # Past two known names a sheet is a table of labels, whatever other columns it has.
+    enough = 2 * max(1, sum(not name.isdigit() for name in options.named_columns)) + bool(options.named_columns)
+    sheets, ranks, known = dict[str, CalamineSheet](), dict[str, tuple[int, bool, bool]](), dict[str, int]()
+    for tab in book.sheets_metadata:
+        if tab.typ == SheetTypeEnum.WorkSheet and tab.visible == SheetVisibleEnum.Visible:
+            sheets[tab.name] = book.get_sheet_by_name(tab.name, load_merged_cells=False)
+            if top := top_rows(_rows(sheets[tab.name])):
+                at, score = find_header(top, context)
+                known[tab.name] = sum(vocabulary.knows(cell) for _, cells in top[at:] for cell in cells[:100])
+                has_labels = known[tab.name] > 0 or "label" in named_roles(top[at][1], options.task)
+                ranks[tab.name] = min(score, enough), len(top[at][1]) > 1, context.needs_labels and has_labels
+    if not ranks:
         raise UserError("every visible sheet is empty. Fill one in, or name a hidden one with --sheet.")
-    best = max(tab.rank for tab in tabs)
-    chosen = [tab.sheet for tab in tabs if tab.rank == best]
+    best = max(ranks.values())
+    chosen, others = [name for name in ranks if ranks[name] == best], [name for name in ranks if ranks[name] < best]
     if len(chosen) > 1 and not best[2]:
-        names = [sheet.name for sheet in chosen]
-        raise UserError(f"the sheets {listed(names)} could each hold the table. Choose one with --sheet.")
-    context.report.passed_over += [tab.sheet.name for tab in tabs if tab.rank != best]
+        raise UserError(f"the sheets {listed(chosen)} could each hold the table. Choose one with --sheet.")
+    context.report.passed_over += others
     # A tab that explains the labels has each of them once.
-    if others := [tab.sheet.name for tab in tabs if tab.rank != best and tab.known > len(context.vocabulary.labels)]:
+    if labelled := [name for name in others if known[name] > len(vocabulary.labels)]:
         context.report.warn(
-            f"Labels also stand in the sheet {listed(others)}, and are not read. To have them count, give that sheet "
-            f"the header of {quoted(chosen[0].name)}."
+            f"Labels also stand in the sheet {listed(labelled)}, and are not read. To have them count, give that sheet "
+            f"the header of {quoted(chosen[0])}."
         )
-    return chosen
+    return [sheets[name] for name in chosen]
 
 
 def _inspect(data: bytes, report: ReadReport) -> None:
@@ -124,12 +111,12 @@ def _inspect(data: bytes, report: ReadReport) -> None:
     The parser lays a sheet out as one rectangle and copies a shared text into every cell that uses it. A few bytes can
     therefore ask for more memory than there is, which would end the process with no message.
     """
-    lengths = [0]
-    values = 0
-    unread: list[bytes] = []
+    lengths, values, unread = [0], 0, list[bytes]()
     for _, xml in archive.contents(data):
         if strings := _STRINGS.search(xml, 0, 2000):
-            lengths = _string_lengths(xml, strings[1])
+            if any(int(count) > limits.SHEET_CELLS.most for count in _STRING_COUNT.findall(xml, 0, 2000)):
+                raise UserError(DAMAGED)
+            lengths = list(map(len, xml.split(b"</%bsi>" % strings[1])))
         elif sheet := _SHEET.search(xml):
             _check_extent(xml, sheet[1])
             values += xml.count(b"</%bv>" % sheet[1])
@@ -142,13 +129,6 @@ def _inspect(data: bytes, report: ReadReport) -> None:
         report.warn(
             f"A spreadsheet error such as #N/A, or a formula with no saved result, is read as blank: see {places}."
         )
-
-
-def _string_lengths(xml: bytes, prefix: bytes) -> list[int]:
-    declared = _STRING_COUNT.search(xml, 0, 2000)
-    if declared and int(declared[1]) > limits.SHEET_CELLS.most:
-        raise UserError(archive.DAMAGED)
-    return list(map(len, xml.split(b"</%bsi>" % prefix)))
 
 
 def _check_extent(xml: bytes, prefix: bytes) -> None:
@@ -167,7 +147,5 @@ def _check_extent(xml: bytes, prefix: bytes) -> None:
 
 
 def _column_number(letters: bytes) -> int:
-    number = 0
-    for letter in letters.upper():
-        number = number * 26 + letter - ord("A") + 1
-    return number
+    """A is 1, Z is 26 and AA is 27."""
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)
