@@ -3,9 +3,8 @@
 The cells only decide which ways are offered. The user chooses among them.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -87,14 +86,11 @@ def may_hold_labels(table: Table, column: int, context: ReadContext) -> bool:
     """False where the cells rule it out: they are not the study's labels or, with no study, are free text."""
     values, vocabulary = table.values(column), context.vocabulary
     if vocabulary.is_fixed:
-        known = set(filter(vocabulary.knows, set(values)))
-        return sum(value in known for value in values) >= 0.6 * len(values)
-    if context.options.task == "token_tagging":
-        return True
-    kinds = {part for value in set(values) for part in vocabulary.parts(value)}
+        return sum(count for value, count in Counter(values).items() if vocabulary.knows(value)) >= 0.6 * len(values)
+    kinds = set(vocabulary.parts_of(values))
     is_free_text = 2 * len(kinds) > len(values) and 2 * sum(kind.count(" ") > 2 for kind in kinds) > len(kinds)
-    is_serial = len(kinds) >= max(10, 0.9 * len(values)) and not context.options.are_sets
-    return len(kinds) <= _MOST_CLASSES and not is_free_text and not is_serial
+    is_serial = len(kinds) >= max(10, vocabulary.serial_share * len(values))
+    return context.options.task == "token_tagging" or not (len(kinds) > _MOST_CLASSES or is_free_text or is_serial)
 
 
 def text_questions(table: Table, free: Sequence[int], named: Sequence[int], context: ReadContext) -> list[Question]:
@@ -158,11 +154,10 @@ def label_question(
         varied = set[str]().union(*(own for own in kinds.values() if len(own) > 1))
         fit = [at for at in fit if kinds[at] & varied]
     fit = [at for at in fit if table.values(at)] or fit
-    joined = [at for at in fit if _joins_labels(table.values(at)) and not context.options.are_sets and not is_tagging]
+    joined = [at for at in fit if _joins_labels(set(context.vocabulary.parts_of(table.values(at)))) and not is_tagging]
     fit = [at for at in fit if at not in joined]
     answers = [at for at in fit if not names.METADATA_OR_GOLD.search(table.keys[at])]
-    offers = [] if table.export else [*_annotators_offered(table, answers * (not is_long), context)]
-    offers += [] if table.export or context.vocabulary.is_fixed else _ticks_offered(table, answers, context)
+    offers = [] if table.export else list(_groups_offered(table, answers, context, is_long=is_long))
     offers += offer_each(table, fit[:_MOST_OFFERS], "holds the labels", "--label-column")
     if not problem:
         problem = "no column is called 'label'." if offers else "no column holds labels, or is called 'label'."
@@ -171,35 +166,34 @@ def label_question(
     return Question(f"{problem} --label-column names the labels.", offers)
 
 
-def _joins_labels(values: list[str]) -> bool:
-    return 2 * (len(label_combinations(set(values))) + sum(map(is_list, set(values)))) > len(set(values))
+def _joins_labels(cells: set[str]) -> bool:
+    return 2 * (len(label_combinations(cells)) + sum(map(is_list, cells))) > len(cells)
 
 
-def _annotators_offered(table: Table, fit: list[int], context: ReadContext) -> Iterator[Offer]:
-    """Offer groups of columns as annotators: those whose names differ in a number, or else whose values overlap."""
-    families: dict[str, list[int]] = defaultdict(list)
-    for column in fit:
-        families[names.family(table.keys[column])].append(column)
-    groups = [group for key, group in families.items() if "#" in key and len(group) > 1]
-    if not groups:
-        is_tagging = context.options.task == "token_tagging"
-        kinds = {at: set(" ".join(table.values(at)).split() if is_tagging else table.values(at)) for at in fit}
-        alike = [
-            a for a in fit if any((table.header[a] or a) != (table.header[b] or b) and kinds[a] & kinds[b] for b in fit)
-        ]
-        groups = [alike] * bool(alike)
-    for group in groups[:_MOST_OFFERS]:
+def _grouped(columns: Iterable[int], key: Callable[[int], str]) -> dict[str, list[int]]:
+    """The groups of two `columns` or more that have the same `key`."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for column in columns:
+        groups[key(column)].append(column)
+    return {name: group for name, group in groups.items() if len(group) > 1}
+
+
+def _groups_offered(table: Table, fit: list[int], context: ReadContext, *, is_long: bool) -> Iterator[Offer]:
+    """Offer groups of columns as annotators, and groups of ticks as one column for each label.
+
+    Annotators' columns have names that differ in a number, or else values that overlap.
+    """
+    one_hot, is_tagging = context.label_type.one_hot(table, context), context.options.task == "token_tagging"
+    numbered = [own for key, own in _grouped(fit, lambda at: names.family(table.keys[at])).items() if "#" in key]
+    kinds = {at: set(" ".join(table.values(at)).split() if is_tagging else table.values(at)) for at in fit}
+    alike = (
+        a for a in fit if any((table.header[a] or a) != (table.header[b] or b) and kinds[a] & kinds[b] for b in fit)
+    )
+    for group in [] if is_long else numbered[:_MOST_OFFERS] or [list(alike)]:
         flags = column_flags(table, "--label-column", group) if len(group) <= 6 else range_flags(group)
-        if not (context.options.are_sets and all(map(table.is_ticks, group))):
+        if group and not one_hot.flagged(group, group):
             yield Offer(f"{listed(table.names(group), 4)} are annotators who answer one question", flags)
-
-
-def _ticks_offered(table: Table, fit: list[int], context: ReadContext) -> Iterator[Offer]:
-    """Offer each group of columns of ticks as one column for each label."""
-    ticks: dict[str, list[int]] = defaultdict(list)
-    for column in filter(table.is_ticks, fit):
-        ticks[re.sub(r"[^.]*$", "", table.header[column])].append(column)
-    for group in ticks.values():
-        if len(group) > 1 and (context.options.are_sets or table.ticks_once(group)):
+    for group in _grouped(filter(table.is_ticks, fit), lambda at: table.header[at].rpartition(".")[0]).values():
+        if not context.vocabulary.is_fixed and one_hot.fits(group):
             joined = "+".join(flag_value(table, at) for at in group)
             yield Offer(f"{listed(table.names(group), 4)} each stand for a label", (f"--label-column={joined}",))

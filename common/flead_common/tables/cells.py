@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from flead_common.tables.sheets import unguard
@@ -66,27 +66,31 @@ def label_combinations(cells: Iterable[str]) -> set[str]:
 
     'a;b' and 'b;c' do, since b stands in different places. 'yes, very' and 'yes, a bit' do not.
     """
-    parts = {cell: _parts(_LIKELY, cell) for cell in cells if not _DECIMAL.fullmatch(cell.strip())}
+    parts = {cell: _parts(_LIKELY, cell) for cell in cells}
     moved = {own[0] for own in parts.values() if own} & {part for own in parts.values() for part in own[1:]}
     return {cell for cell, own in parts.items() if moved.intersection(own)}
 
 
 def _parts(divider: re.Pattern[str], cell: str) -> list[str]:
+    """The parts of a cell that has several. A number such as 2,5 has only one."""
     parts = [part.strip() for part in divider.split(cell.strip()[:1000]) if part.strip()]
-    return parts if len(parts) > 1 else []
+    return parts if len(parts) > 1 and not _DECIMAL.fullmatch(cell.strip()) else []
 
 
 def joins_labels(cell: str, is_label: IsLabel) -> bool:
     """Whether the cell certainly holds several labels. `is_label` tests one part of it."""
-    if is_list(cell.strip()) or any(map(is_label, _parts(_SURE, cell))):
-        return True
     parts = _parts(_LIKELY, cell)
-    return bool(parts) and all(map(is_label, parts)) and not _DECIMAL.fullmatch(cell.strip())
+    return (
+        is_list(cell.strip()) or any(map(is_label, _parts(_SURE, cell))) or (bool(parts) and all(map(is_label, parts)))
+    )
 
 
 def may_join_labels(cell: str, is_label: IsLabel) -> bool:
     """Whether the cell might hold several labels. 'yes, very' and 'positive/negative' may also be one."""
-    if _DECIMAL.fullmatch(cell.strip()):
-        return False
     words = cell.split()[:20]
     return any(map(is_label, _parts(_POSSIBLE, cell))) or (len(words) > 1 and all(map(is_label, words)))
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether most of the `cells` have three words or more."""
+    return 2 * sum(cell.count(" ") > 1 and len(cell) > 12 for cell in cells) > len(cells)

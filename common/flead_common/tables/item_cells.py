@@ -6,10 +6,9 @@ from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key, shown
-from flead_common.study.label_sets import NONE, SEPARATOR
 from flead_common.study.labels import LabelRules
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.annotations.items import Item
+from flead_common.tables.label_sets import label_type
 from flead_common.tables.mapping import names
 from flead_common.tables.phrases import counted
 from flead_common.tables.sheets import XLSX_CELL, fits_a_cell, fits_a_sheet, text_header, write_label_sheet
@@ -97,16 +96,15 @@ def write_annotator_sheet(
 
     rows = map(as_row, items, cells)
     header = ["id"] * has_ids + own + [_without_a_role(name, task) for name in extras]
-    hint = f"Choose a label, or type several with {SEPARATOR} between them. '{NONE}' says that none of them fits."
     write_label_sheet(
-        path, header, rows, offered(rules, task), guidelines=guidelines, several=hint * (task == MULTI_LABEL)
+        path, header, rows, offered(rules, task), guidelines=guidelines, several=label_type(task).typing_hint
     )
     return too_long
 
 
 def offered(rules: LabelRules, task: str) -> list[str]:
     """The choices in a sheet's drop-down: the labels, 'none' under multi_label, and the discard marks."""
-    return [*rules.labels, *[NONE] * (task == MULTI_LABEL), *rules.discard]
+    return [*rules.labels, *label_type(task).further_answers, *rules.discard]
 
 
 def _without_a_role(name: str, task: str) -> str:

@@ -1,30 +1,35 @@
-"""Reading under multi_label, where an answer is a set of labels.
+"""All that the reader does differently under multi_label, where an answer is a set of labels.
 
-A set may be joined in one cell (joy;anger), be empty ('none' or []), or be spread over a row for each label.
+A set may be joined in one cell (joy;anger), be empty ('none' or []), be ticked in a column for each label, or be spread
+over a row for each label. `label_type` chooses between the classes here and those for one label an item.
 """
 
 import json
+import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
-from flead_common.study.label_sets import NONE, label_set, members, require_combinable
+from flead_common.study.label_sets import NONE, SEPARATOR, label_set, members, require_combinable
 from flead_common.study.labels import LabelRules, label_key
-from flead_common.tables.ambiguity import may_hold_labels
+from flead_common.study.tasks import TASKS
+from flead_common.tables.ambiguity import Offer, Question, column_flags, may_hold_labels
 from flead_common.tables.annotations.unknown_labels import UnknownLabels
 from flead_common.tables.cells import IsLabel, list_entries
 from flead_common.tables.formats.rows import EMPTY_LIST
 from flead_common.tables.mapping import names
-from flead_common.tables.mapping.columns import ItemLayout, LabelSource, flagged_labels, with_name
-from flead_common.tables.mapping.labels import ticked_labels
+from flead_common.tables.mapping.columns import ColumnMapping, ItemLayout, LabelSource, flagged_labels, with_name
+from flead_common.tables.mapping.labels import map_labels
+from flead_common.tables.mapping.one_hot import Group, OneHot
+from flead_common.tables.mapping.validation import Check, repeats_question, rival_labels_question
 from flead_common.tables.options import ReadOptions
-from flead_common.tables.phrases import counted, flag
+from flead_common.tables.phrases import counted, flag, listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import ReadContext, Row, Table
 from flead_common.tables.vocabulary import NO_TICK, NoLabel, Vocabulary
@@ -57,6 +62,8 @@ class LabelSetVocabulary(Vocabulary):
     """A vocabulary in which a cell stands for a set of labels, written as `label_set` writes it."""
 
     built_in: ClassVar[dict[str, str | None]] = dict.fromkeys(_NONE, NONE)
+    # Each cell may well bring new labels.
+    serial_share = math.inf
 
     def __init__(self, rules: LabelRules | None, options: ReadOptions) -> None:
         require_combinable(rules.labels if rules else ())
@@ -81,10 +88,6 @@ class LabelSetVocabulary(Vocabulary):
     def members(self, value: str) -> tuple[str, ...]:
         return members(value)
 
-    def is_inferred(self, cell: str) -> bool:
-        """Never: a whole cell is not a label here, so one that joins labels is no mistake."""
-        return False
-
 
 class UnknownLabelSets(UnknownLabels):
     """Reports the unknown label within a set, and sets that hold 'none' beside a label."""
@@ -105,17 +108,47 @@ class UnknownLabelSets(UnknownLabels):
         return "'none' says that no label fits. Keep either it or the labels."
 
 
-def tally(values: Mapping[str, int], labels: Iterable[str], *, are_sets: bool) -> dict[str, int]:
+class MultiHot(OneHot):
+    """A column for each label, with any number of ticks. A row of zeros is the empty set, and one of blanks is none."""
+
+    @property
+    def are_names_labels(self) -> bool:
+        return True
+
+    def fits(self, columns: Sequence[int]) -> bool:
+        return all(map(self.table.is_ticks, columns))
+
+    def named(self, free: Sequence[int]) -> dict[str, Group]:
+        """A tool may ask about each label in turn. Without a study, the group may be all the other columns."""
+        if self.table.export or self.context.vocabulary.is_fixed:
+            return self.groups(free)
+        filled = {at: self.table.header[at] for at in self.answers(free) if self.table.values(at)}
+        return super().named(free) or ({"": filled} if len(filled) > 1 and self.fits(self.answers(free)) else {})
+
+    def source(self, prefix: str, group: Group) -> LabelSource:
+        vocabulary, report = self.context.vocabulary, self.context.report
+        present = set(map(vocabulary.meaning, group.values())) if vocabulary.is_fixed else set(vocabulary.labels)
+        if missing := [label for label in vocabulary.labels if label not in present]:
+            report.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
+        # Prodigy asks about one label in each record.
+        asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if report.export == "Prodigy" else None
+        return replace(super().source(prefix, group), asked=asked)
+
+    def _written(self, ticked: list[str], group: Group, cells: list[str]) -> str:
+        return json.dumps(ticked, ensure_ascii=False) if any(cells[at].strip() for at in group) else ""
+
+
+def tally(values: Mapping[str, int], labels: Sequence[str]) -> dict[str, int]:
     """How often each of the `labels` was chosen, given the count of each answer in `values`, which may be sets."""
     counts = Counter[str]()
     for value, count in values.items():
-        counts.update(dict.fromkeys((are_sets and members(value)) or (value,), count))
+        counts.update(dict.fromkeys((value,) if value in labels else members(value), count))
     return {label: counts[label] for label in labels}
 
 
-def one_row_per_label(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
+def _one_row_per_label(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
     """The label sources of a file like text,emotion,value, with a 1 or 0 for each text and label; or none."""
-    given = context.options.label_columns
+    given, ticked = context.options.label_columns, MultiHot(table, context).cell
     if table.export or any(names.name_key(name) not in table.keys and not name.isdecimal() for name in given):
         return []
     chosen = flagged_labels(table, given)
@@ -124,20 +157,44 @@ def one_row_per_label(table: Table, free: list[int], context: ReadContext) -> li
     asked = [
         at for at in dict.fromkeys(chosen + named) if not table.is_ticks(at) and may_hold_labels(table, at, context)
     ]
-    if len(asked) != 1:
-        return []
 
-    def cell(answer: int, cells: list[str]) -> str:
-        return ticked_labels({answer: cells[asked[0]]}, True, cells)
+    def cell(tick: int, cells: list[str]) -> str:
+        return ticked({tick: cells[asked[0]]}, cells)
 
-    return [LabelSource(table.name(at), (*asked, at), partial(cell, at), itemgetter(*asked)) for at in ticks]
+    return [
+        LabelSource(table.name(at), (*asked, at), partial(cell, at), itemgetter(*asked))
+        for at in ticks
+        if len(asked) == 1
+    ]
 
 
-def with_label_sets(layout: ItemLayout, context: ReadContext) -> ItemLayout:
-    """The `layout` changed so that each label cell holds one annotator's whole set for the item."""
+def _repeats_question(table: Table, mapping: ColumnMapping, context: ReadContext) -> Question | None:
+    """An item may well have a row for each label, each with a time or a number of its own."""
+    options = context.options
+    given = [] if options.label_columns else mapping.label_columns
+    offers = [
+        Offer(
+            f"{quoted(table.name(at))} says whether the label fits", column_flags(table, "--label-column", [*given, at])
+        )
+        for at in mapping.unread(table)
+        if len(mapping.labels) == 1 and table.is_ticks(at) and len(set(table.values(at))) > 1
+    ]
+    if mapping.annotator is None:
+        offers.append(Offer("each row adds a label to one person's answer", ("--no-annotator-column",)))
+    known = (
+        replace(mapping, parts=mapping.parts.union(mapping.unread(table))) if options.no_annotator_column else mapping
+    )
+    return repeats_question(table, known, context, offers, only_recurring=True)
+
+
+def _map_label_sets(layout: ItemLayout, context: ReadContext) -> ItemLayout:
+    """Like `map_labels`, but each label cell of the result holds one annotator's whole set for the item."""
+    table = layout.table
+    by_row = _one_row_per_label(table, layout.columns.unread(table), context)
+    layout = map_labels(layout, context, by_row, (_repeats_question, rival_labels_question))
     if layout.columns.votes:
         raise UserError("it counts each label's votes, which hides who chose which together. Give each answer a row.")
-    table, sources = layout.table, tuple(_with_empty_sets(layout.table, own, context) for own in layout.columns.labels)
+    sources = tuple(_with_empty_sets(table, own, context) for own in layout.columns.labels)
     layout = replace(layout, columns=replace(layout.columns, labels=sources))
     if sources and sources[0].asked:
         return _folded(layout, context)
@@ -208,3 +265,25 @@ def _folded(layout: ItemLayout, context: ReadContext) -> ItemLayout:
     whole = (replace(own, cell=itemgetter(len(table.header) + at), asked=None) for at, own in enumerate(sources))
     folded = Table([*table.header, *(source.name for source in sources)], rows, table.export)
     return replace(layout, table=folded, columns=replace(mapping, labels=tuple(whole)))
+
+
+class LabelType(NamedTuple):
+    """The parts of the reader that depend on whether an answer is one label or a set of them."""
+
+    vocabulary: type[Vocabulary]
+    one_hot: type[OneHot]
+    unknown_labels: type[UnknownLabels]
+    map_labels: Callable[[ItemLayout, ReadContext], ItemLayout]
+    repeats_question: Check
+    further_answers: tuple[str, ...] = ()
+    """What an annotator may answer besides the study's labels."""
+    typing_hint: str = ""
+    """Shown in a sheet whose cells take whatever is typed, and not only the choices of its drop-down."""
+
+
+def label_type(task: str) -> LabelType:
+    """How the answers of the `task` with this name are read."""
+    if not TASKS[task].has_label_sets:
+        return LabelType(Vocabulary, OneHot, UnknownLabels, map_labels, repeats_question)
+    hint = f"Choose a label, or type several with {SEPARATOR} between them. '{NONE}' says that none of them fits."
+    return LabelType(LabelSetVocabulary, MultiHot, UnknownLabelSets, _map_label_sets, _repeats_question, (NONE,), hint)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
+from flead_common.study.tasks import DEFAULT_TASK, TASKS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +38,12 @@ class ReadOptions:
     @property
     def are_sets(self) -> bool:
         """Whether an answer is a set of labels."""
-        return self.task == MULTI_LABEL
+        return TASKS[self.task].has_label_sets
 
     @property
     def are_texts(self) -> bool:
         """Whether an item is simply a text, or a pair."""
-        return self.task in (DEFAULT_TASK, MULTI_LABEL)
+        return TASKS[self.task].layout == TASKS[DEFAULT_TASK].layout
 
     @property
     def named_columns(self) -> tuple[str, ...]:

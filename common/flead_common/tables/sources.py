@@ -15,13 +15,12 @@ from flead_common.tables import limits
 from flead_common.tables.formats import conll
 from flead_common.tables.formats.detect import file_tables
 from flead_common.tables.formats.records import memory_table
-from flead_common.tables.inputs import choices
-from flead_common.tables.label_sets import LabelSetVocabulary
+from flead_common.tables.inputs import choices, pictures
+from flead_common.tables.label_sets import label_type
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import listed
 from flead_common.tables.report import ReadReport, total
 from flead_common.tables.table import ReadContext, Table
-from flead_common.tables.vocabulary import Vocabulary
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file or a folder, a list of them, a pandas DataFrame, or a list of records (dicts).
@@ -88,6 +87,10 @@ class Parts:
         if not paths:
             context = replace(whole, report=ReadReport(whole.report.source))
             yield memory_table(self.source, context), context
+        elif whole.options.task == "images" and not whole.needs_labels and all(map(Path.is_dir, paths)):
+            context = replace(whole, report=ReadReport(whole.report.source, "a folder of images", unit="image"))
+            yield pictures.folder_table(paths), context
+            return
         files = {file.absolute(): file for path in paths for file in _files(path, whole)}
         for file, options in _chosen({file: file.stem for file in files.values()}, whole.options):
             self.context = replace(whole, name=file.name, folder=file.parent, report=ReadReport(str(file)))
@@ -143,9 +146,8 @@ def reading(
         source = list(source)
     if options.task == "preference":
         rules = choices.rules(rules, options)
-    vocabulary = (LabelSetVocabulary if options.are_sets else Vocabulary)(rules, options)
-    report = ReadReport(source_name(source, strings_are_paths=needs_labels))
-    parts = Parts(source, ReadContext("labels", options, vocabulary, needs_labels, report))
+    kind, report = label_type(options.task), ReadReport(source_name(source, strings_are_paths=needs_labels))
+    parts = Parts(source, ReadContext("labels", options, kind, kind.vocabulary(rules, options), needs_labels, report))
     # A reading makes millions of objects and no cycles, so the collector would only walk them again and again.
     was_collecting = gc.isenabled()
     gc.disable()

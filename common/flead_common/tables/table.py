@@ -2,17 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flead_common.errors import UserError
 from flead_common.study.labels import label_key
+from flead_common.tables.cells import is_prose
 from flead_common.tables.mapping.names import name_key
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.report import ReadReport
 from flead_common.tables.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from flead_common.tables.label_sets import LabelType
 
 Row = tuple[int, list[str]]
 """The number that a person would look for, and the cells."""
@@ -30,9 +35,10 @@ class ReadContext:
 
     name: str
     options: ReadOptions
+    label_type: "LabelType"
     vocabulary: Vocabulary
-    needs_labels: bool = True
-    report: ReadReport = field(default_factory=ReadReport)
+    needs_labels: bool
+    report: ReadReport
     folder: Path = Path()
     """Where the file's relative paths start."""
 
@@ -92,8 +98,7 @@ class Table:
 
     def is_prose(self, column: int) -> bool:
         """Whether most of the column's cells have three words or more."""
-        values = self.values(column)
-        return 2 * sum(value.count(" ") > 1 and len(value) > 12 for value in values) > len(values)
+        return is_prose(self.values(column))
 
     def has_words(self, column: int) -> bool:
         """Whether most of the column's cells have a letter."""

@@ -1,7 +1,7 @@
 """Decides which label a cell stands for, and spots typos."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from enum import Enum, auto
 from typing import ClassVar
@@ -37,9 +37,13 @@ class Vocabulary:
 
     built_in: ClassVar[dict[str, str | None]] = {}
     """Spellings that have a meaning in every study."""
+    serial_share: ClassVar[float] = 0.9
+    """A column with this many different labels for each cell numbers its rows, and holds no answers."""
 
     def __init__(self, rules: LabelRules | None, options: ReadOptions) -> None:
         self.is_fixed = rules is not None
+        self.inferred_cells: set[str] = set()
+        """The cells that are a label only because the file uses them."""
         self._meanings = self.built_in | (rules.meanings() if rules else {})
         self._labels = {label_key(label): label for label in rules.labels} if rules else {}
         for alias, target in options.aliases:
@@ -74,9 +78,10 @@ class Vocabulary:
         cell = unguard(cell.strip())
         return [unlisted(cell) if cell.startswith("[") and not self._is_spelling(cell) else cell]
 
-    def keys_in(self, cells: Iterable[str]) -> set[str]:
-        """The `label_key` of every spelling in the cells."""
-        return {label_key(part[:200]) for cell in set(cells) for part in self.parts(cell)}
+    def parts_of(self, cells: Sequence[str]) -> list[str]:
+        """The `parts` of all the `cells`, repeats included."""
+        parts = {cell: self.parts(cell) for cell in set(cells)}
+        return [part for cell in cells for part in parts[cell]]
 
     def knows(self, cell: str) -> bool:
         """Whether the cell holds only the study's labels, aliases or marks."""
@@ -91,7 +96,10 @@ class Vocabulary:
 
     def meaning(self, cell: str) -> str | NoLabel:
         """The label that the cell stands for, or why it has none. Without a study, a new label joins the vocabulary."""
-        return self._meaning(self.parts(cell)[0])
+        meaning = self._meaning(spelling := self.parts(cell)[0])
+        if isinstance(meaning, str) and not self._is_spelling(spelling):
+            self.inferred_cells.add(cell)
+        return meaning
 
     def _meaning(self, spelling: str) -> str | NoLabel:
         key = label_key(spelling)
@@ -107,11 +115,6 @@ class Vocabulary:
     def members(self, value: str) -> tuple[str, ...]:
         """The labels in a `value` that `meaning` returned."""
         return (value,)
-
-    def is_inferred(self, cell: str) -> bool:
-        """Whether the cell is a label only because the file uses it."""
-        key = label_key(cell)
-        return not self.is_fixed and key in self._labels and key not in self._meanings
 
     def has(self, cell: str) -> bool:
         """Whether the cell is a known spelling, or a label that has been inferred so far."""

@@ -6,23 +6,27 @@ from dataclasses import dataclass, replace
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
-from flead_common.items.image_files import SUFFIXES, picture_at, require_pillow
 from flead_common.study.labels import LabelRules
 from flead_common.tables.ambiguity import ambiguous
 from flead_common.tables.annotations.scan import (
     OTHER_ANNOTATOR,
     person_name,
-    record_columns,
     require_annotator,
 )
 from flead_common.tables.cells import clean_text
-from flead_common.tables.mapping.columns import ItemLayout, first_named, flagged, layout_of, require_text_or_pair
-from flead_common.tables.mapping.validation import repeats_question
+from flead_common.tables.mapping.columns import (
+    ItemLayout,
+    first_named,
+    flagged,
+    layout_of,
+    record_columns,
+    require_text_or_pair,
+)
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.report import ReadReport
 from flead_common.tables.sheets import XLSX_CELL, fits_a_sheet
-from flead_common.tables.sources import Source, paths_of, reading
+from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import ReadContext
 
 _ASSIGNED = ("annotators", "assigned_to", "assignee", "assignees")
@@ -51,9 +55,6 @@ class Items(list[Item]):
     def warnings(self) -> Sequence[str]:
         return self.report.warnings
 
-    def __repr__(self) -> str:
-        return f"<{counted(len(self), 'item')} from {self.report.source}>"
-
 
 def item_id(cells: list[str], column: int | None) -> str | None:
     """The id in a row's `cells`, or None if the `column` is blank or missing."""
@@ -76,9 +77,6 @@ def read_items(source: Source, options: ReadOptions) -> Items:
 
 def stream_items(source: Source, options: ReadOptions, take: Callable[[Iterable[Item]], None]) -> ReadReport:
     """Like `read_items`, but keeps none: `take` is called with the items of each table, as they are read."""
-    if (images := _images_in(source, options)) is not None:
-        take(images)
-        return images.report
     with reading(source, None, options, needs_labels=False) as parts:
         for table, context in parts:
             layout = layout_of(table, context)
@@ -114,17 +112,6 @@ def _row_items(
         yield number, cells, Item(item_id(cells, columns.id), texts)
 
 
-def _images_in(source: Source, options: ReadOptions) -> Items | None:
-    """None unless the source is a folder of images."""
-    folders = paths_of(source, strings_are_paths=False)
-    if options.task != "images" or not folders or not all(folder.is_dir() for folder in folders):
-        return None
-    require_pillow()
-    paths = [path for folder in folders for path in sorted(folder.resolve().rglob("[!.]*"))]
-    items = [Item(None, picture_at(path)) for path in paths if path.suffix.lower() in SUFFIXES]
-    return Items(items, ReadReport(", ".join(map(str, folders)), "a folder of images", unit="image", rows=len(items)))
-
-
 def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items:
     """Read the items to hand out, each once. A source with none is an error.
 
@@ -134,20 +121,12 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
         options: The task and the flags. Beside an item, annotators see only the columns that `show` names.
     """
     distinct: dict[bytes, Item] = {}
-    if (images := _images_in(source, options)) is not None:
-        if not images or options.show:
-            problem = (
-                "a folder has no columns. Leave --show out." if images else "this folder holds no images. Check it."
-            )
-            raise UserError(f"{images.report.source}: {problem}")
-        for image in images:
-            distinct.setdefault(item_key(image.texts), image)
-        return Items(distinct.values(), images.report)
     with reading(source, rules, options, needs_labels=False) as parts:
         for table, context in parts:
             _gather(layout_of(table, context), context, distinct)
         if not distinct:
-            raise UserError("it holds no texts. Check the file, or name the column with --text-column.")
+            problem = "images. Check it" if options.task == "images" else "texts. Check the file"
+            raise UserError(f"it holds no {problem}, or name the column with --text-column.")
         if options.task == "preference" and any(len(item.texts) != 2 for item in distinct.values()):
             raise UserError("a preference is between two texts. Call their columns 'first' and 'second'.")
     parts.report.is_for_annotators = True
@@ -163,7 +142,7 @@ def _gather(layout: ItemLayout, context: ReadContext, distinct: dict[bytes, Item
     # Only an assignment's own rows are handed out, and repeats among the others do not matter.
     theirs = replace(table, rows=lambda: (row for row in table.rows() if is_theirs(row[1])))
     known = replace(mapping, parts=mapping.parts.union(shown, assigned))
-    if question := repeats_question(theirs, known, context):
+    if question := context.label_type.repeats_question(theirs, known, context):
         raise ambiguous(table, question)
     other_ids, extended, too_long = 0, 0, dict[int, None]()
     for number, cells, item in _row_items(layout, context, is_theirs):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Example, Texts, item_key
-from flead_common.study.label_sets import NONE
 from flead_common.study.labels import LabelRules
 from flead_common.tables.ambiguity import Offer, Question, ambiguous, column_flags
 from flead_common.tables.annotations.scan import Scan, scans
@@ -37,9 +36,6 @@ class Reading:
     @property
     def warnings(self) -> Sequence[str]:
         return self.report.warnings
-
-    def __repr__(self) -> str:
-        return f"<Reading of {self.report.source}: {counted(len(self.examples), 'labelled item')}>"
 
 
 @dataclass
@@ -119,7 +115,7 @@ def read_labels(source: Source, rules: LabelRules, options: ReadOptions) -> Read
             raise UserError(_mixed(named))
     parts.report.merged, parts.report.changed = merged.repeats, merged.changed
     warn_of_repeats(parts.context, merged.changed, is_named=bool(named))
-    counts = tally(given, [*rules.labels, *[NONE] * options.are_sets], are_sets=options.are_sets)
+    counts = tally(given, [*rules.labels, *parts.context.label_type.further_answers])
     return Reading(list(merged.by_item.values()), counts, options.annotator or next(iter(named), None), parts.report)
 
 

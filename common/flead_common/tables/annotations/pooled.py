@@ -49,7 +49,7 @@ class Pooled:
     def counts(self) -> dict[str, int]:
         """How often each label was given, before repeats are merged."""
         counts = Counter(label for given in self.annotations.values() for _, label in given)
-        return tally(counts, self.labels, are_sets=self.are_sets)
+        return tally(counts, self.labels)
 
     @property
     def labelled(self) -> int:

@@ -5,20 +5,17 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import lru_cache
 
 from flead_common.errors import UserError, did_you_mean
 from flead_common.items.annotations import Texts, item_key, shown
 from flead_common.study.labels import label_key
-from flead_common.tables import label_sets, limits
+from flead_common.tables import limits
 from flead_common.tables.ambiguity import may_hold_labels
-from flead_common.tables.annotations.unknown_labels import UnknownLabels
 from flead_common.tables.cells import clean_text, joins_labels, label_combinations
 from flead_common.tables.exports.surveys import as_survey
 from flead_common.tables.mapping import names
-from flead_common.tables.mapping.columns import ColumnMapping, layout_of
-from flead_common.tables.mapping.labels import map_labels
+from flead_common.tables.mapping.columns import layout_of
 from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.tables.sheets import unguard
 from flead_common.tables.table import ReadContext, Table
@@ -30,7 +27,6 @@ NO_TEXT = "a label but no text"
 NO_ANNOTATOR = "no annotator is named"
 OTHER_ANNOTATOR = "another annotator's"
 REPEATED_HEADER = "a copy of the header"
-_MOST_REMEMBERED = 10_000
 _COUNT = re.compile(r"([0-9]{1,9})([.,]0*)?|")
 
 
@@ -40,44 +36,18 @@ def person_name(cell: str) -> str:
     return unguard(" ".join(unicodedata.normalize("NFKC", cell).split()))
 
 
-def record_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
-    """Report each column's role, and those that are ignored. `item_columns` has already reported the texts."""
-    report = context.report
-    roles = {"id": mapping.id, "annotator": mapping.annotator, "gold": mapping.gold}
-    report.columns |= {role: [table.name(column)] for role, column in roles.items() if column is not None}
-    if labels := dict.fromkeys([*mapping.votes, *(at for source in mapping.labels for at in source.columns)]):
-        report.columns["label"] = table.names(labels)
-    unread = [at for at in mapping.unread(table) if table.header[at] or table.values(at)]
-    report.ignored += [
-        name for name in dict.fromkeys(table.names(unread)) if name not in report.columns.get("where", ())
-    ]
-
-
 class Scan:
     """Maps a table's columns and reads its labels. Go through `rows`, and then call `refuse_unknown_labels`."""
 
     def __init__(self, table: Table, context: ReadContext) -> None:
         table, context = as_survey(table, context)
-        layout, are_sets = layout_of(table, context), context.options.are_sets
-        sources = (
-            label_sets.one_row_per_label(layout.table, layout.columns.unread(layout.table), context) if are_sets else []
-        )
-        layout = replace(layout, columns=map_labels(layout.table, layout.columns, context, sources))
-        record_columns(layout.table, layout.columns, context)
-        self.layout = label_sets.with_label_sets(layout, context) if are_sets else layout
+        self.layout = context.label_type.map_labels(layout_of(table, context), context)
         self.table, self.mapping, self.context = self.layout.table, self.layout.columns, context
-        self.unknown = (label_sets.UnknownLabelSets if are_sets else UnknownLabels)(context)
+        self.unknown = context.label_type.unknown_labels(context)
+        self.meaning = lru_cache(maxsize=10_000)(context.vocabulary.meaning)
         self.annotators: dict[str, None] = {}
         """Everyone who gave a label, in order. With --annotator, everyone whom a row names."""
-        self._meanings: dict[str, str | NoLabel] = {}
-        self._cast, self._all_cast = Counter[bytes](), 0
-
-    def meaning(self, cell: str) -> str | NoLabel:
-        """`Vocabulary.meaning`, cached."""
-        meaning = self._meanings.get(cell) or self.context.vocabulary.meaning(cell)
-        if len(self._meanings) < _MOST_REMEMBERED:
-            self._meanings[cell] = meaning
-        return meaning
+        self._cast = Counter[bytes]()
 
     def rows(self) -> Iterator[tuple[int, list[str], Texts, list[tuple[str, str]]]]:
         """Each row that has a text: its number, cells and texts, and its labels as (annotator, label)."""
@@ -128,8 +98,7 @@ class Scan:
         if not sources:
             self.context.report.skip(BLANK, number)
         for source in sources:
-            cell = source.cell(cells)
-            label = self._meanings.get(cell) or self.meaning(cell)
+            label = self.meaning(cell := source.cell(cells))
             annotator = source.name if len(sources) > 1 else who
             if type(label) is str:
                 labels.append((annotator, label))
@@ -159,8 +128,7 @@ class Scan:
                     f"{listed(self.context.vocabulary.labels, 30)}. Rename it, or give an --alias."
                 )
             votes += [label] * int(count[1] or 0) if isinstance(label, str) else []
-        self._all_cast += len(votes)
-        limits.VOTES.check(self._all_cast)
+        limits.VOTES.check(self.context.report.labels + len(votes))
         votes.sort()
         random.Random(key).shuffle(votes)
         self._cast[key] += len(votes)
@@ -169,18 +137,17 @@ class Scan:
     def refuse_unknown_labels(self) -> None:
         """Raise one error for all cells that are not labels. Without a study, that needs every row to be read."""
         table, mapping, vocabulary = self.table, self.mapping, self.context.vocabulary
-        inferred = list(filter(vocabulary.is_inferred, self._meanings))
+        inferred, columns = vocabulary.inferred_cells, mapping.label_columns
         joined = {cell for cell in inferred if joins_labels(cell, vocabulary.has)} | label_combinations(inferred)
-        columns = [at for source in mapping.labels for at in source.columns]
         # Some tag sets have tags such as ADP+DET, and those get a warning.
         if joined and self.context.options.task != "token_tagging":
             for number, cells in table.rows():
                 for column in dict.fromkeys([*columns, mapping.gold]):
                     if column is not None and cells[column] in joined:
                         self.unknown.add(cells[column], number, table.name(column), cells[mapping.texts[0]])
-        if columns and (inferred or self.unknown.count):
+        if columns and (inferred or self.unknown.kinds):
             self._refuse_shifted_rows(min(columns), max(columns))
-        if self.unknown.count:
+        if self.unknown.kinds:
             others = [at for at in mapping.unread(table) if table.values(at) and vocabulary.is_fixed]
             self.unknown.refuse(table.names(at for at in others if may_hold_labels(table, at, self.context)))
 

@@ -12,7 +12,6 @@ from flead_common.tables.vocabulary import NO_TICK
 
 _SHOWN = 10
 _OFFERED = 5
-_KINDS_KEPT = 1000
 
 
 @dataclass
@@ -20,7 +19,6 @@ class UnknownLabels:
     """Collects a table's unknown labels, so that one message can list them all."""
 
     context: ReadContext
-    count: int = 0
     first: list[tuple[str, int, str, str]] = field(default_factory=list)
     kinds: Counter[str] = field(default_factory=Counter)
     joined_problem = "holds several labels"
@@ -28,9 +26,7 @@ class UnknownLabels:
 
     def add(self, cell: str, number: int, column: str, text: str) -> None:
         """Note a `cell`, with its row's `number`, its `column`'s name and its item's `text`."""
-        self.count += 1
-        if len(self.kinds) < _KINDS_KEPT:
-            self.kinds[cell.strip()] += 1
+        self.kinds[cell.strip()] += 1
         if len(self.first) < _SHOWN:
             self.first.append((cell.strip(), number, column, text))
 
@@ -60,13 +56,13 @@ class UnknownLabels:
 
     def refuse(self, other_columns: Sequence[str] = ()) -> None:
         """Raise the error. `other_columns` names unread columns that do hold the study's labels."""
-        lines = [f"{counted(self.count, 'cell')} cannot be read as a label."]
+        lines = [f"{counted(count := self.kinds.total(), 'cell')} cannot be read as a label."]
         for cell, number, column, text in self.first:
             place = f"{self.context.report.unit} {number}, column {quoted(column)}"
             spelt = quoted(cell.replace(NO_TICK, " under "))
             lines.append(f"  {place}: {spelt} {self._problem(cell)}. Its text: {quoted(text, 30)}")
-        if self.count > _SHOWN:
-            lines.append(f"  and {self.count - _SHOWN:,} more.")
+        if count > _SHOWN:
+            lines.append(f"  and {count - _SHOWN:,} more.")
         kinds = [cell for cell, _ in self.kinds.most_common(10 * _OFFERED)]
         if joined := [cell for cell in kinds if self._is_joined(cell)]:
             lines.append(self._about_joined(joined))

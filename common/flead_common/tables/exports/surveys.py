@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from flead_common.study.labels import label_key
 from flead_common.tables.ambiguity import Offer, Question, ambiguous, range_flags
+from flead_common.tables.cells import is_prose
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import first_named, flagged, flagged_labels
 from flead_common.tables.phrases import counted, listed
@@ -140,7 +142,7 @@ def _texts(table: Table, responses: Table, questions: list[int], items: list[int
 
 def _off_scale(responses: Table, questions: list[int], context: ReadContext) -> list[int]:
     """The questions whose answers are not the study's labels, or with no study are unlike those of all the others."""
-    answers = {at: context.vocabulary.keys_in(responses.values(at)) for at in questions}
+    answers = {at: _answers(responses, at, context) for at in questions}
     if context.vocabulary.is_fixed:
         return [at for at in questions if answers[at] and answers[at].isdisjoint(context.vocabulary.spellings)]
     scale = {answer for answer, _ in Counter(one for own in answers.values() for one in own).most_common(1)}
@@ -160,9 +162,17 @@ def _off_scale(responses: Table, questions: list[int], context: ReadContext) -> 
 
 
 def _holds_texts(table: Table, column: int, context: ReadContext) -> bool:
-    values = table.values(column)
-    is_answer = context.options.are_sets or all(map(context.vocabulary.knows, values))
-    return table.is_prose(column) and len(set(values)) >= min(8, len(table.sample)) > 1 and not is_answer
+    parts = context.vocabulary.parts_of(table.values(column))
+    return (
+        is_prose(parts)
+        and len(set(parts)) >= min(8, len(table.sample)) > 1
+        and not all(map(context.vocabulary.knows, parts))
+    )
+
+
+def _answers(responses: Table, column: int, context: ReadContext) -> set[str]:
+    """The `label_key` of every answer to one question."""
+    return {label_key(part[:200]) for part in set(context.vocabulary.parts_of(responses.values(column)))}
 
 
 def _is_generic(answers: set[str]) -> bool:
@@ -187,7 +197,7 @@ def _unlike(table: Table, responses: Table, questions: list[int], context: ReadC
     like = [at for at in questions if at not in unlike] or [0]
     outside = {at for at in unlike if usual == ("grid",) or not like[0] < at < like[-1]}
     # Answers such as 'positive', which the items get too, would make no sense about a person.
-    return {at for at in outside if _is_generic(context.vocabulary.keys_in(responses.values(at))) or usual == ("grid",)}
+    return {at for at in outside if _is_generic(_answers(responses, at, context)) or usual == ("grid",)}
 
 
 def _items(table: Table, responses: Table, questions: list[int], context: ReadContext) -> list[int]:

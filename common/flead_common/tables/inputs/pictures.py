@@ -41,6 +41,12 @@ def _picture(folder: Path, cell: str) -> Picture:
     return picture_at(path)
 
 
+def folder_table(folders: list[Path]) -> Table:
+    """A table with the path of each image in the `folders`, at any depth."""
+    paths = [path for folder in folders for path in sorted(folder.resolve().rglob("[!.]*"))]
+    return Table(["image"], lambda: enumerate(([str(at)] for at in paths if at.suffix.lower() in SUFFIXES), 1))
+
+
 def layout(table: Table, context: ReadContext) -> ItemLayout:
     """Find the column of the images' paths in a `table`."""
     require_pillow()

@@ -16,6 +16,11 @@ from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.table import ReadContext, Table
 
 _TOOL_AFFIX = re.compile(r"(?i)^((input|answer|data|fields|text)\.|(input|output):)|\.(responses|label)$")
+_TOOL_ROLES: dict[str, Callable[[str], object]] = {
+    "annotator": names.is_annotator_name,
+    "id": re.compile("hit_?id").fullmatch,
+    "gold": re.compile("hard_label|golden_.*").fullmatch,
+}
 
 FindTexts = Callable[[Table, list[int], ReadContext], list[int]]
 
@@ -47,9 +52,13 @@ class ColumnMapping:
     """Columns that the texts were made from, where the file has them in another shape."""
 
     @property
+    def label_columns(self) -> list[int]:
+        return [column for source in self.labels for column in source.columns]
+
+    @property
     def used(self) -> set[int]:
         single = (column for column in (self.id, self.annotator, self.gold) if column is not None)
-        return {*self.texts, *self.parts, *self.votes, *single, *(at for own in self.labels for at in own.columns)}
+        return {*self.texts, *self.parts, *self.votes, *single, *self.label_columns}
 
     def unread(self, table: Table) -> list[int]:
         """The table's columns that have no role. A flat export has each twice, as a field and as a question."""
@@ -151,17 +160,11 @@ def item_columns(table: Table, context: ReadContext, find: FindTexts = text_colu
     return ColumnMapping(tuple(texts), roles["id"], roles["annotator"], roles["gold"])
 
 
-def _flagged_role(table: Table, role: str, name: str) -> int | None:
+def _flagged_role(table: Table, role: str, name: str) -> int:
     """The column of --ROLE-column. In a reshaped export, a name such as WorkerId means the role's own column."""
-    key, export = name_key(name), table.export
-    if export and key not in table.keys:
-        if role == "annotator" and names.is_annotator_name(key):
-            return export.annotator
-        if role == "id" and key in ("hitid", "hit_id"):
-            return export.id
-        if role == "gold" and (key == "hard_label" or key.startswith("golden_")) and export.gold is not None:
-            return export.gold
-    return flagged(table, f"--{role}-column", name, table.fields if export else ())
+    is_of_the_tool = table.export and (key := name_key(name)) not in table.keys and _TOOL_ROLES[role](key)
+    own: int | None = getattr(table.export, role) if is_of_the_tool else None
+    return flagged(table, f"--{role}-column", name, table.fields if table.export else ()) if own is None else own
 
 
 def _id(table: Table, free: list[int]) -> int | None:
@@ -209,11 +212,9 @@ def of_texts(table: Table, context: ReadContext) -> ItemLayout:
 
 def layout_of(table: Table, context: ReadContext) -> ItemLayout:
     """Find the items in the rows that --where keeps, by the layout function that `TASKS` names for the task."""
-    wanted: dict[int, list[str]] = {}
-    for name, value in context.options.where:
-        wanted.setdefault(flagged(table, "--where", name, table.fields), []).append(value)
-    for column, values in wanted.items():
-        table = _filtered(table, column, values, context)
+    where = [(flagged(table, "--where", name, table.fields), value) for name, value in context.options.where]
+    for column in dict(where):
+        table = _filtered(table, column, [value for at, value in where if at == column], context)
     layout: ItemLayout = resolve_name(TASKS[context.options.task].layout)(table, context)
     return layout
 
@@ -227,15 +228,25 @@ def _filtered(table: Table, column: int, values: list[str], context: ReadContext
         if key not in keys:
             context.report.skip(reason, number)
             context.report.rows += 1
-    for value in (value for value in values if held and label_key(value) not in held):
-        others = list(held.values())[:100]
-        raise UserError(
-            f"--where: no row has {quoted(value)} in {name}.{did_you_mean(value, others)} It holds {listed(others)}."
-        )
+    if held and (missing := [value for value in values if label_key(value) not in held]):
+        hint = did_you_mean(missing[0], others := list(held.values())[:100])
+        raise UserError(f"--where: no row has {quoted(missing[0])} in {name}.{hint} It holds {listed(others)}.")
     context.report.columns.setdefault("where", []).append(table.name(column))
     return replace(table, rows=lambda: (row for row in table.rows() if label_key(row[1][column]) in keys))
 
 
 def require_text_or_pair(layout: ItemLayout) -> None:
+    """Refuse items of three texts or more, which no model reads."""
     if not layout.build and len(layout.columns.texts) > 2:
         raise UserError("an item is one text or a pair. Give --text-column once or twice.")
+
+
+def record_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
+    """Report each column's role, and those that are ignored. `item_columns` has already reported the texts."""
+    report = context.report
+    roles = {"id": mapping.id, "annotator": mapping.annotator, "gold": mapping.gold}
+    report.columns |= {role: [table.name(column)] for role, column in roles.items() if column is not None}
+    if labels := dict.fromkeys([*mapping.votes, *mapping.label_columns]):
+        report.columns["label"] = table.names(labels)
+    unread = table.names(at for at in mapping.unread(table) if table.header[at] or table.values(at))
+    report.ignored += [name for name in dict.fromkeys(unread) if name not in report.columns.get("where", ())]

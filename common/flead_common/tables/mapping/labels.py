@@ -1,158 +1,119 @@
 """Finds the columns that hold labels: one, one for each annotator, a one-hot group, or counts of votes."""
 
-import json
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from operator import itemgetter
 
 from flead_common.errors import UserError
-from flead_common.study.labels import label_key
 from flead_common.tables.ambiguity import Offer, Question, ambiguous, column_flags, label_question, may_hold_labels
 from flead_common.tables.mapping import names, validation
-from flead_common.tables.mapping.columns import ColumnMapping, LabelSource, flagged_labels, with_name
+from flead_common.tables.mapping.columns import (
+    ColumnMapping,
+    ItemLayout,
+    LabelSource,
+    flagged_labels,
+    record_columns,
+    with_name,
+)
+from flead_common.tables.mapping.one_hot import OneHot
 from flead_common.tables.phrases import listed, quoted
 from flead_common.tables.sheets import ITEMS_TAB
-from flead_common.tables.table import TICKED, UNTICKED, ReadContext, Table
-from flead_common.tables.vocabulary import NO_TICK
-
-_DIVIDER = re.compile(r"[._:=/ ]")
-
-_Ticks = dict[int, str]
-"""For each column of a group, the label that it stands for."""
+from flead_common.tables.table import ReadContext, Table
 
 
 def map_labels(
-    table: Table, mapping: ColumnMapping, context: ReadContext, sources: Sequence[LabelSource] = ()
-) -> ColumnMapping:
-    """Add the label columns to a mapping, and validate it. A file with no place for labels yet gets none.
+    layout: ItemLayout,
+    context: ReadContext,
+    sources: Sequence[LabelSource] = (),
+    checks: Sequence[validation.Check] = (validation.rival_labels_question, validation.repeats_question),
+) -> ItemLayout:
+    """Add the label columns to a layout, and report every column's role. A file with no place for labels gets none.
 
     Args:
-        table: The table, with one item a row.
-        mapping: Its item columns.
+        layout: The table, with one item a row, and its item columns.
         context: The reading's flags and vocabulary.
         sources: The label sources, if they have been found already.
+        checks: The first of these that has a question about the mapping stops the reading.
     """
-    options = context.options
+    table, mapping, given = layout.table, layout.columns, context.options.label_columns
     free = mapping.unread(table)
-    if table.export:
-        free = [at for at in table.export.questions if table.name(at) not in table.names(mapping.texts)]
     votes = [at for at in free if names.VOTES.fullmatch(table.header[at])]
     is_named = with_name(table, free, lambda key: key in names.LABEL or names.NUMBERED_LABEL.fullmatch(key))
-    if len(votes) > 1 and not (is_named or options.label_columns or table.export) and mapping.annotator is None:
-        return replace(mapping, votes=tuple(votes))
-    if not sources and options.label_columns:
-        sources = _flagged(table, free, context)
-    elif not sources:
-        sources = _of_export(table, free, context) if table.export else _named(table, mapping, free, context)
-    mapping = replace(mapping, labels=tuple(sources))
-    _refuse_text_as_label(table, mapping, context)
-    return validation.validated(table, _of_one_shape(table, mapping, context), context)
+    if len(votes) > 1 and not (is_named or given or table.export) and mapping.annotator is None:
+        mapping = replace(mapping, votes=tuple(votes))
+    else:
+        if table.export:
+            free = [at for at in table.export.questions if table.name(at) not in table.names(mapping.texts)]
+        find = _flagged if given else _of_export if table.export else partial(_named, mapping)
+        mapping = replace(mapping, labels=tuple(sources or find(context.label_type.one_hot(table, context), free)))
+        _refuse_text_as_label(table, mapping, context)
+        mapping = validation.without_false_roles(table, _of_one_shape(table, mapping, context), context)
+    for check in checks:
+        if mapping.labels and (question := check(table, mapping, context)):
+            raise ambiguous(table, question)
+    record_columns(table, mapping, context)
+    return replace(layout, columns=mapping)
 
 
 def _of_columns(table: Table, columns: Sequence[int]) -> list[LabelSource]:
     return [LabelSource(table.name(column), (column,), itemgetter(column)) for column in columns]
 
 
-def ticked_labels(group: _Ticks, are_sets: bool, cells: list[str]) -> str:
-    """A row's one-hot `group` as one label cell. If `are_sets`, all zeros is the empty set; all blanks is no label."""
-    ticked = []
-    for column, label in group.items():
-        cell = cells[column]
-        key = cell if cell in ("", "0", "1") else label_key(cell)
-        if key in TICKED:
-            ticked.append(label)
-        elif key not in UNTICKED:
-            return f"{cell.strip()}{NO_TICK}{label}"
-    is_list = any(cells[column].strip() for column in group) if are_sets else len(ticked) > 1
-    return json.dumps(ticked, ensure_ascii=False) if is_list else "".join(ticked)
-
-
-def _of_ticks(table: Table, prefix: str, group: _Ticks, context: ReadContext) -> LabelSource:
-    vocabulary = context.vocabulary
-    present = set(map(vocabulary.meaning, group.values())) if context.options.are_sets and vocabulary.is_fixed else None
-    if present and (missing := [label for label in vocabulary.labels if label not in present]):
-        context.report.warn(f"There is no column for {listed(missing)}, which therefore counts as never chosen.")
-    # Prodigy asks about one label in each record.
-    asked = (lambda cells: tuple(bool(cells[at]) for at in group)) if context.report.export == "Prodigy" else None
-    name = prefix or " / ".join(table.names(group))
-    return LabelSource(name, tuple(group), partial(ticked_labels, group, context.options.are_sets), asked)
-
-
-def _tick_groups(table: Table, columns: Sequence[int], context: ReadContext) -> dict[str, _Ticks]:
-    """Columns of ticks by the prefix of their names. With a study, the rest of each name is one of its labels."""
-    vocabulary = context.vocabulary
-    found: dict[str, _Ticks] = defaultdict(dict)
-    for column in columns:
-        name = table.header[column]
-        splits = [
-            (name[: at.start()].strip().casefold(), name[at.end() :].strip()) for at in _DIVIDER.finditer(name[:100])
-        ]
-        splits = [split for split in [("", name), *splits] if vocabulary.knows(split[1]) or not vocabulary.is_fixed]
-        for prefix, label in splits if splits and table.is_ticks(column) else ():
-            found[prefix][column] = label
-    return {prefix: group for prefix, group in found.items() if len(group) > 1}
-
-
-def _flagged(table: Table, free: list[int], context: ReadContext) -> list[LabelSource]:
+def _flagged(one_hot: OneHot, free: list[int]) -> list[LabelSource]:
     """The sources that --label-column names: columns, a one-hot group's prefix, or such a group as A+B+C."""
-    wanted, export = list(dict.fromkeys(context.options.label_columns)), table.export
-    if export and not export.questions:
+    table, wanted = one_hot.table, list(dict.fromkeys(one_hot.context.options.label_columns))
+    if table.export and not table.export.questions:
         return []
-    if export and (main := export.main_question) is not None:
+    if table.export and (main := table.export.main_question) is not None:
         # The file gives this question as a group of ticks, which the table has already joined.
         wanted = [table.name(main) if name.startswith(f"{table.name(main)}.") else name for name in wanted]
-    groups = _tick_groups(table, free, context)
-    prefixes = [name.casefold().rstrip("._*") for name in wanted]
+    groups, prefixes = one_hot.groups(free), [name.casefold().rstrip("._*") for name in wanted]
     if all(prefix in groups and prefix not in map(str.casefold, table.header) for prefix in prefixes):
-        return [_of_ticks(table, prefix, groups[prefix], context) for prefix in prefixes]
+        return [one_hot.source(prefix, groups[prefix]) for prefix in prefixes]
     is_joined = len(wanted) == 1 and "+" in wanted[0] and names.name_key(wanted[0]) not in table.keys
     columns = flagged_labels(table, wanted[0].split("+") if is_joined else wanted)
-    is_numbered = all(names.NUMBERED_LABEL.fullmatch(table.keys[at]) for at in columns)
-    if is_joined or (
-        len(columns) > 1 and not is_numbered and (context.options.are_sets or context.vocabulary.is_fixed)
-    ):
-        for prefix in sorted(groups, key=len, reverse=True):
-            if groups[prefix].keys() >= set(columns):
-                return [_of_ticks(table, prefix, {at: groups[prefix][at] for at in columns}, context)]
-    if is_joined:
-        return [_of_ticks(table, "", {at: table.name(at) for at in columns}, context)]
-    return _of_columns(table, columns)
+    group = one_hot.flagged(columns, free, is_joined=is_joined)
+    return [one_hot.source(*group)] if group else _of_columns(table, columns)
 
 
-def _of_export(table: Table, questions: list[int], context: ReadContext) -> list[LabelSource]:
-    """The one question that the tool asked. Under multi_label, it may ask about each label in turn."""
+def _of_export(one_hot: OneHot, questions: list[int]) -> list[LabelSource]:
+    """The one question that the tool asked."""
+    table, context = one_hot.table, one_hot.context
     assert table.export
     if table.export.main_question is not None:
         return _of_columns(table, [table.export.main_question])
-    if context.options.are_sets and (groups := _tick_groups(table, questions, context)):
-        return _only_group(table, groups, context)
-    questions = questions or table.export.questions
-    if len(questions) > 1:
-        fit = [at for at in questions if table.values(at) and may_hold_labels(table, at, context)] or questions
-        fit = [at for at in fit if table.keys[at] not in names.REMARKS] or fit
-        questions = (not context.vocabulary.is_fixed and with_name(table, fit, names.LABEL.__contains__)) or fit
-    if len(questions) > 1:
-        problem = f"it answers several questions: {listed(table.names(questions))}."
-        raise ambiguous(table, label_question(table, questions, context, problem))
-    return _of_columns(table, questions)
+    if group := _only_group(one_hot, questions):
+        return group
+    fit = questions or table.export.questions
+    fit = [at for at in fit if table.values(at) and may_hold_labels(table, at, context)] or fit
+    fit = [at for at in fit if table.keys[at] not in names.REMARKS] or fit
+    fit = (not context.vocabulary.is_fixed and with_name(table, fit, names.LABEL.__contains__)) or fit
+    if len(fit) > 1:
+        problem = f"it answers several questions: {listed(table.names(fit))}."
+        raise ambiguous(table, label_question(table, fit, context, problem))
+    return _of_columns(table, fit)
 
 
-def _only_group(table: Table, groups: dict[str, _Ticks], context: ReadContext) -> list[LabelSource]:
+def _only_group(one_hot: OneHot, free: list[int]) -> list[LabelSource]:
+    """The one-hot group that needs no flag, if there is one. The user chooses among several."""
+    groups = one_hot.named(free)
     # The longest prefix names a set of columns.
     distinct = {tuple(groups[prefix]): prefix for prefix in sorted(groups, key=len)}
     if len(distinct) > 1:
         prefixes = sorted(filter(None, distinct.values()))
         offers = [Offer(f"{quoted(prefix)} holds the labels", (f"--label-column={prefix}",)) for prefix in prefixes]
-        raise ambiguous(table, Question(f"it has several groups of one-hot columns: {listed(prefixes)}.", offers))
-    return [_of_ticks(table, prefix, groups[prefix], context) for prefix in distinct.values()]
+        raise ambiguous(
+            one_hot.table, Question(f"it has several groups of one-hot columns: {listed(prefixes)}.", offers)
+        )
+    return [one_hot.source(prefix, groups[prefix]) for prefix in distinct.values()]
 
 
-def _named(table: Table, mapping: ColumnMapping, free: list[int], context: ReadContext) -> list[LabelSource]:
+def _named(mapping: ColumnMapping, one_hot: OneHot, free: list[int]) -> list[LabelSource]:
     """The sources by known names, from the surest kind to the least sure. The study's labels are known names too."""
-    vocabulary, task = context.vocabulary, context.options.task
+    table, context = one_hot.table, one_hot.context
     if context.report.sheet == ITEMS_TAB and free and table.header[free[-1]] == "label":
         # A sheet that FLEAD wrote. Whatever other columns it has were only shown.
         return _of_columns(table, free[-1:])
@@ -168,15 +129,15 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], context: ReadC
         return _of_columns(table, numbered)
     if exact or numbered:
         return _of_columns(table, sorted(exact + numbered))
-    if groups := _named_tick_groups(table, free, context):
-        return _only_group(table, groups, context)
-    likely = with_name(table, free, partial(names.is_likely_label_name, task=task))
+    if group := _only_group(one_hot, free):
+        return group
+    likely = with_name(table, free, partial(names.is_likely_label_name, task=context.options.task))
     fit = [at for at in likely if may_hold_labels(table, at, context)]
     fit = [at for at in fit if table.values(at)] or fit
     if len(fit) == 1:
         return _of_columns(table, fit)
     has_candidates = bool(fit or label_question(table, [at for at in free if at not in likely], context).offers)
-    if len(likely) == 1 and vocabulary.is_fixed and not has_candidates:
+    if len(likely) == 1 and context.vocabulary.is_fixed and not has_candidates:
         # Its cells may be codes for the labels, and the refusal of unknown labels says how to give them aliases.
         return _of_columns(table, likely)
     gold = [mapping.gold] if mapping.gold is not None and mapping.annotator is None else []
@@ -187,23 +148,12 @@ def _named(table: Table, mapping: ColumnMapping, free: list[int], context: ReadC
         # JSON has no key for a label until the first one is given.
         return []
     # Where 'id' turns out to be a person, one message says so too.
-    repeats = validation.repeats_question(table, replace(mapping, parts=mapping.parts.union(free)), context)
+    repeats = context.label_type.repeats_question(table, replace(mapping, parts=mapping.parts.union(free)), context)
     problem = f"the labels could be in {listed(table.names(fit))}." if fit else ""
     question = label_question(
         table, free + gold, context, problem, is_long=bool(repeats) or mapping.annotator is not None
     )
     raise ambiguous(table, question, *([repeats] if repeats and question.offers else []))
-
-
-def _named_tick_groups(table: Table, free: list[int], context: ReadContext) -> dict[str, _Ticks]:
-    """The one-hot groups. Without a study they are named like mood.joy, or under multi_label are all the rest."""
-    if context.vocabulary.is_fixed:
-        return _tick_groups(table, free, context)
-    free = [at for at in free if table.keys[at] and not names.METADATA_OR_GOLD.search(table.keys[at])]
-    groups, are_sets = _tick_groups(table, [at for at in free if table.values(at)], context), context.options.are_sets
-    dotted = {key: own for key, own in groups.items() if all(table.header[at][len(key)] == "." for at in own)}
-    dotted = {key: own for key, own in dotted.items() if are_sets or table.ticks_once(list(own))}
-    return dotted or ({"": groups[""]} if are_sets and groups and all(map(table.is_ticks, free)) else {})
 
 
 def _numbered(table: Table, free: list[int], context: ReadContext) -> list[int]:
@@ -233,7 +183,7 @@ def _numbered(table: Table, free: list[int], context: ReadContext) -> list[int]:
 
 
 def _refuse_text_as_label(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
-    for text, label in ((text, at) for text in mapping.texts for source in mapping.labels for at in source.columns):
+    for text, label in product(mapping.texts, mapping.label_columns):
         is_twin = table.export and table.name(text) == table.name(label)
         if text == label or (is_twin and all(row[text] == row[label] for row in table.sample)):
             remedy = "Name another column with --text-column or --label-column."

@@ -4,9 +4,9 @@ A failed check stops the reading with a question, or leaves the column unread.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import islice
 
 from flead_common.study.labels import label_key
 from flead_common.tables.ambiguity import (
@@ -32,20 +32,43 @@ _CONFLICTS = 3
 _ROWS_EXAMINED = 5000
 
 _Group = list[list[str]]
+Check = Callable[[Table, ColumnMapping, ReadContext], Question | None]
 
 
-def validated(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
-    """The `mapping` once it has passed every check, less an annotator or id column that turns out to be none."""
-    mapping = _without_authors(table, mapping, context)
-    if mapping.annotator is not None and not context.options.id_column and _id_numbers_rows(table, mapping):
-        mapping = replace(mapping, id=None)
-    # In a wide file, --annotator chooses a column as --label-column does.
-    is_chosen = context.options.label_columns or (context.options.annotator and mapping.annotator is None)
-    if len(mapping.labels) == 1 and not is_chosen and not table.export:
-        _check_other_label_columns(table, mapping, context)
-    if mapping.labels and (question := repeats_question(table, mapping, context)):
-        raise ambiguous(table, question)
-    return mapping
+def without_false_roles(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
+    """The `mapping` less an annotator column that names the texts' authors, or an id that only numbers the rows.
+
+    In a long file, such an id would hide that people labelled the same items.
+    """
+    options, who = context.options, mapping.annotator
+    if who is None or not mapping.texts:
+        return mapping
+    is_given = table.export or options.annotator_column or options.annotator
+    if not is_given and names.POSSIBLE_ANNOTATOR.fullmatch(table.keys[who]) and _are_authors(table, mapping.texts, who):
+        return replace(mapping, annotator=None)
+    if mapping.id is None or options.id_column or _kinds(table.sample, mapping.id) < len(table.sample):
+        return mapping
+    is_unique = not _groups(table, [mapping.id])[1]
+    numbers_rows = is_unique and any(_kinds(rows, who) > 1 for rows in _groups(table, mapping.texts)[0])
+    return replace(mapping, id=None) if numbers_rows else mapping
+
+
+def _are_authors(table: Table, texts: Sequence[int], column: int) -> bool:
+    """Whether a `column` such as 'user' names who wrote the texts. Authors are many, and hardly ever share an item."""
+    people = table.values(column)
+    if len(set(people)) < 2:
+        return False
+    groups, repeats, rows = _groups(table, texts)
+    share_items = any(_kinds(group, column) > 1 for group in groups)
+    if len(people) >= 4 and len(set(people)) > 0.6 * len(people):
+        return not share_items or repeats < _BY_DESIGN * rows
+    if share_items:
+        return False
+    offers = [
+        Offer("it says who labelled a row", column_flags(table, "--annotator-column", [column])),
+        Offer("it says who wrote the text", ("--no-annotator-column",)),
+    ]
+    raise ambiguous(table, Question(f"no two values of {quoted(table.name(column))} share an item.", offers))
 
 
 def _groups(table: Table, columns: Sequence[int]) -> tuple[list[_Group], int, int]:
@@ -73,91 +96,82 @@ def _kinds(rows: _Group, column: int) -> int:
     return len({cells[column].strip() for cells in rows})
 
 
-def _without_authors(table: Table, mapping: ColumnMapping, context: ReadContext) -> ColumnMapping:
-    """Drop an annotator column such as 'user' if it names the texts' authors, who never share an item."""
-    column, options = mapping.annotator, context.options
-    if column is None or table.export or options.annotator_column or options.annotator or not mapping.texts:
-        return mapping
-    people = table.values(column)
-    if not names.POSSIBLE_ANNOTATOR.fullmatch(table.keys[column]) or len(set(people)) < 2:
-        return mapping
-    groups, repeats, rows = _groups(table, mapping.texts)
-    is_mostly_new = len(people) >= 4 and len(set(people)) > 0.6 * len(people)
-    if any(_kinds(group, column) > 1 for group in groups) and (repeats >= _BY_DESIGN * rows or not is_mostly_new):
-        return mapping
-    if is_mostly_new:
-        return replace(mapping, annotator=None)
-    offers = [
-        Offer("it says who labelled a row", column_flags(table, "--annotator-column", [column])),
-        Offer("it says who wrote the text", ("--no-annotator-column",)),
-    ]
-    raise ambiguous(table, Question(f"no two values of {quoted(table.name(column))} share an item.", offers))
+def rival_labels_question(table: Table, mapping: ColumnMapping, context: ReadContext) -> Question | None:
+    """The question to ask if unread columns could be the labels, since 'category' may be a genre and no answer.
 
-
-def _id_numbers_rows(table: Table, mapping: ColumnMapping) -> bool:
-    """Whether a long file's ids only number its rows, and so would hide that people labelled the same items."""
-    column, who = mapping.id, mapping.annotator
-    if column is None or who is None or not mapping.texts or _kinds(table.sample, column) < len(table.sample):
-        return False
-    return not _groups(table, [column])[1] and any(_kinds(rows, who) > 1 for rows in _groups(table, mapping.texts)[0])
-
-
-def _check_other_label_columns(table: Table, mapping: ColumnMapping, context: ReadContext) -> None:
-    """Ask or warn if unread columns could be the labels. 'category' may be the item's genre, and no answer."""
-    column, who, vocabulary = mapping.labels[0].columns[0], mapping.annotator, context.vocabulary
+    Where they only might be, they get a warning.
+    """
+    options, who, vocabulary = context.options, mapping.annotator, context.vocabulary
+    # In a wide file, --annotator chooses a column as --label-column does.
+    is_chosen = options.label_columns or (options.annotator and who is None) or table.export
+    if is_chosen or len(mapping.label_columns) > 1 or not mapping.texts:
+        return None
+    [column] = mapping.label_columns
     others = [
         at for at in mapping.unread(table) if not names.METADATA_OR_GOLD.search(table.keys[at]) and table.values(at)
     ]
-    others = [at for at in others if may_hold_labels(table, at, context)]
-    if not others or not mapping.texts or len(mapping.labels[0].columns) > 1:
-        return
-    name, problem = quoted(table.name(column)), ""
-    if who is not None and any(_kinds(table.sample, at) > 1 for at in others):
-        groups = [rows for rows in _groups(table, mapping.texts)[0] if _kinds(rows, who) == len(rows)]
-        varying = [at for at in others if any(_kinds(rows, at) > 1 for rows in groups)]
-        # What stays the same for a person, such as their age, is no answer either.
-        varying = [
-            at for at in varying if len({(row[who], row[at]) for row in table.sample}) > _kinds(table.sample, who)
-        ]
-        varying = [at for at in varying if 2 * _kinds(table.sample, at) <= len(table.sample)]
-        if len(groups) >= _CONFLICTS and varying and all(_kinds(rows, column) == 1 for rows in groups):
-            problem = f"the annotators never differ in {name}, but do in {listed(table.names(varying))}."
-    elif who is None and context.options.are_texts and context.report.sheet != ITEMS_TAB:
-        # Only columns such as label_ana and label_bo rival one that is plainly called 'label'.
-        rivals = [at for at in others if table.keys[column] not in names.LABEL or table.keys[at].startswith("label_")]
-        scales = {at: set(table.values(at)) for at in rivals if 1 < len(set(table.values(at))) <= 10}
-        # Where each text has a row for every value, as for each 'emotion', the column is the question.
-        groups = _groups(table, mapping.texts)[0] if scales else []
-        is_asked = len(groups) > 1 and all(
-            len(rows) == _kinds(rows, column) == _kinds(table.sample, column) for rows in groups
-        )
-        if (is_asked and not context.options.are_sets) or any(
-            scales[a] == scales[b] for a, b in combinations(scales, 2)
-        ):
-            problem = f"the labels could be in {name}, or in {listed(table.names(scales))}."
-    if problem:
-        raise ambiguous(
-            table, label_question(table, sorted([column, *others]), context, problem, is_long=who is not None)
-        )
+    others, name = [at for at in others if may_hold_labels(table, at, context)], quoted(table.name(column))
+    if who is not None and (rivals := _disputed(table, mapping, who, others)):
+        problem = f"the annotators never differ in {name}, but do in {listed(table.names(rivals))}."
+        return label_question(table, sorted([column, *others]), context, problem, is_long=True)
+    is_free = who is None and options.are_texts and context.report.sheet != ITEMS_TAB
+    if is_free and (rivals := _scales(table, mapping, others)):
+        problem = f"the labels could be in {name}, or in {listed(table.names(rivals))}."
+        return label_question(table, sorted([column, *others]), context, problem)
     # Any column of counts looks like labels that are numbers.
-    if not vocabulary.is_fixed or all(map(is_number, vocabulary.labels)):
-        others = [at for at in others if table.keys[at].endswith("_label")]
-    if others:
-        context.report.warn(
-            f"Labels also stand in {listed(table.names(others))}, and are not read. --label-column chooses."
-        )
+    is_telling = vocabulary.is_fixed and not all(map(is_number, vocabulary.labels))
+    if unread := table.names(at for at in others if is_telling or table.keys[at].endswith("_label")):
+        context.report.warn(f"Labels also stand in {listed(unread)}, and are not read. --label-column chooses.")
+    return None
 
 
-def repeats_question(table: Table, mapping: ColumnMapping, context: ReadContext) -> Question | None:
+def _disputed(table: Table, mapping: ColumnMapping, who: int, others: list[int]) -> list[int]:
+    """The `others` in which annotators differ about an item, if they never do in the label."""
+    sample = table.sample
+    # What stays the same for a person, such as their age, is no answer.
+    others = [at for at in others if len({(row[who], row[at]) for row in sample}) > _kinds(sample, who)]
+    others = [at for at in others if 1 < _kinds(sample, at) <= len(sample) / 2]
+    groups = [rows for rows in _groups(table, mapping.texts)[0] if _kinds(rows, who) == len(rows)] if others else []
+    always_agree = len(groups) >= _CONFLICTS and all(_kinds(rows, *mapping.label_columns) == 1 for rows in groups)
+    return [at for at in others if always_agree and any(_kinds(rows, at) > 1 for rows in groups)]
+
+
+def _scales(table: Table, mapping: ColumnMapping, others: list[int]) -> list[int]:
+    """The `others` that have a few values, if two have the same ones or the label's column is really the question."""
+    [column] = mapping.label_columns
+    # Only columns such as label_ana and label_bo rival one that is plainly called 'label'.
+    rivals = [at for at in others if table.keys[column] not in names.LABEL or table.keys[at].startswith("label_")]
+    scales = {at: frozenset(table.values(at)) for at in rivals if 1 < len(set(table.values(at))) <= 10}
+    # Where each text has a row for every value, as for each 'emotion', the column is the question.
+    groups, kinds = _groups(table, mapping.texts)[0] if scales else [], _kinds(table.sample, column)
+    is_asked = len(groups) > 1 and all(len(rows) == _kinds(rows, column) == kinds for rows in groups)
+    return list(scales) if is_asked or len(set(scales.values())) < len(scales) else []
+
+
+def repeats_question(
+    table: Table,
+    mapping: ColumnMapping,
+    context: ReadContext,
+    more: Sequence[Offer] = (),
+    *,
+    only_recurring: bool = False,
+) -> Question | None:
     """The question to ask if many rows would be merged as repeats although an unread column tells them apart.
 
     That column may name an annotator or a question, whatever it is called. Repeats that are few enough to be chance
     only get a warning.
+
+    Args:
+        table: The table, with one item a row.
+        mapping: Its columns' roles.
+        context: The reading's flags and report.
+        more: Further ways to read the rows, which the question offers too.
+        only_recurring: Pass over columns with a value of its own in each row, such as a time.
     """
     options, sources = context.options, mapping.labels
     unread = [at for at in mapping.unread(table) if at in table.fields]
     if options.no_annotator_column:
-        unread = [at for at in unread if not options.are_sets and not names.is_annotator_name(table.keys[at])]
+        unread = [at for at in unread if not names.is_annotator_name(table.keys[at])]
     if mapping.id is not None and not options.id_column and not table.export and _has_many_texts(table, mapping):
         unread.insert(0, mapping.id)
     if not unread or not mapping.texts or options.keep_last:
@@ -168,8 +182,7 @@ def repeats_question(table: Table, mapping: ColumnMapping, context: ReadContext)
     apart = {at: sum(_kinds(group, at) - 1 for group in groups) for at in unread}
     telling = sorted((at for at in unread if apart[at]), key=lambda at: -apart[at])[:20]
     recurring = _recurring(table, mapping, telling)
-    # Under multi_label an item may well have a row for each label, each with a time or a number of its own.
-    if not (telling := recurring if options.are_sets else telling):
+    if not (telling := recurring if only_recurring else telling):
         return None
     column = (recurring or telling)[0]
     split = [group for group in groups if _kinds(group, column) > 1]
@@ -182,10 +195,8 @@ def repeats_question(table: Table, mapping: ColumnMapping, context: ReadContext)
     best = [at for at in recurring if apart[at] >= 0.9 * apart[column]][:3]
     best += [at for at in telling if at not in recurring and (table.is_prose(at) or not recurring)][:2]
     offers = [offer for at in best for offer in _roles_offered(table, mapping, context, at, at in recurring, groups)]
-    if options.are_sets and not options.annotator_column and not who:
-        offers.append(Offer("each row adds a label to one person's answer", ("--no-annotator-column",)))
     dropped = f"{repeats:,} of {counted(rows, 'row')}"
-    offers.append(Offer(f"later rows correct earlier ones, so that {dropped} are dropped", ("--keep-last",)))
+    offers += [*more, Offer(f"later rows correct earlier ones, so that {dropped} are dropped", ("--keep-last",))]
     differing = listed(table.names(best or telling), 4)
     if lost >= max(2, _BY_DESIGN * rows * (1 if context.needs_labels else 1.6)) or is_pattern:
         return Question(
@@ -207,9 +218,8 @@ def _recurring(table: Table, mapping: ColumnMapping, columns: list[int]) -> list
     """The columns whose values each go with many texts, as people and questions do, unlike times and row numbers."""
     pairs: dict[int, set[tuple[int, int]]] = defaultdict(set)
     for _, cells in islice(table.rows(), 100_000 if columns else 0):
-        text = hash(cells[mapping.texts[0]])
         for column in columns:
-            pairs[column].add((hash(cells[column].strip()), text))
+            pairs[column].add((hash(cells[column].strip()), hash(cells[mapping.texts[0]])))
     return [at for at in columns if 3 * len({value for value, _ in pairs[at]}) <= 2 * len(pairs[at])]
 
 
@@ -224,9 +234,6 @@ def _roles_offered(
         yield from offer_each(table, [column], "says who labelled a row", "--annotator-column")
     if options.are_texts and not context.needs_labels and column != mapping.id:
         yield Offer(f"annotators need to see {name}", column_flags(table, "--show", [column]))
-    if options.are_sets and table.is_ticks(column) and len(mapping.labels) == 1:
-        given = () if options.label_columns else mapping.labels[0].columns
-        yield Offer(f"{name} says whether the label fits", column_flags(table, "--label-column", [*given, column]))
     if options.are_texts and len(mapping.texts) == 1 and column != mapping.id and table.has_words(column):
         given = () if options.text_columns else mapping.texts
         yield Offer(f"{name} is part of the item", column_flags(table, "--text-column", [*given, column]))
