@@ -84,28 +84,24 @@ class Parts:
 
     def _tables(self, whole: ReadContext) -> Iterator[tuple[Table, ReadContext]]:
         paths = paths_of(self.source, strings_are_paths=whole.needs_labels)
+        only = replace(whole, report=ReadReport(whole.report.source))
         if not paths:
-            context = replace(whole, report=ReadReport(whole.report.source))
-            yield memory_table(self.source, context), context
-        elif whole.options.task == "images" and not whole.needs_labels and all(map(Path.is_dir, paths)):
-            context = replace(whole, report=ReadReport(whole.report.source, "a folder of images", unit="image"))
-            yield pictures.folder_table(paths), context
-            return
-        files = {file.absolute(): file for path in paths for file in _files(path, whole)}
-        for file, options in _chosen({file: file.stem for file in files.values()}, whole.options):
-            self.context = replace(whole, name=file.name, folder=file.parent, report=ReadReport(str(file)))
-            tabs = file_tables(file, replace(self.context, options=options))
-            named = {at: context.report.sheet or "" for at, (_, context) in enumerate(tabs)}
-            for at, of_tab in _chosen(named, options):
-                yield tabs[at][0], replace(tabs[at][1], options=of_tab)
+            yield memory_table(self.source, only), only
+        elif whole.options.task == "images" and not whole.needs_labels and all(map(os.path.isdir, paths)):
+            yield pictures.folder_table(paths, only), only
+        else:
+            files = {file.absolute(): file for path in paths for file in _files(path, whole)}
+            for file, options in _chosen([(file, file.stem) for file in files.values()], whole.options):
+                self.context = replace(whole, name=file.name, folder=file.parent, report=ReadReport(str(file)))
+                tabs = file_tables(file, replace(self.context, options=options))
+                for (table, context), of_tab in _chosen([(tab, tab[1].report.sheet or "") for tab in tabs], options):
+                    yield table, replace(context, options=of_tab)
 
 
-def _chosen(names: dict[Any, str], options: ReadOptions) -> list[tuple[Any, ReadOptions]]:
-    """The files or tabs to read, each with its options: the one that --annotator names, or else all of them."""
-    named = [part for part, name in names.items() if name == options.annotator]
-    if named and len(names) > 1:
-        return [(part, replace(options, annotator=None)) for part in named]
-    return [(part, options) for part in names]
+def _chosen(parts: list[tuple[Any, str]], options: ReadOptions) -> list[tuple[Any, ReadOptions]]:
+    """Of some named files or tabs, those to read and their options: the one that --annotator names, or else all."""
+    named = [(part, replace(options, annotator=None)) for part, name in parts if name == options.annotator]
+    return named if named and len(parts) > 1 else [(part, options) for part, _ in parts]
 
 
 def _files(path: Path, whole: ReadContext) -> list[Path]:

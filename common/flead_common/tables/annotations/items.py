@@ -30,7 +30,8 @@ from flead_common.tables.sources import Source, reading
 from flead_common.tables.table import ReadContext
 
 _ASSIGNED = ("annotators", "assigned_to", "assignee", "assignees")
-_REPEAT = "repeats an earlier text"
+_NO_IMAGES = "this folder holds no images. Check it."
+_NO_TEXTS = "it holds no texts. Check the file, or name the column with --text-column."
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,8 +126,7 @@ def read_texts(source: Source, rules: LabelRules, options: ReadOptions) -> Items
         for table, context in parts:
             _gather(layout_of(table, context), context, distinct)
         if not distinct:
-            problem = "images. Check it" if options.task == "images" else "texts. Check the file"
-            raise UserError(f"it holds no {problem}, or name the column with --text-column.")
+            raise UserError(_NO_IMAGES if parts.report.unit == "image" else _NO_TEXTS)
         if options.task == "preference" and any(len(item.texts) != 2 for item in distinct.values()):
             raise UserError("a preference is between two texts. Call their columns 'first' and 'second'.")
     parts.report.is_for_annotators = True
@@ -155,7 +155,7 @@ def _gather(layout: ItemLayout, context: ReadContext, distinct: dict[bytes, Item
             report.skip("no text", number)
             continue
         if earlier:
-            report.skip(_REPEAT, number)
+            report.skip("repeats an earlier text", number)
             other_ids += item.id != earlier.id and mapping.annotator is None
         if not earlier or context.options.keep_last:
             distinct[item_key(item.texts)] = item

@@ -1,10 +1,10 @@
 """Reads a pooled source, which holds every annotator's labels, for research and for `flead split`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -231,19 +231,19 @@ def _compare_ids(pooled: Pooled) -> None:
     """Warn if annotators have different texts under one id, which mostly means that a text was altered."""
     counts = Counter(item.id for item in pooled.items if item.id)
     clashing = {at: item.id for at, item in enumerate(pooled.items) if item.id and counts[item.id] > 1}
-    holders: dict[str, dict[str, int]] = {}
+    versions: dict[str, dict[int, str]] = defaultdict(dict)
     for name, given in pooled.annotations.items() if clashing else ():
-        for item, _ in given:
-            if item in clashing and holders.setdefault(clashing[item], {}).setdefault(name, item) != item:
-                # One person has several items under an id, so ids are not meant to be unique.
-                return
-    differing = {identity: held for identity, held in holders.items() if len(set(held.values())) > 1}
-    if differing:
-        identity, held = next(iter(differing.items()))
-        versions = list({item: name for name, item in held.items()}.items())[:2]
-        both = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in versions)
+        own = {item: clashing[item] for item, _ in given if item in clashing}
+        if len(set(own.values())) < len(own):
+            # One person has several items under an id, so ids are not meant to be unique.
+            return
+        for item, identity in own.items():
+            versions[identity][item] = name
+    if differing := [identity for identity, held in versions.items() if len(held) > 1]:
+        first = islice(versions[differing[0]].items(), 2)
+        both = " and ".join(f"{quoted(' / '.join(pooled.items[at].texts))} for {quoted(who)}" for at, who in first)
         pooled.account.warn(
             f"{counted(len(differing), 'id')} {'has' if len(differing) == 1 else 'have'} different texts for different "
-            f"annotators: {quoted(identity)} is {both}. Each text is read as an item of its own. If a file was saved "
-            "in a wrong encoding, or a text was edited, restore the text."
+            f"annotators: {quoted(differing[0])} is {both}. Each text is read as an item of its own. If a file was "
+            "saved in a wrong encoding, or a text was edited, restore the text."
         )

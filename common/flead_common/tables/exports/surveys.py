@@ -142,23 +142,19 @@ def _texts(table: Table, responses: Table, questions: list[int], items: list[int
 
 def _off_scale(responses: Table, questions: list[int], context: ReadContext) -> list[int]:
     """The questions whose answers are not the study's labels, or with no study are unlike those of all the others."""
-    answers = {at: _answers(responses, at, context) for at in questions}
+    answers = {at: own for at in questions if (own := _answers(responses, at, context))}
     if context.vocabulary.is_fixed:
-        return [at for at in questions if answers[at] and answers[at].isdisjoint(context.vocabulary.spellings)]
+        return [at for at in answers if answers[at].isdisjoint(context.vocabulary.spellings)]
     scale = {answer for answer, _ in Counter(one for own in answers.values() for one in own).most_common(1)}
     for _ in range(3):
         scale = scale.union(*(own for own in answers.values() if own & scale))
 
-    def is_rare_label(answer: str) -> bool:
-        return answer.count(" ") < 4 and _is_generic({answer}) == _is_generic(scale)
+    def is_one_rare_label(at: int) -> bool:
+        """An item on which everybody gave one rare answer shares none with the scale either."""
+        are_labels = all(one.count(" ") < 4 and _is_generic({one}) == _is_generic(scale) for one in answers[at])
+        return len(set(responses.values(at))) == 1 and are_labels and not answers[at] <= _YES_OR_NO
 
-    # An item on which everybody gave one rare answer shares none either.
-    strangers = [at for at in questions if answers[at] and answers[at].isdisjoint(scale)]
-    return [
-        at
-        for at in strangers
-        if len(set(responses.values(at))) > 1 or not all(map(is_rare_label, answers[at])) or answers[at] <= _YES_OR_NO
-    ]
+    return [at for at in answers if answers[at].isdisjoint(scale) and not is_one_rare_label(at)]
 
 
 def _holds_texts(table: Table, column: int, context: ReadContext) -> bool:

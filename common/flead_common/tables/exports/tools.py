@@ -149,28 +149,18 @@ def _doccano_entry(record: JsonRecord) -> Entry:
     return Entry(record.get("id"), fields, answers, gold)
 
 
-def _argilla_answer(user: object, question: str, value: object, status: object) -> Response:
-    reason = f"{status} in Argilla" if status in ("discarded", "draft") else ""
-    return Response(user, {question: value}, reason)
-
-
-def _by_user(answers: list[Response]) -> list[Response]:
-    """Argilla lists responses by question, and a row holds all that one person said."""
+def _by_user(responses: Iterable[tuple[str, JsonRecord]]) -> list[Response]:
+    """Argilla lists `responses` by question, each with a user_id, value and status. A row holds all of one person's."""
     merged: dict[tuple[str, str], Response] = {}
-    for at, answer in enumerate(answers):
-        key = (str(answer.annotator), answer.skip_reason)
-        if key in merged and not merged[key].values.keys().isdisjoint(answer.values):
+    for at, (question, response) in enumerate(responses):
+        user, status = response.get("user_id"), response.get("status")
+        reason = f"{status} in Argilla" if status in ("discarded", "draft") else ""
+        key = (str(user), reason)
+        if key in merged and question in merged[key].values:
             key = (str(at), "again")
         earlier = merged[key].values if key in merged else {}
-        merged[key] = answer._replace(values={**earlier, **answer.values})
+        merged[key] = Response(user, {**earlier, question: response.get("value")}, reason)
     return list(merged.values())
-
-
-def _responses(question: str, responses: object) -> list[Response]:
-    return [
-        _argilla_answer(one.get("user_id"), question, one.get("value"), one.get("status"))
-        for one in mappings(responses)
-    ]
 
 
 def _is_argilla(record: JsonRecord) -> bool:
@@ -178,14 +168,15 @@ def _is_argilla(record: JsonRecord) -> bool:
 
 
 def _argilla_entry(record: JsonRecord) -> Entry:
-    responses = record.get("responses")
-    answers = [answer for question, given in mapping(responses).items() for answer in _responses(question, given)]
-    answers += [
-        _argilla_answer(response.get("user_id"), question, mapping(given).get("value"), response.get("status"))
-        for response in mappings(responses)
-        for question, given in mapping(response.get("values")).items()
+    """A nested record has its responses by question, or in version 1 by user."""
+    given = record.get("responses")
+    responses = [(question, one) for question, own in mapping(given).items() for one in mappings(own)]
+    responses += [
+        (question, one | {"value": mapping(answer).get("value")})
+        for one in mappings(given)
+        for question, answer in mapping(one.get("values")).items()
     ]
-    return Entry(record.get("external_id") or record.get("id"), mapping(record.get("fields")), _by_user(answers))
+    return Entry(record.get("external_id") or record.get("id"), mapping(record.get("fields")), _by_user(responses))
 
 
 def _as_list(value: object) -> list[object]:
@@ -208,28 +199,24 @@ def _is_argilla_flat(record: JsonRecord) -> bool:
 
 def _argilla_flat_entry(record: JsonRecord) -> Entry:
     """The flattened columns of an Argilla dataset."""
-    answers, fields = [], {}
+    responses, fields = list[tuple[str, JsonRecord]](), {}
     for name, value in record.items():
-        if name.endswith(_ARGILLA_USERS):
-            question = name.removesuffix(_ARGILLA_USERS)
-            given, statuses = record.get(f"{question}.responses"), record.get(f"{question}.responses.status")
-            for user, one, status in zip_longest(_as_list(value), _as_list(given), _as_list(statuses)):
-                answers.append(_argilla_answer(user, question, one, status))
+        if (question := name.removesuffix(_ARGILLA_USERS)) != name:
+            lists = (_as_list(record.get(f"{question}.responses{part}")) for part in (".users", "", ".status"))
+            for user, one, status in zip_longest(*lists):
+                responses.append((question, {"user_id": user, "value": one, "status": status}))
         elif _is_response_list(value):
-            answers += _responses(name, value)
+            responses += [(name, one) for one in mappings(value)]
         elif not _ARGILLA_KEYS.fullmatch(name) and value != []:
             fields[name] = value
-    return Entry(record.get("external_id") or record.get("id"), fields, _by_user(answers))
+    return Entry(record.get("external_id") or record.get("id"), fields, _by_user(responses))
 
 
 def _argilla_1_entry(record: JsonRecord) -> Entry:
+    """A text classification record of version 1, which calls a draft 'edited'."""
+    reason = {"discarded": "discarded in Argilla", "draft": "draft in Argilla", "edited": "draft in Argilla"}
     status = str(record.get("status")).lower()
-    answer = _argilla_answer(
-        record.get("annotation_agent"),
-        "annotation",
-        record.get("annotation"),
-        "draft" if status == "edited" else status,
-    )
+    answer = Response(record.get("annotation_agent"), {"annotation": record.get("annotation")}, reason.get(status, ""))
     return Entry(record.get("id"), mapping(record.get("inputs")) or {"text": record.get("text")}, [answer])
 
 

@@ -45,7 +45,8 @@ class Text(NamedTuple):
     def numbered_lines(self) -> Iterator[tuple[int, str]]:
         """Each line after its number, for the formats in which none may be longer than a cell."""
         for number, line in enumerate(self.lines(), 1):
-            limits.CELL_LENGTH.check(len(line), f"line {number}")
+            if len(line) > limits.CELL_LENGTH.most:
+                raise limits.CELL_LENGTH.error(f"line {number}")
             yield number, line
 
 

@@ -41,8 +41,9 @@ def _picture(folder: Path, cell: str) -> Picture:
     return picture_at(path)
 
 
-def folder_table(folders: list[Path]) -> Table:
+def folder_table(folders: list[Path], context: ReadContext) -> Table:
     """A table with the path of each image in the `folders`, at any depth."""
+    context.report.format, context.report.unit = "a folder of images", "image"
     paths = [path for folder in folders for path in sorted(folder.resolve().rglob("[!.]*"))]
     return Table(["image"], lambda: enumerate(([str(at)] for at in paths if at.suffix.lower() in SUFFIXES), 1))
 

@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from flead_common.items.annotations import Word
@@ -14,8 +14,7 @@ from flead_common.tables.cells import QUOTED, clean_text, list_entries, normalis
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping, first_named
 from flead_common.tables.phrases import counted, quoted
-from flead_common.tables.table import ReadContext, Row, Table
-from flead_common.tables.vocabulary import Vocabulary
+from flead_common.tables.table import ReadContext, Table
 
 UNTAGGED = "_"
 _LIST = re.compile(rf"\[\s*+(?:(?:{QUOTED}|None|null|nan|-?\d+(?:\.\d+)?)(?:,\s*+|\s++|(?=\])))++\]")
@@ -50,143 +49,126 @@ def sentence_of(words: Iterable[str], place: str) -> str:
     return " ".join(kept)
 
 
-def without_mark(cell: str, vocabulary: Vocabulary) -> str:
-    """A blank for the tag _, which means untagged unless the study has it as a label."""
-    return "" if cell.strip() == UNTAGGED and not vocabulary.knows(UNTAGGED) else cell
-
-
 @lru_cache(maxsize=64)
 def _written(cell: str) -> tuple[str, list[str]]:
     sentence = sentence_of(entries(cell), "one row")
     return sentence, sentence.split()
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """A table with one word a row, and its columns. Each `by_` method finds the rows' sentences in another way."""
+class _Token(NamedTuple):
+    """A row of a table with one word a row, and its cells by their roles. A missing column gives a blank."""
 
-    table: Table
-    context: ReadContext
-    word: int | None
-    position: int | None
-    sentence: int | None
-    group: int | None
-    annotator: int | None
+    number: int
+    cells: list[str]
+    word: str
+    sentence: str
+    group: str
+    annotator: str
+    position: str | None
 
-    def _cell(self, cells: list[str], column: int | None) -> str:
-        return "" if column is None else clean_text(cells[column])
 
-    def _position(self, number: int, cells: list[str]) -> int:
-        cell = self._cell(cells, self.position).removesuffix(".0")
-        if not cell.isdecimal() or len(cell) > 9:
-            raise self.context.row_error(
-                number, f"{quoted(cell)} is not a word's position. Count a sentence's words from 1."
+def _position(token: _Token, context: ReadContext) -> int:
+    cell = (token.position or "").removesuffix(".0")
+    if not cell.isdecimal() or len(cell) > 9:
+        raise context.row_error(
+            token.number, f"{quoted(cell)} is not a word's position. Count a sentence's words from 1."
+        )
+    return int(cell)
+
+
+def _by_position(tokens: Callable[[], Iterator[_Token]], context: ReadContext) -> WordRows:
+    """For rows that each give the whole sentence and the word's position in it, counted from 0 or 1."""
+    first = 0 if any(token.position == "0" for token in tokens()) else 1
+    for token in tokens():
+        sentence, words = _written(token.sentence)
+        index = _position(token, context) - first if words else 0
+        if words and (index >= len(words) or token.word not in ("", words[index])):
+            found = f"is {quoted(words[index])}, not {quoted(token.word)}" if index < len(words) else "does not exist"
+            raise context.row_error(
+                token.number,
+                f"word {index + first} of {quoted(sentence)} {found}. It has {counted(len(words), 'word')}, "
+                "parted by spaces. Correct the position or the word.",
             )
-        return int(cell)
+        yield token.number, token.cells, Word(sentence, str(index + 1)) if words else None
 
-    def _body(self) -> Iterator[Row]:
-        for number, cells in self.table.rows():
-            if self.word is not None and "\n" in cells[self.word].strip():
-                raise self.context.row_error(
-                    number, 'its word runs over several lines. Write a quotation mark as """".'
-                )
-            if len(cells) < 2 or cells != self.table.header:
-                yield number, cells
 
-    def by_position(self) -> WordRows:
-        """For rows that each give the whole sentence and the word's position in it, counted from 0 or 1."""
-        first = 0 if any(self._cell(cells, self.position) == "0" for _, cells in self._body()) else 1
-        for number, cells in self._body():
-            sentence, words = _written(self._cell(cells, self.sentence))
-            if not words:
-                yield number, cells, None
-                continue
-            index, word = self._position(number, cells) - first, one_word(self._cell(cells, self.word))
-            if index >= len(words) or (word and word != words[index]):
-                found = f"is {quoted(words[index])}, not {quoted(word)}" if index < len(words) else "does not exist"
-                raise self.context.row_error(
-                    number,
-                    f"word {index + first} of {quoted(sentence)} {found}. It has {counted(len(words), 'word')}, "
-                    "parted by spaces. Correct the position or the word.",
-                )
-            yield number, cells, Word(sentence, str(index + 1))
+def _by_shared_position(tokens: Callable[[], Iterator[_Token]], context: ReadContext) -> WordRows:
+    """For rows with a sentence's id and a position. An annotator may have rows for only some words."""
+    known: dict[str, dict[int, str]] = defaultdict(dict)
+    for token in filter(attrgetter("word"), tokens()):
+        position = _position(token, context)
+        if (earlier := known[token.group].setdefault(position, token.word)) != token.word:
+            raise context.row_error(
+                token.number,
+                f"word {position} of sentence {quoted(token.group)} is {quoted(token.word)}, and was {quoted(earlier)} "
+                "before. Give each sentence an id of its own.",
+            )
+    placed: dict[tuple[str, int], Word] = {}
+    for group, words in known.items():
+        sentence = sentence_of(map(words.__getitem__, sorted(words)), quoted(group))
+        placed |= {(group, position): Word(sentence, str(rank)) for rank, position in enumerate(sorted(words), 1)}
+    for token in tokens():
+        yield token.number, token.cells, placed[token.group, _position(token, context)] if token.word else None
 
-    def by_shared_position(self) -> WordRows:
-        """For rows with a sentence's id and a position. An annotator may have rows for only some words."""
-        known: dict[str, dict[int, str]] = defaultdict(dict)
-        for number, cells in self._body():
-            if word := one_word(self._cell(cells, self.word)):
-                group, position = self._cell(cells, self.group), self._position(number, cells)
-                if (earlier := known[group].setdefault(position, word)) != word:
-                    raise self.context.row_error(
-                        number,
-                        f"word {position} of sentence {quoted(group)} is {quoted(word)}, and was {quoted(earlier)} "
-                        "before. Give each sentence an id of its own.",
-                    )
-        sentences = {group: sentence_of(map(at.__getitem__, sorted(at)), quoted(group)) for group, at in known.items()}
-        ranks = {group: {place: rank for rank, place in enumerate(sorted(at), 1)} for group, at in known.items()}
-        for number, cells in self._body():
-            group, has_word = self._cell(cells, self.group), self._cell(cells, self.word)
-            rank = ranks[group][self._position(number, cells)] if has_word else None
-            yield number, cells, Word(sentences[group], str(rank)) if rank else None
 
-    def _runs(self) -> Iterator[list[Row]]:
-        """The rows of each sentence. It ends at an empty row or a new id, which may stand on its first row alone."""
-        run: list[Row] = []
-        current, last, last_position = ("", ""), 0, 0
-        for number, cells in self._body():
-            key = (self._cell(cells, self.group), self._cell(cells, self.sentence))
-            has_word = bool(self._cell(cells, self.word))
-            position = self._position(number, cells) if has_word and self.position is not None else last_position + 1
-            is_new = key != current if any(key) else number > last + 1 or position < last_position
-            if run and (is_new or not has_word):
-                yield run
-                run = []
-            if not has_word:
-                yield [(number, cells)]
-                continue
-            current, last, last_position = key if any(key) or not run else current, number, position
-            run.append((number, cells))
-            limits.SENTENCE_ROWS.check(len(run), f"the sentence of {self.context.report.unit} {run[0][0]}")
-        if run:
+def _runs(tokens: Iterator[_Token], context: ReadContext) -> Iterator[list[_Token]]:
+    """The rows of each sentence, and each row without a word alone.
+
+    A sentence ends at an empty row, where positions start again, or at a new id, which may stand on one row alone.
+    """
+    run, last_position = list[_Token](), 0
+    for token in tokens:
+        position = _position(token, context) if token.word and token.position is not None else last_position + 1
+        if run and (token.group or token.sentence):
+            goes_on = (token.group, token.sentence) == (run[0].group, run[0].sentence)
+        else:
+            goes_on = bool(run) and token.number <= run[-1].number + 1 and position >= last_position
+        if run and not (goes_on and token.word and run[0].word):
             yield run
+            run = []
+        run.append(token)
+        last_position = position
+        if len(run) > limits.SENTENCE_ROWS.most:
+            raise limits.SENTENCE_ROWS.error(f"the sentence of {context.report.unit} {run[0].number}")
+    if run:
+        yield run
 
-    def _in_run(self, rows: list[Row], written: str) -> WordRows:
-        words = [one_word(self._cell(cells, self.word)) for _, cells in rows]
-        place = f"{self.context.report.unit} {rows[0][0]}"
-        sentence = sentence_of(words, place)
-        whole, all_words = _written(written)
-        if len(words) > _LONG_SENTENCE and not written and self.group is None:
-            self.context.report.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
-        # The written sentence may only differ in its spacing, as it does before punctuation is cut off.
-        is_whole = not whole or "".join(all_words) == "".join(words)
-        for index, (number, cells) in enumerate(rows):
-            if is_whole:
-                yield number, cells, Word(sentence, str(index + 1))
-            elif all_words.count(words[index]) == 1:
-                yield number, cells, Word(whole, str(all_words.index(words[index]) + 1))
-            else:
-                raise self.context.row_error(
-                    number,
-                    f"{quoted(words[index])} stands {counted(all_words.count(words[index]), 'time')} among the words "
-                    f"of {quoted(whole)}. Add a column called 'position', which counts them from 1.",
+
+def _by_order(group: int | None, tokens: Callable[[], Iterator[_Token]], context: ReadContext) -> WordRows:
+    """For rows whose order is that of the words, as in CoNLL. Each gets its sentence's id in the `group` column."""
+    for run in _runs(tokens(), context):
+        people: dict[str, list[_Token]] = defaultdict(list)
+        for token in run:
+            people[token.annotator].append(token)
+        for rows in people.values():
+            for token, word in zip(rows, _in_run(rows, run[0].sentence, context), strict=True):
+                cells = (
+                    token.cells
+                    if group is None
+                    else [*token.cells[:group], run[0].cells[group], *token.cells[group + 1 :]]
                 )
+                yield token.number, cells, word
+            if len(rows) > _LONG_SENTENCE and not run[0].sentence and group is None:
+                context.report.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
 
-    def by_order(self) -> WordRows:
-        """For rows whose order is that of the words, as in CoNLL."""
-        for run in self._runs():
-            first = run[0][1]
-            if not self._cell(first, self.word):
-                yield *run[0], None
-                continue
-            people: dict[str, list[Row]] = defaultdict(list)
-            for number, given in run:
-                cells = given.copy()
-                if self.group is not None:
-                    cells[self.group] = first[self.group]
-                people[self._cell(cells, self.annotator)].append((number, cells))
-            for rows in people.values():
-                yield from self._in_run(rows, self._cell(first, self.sentence))
+
+def _in_run(rows: list[_Token], written: str, context: ReadContext) -> Iterator[Word | None]:
+    """The word of each of one annotator's `rows`. Where the sentence is `written` out, they may be only some of it."""
+    sentence = sentence_of((token.word for token in rows), f"{context.report.unit} {rows[0].number}")
+    whole, words = _written(written)
+    # The written sentence may only differ in its spacing, as it does before punctuation is cut off.
+    is_whole = not whole or whole.replace(" ", "") == sentence.replace(" ", "")
+    for position, token in enumerate(rows, 1):
+        if is_whole or not token.word:
+            yield Word(sentence, str(position)) if token.word else None
+        elif words.count(token.word) == 1:
+            yield Word(whole, str(words.index(token.word) + 1))
+        else:
+            raise context.row_error(
+                token.number,
+                f"{quoted(token.word)} stands {counted(words.count(token.word), 'time')} among the words "
+                f"of {quoted(whole)}. Add a column called 'position', which counts them from 1.",
+            )
 
 
 def _sentence_column(table: Table, word: int, free: list[int]) -> int | None:
@@ -202,15 +184,23 @@ def placed(table: Table, columns: ColumnMapping, word: int | None, position: int
     free = [column for column in table.fields if column not in (word, position, columns.annotator)]
     sentence = columns.texts[0] if word is None else _sentence_column(table, word, free)
     group = first_named(table, [at for at in free if at != sentence], (*names.SENTENCE_ID, *names.SENTENCE))
-    if group is None and columns.id is not None and columns.id != position:
+    if group is None and word is not None and columns.id is not None and columns.id != position:
         # An id that neighbouring rows share is a sentence's.
-        rows = [(row[columns.id], row[word or 0]) for row in table.sample if row[columns.id].strip()]
-        shared = sum(one[0] == other[0] and one[1] != other[1] for one, other in pairwise(rows))
-        group = columns.id if word is not None and shared else None
-    reader = _Rows(table, context, word, position, sentence, group, columns.annotator)
-    each = reader.by_order
-    if position is not None and sentence is not None:
-        each = reader.by_position
-    elif position is not None and group is not None and len(table.values(group)) == len(table.sample):
-        each = reader.by_shared_position
+        rows = [(row[columns.id], row[word]) for row in table.sample if row[columns.id].strip()]
+        group = columns.id if any(one[0] == other[0] and one[1] != other[1] for one, other in pairwise(rows)) else None
+
+    def tokens() -> Iterator[_Token]:
+        roles = (word, sentence, group, columns.annotator, position)
+        for number, cells in table.rows():
+            own, whole, identity, who, place = ["" if at is None else clean_text(cells[at]) for at in roles]
+            if "\n" in own:
+                raise context.row_error(number, 'its word runs over several lines. Write a quotation mark as """".')
+            if len(cells) < 2 or cells != table.header:
+                yield _Token(number, cells, one_word(own), whole, identity, who, None if position is None else place)
+
+    has_ids = group is not None and len(table.values(group)) == len(table.sample)
+    if position is None or (sentence is None and not has_ids):
+        each = partial(_by_order, group, tokens, context)
+    else:
+        each = partial(_by_shared_position if sentence is None else _by_position, tokens, context)
     return Words([column for column in (sentence, position, word) if column is not None], group, each)

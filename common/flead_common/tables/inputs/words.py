@@ -1,14 +1,15 @@
 """Items of the token tagging task: words. Any shape of file becomes a table with one row for each word."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Word
 from flead_common.tables.cells import clean_text
 from flead_common.tables.inputs import word_rows
-from flead_common.tables.inputs.word_rows import UNTAGGED, WordRows, Words, entries, sentence_of, without_mark
+from flead_common.tables.inputs.word_rows import UNTAGGED, WordRows, Words, entries, sentence_of
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import (
     ColumnMapping,
@@ -23,10 +24,8 @@ from flead_common.tables.table import ReadContext, Row, Table
 
 
 def _find(table: Table, free: list[int], context: ReadContext) -> list[int]:
-    for known in (names.WORD, names.WORDS):
-        if (column := first_named(table, free, known)) is not None:
-            return [column]
-    return text_columns(table, free, context)[:1]
+    column = first_named(table, free, (*names.WORD, *names.WORDS))
+    return text_columns(table, free, context)[:1] if column is None else [column]
 
 
 def _has_a_word_a_row(table: Table, column: int) -> bool:
@@ -59,13 +58,12 @@ def layout(table: Table, context: ReadContext) -> ItemLayout:
     # An id is to name one word, so a sentence's id gets the word's position.
     prefix = words.sentence_id if columns.id in (None, words.sentence_id, *words.columns) else None
     identity = prefix if prefix is not None or columns.id in words.columns else columns.id
-    tags = [column for column in range(width) if column not in {*beside, identity, columns.annotator}]
+    # The tag _ means untagged, unless the study has it as a label.
+    tags = set(() if context.vocabulary.knows(UNTAGGED) else range(width)) - {*beside, identity, columns.annotator}
 
     def rows() -> Iterator[Row]:
         for number, given, word in words.each():
-            cells = given[:width]
-            for column in tags:
-                cells[column] = without_mark(cells[column], context.vocabulary)
+            cells = ["" if at in tags and cell.strip() == UNTAGGED else cell for at, cell in enumerate(given[:width])]
             if word and prefix is not None and cells[prefix].strip():
                 cells[prefix] = f"{clean_text(cells[prefix])}:{word.position}"
             yield number, [*cells, *(word or ("", ""))]
@@ -89,45 +87,43 @@ def _tags(cell: str, count: int) -> list[str]:
     return tags
 
 
-def _tag_columns(table: Table, columns: ColumnMapping, context: ReadContext) -> list[int]:
-    def has_a_tags_name(key: str) -> bool:
-        return names.is_label_name(key) or names.is_likely_label_name(key, "token_tagging")
-
-    named = [at for at in columns.unread(table) if has_a_tags_name(table.keys[at])]
-    named = table.export.questions if table.export else named
-    gold = [] if columns.gold is None else [columns.gold]
-    return (flagged_labels(table, context.options.label_columns) or named) + gold if context.needs_labels else []
-
-
 def _in_sentences(table: Table, columns: ColumnMapping, context: ReadContext) -> Words:
     """One sentence a row, with as many tags as it has words."""
-    text, unit = columns.texts[0], context.report.unit
-    tagged = _tag_columns(table, columns, context)
+    keys = {at: table.keys[at] for at in columns.unread(table)}
+    named = [
+        at for at, key in keys.items() if names.is_label_name(key) or names.is_likely_label_name(key, "token_tagging")
+    ]
+    flagged = flagged_labels(table, context.options.label_columns) if context.needs_labels else []
+    tagged = {*(flagged or (table.export.questions if table.export else named)), columns.gold}
 
     def words() -> WordRows:
         for number, cells in table.rows():
-            given = entries(cells[text])
-            if len(cells) > 1 and cells == table.header:
-                continue
+            given = entries(cells[columns.texts[0]])
             if not given:
                 yield number, cells, None
-                continue
-            sentence = sentence_of(given, f"{unit} {number}")
-            tags = {column: _tags(cells[column], len(given)) for column in tagged if cells[column].strip()}
-            for column, listed in tags.items():
-                if len(listed) == 1 and listed[0] != UNTAGGED and context.vocabulary.discards(listed[0]):
-                    tags[column] = listed * len(given)
-                elif len(listed) != len(given):
-                    raise context.row_error(
-                        number,
-                        f"{quoted(sentence)} has {counted(len(given), 'word')}, but "
-                        f"{quoted(table.name(column))} has {counted(len(listed), 'tag')}. Give each word one tag, and "
-                        f"{UNTAGGED} to a word that you leave untagged. Words are parted by spaces, punctuation too.",
-                    )
-            for index in range(len(given)):
-                row = cells.copy()
-                for column, listed in tags.items():
-                    row[column] = listed[index]
-                yield number, row, Word(sentence, str(index + 1))
+            elif len(cells) < 2 or cells != table.header:
+                sentence = sentence_of(given, f"{context.report.unit} {number}")
+                spread = [
+                    tags(number, sentence, at, cell)
+                    if context.needs_labels and at in tagged and cell.strip()
+                    else repeat(cell)
+                    for at, cell in enumerate(cells)
+                ]
+                for position, *row in zip(map(str, range(1, len(given) + 1)), *spread, strict=False):
+                    yield number, row, Word(sentence, position)
 
-    return Words([text], columns.id, words)
+    def tags(number: int, sentence: str, column: int, cell: str) -> Iterable[str]:
+        """A tag for each word. A discard mark alone stands for all of them."""
+        found = _tags(cell, count := sentence.count(" ") + 1)
+        if len(found) == 1 and found[0] != UNTAGGED and context.vocabulary.discards(found[0]):
+            return found * count
+        if len(found) != count:
+            raise context.row_error(
+                number,
+                f"{quoted(sentence)} has {counted(count, 'word')}, but {quoted(table.name(column))} has "
+                f"{counted(len(found), 'tag')}. Give each word one tag, and {UNTAGGED} to a word that you leave "
+                "untagged. Words are parted by spaces, punctuation too.",
+            )
+        return found
+
+    return Words([columns.texts[0]], columns.id, words)
