@@ -13,13 +13,17 @@ All four take a source through the same steps:
 flags.
 """
 
-from flead_common.tables.annotations.items import Item, Items, read_items, read_texts
-from flead_common.tables.annotations.one_annotator import Reading, read_labels
-from flead_common.tables.annotations.pooled import Annotation, Pooled, read_pooled
-from flead_common.tables.item_cells import write_annotator_sheet
-from flead_common.tables.options import ReadOptions
-from flead_common.tables.report import ReadReport
-from flead_common.tables.sources import Source
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flead_common.tables.annotations.items import Items, read_items, read_texts
+    from flead_common.tables.annotations.one_annotator import Reading, read_labels
+    from flead_common.tables.annotations.pooled import Annotation, Pooled, read_pooled
+    from flead_common.tables.item_cells import Item, write_annotator_sheet
+    from flead_common.tables.options import ReadOptions
+    from flead_common.tables.report import ReadReport
+    from flead_common.tables.sources import Source
 
 __all__ = [
     "Annotation",
@@ -36,3 +40,22 @@ __all__ = [
     "read_texts",
     "write_annotator_sheet",
 ]
+
+# Each is imported on first use, since most commands need only a small module of this package, and not the reader.
+_MODULES = {
+    "annotations.items": ("Items", "read_items", "read_texts"),
+    "annotations.one_annotator": ("Reading", "read_labels"),
+    "annotations.pooled": ("Annotation", "Pooled", "read_pooled"),
+    "item_cells": ("Item", "write_annotator_sheet"),
+    "options": ("ReadOptions",),
+    "report": ("ReadReport",),
+    "sources": ("Source",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

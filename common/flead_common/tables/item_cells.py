@@ -1,17 +1,29 @@
-"""Writes items as the cells of a table or of an annotator's sheet, so that they read back with no flags."""
+"""`Item`, and how items are written to a table or an annotator's sheet so that they read back with no flags.
+
+The server imports this module and reads no files, so the parts of the reader are imported only where they are used.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word, item_key, shown
 from flead_common.study.labels import LabelRules
-from flead_common.tables.annotations.items import Item
-from flead_common.tables.label_sets import label_type
-from flead_common.tables.mapping import names
 from flead_common.tables.phrases import counted
 from flead_common.tables.sheets import XLSX_CELL, fits_a_cell, fits_a_sheet, text_header, write_label_sheet
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One thing to label, with the id and the gold label that its file gives it, if any."""
+
+    id: str | None
+    texts: Texts
+    gold: str | None = None
+    extras: tuple[tuple[str, str], ...] = ()
+    """What an annotator sees beside the item, such as a content warning: each cell with its column's name."""
 
 
 def _relative(path: str, folder: Path) -> str:
@@ -79,6 +91,9 @@ def write_annotator_sheet(
     Returns:
         The items that are left out, since they are too long for a cell. The sheet says how many they are.
     """
+    from flead_common.tables.label_sets import label_type
+    from flead_common.tables.mapping.names import has_a_role, name_key
+
     if too_long := [item for item in items if not fits_a_sheet(item.texts)]:
         if not (items := [item for item in items if fits_a_sheet(item.texts)]):
             raise UserError(f"No text fits the {XLSX_CELL:,} characters of a cell. Label them with 'flead join'.")
@@ -95,7 +110,9 @@ def write_annotator_sheet(
         return [*[item.id or ""] * has_ids, *row, *(beside.get(name, "") for name in extras), label]
 
     rows = map(as_row, items, cells)
-    header = ["id"] * has_ids + own + [_without_a_role(name, task) for name in extras]
+    # Under a name such as 'label', a column that is only shown would be read back as one.
+    shown_names = [f"{name} (as given)" if has_a_role(name_key(name), task) else name for name in extras]
+    header = ["id"] * has_ids + own + shown_names
     write_label_sheet(
         path, header, rows, offered(rules, task), guidelines=guidelines, several=label_type(task).typing_hint
     )
@@ -104,9 +121,6 @@ def write_annotator_sheet(
 
 def offered(rules: LabelRules, task: str) -> list[str]:
     """The choices in a sheet's drop-down: the labels, 'none' under multi_label, and the discard marks."""
+    from flead_common.tables.label_sets import label_type
+
     return [*rules.labels, *label_type(task).further_answers, *rules.discard]
-
-
-def _without_a_role(name: str, task: str) -> str:
-    """The header of a column that is only shown. Under a name such as 'label' it would be read back as one."""
-    return f"{name} (as given)" if names.has_a_role(names.name_key(name), task) else name

@@ -169,3 +169,14 @@ def test_stats_and_split_show_the_summary_that_check_shows(files, tmp_path, caps
     for command in (["stats", source], ["split", source, tmp_path]):
         assert run(*command) == 0
         assert summary in capsys.readouterr().out
+
+
+def test_the_small_modules_and_status_do_not_load_the_reader(tmp_path):
+    study = str(tmp_path / "study")
+    assert run("init", study, "--labels=good,bad") == 0
+    code = (
+        "import sys, flead_common.tables.phrases, flead_common.tables.sheets; from flead_common.tables import Item; "
+        f"from flead.cli import main; assert main({['status', study]}) == 0; print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "flead_common.tables.sheets" in modules and "flead_common.tables.table" not in modules

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Texts, item_key
@@ -14,6 +14,7 @@ from flead_common.tables.annotations.scan import (
     require_annotator,
 )
 from flead_common.tables.cells import clean_text
+from flead_common.tables.item_cells import Item
 from flead_common.tables.mapping.columns import (
     ItemLayout,
     first_named,
@@ -32,17 +33,6 @@ from flead_common.tables.table import ReadContext
 _ASSIGNED = ("annotators", "assigned_to", "assignee", "assignees")
 _NO_IMAGES = "this folder holds no images. Check it."
 _NO_TEXTS = "it holds no texts. Check the file, or name the column with --text-column."
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """One thing to label, with the id and the gold label that its file gives it, if any."""
-
-    id: str | None
-    texts: Texts
-    gold: str | None = None
-    extras: tuple[tuple[str, str], ...] = ()
-    """What an annotator sees beside the item, such as a content warning: each cell with its column's name."""
 
 
 class Items(list[Item]):

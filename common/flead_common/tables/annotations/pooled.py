@@ -11,9 +11,10 @@ from typing import NamedTuple
 from flead_common.errors import UserError
 from flead_common.items.annotations import Example, item_key, shown
 from flead_common.study.labels import LabelRules
-from flead_common.tables.annotations.items import Item, item_id
+from flead_common.tables.annotations.items import item_id
 from flead_common.tables.annotations.one_annotator import LastLabels, are_copies, warn_of_repeats
 from flead_common.tables.annotations.scan import Scan, scans
+from flead_common.tables.item_cells import Item
 from flead_common.tables.label_sets import tally
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, listed, quoted

@@ -145,8 +145,8 @@ def item_columns(table: Table, context: ReadContext, find: FindTexts = text_colu
     options, export = context.options, table.export
     texts = [flagged(table, "--text-column", name, table.fields if export else ()) for name in options.text_columns]
     given = {"id": options.id_column, "annotator": options.annotator_column, "gold": options.gold_column}
-    roles = {role: _flagged_role(table, role, name) for role, name in given.items() if name is not None}
-    taken = {*texts, *roles.values()}
+    chosen = {role: _flagged_role(table, role, name) for role, name in given.items() if name is not None}
+    taken = {*texts, *chosen.values()}
     labels = {name_key(name) for name in options.label_columns if not export}
     free = [at for at in table.fields if at not in taken and labels.isdisjoint((table.keys[at], str(at + 1)))]
     if export:
@@ -154,7 +154,7 @@ def item_columns(table: Table, context: ReadContext, find: FindTexts = text_colu
     else:
         gold = next(iter(with_name(table, free, names.GOLD.fullmatch)), None)
         known = {"id": _id(table, free), "annotator": _annotator(table, free), "gold": gold}
-    roles = known | roles | ({"annotator": None} if options.no_annotator_column else {})
+    roles = known | chosen | ({"annotator": None} if options.no_annotator_column else {})
     texts = texts or find(table, [at for at in free if at not in roles.values()], context)
     context.report.columns["text"] = table.names(texts)
     return ColumnMapping(tuple(texts), roles["id"], roles["annotator"], roles["gold"])
