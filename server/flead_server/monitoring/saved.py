@@ -77,7 +77,7 @@ class Saved(NamedTuple):
     warnings: list[str]
 
 
-@lru_cache(32)
+@lru_cache(256)
 def _verified(checkpoints: Path, number: int, _files: tuple[tuple[int, ...], ...]) -> Record | None:
     """A checkpoint's record, or None if it is damaged. Every byte is read, but only once while its files stay."""
     try:
