@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from flead_common.tables import limits
+
 RECORDS = [{"text": "a", "label": 1}, {"text": "b", "label": 0.0}, {"text": "c", "label": None}]
 TABLE = [["text", "label"], *[list(record.values()) for record in RECORDS]]
 BINARY = ("0", "1")
@@ -25,7 +27,13 @@ def xlsx(**sheets):
             for row in cells:
                 sheet.append(row)
     book.save(file := io.BytesIO())
-    return file.getvalue()
+    # Without the time of saving, the fuzz tests damage the same bytes in every run.
+    return zipped(
+        {
+            name: re.sub(rb"\d{4}-\d\d-\d\dT[\d:.]+Z", b"2026-01-01T00:00:00Z", xml)
+            for name, xml in unzipped(file.getvalue()).items()
+        }
+    )
 
 
 def parquet(records, metadata=None):
@@ -34,15 +42,19 @@ def parquet(records, metadata=None):
 
 
 def zipped(members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, content in members.items():
-            archive.writestr(name, content)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return file.getvalue()
 
 
+def unzipped(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
 def rewritten(workbook, old, new):
-    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
+    members = unzipped(workbook)
     assert any(old in content for content in members.values())
     return zipped({name: content.replace(old, new) for name, content in members.items()})
 
@@ -144,31 +156,34 @@ def test_class_numbers_of_a_hugging_face_dataset(files):
 
 def shared_text_bomb():
     cells = "".join(f'<row r="{row}"><c r="A{row}" t="s"><v>0</v></c></row>' for row in range(2, 3000))
-    with zipfile.ZipFile(io.BytesIO(xlsx(Data=TABLE[:1]))) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
+    members = unzipped(xlsx(Data=TABLE[:1]))
     members["xl/sharedStrings.xml"] = f"<sst><si><t>{'a' * 900_000}</t></si></sst>"
     members["xl/worksheets/sheet1.xml"] = f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
     return zipped(members)
 
 
-PAST_LIMITS = {
-    "characters in a cell": lambda: "text,label\n" + "a" * 1_000_001 + ",pos\n",
-    "1,000,000 characters": lambda: [{"text": "a" * 1_000_001}],
-    "16,384 columns": lambda: "text,label" + ",x" * 20_000,
-    "rows or lines": lambda: "text,label" + "\n" * 10_000_001,
-    "levels of nesting": lambda: "[" * 100_000,
-    "50 levels": lambda: '{"text": ' + "[" * 60 + "]" * 60 + ', "label": "pos"}',
-    "thousands of digits": lambda: '{"text": ' + "9" * 5000 + "}",
-    "zip bomb": lambda: zipped({"xl/workbook.xml": bytes(30_000_000)}),
-    "cells from A1": lambda: xlsx(Data={"A1": "text", "XFD1048576": "x"}),
-    "25,000,000 cells": lambda: rewritten(xlsx(Data=TABLE), b'r="B2"', b'r="B2000000000"'),
-    "bytes when unpacked": shared_text_bomb,
-}
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("CELL_LENGTH", lambda: "text,label\n" + "a" * 1_000_001 + ",pos\n"),
+        ("CELL_LENGTH", lambda: [{"text": "a" * 1_000_001}]),
+        ("COLUMNS", lambda: "text,label" + ",x" * 20_000),
+        ("COLUMNS", lambda: [dict.fromkeys(range(20_000), "x")]),
+        ("ROWS", lambda: "text,label" + "\n" * 10_000_001),
+        ("NESTING", lambda: "[" * 100_000),
+        ("NESTING", lambda: '{"text": ' + "[" * 60 + "]" * 60 + ', "label": "pos"}'),
+        ("PACKING_RATIO", lambda: zipped({"xl/workbook.xml": bytes(30_000_000)})),
+        ("SHEET_CELLS", lambda: xlsx(Data={"A1": "text", "XFD1048576": "x"})),
+        ("SHEET_CELLS", lambda: rewritten(xlsx(Data=TABLE), b'r="B2"', b'r="B2000000000"')),
+        ("UNPACKED_BYTES", shared_text_bomb),
+    ],
+)
+def test_input_past_a_limit_is_refused(files, limit, content):
+    assert str(getattr(limits, limit).error("")) in files.refusal(content())
 
 
-@pytest.mark.parametrize("limit", PAST_LIMITS)
-def test_input_past_a_limit_is_refused(files, limit):
-    assert limit in files.refusal(PAST_LIMITS[limit]())
+def test_a_number_of_thousands_of_digits_is_refused(files):
+    assert "thousands of digits" in files.refusal('{"text": ' + "9" * 5000 + "}")
 
 
 def test_a_zip_that_understates_its_size_is_refused(files):

@@ -15,6 +15,7 @@ from flead_common.errors import UserError
 from flead_common.study.label_sets import label_set
 from flead_common.study.labels import LabelRules
 from flead_common.tables import Item, write_annotator_sheet
+from tests.common.tables.conftest import offers
 
 LABELS = ("joy", "anger", "fear")
 SETS = {"task": "multi_label"}
@@ -180,8 +181,9 @@ def test_a_label_without_a_column_gets_a_warning(files):
 
 def test_several_groups_of_columns_need_a_choice(files):
     content = saved(["text", "type.a", "type.b", "target.c", "target.d"], [A, 1, 1, 0, 1], [B, 0, 0, 1, 1])
-    with pytest.raises(UserError, match="'target', 'type'"):
+    with pytest.raises(UserError) as caught:
         files.pooled(content, **SETS)
+    assert list(offers(caught.value).values()) == [["--label-column=target"], ["--label-column=type"]]
     for columns in (["type"], ["type.a", "type.b"]):
         assert list(files.votes(content, label_columns=columns, **SETS).values()) == [{A: "a;b", B: "none"}]
 

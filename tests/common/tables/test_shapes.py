@@ -1,10 +1,16 @@
 import pytest
 
 from flead_common.errors import UserError
+from flead_common.tables.ambiguity import AmbiguousColumns
+from tests.common.tables.conftest import offers
 
 LONG = "text,annotator,label\na,ana,pos\na,bob,neg\nb,ana,neg\nb,bob,\n"
 WIDE = "id,text,label_1,label_2,majority_vote,final_label\n1,a,pos,neg,pos,neg\n2,b,neg,,neg,neg\n"
 VOTES = {"ana": {"a": "pos", "b": "neg"}, "bob": {"a": "neg"}}
+
+
+def offered(files, content, **options):
+    return list(offers(files.refusal(content, **options)).values())
 
 
 def test_a_long_file_is_never_one_person(files):
@@ -16,7 +22,10 @@ def test_a_long_file_is_never_one_person(files):
 
 def test_a_wide_file_is_never_one_person(files):
     assert "--label-column=label_1" in files.refusal(WIDE)
-    assert "several annotators" in files.refusal(WIDE, label_columns=("label_1", "label_2"))
+    assert offered(files, WIDE, label_columns=("label_1", "label_2")) == [
+        ["--annotator=label_1"],
+        ["--annotator=label_2"],
+    ]
     assert files.rows(WIDE, label_columns=("LABEL 2",)) == files.rows(WIDE, annotator="label_2") == [("a", "neg")]
     assert [(item.id, item.gold) for item in files.pooled(WIDE).items] == [("1", "neg"), ("2", "neg")]
     assert files.votes(WIDE) == {"label_1": VOTES["ana"], "label_2": VOTES["bob"]}
@@ -34,7 +43,7 @@ def test_columns_named_after_people(files, labels):
 def test_annotators_under_an_unknown_name_are_noticed(files, column):
     content = f"{column},text,label\nana,a,pos\nana,b,neg\nbob,a,pos\nbob,b,neg\n"
     assert f"--annotator-column={column}" in files.refusal(content)
-    with pytest.raises(UserError, match="seems to mix"):
+    with pytest.raises(AmbiguousColumns):
         files.pooled(content)
     assert files.read(content, keep_last=True).labelled == 4
     assert files.read(content, annotator_column=column, annotator="bob").labelled == 2
@@ -99,8 +108,9 @@ def test_one_hot_columns_with_two_ticks_or_a_stray_value(files):
 
 def test_one_hot_groups_are_found_without_a_study_and_chosen_by_prefix(files):
     content = "text,mood.pos,mood.neg,tone.dry,tone.warm\na,1,0,0,1\nb,0,1,0,1\n"
-    with pytest.raises(UserError, match="several groups"):
+    with pytest.raises(AmbiguousColumns) as caught:
         files.pooled(content)
+    assert list(offers(caught.value).values()) == [["--label-column=mood"], ["--label-column=tone"]]
     assert files.votes(content, label_columns=("mood",)) == {"mood": {"a": "pos", "b": "neg"}}
 
 
@@ -112,6 +122,15 @@ def test_binary_annotators_are_not_taken_for_one_hot_columns(files, labels):
 
 def test_two_annotators_who_always_disagree_are_still_two(files):
     assert list(files.votes("text,label_1,label_2\na,1,0\nb,0,1\n")) == ["label_1", "label_2"]
+
+
+def test_a_file_that_is_both_long_and_wide_is_asked_about(files):
+    content = "text,annotator,label_1,label_2\na,ana,pos,neg\n"
+    assert offered(files, content) == [
+        ["--label-column=label_1"],
+        ["--label-column=label_2"],
+        ["--no-annotator-column"],
+    ]
 
 
 def test_pairs_of_texts(files):

@@ -11,6 +11,7 @@ from flead_common.items.annotations import Example, item_key
 from flead_common.study.labels import LabelRules
 from flead_common.tables import ReadOptions, read_labels, read_texts, write_annotator_sheet
 from flead_common.tables.sheets import write_label_sheet
+from tests.support.tiny_tasks import save_image
 
 CASES = Path(__file__).with_name("cases")
 CONTEXTS = CASES / "texts-same-text-other-context.csv"
@@ -85,6 +86,19 @@ def test_init_add_and_sheet_take_the_flag(tmp_path, capsys):
     assert main(["add", study, str(CONTEXTS), "--show=Setting"]) == 0
     assert main(["sheet", study, personal, "--show=_city", "--out", str(tmp_path / "a.xlsx")]) == 0
     assert next(openpyxl.load_workbook(tmp_path / "a.xlsx")["Items"].values) == ("text", "_city", "label")
+
+
+def test_a_folder_hands_out_each_image_once_and_counts_the_copies(tmp_path):
+    with pytest.raises(UserError, match="no images"):
+        texts(tmp_path, task="images")
+    image = save_image(tmp_path / "a" / "one.png")
+    (tmp_path / "copy.png").write_bytes(image.read_bytes())
+    (tmp_path / "notes.csv").write_text("text\nnone\n")
+    items = texts(tmp_path, task="images")
+    assert [item.texts.path for item in items] == [str(image.resolve())]
+    assert (items.report.rows, [skipped.count for skipped in items.report.skipped.values()]) == (2, [1])
+    with pytest.raises(UserError, match="--show"):
+        texts(tmp_path, task="images", show=("size",))
 
 
 def test_an_empty_column_of_texts_is_named():
