@@ -9,8 +9,8 @@ All four take a source through the same steps:
 4. `annotations` turns the rows into (item, annotator, label), with `vocabulary` to say which label a cell means.
 5. `ambiguity` stops the reading if the columns can be read in several ways, and offers the flags that decide.
 
-`label_sets` holds what multi_label does differently. `sheets` and `item_cells` write files that read back with no
-flags.
+`label_sets` holds all that multi_label does differently, and each reading takes its `LabelType` from there. `sheets`
+and `item_cells` write files that read back with no flags.
 """
 
 from importlib import import_module

@@ -109,7 +109,7 @@ class UnknownLabelSets(UnknownLabels):
 
 
 class MultiHot(OneHot):
-    """A column for each label, with any number of ticks. A row of zeros is the empty set, and one of blanks is none."""
+    """A column for each label, with any number of ticks. A row of zeros is the empty set; blanks are no answer."""
 
     @property
     def are_names_labels(self) -> bool:

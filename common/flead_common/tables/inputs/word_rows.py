@@ -142,11 +142,9 @@ def _by_order(group: int | None, tokens: Callable[[], Iterator[_Token]], context
             people[token.annotator].append(token)
         for rows in people.values():
             for token, word in zip(rows, _in_run(rows, run[0].sentence, context), strict=True):
-                cells = (
-                    token.cells
-                    if group is None
-                    else [*token.cells[:group], run[0].cells[group], *token.cells[group + 1 :]]
-                )
+                cells = token.cells.copy()
+                if group is not None:
+                    cells[group] = run[0].cells[group]
                 yield token.number, cells, word
             if len(rows) > _LONG_SENTENCE and not run[0].sentence and group is None:
                 context.report.warn(f"Some sentences have over {_LONG_SENTENCE} words. An empty row ends a sentence.")
