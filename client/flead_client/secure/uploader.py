@@ -24,7 +24,7 @@ from flead_client.training.annotator import Annotator
 from flead_common.averaging.mean import weight_of
 from flead_common.errors import OutsideTerms
 from flead_common.one_visit.accounting import epsilon_after
-from flead_common.protocol.codes import Outcome
+from flead_common.protocol.codes import Outcome, Purpose
 from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, Summing, reply_with
 from flead_common.protocol.screening import screen_answer
 from flead_common.secure.masking import (
@@ -39,7 +39,7 @@ from flead_common.secure.masking import (
     to_words,
     update_summand,
 )
-from flead_common.secure.messages import Masked, Purpose, slots_of, upload_content
+from flead_common.secure.messages import Masked, slots_of, upload_content
 from flead_common.study.kit import Terms
 from flead_common.study.settings import MOST_HOLDERS
 from flead_common.texts.tally import BALLOT_ID

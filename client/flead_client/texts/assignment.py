@@ -55,7 +55,6 @@ class AssignmentClient(Labels):
         self._file = self._folder / "share.json"
         self.downloads = Downloads(kit.terms, self._folder, self._call)
         self._read: tuple[tuple[int, ...], Assignment | None] = ((), None)
-        self._examples: Sequence[Example] = []
         self._syncing = threading.Lock()
 
     @property
@@ -117,11 +116,8 @@ class AssignmentClient(Labels):
         return False
 
     def examples(self) -> Sequence[Example]:
-        """The training examples, which exclude the open sample. It is the same list while they are unchanged."""
-        examples = [Example(texts, label) for texts, label in self._private_answers() if label is not None]
-        if examples != self._examples:
-            self._examples = examples
-        return self._examples
+        """The training examples, which exclude the open sample."""
+        return [Example(texts, label) for texts, label in self._private_answers() if label is not None]
 
     def unsure(self) -> Sequence[Texts]:
         return [texts for texts, label in self._private_answers() if label is None]

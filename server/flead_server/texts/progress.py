@@ -7,9 +7,7 @@ from flead_common.study.settings import Settings
 from flead_common.texts.calls import ProgressReport
 from flead_server.storage.folder import StudyFolder
 from flead_server.texts.assignments import plan_summary
-from flead_server.texts.files import TextFiles
-from flead_server.texts.files import read_reports as read_reports
-from flead_server.texts.files import write_reports as write_reports
+from flead_server.texts.files import TextFiles, read_reports
 
 
 def assignment_warnings(folder: StudyFolder, settings: Settings) -> list[str]:

@@ -17,9 +17,10 @@ from flead_client.training.one_visit import SentAnswers
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.items.annotations import Example, item_key
 from flead_common.one_visit.sums import BOUND, QUERY_SIZE, SumLayout
+from flead_common.protocol.codes import Purpose
 from flead_common.protocol.messages import KEY_SIZE, Answer, Instruction, Summing, Visit
 from flead_common.secure.masking import WORD, upload_id
-from flead_common.secure.messages import ListEntry, Purpose, RemovalRequest, SumList, read_upload, slots_of
+from flead_common.secure.messages import ListEntry, RemovalRequest, SumList, read_upload, slots_of
 from flead_common.weights import Weights
 from flead_server.storage.identity import settle_terms
 from tests.support.study import Study

@@ -33,8 +33,7 @@ from flead_server.rounds import one_visit
 from flead_server.storage.identity import settle_terms
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts.assignments import current_plan
-from flead_server.texts.files import TextFiles, all_items, write_batch
-from flead_server.texts.progress import read_reports, write_reports
+from flead_server.texts.files import TextFiles, all_items, read_reports, write_batch, write_reports
 from flead_server.texts.vectors import TextVectors
 from flead_server.withdrawal import erasure
 from tests.server.coordination.world import NAMES, Client, World

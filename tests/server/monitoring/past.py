@@ -12,9 +12,8 @@ from flead_server.storage import stored
 from flead_server.storage.audit_log import AuditLog
 from flead_server.storage.history import CurvePoint
 from flead_server.texts.assignments import current_plan
-from flead_server.texts.files import TextFiles, write_batch
+from flead_server.texts.files import TextFiles, write_batch, write_reports
 from flead_server.texts.open_sample import OpenPredictions, OpenTotals, write_totals
-from flead_server.texts.progress import write_reports
 
 GIVEN = (60, 30, 10)
 """Always guessing these frequencies has a cross-entropy of 0.898."""

@@ -26,7 +26,7 @@ from flead_server.rounds.network import NetworkTransport
 from flead_server.storage.opened_sums import read_sums
 from flead_server.texts import vectors
 from flead_server.texts.assignments import current_plan, write_plan
-from flead_server.texts.progress import read_reports
+from flead_server.texts.files import read_reports
 from tests.support.processes import wait_until
 from tests.support.served import FOUR, Served, texts
 from tests.support.tiny import CUES, FILLER, LABELS, labelled, write_labels

@@ -73,7 +73,7 @@ def test_the_server_learns_a_count_and_no_label(texts_study):
         assert (progress(study)["ana"], progress(study)["bo"]) == ((30, 5, False), (30, 0, False))
         ana.say_done()
         assert ana.is_complete and progress(study)["ana"] == (30, 5, True)
-    assert len(ana.examples()) == 4 and ana.examples() is ana.examples()
+    assert len(ana.examples()) == 4
     assert not any(b"good" in path.read_bytes() for path in study.folder.texts.iterdir())
 
 
