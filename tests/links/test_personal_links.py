@@ -1,5 +1,6 @@
 """Personal links, beside kits, with a real server and helper."""
 
+import secrets
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from flead_client.page.folder import LabelFolder
 from flead_client.secure.holder import KeyHolder
 from flead_client.state import StateFolder
 from flead_common.one_visit.accounting import CHECK_FACTOR
-from flead_common.secure.masking import WORD, Slot
+from flead_common.secure.masking import SEALED_SIZE, WORD, Slot
 from flead_common.secure.messages import CheckRequest
 from flead_common.study.kit import Kit
 from flead_server.membership.roster import Roster
@@ -62,6 +63,20 @@ def test_links_and_a_kit_make_one_sum_with_an_open_sample_and_a_later_batch(link
     assert served.settle(2) == {"ana": 80, "bo": 80, "cy": 80}
 
 
+@pytest.mark.parametrize("spoilt", ["words", "sealed"])
+def test_garbage_in_place_of_votes_costs_only_its_senders_votes(links, spoilt):
+    served = links(ROWS[:40], open_sample=10)
+    ana, *others = (Sender(served.operator.invite_by_link(name)).join() for name in ("ana", "bo", "cy", "di"))
+    votes = (upload := ana.upload_of(TRUTH))["ballot"]
+    garbage = {"words": secrets.token_hex(len(votes["words"]) // 2), "sealed": [secrets.token_hex(SEALED_SIZE)]}
+    ana.ask("upload", upload | {"ballot": votes | {spoilt: garbage[spoilt]}})
+    for each in others:
+        each.send(TRUTH)
+    assert served.settle(1).keys() == {"ana", "bo", "cy", "di"}
+    agreement = served.study.status().agreement
+    assert (agreement.annotators, agreement.items, agreement.krippendorff_alpha) == (3, 10, 1.0)
+
+
 def test_a_new_key_holder_needs_the_answers_again_and_a_revoked_link_stops(links):
     served = links(ROWS[:30])
     people = [Sender(served.operator.invite_by_link(name)) for name in ("ana", "bo", "cy", "di")]
@@ -95,9 +110,12 @@ def test_links_need_a_key_holder_who_is_no_browser(new_study, unloadable_model, 
     assert "--helper" in flead("signup", study.folder.path, status=2)
 
 
-def test_a_range_check_has_its_noise_repeats_and_never_opens_a_clients_upload(scripted_study):
+@pytest.mark.parametrize(
+    ("noise", "sigma"), [(((20_000, 3),), 3 * CHECK_FACTOR), ((), 2**54)], ids=["answers", "votes"]
+)
+def test_a_range_check_has_its_noise_repeats_and_never_opens_a_clients_upload(scripted_study, noise, sigma):
     kit = Kit.read((study := scripted_study("hal")).kit("hal"))
-    holder, slot = KeyHolder("study", StateFolder(kit, study.path)), Slot("answers", 20_000, ((20_000, 3),))
+    holder, slot = KeyHolder("study", StateFolder(kit, study.path)), Slot("slot", 20_000, noise)
 
     def remainder(is_link):
         context = slot.context("study", "ana", is_link=is_link).decode()
@@ -108,7 +126,7 @@ def test_a_range_check_has_its_noise_repeats_and_never_opens_a_clients_upload(sc
         return words.view("<i8").astype(float)
 
     first, second = remainder(is_link=True), remainder(is_link=True)
-    assert first.std() == pytest.approx(3 * CHECK_FACTOR, rel=0.03) and abs(np.corrcoef(first, second)[0, 1]) < 0.05
+    assert first.std() == pytest.approx(sigma, rel=0.03) and abs(np.corrcoef(first, second)[0, 1]) < 0.05
     assert remainder(is_link=False).std() > 2**60
 
 

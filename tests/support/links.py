@@ -74,7 +74,7 @@ class Sender:
             except OSError:
                 return None
             except Refusal as refusal:
-                if refusal.args[0] != 503:
+                if refusal.args[0] not in (429, 503):
                     raise
 
         return wait_until(answer, lambda: path)

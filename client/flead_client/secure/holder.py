@@ -24,8 +24,8 @@ from flead_client.state import StateFolder
 from flead_client.transport.connection import Line
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.files import new_folder, write_file
-from flead_common.one_visit.accounting import CHECK_FACTOR, WITHDRAWAL_FACTOR
-from flead_common.protocol.codes import Malformed, Outcome
+from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR
+from flead_common.protocol.codes import Malformed, Outcome, Purpose
 from flead_common.protocol.envelope import Envelope
 from flead_common.protocol.frames import Notice
 from flead_common.protocol.messages import reply_with
@@ -34,9 +34,9 @@ from flead_common.secure.messages import (
     CheckRequest,
     ListEntry,
     Opening,
-    Purpose,
     RemovalRequest,
     SumList,
+    check_sigma,
     openings_content,
     read_check,
     read_lists,
@@ -142,13 +142,13 @@ class KeyHolder:
         return self._total(alone, self._seeds(alone.list))
 
     def check(self, asked: CheckRequest) -> Opening:
-        """Each upload's mask, less `CHECK_FACTOR` times its sum's noise. An unreadable seed gives random words,
-        which put its upload out of range even if the other holder can read theirs.
+        """Each upload's mask, less noise that hides all but its size.
 
-        The noise follows from this key and the seed, so that asking again gives the server nothing new to average.
+        An unreadable seed gives random words, which put its upload out of range even if the other holder can read
+        theirs. The noise follows from this key and the seed, so asking again gives the server nothing new to average.
         """
         slot, size = asked.slot, len(asked.uploads) * asked.slot.length
-        if len(slot.noise) != 1 or slot.noise[0][0] != slot.length or not 0 < slot.noise[0][1] < 2**32 or size > 2**25:
+        if size > 2**25 or not all(count == slot.length and 0 < sigma < 2**32 for count, sigma in slot.noise):
             raise OutsideTerms("it asks for a range check of an impossible length, or with impossible noise.")
         masks = np.zeros((len(asked.uploads), slot.length), WORD)
         for words, (name, number, sealed) in zip(masks, asked.uploads, strict=True):
@@ -157,7 +157,7 @@ class KeyHolder:
             secret = hmac.digest(self._key.private_bytes_raw(), b"flead range check 1" + seed, "sha256")
             add_mask(bits := np.zeros(2 * slot.length, WORD), secret)
             add_mask(words, seed)
-            words -= rounded_gaussian(bits, CHECK_FACTOR * slot.noise[0][1]).view(WORD)
+            words -= rounded_gaussian(bits, check_sigma(slot)).view(WORD)
         return Opening({}, masks.tobytes())
 
     def _record(self, slot: str) -> RecordFile[list[_Opened]]:

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from flwr.app import Message, RecordDict
 
+from flead_common.one_visit.accounting import CHECK_FACTOR
 from flead_common.one_visit.sums import SumLayout
-from flead_common.protocol.codes import Malformed
-from flead_common.protocol.codes import Purpose as Purpose
+from flead_common.protocol.codes import Malformed, Purpose
 from flead_common.protocol.envelope import source_of
 from flead_common.protocol.messages import OPENED, UPLOAD, Instruction, bytes_record
 from flead_common.scoring.noised import score_noise
@@ -36,6 +36,11 @@ def answers_slot(keys: Sequence[str], layout: SumLayout, study: Settings | Terms
 def ballot_slot(ballot: str, length: int) -> Slot:
     """The slot for the `length` votes on the open sample with the id `ballot`."""
     return Slot(f"ballot-{ballot}", length)
+
+
+def check_sigma(slot: Slot) -> int:
+    """The noise that each holder adds in a range check. For votes, whose sum has none, it is that of 2²⁶ voters."""
+    return CHECK_FACTOR * slot.noise[0][1] if slot.noise else 2**54
 
 
 def slots_of(asked: Instruction, study: Settings | Terms) -> dict[Purpose, Slot]:

@@ -47,8 +47,8 @@ def discrete_gaussian(variance: int, rng: random.Random) -> int:
 def rounded_gaussian(bits: NDArray[np.uint64], sigma: int) -> NDArray[np.int64]:
     """Normal noise, rounded, from two uniform words for each value (Box and Muller, 1958).
 
-    The range check needs millions of values, too many for the exact sampler. Its sigma is far below 2**53, so
-    rounding drops the low bits.
+    The range check needs millions of values, too many for the exact sampler. A float's low bits show nothing:
+    for answers, rounding drops them, and a vote is a multiple of 2**28.
     """
     first, second = (((bits >> 11) + 0.5) / 2**53).reshape(2, -1)
     return np.asarray(np.rint(sigma * np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)), np.int64)

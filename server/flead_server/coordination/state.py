@@ -62,8 +62,8 @@ class LinkDemand:
     @cached_property
     def checkers(self) -> Names:
         """The key holders who have yet to answer the range check of some upload."""
-        parts = (part for each in self.uploads.values() for part in each.parts if part.is_in_range is None)
-        return frozenset(holder.name for part in parts for holder in part.holders if holder.name not in part.checked_by)
+        unchecked = (own for each in self.uploads.values() for own in each.masked if own.is_in_range is None)
+        return frozenset(holder for own in unchecked for holder in own.checkers)
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,19 @@ from flead_common.texts.calls import ProgressReport
 from flead_common.texts.tally import Ballot
 from flead_server.coordination.state import LinkDemand, Phase, RoundState
 from flead_server.links.pool import TextPool
-from flead_server.links.range_check import checked
+from flead_server.links.range_check import Values, checked
 from flead_server.membership.roster import Roster, RosterEntry
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.link_records import FIRST_SIGNUP_NODE, LinkRecord, Part, SignupTerms, read_link_records
+from flead_server.storage.link_records import (
+    FIRST_SIGNUP_NODE,
+    LinkRecord,
+    MaskedValues,
+    Part,
+    SealedBallot,
+    SignupTerms,
+    read_link_records,
+)
 from flead_server.storage.opened_sums import SumHistory
 from flead_server.storage.spool import Holder
 from flead_server.texts.assignments import PlanSummary, current_plan, last_dealt, plan_summary
@@ -121,6 +129,11 @@ class LinkSenders:
                 parts.append(part)
         return tuple(parts)
 
+    def _countable(self, votes: SealedBallot | None, basis: Basis) -> SealedBallot | None:
+        """The votes, if they are on the open sample that is being summed, and are neither lost nor garbage."""
+        is_wanted = votes and self._ballot and votes.id == self._ballot.id and votes.waits_for(basis.holders)
+        return votes if votes and is_wanted and votes.is_in_range is not False else None
+
     def _pruned(self, record: LinkRecord, basis: Basis) -> LinkRecord:
         """Delete the masked values that a sum has, or that no sum will take, and return what is left."""
         history, name, kept = basis.history, record.name, record
@@ -149,7 +162,10 @@ class LinkSenders:
             usable = ()
         pending = self._crowd if record.is_signup else self._panel
         if usable:
-            pending[name] = record if len(usable) == len(record.parts) else replace(record, parts=usable)
+            kept = usable, self._countable(record.ballot, basis)
+            pending[name] = (
+                record if kept == (record.parts, record.ballot) else replace(record, parts=usable, ballot=kept[1])
+            )
         elif name in pending and pending[name].node == node:
             del pending[name]
         if record.is_signup:
@@ -185,17 +201,18 @@ class LinkSenders:
         """The items of which each of the person's parts covers the first so many."""
         return record.items if record.is_signup else current_plan(self.files, self.settings).offered(record.name)
 
-    def note_check(self, node: int, part: Part, holder: str, mask: Words, sigma: int) -> None:
-        """Store a holder's answer to the range check of a part, unless it has one or has gone since."""
+    def note_check(self, node: int, asked: MaskedValues, holder: str, mask: Words, sigma: int) -> None:
+        """Store a holder's answer to the range check of a part or a ballot, unless it has one or has gone since."""
+
+        def noted(own: Values) -> Values:
+            is_asked = own.sealed == asked.sealed and own.words and holder in own.checkers
+            return checked(own, holder, mask, sigma) if is_asked else own
+
         with self.lock:
             record = self.records[node]
-            parts = (
-                checked(own, holder, mask, sigma)
-                if own.sealed == part.sealed and own.words and holder not in own.checked_by
-                else own
-                for own in record.parts
+            self.put(
+                replace(record, parts=tuple(map(noted, record.parts)), ballot=record.ballot and noted(record.ballot))
             )
-            self.put(replace(record, parts=tuple(parts)))
 
     @property
     def needs_signups(self) -> bool:

@@ -17,7 +17,7 @@ from flead_common.one_visit.sums import SumLayout
 from flead_common.page.consent import ASKED_AGAIN, link_consent
 from flead_common.page.items import as_html, described, shown_form
 from flead_common.protocol.messages import KEY_SIZE
-from flead_common.secure.masking import SEALED_SIZE, WORD, upload_id
+from flead_common.secure.masking import SEALED_SIZE, WORD, Slot, upload_id
 from flead_common.secure.messages import answers_slot, ballot_slot
 from flead_common.study.kit import Terms
 from flead_common.study.label_noise import LabelNoise
@@ -297,13 +297,16 @@ class LinkService:
             raise HTTPException(503, _NOT_READY)
         offered, items = person.items if person.is_signup else plan.offered(person.name), self._items(plan.edition)
         (number, sent_before), noise, ballot = self._next_part(person), LabelNoise.of(terms), self._ballot(person)
-        slot = answers_slot(keys, self._layout, terms)
+
+        def context(slot: Slot, part: int = 0) -> str:
+            return slot.context(terms.study, person.name, range(part, part + 1), is_link=True).decode()
+
         return {
             "part": number,
             "sent_before": sent_before,
             "stored_seeds": {part.number: part.sealed[0] for part in person.parts},
             "holder_keys": keys,
-            "context": slot.context(terms.study, person.name, range(number, number + 1), is_link=True).decode(),
+            "context": context(answers_slot(keys, self._layout, terms), number),
             "labels": terms.labels,
             "takes_several": terms.has_label_sets,
             "keep": noise.keep if noise else 1,
@@ -315,7 +318,7 @@ class LinkService:
                 "keys": ballot.keys,
                 "removed": [key for each in plan.removed if (key := lasting_key(items[each])) in ballot.keys],
                 "most_blanks": most_blanks(len(ballot.keys), len(plan.assignments)),
-                "context": ballot_slot(ballot.id, math.prod(ballot.shape)).context(terms.study, person.name).decode(),
+                "context": context(ballot_slot(ballot.id, math.prod(ballot.shape))),
             },
         }
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from flead_common.one_visit.sums import Integers, SumLayout
+from flead_common.protocol.codes import Purpose
 from flead_common.protocol.messages import ItemSum
 from flead_common.secure.masking import WORD
-from flead_common.secure.messages import Masked, Purpose
+from flead_common.secure.messages import Masked
 from flead_server.storage.link_records import LinkRecord, as_words
-from flead_server.storage.spool import keys_of
 
 
 def combined(
@@ -30,7 +30,7 @@ def combined(
         words -= layout.of_queries(queries()[: part.covered], [None] * part.covered).view(WORD)
     sealed = [bytes.fromhex("".join(seeds)) for seeds in zip(*(part.sealed for part in record.parts), strict=True)]
     masked = {Purpose.UPDATE: Masked(sealed, words.tobytes())}
-    if (votes := record.ballot) and (votes.id, keys_of(votes.holders)) == (ballot, keys_of(last.holders)):
+    if (votes := record.ballot) and votes.id == ballot:
         masked[Purpose.BALLOT] = Masked(list(map(bytes.fromhex, votes.sealed)), bytes.fromhex(votes.words))
     answers = sum(part.answers for part in record.parts)
     return masked, ItemSum(words.tobytes(), answers, last.covered, 0, last.covered, len(record.parts))

@@ -189,8 +189,8 @@ class SecureAggregation(_Aggregation):
         super().__init__(plan, asked, self._screen, sum(self._sizes.values()))
         self._uploads: dict[str, Mapping[Purpose, Masked]] = {}
         self._item_sums: dict[str, ItemSum] = {}
-        self._links: set[str] = set()
-        """The senders whose uploads came from links."""
+        self._links: dict[str, tuple[int, bool]] = {}
+        """For each upload from a link, its number of parts and whether it has a ballot."""
         self._openings: dict[str, Mapping[str, Opening]] = {}
 
     def _parts(self, reply: Message) -> dict[Purpose, Masked]:
@@ -231,7 +231,7 @@ class SecureAggregation(_Aggregation):
         def entry(purpose: Purpose, name: str, upload: str) -> ListEntry:
             demand, sealed = state.conditions.demand, self._uploads[name][purpose].sealed[holder].hex()
             if demand is None or purpose != Purpose.UPDATE:
-                return ListEntry(upload, sealed)
+                return ListEntry(upload, sealed, is_link=name in self._links)
             first, count = demand.next_upload(name).upload, self._item_sums[name].parts
             return ListEntry(upload, sealed, first, count, is_link=name in self._links)
 
@@ -248,7 +248,7 @@ class SecureAggregation(_Aggregation):
         parts = self._uploads[name] = self._parts(reply)
         if (answer := Answer.read(reply)).item_sum and self.asked.visit:
             self._item_sums[name] = replace(answer.item_sum, words=parts[Purpose.UPDATE].words)
-        self._links.discard(name)
+        self._links.pop(name, None)
         self.has_uploads = True
         return with_answers(state, [Answered(name, outcome, _ids(parts), _coverage(answer))])
 
@@ -257,12 +257,12 @@ class SecureAggregation(_Aggregation):
         if not (state.conditions.demand and (is_current or state.phase == Phase.OPENING)):
             return state
         uploads, ballot = state.links.uploads, self._summing.ballot if self._summing.wants_ballot else None
-        answers = [Answered(name, Outcome.NO_LABELS) for name in (self._links & state.counted) - uploads.keys()]
+        answers = [Answered(name, Outcome.NO_LABELS) for name in (self._links.keys() & state.counted) - uploads.keys()]
         for name, record in uploads.items():
-            if name not in state.counted or self._item_sums[name].parts != len(record.parts):
+            extent = len(record.parts), bool(record.ballot)
+            if name not in state.counted or self._links.get(name) != extent:
                 self._uploads[name], self._item_sums[name] = self._plan.link_upload(record, ballot)
-                self._links.add(name)
-                self.has_uploads = True
+                self._links[name], self.has_uploads = extent, True
                 answers.append(Answered(name, Outcome.UPDATE, _ids(self._uploads[name])))
         return with_answers(state, answers)
 

@@ -19,13 +19,12 @@ from flead_common.protocol.codes import Purpose, sum_group
 from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import WORD
-from flead_common.secure.messages import CheckRequest, Masked, answers_slot
+from flead_common.secure.messages import CheckRequest, Masked, answers_slot, ballot_slot, check_sigma
 from flead_common.seeds import digest
 from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
 from flead_common.weights import Weights, spans
 from flead_server.coordination.state import Demand, RoundState
 from flead_server.events import Kind
-from flead_server.links.range_check import unchecked
 from flead_server.links.routes import LinkServer
 from flead_server.links.senders import LinkSenders
 from flead_server.links.uploads import combined
@@ -38,7 +37,7 @@ from flead_server.storage.checkpoints import Checkpoint, Checkpoints
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import CurvePoint, Record
-from flead_server.storage.link_records import LinkRecord
+from flead_server.storage.link_records import LinkRecord, SealedBallot, as_words
 from flead_server.storage.opened_sums import OpenedSum, Sender, Spent, SumHistory, fingerprint, read_sums
 from flead_server.storage.spool import Holder, Spool, keys_of
 from flead_server.texts.assignments import AssignmentPlan, current_plan
@@ -267,16 +266,24 @@ class _Plan(RoundPlan):
 
     def _check(self, holder: str, state: RoundState) -> Request:
         """The next batch of the range check, for one key holder."""
-        batch = list(islice(unchecked(state.links.uploads, holder), 1 + _CHECKED_VALUES // self.layout.length))
-        holders = batch[0][1].holders
-        slot = answers_slot(keys_of(holders), self.layout, self._study.settings)
-        place = [each.name for each in holders].index(holder)
-        asked = CheckRequest(slot, [(record.name, part.number, part.sealed[place]) for record, part in batch])
+        due = (
+            (record, own) for record in state.links.uploads.values() for own in record.masked if holder in own.checkers
+        )
+        batch = list(islice(due, 1 + _CHECKED_VALUES // self.layout.length))
+        first = batch[0][1]
+        # A request is for one slot, so answers and ballots go apart.
+        batch = [(record, own) for record, own in batch if type(own) is type(first)]
+        if isinstance(first, SealedBallot):
+            slot = ballot_slot(first.id, len(as_words(first.words)))
+        else:
+            slot = answers_slot(keys_of(first.holders), self.layout, self._study.settings)
+        place = [each.name for each in first.holders].index(holder)
+        asked = CheckRequest(slot, [(record.name, own.number, own.sealed[place]) for record, own in batch])
 
         def take(masks: bytes | None) -> None:
             rows = np.frombuffer(masks, WORD).reshape(len(batch), -1) if masks else ()
-            for (record, part), mask in zip(batch, rows, strict=False):
-                self._study.links.note_check(record.node, part, holder, mask, slot.noise[0][1])
+            for (record, own), mask in zip(batch, rows, strict=False):
+                self._study.links.note_check(record.node, own, holder, mask, check_sigma(slot))
             self._checks.pop(holder, None)
 
         name = f"check{digest(asked.uploads)[:16]}"

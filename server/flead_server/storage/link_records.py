@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from operator import attrgetter
+from typing import ClassVar
 
 import numpy as np
 
@@ -47,6 +48,11 @@ class MaskedValues:
     is_in_range: bool | None = None
     """None until every holder has answered the range check."""
 
+    @property
+    def checkers(self) -> list[str]:
+        """The key holders who have yet to answer the range check."""
+        return [each.name for each in self.holders if each.name not in self.checked_by]
+
     def waits_for(self, holders: Sequence[Holder]) -> bool:
         """Whether the values are stored, and these key holders could open them."""
         return bool(self.words) and keys_of(self.holders) == keys_of(holders)
@@ -70,6 +76,8 @@ class SealedBallot(MaskedValues):
     """A person's votes on the open sample."""
 
     id: str
+    number: ClassVar[int] = 0
+    """A ballot is the only part of its slot."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,10 @@ class LinkRecord:
     @property
     def is_signup(self) -> bool:
         return self.node >= FIRST_SIGNUP_NODE
+
+    @property
+    def masked(self) -> tuple[Part | SealedBallot, ...]:
+        return (*self.parts, self.ballot) if self.ballot else self.parts
 
     def without_words(self, parts: Collection[Part]) -> "LinkRecord":
         """The record, with the masked values of `parts` and of the ballot deleted."""
