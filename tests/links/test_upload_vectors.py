@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from flead_common.one_visit.sums import QUERY_SIZE, SumLayout
 from flead_common.page.assets import asset_routes
 from flead_common.secure.masking import WORD, add_mask, to_words, unseal
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.texts.tally import Ballot
 from flead_common.web import serving

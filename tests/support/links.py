@@ -10,7 +10,7 @@ import numpy as np
 
 from flead_common.one_visit.sums import QUERY_SIZE, SumLayout
 from flead_common.secure.masking import SEED_SIZE, WORD, add_mask, seal, to_words
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
 from flead_common.texts.tally import Ballot
 from flead_server.texts import vectors

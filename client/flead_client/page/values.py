@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from flead_common.errors import UserError
 from flead_common.study.kit import Terms
-from flead_common.study.label_sets import label_set, members
+from flead_common.study.label_types import label_set, members
 
 
 class Values:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from flead_common.study.label_sets import indicators
+from flead_common.study.label_types import indicators
 from flead_common.study.tasks import MULTI_LABEL
 
 Reals = NDArray[np.float64]

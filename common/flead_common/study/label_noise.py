@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from flead_common.items.annotations import Choice, Example, item_key
 from flead_common.study.kit import Terms
-from flead_common.study.label_sets import label_set, members
+from flead_common.study.label_types import label_set, members
 from flead_common.study.tasks import TASKS
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from flead_common.errors import UserError, did_you_mean
-from flead_common.study.label_sets import require_combinable
+from flead_common.study.label_types import require_combinable
 from flead_common.study.migration import refuse_removed
 from flead_common.study.scale import require_scale
 from flead_common.study.schema import build

@@ -16,7 +16,7 @@ from typing import ClassVar, NamedTuple
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
-from flead_common.study.label_sets import NONE, SEPARATOR, label_set, members, require_combinable
+from flead_common.study.label_types import NONE, SEPARATOR, label_set, members, require_combinable
 from flead_common.study.labels import LabelRules, label_key
 from flead_common.study.tasks import TASKS
 from flead_common.tables.ambiguity import Offer, Question, column_flags, may_hold_labels

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flead_common.seeds import digest
-from flead_common.study.label_sets import members
+from flead_common.study.label_types import members
 from flead_common.study.settings import FEWEST_IN_A_SUM
 from flead_common.study.tasks import TASKS
 from flead_common.texts.assignment import Votes

@@ -13,7 +13,7 @@ from flead.cli.file_flags import add_file_flags, add_show_flag, read_options
 from flead.terminal.text import say, say_next, say_wrapped, showing_how_files_are_read, warn
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture, shown
-from flead_common.study.label_sets import SEPARATOR
+from flead_common.study.label_types import SEPARATOR
 from flead_common.study.settings import Settings
 from flead_common.tables import Item, write_annotator_sheet
 from flead_common.tables.item_cells import offered

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from flead_common.errors import UserError
 from flead_common.scoring.sums import ratio
-from flead_common.study.label_sets import NONE, SEPARATOR, indicators, label_set
+from flead_common.study.label_types import NONE, SEPARATOR, indicators, label_set
 from flead_common.study.labels import label_key
 from flead_common.study.tasks import MULTI_LABEL, TASKS
 from flead_common.tables import Pooled

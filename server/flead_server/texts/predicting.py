@@ -18,7 +18,7 @@ from flead_common.errors import FleadError
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import head_logits
 from flead_common.one_visit.sums import Reals
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import MULTI_LABEL

@@ -11,7 +11,7 @@ from scipy.stats import ks_2samp
 from flead_common.one_visit.accounting import WITHDRAWAL_FACTOR, epsilon_after
 from flead_common.one_visit.sums import BOUND, QUERY_SIZE, SumLayout
 from flead_common.secure.noise import discrete_gaussian
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 
 dp.enable_features("contrib")
 CLASSES, RATINGS = ("good", "bad", "so-so"), tuple("123456")

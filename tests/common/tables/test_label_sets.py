@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from flead.cli import main
 from flead_common.errors import UserError
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_common.study.labels import LabelRules
 from flead_common.tables import Item, write_annotator_sheet
 from tests.common.tables.conftest import offers

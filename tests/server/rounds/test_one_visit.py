@@ -20,7 +20,7 @@ from flead_client.state import StateFolder
 from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import OutsideTerms
 from flead_common.study.kit import Kit
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_server import child_process
 from flead_server.rounds.network import NetworkTransport
 from flead_server.storage.opened_sums import read_sums

@@ -11,7 +11,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Example
 from flead_common.learning.objectives import objective_of
 from flead_common.study.label_noise import noise_of
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_common.study.presets import settings_from
 from flead_common.study.scale import positions
 from flead_common.study.training_config import TrainingConfig

@@ -16,7 +16,7 @@ from flead_common.learning.packed import write_model
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
 from flead_common.learning.starts import start_pooled
-from flead_common.study.label_sets import label_set
+from flead_common.study.label_types import label_set
 from flead_common.study.presets import settings_from
 from flead_common.study.trained import Finish
 from tests.common.learning.tasks.test_studies import card_output, table
