@@ -23,7 +23,6 @@ from flead_common.items.annotations import Texts, item_key
 from flead_common.learning.fitting import vectors_of
 from flead_common.one_visit.solver import NoisedSum
 from flead_common.seeds import digest
-from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
 from flead_lab.evaluation import splits
 from flead_lab.evaluation.results import Corpus, Results, Run
@@ -138,7 +137,7 @@ def measure(study: Study, runtime: Runtime) -> dict[str, object]:
             visit = SimulatedVisit(replace(settings, seed=seed), vectors[items], batches)
             head, expected = visit.solver.solve(_sums(study, visit, _answers(corpus, items)))
             probabilities = softmax(head.logits(vectors[split.test]), axis=1)
-            favour = preferences(settings.decision, np.clip(expected.given, 0.5, None)).tolist()
+            favour = settings.label_type.preferences(settings.decision, np.clip(expected.given, 0.5, None))
             run = Run(method="flead", fold=fold, seed=seed, items=split.test, probabilities=probabilities)
             runs.append(replace(run, preferences=favour))
             estimates.append(expected.cross_entropy)

@@ -102,9 +102,7 @@ def one_draw(run: Run, labels: int, rng: np.random.Generator) -> Iterator[tuple[
         at = best_round(dict(enumerate(scores, 1)), ROUNDS).round - 1
         temperature = calibration(scores[at]).temperature
         loss = float(objective.losses(run.logits[at] / temperature, run.shares).mean())
-        told, true = (
-            Quality.of(at + 1, each[at], study.labels, are_sets=study.task == MULTI_LABEL) for each in (scores, exact)
-        )
+        told, true = (Quality.of(at + 1, each[at].for_task(study.task), study.labels) for each in (scores, exact))
         heat = loss - float(objective.losses(run.logits[at] / calibration(exact[at]).temperature, run.shares).mean())
         yield loss, heat, at + 1, abs(told.macro_f1 - true.macro_f1), told.concerns != true.concerns
 

@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from flead_common.one_visit.sums import QUERY_SIZE, SumLayout
 from flead_common.page.assets import asset_routes
 from flead_common.secure.masking import WORD, add_mask, to_words, unseal
-from flead_common.study.label_types import label_set
+from flead_common.study.label_types import label_set, label_type
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.texts.tally import Ballot
 from flead_common.web import serving
@@ -74,7 +74,7 @@ def test_python_makes_the_same_words_and_opens_the_seeds(case):
     spell = label_set if task == MULTI_LABEL else "".join
     votes = {key: None if own is None else spell(own) for key, own in case["answers"].items()}
     if ballot := asked.get("ballot"):
-        words = to_words(Ballot.of(ballot["keys"], asked["labels"], task).filled(votes).astype(float))
+        words = to_words(Ballot.of(ballot["keys"], label_type(task, asked["labels"])).filled(votes).astype(float))
     else:
         queries = np.frombuffer(base64.b64decode(asked["queries"]), "<i2").reshape(-1, QUERY_SIZE).astype(np.int64)
         words = (

@@ -10,7 +10,7 @@ import numpy as np
 
 from flead_common.one_visit.sums import QUERY_SIZE, SumLayout
 from flead_common.secure.masking import SEED_SIZE, WORD, add_mask, seal, to_words
-from flead_common.study.label_types import label_set
+from flead_common.study.label_types import label_set, label_type
 from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL
 from flead_common.texts.tally import Ballot
 from flead_server.texts import vectors
@@ -124,7 +124,9 @@ class Sender:
             body["part"] = counts | masked(words.view(WORD), holder_keys, asked["context"])
             self.sent.update(new)
         if (ballot := asked["ballot"]) and (
-            rows := Ballot.of(ballot["keys"], asked["labels"], task).filled(votes, removed=ballot["removed"])
+            rows := Ballot.of(ballot["keys"], label_type(task, asked["labels"])).filled(
+                votes, removed=ballot["removed"]
+            )
         ) is not None:
             sealed = masked(to_words(rows.astype(float)), holder_keys, ballot["context"])
             body["ballot"] = {"id": ballot["id"], "holder_keys": holder_keys, **sealed}

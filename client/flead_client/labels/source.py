@@ -17,7 +17,6 @@ from flead_common.study.model_pin import vector_size
 from flead_common.tables import Reading, ReadOptions, Source, read_labels
 from flead_common.tables.sources import folder_entries, paths_of, source_name
 from flead_common.texts.assignment import Votes, key_of, sheet_rules
-from flead_common.texts.tally import labels_in
 
 _HEAD = b"flead-items 1\n"
 _HASH_BYTES = 8
@@ -68,13 +67,9 @@ class LabelSource(Labels):
 
         A file may still grow, so it is complete only if the annotator is `done`. Any other source is all there is.
         """
-
-        def is_label(value: str) -> bool:
-            return all(label in terms.labels for label in labels_in(value, terms.task))
-
         rules = sheet_rules(terms) if terms.has_texts or terms.one_visit else terms.rules
         options = replace(options, task=terms.task, vector_size=vector_size(terms.model.name))
-        return cls(source, rules, options, warn, is_label, is_complete=done or not paths_of(source))
+        return cls(source, rules, options, warn, terms.label_type.is_answer, is_complete=done or not paths_of(source))
 
     @property
     def is_complete(self) -> bool:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from flead_client.page.folder import LabelFolder
-from flead_client.page.values import Values
 from flead_client.state import StateFolder
 from flead_client.texts.assignment import AssignmentClient
 from flead_common.errors import UserError
@@ -123,7 +122,7 @@ class JournalClient(AssignmentClient):
 
     def __init__(self, kit: Kit, state: StateFolder, address: Address | None = None) -> None:
         path = LabelFolder.beside(state.path).answers
-        self.journal = Journal(path, Values(kit.terms).is_known, one_visit=kit.terms.one_visit)
+        self.journal = Journal(path, kit.terms.label_type.is_answer, one_visit=kit.terms.one_visit)
         super().__init__(kit, state, self.journal.votes, address)
 
     @property

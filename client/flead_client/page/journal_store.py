@@ -9,7 +9,6 @@ from typing import Any
 from flead_client.page.folder import LabelFolder
 from flead_client.page.journal import JournalClient, Judgement, JudgementKind
 from flead_client.page.spreadsheet import SheetHistory, as_sheet, from_sheet
-from flead_client.page.values import Values
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture
 from flead_common.page.items import as_html, described, image_of
@@ -30,7 +29,7 @@ class JournalStore:
     """Serves the items and answers of `labels`, whose files are in `folder`. Not thread-safe."""
 
     def __init__(self, terms: Terms, folder: LabelFolder, labels: JournalClient) -> None:
-        self._terms, self._folder, self._values = terms, folder, Values(terms)
+        self._terms, self._folder, self._label_type = terms, folder, terms.label_type
         self._labels, self.journal = labels, labels.journal
         self.assignment, self.changes = _NO_ITEMS, 0
         """`changes` increments when the assignment changes."""
@@ -58,12 +57,19 @@ class JournalStore:
             raise UserError("This item is not an image.")
         return image_of(picture)
 
+    def _labels_in(self, answer: str) -> list[str]:
+        """In the study's order."""
+        return [label for label in self._terms.labels if label in self._label_type.members(answer)]
+
     def _for_the_page(self, answer: Judgement) -> Reply:
-        return {"kind": answer.kind, "labels": self._values.labels_in(answer.label)}
+        return {"kind": answer.kind, "labels": self._labels_in(answer.label)}
 
     def _from_the_page(self, answer: Reply) -> Judgement:
-        kind = JudgementKind(answer["kind"])
-        return Judgement(kind, self._values.of(answer["labels"]) if kind == JudgementKind.LABEL else "")
+        if (kind := JudgementKind(answer["kind"])) != JudgementKind.LABEL:
+            return Judgement(kind, "")
+        if not (isinstance(chosen := answer["labels"], list) and (value := self._label_type.answer_of(chosen))):
+            raise UserError("That is not an answer in this study. Reload the page.")
+        return Judgement(kind, value)
 
     def answers(self) -> Reply:
         """Every answer, and the journal's revision."""
@@ -90,12 +96,12 @@ class JournalStore:
         """The items on which the model differs from the annotator, starting where it is furthest from them."""
         if guesses is None:
             return {"items": [], "compared": None}
-        votes, values = self.journal.votes(), self._values
+        votes, probability = self.journal.votes(), self._label_type.probability
         compared = {key: vote for key, vote in votes.items() if vote and key in guesses and key in self._by_key}
         differing = [key for key, vote in compared.items() if guesses[key][0] != vote]
-        differing.sort(key=lambda key: values.probability(compared[key], guesses[key][1]))
+        differing.sort(key=lambda key: probability(compared[key], guesses[key][1]))
         items = [
-            {"id": key, "guess": values.labels_in(guesses[key][0]), "probability": values.probability(*guesses[key])}
+            {"id": key, "guess": self._labels_in(guesses[key][0]), "probability": probability(*guesses[key])}
             for key in differing
         ]
         return {"items": items, "compared": len(compared)}

@@ -169,7 +169,7 @@ class PageSession:
             "phase": self.phase,
             "name": self.kit.name,
             "labels": self.kit.terms.labels,
-            "takes_several": self.kit.terms.has_label_sets,
+            "takes_several": self.kit.terms.label_type.takes_several,
             "folder": str(self.folder.path),
             "preferences": asdict(enrolment.preferences),
             "share": self._store.changes,

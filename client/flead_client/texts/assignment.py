@@ -202,7 +202,7 @@ class AssignmentClient(Labels):
         return assignment.samples if (assignment := self.current) else ()
 
     def _ballot(self, keys: Sequence[str]) -> Ballot:
-        return Ballot.of(keys, self._terms.labels, self._terms.task)
+        return Ballot.of(keys, self._terms.label_type)
 
     def _progress(self) -> ProgressReport:
         labelled = sum(not item.is_former for item, _ in self._answered())

@@ -19,7 +19,6 @@ from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer, Instruction, Visit
 from flead_common.scoring.noised import loss_bounds
 from flead_common.seeds import derive_seed, is_held_out
-from flead_common.study.decision import preferences
 from flead_common.study.kit import Kit, Terms
 from flead_common.study.label_noise import LabelNoise
 from flead_common.weights import Weights
@@ -160,7 +159,7 @@ class Annotator:
         network, objective = self._network(asked), objective_of(terms.task, terms.labels, config, self._noise)
         # The group's frequencies are not known here, so this annotator's own stand in for them.
         shares = objective.shares(objective.targets([example.label for example in training]))
-        favour = preferences(config.decision, objective.frequencies(shares).numpy(), terms.task).tolist()
+        favour = terms.label_type.preferences(config.decision, objective.frequencies(shares).numpy())
         bounds = loss_bounds(terms) if terms.privacy == "secure" else ()
         sums = learner.score(network, held_out, objective, self.progress, favour, bounds)
         sums = sums if terms.class_counts else sums.without_classes()

@@ -139,10 +139,11 @@ def promise_on_texts(terms: Terms) -> list[str]:
 
 def task_in_words(terms: Terms) -> str:
     """What an annotator does with each item."""
+    item = "image" if terms.task == "images" else "item"
+    how_many = "any number" if terms.label_type.takes_several else "one"
     return (
-        f"You give each {'image' if terms.task == 'images' else 'item'} "
-        f"{'any number' if terms.has_label_sets else 'one'} of these labels: {', '.join(terms.labels)}. You can also "
-        "say that you are unsure, or skip it."
+        f"You give each {item} {how_many} of these labels: {', '.join(terms.labels)}. "
+        "You can also say that you are unsure, or skip it."
     )
 
 

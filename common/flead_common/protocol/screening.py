@@ -36,7 +36,7 @@ def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, st
     sums = answer.sums
     if not math.isfinite(sums.loss):
         return Outcome.NOT_FINITE
-    are_possible = sums.are_possible(MOST_ITEMS, study.counted_classes, are_sets=study.has_label_sets)
+    are_possible = sums.for_task(study.task).are_possible(MOST_ITEMS, study.counted_classes)
     if not (are_possible and (0 if asked.is_final else 1) <= answer.examples <= MOST_ITEMS):
         return Outcome.IMPOSSIBLE_COUNT
     if answer.weights is None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from flead_common.scoring.calibration import USUAL_TEMPERATURE
 from flead_common.scoring.sums import TEMPERATURES, Sums
+from flead_common.study.tasks import MULTI_LABEL
 
 SIGMA = 3.0
 """The standard deviation of one key holder's noise, on counts and on total losses alike."""
@@ -22,8 +23,6 @@ CLIP_ABOVE_UNIFORM = 6.0
 _USUAL_CURVE = np.array([0.0, 0.15, -0.04])
 _SPREAD_OF_CURVES = np.array([0.15, 0.15, 0.05])
 """A normal prior on an item's mean loss, as a cubic in the logarithm of the temperature: all terms but the constant."""
-_MULTI_LABEL = "multi_label"
-"""As in `study.tasks`, which this package may not import."""
 
 _Floats = NDArray[np.float64]
 
@@ -45,7 +44,7 @@ def loss_bounds(study: ScoredStudy) -> tuple[float, ...]:
     One bound for all temperatures would make a confident error cost the same at each, and so favour the lowest. A
     set's loss is a mean over choices of yes or no.
     """
-    uniform = math.log(2 if study.task == _MULTI_LABEL else len(study.labels))
+    uniform = math.log(2 if study.task == MULTI_LABEL else len(study.labels))
     return tuple(uniform + CLIP_ABOVE_UNIFORM / temperature for temperature in (1.0, *TEMPERATURES))
 
 
@@ -67,7 +66,7 @@ def estimate_sums(total: _Floats, study: ScoredStudy) -> Sums:
     if not study.counted_classes:
         return Sums(labels, correct, loss, tuple(tempered))
     given, chosen, right = np.split(by_class, 3)
-    are_sets = study.task == _MULTI_LABEL
+    are_sets = study.task == MULTI_LABEL
     given, chosen = (
         each.round().clip(0, labels) if are_sets else _nearest_counts(each, labels, 0, labels)
         for each in (given, chosen)

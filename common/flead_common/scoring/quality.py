@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from flead_common.scoring.calibration import LABELS_AN_ITEM, calibration
 from flead_common.scoring.noised import SIGMA
-from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums, defined, f1_scores
+from flead_common.scoring.sums import FEWEST_LABELS_TO_JUDGE, Sums
 
 _SPREAD_OF_A_CHANGE = 0.25
 """About how much the change in an item's loss from round to round varies between items. Sums cannot show it."""
@@ -30,7 +30,6 @@ def best_round(
     stored: Container[int] | None = None,
     *,
     are_comparable: bool = True,
-    are_sets: bool = False,
 ) -> BestRound:
     """Choose the round to export. Round 0 is untrained, and is never chosen.
 
@@ -39,7 +38,6 @@ def best_round(
         last: The last completed round.
         stored: The rounds whose checkpoints still exist. By default, all.
         are_comparable: Whether all rounds were scored on the same labels.
-        are_sets: Whether the task is `multi_label`.
     """
     scores = {number: sums for number, sums in scores.items() if number > 0}
     stored = scores if stored is None else stored
@@ -48,7 +46,7 @@ def best_round(
     elif not are_comparable:
         doubt = "the held-out labels changed between rounds, so their scores do not compare"
     else:
-        best = best_scored(scores, stored, are_sets=are_sets)
+        best = best_scored(scores, stored)
         if best is None or best == max(scores) < last:
             return BestRound(last, "the last; it has no score, and the round before was as good as any")
         is_lowest = not _are_tempered(scores) or best == min(
@@ -56,13 +54,13 @@ def best_round(
         )
         return BestRound(best, f"{'the latest within noise of ' * (not is_lowest)}the lowest held-out cross-entropy")
     # Each round can still be set beside guessing, on its own labels.
-    useful = [number for number, sums in scores.items() if number in stored and not _is_guess(sums, are_sets)]
-    if useful and _is_guess(scores[max(scores)], are_sets):
+    useful = [number for number, sums in scores.items() if number in stored and not _is_guess(sums)]
+    if useful and _is_guess(scores[max(scores)]):
         return BestRound(max(useful), f"the latest that is better than guessing; {doubt}")
     return BestRound(last, f"the last; {doubt}")
 
 
-def best_scored(scores: Mapping[int, Sums], among: Container[int], *, are_sets: bool = False) -> int | None:
+def best_scored(scores: Mapping[int, Sums], among: Container[int]) -> int | None:
     """The latest round `among` these that beats guessing, and whose calibrated loss is within noise of the lowest.
 
     If there is none, it is the latest with the lowest loss. On a few dozen items an early round often has the lowest
@@ -75,14 +73,14 @@ def best_scored(scores: Mapping[int, Sums], among: Container[int], *, are_sets: 
     lowest = min(losses, key=losses.__getitem__)
     margin = min(WIDEST_MARGIN, _SPREAD_OF_A_CHANGE / math.sqrt(scores[lowest].labels / LABELS_AN_ITEM))
     near = (number for number in candidates if losses[number] <= losses[lowest] + margin)
-    good = [number for number in near if not _is_guess(scores[number], are_sets)]
+    good = [number for number in near if not _is_guess(scores[number])]
     least = min(losses[number] for number in candidates)
     return max(good or (number for number in candidates if losses[number] <= least + _TIE))
 
 
-def _is_guess(sums: Sums, are_sets: bool) -> bool:
+def _is_guess(sums: Sums) -> bool:
     """Whether the model is known to be no better than always guessing the label frequencies."""
-    baseline = baseline_cross_entropy(sums, are_sets=are_sets)
+    baseline = sums.baseline_cross_entropy
     return baseline is not None and sums.cross_entropy >= (1 - LEAST_GAIN) * baseline
 
 
@@ -103,31 +101,9 @@ class Concern(StrEnum):
     STILL_IMPROVING = "still_improving"
 
 
-def baseline_cross_entropy(sums: Sums, *, are_sets: bool = False) -> float | None:
-    """The cross-entropy of always guessing the label frequencies f in `sums`: sum(f * log(1 / f)).
-
-    If the answers `are_sets`, it is the mean over the classes of the entropy of (f, 1 - f).
-    """
-    if not sums.given:
-        return None
-    counts = (*sums.given, *(sums.labels - count for count in sums.given if are_sets))
-    entropy = sum(count * math.log(sums.labels / count) for count in counts if count) / sums.labels
-    return entropy / len(sums.given) if are_sets else entropy
-
-
-def micro_f1(sums: Sums) -> float | None:
-    """One F1 over all classes together. None if `sums` lacks the counts by class."""
-    return defined(f1_scores(sums.right, sums.given, sums.chosen)["micro_f1"]) if sums.right else None
-
-
 def mean_rating(counts: Sequence[int], positions: Sequence[float]) -> float | None:
     """The mean of ratings that lie at `positions` with these `counts`. None if either is empty."""
     return fmean(positions, counts) if counts and positions else None
-
-
-def macro_f1(sums: Sums) -> float | None:
-    """The mean of the classes' F1. None if `sums` lacks the counts by class."""
-    return defined(f1_scores(sums.right, sums.given, sums.chosen)["macro_f1"]) if sums.right else None
 
 
 @dataclass(frozen=True)
@@ -168,7 +144,6 @@ class Quality:
         labels: Sequence[str],
         earlier: Sequence[Sums] = (),
         *,
-        are_sets: bool = False,
         scale: Sequence[float] = (),
     ) -> "Quality":
         """Judge one round's model.
@@ -178,11 +153,10 @@ class Quality:
             sums: Its total held-out scores.
             labels: The study's labels.
             earlier: Earlier rounds' scores on the same labels, to tell whether the model is still improving.
-            are_sets: Whether the task is `multi_label`.
             scale: Where each label lies, if they are ordered.
         """
-        loss, baseline, concerns = sums.cross_entropy, baseline_cross_entropy(sums, are_sets=are_sets), []
-        if number and _is_guess(sums, are_sets):
+        loss, baseline, concerns = sums.cross_entropy, sums.baseline_cross_entropy, []
+        if number and _is_guess(sums):
             concerns.append(Concern.NO_BETTER_THAN_GUESSING)
         lowest = min((each.cross_entropy for each in earlier), default=0.0)
         if loss < (1 - FAST_GAIN) * lowest:
@@ -195,12 +169,12 @@ class Quality:
             calibrated_cross_entropy=calibration(sums).cross_entropy,
             baseline_cross_entropy=baseline,
             accuracy=sums.accuracy,
-            macro_f1=macro_f1(sums),
+            macro_f1=sums.macro_f1,
             recall={label: right / given if given else None for label, given, right in by_class},
             labels_by_class=dict(zip(labels, sums.given, strict=False)),
             concerns=concerns,
-            are_sets=are_sets,
-            micro_f1=micro_f1(sums) if are_sets else None,
+            are_sets=sums.are_sets,
+            micro_f1=sums.micro_f1,
             mean_rating_given=mean_rating(sums.given, scale),
             mean_rating_chosen=mean_rating(sums.chosen, scale),
             is_falling=loss < lowest,

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from flead_common.study.tasks import MULTI_LABEL
 
 CLIP = 1e-12
 """Cross-entropy takes a smaller probability to be this, so one item costs at most 27.6."""
@@ -26,9 +28,6 @@ class Sums:
     """A model's scores on held-out labels: how many there were, how many it got right, and its total loss.
 
     The tuples are optional. Adding keeps one only if both sides have it, so that all fields describe the same labels.
-
-    Under `multi_label`, `labels` counts the sets and `correct` those that the model matched exactly. A set's loss is
-    the mean, over all the study's labels, of the cross-entropy of having that label or not.
     """
 
     labels: int = 0
@@ -42,6 +41,7 @@ class Sums:
     """For each class, how often the model chose it."""
     right: tuple[int, ...] = ()
     """For each class, how often both did."""
+    are_sets: ClassVar = False
 
     def __add__(self, other: "Sums") -> "Sums":
         scored = [each for each in (self, other) if each.labels]
@@ -59,6 +59,28 @@ class Sums:
     def accuracy(self) -> float:
         return self.correct / self.labels
 
+    @property
+    def baseline_cross_entropy(self) -> float | None:
+        """That of always guessing the label frequencies f: sum(f * log(1 / f)). None without counts by class."""
+        return _entropy(self.given, self.labels) if self.given else None
+
+    @property
+    def macro_f1(self) -> float | None:
+        """The mean of the classes' F1. None without counts by class."""
+        return self._f1("macro_f1")
+
+    @property
+    def micro_f1(self) -> float | None:
+        """One F1 over all classes together. None with one label an item, where it would repeat the accuracy."""
+        return None
+
+    def _f1(self, name: str) -> float | None:
+        return defined(f1_scores(self.right, self.given, self.chosen)[name]) if self.right else None
+
+    def for_task(self, task: str) -> "Sums":
+        """These numbers, read as `task` means them. Sums travel and are stored without their task."""
+        return SetSums(**vars(self)) if task == MULTI_LABEL else self
+
     def with_classes(self, given: ArrayLike, chosen: ArrayLike, classes: int) -> "Sums":
         """Add counts for so many `classes`, from each label's `given` class and the model's `chosen` one."""
         given, chosen = np.asarray(given, np.int64), np.asarray(chosen, np.int64)
@@ -75,30 +97,29 @@ class Sums:
     def without_classes(self) -> "Sums":
         return replace(self, given=(), chosen=(), right=())
 
-    def are_possible(self, most_labels: int, classes: int, *, are_sets: bool = False) -> bool:
+    def are_possible(self, most_labels: int, classes: int) -> bool:
         """Whether an honest client could have sent these sums.
 
         Args:
             most_labels: How many labels it can have scored.
             classes: How many classes the counts by class must cover, if there are any.
-            are_sets: Whether the task is `multi_label`.
         """
         largest_loss = self.labels * LARGEST_LOSS * (1 + 1e-9)
         return (
             0 <= self.correct <= self.labels <= most_labels
             and all(0 <= loss <= largest_loss for loss in (self.loss, *self.tempered))
             and len(self.tempered) in (0, len(TEMPERATURES))
-            and (self == self.without_classes() or self._are_counts_possible(classes, are_sets))
+            and (self == self.without_classes() or self._are_counts_possible(classes))
         )
 
-    def _are_counts_possible(self, classes: int, are_sets: bool) -> bool:
+    def _are_counts_possible(self, classes: int) -> bool:
         if not len(self.given) == len(self.chosen) == len(self.right) == classes:
             return False
         by_class = zip(self.given, self.chosen, self.right, strict=True)
         are_bounded = all(
             max(0, given + chosen - self.labels) <= right <= min(given, chosen) for given, chosen, right in by_class
         )
-        return are_bounded and (are_sets or sum(self.given) == sum(self.chosen) == self.labels)
+        return are_bounded and (self.are_sets or sum(self.given) == sum(self.chosen) == self.labels)
 
     def to_wire(self) -> WireRecord:
         """The fields as a Flower metric record, without the empty ones."""
@@ -124,6 +145,28 @@ class Sums:
         tempered = self.tempered or [self.loss] * len(TEMPERATURES)
         by_class = [getattr(self, name) or [0] * classes for name in _BY_CLASS if classes]
         return np.concatenate([[self.labels, self.correct, self.loss], tempered, *by_class], dtype=np.float64)
+
+
+class SetSums(Sums):
+    """Under `multi_label`, `labels` counts the sets, and `correct` those that the model matched exactly.
+
+    A set's loss is the mean, over all the study's labels, of the cross-entropy of having that label or not.
+    """
+
+    are_sets: ClassVar = True
+
+    @property
+    def baseline_cross_entropy(self) -> float | None:
+        counts = (*self.given, *(self.labels - count for count in self.given))
+        return _entropy(counts, self.labels) / len(self.given) if self.given else None
+
+    @property
+    def micro_f1(self) -> float | None:
+        return self._f1("micro_f1")
+
+
+def _entropy(counts: Sequence[int], total: int) -> float:
+    return sum(count * math.log(total / count) for count in counts if count) / total
 
 
 def _numbers(kind: type[_Number], values: object) -> tuple[_Number, ...]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from flead_common.items.annotations import Choice, Example, item_key
 from flead_common.study.kit import Terms
 from flead_common.study.label_types import label_set, members
-from flead_common.study.tasks import TASKS
+from flead_common.study.tasks import MULTI_LABEL
 
 
 @dataclass(frozen=True)
@@ -124,5 +124,5 @@ class SetNoise(LabelNoise):
 
 def noise_of(task: str, labels: Sequence[str], epsilon: float | None) -> LabelNoise | None:
     """The randomised response for a study's `task` and `labels`, or None if it has no `epsilon` for labels."""
-    kind = SetNoise if TASKS[task].has_label_sets else LabelNoise
+    kind = SetNoise if task == MULTI_LABEL else LabelNoise
     return None if epsilon is None else kind(tuple(labels), epsilon)

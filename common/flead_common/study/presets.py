@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from flead_common.errors import UserError, did_you_mean
-from flead_common.study.label_types import require_combinable
 from flead_common.study.migration import refuse_removed
 from flead_common.study.scale import require_scale
 from flead_common.study.schema import build
@@ -139,8 +138,7 @@ def settings_from(values: object) -> Settings:
         values = with_defaults(values)
     settings = build(Settings, values)
     settings.require_fit_for(settings.task)
-    if settings.has_label_sets:
-        require_combinable(settings.labels)
+    settings.label_type.require_usable(ordered=settings.ordered)
     if settings.is_scale:
         require_scale(settings.labels)
     return settings

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from flead_common.errors import UserError
 from flead_common.study.addresses import Address
+from flead_common.study.label_types import LabelType, label_type
 from flead_common.study.labels import LabelRules
 from flead_common.study.migration import SETTINGS_STEPS, newest
 from flead_common.study.schema import (
@@ -125,8 +126,8 @@ class Agreed:
         return len(self.labels) if self.class_counts else 0
 
     @property
-    def has_label_sets(self) -> bool:
-        return TASKS[self.task].has_label_sets
+    def label_type(self) -> LabelType:
+        return label_type(self.task, self.labels)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,8 +45,6 @@ class TaskKind:
     defaults: Mapping[str, object] = field(default_factory=dict)
     """The settings that a study of it starts from."""
     linear: Linear | None = None
-    has_label_sets: bool = False
-    """Whether an answer is any number of the labels, spelt as `label_sets` does, and not exactly one."""
     takes_question: bool = False
     """Whether an entailment model can read the setting `question` beside each item."""
     cuts_long_texts: bool = False
@@ -144,7 +142,6 @@ TASKS: Mapping[str, TaskKind] = {
                 _EACH,
             ),
         ),
-        has_label_sets=True,
         takes_question=True,
         cuts_long_texts=True,
     ),

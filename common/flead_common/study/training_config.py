@@ -123,8 +123,6 @@ class TrainingConfig:
         if self.question and not TASKS[task].takes_question:
             suited = " and ".join(name for name in TASKS if TASKS[name].takes_question)
             raise UserError(f"question: it is for {suited}, and not for {task}. Leave it empty.")
-        if self.ordered and TASKS[task].has_label_sets:
-            raise UserError(f"ordered: a rating is one step of a scale, and {task} allows several. Set it to false.")
 
     def resolved(self) -> dict[str, str | int | float]:
         """Every value, with the empty settings written out, so that no reader needs a default of its own."""

@@ -16,9 +16,9 @@ from typing import ClassVar, NamedTuple
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key
-from flead_common.study.label_types import NONE, SEPARATOR, label_set, members, require_combinable
+from flead_common.study.label_types import NONE, SEPARATOR, LabelSets, label_set, members
 from flead_common.study.labels import LabelRules, label_key
-from flead_common.study.tasks import TASKS
+from flead_common.study.tasks import MULTI_LABEL
 from flead_common.tables.ambiguity import Offer, Question, column_flags, may_hold_labels
 from flead_common.tables.annotations.unknown_labels import UnknownLabels
 from flead_common.tables.cells import IsLabel, list_entries
@@ -66,7 +66,7 @@ class LabelSetVocabulary(Vocabulary):
     serial_share = math.inf
 
     def __init__(self, rules: LabelRules | None, options: ReadOptions) -> None:
-        require_combinable(rules.labels if rules else ())
+        LabelSets(tuple(rules.labels) if rules else ()).require_usable()
         super().__init__(rules, options)
 
     def parts(self, cell: str) -> list[str]:
@@ -283,7 +283,7 @@ class LabelType(NamedTuple):
 
 def label_type(task: str) -> LabelType:
     """How the answers of the `task` with this name are read."""
-    if not TASKS[task].has_label_sets:
+    if task != MULTI_LABEL:
         return LabelType(Vocabulary, OneHot, UnknownLabels, map_labels, repeats_question)
     hint = f"Choose a label, or type several with {SEPARATOR} between them. '{NONE}' says that none of them fits."
     return LabelType(LabelSetVocabulary, MultiHot, UnknownLabelSets, _map_label_sets, _repeats_question, (NONE,), hint)

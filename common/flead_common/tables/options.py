@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flead_common.study.tasks import DEFAULT_TASK, TASKS
+from flead_common.study.tasks import DEFAULT_TASK, MULTI_LABEL, TASKS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class ReadOptions:
     @property
     def are_sets(self) -> bool:
         """Whether an answer is a set of labels."""
-        return TASKS[self.task].has_label_sets
+        return self.task == MULTI_LABEL
 
     @property
     def are_texts(self) -> bool:

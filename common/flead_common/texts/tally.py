@@ -6,7 +6,7 @@ answer from each of the three or more in the sum.
 """
 
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import compress
 
@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flead_common.seeds import digest
-from flead_common.study.label_types import members
+from flead_common.study.label_types import LabelType
 from flead_common.study.settings import FEWEST_IN_A_SUM
-from flead_common.study.tasks import TASKS
 from flead_common.texts.assignment import Votes
 
 BALLOT_ID = "ballot"
@@ -25,28 +24,22 @@ _DROWNING = range(2**15, 2**20)
 """Above any count, and within what a masked sum can hold."""
 
 
-def labels_in(vote: str, task: str) -> tuple[str, ...]:
-    """The labels that `vote` stands for in a study of `task`."""
-    return members(vote) if TASKS[task].has_label_sets else (vote,)
-
-
 @dataclass(frozen=True)
 class Ballot:
     keys: tuple[str, ...]
-    labels: tuple[str, ...]
-    task: str
+    label_type: LabelType
 
     @classmethod
-    def of(cls, keys: Iterable[str], labels: Sequence[str], task: str) -> "Ballot":
-        return cls(tuple(sorted(keys)), tuple(labels), task)
+    def of(cls, keys: Iterable[str], label_type: LabelType) -> "Ballot":
+        return cls(tuple(sorted(keys)), label_type)
 
     @property
     def id(self) -> str:
-        return digest("open sample", self.keys, self.labels)[:16]
+        return digest("open sample", self.keys, self.label_type.labels)[:16]
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.keys), len(self.labels) + 1
+        return len(self.keys), len(self.label_type.labels) + 1
 
     def filled(self, votes: Votes, most_blanks: int = 0, removed: Collection[str] = ()) -> NDArray[np.int64] | None:
         """Zeros stand for no ballot, and "none of these" throughout would be zeros. So 1 is added to every count.
@@ -59,9 +52,10 @@ class Ballot:
         for row, key in zip(rows, self.keys, strict=True):
             if key not in votes or key in removed:
                 row[:] = [secrets.choice(_DROWNING) for _ in row]
+            elif (vote := votes[key]) is None:
+                row[-1] += 1
             else:
-                vote = votes[key]
-                row[[-1] if vote is None else list(map(self.labels.index, labels_in(vote, self.task)))] += 1
+                row[:-1] += np.isin(self.label_type.labels, self.label_type.members(vote))
         return rows.ravel()
 
     def counted(self, total: ArrayLike, voters: int) -> dict[str, list[int]]:
@@ -70,12 +64,9 @@ class Ballot:
         A row that no votes could give is left out like a blank one, so that a faulty ballot gives no wrong figure.
         """
         rows = np.asarray(np.rint(total) - voters, np.int64).reshape(self.shape)
-        # Each voter is either unsure, or gives one label or, under multi_label, any of them.
-        if TASKS[self.task].has_label_sets:
-            adds_up = rows[:, :-1].max(axis=1) + rows[:, -1] <= voters
-        else:
-            adds_up = rows.sum(axis=1) == voters
-        is_kept = adds_up & (rows.min(axis=1) >= 0)
+        sure = voters - rows[:, -1]
+        votes = self.label_type.by_question(rows[:, :-1], sure)
+        is_kept = (votes.sum(axis=2) == sure[:, None]).all(axis=1) & (votes.min(axis=(1, 2)) >= 0) & (sure <= voters)
         return dict(zip(compress(self.keys, is_kept), rows[is_kept].tolist(), strict=True))
 
 

@@ -155,7 +155,7 @@ def _write(out: Path, items: Sequence[Item], settings: Settings, marks: Sequence
     if too_long:
         which = listed([item.id or item.texts[0] for item in too_long])
         warn(f"Warning: Left out {counted(len(too_long), 'item')}, too long for a spreadsheet's cell: {which}.")
-    if settings.has_label_sets:
+    if settings.label_type.takes_several:
         say(f"Annotators type several labels with {SEPARATOR} between them.")
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from flead_common.errors import UserError
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.seeds import derive_seed, is_held_out
-from flead_common.study.decision import preferences
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import TASKS
 from flead_common.tables.annotations.one_annotator import LastLabels
@@ -111,7 +110,7 @@ class Trial:
     def preferences(self) -> tuple[float, ...]:
         """What every method's probabilities are multiplied by before a label is chosen, as `decision` says."""
         shares = self.training.label_type.by_label(soft_targets(self.training.counts().sum(axis=0).clip(0.5)))
-        return tuple(preferences(self.settings.decision, shares, self.settings.task).tolist())
+        return tuple(self.settings.label_type.preferences(self.settings.decision, shares))
 
     def top_labels(self, scores: Floats | Ints) -> Ints:
         """Each training item's label with the highest score. The seed breaks a tie."""

@@ -14,9 +14,9 @@ from flead_common.errors import UserError
 from flead_common.files import new_folder, partial_path
 from flead_common.one_visit.solver import Head
 from flead_common.scoring.sums import Sums
-from flead_common.study.decision import preferences
 from flead_common.study.exported import is_timm, read_config, write_card
 from flead_common.study.label_noise import noise_of
+from flead_common.study.label_types import label_type
 from flead_common.study.model_pin import ModelPin, fetch_model
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
@@ -121,11 +121,12 @@ def _preferences(record: Record, training_config: TrainingConfig, warn: Warn) ->
     if not counted:
         warn("decision: this study has no counts of its labels, so the model chooses the likeliest label.")
         return ()
-    frequencies, task = np.divide(counted[-1].given, counted[-1].labels), record.frozen["task"]
-    if noise := noise_of(task, record.frozen["labels"], record.frozen.get("label_epsilon")):
+    task, labels = record.frozen["task"], record.frozen["labels"]
+    frequencies = np.divide(counted[-1].given, counted[-1].labels)
+    if noise := noise_of(task, labels, record.frozen.get("label_epsilon")):
         frequencies = noise.before(frequencies)
     frequencies = frequencies.clip(0.5 / counted[-1].labels)
-    return tuple(preferences(training_config.decision, frequencies, task).round(4).tolist())
+    return tuple(np.round(label_type(task, labels).preferences(training_config.decision, frequencies), 4).tolist())
 
 
 class _Trained(NamedTuple):

@@ -24,7 +24,7 @@ from flead_common.study.label_noise import LabelNoise
 from flead_common.tables import Item
 from flead_common.texts.assignment import AssignedItem, key_of
 from flead_common.texts.calls import ProgressReport
-from flead_common.texts.tally import Ballot, labels_in, most_blanks
+from flead_common.texts.tally import Ballot, most_blanks
 from flead_server.events import Events, Kind
 from flead_server.links.senders import Basis, LinkSenders
 from flead_server.membership.ledger import Ledger, store_request
@@ -242,7 +242,7 @@ class LinkService:
             "study": terms.study,
             "name": person.name,
             "labels": terms.labels,
-            "takes_several": terms.has_label_sets,
+            "takes_several": terms.label_type.takes_several,
             "phase": (phase := self._phase(person)),
             "notice": ASKED_AGAIN * bool(phase == "consent" and person.agreed_to),
             "closed": self._why_closed(person),
@@ -278,7 +278,7 @@ class LinkService:
         def entry(each: int | tuple[Item, str]) -> Mapping[str, object]:
             item, answer = (items[each], None) if isinstance(each, int) else each
             own = described(AssignedItem(key_of(item.texts), item.texts, each in opened, None, item.extras))
-            return own if answer is None else {**own, "check": labels_in(answer, self._terms.task)}
+            return own if answer is None else {**own, "check": self._terms.label_type.members(answer)}
 
         shown = map(entry, listed[page.start : page.start + (_LATER_ITEMS if page.start else _FIRST_ITEMS)])
         guidelines = {} if page.start else {"guidelines": self._as_html(read_guidelines(self._files))}
@@ -308,7 +308,7 @@ class LinkService:
             "holder_keys": keys,
             "context": context(answers_slot(keys, self._layout, terms), number),
             "labels": terms.labels,
-            "takes_several": terms.has_label_sets,
+            "takes_several": terms.label_type.takes_several,
             "keep": noise.keep if noise else 1,
             "keys": [key_of(items[each].texts)[: 2 * KEY_SIZE] for each in offered],
             "queries": base64.b64encode(self._queries(self._batches_read)[offered].astype("<i2").tobytes()).decode(),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.protocol.codes import State
-from flead_common.scoring.quality import Quality, baseline_cross_entropy, macro_f1, micro_f1
+from flead_common.scoring.quality import Quality
 from flead_common.study.settings import Settings
 from flead_server.membership.authority import expiry_warnings
 from flead_server.membership.ledger import Ledger, open_requests
@@ -129,7 +129,7 @@ class Status:
 
 
 def _curve(record: Record | None) -> list[ScoredRound]:
-    points, are_sets = (record.curve, record.has_label_sets) if record else ((), False)
+    points, scores = (record.curve, record.scores) if record else ((), {})
     return [
         ScoredRound(
             point.round,
@@ -137,9 +137,9 @@ def _curve(record: Record | None) -> list[ScoredRound]:
             point.sums.accuracy,
             point.sums.labels,
             point.annotators,
-            baseline_cross_entropy(point.sums, are_sets=are_sets),
-            macro_f1(point.sums),
-            micro_f1(point.sums) if are_sets else None,
+            scores[point.round].baseline_cross_entropy,
+            point.sums.macro_f1,
+            scores[point.round].micro_f1,
             same_labels=index > 0 and point.scored == points[index - 1].scored,
         )
         for index, point in enumerate(points)

@@ -11,7 +11,6 @@ from flead_common.scoring.sums import Sums
 from flead_common.seeds import digest
 from flead_common.study.model_pin import ModelPin
 from flead_common.study.scale import positions
-from flead_common.study.tasks import TASKS
 
 FEWEST_SCORERS = 2
 """The score of one annotator alone would be that annotator's own, which is never stored or shown."""
@@ -78,12 +77,8 @@ class Record:
         return {**self.earlier_sizes, str(self.round): len(self.members)} if self.round else {}
 
     @property
-    def has_label_sets(self) -> bool:
-        return TASKS[self.frozen["task"]].has_label_sets
-
-    @property
     def scores(self) -> dict[int, Sums]:
-        return {point.round: point.sums for point in self.curve}
+        return {point.round: point.sums.for_task(self.frozen["task"]) for point in self.curve}
 
     def curve_with(self, point: CurvePoint | None) -> tuple[CurvePoint, ...]:
         return (*(old for old in self.curve if old.round != point.round), point) if point else self.curve
@@ -92,7 +87,7 @@ class Record:
         if self.frozen["tuning"] == "linear":
             return BestRound(self.round, "fitted to all the sums")
         are_comparable = len({point.scored for point in self.curve if point.round > 0}) == 1
-        return best_round(self.scores, self.round, stored, are_comparable=are_comparable, are_sets=self.has_label_sets)
+        return best_round(self.scores, self.round, stored, are_comparable=are_comparable)
 
     def export(
         self, stored: Collection[int], averaged: int, is_whole: Callable[[int], bool] = lambda _: True
@@ -130,7 +125,7 @@ class Record:
         earlier = [each.sums for each in before if could_go_on and each.scored == point.scored]
         labels = self.frozen["labels"]
         scale = positions(labels) if self.training.get("ordered") else ()
-        quality = Quality.of(point.round, point.sums, labels, earlier, are_sets=self.has_label_sets, scale=scale)
+        quality = Quality.of(point.round, self.scores[point.round], labels, earlier, scale=scale)
         has_holder_noise = self.frozen["privacy"] == "secure" and not (point.is_estimate or point.predates_noise)
         is_noised = self.frozen.get("label_epsilon") is not None
         return replace(quality, has_holder_noise=has_holder_noise, is_noised=is_noised, is_estimate=point.is_estimate)
@@ -144,11 +139,7 @@ class Record:
         before_joining = {first - 1 for first in self.first_rounds.values()}
         # A withdrawal goes back to before someone joined, and then needs the best round up to there.
         best = (
-            best_scored(
-                {number: sums for number, sums in self.scores.items() if 0 < number < end},
-                range(end),
-                are_sets=self.has_label_sets,
-            )
+            best_scored({number: sums for number, sums in self.scores.items() if 0 < number < end}, range(end))
             for end in {*before_joining, self.round + 1}
         )
         chosen = (self.round, *before_joining, *filter(None, best))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from statistics import fmean
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from flead_common.scoring.sums import CLIP, defined, f1_scores
 from flead_common.study.settings import Settings
 from flead_common.tables.item_cells import item_table
 from flead_common.tables.sheets import write_csv
-from flead_common.texts.tally import Ballot, labels_in
+from flead_common.texts.tally import Ballot
 from flead_server.storage import stored
 from flead_server.storage.checkpoints import Checkpoints
 from flead_server.storage.folder import StudyFolder
@@ -26,10 +26,9 @@ from flead_server.texts.assignments import current_plan, open_samples, plan_summ
 from flead_server.texts.files import TextFiles, all_items, as_row, batch_numbers, from_row, removed_numbers
 
 _CONTESTED = 10
-_Number = TypeVar("_Number", np.int64, np.float64)
 
 _Counts = NDArray[np.int64]
-"""Votes by item, question and answer. A study asks one question, or under multi_label a yes or no for each label."""
+"""Votes by item, question and choice, as `LabelType.by_question` lays them out."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ def newest_sample(files: TextFiles, settings: Settings) -> OpenSample | None:
     samples = open_samples(files, current_plan(files, settings)) if settings.open_sample else {}
     if not (batch := max(samples, default=0)):
         return None
-    return OpenSample(batch, samples[batch], Ballot.of(samples[batch], settings.labels, settings.task))
+    return OpenSample(batch, samples[batch], Ballot.of(samples[batch], settings.label_type))
 
 
 def wanted_ballot(files: TextFiles, settings: Settings) -> Ballot | None:
@@ -124,7 +123,7 @@ def write_totals(files: TextFiles, settings: Settings, totals: OpenTotals, batch
         names, cells = item_table([item.texts for item in items], settings.task, table.parent)
         header = [*["id"] * has_ids, *names, *(f"votes_{label}" for label in settings.labels), "unsure"]
         counts = totals.votes
-        if settings.has_label_sets:
+        if settings.label_type.takes_several:
             header, counts = [*header, "voters"], [[*row, totals.annotators - row[-1]] for row in counts]
         rows = zip(items, cells, counts, strict=True)
         write_csv(table, header, ([*[item.id] * has_ids, *own, *votes] for item, own, votes in rows))
@@ -163,11 +162,6 @@ def valid_predictions(files: TextFiles) -> OpenPredictions | None:
     return found if weights == found.checkpoint else None
 
 
-def _by_question(by_label: NDArray[_Number], whole: NDArray[_Number], settings: Settings) -> NDArray[_Number]:
-    """Reshape to (item, question, answer). Under multi_label, `whole` is each item's total of yes and no."""
-    return np.stack([by_label, whole[:, None] - by_label], axis=2) if settings.has_label_sets else by_label[:, None]
-
-
 def _contested(votes: _Counts, unsure: NDArray[np.int64]) -> list[int]:
     """The rows on which two annotators are likeliest to differ, in that order. Ties go to more "unsure" votes."""
     voters = votes.sum(axis=2)
@@ -187,13 +181,12 @@ def _scores(
     def cross_entropy(probabilities: NDArray[np.float64]) -> float:
         return float(-(shares * np.log(np.maximum(probabilities, CLIP))).sum(axis=2).mean())
 
-    if settings.has_label_sets:
-        by_label = zip(settings.labels, votes.swapaxes(0, 1), strict=True)
-        true = np.column_stack([majority(each, own, (label, f"not {label}")) == 0 for label, each in by_label])
-    else:
-        true = majority(votes[:, 0], own, settings.labels)[:, None] == np.arange(len(settings.labels))
-    chosen = np.array([np.isin(settings.labels, labels_in(model.chosen[each], settings.task)) for each in numbers])
-    predicted = _by_question(np.array([model.probabilities[each] for each in numbers]), np.ones(len(numbers)), settings)
+    kind = settings.label_type
+    by_question = zip(kind.questions.values(), votes.swapaxes(0, 1), strict=True)
+    winners = np.column_stack([majority(each, own, choices) for choices, each in by_question])
+    true = kind.by_label(np.eye(votes.shape[2])[winners]) > 0
+    chosen = np.array([np.isin(kind.labels, kind.members(model.chosen[each])) for each in numbers])
+    predicted = kind.by_question(np.array([model.probabilities[each] for each in numbers]), np.ones(len(numbers)))
     macro_f1 = defined(f1_scores((true & chosen).sum(axis=0), true.sum(axis=0), chosen.sum(axis=0))["macro_f1"])
     accuracy, baseline = float((true == chosen).all(axis=1).mean()), cross_entropy(shares.mean(axis=0))
     return OpenSampleScores(
@@ -221,7 +214,7 @@ def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals)
     items = [from_row(row, settings.task, files.images) for row in found.rows]
     items, totals = items or list(map(all_items(files).__getitem__, found.items)), np.array(found.votes, np.int64)
     texts, unsure = {number: item.texts for number, item in zip(found.items, items, strict=True)}, totals[:, -1]
-    votes = _by_question(totals[:, :-1], found.annotators - unsure, settings)
+    votes = settings.label_type.by_question(totals[:, :-1], found.annotators - unsure)
     contested = [
         ContestedItem(
             items[row].id,
@@ -241,7 +234,8 @@ def _report(files: TextFiles, settings: Settings, batch: int, found: OpenTotals)
         unsure_share=float(unsure.mean() / found.annotators),
         contested=contested,
         model=_scores(valid_predictions(files), texts, votes, settings),
-        alpha_by_label=dict(zip(settings.labels, alphas, strict=True)) if settings.has_label_sets else None,
+        alpha_by_label={label: own for label, own in zip(settings.label_type.questions, alphas, strict=True) if label}
+        or None,
         left_blank=max(0, size - len(items)),
         alpha_interval=_interval(votes.tobytes(), votes.shape, settings.ordered),
         batch=batch,

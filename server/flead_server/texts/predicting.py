@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import cast
 
@@ -18,10 +17,9 @@ from flead_common.errors import FleadError
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import head_logits
 from flead_common.one_visit.sums import Reals
-from flead_common.study.label_types import label_set
+from flead_common.study.label_types import label_type
 from flead_common.study.model_pin import fetch_model
 from flead_common.study.settings import Settings
-from flead_common.study.tasks import MULTI_LABEL
 from flead_common.study.trained import unpack
 from flead_server.child_process import ChildProcess
 from flead_server.storage import stored
@@ -53,9 +51,8 @@ class HeadPredictions:
 
     def guess(self, number: int) -> tuple[str, list[float]]:
         """The model's answer, and its probability for each label."""
-        labels, logits = self.model.labels, self.logits[number]
-        scores = logits + np.log(self.preferences or 1)
-        answer = label_set(compress(labels, scores > 0)) if self.model.task == MULTI_LABEL else labels[scores.argmax()]
+        logits = self.logits[number]
+        answer = label_type(self.model.task, self.model.labels).choose(logits + np.log(self.preferences or 1))
         return answer, self.model.probabilities(logits[None])[0].round(6).tolist()
 
 

@@ -3,7 +3,6 @@ import pytest
 from scipy.stats import binomtest
 
 from flead_common.scoring.intervals import macro_f1_interval, wilson
-from flead_common.scoring.quality import macro_f1
 from flead_common.scoring.sums import Sums
 
 
@@ -20,6 +19,6 @@ def test_the_interval_of_macro_f1_covers_the_truth_even_if_all_three_annotators_
         chosen = np.where(random.random(items) < 0.6, given, random.choice(3, items))
         return Sums(3 * items).with_classes(given.repeat(3), chosen.repeat(3), 3)
 
-    truth, limits = macro_f1(drawn(100_000)), np.array([macro_f1_interval(drawn(100), 3) for _ in range(300)])
+    truth, limits = drawn(100_000).macro_f1, np.array([macro_f1_interval(drawn(100), 3) for _ in range(300)])
     assert np.mean((limits[:, 0] < truth) & (truth < limits[:, 1])) > 0.95
     assert np.ptp(limits, axis=1).mean() < 0.35

@@ -70,9 +70,9 @@ def test_any_total_gives_possible_sums_and_sound_figures(task, classes, is_count
     values = st.floats(-10, labels + 10) | st.floats(-1e12, 1e12)
     total = np.array([labels, *(data.draw(values) for _ in sigmas(study)[1:])])
     sums = estimate_sums(total, study)
-    assert sums.labels == labels and sums.are_possible(labels, study.counted_classes, are_sets=are_sets)
+    assert sums.labels == labels and sums.for_task(task).are_possible(labels, study.counted_classes)
     assert Sums.from_wire(sums.to_wire()) == sums
-    quality = Quality.of(1, sums, study.labels, are_sets=are_sets, scale=() if are_sets else range(classes))
+    quality = Quality.of(1, sums.for_task(task), study.labels, scale=() if are_sets else range(classes))
     assert all(0 <= (share or 0) <= 1 for share in (quality.accuracy, quality.macro_f1, *quality.recall.values()))
     assert 0 <= quality.calibrated_cross_entropy < math.inf
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flead_common.scoring.quality import Concern, Quality
-from flead_common.scoring.sums import Sums
+from flead_common.scoring.sums import SetSums, Sums
 
 LABELS = ["a", "b", "c", "unused"]
 
@@ -59,17 +59,17 @@ def test_the_counts_of_sets_give_the_scores_of_the_pooled_sets(seed):
     given, chosen = np.random.default_rng(seed).random((2, 90, 3)) < [0.7, 0.4, 0.1]
     own = [Sums(30, 0, 9.0).with_sets(given[start::3], chosen[start::3]) for start in range(3)]
     total = sum(own, Sums())
-    quality = Quality.of(1, total, LABELS[:3], are_sets=True)
+    quality = Quality.of(1, total.for_task("multi_label"), LABELS[:3])
     for average in ("micro", "macro"):
         assert getattr(quality, f"{average}_f1") == pytest.approx(metrics.f1_score(given, chosen, average=average))
     guesses = [metrics.log_loss(column, np.full(90, column.mean())) for column in given.T]
     assert quality.baseline_cross_entropy == pytest.approx(np.mean(guesses))
-    assert (total.are_possible(90, 3, are_sets=True), total.are_possible(90, 3)) == (True, False)
+    assert (total.for_task("multi_label").are_possible(90, 3), total.are_possible(90, 3)) == (True, False)
 
 
 @pytest.mark.parametrize(("given", "chosen", "right"), [(11, 0, 0), (0, 11, 0), (3, 3, 4), (8, 8, 5), (-1, -1, -1)])
 def test_counts_that_no_sets_could_give_are_impossible(given, chosen, right):
-    assert not Sums(10, 0, 1.0, (), (given,), (chosen,), (right,)).are_possible(10, 1, are_sets=True)
+    assert not SetSums(10, 0, 1.0, (), (given,), (chosen,), (right,)).are_possible(10, 1)
 
 
 def test_a_scale_has_mean_ratings():

@@ -58,7 +58,7 @@ def test_the_sums_of_sets_by_hand():
     sums = sets.sums(odds.log(), sets.targets(["a;b", "a"]))
     assert (sums.labels, sums.correct, sums.given, sums.chosen, sums.right) == (2, 1, (1, 2, 0), (1, 1, 0), (1, 1, 0))
     assert sums.loss == pytest.approx(-math.log(0.75**4 * 0.25 * 2 / 3) / 3)
-    assert sums.are_possible(2, 3, are_sets=True)
+    assert sums.for_task("multi_label").are_possible(2, 3)
     assert sets.named(sets.choices(odds.log())) == ["a;b", "none"]
     assert sets.named(sets.choices(odds.log(), [1, 1, 2.5])) == ["a;b", "c"]
 
