@@ -27,7 +27,7 @@ from flead_server.membership.sampling import Sampling
 from flead_server.monitoring.monitor import Monitor, monitoring
 from flead_server.monitoring.saved import require_logged_checkpoints
 from flead_server.rounds.coordinator import RoundCoordinator
-from flead_server.rounds.network import NetworkTransport, Surroundings
+from flead_server.rounds.network import NetworkTransport, ServerHooks
 from flead_server.rounds.startup import algorithm_of, prepare_folder, starting_point
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
@@ -86,7 +86,7 @@ class ServerRun:
             RollbackDetector(folder),
             ConsentGate(folder, events),
         )
-        around = Surroundings(
+        hooks = ServerHooks(
             partial(self._check, withdrawals), lambda: rollback.advice or _PAUSED * folder.pause_mark.exists()
         )
         handlers: dict[str, Handler] = {FORM_CALL: lambda *_: (consent.form.present() or "").encode()}
@@ -95,10 +95,10 @@ class ServerRun:
             from flead_server.texts.service import TextService
 
             texts = TextService(folder, settings, events)
-            around = replace(around, has_labels=texts.has_labels, votes=texts.tallies)
+            hooks = replace(hooks, has_labels=texts.has_labels, votes=texts.tallies)
             handlers |= texts.handlers
         policy = RoundPolicy(settings, Sampling() if settings.one_visit else Ledger.read(folder).sampling)
-        network = NetworkTransport(folder, policy, events, around)
+        network = NetworkTransport(folder, policy, events, hooks)
         authenticator = Authenticator(
             self.terms, Roster(folder.roster), rollback, lambda key: key in network.keys.retired, server_state, events
         )

@@ -25,7 +25,7 @@ SHORT_WAITS = {
     "flead_server.monitoring.live._EVERY": 0.05,
     "flead_server.monitoring.monitor._FRESH_FOR": 0.1,
     "flead_server.rounds.coordinator._QUIET_BEFORE_TELLING": 0.5,
-    "flead_server.rounds.network.GLANCE": 0.05,
+    "flead_server.rounds.network.POLL_INTERVAL": 0.05,
     "flead_server.transport.listener._CHECK_ROSTER_EVERY": 0.1,
 }
 """Seconds between a server's polls, which a test would only sit out."""

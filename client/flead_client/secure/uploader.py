@@ -25,7 +25,7 @@ from flead_common.averaging.mean import weight_of
 from flead_common.errors import OutsideTerms
 from flead_common.one_visit.accounting import epsilon_after
 from flead_common.protocol.codes import Outcome, Purpose
-from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, Summing, reply_with
+from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, SecureConfig, reply_with
 from flead_common.protocol.screening import screen_answer
 from flead_common.secure.masking import (
     SEED_SIZE,
@@ -103,7 +103,7 @@ def _model_hash(weights: Weights) -> str:
     return hashed.hexdigest()[:24]
 
 
-def _checked(secure: Summing | None, terms: Terms) -> Summing:
+def _checked(secure: SecureConfig | None, terms: Terms) -> SecureConfig:
     if secure is None:
         raise OutsideTerms("it asks for your own update or scores, and the kit allows only a secure sum.")
     keys = secure.keys
@@ -182,7 +182,7 @@ class Uploader:
         self._sent.voted.update(dict.fromkeys(keys, ballot))
         return f"ballot-{place + 1}" if place else "ballot", votes
 
-    def _note_keys(self, secure: Summing) -> None:
+    def _note_keys(self, secure: SecureConfig) -> None:
         """Warn if a holder's key has changed. A name proves little, since the operator can invite anyone under it."""
         self._duties.tell_holders(secure.holders)
         for name, key in zip(secure.holders, secure.keys, strict=True):
@@ -193,7 +193,7 @@ class Uploader:
                 self._duties.listen(Problem(text))
                 self._sent.keys[name] = key
 
-    def _masked_answers(self, item_sum: ItemSum, number: int, slot: Slot, secure: Summing) -> Masked:
+    def _masked_answers(self, item_sum: ItemSum, number: int, slot: Slot, secure: SecureConfig) -> Masked:
         """Mask a one-visit upload, and warn if its answers have already been sent to other key holders.
 
         Other holders mean another slot, and so a further release of the same answers, which raises their epsilon.
@@ -216,14 +216,14 @@ class Uploader:
         assert masked
         return masked
 
-    def _draw_seeds(self, slot: Slot, secure: Summing, parts: range = range(1)) -> tuple[list[bytes], list[bytes]]:
+    def _draw_seeds(self, slot: Slot, secure: SecureConfig, parts: range = range(1)) -> tuple[list[bytes], list[bytes]]:
         """Draw a fresh mask seed for each holder. Returns the seeds, and each one encrypted to its holder's key."""
         seeds = [secrets.token_bytes(SEED_SIZE) for _ in secure.keys]
         context = slot.context(self._annotator.terms.study, self._annotator.name, parts)
         return seeds, [seal(seed, key, context) for seed, key in zip(seeds, secure.keys, strict=True)]
 
     def _for_one_sum(
-        self, replay_key: str, slot: Slot, words: Words, secure: Summing, parts: range = range(1), basis: str = ""
+        self, replay_key: str, slot: Slot, words: Words, secure: SecureConfig, parts: range = range(1), basis: str = ""
     ) -> Masked | None:
         """Mask values that may enter one sum only. Returns None if sending them could let a second sum be opened.
 

@@ -13,7 +13,7 @@ from flwr.app import Message
 
 from flead_client.events import Connected, Listener, Offline, Progress
 from flead_client.state import PATIENCE, StateFolder
-from flead_client.transport.link import GLANCE, Dropped, Link, ShutOut, hello
+from flead_client.transport.link import POLL_INTERVAL, Dropped, Link, ShutOut, hello
 from flead_client.transport.probe import why_unreachable
 from flead_client.transport.retry import RetryLoop
 from flead_common.errors import FleadError, UserError
@@ -21,7 +21,7 @@ from flead_common.files import write_file
 from flead_common.protocol.codes import Malformed, Outcome, Refusal, Refused
 from flead_common.protocol.envelope import Assembly, Envelope, MemoryAssembly, open_envelope
 from flead_common.protocol.frames import Fetch, Notice, Piece, Receipt
-from flead_common.protocol.revocation_digests import WITHDRAWN, mark, spelled
+from flead_common.protocol.revocation_digests import WITHDRAWN, digest_of, join_digests
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import fingerprint
 from flead_common.study.kit import Kit
@@ -48,7 +48,7 @@ class Line:
         """Hand a frame from the connection's thread to the request that awaits it. Any other is dropped."""
         while self._expected == frame.message_id and not self.link.is_closed:
             with suppress(queue.Full):
-                self._replies.put(frame, timeout=GLANCE)
+                self._replies.put(frame, timeout=POLL_INTERVAL)
                 break
 
     @contextmanager
@@ -132,7 +132,7 @@ class RevocationCache:
 
 
 def _well_formed(digests: str) -> str:
-    return spelled(each for each in digests.split() if len(each) == 9 and each.isascii())
+    return join_digests(each for each in digests.split() if len(each) == 9 and each.isascii())
 
 
 class Connection:
@@ -200,7 +200,7 @@ class Connection:
             self._receive(self._link)
         except Refused as error:
             if error.refusal == Refusal.WITHDRAWN:
-                self._revocations.add(mark(WITHDRAWN, fingerprint(self._kit.own_certificate)))
+                self._revocations.add(digest_of(WITHDRAWN, fingerprint(self._kit.own_certificate)))
             if not error.refusal.can_heal:
                 raise ShutOut(error.refusal) from None
             return error.refusal.meaning

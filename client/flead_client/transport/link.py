@@ -28,7 +28,7 @@ from flead_common.protocol.frames import (
 from flead_common.study.addresses import Address
 from flead_common.study.kit import Kit
 
-GLANCE = 0.2
+POLL_INTERVAL = 0.2
 """Seconds between checks for a closed link while a queue is full. On Windows, waking up also lets Ctrl-C in."""
 _LARGEST_REPLY = 2**26
 _REPLY_WITHIN = 300.0
@@ -99,7 +99,7 @@ class Link:
         message = encode_for_server(frame)
         while not self.is_closed:
             with suppress(queue.Full):
-                return self._outgoing.put(message, timeout=GLANCE)
+                return self._outgoing.put(message, timeout=POLL_INTERVAL)
         raise Dropped
 
     def frames(self) -> Iterator[ServerFrame]:

@@ -73,7 +73,7 @@ def reply_with(content: RecordDict | Error, message: Message) -> Message:
 
 
 @dataclass(frozen=True)
-class Summing:
+class SecureConfig:
     """What a secure round adds to an instruction."""
 
     holders: Annotated[tuple[str, ...], texts]
@@ -159,7 +159,7 @@ class Instruction:
     weights: Weights
     is_final: bool = False
     """The study is over, and these weights are only to be scored."""
-    secure: Summing | None = None
+    secure: SecureConfig | None = None
     visit: Visit | None = None
 
     @property
@@ -220,8 +220,8 @@ class Instruction:
         except (KeyError, ValueError, TypeError, Unusable):
             raise OutsideTerms("the server's message is not a round of this version of FLEAD.") from None
         secure = message.content.config_records.get("secure")
-        summing = None if secure is None else allowed(Summing, secure)
-        return cls(number, checkpoint, terms, training_config, weights, is_final, summing, visit)
+        secure_config = None if secure is None else allowed(SecureConfig, secure)
+        return cls(number, checkpoint, terms, training_config, weights, is_final, secure_config, visit)
 
 
 @dataclass(frozen=True)

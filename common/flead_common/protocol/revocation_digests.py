@@ -12,11 +12,11 @@ _MOST = 20
 """The most digests that are sent, so that they fit in a frame's text field."""
 
 
-def mark(kind: str, certificate: str) -> str:
+def digest_of(kind: str, certificate: str) -> str:
     """The digest of a certificate's fingerprint, after its `kind`: `WITHDRAWN` or `REVOKED`."""
     return kind + digest("shut out", certificate)[:8]
 
 
-def spelled(digests: Iterable[str]) -> str:
+def join_digests(digests: Iterable[str]) -> str:
     """Join digests into one string. If there are too many, withdrawals are kept first, and then the latest."""
     return " ".join(sorted(dict.fromkeys(digests), key=lambda each: each.startswith(WITHDRAWN))[-_MOST:])

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from flead_common.errors import UserError
 from flead_common.files import signature
-from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, mark, spelled
+from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, digest_of, join_digests
 from flead_common.study import records
 from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster, RosterEntry
@@ -40,21 +40,21 @@ class RollbackDetector:
         if (now := (signature(self._folder.roster), signature(self._folder.withdrawals))) != self._seen:
             with suppress(UserError, OSError):
                 ledger = Ledger.read(self._folder)
-                self._digests, self._contradicting = spelled(self._revoked(ledger)), dict(self._in_force(ledger))
+                self._digests, self._contradicting = join_digests(self._revoked(ledger)), dict(self._in_force(ledger))
                 self._seen = now
 
     def _revoked(self, ledger: Ledger) -> Iterator[str]:
         everyone = self._roster.everyone()
-        yield from (mark(REVOKED, certificate) for each in everyone.values() for certificate in each.revoked)
+        yield from (digest_of(REVOKED, certificate) for each in everyone.values() for certificate in each.revoked)
         for withdrawal in ledger.withdrawals.values():
             if (known := everyone.get(withdrawal.name)) and known.node == withdrawal.node:
-                yield from (mark(WITHDRAWN, certificate) for certificate in known.revoked)
+                yield from (digest_of(WITHDRAWN, certificate) for certificate in known.revoked)
 
     def _in_force(self, ledger: Ledger) -> Iterator[tuple[str, str]]:
         for name, known in self._roster.everyone().items():
-            yield from ((mark(REVOKED, certificate), name) for certificate in known.certificates)
+            yield from ((digest_of(REVOKED, certificate), name) for certificate in known.certificates)
             if not ledger.covering(name, known.node):
-                yield from ((mark(WITHDRAWN, each), name) for each in known.certificates or known.revoked[-1:])
+                yield from ((digest_of(WITHDRAWN, each), name) for each in known.certificates or known.revoked[-1:])
 
     def is_withdrawn(self, annotator: RosterEntry) -> bool:
         """Whether the ledger has the annotator's withdrawal. False if it cannot be read."""

@@ -11,7 +11,7 @@ from flwr.app import Message, MessageType, RecordDict
 
 from flead_common.averaging.mean import Block, mean_block, weight_of
 from flead_common.protocol.codes import Outcome, Purpose, opening_group
-from flead_common.protocol.messages import Answer, Instruction, ItemSum, Summing
+from flead_common.protocol.messages import Answer, Instruction, ItemSum, SecureConfig
 from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
 from flead_common.scoring.noised import estimate_sums
 from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, mean_of, upload_id
@@ -173,7 +173,7 @@ class SecureAggregation(_Aggregation):
     def __init__(self, plan: RoundPlan, state: RoundState, votes: OpenVotes | None, events: Events) -> None:
         self.settings, self.votes, self.events = state.policy.settings, votes, events
         ballot, length = (votes.ballot() if votes else None) or (None, 0)
-        self._summing = Summing(
+        self._secure = SecureConfig(
             tuple(each.name for each in state.round.holders),
             tuple(each.key for each in state.round.holders),
             state.round.run,
@@ -183,7 +183,7 @@ class SecureAggregation(_Aggregation):
             length,
             wants_ballot=bool(ballot and votes and votes.is_wanted()),
         )
-        asked = replace(plan.asked, secure=self._summing)
+        asked = replace(plan.asked, secure=self._secure)
         self._slots = slots_of(asked, self.settings)
         self._sizes = {purpose: WORD.itemsize * slot.length for purpose, slot in self._slots.items()}
         super().__init__(plan, asked, self._screen, sum(self._sizes.values()))
@@ -196,7 +196,7 @@ class SecureAggregation(_Aggregation):
     def _parts(self, reply: Message) -> dict[Purpose, Masked]:
         """An upload's parts. One that has waited since an earlier open sample counts without its votes on that."""
         parts, named = read_upload(reply), reply.content.config_records.get(BALLOT_ID)
-        if named is not None and named.get("id") != self._summing.ballot:
+        if named is not None and named.get("id") != self._secure.ballot:
             parts.pop(Purpose.BALLOT, None)
         return parts
 
@@ -206,7 +206,7 @@ class SecureAggregation(_Aggregation):
             return answer.outcome
         if self.asked.visit and not (answer.item_sum and are_counts_possible(answer.item_sum, self.settings)):
             return Outcome.IMPOSSIBLE_COUNT
-        parts, seeds = self._parts(reply), [SEALED_SIZE] * len(self._summing.keys)
+        parts, seeds = self._parts(reply), [SEALED_SIZE] * len(self._secure.keys)
         for purpose, part in parts.items():
             if len(part.words) != self._sizes.get(purpose) or list(map(len, part.sealed)) != seeds:
                 return Outcome.MALFORMED
@@ -256,7 +256,7 @@ class SecureAggregation(_Aggregation):
         is_current = state.is_asking and state.round.holders == state.conditions.holders
         if not (state.conditions.demand and (is_current or state.phase == Phase.OPENING)):
             return state
-        uploads, ballot = state.links.uploads, self._summing.ballot if self._summing.wants_ballot else None
+        uploads, ballot = state.links.uploads, self._secure.ballot if self._secure.wants_ballot else None
         answers = [Answered(name, Outcome.NO_LABELS) for name in (self._links.keys() & state.counted) - uploads.keys()]
         for name, record in uploads.items():
             extent = len(record.parts), bool(record.ballot)

@@ -34,7 +34,7 @@ from flead_server.storage.history import Record
 from flead_server.storage.spool import Holder, OpenRound, Spool, note_list, read_runs
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 
-GLANCE = 0.2
+POLL_INTERVAL = 0.2
 """Seconds between polls of the roster, the pause file and the clock. An event wakes the loop at once."""
 _AFTER_AN_OUTAGE = 86400.0
 _MOST_FAULTS = 3
@@ -46,7 +46,7 @@ _TOO_MANY_FAULTS = "A client keeps spoiling the round's sum, so the study is pau
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ServerHooks:
     """What the transport asks of the rest of the server."""
 
     check: Callable[[], None]
@@ -62,8 +62,8 @@ class Surroundings:
 class NetworkTransport:
     """A `Transport` over the `mailbox` that the listener's connections share."""
 
-    def __init__(self, folder: StudyFolder, policy: RoundPolicy, events: Events, around: Surroundings) -> None:
-        self._folder, self._policy, self._events, self._around = folder, policy, events, around
+    def __init__(self, folder: StudyFolder, policy: RoundPolicy, events: Events, hooks: ServerHooks) -> None:
+        self._folder, self._policy, self._events, self._hooks = folder, policy, events, hooks
         self._settings, self._spool, self._roster = policy.settings, Spool(folder.spool), Roster(folder.roster)
         self._notice = Notice(
             State.STARTING,
@@ -76,7 +76,7 @@ class NetworkTransport:
         """`_shown` is the board that the connections read. `_board` also has the answers that have come since."""
         self.mailbox = Mailbox(self._board, folder.spool)
         self.keys = self._stored_keys = KeyRing.read(folder)
-        self._started_at = around.clock()
+        self._started_at = hooks.clock()
         self._online: Counter[str] = Counter()
         self._arrived: set[str] = set()
         self._verdicts: list[tuple[Future[Outcome | None], Outcome | None]] = []
@@ -91,11 +91,11 @@ class NetworkTransport:
         opened = saved or OpenRound(asked.group, run=run)
         if saved and asked.is_final:
             # Clients need a moment to notice that the server is back.
-            opened = replace(saved, opened_at=self._around.clock())
+            opened = replace(saved, opened_at=self._hooks.clock())
         phase = Phase.PENDING if saved is None else Phase.OPENING if saved.listed else Phase.COLLECTING
         not_before = 0.0 if asked.is_final or saved else self._policy.opens_at(asked.round, record.time)
         self._read_roster()
-        conditions = Conditions(self._around.clock(), self._invited)
+        conditions = Conditions(self._hooks.clock(), self._invited)
         state = RoundState(self._policy, asked.round, opened, conditions, asked.is_final, phase, not_before)
         self._begin_attempt(state)
         asked_of = partial(self._attempt.instruction, state=state)
@@ -108,7 +108,7 @@ class NetworkTransport:
 
     def _begin_attempt(self, state: RoundState) -> None:
         self._attempt = (
-            SecureAggregation(self._plan, state, self._around.votes, self._events)
+            SecureAggregation(self._plan, state, self._hooks.votes, self._events)
             if state.is_secure
             else PlainAggregation(self._plan, self._settings)
         )
@@ -177,12 +177,12 @@ class NetworkTransport:
         return self._with_present(self._board.state or state)
 
     def _take_events(self) -> None:
-        self._around.check()
+        self._hooks.check()
         batch: list[Presence | Delivery] = []
         # A poll goes through everyone, so a crowd is polled less often.
         uploads = len(self._board.state.links.uploads) if self._board.state else 0
         with suppress(queue.Empty):
-            batch.append(self.mailbox.events.get(timeout=max(GLANCE, len(self._online) / 1000, uploads / 5000)))
+            batch.append(self.mailbox.events.get(timeout=max(POLL_INTERVAL, len(self._online) / 1000, uploads / 5000)))
             batch += [self.mailbox.events.get_nowait() for _ in range(self.mailbox.events.qsize())]
         accepted: set[str] = set()
         for event in batch:
@@ -236,15 +236,15 @@ class NetworkTransport:
 
     def _with_present(self, state: RoundState) -> RoundState:
         """Bring `state` up to date with the clock, the roster, who is online, and the uploads from links."""
-        everyone, around = self._read_roster(), self._around
+        everyone, hooks = self._read_roster(), self._hooks
         conditions = Conditions(
-            around.clock(),
+            hooks.clock(),
             self._invited,
             self._holders(state, everyone) if state.is_secure else (),
             frozenset(self._online),
             frozenset(self._arrived),
-            around.hold(),
-            bool(state.completed or state.round.labelled_at or around.has_labels()),
+            hooks.hold(),
+            bool(state.completed or state.round.labelled_at or hooks.has_labels()),
             self._spool.closed_at(state.round.group),
         )
         earlier = replace(conditions, demand=state.conditions.demand)
@@ -256,7 +256,7 @@ class NetworkTransport:
     def _holders(self, state: RoundState, everyone: Mapping[str, RosterEntry]) -> tuple[Holder, ...]:
         """Choose the key holders, and store the keys of the candidates if those have changed."""
         # A holder could not come while the server was down, so they get a day after it is back.
-        is_back = self._around.clock() > self._started_at + _AFTER_AN_OUTAGE
+        is_back = self._hooks.clock() > self._started_at + _AFTER_AN_OUTAGE
         if vanished := state.vanished if is_back else frozenset():
             self.keys = self.keys.passing_over(vanished)
         waiting = self._plan.sealed_to

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from flead_client.secure.uploader import _VOTES_LOST, Uploader
 from flead_common.errors import OutsideTerms, UserError
 from flead_common.protocol.codes import Outcome
-from flead_common.protocol.messages import Answer, Instruction, Summing
+from flead_common.protocol.messages import Answer, Instruction, SecureConfig
 from flead_common.secure.messages import read_upload
 from flead_common.weights import Weights
 from flead_server.storage.identity import settle_terms
@@ -33,7 +33,7 @@ def ana(study, tmp_path):
 
     def ask(*keys, number=1, start=0.0, checkpoint="c" * 64, plain=False, **changes):
         names = tuple(f"holder {place}" for place in range(len(keys)))
-        secure = replace(Summing(names, keys, 0, "equal", None, "sample", 4, True), **changes)
+        secure = replace(SecureConfig(names, keys, 0, "equal", None, "sample", 4, True), **changes)
         weights = Weights.of({"bias": np.full(3, start, np.float32)})
         asked = Instruction(number, checkpoint, "", study.settings, weights, secure=None if plain else secure)
         return Uploader(

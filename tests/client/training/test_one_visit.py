@@ -18,7 +18,7 @@ from flead_common.errors import OutsideTerms, UserError
 from flead_common.items.annotations import Example, item_key
 from flead_common.one_visit.sums import BOUND, QUERY_SIZE, SumLayout
 from flead_common.protocol.codes import Purpose
-from flead_common.protocol.messages import KEY_SIZE, Answer, Instruction, Summing, Visit
+from flead_common.protocol.messages import KEY_SIZE, Answer, Instruction, SecureConfig, Visit
 from flead_common.secure.masking import WORD, upload_id
 from flead_common.secure.messages import ListEntry, RemovalRequest, SumList, read_upload, slots_of
 from flead_common.weights import Weights
@@ -63,7 +63,7 @@ class Server:
         )
         keys = b"".join(item_key((str(item),))[:KEY_SIZE] for item in items)
         vectors = np.asarray(ONE_HOT[list(items)] if queries is None else queries, "<i2").tobytes()
-        secure = Summing(("hal",), (self.holder.public_key,), 0, "equal")
+        secure = SecureConfig(("hal",), (self.holder.public_key,), 0, "equal")
         visit = Visit(1, upload, sent_before, keys=keys, queries=vectors)
         asked = Instruction(1, "", terms.fingerprint, self.study.settings, Weights.of({}), False, secure, visit)
         duties = SimpleNamespace(

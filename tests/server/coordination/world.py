@@ -36,7 +36,7 @@ from flead_server.monitoring.live import Live
 from flead_server.monitoring.status import read_status
 from flead_server.rounds import loop
 from flead_server.rounds.coordinator import RoundCoordinator
-from flead_server.rounds.network import NetworkTransport, Surroundings
+from flead_server.rounds.network import NetworkTransport, ServerHooks
 from flead_server.rounds.startup import starting_point
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
@@ -163,9 +163,9 @@ class World:
         erasure.finish_pending(folder, settings)
         events = Events(self._hear, AuditLog(folder.audit).record)
         self.server_state, self._withdrawals = ServerState(events), WithdrawalQueue(folder, events)
-        around = Surroundings(self._turn, lambda: "Paused." * folder.pause_mark.exists(), votes=self)
+        hooks = ServerHooks(self._turn, lambda: "Paused." * folder.pause_mark.exists(), votes=self)
         policy = RoundPolicy(settings, Ledger.read(folder).sampling)
-        self.network = NetworkTransport(folder, policy, events, replace(around, clock=lambda: self.now))
+        self.network = NetworkTransport(folder, policy, events, replace(hooks, clock=lambda: self.now))
         self.network.mailbox.events = _NoWait()
         coordinator = RoundCoordinator(self.network, self.server_state, events)
         algorithm = self.algorithm(settings, self.terms.fingerprint, self.store, coordinator, events)

@@ -17,7 +17,7 @@ from flead_server.membership.ledger import Ledger
 from flead_server.membership.roster import Roster
 from flead_server.rounds.coordinator import RoundCoordinator
 from flead_server.rounds.loop import FederatedAveraging
-from flead_server.rounds.network import NetworkTransport, Surroundings
+from flead_server.rounds.network import NetworkTransport, ServerHooks
 from flead_server.server_state import ServerState
 from flead_server.storage.audit_log import AuditLog
 from flead_server.transport.mailbox import Delivery, Presence
@@ -67,7 +67,7 @@ def play(study, during=None, answer=trained):
         assert idle[0] < 5, f"the study is stuck at {server_state.position}"
 
     policy = RoundPolicy(settings, Ledger.read(folder).sampling)
-    network = NetworkTransport(folder, policy, events, Surroundings(answer_one, hold=str))
+    network = NetworkTransport(folder, policy, events, ServerHooks(answer_one, hold=str))
     with suppress(Stop):
         rounds = FederatedAveraging(settings, "", study.store, RoundCoordinator(network, server_state, events), events)
         rounds.run(study.store.resume(events.warn))

@@ -6,7 +6,7 @@ import pytest
 
 from flead_client.events import Need
 from flead_common.protocol.codes import State
-from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, mark, spelled
+from flead_common.protocol.revocation_digests import REVOKED, WITHDRAWN, digest_of, join_digests
 from tests.support.processes import wait_until
 from tests.support.summing import Summer
 
@@ -87,7 +87,7 @@ def test_one_who_is_invited_again_holds_nothing_up(scripted_study, flead):
 
 
 def test_the_marks_fit_in_a_frame_and_withdrawals_come_first():
-    withdrawn = [mark(WITHDRAWN, str(number)) for number in range(5)]
-    kept = spelled([*withdrawn, *(mark(REVOKED, str(number)) for number in range(100))])
+    withdrawn = [digest_of(WITHDRAWN, str(number)) for number in range(5)]
+    kept = join_digests([*withdrawn, *(digest_of(REVOKED, str(number)) for number in range(100))])
     assert len(kept) <= 200
     assert kept.split()[-5:] == withdrawn
