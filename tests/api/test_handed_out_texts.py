@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 
 from flead import Study, predict
-from flead_client.page.spreadsheet import as_sheet
+from flead_client.page.journal_store import as_sheet
 from flead_client.state import StateFolder
 from flead_client.texts.sheet import SheetClient
 from flead_common.items.annotations import Span
