@@ -1,6 +1,6 @@
 """The methods that run a simulated study: FLEAD, and its control FL-random."""
 
-from flead_common.averaging.rounds import mean_model
+from flead_common.averaging.mean import mean_model
 from flead_lab.methods.pooled_training import Model, calibrated
 from flead_lab.methods.trial import Fitted, Trial
 from flead_lab.simulation.federation import Clients, Federation, deal_votes, temporary_checkpoints

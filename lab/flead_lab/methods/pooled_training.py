@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from flead_common.averaging.rounds import mean_model, mean_temperature, rounds_to_average
+from flead_common.averaging.mean import mean_model, mean_temperature, rounds_to_average
 from flead_common.items.annotations import Texts
 from flead_common.learning.fitting import Loss, fit, logits_of, vectors_of
 from flead_common.learning.network import Network

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flead_common.averaging.rounds import mean_model, mean_temperature
+from flead_common.averaging.mean import mean_model, mean_temperature
 from flead_common.errors import UserError
 from flead_common.files import new_folder, partial_path
 from flead_common.one_visit.solver import Head

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from flead_common.averaging.rounds import rounds_to_average, with_averaged
+from flead_common.averaging.mean import rounds_to_average, with_averaged
 from flead_common.scoring.calibration import calibration
 from flead_common.scoring.quality import BestRound, Quality, best_round, best_scored
 from flead_common.scoring.sums import Sums

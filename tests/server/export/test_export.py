@@ -5,7 +5,7 @@ import csv
 import pytest
 from safetensors.numpy import load_file
 
-from flead_common.averaging.rounds import rounds_to_average
+from flead_common.averaging.mean import rounds_to_average
 from flead_common.scoring.sums import Sums
 from flead_server.storage.history import CurvePoint, Record
 
