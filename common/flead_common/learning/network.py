@@ -17,8 +17,7 @@ from flead_common.learning.speedups.mapped_pages import release_mapped_weights
 from flead_common.learning.speedups.precision import lower_precision, pack_in_float32
 from flead_common.learning.speedups.replay import Replay, find_replay
 from flead_common.learning.tasks.task import TOKENS_IN_A_PASS, Tokens, open_task, passes
-from flead_common.learning.tracing import run_until, trace
-from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters
+from flead_common.learning.tuning import apply_tuning, head_weights, merge_adapters, run_until, trace
 from flead_common.seeds import derive_seed, digest
 from flead_common.study.training_config import TrainingConfig
 from flead_common.weights import Float32s, Layout

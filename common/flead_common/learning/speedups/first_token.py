@@ -11,8 +11,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import nn
 
-from flead_common.learning.tracing import Batch, trace
-from flead_common.learning.tuning import dense_layers, encoder_layers
+from flead_common.learning.tuning import Batch, dense_layers, encoder_layers, trace
 
 
 def read_at_first_token(model: nn.Module, sample: Batch) -> list[nn.Module]:

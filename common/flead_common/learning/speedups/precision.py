@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from flead_common.learning.tracing import Batch, trace
-from flead_common.learning.tuning import dense_layers, encoder_layers
+from flead_common.learning.tuning import Batch, dense_layers, encoder_layers, trace
 
 if TYPE_CHECKING:
     from flead_common.learning.speedups.encoder_pass import EncoderPass

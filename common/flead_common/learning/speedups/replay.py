@@ -13,8 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from flead_common.learning.tracing import Batch, run_until, trace
-from flead_common.learning.tuning import encoder_layers
+from flead_common.learning.tuning import Batch, encoder_layers, run_until, trace
 
 Operation = Callable[[Tensor], Tensor]
 
