@@ -1,15 +1,32 @@
-"""Krippendorff's alpha, from how many votes each item got for each label. docs/methods.md has its source."""
+"""What items' votes say: their majority, and Krippendorff's alpha. docs/methods.md has the formulas."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flead_common.items.annotations import Texts, item_key
 from flead_common.scoring.sums import ratio
+from flead_common.seeds import derive_seed
 
+NO_VOTES = -1
 _RESAMPLES = 2000
 _UNANIMOUS, _SPLIT = 1.0, 0.5
 """The prior of `alpha_interval`, in items: unanimous ones, shared among the answers, and an evenly split one."""
+
+
+def majority(
+    counts: NDArray[np.int64], texts: Sequence[Texts], labels: Sequence[str], seed: int = 0
+) -> NDArray[np.int64]:
+    """Each item's column of `counts` with the most votes, or NO_VOTES. A hash of `seed` and its text breaks a tie."""
+    leading = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
+    chosen = np.where(leading.any(axis=1), leading.argmax(axis=1), NO_VOTES)
+    for item in np.flatnonzero(leading.sum(axis=1) > 1).tolist():
+        key = item_key(texts[item]).hex()
+        draws = {at: derive_seed("tie", seed, key, labels[at]) for at in np.flatnonzero(leading[item]).tolist()}
+        chosen[item] = min(draws, key=draws.__getitem__)
+    return chosen
 
 
 def krippendorff_alpha(
