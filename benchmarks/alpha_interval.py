@@ -5,7 +5,7 @@ Each item's label probabilities are Dirichlet, for which the true nominal alpha 
 
 import numpy as np
 
-from flead_common.scoring.alpha import alpha_interval
+from flead_common.scoring.votes import alpha_interval
 
 STUDIES = 1000
 ALPHA = 0.4

@@ -13,7 +13,7 @@ import numpy as np
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import item_key, shown
-from flead_common.scoring.alpha import krippendorff_alpha
+from flead_common.scoring.votes import krippendorff_alpha
 from flead_common.seeds import digest
 from flead_common.study.labels import label_key
 from flead_common.tables import ReadOptions

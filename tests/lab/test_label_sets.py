@@ -10,7 +10,7 @@ import pytest
 from sklearn import metrics
 
 import flead as api
-from flead_common.scoring.alpha import krippendorff_alpha
+from flead_common.scoring.votes import krippendorff_alpha
 from flead_lab.evaluation.agreement import Agreement, Pairs
 from flead_lab.evaluation.label_types import NO_GOLD, MultiLabel
 from flead_lab.evaluation.metrics import Reference, scores

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from flead_common.scoring.alpha import alpha_from_disagreement
 from flead_common.scoring.sums import ratio
+from flead_common.scoring.votes import alpha_from_disagreement
 from flead_lab.evaluation.label_types import Floats, Ints
 from flead_lab.evaluation.results import Corpus
 

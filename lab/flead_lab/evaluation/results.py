@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.items.annotations import Texts
-from flead_common.scoring.alpha import majority
+from flead_common.scoring.votes import majority
 from flead_common.tables import Pooled, ReadReport
 from flead_common.tables.phrases import counted
 from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, Array, Floats, Ints, LabelType, label_type_of

@@ -11,8 +11,8 @@ import numpy as np
 
 from flead_common.errors import UserError
 from flead_common.items.annotations import Picture, Span, Texts, Word
-from flead_common.scoring.alpha import krippendorff_alpha
 from flead_common.scoring.sums import defined
+from flead_common.scoring.votes import krippendorff_alpha
 from flead_common.study.scale import positions
 from flead_common.tables import ReadReport
 from flead_lab.evaluation.agreement import Agreement, Pairs, alpha, kappa_caveats, shared_counts

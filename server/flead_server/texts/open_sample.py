@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.items.annotations import Texts, shown
-from flead_common.scoring.alpha import alpha_interval, krippendorff_alpha, majority
 from flead_common.scoring.sums import CLIP, defined, f1_scores
+from flead_common.scoring.votes import alpha_interval, krippendorff_alpha, majority
 from flead_common.study.settings import Settings
 from flead_common.tables.item_cells import item_table
 from flead_common.tables.sheets import write_csv

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flead_common.scoring.alpha import alpha_interval, krippendorff_alpha, weighted_alphas
+from flead_common.scoring.votes import alpha_interval, krippendorff_alpha, weighted_alphas
 
 
 def votes(rng, items, annotators, shares, alpha):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from flead_common.scoring.alpha import krippendorff_alpha
+from flead_common.scoring.votes import krippendorff_alpha
 from flead_lab.evaluation.agreement import Agreement, Pairs
 from flead_lab.evaluation.results import Corpus
 from flead_lab.evaluation.stats import mtld, words
