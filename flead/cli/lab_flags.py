@@ -12,8 +12,8 @@ from flead.cli.file_flags import add_file_flags, add_labels_flag, add_task_flag,
 from flead.terminal.console import Console
 from flead.terminal.text import say, warn, wrapped
 from flead_common.errors import UserError
+from flead_common.study.labels import off_scale
 from flead_common.study.presets import PRESETS
-from flead_common.study.scale import off_scale
 from flead_common.study.schema import whole
 from flead_common.tables import Pooled, read_pooled
 from flead_common.tables.phrases import flag, quoted

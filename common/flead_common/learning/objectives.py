@@ -11,7 +11,7 @@ from torch import Tensor
 from flead_common.scoring.sums import LARGEST_LOSS, TEMPERATURES, Sums
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.label_types import indicators, label_set
-from flead_common.study.scale import positions
+from flead_common.study.labels import positions
 from flead_common.study.tasks import MULTI_LABEL
 from flead_common.study.training_config import TrainingConfig
 

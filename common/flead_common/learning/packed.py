@@ -8,7 +8,7 @@ from flead_common.files import new_folder
 from flead_common.learning.network import Base, Network
 from flead_common.study.exported import store_numbers, write_card
 from flead_common.study.kit import Terms
-from flead_common.study.scale import off_scale, positions
+from flead_common.study.labels import off_scale, positions
 from flead_common.study.trained import Finish, unpack
 from flead_common.weights import Float32s
 

@@ -17,7 +17,7 @@ from scipy.special import softmax
 
 from flead_common.one_visit.likelihoods import Evidence, Reals, Sigmoids, Softmax, likelihood_of
 from flead_common.study.label_noise import LabelNoise, noise_of
-from flead_common.study.scale import positions
+from flead_common.study.labels import positions
 from flead_common.study.settings import Settings
 
 SPREAD = 2.5

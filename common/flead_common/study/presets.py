@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from flead_common.errors import UserError, did_you_mean
+from flead_common.study.labels import require_scale
 from flead_common.study.migration import refuse_removed
-from flead_common.study.scale import require_scale
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_common.study.tasks import DEFAULT_TASK, TASKS

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flead_common.scoring.sums import CLIP, defined, f1_scores, ratio
-from flead_common.study.scale import positions
+from flead_common.study.labels import positions
 from flead_lab.evaluation.label_types import NO_GOLD, SINGLE_LABEL, Floats, Ints, LabelType
 from flead_lab.evaluation.results import Corpus, SoftTarget
 

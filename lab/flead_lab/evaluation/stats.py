@@ -13,7 +13,7 @@ from flead_common.errors import UserError
 from flead_common.items.annotations import Picture, Span, Texts, Word
 from flead_common.scoring.sums import defined
 from flead_common.scoring.votes import krippendorff_alpha
-from flead_common.study.scale import positions
+from flead_common.study.labels import positions
 from flead_common.tables import ReadReport
 from flead_lab.evaluation.agreement import Agreement, Pairs, alpha, kappa_caveats, shared_counts
 from flead_lab.evaluation.label_types import NO_GOLD, Ints

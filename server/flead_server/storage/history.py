@@ -9,8 +9,8 @@ from flead_common.scoring.calibration import calibration
 from flead_common.scoring.quality import BestRound, Quality, best_round, best_scored
 from flead_common.scoring.sums import Sums
 from flead_common.seeds import digest
+from flead_common.study.labels import positions
 from flead_common.study.model_pin import ModelPin
-from flead_common.study.scale import positions
 
 FEWEST_SCORERS = 2
 """The score of one annotator alone would be that annotator's own, which is never stored or shown."""

@@ -12,8 +12,8 @@ from flead_common.items.annotations import Example
 from flead_common.learning.objectives import objective_of
 from flead_common.study.label_noise import noise_of
 from flead_common.study.label_types import label_set
+from flead_common.study.labels import positions
 from flead_common.study.presets import settings_from
-from flead_common.study.scale import positions
 from flead_common.study.training_config import TrainingConfig
 
 SETS, ONE, LABELS, STEPS = "multi_label", "text_classification", ("b", "a", "c"), ("1", "2", "3", "4")
