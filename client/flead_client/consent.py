@@ -12,8 +12,7 @@ from flead_common.errors import UserError
 from flead_common.files import write_file
 from flead_common.protocol.codes import Refusal
 from flead_common.study.addresses import Address
-from flead_common.study.consent_form import FORM_CALL, version_of
-from flead_common.study.kit import Kit
+from flead_common.study.kit import FORM_CALL, Kit, version_of
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,7 @@ from flead_client.training.model_cache import Machine
 from flead_common.errors import UserError
 from flead_common.protocol.codes import Outcome
 from flead_common.protocol.messages import Answer
-from flead_common.study.consent_form import version_of
-from flead_common.study.kit import Kit
+from flead_common.study.kit import Kit, version_of
 from flead_common.study.model_pin import fetch_model
 from flead_common.tables import read_labels
 

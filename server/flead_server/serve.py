@@ -12,8 +12,7 @@ from flead_common.locks import exclusive
 from flead_common.protocol.codes import State
 from flead_common.study.addresses import Address
 from flead_common.study.certificates import REMIND_EVERY
-from flead_common.study.consent_form import FORM_CALL
-from flead_common.study.kit import Terms
+from flead_common.study.kit import FORM_CALL, Terms
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import some_of
 from flead_server.coordination.policy import RoundPolicy

@@ -19,8 +19,7 @@ from flead_client.transport.link import Link, ShutOut, call
 from flead_common.errors import UserError
 from flead_common.protocol.codes import Refusal, Refused
 from flead_common.protocol.frames import Notice
-from flead_common.study.consent_form import version_of
-from flead_common.study.kit import Kit
+from flead_common.study.kit import Kit, version_of
 from flead_common.texts.calls import REPORT
 from flead_server.storage.consent_form import ConsentForm, consent_history, write_consent_form
 from tests.support.served import texts

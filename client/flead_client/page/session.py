@@ -21,8 +21,7 @@ from flead_client.state import StateFolder
 from flead_common.errors import UserError
 from flead_common.install import is_full, require_full, upgrade_line
 from flead_common.page.consent import ASKED_AGAIN
-from flead_common.study.consent_form import version_of
-from flead_common.study.kit import Kit
+from flead_common.study.kit import Kit, version_of
 
 _ENTRY = re.compile(r"^(\S+ \d\d:\d\d)\S* \S+  (.*)", re.MULTILINE)
 _REJOINING = (

@@ -9,7 +9,7 @@ from markdown_it.token import Token
 
 from flead_common.items.annotations import Choice, Picture, Span, Texts, Word
 from flead_common.items.image_files import pixels
-from flead_common.study.consent_form import version_of
+from flead_common.study.kit import version_of
 from flead_common.texts.assignment import AssignedItem
 
 _SHOWN_BY_BROWSERS = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG": "image/png", b"GIF8": "image/gif"}

@@ -21,9 +21,16 @@ from flead_common.study.schema import Rule, build, flag, optional, text, texts, 
 from flead_common.study.settings import Agreed, Settings
 from flead_common.study.training_config import TrainingConfig
 
+FORM_CALL = "consent"
+"""The call that fetches the present form. It is the only one that needs no agreement."""
 KIT_VERSION = newest(KIT_STEPS)
 LARGEST_KIT = 2**20
 _FORMAT = "flead-kit"
+
+
+def version_of(form: str | None) -> str:
+    """What names a form's exact text. "" for a study that has no form."""
+    return digest("consent", form)[:16] if form else ""
 
 
 @dataclass(frozen=True, kw_only=True)

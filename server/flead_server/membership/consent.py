@@ -1,7 +1,7 @@
 """Lets in only those holders of a kit who have agreed to the present consent form, and records that they have."""
 
 from flead_common.protocol.codes import Refusal, Refused
-from flead_common.study.consent_form import version_of
+from flead_common.study.kit import version_of
 from flead_server.events import Events, Kind
 from flead_server.membership.roster import RosterEntry
 from flead_server.storage.audit_log import AuditLog

@@ -7,7 +7,7 @@ from time import time
 
 from flead_common.errors import UserError
 from flead_common.files import append_line, write_file
-from flead_common.study.consent_form import version_of
+from flead_common.study.kit import version_of
 from flead_server.events import Kind, timestamp
 from flead_server.storage.audit_log import json_lines
 from flead_server.storage.folder import StudyFolder

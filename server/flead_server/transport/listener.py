@@ -33,7 +33,7 @@ from flead_common.protocol.frames import (
     encode_for_client,
 )
 from flead_common.study.addresses import Address
-from flead_common.study.consent_form import FORM_CALL
+from flead_common.study.kit import FORM_CALL
 from flead_server.membership.authority import pem, read_certificates, read_server_certificate
 from flead_server.storage.folder import StudyFolder
 from flead_server.transport.admission import Caller
