@@ -25,8 +25,7 @@ from flead_common.tables.cells import IsLabel, list_entries
 from flead_common.tables.formats.rows import EMPTY_LIST
 from flead_common.tables.mapping import names
 from flead_common.tables.mapping.columns import ColumnMapping, ItemLayout, LabelSource, flagged_labels, with_name
-from flead_common.tables.mapping.labels import map_labels
-from flead_common.tables.mapping.one_hot import Group, OneHot
+from flead_common.tables.mapping.labels import Group, OneHot, map_labels
 from flead_common.tables.mapping.validation import Check, repeats_question, rival_labels_question
 from flead_common.tables.options import ReadOptions
 from flead_common.tables.phrases import counted, flag, listed, quoted
