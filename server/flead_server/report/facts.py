@@ -15,8 +15,7 @@ from flead_common.study.model_pin import ModelPin
 from flead_common.study.settings import Settings
 from flead_common.tables.phrases import counted
 from flead_server.events import timestamp
-from flead_server.export.evaluation import evaluations
-from flead_server.export.model_card import shaping_settings
+from flead_server.export.model_card import evaluations, shaping_settings
 from flead_server.membership.rollback import require_none_pending
 from flead_server.membership.roster import Roster
 from flead_server.monitoring.status import Status, study_status
