@@ -63,6 +63,7 @@ def test_python_values_become_settings(tmp_path):
         flead.Study(tmp_path / "other")
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_start_raises_and_leaves_the_study_free(scripted_study):
     made = scripted_study("ana")
     study = flead.Study(made.folder.path)

@@ -28,6 +28,7 @@ def check(flead):
     return run
 
 
+@pytest.mark.slow
 def test_a_sound_setup_passes_every_step_and_sends_no_answer(tiny_study, check):
     study = tiny_study("ana", "bo")
     study.server()
@@ -73,6 +74,7 @@ def test_each_fault_is_named_with_its_remedy(tiny_study, check, monkeypatch, tmp
     assert "Close other programs" in found["memory"] and study.settings.address.host in found["name"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("faketime"), reason="needs faketime")
 def test_a_clock_that_is_minutes_off_is_harmless(scripted_study):
     offsets = {"ana": "-20m", "bo": "+20m"}
@@ -84,6 +86,7 @@ def test_a_clock_that_is_minutes_off_is_harmless(scripted_study):
     assert [each.answer for each in study.status().annotators] == [Outcome.NO_LABELS] * 2
 
 
+@pytest.mark.slow
 def test_a_client_works_through_a_web_proxy_that_alone_knows_the_name(scripted_study):
     port = free_port()
     study = scripted_study("ana", "bo", address=f"study.invalid:{port}", bind=f"127.0.0.1:{port}")

@@ -44,6 +44,7 @@ def test_the_wheel_has_all_of_flead_and_requires_nothing_that_runs_a_model(tmp_p
     assert write_client_wheel(tmp_path / "again").read_bytes() == wheel.read_bytes()
 
 
+@pytest.mark.slow
 def test_what_needs_the_model_prints_the_line_that_upgrades(light, new_study, unloadable_model, tmp_path):
     def kit(**settings):
         return new_study(unloadable_model, **settings).start_from().invite("ana").kit("ana")

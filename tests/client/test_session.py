@@ -74,6 +74,7 @@ def test_annotators_need_never_be_online_together(tiny_study, flead, trainings, 
     assert WAS_COMPLETE.text in flead(*study.client_command("ana", "--once", "--give-up-after=0.1s"))
 
 
+@pytest.mark.slow
 def test_finished_training_is_not_repeated_by_the_next_run(tiny_study, flead, trainings, monkeypatch):
     study = tiny_study("ana", "bo")
     with monkeypatch.context() as patch:
@@ -89,6 +90,7 @@ def kept_messages(study):
     return sorted(path.suffix for path in study.path.glob("state/*/work-v1/[!.]*") if path.suffix != ".sqlite")
 
 
+@pytest.mark.slow
 def test_a_large_model_and_its_update_stay_on_disk_for_their_round(tiny_study, flead, monkeypatch):
     for module in (connection, responder):
         monkeypatch.setattr(module, "SMALL", 100)
@@ -118,6 +120,7 @@ def test_an_update_is_saved_while_its_upload_hangs(tiny_study, flead, trainings,
     assert (study.status().annotators[0].answer, kept_messages(study)) == (Outcome.UPDATE, [".answer"])
 
 
+@pytest.mark.slow
 def test_a_kept_update_is_not_sent_under_other_settings(tiny_study, flead, trainings):
     study = tiny_study("ana", "bo", max_update_norm=0.01, start="random")
     server = study.server()
@@ -142,6 +145,7 @@ def test_a_client_with_too_few_labels_answers_again_when_its_file_grows(tiny_stu
     assert file.stat().st_mtime_ns == written
 
 
+@pytest.mark.slow
 def test_a_running_client_sends_new_answers_that_are_all_unsure(tiny_study, tmp_path):
     study = tiny_study("ana", "bo", tuning="linear", rounds=1)
     file, events = write_labels(tmp_path / "labels.csv", []), []

@@ -42,6 +42,7 @@ def test_the_environment_places_the_links_behind_a_proxy(tmp_path, unloadable_mo
     assert folder.settings().web_url == "https://new.example.org/"
 
 
+@pytest.mark.slow
 def test_a_change_that_the_study_cannot_take_is_refused_and_not_written(scripted_study):
     study = scripted_study("ana", min_annotators=1)
     server = study.server()
@@ -59,6 +60,7 @@ def test_a_folder_in_place_of_the_settings_is_named(flead, tmp_path):
     assert not (tmp_path / "study").exists()
 
 
+@pytest.mark.slow
 def test_a_backup_restored_elsewhere_goes_on_in_the_middle_of_its_round(scripted_study, tmp_path):
     study = scripted_study("ana", "bo")
     server, ana = study.server(), study.scripted("ana")

@@ -68,6 +68,7 @@ def test_three_annotators_train_a_model_that_plain_transformers_opens(flead, tin
         )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
 def test_a_training_client_and_the_server_stop_cleanly(tiny_study, number, status):

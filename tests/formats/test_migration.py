@@ -188,6 +188,7 @@ def test_what_may_be_in_an_opened_sum_is_spent(scripted_study, tmp_path, facts, 
     assert not {"sums-v1", "mask-v1.secret"} & {path.name for path in state.path.iterdir()}
 
 
+@pytest.mark.slow
 def test_an_update_that_was_in_an_old_sum_is_trained_with_secret_randomness(scripted_study):
     study = scripted_study(*(names := ("ana", "bo", "cy")), privacy="secure", rounds=1)
     states = [StateFolder(Kit.read(study.kit(name)), study.path / "state") for name in names]

@@ -16,6 +16,7 @@ def records_of(path):
     return list(csv.DictReader(path.read_text("utf-8").splitlines()))
 
 
+@pytest.mark.slow
 def test_a_path_a_frame_and_records_give_what_their_reading_gives(pool, tiny_model, tmp_path):
     records, settings = records_of(pool), {**QUICK, "model": str(tiny_model), "rounds": 1}
     frame, read = pytest.importorskip("pandas").DataFrame(records), api.read(pool)

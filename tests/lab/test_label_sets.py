@@ -108,6 +108,7 @@ def test_score_takes_sets_or_their_probabilities(flead, votes, tmp_path):
     assert "not logits" in flead("score", logits, votes, "--task=multi_label", status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "methods"),
     [

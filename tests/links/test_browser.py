@@ -265,6 +265,7 @@ def test_answers_go_to_new_key_holders_only_when_the_annotator_agrees(links, bro
         assert [(each["standing"], each["answers"]) for each in Sender(link).state()["uploads"]] == [("waiting", 3)]
 
 
+@pytest.mark.slow
 def test_a_browser_or_a_link_that_cannot_work_says_so_before_any_labelling(links, browser):
     link = invited(links(ROWS[:3], open_sample=0), "ana")
     for address, script, words in [

@@ -50,6 +50,7 @@ def served(links):
     return served
 
 
+@pytest.mark.slow
 def test_a_link_shows_the_form_inert_and_asks_again_with_its_labels_kept(served):
     link = served.operator.invite_by_link("link")
     wait_until(lambda: Sender(link).state()["holders"])

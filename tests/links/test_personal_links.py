@@ -63,6 +63,7 @@ def test_links_and_a_kit_make_one_sum_with_an_open_sample_and_a_later_batch(link
     assert served.settle(2) == {"ana": 80, "bo": 80, "cy": 80}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoilt", ["words", "sealed"])
 def test_garbage_in_place_of_votes_costs_only_its_senders_votes(links, spoilt):
     served = links(ROWS[:40], open_sample=10)
@@ -77,6 +78,7 @@ def test_garbage_in_place_of_votes_costs_only_its_senders_votes(links, spoilt):
     assert (agreement.annotators, agreement.items, agreement.krippendorff_alpha) == (3, 10, 1.0)
 
 
+@pytest.mark.slow
 def test_a_new_key_holder_needs_the_answers_again_and_a_revoked_link_stops(links):
     served = links(ROWS[:30])
     people = [Sender(served.operator.invite_by_link(name)) for name in ("ana", "bo", "cy", "di")]
@@ -130,6 +132,7 @@ def test_a_range_check_has_its_noise_repeats_and_never_opens_a_clients_upload(sc
     assert remainder(is_link=False).std() > 2**60
 
 
+@pytest.mark.slow
 def test_a_deleted_sums_part_is_sent_again_and_a_later_one_is_not(links):
     served = links(ROWS[:30], overlap=None)
     ana, bo, cy = (Sender(served.operator.invite_by_link(name)).join() for name in ("ana", "bo", "cy"))

@@ -1,5 +1,7 @@
 """A pilot and a second batch, each with its open sample, from links and kits."""
 
+import pytest
+
 from flead_server.texts.open_sample import read_agreements
 from flead_server.texts.vectors import TextVectors
 from tests.support.links import Sender, by_rows, text_of
@@ -15,6 +17,7 @@ def add(served, rows, open_sample):
     TextVectors(served.files, served.study.settings).read_texts()
 
 
+@pytest.mark.slow
 def test_each_batch_has_its_own_totals_and_a_removed_text_spoils_no_sum(links):
     served = links(ROWS[:30], open_sample=10, epsilon=100, overlap=None)
     ana, bo = (Sender(served.operator.invite_by_link(name)).join() for name in ("ana", "bo"))
@@ -40,6 +43,7 @@ def test_each_batch_has_its_own_totals_and_a_removed_text_spoils_no_sum(links):
     assert low < pilot.krippendorff_alpha < high < second.krippendorff_alpha == 1
 
 
+@pytest.mark.slow
 def test_uploads_that_wait_with_votes_on_the_first_sample_count_without_them(links):
     served = links(ROWS[:30], open_sample=10, epsilon=100, overlap=None)
     served.study.invite("a", "b", "c", group="three").invite("cy", "di")

@@ -58,6 +58,7 @@ def test_a_crowd_that_comes_once_gives_a_model_and_the_texts_of_leavers_are_deal
     assert person.token not in stored and url.partition("=")[2] not in stored
 
 
+@pytest.mark.slow
 def test_garbage_failed_checks_and_leavers_cost_only_their_senders(links, flead, tmp_path):
     served = links(ROWS[:200], items_each=40, overlap=5, epsilon=100, failed_checks="drop")
     path = served.study.folder.path
@@ -94,6 +95,7 @@ def test_garbage_failed_checks_and_leavers_cost_only_their_senders(links, flead,
     assert json.loads(flead("status", path, "--json"))["one_visit"]["answers"] == 120
 
 
+@pytest.mark.slow
 def test_close_ends_the_wait_and_uploads_outlast_a_restart_and_a_second_helper(links, flead):
     served = links(ROWS[:200], items_each=20)
     url = served.operator.signup().url
@@ -162,6 +164,7 @@ def test_the_pool_fills_every_text_whoever_leaves(seed):
     assert pool.missing == (votes[own] == overlap).sum() > 0
 
 
+@pytest.mark.slow
 def test_two_holders_leave_out_an_upload_that_one_cannot_read_and_invited_votes_count(links):
     served = links(ROWS[:30], overlap=4)
     served.study.invite("hu", helper=True)

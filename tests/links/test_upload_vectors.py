@@ -87,6 +87,7 @@ def test_python_makes_the_same_words_and_opens_the_seeds(case):
     assert words.tobytes().hex() == case["upload"]["words"]
 
 
+@pytest.mark.slow
 def test_a_browser_makes_the_same_bytes_and_sends_an_answer_once():
     with (
         socket.create_server(("127.0.0.1", 0)) as port,

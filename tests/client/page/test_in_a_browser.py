@@ -79,6 +79,7 @@ def test_a_whole_share_by_keyboard_alone(page, browser):
         expect(shown.get_by_text("A change does not alter an update that was sent")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_key_holders_are_named_before_consent_and_when_they_change(page, browser, kit, tell, tmp_path):
     own = page(TEXTS, agree=False, holders=("partner",))
     with tab(browser, own.address) as shown:
@@ -129,6 +130,7 @@ def test_a_key_that_follows_a_change_of_view_at_once_belongs_to_the_new_view(pag
         expect(shown.get_by_role("searchbox")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_several_labels_are_ticked_and_none_is_an_answer(page, browser):
     own = page(TEXTS, terms={"task": "multi_label", "labels": ("sexist", "racist", "ableist")})
     with tab(browser, own.address) as shown:
@@ -157,6 +159,7 @@ def test_a_scale_lies_in_one_row_in_its_order(page, browser):
         assert len({button.bounding_box()["y"] for button in shown.locator("#choices button").all()}) == 1
 
 
+@pytest.mark.slow
 def test_two_tabs_lose_nothing_and_a_stopped_page_says_so(page, browser):
     own = page(TEXTS)
     with tab(browser, own.address) as one, tab(browser, own.address) as other:
@@ -220,6 +223,7 @@ def test_images_show_in_any_format_and_go_through_a_spreadsheet(page, browser, k
         expect(shown.get_by_role("dialog")).to_contain_text("labels.xlsx has 2 labels, of which the page already has 1")
 
 
+@pytest.mark.slow
 def test_a_sheet_changes_only_its_edited_rows_after_showing_them_and_can_be_undone(page, browser, tmp_path):
     own = page(TEXTS)
     with tab(browser, own.address) as shown:
@@ -275,6 +279,7 @@ def test_a_full_disk_keeps_the_item_unanswered_and_says_so(page, browser, monkey
         expect(shown.locator("#undo")).to_be_disabled()
 
 
+@pytest.mark.slow
 def test_a_double_click_a_held_enter_and_space_after_a_click_each_answer_one_item(page, browser):
     own = page([*"abcdef"])
     with tab(browser, own.address) as shown:

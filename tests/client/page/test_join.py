@@ -23,6 +23,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_labels_outlast_a_killed_process_and_join_alone_goes_on_offline(kit, tmp_path, flead, monkeypatch):
     monkeypatch.setenv("FLEAD_STATE_DIR", str(tmp_path))
     kit.write(path := tmp_path / "ana.kit")

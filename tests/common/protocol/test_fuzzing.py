@@ -105,6 +105,7 @@ def test_a_damaged_envelope_is_noticed(scratch, message, edits):
                 open_envelope(envelope)
 
 
+@pytest.mark.slow
 @settings(fuzz, max_examples=1500)
 @given(st.sampled_from(MESSAGES), FLIPS | EDITS, st.booleans())
 def test_an_edited_envelope_with_a_true_checksum_gets_a_verdict(scratch, message, edits, is_in_memory):

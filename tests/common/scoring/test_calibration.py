@@ -54,6 +54,7 @@ def test_the_temperature_is_folded_into_the_stock_model(architecture, tmp_path):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_simulated_export_is_calibrated_as_the_comparison_says(flead, tiny_model, tmp_path):
     from tests.support.pools import flags, write_pool
 

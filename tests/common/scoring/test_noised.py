@@ -38,6 +38,7 @@ def test_six_rounds_of_exact_totals_give_all_fifty_votes_and_the_same_solve_fail
     assert noised <= guess
 
 
+@pytest.mark.slow
 def test_with_one_holders_noise_the_likeliest_votes_are_little_better_than_the_models_guess():
     rng, right = np.random.default_rng(1000), []
     for case in (invented_votes(50, seed) for seed in range(30)):

@@ -70,6 +70,7 @@ def test_the_corrected_loss_is_lowest_at_the_true_distribution():
     assert logits.softmax(0).tolist() == pytest.approx(truth.tolist(), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_client_trains_and_scores_on_the_same_noisy_labels_in_every_run(tiny_study, flead, monkeypatch):
     study = tiny_study("ana", privacy="plain", min_annotators=1, rounds=2, holdout=0.3, label_epsilon=0.5)
     server, seen = study.server(), []

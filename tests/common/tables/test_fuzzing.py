@@ -10,6 +10,7 @@ import json
 import os
 import unicodedata
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -99,6 +100,7 @@ def test_any_csv_reads_back(files, rows, separator, encoding, quote_all):
     assert keyed(files.rows(file.getvalue().encode(encoding))) == keyed(rows)
 
 
+@pytest.mark.slow
 @fuzz
 @given(labelled)
 def test_what_we_write_reads_back(files, rows):

@@ -27,6 +27,7 @@ def test_a_plain_update_gives_dissent_away_and_a_sum_or_noise_hides_it(tiny_mode
     assert rows["plain", 0.5, False]["cross_entropy"] > rows["plain", None, False]["cross_entropy"]
 
 
+@pytest.mark.slow
 def test_attacking_changes_nothing_in_the_study(flead, tiny_model, tmp_path):
     pool, settings = write_pool(tmp_path / "pool.csv"), {**QUICK, "model": str(tiny_model)}
     hardware, pooled = api.Hardware(threads=1), api.read(pool)
@@ -57,6 +58,7 @@ def gain(found):
     return found.recovered.above(found.final_model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_texts", [True, False], ids=["the server's texts", "own texts"])
 def test_each_attack_on_one_visit_works_on_exact_uploads_and_fails_on_the_noised_sum(tiny_model, tmp_path, has_texts):
     pool = write_pool(tmp_path / "pool.csv", 300, list("abcdef"), dissent=0.5)
@@ -79,6 +81,7 @@ def test_a_small_batch_is_solved_if_its_sum_has_little_noise(tiny_model, tmp_pat
     assert gain(batch) > 0.5 and batch.is_telling
 
 
+@pytest.mark.slow
 def test_a_withdrawal_with_too_little_noise_gains_on_its_control(tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("flead_lab.simulation.one_visit.WITHDRAWAL_FACTOR", 0)
     pool = write_pool(tmp_path / "pool.csv", 300, list("abcdef"), dissent=0.5)

@@ -27,6 +27,7 @@ def compared(pool, model, test=None, runs=None, **plan):
     return api.compare(api.read(pool), plan, test=test and api.read(test), runs=runs, hardware=api.Hardware(threads=1))
 
 
+@pytest.mark.slow
 def test_the_command_prints_only_json_writes_a_report_and_resumes(tiny_model, tmp_path, capsys):
     pool, out = write_pool(tmp_path / "pool.csv"), tmp_path / "out"
     command = ["compare", str(pool), "--folds=2", "--seeds=2", f"--out={out}", "--json", *flags(tiny_model)]
@@ -67,6 +68,7 @@ def test_one_visit_with_no_noise_is_level_with_pooled_labels(tiny_model, tmp_pat
     assert losses["flead"] < losses["majority-class"] - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["linear", "frequencies"])
 def test_pooled_methods_start_where_the_federation_does(tiny_model, tmp_path, start):
     """Their rate is too low for any step to count, and most labels are 'good'."""
@@ -93,6 +95,7 @@ def test_labels_are_chosen_as_the_decision_says_also_in_a_kept_run(tiny_model, t
         assert found["methods"]["majority-class"]["accuracy"]["mean"] == pytest.approx(share), label
 
 
+@pytest.mark.slow
 def test_nothing_is_learnt_from_test_labels_gold_labels_or_the_order_of_rows(tiny_model, tmp_path):
     pool = write_pool(tmp_path / "pool.csv", rows=slice(70))
     test = write_pool(tmp_path / "test.csv", rows=slice(60, None))
@@ -109,6 +112,7 @@ def test_nothing_is_learnt_from_test_labels_gold_labels_or_the_order_of_rows(tin
         np.testing.assert_array_equal(ours.probabilities, theirs.probabilities)
 
 
+@pytest.mark.slow
 def test_every_method_gets_the_same_passes_and_its_best_held_out_round(tiny_model, tmp_path):
     pool = write_pool(tmp_path / "pool.csv", 120, ["a", "b", "c", "d"], dissent=0.6)
     runs = compared(pool, tiny_model, settings={"rounds": 8, "learning_rate": 0.05}).runs
@@ -132,6 +136,7 @@ def test_the_first_method_is_not_charged_for_filling_the_cache(tiny_model, tmp_p
     assert ([run.seconds for run in runs], len(ticks)) == ([3, 3], 36)
 
 
+@pytest.mark.slow
 def test_sweeps_subsets_and_a_methods_own_settings(tiny_model, tmp_path):
     pool, settings = write_pool(tmp_path / "pool.csv", 60), {"rounds": 1, "majority.rounds": 2}
     plan = {"methods": ["flead", "majority"], "sweep": {"tuning": ["head", "lora"]}, "subsets": [2]}

@@ -116,6 +116,7 @@ def test_a_simulated_sum_has_a_real_ones_noise(tiny_model, tmp_path):
         assert np.std(total - exact) == pytest.approx(real.variance**0.5, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_simulated_visit_is_secure_and_repeats(tiny_model, tmp_path):
     pooled, settings = api.read(write_pool(tmp_path / "pool.csv")), {**LINEAR, "model": str(tiny_model)}
     changes = [{"privacy": "secure", "has_texts": True}, {"privacy": "plain"}, {"holders": "ana,bo"}, {"seed": 1}, {}]
@@ -135,6 +136,7 @@ def test_the_command_writes_a_model_that_predict_and_score_take(flead, tiny_mode
     assert "FL-random" in flead("simulate", pool, "--out", model, "--force", "--clients=5", *flags(tiny_model))
 
 
+@pytest.mark.slow
 def test_label_noise_changes_a_simulation_and_repeats(tiny_model, tmp_path):
     pooled, settings = api.read(write_pool(tmp_path / "pool.csv")), {**QUICK, "model": str(tiny_model), "rounds": 1}
     hashes = [

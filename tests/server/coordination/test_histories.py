@@ -19,7 +19,7 @@ from flead_server.withdrawal import erasure
 from tests.server.coordination.world import NAMES, World
 
 DAY = 86400.0
-HISTORIES = 200
+HISTORIES = 40
 MISHAPS = {
     "visit": 24,
     "connect": 5,
@@ -266,4 +266,5 @@ def test_all_that_the_server_ever_received_opens_no_upload_and_no_difference_of_
 def test_many_more_histories(template, tmp_path_factory):
     for seed in range(HISTORIES, 1000):
         check_opened_once(world := played(template, tmp_path_factory.mktemp("world"), seed))
+        assert world.store.newest_record().finished
         check_nothing_else_opens(world)

@@ -40,7 +40,7 @@ from tests.server.coordination.world import NAMES, Client, World
 from tests.support.study import Study
 from tests.support.tiny import LABELS
 
-DAY, BATCH, HISTORIES = 86400.0, 6, 30
+DAY, BATCH, HISTORIES = 86400.0, 6, 12
 LAYOUT = SumLayout(LABELS, "text_classification")
 SIGMA = LAYOUT.sigma(3, 1e-6)
 MISHAPS = {

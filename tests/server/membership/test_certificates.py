@@ -57,6 +57,7 @@ def test_a_renewed_kit_is_the_same_annotator_and_revoking_ends_both(scripted_stu
     assert old.refusal() == new.refusal() == Refusal.REVOKED
 
 
+@pytest.mark.slow
 def test_expiry_is_announced_ahead_and_then_ends_the_connection(scripted_study, flead):
     study = scripted_study("ana").invite("bo", days=20)
     flead("renew", study.folder.path, "--days=10")

@@ -21,6 +21,7 @@ def told(flead, command, study, *flags, **options):
     return words(flead(command, study.folder.path, *flags, **options))
 
 
+@pytest.mark.slow
 def test_it_says_who_would_be_left_out_and_closes_only_after_a_yes(scripted_study, flead, monkeypatch):
     study = scripted_study(*NAMES, quorum=3)
     assert "No round is open" in told(flead, "close", study, "--yes", status=2)
@@ -63,6 +64,7 @@ def test_a_round_that_is_closed_while_paused_and_down_waits_for_both_to_end(scri
     assert study.wait_for_round(1).record.members == ("ana",)
 
 
+@pytest.mark.slow
 def test_a_secure_round_needs_three_updates_and_its_key_holders_even_so(scripted_study, flead):
     study = scripted_study(*NAMES, "ed", privacy="secure", holders="ana,bo", min_labels=1)
     study.server()
@@ -81,6 +83,7 @@ def test_a_secure_round_needs_three_updates_and_its_key_holders_even_so(scripted
     assert study.wait_for_round(1).record.members == NAMES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_helper_there", [True, False])
 def test_the_final_scoring_stops_waiting_and_keeps_the_scores_that_can_be_opened(
     scripted_study, flead, is_helper_there

@@ -34,6 +34,7 @@ def is_too_wide(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
+@pytest.mark.slow
 def test_the_page_follows_three_annotators_and_keeps_their_names_text(scripted_study, visit):
     names = (*MARKUP, "W" * 64)
     study = scripted_study(*names, labels=["<i>good</i>", "bad & worse"], rounds=4)
@@ -129,6 +130,7 @@ def test_eight_open_pages_end_on_the_final_curve_when_the_server_exits(scripted_
             assert page.locator("#cross_entropy circle title").last.text_content() == "Round 1: 0.500 on 40 labels"
 
 
+@pytest.mark.slow
 def test_the_page_says_how_good_the_model_is_and_why_it_is_that_round(scripted_study, visit, flead):
     study = scripted_study("ana", "bo", "cy", "di", "ed", labels=["no", "<b>maybe</b>", "yes"], rounds=6)
     more = (90, 30, 10)
@@ -256,6 +258,7 @@ def test_the_page_follows_a_round_whose_helper_comes_late_and_is_then_replaced(s
     assert not is_too_wide(page)
 
 
+@pytest.mark.slow
 def test_a_round_that_has_started_again_is_timed_from_its_opening(scripted_study, visit):
     names = ("ana", "ben", "cy")
     study = scripted_study(*names, privacy="secure", min_labels=1).invite("hal", helper=True)
@@ -288,6 +291,7 @@ def test_an_update_that_counts_is_never_shown_as_dropped(scripted_study, visit):
     expect(page.locator("#holders")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_study_that_is_held_after_a_restore_says_what_to_run(scripted_study, visit, flead, tmp_path):
     study = scripted_study("ana", "ben", "cy", rounds=2)
     roster = shutil.copy(study.folder.roster, tmp_path / "backup")

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 from flead_server.events import Kind
 from flead_server.membership.administration import revoke, set_paused
 from flead_server.monitoring.live import Live
@@ -33,6 +35,7 @@ def terminal(folder, *arguments):
         run(*tmux, "kill-server")
 
 
+@pytest.mark.slow
 def test_watch_follows_a_study_in_a_small_terminal_to_its_end(scripted_study, tmp_path):
     crowd = [f"worker-{number:02}" for number in range(30)]
     study = scripted_study("[red]x", "bo", *crowd, rounds=1)
@@ -56,6 +59,7 @@ def test_watch_follows_a_study_in_a_small_terminal_to_its_end(scripted_study, tm
     assert "      1          2      40     0.500  0.500" in screen
 
 
+@pytest.mark.slow
 def test_watch_with_json_writes_a_line_for_each_change(scripted_study):
     study = scripted_study("ana", "bo")
     watch = study.run("status", study.folder.path, "--watch", "--json")

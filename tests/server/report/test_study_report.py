@@ -74,6 +74,7 @@ def test_rounds_are_reported_with_intervals_and_who_left(report, scripted_study)
     assert "No differential privacy is claimed" in page and "Canonne" not in page and "McMahan" in page
 
 
+@pytest.mark.slow
 def test_one_visit_is_reported_with_its_groups_and_its_card_agrees(report, one_visit, flead, tmp_path):
     served, rows = one_visit("alone", overlap=None, epsilon=20, open_sample=20), texts(120)
     served.operator.revoke("alone")

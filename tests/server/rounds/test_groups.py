@@ -25,6 +25,7 @@ def bad_share(model):
     return np.mean([each["label"] == "bad" for each in api.predict(model, middling)])
 
 
+@pytest.mark.slow
 def test_each_group_gets_a_model_and_too_few_wait_without_sending_again(one_visit, flead, tmp_path):
     served = one_visit("alone", overlap=None, epsilon=20)
     path = served.study.folder.path

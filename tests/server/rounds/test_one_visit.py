@@ -69,6 +69,7 @@ KINDS = {
 """Each with the share of unseen items that must be right. The commonest answer gets about a third."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "has_texts"),
     [
@@ -90,6 +91,7 @@ def test_one_upload_from_each_gives_a_model_that_has_learnt(one_visit, kind, has
     assert served.right_share(rows[400:]) > least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_texts", [True, False])
 def test_nothing_is_sent_before_done_not_even_after_the_deadline(one_visit, tmp_path, has_texts):
     rows, served = texts(40), one_visit(has_texts=has_texts, overlap=4, deadline="1s")
@@ -104,6 +106,7 @@ def test_nothing_is_sent_before_done_not_even_after_the_deadline(one_visit, tmp_
     assert not list(served.study.path.glob("state/di*/answers.json"))
 
 
+@pytest.mark.slow
 def test_a_pilot_of_60_texts_limits_nothing(one_visit):
     rows, served = texts(600), one_visit(*FOUR[:3])
     served.add(rows[:60])
@@ -116,6 +119,7 @@ def test_a_pilot_of_60_texts_limits_nothing(one_visit):
     assert served.right_share(rows[400:]) > 0.9
 
 
+@pytest.mark.slow
 def test_raising_overlap_after_three_of_four_have_sent_loses_no_label(one_visit):
     rows, served = texts(40), one_visit(overlap=2)
     served.add(rows)
@@ -133,6 +137,7 @@ def test_raising_overlap_after_three_of_four_have_sent_loses_no_label(one_visit)
     assert in_model == {name: len(each.items) for name, each in assignments.items()} and sum(in_model.values()) == 120
 
 
+@pytest.mark.slow
 def test_revoking_and_then_adding_keeps_the_revoked_annotators_work(one_visit):
     rows, served = texts(60), one_visit(overlap=3)
     served.add(rows[:40])
@@ -147,6 +152,7 @@ def test_revoking_and_then_adding_keeps_the_revoked_annotators_work(one_visit):
     assert answers["di"] == before["di"] == 30 and sum(answers.values()) == 180
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_labelled_before_the_coordinator_has_seen_it_is_sent(one_visit, monkeypatch):
     rows, served = texts(60), one_visit(*FOUR[:3], overlap=3)
     served.add(rows[:40])
@@ -184,6 +190,7 @@ def test_a_server_cannot_move_a_private_answer_into_the_open_sample(one_visit):
     assert own.current == before
 
 
+@pytest.mark.slow
 def test_the_flower_app_runs_a_plain_one_visit(tiny_study, monkeypatch):
     study, rows = tiny_study(*FOUR[:2], tuning="linear", rounds=1, privacy="plain"), texts(300)
     for name in ("run_id", "node_id", "task_id"):

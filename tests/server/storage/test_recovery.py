@@ -101,6 +101,7 @@ def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(new_
     assert set(study.wait_for_round(1).weights["big"]) == {3.0}
 
 
+@pytest.mark.slow
 def test_a_second_server_is_refused_on_the_same_study_and_on_the_same_port(scripted_study, flead):
     study = scripted_study(*NAMES)
     study.server()

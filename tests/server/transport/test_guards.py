@@ -120,6 +120,7 @@ def test_there_is_no_way_in_without_a_client_certificate(scripted_study):
         assert error.value.code() == grpc.StatusCode.UNAVAILABLE
 
 
+@pytest.mark.slow
 def test_one_kit_cannot_hold_many_connections_or_connect_without_end(scripted_study):
     study = scripted_study("ana", "bo")
     study.server()

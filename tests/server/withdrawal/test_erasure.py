@@ -138,6 +138,7 @@ def crashing_at(step, patches):
     return mock.patch.multiple(os, **{name: guarded(getattr(os, name)) for name in patches})
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_step(scripted_study, flead, tmp_path):
     settings = {"rounds": 1, "server_optimizer": "fedavgm"}
     study = scripted_study("ana", "zoe", **settings)

@@ -123,6 +123,7 @@ def test_rounds_that_run_again_do_not_wait_for_the_interval(scripted_study, with
     assert play(study).status().round == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_any_history(scripted_study, withdraw, seed):
     chance = random.Random(seed)

@@ -25,6 +25,7 @@ def undone(study, flead, command, witness):
     return again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "witness", "fact"),
     [("withdraw", "ana", "withdrawn"), ("withdraw", "ben", "withdrawn"), ("revoke", "ana", "revoked")],

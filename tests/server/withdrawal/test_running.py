@@ -91,6 +91,7 @@ def with_state(study, name):
     return state
 
 
+@pytest.mark.slow
 def test_a_request_to_leave_reaches_the_operator_and_ends_with_the_withdrawal(scripted_study, flead):
     study = scripted_study("ana", "bo", "xia", "yan")
     server = study.server()

@@ -67,6 +67,7 @@ def test_the_deadline_starts_with_the_first_reported_label(served, texts_study):
     assert wait_until(lambda: study.status().open_round.deadline_at) > study.status().open_round.opened_at + 3600
 
 
+@pytest.mark.slow
 def test_a_restored_backup_gives_no_second_total_of_the_open_sample(served, texts_study):
     study = served(study=texts_study(*FOUR, "ed", open_sample=5))
     totals, backup = TextFiles(study.folder).totals(1), study.path / "backup"

@@ -44,6 +44,7 @@ def test_with_a_helper_nobody_comes_twice_for_one_who_is_absent_late_short_of_la
     assert [each.name for each in study.status().annotators if not each.in_model] == ["absent", "short"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_close", [False, True])
 def test_with_no_helper_twelve_of_whom_two_never_come_need_at_most_fourteen_visits(served, by_close):
     study, willing = served(*TWELVE, helper=False, deadline=None if by_close else "1s", quorum=10), TWELVE[:10]
@@ -60,6 +61,7 @@ def test_with_no_helper_twelve_of_whom_two_never_come_need_at_most_fourteen_visi
     assert study.store.record(1).members == tuple(willing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["helper", "annotator", "key"])
 def test_a_vanished_holder_is_replaced_and_everyone_is_told_what_to_do(served, loss):
     study = served(*FOUR, helper=loss != "annotator", deadline="1h")
@@ -142,6 +144,7 @@ def test_one_who_missed_the_round_is_told_that_their_labels_are_not_in_the_model
     assert "3 annotators, yours among them" in study.visit("ana")[1]
 
 
+@pytest.mark.slow
 def test_one_who_missed_round_one_and_sent_in_round_two_stays_when_another_withdraws(served):
     study = served(*FOUR, "ed", helper="stays", rounds=2)
     study.visit(*FOUR)
