@@ -8,7 +8,7 @@ import numpy as np
 
 from flead_common.study.kit import Kit
 from flead_common.study.presets import for_new_study, settings_from
-from flead_common.weights import Weights, spans
+from flead_common.weights import Weights
 from flead_server.membership import administration
 from flead_server.monitoring.live import Live
 from flead_server.monitoring.status import read_status
@@ -57,7 +57,7 @@ class Study:
         settings = self.settings
         pin = settle_terms(self.folder, settings).model
         record = Record(0, time.time(), pin, frozen_settings(settings), settings.resolved())
-        self.store.commit(record, weights.layout, ({"weights": weights.block(span)} for span in spans(weights.layout)))
+        self.store.commit_weights(record, weights)
         return self
 
     def start_from_model(self):

@@ -19,7 +19,6 @@ class FedAdam(ServerOptimizer):
     beta_1: float
     beta_2: float = 0.99
     tau: float = 1e-3
-    slots = ("first_moment", "second_moment")
 
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
         delta = mean - weights

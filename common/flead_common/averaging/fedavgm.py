@@ -15,7 +15,6 @@ from flead_common.averaging.optimizer import ServerOptimizer
 class FedAvgM(ServerOptimizer):
     rate: float
     momentum: float
-    slots = ("velocity",)
 
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
         velocity = self.momentum * state.get("velocity", 0.0) + (weights - mean)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,9 +12,6 @@ MODEL = "weights"
 
 
 class ServerOptimizer(ABC):
-    slots: ClassVar[tuple[str, ...]] = ()
-    """The names of the optimiser's state tensors, each as large as the model, which persist between rounds."""
-
     @property
     def is_plain_mean(self) -> bool:
         """Whether a step gives the mean itself, so that nothing stored has to be read."""
@@ -23,10 +19,10 @@ class ServerOptimizer(ABC):
 
     @abstractmethod
     def step(self, weights: Block, mean: Block, state: Mapping[str, Block]) -> tuple[Block, dict[str, Block]]:
-        """The next weights and state. `state` is empty in the first round."""
+        """The next weights and state. Each tensor of `state` is as large as the model. It is empty in round 1."""
 
     def advance(self, stored: Mapping[str, Weights], mean: Callable[[BlockRange], Block]) -> Iterator[dict[str, Block]]:
-        """The next `MODEL` and slots from the stored ones, a block at a time in the order of `spans`."""
+        """The next `MODEL` and optimiser state from the stored ones, a block at a time in the order of `spans`."""
         for span in spans(stored[MODEL].layout):
             if self.is_plain_mean:
                 yield {MODEL: mean(span)}

@@ -21,6 +21,10 @@ _BATCHES_SORTED_TOGETHER = 8
 _WARM_UP = 0.15
 _SMALLEST_SPREAD = 1e-3
 """Relative to the inputs' size. Items that are all alike have no spread to divide by."""
+_ITEMS_TO_STANDARDISE_BY = 256
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""Takes some items' logits and those items' indices among all the items, and returns a loss for each."""
 
 
 def shuffled_batches(lengths: Sequence[int], size: int, rng: random.Random) -> list[list[int]]:
@@ -94,14 +98,6 @@ def standardised(layer: nn.Linear, inputs: Tensor) -> Iterator[None]:
     finally:
         weight /= spread
         bias -= weight @ mean
-
-
-__all__ = ["Loss", "Progress", "fill_cache", "fit", "logits_of", "projections_of", "quietly", "vectors_of"]
-
-Loss = Callable[[Tensor, Tensor], Tensor]
-"""Takes some items' logits and those items' indices among all the items, and returns a loss for each."""
-
-_ITEMS_TO_STANDARDISE_BY = 256
 
 
 class _Dataset:

@@ -13,8 +13,8 @@ import numpy as np
 from torch import Tensor
 
 from flead_common.items.annotations import Example, Texts, item_key
-from flead_common.learning.fitting import Progress, fit, logits_of, quietly
-from flead_common.learning.network import Network
+from flead_common.learning.fitting import fit, logits_of
+from flead_common.learning.network import Network, Progress, quietly
 from flead_common.learning.objectives import Objective
 from flead_common.learning.starts import fit_head, start_at_frequencies
 from flead_common.one_visit.fit import LabelModel

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from flead_common.items.annotations import Texts, item_key
-from flead_common.learning.fitting import Progress, logits_of, projections_of, quietly, vectors_of
-from flead_common.learning.network import Network
+from flead_common.learning.fitting import logits_of, projections_of, vectors_of
+from flead_common.learning.network import Network, Progress, quietly
 from flead_common.learning.objectives import objective_of
 from flead_common.one_visit.fit import LabelModel
 from flead_common.one_visit.solver import exact_head

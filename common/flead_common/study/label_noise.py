@@ -45,11 +45,6 @@ class LabelNoise:
     def keep(self) -> float:
         return self._odds * self.swap
 
-    @property
-    def channel(self) -> NDArray[np.float64]:
-        """The chance that the label of each row becomes that of each column."""
-        return np.eye(self._answers) * (self.keep - self.swap) + self.swap
-
     def before(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
         """The labels' shares that the noise would turn into these, on average. One may come out below 0."""
         return (shares - self.swap) / (self.keep - self.swap)

@@ -118,7 +118,7 @@ class TrainingConfig:
     def require_fit_for(self, task: str) -> None:
         """Raise `UserError` if one of these settings cannot be used with `task`."""
         if self.has_linear_head and not TASKS[task].linear:
-            key, able = "tuning" if self.tuning == "linear" else "start", (name for name in TASKS if TASKS[name].linear)
+            key, able = "tuning" if self.one_visit else "start", (name for name in TASKS if TASKS[name].linear)
             raise UserError(f"{key}: linear is for {', '.join(able)}, and not for {task}. Choose another {key}.")
         if self.question and not TASKS[task].takes_question:
             suited = " and ".join(name for name in TASKS if TASKS[name].takes_question)
@@ -127,6 +127,6 @@ class TrainingConfig:
     def resolved(self) -> dict[str, str | int | float]:
         """Every value, with the empty settings written out, so that no reader needs a default of its own."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(TrainingConfig)}
-        if self.tuning != "linear":
+        if not self.one_visit:
             values |= {"local_epochs": self.epochs, "learning_rate": self.rate}
         return {key: "none" if value is None else value for key, value in values.items()}

@@ -12,7 +12,6 @@ import numpy as np
 from flwr.app import Context, RecordDict
 
 from flead_client.training.annotator import Annotator
-from flead_common.averaging.optimizer import MODEL
 from flead_common.errors import FleadError, UserError
 from flead_common.items.annotations import Example, Texts, item_key
 from flead_common.one_visit.features import Vectors
@@ -21,7 +20,7 @@ from flead_common.protocol.messages import Answer, Instruction
 from flead_common.seeds import derive_seed, digest
 from flead_common.study.label_noise import LabelNoise
 from flead_common.study.settings import Settings
-from flead_common.weights import Weights, spans
+from flead_common.weights import Weights
 from flead_lab.simulation.one_visit import Answers, SimulatedVisit
 from flead_lab.simulation.runtime import Runtime, StageProgress, quietly
 from flead_server.events import Events, Kind
@@ -133,7 +132,7 @@ class Federation:
     def _round_zero(self, store: Checkpoints, start: Weights) -> Checkpoint:
         settings = self.settings
         record = Record(0, time.time(), self.runtime.pin(settings), frozen_settings(settings), settings.resolved())
-        return store.commit(record, start.layout, ({MODEL: start.block(span)} for span in spans(start.layout)))
+        return store.commit_weights(record, start)
 
     def run(self, store: Checkpoints, events: Events | None = None, start: Checkpoint | None = None) -> Checkpoint:
         """Run the study into an empty `store`, and return its last checkpoint.

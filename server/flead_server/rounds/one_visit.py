@@ -11,7 +11,6 @@ from itertools import dropwhile, islice
 
 import numpy as np
 
-from flead_common.averaging.optimizer import MODEL
 from flead_common.items.annotations import item_key
 from flead_common.one_visit.solver import Head
 from flead_common.one_visit.sums import Integers
@@ -22,7 +21,7 @@ from flead_common.secure.masking import WORD
 from flead_common.secure.messages import CheckRequest, Masked, answers_slot, ballot_slot, check_sigma
 from flead_common.seeds import digest
 from flead_common.study.settings import FEWEST_IN_A_SUM, Settings
-from flead_common.weights import Weights, spans
+from flead_common.weights import Weights
 from flead_server.coordination.state import Demand, RoundState
 from flead_server.events import Kind
 from flead_server.links.routes import LinkServer
@@ -76,7 +75,7 @@ def commit_head(
         answers=answers,
         sums=sums,
     )
-    return store.commit(record, weights.layout, ({MODEL: weights.block(span)} for span in spans(weights.layout)))
+    return store.commit_weights(record, weights)
 
 
 def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, ItemSum]) -> int:

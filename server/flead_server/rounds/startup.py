@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from flead_common.averaging.optimizer import MODEL
 from flead_common.errors import FleadError, UserError
 from flead_common.files import partial_path, remove_partials
 from flead_common.study.kit import Terms
@@ -16,7 +15,7 @@ from flead_common.study.model_pin import fetch_model
 from flead_common.study.schema import build
 from flead_common.study.settings import Settings
 from flead_common.study.training_config import TrainingConfig
-from flead_common.weights import Float32s, Weights, spans, write_weights
+from flead_common.weights import Float32s, Weights, write_weights
 from flead_server.child_process import ChildProcess, Crashed
 from flead_server.events import Events, Kind
 from flead_server.membership.administration import editing
@@ -40,7 +39,7 @@ def commit_round_zero(folder: StudyFolder, settings: Settings, terms: Terms) -> 
         ChildProcess(partial(_build, folder, terms, build(TrainingConfig, settings.resolved()), path)).wait()
         weights = Weights.open(path)
         record = Record(0, time.time(), terms.model, frozen_settings(settings), settings.resolved())
-        return store.commit(record, weights.layout, ({MODEL: weights.block(span)} for span in spans(weights.layout)))
+        return store.commit_weights(record, weights)
     except Crashed as error:
         raise FleadError(f"The starting model could not be built ({error}). Check the free memory and disk.") from None
     finally:

@@ -19,7 +19,7 @@ from flead_common.seeds import digest
 from flead_common.study import records
 from flead_common.study.migration import newest, upgraded
 from flead_common.study.model_pin import file_hash
-from flead_common.weights import Layout, Weights, file_header, to_bytes
+from flead_common.weights import Layout, Weights, file_header, spans, to_bytes
 from flead_server.storage import stored
 from flead_server.storage.history import Record
 from flead_server.storage.migration import RECORD_STEPS
@@ -109,6 +109,10 @@ class Checkpoints:
                     f"{aside}, and its round will run again."
                 )
         return None
+
+    def commit_weights(self, record: Record, weights: Weights) -> Checkpoint:
+        """Write a checkpoint of `weights` alone, with no optimiser state."""
+        return self.commit(record, weights.layout, ({MODEL: weights.block(span)} for span in spans(weights.layout)))
 
     def commit(
         self, record: Record, layout: Layout, blocks: Iterable[Mapping[str, NDArray[np.floating]]]

@@ -77,6 +77,10 @@ class Record:
         return {**self.earlier_sizes, str(self.round): len(self.members)} if self.round else {}
 
     @property
+    def one_visit(self) -> bool:
+        return bool(self.frozen["tuning"] == "linear")
+
+    @property
     def scores(self) -> dict[int, Sums]:
         return {point.round: point.sums.for_task(self.frozen["task"]) for point in self.curve}
 
@@ -84,7 +88,7 @@ class Record:
         return (*(old for old in self.curve if old.round != point.round), point) if point else self.curve
 
     def best_round(self, stored: Collection[int]) -> BestRound:
-        if self.frozen["tuning"] == "linear":
+        if self.one_visit:
             return BestRound(self.round, "fitted to all the sums")
         are_comparable = len({point.scored for point in self.curve if point.round > 0}) == 1
         return best_round(self.scores, self.round, stored, are_comparable=are_comparable)
@@ -107,7 +111,7 @@ class Record:
 
     def contributors(self, number: int | None = None) -> frozenset[str]:
         """The annotators whose labels are in a round's model, by default the best. In one visit: all of `members`."""
-        if self.frozen["tuning"] == "linear":
+        if self.one_visit:
             return frozenset(self.members)
         number = self.best_round(range(1, self.round + 1)).round if number is None else number
         return frozenset(name for name, first in self.first_rounds.items() if first <= number)
@@ -121,7 +125,7 @@ class Record:
             return None
         *before, point = points
         # Further rounds cannot improve on one visit's fit.
-        could_go_on = is_last and point == self.curve[-1] and self.frozen["tuning"] != "linear"
+        could_go_on = is_last and point == self.curve[-1] and not self.one_visit
         earlier = [each.sums for each in before if could_go_on and each.scored == point.scored]
         labels = self.frozen["labels"]
         scale = positions(labels) if self.training.get("ordered") else ()

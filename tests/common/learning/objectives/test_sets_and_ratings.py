@@ -9,8 +9,8 @@ import torch
 
 from flead_common.items.annotations import Example
 from flead_common.learning import learner
-from flead_common.learning.fitting import logits_of, quietly
-from flead_common.learning.network import Base, Network
+from flead_common.learning.fitting import logits_of
+from flead_common.learning.network import Base, Network, quietly
 from flead_common.learning.objectives import objective_of
 from flead_common.learning.packed import write_model
 from flead_common.learning.predictor import Predictor

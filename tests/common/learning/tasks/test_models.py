@@ -10,9 +10,9 @@ import torch
 from flead_common.errors import UserError
 from flead_common.items.annotations import Choice, Span, Word
 from flead_common.items.image_files import picture_at
-from flead_common.learning.fitting import fit, logits_of, quietly
+from flead_common.learning.fitting import fit, logits_of
 from flead_common.learning.learner import score, train
-from flead_common.learning.network import Base, Network
+from flead_common.learning.network import Base, Network, quietly
 from flead_common.learning.objectives import SingleClass
 from flead_common.learning.predictor import Predictor
 from flead_common.learning.speedups.activation_cache import ActivationCache
