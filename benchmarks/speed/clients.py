@@ -24,7 +24,7 @@ def warn(event: Said) -> None:
         print(event.text, file=sys.stderr)
 
 
-def untrained(annotator: Annotator, asked: Instruction, fresh: object = None) -> Answer:
+def untrained(annotator: Annotator, asked: Instruction, private_rng: object = None) -> Answer:
     """The weights are read into memory and copied out again, as they are around training."""
     sums = Sums(labels=4, correct=2, loss=3.0)
     if asked.is_final:

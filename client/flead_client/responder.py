@@ -98,7 +98,7 @@ class Responder:
         work = self._work
         if work.outcome == Outcome.LABELLING:
             return not self.is_labelling(notice)
-        if not work.outcome or work.outcome.is_final or work.outcome in (Outcome.LATE, Outcome.DUPLICATE):
+        if not work.outcome or work.outcome.is_accepted or work.outcome in (Outcome.LATE, Outcome.DUPLICATE):
             return False
         is_due = work.outcome in FAILURES and time.monotonic() - work.made_at > _RETRY_FAILURE_AFTER
         return is_due or (self.labels.examples(), self.labels.unsure()) != (work.examples, work.unsure)
@@ -212,7 +212,7 @@ class Responder:
         if answer.outcome in FAILURES:
             self._client.warn(wording.failure(answer.outcome, problem, self.annotator.is_fixable))
         elif answer.outcome not in NEEDS_LABELS:
-            self._client.tell(Delivered(text) if outcome.is_final else Problem(text))
+            self._client.tell(Delivered(text) if outcome.is_accepted else Problem(text))
         return outcome
 
     def _note(self, text: str) -> None:

@@ -76,7 +76,7 @@ class HelperSession(Session):
 
 
 def _is_delivered(outcome: Outcome) -> bool:
-    return outcome.is_final or outcome == Outcome.DUPLICATE
+    return outcome.is_accepted or outcome == Outcome.DUPLICATE
 
 
 class AnnotatorSession(Session):

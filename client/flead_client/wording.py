@@ -107,7 +107,7 @@ def contents(reply: "Message") -> str:
     if answer.weights is not None:
         size = f"{answer.weights.size / 1e6:.1f} MB" if answer.weights.size > 1e5 else f"{answer.weights.size} bytes"
         return f"a model update of {size}, trained on {answer.examples} items, and {held_out}"
-    return held_out if answer.outcome.is_final else f"only the code '{answer.outcome}'"
+    return held_out if answer.outcome.is_accepted else f"only the code '{answer.outcome}'"
 
 
 def verdict(sent: Outcome, outcome: Outcome, *, one_visit: bool = False) -> str:

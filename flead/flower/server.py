@@ -89,7 +89,7 @@ class _Nodes:
         self._require_consent(names)
         answers = {reply.metadata.src_node_id: Answer.read(reply) for reply in replies}
         for name, node in zip(names, nodes, strict=True):
-            if not (answer := answers.get(node, Answer(Outcome.LATE))).outcome.is_final:
+            if not (answer := answers.get(node, Answer(Outcome.LATE))).outcome.is_accepted:
                 self.events.warn(f"No update from {name}: {answer.outcome.meaning}.")
             yield answer
 

@@ -50,7 +50,8 @@ class ServerRun:
     """The gRPC listener and the round loop.
 
     A withdrawal restarts both, dropping every connection and all that is in memory, so that nothing of the annotator
-    lingers. So does a change in study.yaml of `holders`, or of `rounds`, by which a new batch of texts reopens a study.
+    lingers. So does a change in study.yaml of `holders`, a setting of links, or `rounds`, by which a new batch of
+    texts reopens a study.
     """
 
     folder: StudyFolder

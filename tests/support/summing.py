@@ -40,16 +40,16 @@ def counted(sums, classes):
 
 
 def steer(annotator, step=1.0, examples=10, sums=SUMS):
-    """Make it move every weight by `step`. Returns a list that says, for each training, whether it was fresh."""
+    """Make it move every weight by `step`. Returns a list that says, for each training, whether it was private_rng."""
     trainings, held_out = [], sums
 
-    def answer(asked, fresh=None):
+    def answer(asked, private_rng=None):
         sums = counted(held_out, annotator.terms.counted_classes)
         if asked.is_final:
             return Answer(Outcome.SCORES, sums)
         if not examples:
             return Answer(Outcome.NO_LABELS)
-        trainings.append(fresh is not None)
+        trainings.append(private_rng is not None)
         weights = Weights.of({name: values + np.float32(step) for name, values in asked.weights.items()})
         return Answer(Outcome.UPDATE, sums, examples, weights)
 

@@ -118,7 +118,7 @@ class KeyHolder:
         return self._total(opened, seeds)
 
     def open_alone(self, asked: RemovalRequest) -> Opening | None:
-        """One upload's mask, less more noise than its sum had, so that the server can subtract a withdrawn upload.
+        """One upload's mask minus new noise of twice its sum's sigma, so that the server can subtract a leaver.
 
         None unless this holder has opened the sum that the upload is in.
         """

@@ -25,7 +25,7 @@ from flead_common.averaging.mean import weight_of
 from flead_common.errors import OutsideTerms
 from flead_common.one_visit.accounting import epsilon_after
 from flead_common.protocol.codes import Outcome, Purpose
-from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, ItemSum, SecureConfig, reply_with
+from flead_common.protocol.messages import ITEM_SUM, Answer, Instruction, OneVisitUpload, SecureConfig, reply_with
 from flead_common.protocol.screening import screen_answer
 from flead_common.secure.masking import (
     SEED_SIZE,
@@ -138,7 +138,7 @@ class Uploader:
         earlier = self._sent.slots(replay_keys)
         is_repeat = secure.run > 0 or (not asked.is_final and bool(earlier - {slots[Purpose.UPDATE].name}))
         answer = self._annotator.answer(asked, random.SystemRandom() if is_repeat else None)
-        if not (outcome := screen_answer(answer, asked, secure.max_update_norm, terms)).is_final:
+        if not (outcome := screen_answer(answer, asked, secure.max_update_norm, terms)).is_accepted:
             return Answer(outcome).reply_to(message)
         if answer.item_sum and asked.visit:
             parts[Purpose.UPDATE] = self._masked_answers(
@@ -193,7 +193,7 @@ class Uploader:
                 self._duties.listen(Problem(text))
                 self._sent.keys[name] = key
 
-    def _masked_answers(self, item_sum: ItemSum, number: int, slot: Slot, secure: SecureConfig) -> Masked:
+    def _masked_answers(self, item_sum: OneVisitUpload, number: int, slot: Slot, secure: SecureConfig) -> Masked:
         """Mask a one-visit upload, and warn if its answers have already been sent to other key holders.
 
         Other holders mean another slot, and so a further release of the same answers, which raises their epsilon.

@@ -125,10 +125,10 @@ class Annotator:
             raise OutsideTerms("it is for another privacy level than the kit's.")
         return self.answer(asked).reply_to(message)
 
-    def answer(self, asked: Instruction, fresh: random.Random | None = None) -> Answer:
+    def answer(self, asked: Instruction, private_rng: random.Random | None = None) -> Answer:
         """Score the shared model on held-out labels and train it on the rest, or sum the answers for one visit.
 
-        The result is not masked. Training is reproducible from the study's seed, unless `fresh` gives other randomness.
+        The result is not masked. Training is reproducible from the study's seed, unless there is a `private_rng`.
         """
         if asked.terms != self.terms.fingerprint:
             raise OutsideTerms("its labels, model or privacy level are not the kit's.")
@@ -139,9 +139,9 @@ class Annotator:
             return self._one_visit(asked, asked.visit, examples)
         if self.terms.one_visit:
             raise OutsideTerms("it asks for a round of training, and the kit is for one visit. Ask for a new kit.")
-        return self._round(asked, examples, fresh)
+        return self._round(asked, examples, private_rng)
 
-    def _round(self, asked: Instruction, examples: Sequence[Example], fresh: random.Random | None) -> Answer:
+    def _round(self, asked: Instruction, examples: Sequence[Example], private_rng: random.Random | None) -> Answer:
         config, terms = asked.training_config, self.terms
         held_out: list[Example] = []
         training: list[Example] = []
@@ -158,7 +158,7 @@ class Annotator:
 
         network, objective = self._network(asked), objective_of(terms.task, terms.labels, config, self._noise)
         # The group's frequencies are not known here, so this annotator's own stand in for them.
-        shares = objective.shares(objective.targets([example.label for example in training]))
+        shares = objective.soft_labels(objective.targets([example.label for example in training]))
         favour = terms.label_type.preferences(config.decision, objective.frequencies(shares).numpy())
         bounds = loss_bounds(terms) if terms.privacy == "secure" else ()
         sums = learner.score(network, held_out, objective, self.progress, favour, bounds)
@@ -168,12 +168,12 @@ class Annotator:
 
         if config.start == "linear" and asked.round == 1:
             model = LabelModel(terms.task, terms.labels, config.is_scale, self._noise)
-            learner.start_linear(network, training, objective, model, self.progress, fresh)
+            learner.start_linear(network, training, objective, model, self.progress, private_rng)
         else:
             if config.start == "frequencies" and asked.round == 1:
-                learner.start(network, training, objective, self.progress, fresh)
+                learner.start(network, training, objective, self.progress, private_rng)
             seed = derive_seed("training", config.seed, asked.round, self.name)
-            learner.train(network, training, objective, config.in_round(asked.round), seed, self.progress, fresh)
+            learner.train(network, training, objective, config.in_round(asked.round), seed, self.progress, private_rng)
         return Answer(Outcome.UPDATE, sums, len(training), Weights.of(network.weights(copy=False)))
 
     def _network(self, asked: Instruction) -> "Network":

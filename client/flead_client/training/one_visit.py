@@ -17,7 +17,7 @@ from flead_client.record_file import RESTORE_OR_DELETE, RecordFile
 from flead_common.errors import OutsideTerms
 from flead_common.items.annotations import Texts, item_key
 from flead_common.one_visit.sums import QUERY_SIZE, Reals, SumLayout, as_queries
-from flead_common.protocol.messages import KEY_SIZE, ItemSum, Visit
+from flead_common.protocol.messages import KEY_SIZE, OneVisitUpload, Visit
 
 Answers = Mapping[Texts, str | None]
 """The label of each item that an annotator has answered. None is "unsure"."""
@@ -74,7 +74,7 @@ class SentAnswers:
 
     def summed(
         self, visit: Visit, layout: SumLayout, answers: Answers, vectors_of: Callable[[Sequence[Texts]], Reals]
-    ) -> ItemSum | None:
+    ) -> OneVisitUpload | None:
         """The sum of the answers that no earlier upload has had. None if there is none.
 
         `vectors_of` projects an annotator's own items.
@@ -89,7 +89,7 @@ class SentAnswers:
         if own is None:
             return None
         words = bytes.fromhex(own.words)
-        return ItemSum(words, own.answers, own.covered, visit.labelled, len(keys), own.parts, own.basis)
+        return OneVisitUpload(words, own.answers, own.covered, visit.labelled, len(keys), own.parts, own.basis)
 
     def _unsent(self, visit: Visit, keys: Sequence[str], answers: Answers) -> dict[str, Texts]:
         earlier = [part for number, part in self._record.parts.items() if number < visit.upload]

@@ -1,8 +1,8 @@
 """One annotator's work in a round: scoring the shared weights, and training them (equation 2 of the FLEAD paper).
 
 Each function takes the `network` with the shared weights loaded, the annotator's `examples`, and the study's
-`objective`. `fresh` is secret randomness, for a round that runs again after a withdrawal: if the others' updates
-repeated exactly, the difference between the two sums would be the update of the annotator who left.
+`objective`. `private_rng` is unknown to the server. It is for a secure round that runs again, as after a withdrawal: if
+the others' updates repeated exactly, the difference between the two sums would be the update of whoever left.
 """
 
 import random
@@ -48,18 +48,20 @@ def start(
     examples: Sequence[Example],
     objective: Objective,
     progress: Progress = quietly,
-    fresh: random.Random | None = None,
+    private_rng: random.Random | None = None,
 ) -> None:
     """Under `start: frequencies`, set the head's bias to the label frequencies, before the first round's training.
 
-    With `fresh`, each frequency is moved by about its sampling error. Exact ones would cancel between two sums, and
-    leave those of an annotator who is in only one.
+    With `private_rng`, each frequency is moved by about its sampling error. Exact ones would cancel between two sums,
+    and leave those of an annotator who is in only one.
     """
     items, targets = _in_order(examples, objective)
-    frequencies = objective.frequencies(objective.shares(targets))
+    frequencies = objective.frequencies(objective.soft_labels(targets))
     wanted = objective.logits(frequencies)
-    if fresh:
-        wanted = wanted + wanted.new_tensor([fresh.gauss() for _ in wanted]) / (len(items) * frequencies + 1).sqrt()
+    if private_rng:
+        wanted = (
+            wanted + wanted.new_tensor([private_rng.gauss() for _ in wanted]) / (len(items) * frequencies + 1).sqrt()
+        )
     start_at_frequencies(network, items, wanted, progress)
 
 
@@ -69,12 +71,12 @@ def start_linear(
     objective: Objective,
     model: LabelModel,
     progress: Progress = quietly,
-    fresh: random.Random | None = None,
+    private_rng: random.Random | None = None,
 ) -> None:
-    """Under `start: linear`, fit the head as `model` in place of round 1. `fresh` gives each item a random weight."""
+    """Under `start: linear`, fit the head as `model` in place of round 1. `private_rng` weights items at random."""
     items, targets = _in_order(examples, objective)
-    counts = np.array([fresh.uniform(0, 2) for _ in items]) if fresh else None
-    fit_head(network, items, objective.shares(targets).numpy(), model, counts, progress)
+    counts = np.array([private_rng.uniform(0, 2) for _ in items]) if private_rng else None
+    fit_head(network, items, objective.soft_labels(targets).numpy(), model, counts, progress)
 
 
 def train(
@@ -84,22 +86,22 @@ def train(
     training_config: TrainingConfig,
     seed: int,
     progress: Progress = quietly,
-    fresh: random.Random | None = None,
+    private_rng: random.Random | None = None,
 ) -> None:
     """Train for one round. The result depends only on the starting weights and the arguments.
 
-    With `fresh`, it is unlike any earlier one. A new seed only reorders the batches, so a file of one or two batches
-    would give the same update as before. Each item therefore gets a random weight, which is 1 on average.
+    With `private_rng`, it is unlike any earlier one. A new seed only reorders the batches, so a file of one or two
+    batches would give the same update as before. Each item therefore gets a random weight, which is 1 on average.
     """
     items, targets = _in_order(examples, objective)
     targets = targets.to(network.model.device)
-    if fresh:
-        seed = fresh.getrandbits(63)
+    if private_rng:
+        seed = private_rng.getrandbits(63)
         # Adam cancels the weight of a lone item, so a random learning rate keeps that update from repeating.
-        training_config = replace(training_config, learning_rate=training_config.rate * fresh.uniform(0.75, 1.25))
+        training_config = replace(training_config, learning_rate=training_config.rate * private_rng.uniform(0.75, 1.25))
 
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
         each = objective.training_losses(logits, targets[rows])
-        return each * each.new_tensor([fresh.uniform(0, 2) for _ in range(len(each))]) if fresh else each
+        return each * each.new_tensor([private_rng.uniform(0, 2) for _ in range(len(each))]) if private_rng else each
 
     fit(network, items, loss, training_config, seed, progress)

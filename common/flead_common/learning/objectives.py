@@ -47,12 +47,12 @@ class Objective(ABC):
         """The reverse of `probabilities`."""
 
     @abstractmethod
-    def shares(self, targets: Tensor) -> Tensor:
+    def soft_labels(self, targets: Tensor) -> Tensor:
         """`targets` as soft labels, with a column for each label, in float64."""
 
     @abstractmethod
-    def frequencies(self, shares: Tensor) -> Tensor:
-        """Each label's frequency in the soft labels `shares`, smoothed so that none is 0 or 1."""
+    def frequencies(self, soft_labels: Tensor) -> Tensor:
+        """Each label's frequency in `soft_labels`, smoothed so that none is 0 or 1."""
 
     @abstractmethod
     def choices(self, logits: Tensor, preferences: Sequence[float] = ()) -> Tensor:
@@ -64,10 +64,10 @@ class Objective(ABC):
     ) -> Sums:
         """The scores of these items, which add up over annotators. `bounds` clip each item's `loss` and `tempered`."""
 
-    def _counts(self, shares: Tensor) -> Tensor:
+    def _counts(self, soft_labels: Tensor) -> Tensor:
         """An estimate of how often each label was given before randomised response."""
-        mean = shares.double().mean(0)
-        return (torch.tensor(self._noise.before(mean.numpy())).clamp(0, 1) if self._noise else mean) * len(shares)
+        mean = soft_labels.double().mean(0)
+        return (torch.tensor(self._noise.before(mean.numpy())).clamp(0, 1) if self._noise else mean) * len(soft_labels)
 
     def _noised(self, log_p: Tensor) -> Tensor:
         """Forward correction (Patrini et al., 2017): log(swap + (keep - swap) * p).
@@ -111,11 +111,11 @@ class SingleClass(Objective):
     def logits(self, probabilities: Tensor) -> Tensor:
         return probabilities.log() - probabilities.log().mean(-1, keepdim=True)
 
-    def shares(self, targets: Tensor) -> Tensor:
+    def soft_labels(self, targets: Tensor) -> Tensor:
         return torch.nn.functional.one_hot(targets, len(self.labels)).double()
 
-    def frequencies(self, shares: Tensor) -> Tensor:
-        counts = self._counts(shares) + 0.5
+    def frequencies(self, soft_labels: Tensor) -> Tensor:
+        counts = self._counts(soft_labels) + 0.5
         return counts / counts.sum()
 
     def choices(self, logits: Tensor, preferences: Sequence[float] = ()) -> Tensor:
@@ -142,8 +142,8 @@ class Rating(SingleClass):
 
         Like the cross-entropy, it is lowest at the annotators' true spread, so it does not draw the model to a mean.
         """
-        shares = targets if targets.ndim == 2 else torch.zeros_like(logits).scatter_(1, targets[:, None], 1)
-        misses = (self._noised(logits.log_softmax(-1)).exp() - shares)[:, :-1]
+        soft_labels = targets if targets.ndim == 2 else torch.zeros_like(logits).scatter_(1, targets[:, None], 1)
+        misses = (self._noised(logits.log_softmax(-1)).exp() - soft_labels)[:, :-1]
         # As a product, since cumsum has no deterministic kernel on every GPU.
         below = misses @ misses.new_ones(misses.shape[1], misses.shape[1]).triu()
         return self.losses(logits, targets) + below.square() @ self._weights.to(below)
@@ -168,11 +168,11 @@ class LabelSet(Objective):
     def logits(self, probabilities: Tensor) -> Tensor:
         return probabilities.logit()
 
-    def shares(self, targets: Tensor) -> Tensor:
+    def soft_labels(self, targets: Tensor) -> Tensor:
         return targets.double()
 
-    def frequencies(self, shares: Tensor) -> Tensor:
-        return (self._counts(shares) + 0.5) / (len(shares) + 1)
+    def frequencies(self, soft_labels: Tensor) -> Tensor:
+        return (self._counts(soft_labels) + 0.5) / (len(soft_labels) + 1)
 
     def choices(self, logits: Tensor, preferences: Sequence[float] = ()) -> Tensor:
         return (logits + logits.new_tensor(preferences or 1).log() > 0).float()

@@ -48,7 +48,7 @@ def message_id(group: str, node: int) -> str:
 
 
 class Purpose(StrEnum):
-    """The parts of an upload. Each has its own slot and sum, so one can stay masked while the others are opened."""
+    """The vectors in an upload. Each has its own slot and sum, so one can stay masked while the others are opened."""
 
     UPDATE = "update"
     SCORES = "scores"
@@ -115,7 +115,7 @@ class Outcome(StrEnum):
     DUPLICATE = "duplicate"
 
     @property
-    def is_final(self) -> bool:
+    def is_accepted(self) -> bool:
         """Whether the answer is accepted for good. After any other outcome, the client may answer the round again."""
         return self in (Outcome.UPDATE, Outcome.SCORES, Outcome.OPENED)
 

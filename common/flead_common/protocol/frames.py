@@ -83,7 +83,7 @@ class Notice:
     asked: str = ""
     """The id of the message that awaits this annotator's answer, if there is one."""
     training_config: str = ""
-    """A hash of the training settings."""
+    """Changes when the client must compute its answer anew: a hash of the training settings, or of what is asked."""
     place: Place = Place.UNKNOWN
     due: float = 0.0
     """The open round's deadline, or when the next round opens. 0 if there is no such time."""

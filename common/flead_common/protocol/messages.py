@@ -115,7 +115,7 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class ItemSum:
+class OneVisitUpload:
     """A one-visit upload. Only `words` depends on which answers were given."""
 
     words: Source
@@ -152,7 +152,7 @@ class Instruction:
 
     round: int
     checkpoint: str
-    """The hash of `weights`."""
+    """The hash of `weights`. Empty in a one-visit study."""
     terms: str
     """The fingerprint of the study's terms."""
     training_config: TrainingConfig
@@ -226,17 +226,17 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Answer:
-    """All that leaves an annotator's machine."""
+    """A client's result. Under `plain` it is sent as it is, and under `secure` the `Uploader` masks it."""
 
     outcome: Outcome
     sums: Sums = field(default_factory=Sums)
     examples: int = 0
     weights: Weights | None = None
-    item_sum: ItemSum | None = None
+    item_sum: OneVisitUpload | None = None
 
     def reply_to(self, message: Message) -> Message:
         """This answer as a reply to `message`. One that is not final travels as a fixed code alone."""
-        if not self.outcome.is_final:
+        if not self.outcome.is_accepted:
             return reply_with(Error(_ERROR_CODE, self.outcome.value), message)
         if self.item_sum:
             words = bytes_record({"words": self.item_sum.words})
@@ -252,12 +252,12 @@ class Answer:
         try:
             if reply.has_error():
                 outcome = Outcome(reply.error.reason or "")
-                return cls(Outcome.MALFORMED if outcome.is_final else outcome)
+                return cls(Outcome.MALFORMED if outcome.is_accepted else outcome)
             if OPENED in reply.content:
                 return cls(Outcome.OPENED)
             if (given := reply.content.config_records.get(ITEM_SUM)) is not None:
                 words = b"" if UPLOAD in reply.content else source_of(reply.content.array_records["in_clear"]["words"])
-                return cls(Outcome.UPDATE, item_sum=ItemSum(words, **_whole_numbers(given)))
+                return cls(Outcome.UPDATE, item_sum=OneVisitUpload(words, **_whole_numbers(given)))
             if UPLOAD in reply.content:
                 return cls(Outcome.SCORES if reply.metadata.message_type == MessageType.EVALUATE else Outcome.UPDATE)
             counts, record = reply.content.metric_records["sums"], reply.content.array_records.get("weights")

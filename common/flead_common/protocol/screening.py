@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from flead_common.protocol.codes import Outcome
-from flead_common.protocol.messages import Answer, Instruction, ItemSum
+from flead_common.protocol.messages import Answer, Instruction, OneVisitUpload
 from flead_common.study.kit import Terms
 from flead_common.study.settings import Settings
 from flead_common.weights import Weights, spans
@@ -15,7 +15,7 @@ LARGEST_VALUE = 1e9
 """No trained weight comes near this, and below it no average or square can overflow."""
 
 
-def are_counts_possible(upload: ItemSum, study: Settings | Terms) -> bool:
+def are_counts_possible(upload: OneVisitUpload, study: Settings | Terms) -> bool:
     """Whether an honest client could have sent the counts that a one-visit upload has in clear."""
     return upload.parts >= 1 and 1 <= upload.answers <= (upload.covered if study.has_texts else MOST_ITEMS)
 
@@ -23,7 +23,7 @@ def are_counts_possible(upload: ItemSum, study: Settings | Terms) -> bool:
 def screen_answer(answer: Answer, asked: Instruction, max_norm: float | None, study: Settings | Terms) -> Outcome:
     """Validate an unmasked answer. Under `secure` the server cannot see one, so the client calls this itself."""
     if answer.outcome not in (Outcome.UPDATE, Outcome.SCORES):
-        return Outcome.MALFORMED if answer.outcome.is_final else answer.outcome
+        return Outcome.MALFORMED if answer.outcome.is_accepted else answer.outcome
     if asked.visit:
         length, own = 8 * asked.layout(study).length, answer.item_sum
         return (

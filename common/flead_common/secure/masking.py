@@ -117,7 +117,7 @@ def update_length(shared: Weights) -> int:
 
 
 def update_summand(update: Weights, shared: Weights, weight: int) -> Reals:
-    """weight * [1, update - shared], where `shared` is the model that the round began with."""
+    """weight * [1, local weights - global weights]. Summed over clients, the first entry is the total weight."""
     steps = (np.subtract(update.block(span), shared.block(span), dtype=np.float64) for span in spans(shared.layout))
     summand: Reals = np.concatenate([np.ones(1), *steps]) * weight
     return summand

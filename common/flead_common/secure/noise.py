@@ -1,6 +1,7 @@
 """The discrete Gaussian, sampled exactly: algorithms 1 to 3 of Canonne, Kamath and Steinke (2020).
 
-Only whole numbers are used. The low bits of floating-point noise would tell which value it had been added to.
+That uses only whole numbers, since the low bits of floating-point noise would tell which value it had been added to.
+Only the range check's `rounded_gaussian` uses floats.
 """
 
 import math

@@ -44,7 +44,7 @@ EPSILON, DELTA = 3.0, 1e-6
 LARGEST_OPEN_SAMPLE = 10_000
 LINK_SETTINGS = ("web_url", "web_bind", "items_each", "completion_code", "failed_checks")
 _FOLLOWED = ("rounds", "holders", *LINK_SETTINGS)
-_KEPT = ("learning_rate", "local_epochs", "server_learning_rate")
+_INHERITED_IF_EMPTY = ("learning_rate", "local_epochs", "server_learning_rate")
 
 
 @Rule
@@ -144,6 +144,7 @@ class Settings(TrainingConfig, Agreed):
         "A branch, tag or commit of the model. Empty: its newest when the first kit is made.", None
     )
     start: Annotated[str, choice(*STARTS)] = setting(START_HELP, "frequencies")
+    """A new study's default. `TrainingConfig` has that of a stored model that names none."""
     holders: Annotated[tuple[str, ...], texts] = setting(
         "Under secure, with no helper: the two annotators who hold the keys, and must connect again to open each "
         "round. Empty: the first two to connect.",
@@ -262,7 +263,7 @@ class Settings(TrainingConfig, Agreed):
         )
 
     @property
-    def bound(self) -> str:
+    def privacy_statement(self) -> str:
         """One visit's privacy, in plain words."""
         if self.privacy != "secure":
             return "With privacy: plain, no noise is added, and nothing bounds what can be learnt of an answer."
@@ -313,7 +314,7 @@ class Settings(TrainingConfig, Agreed):
 
     def continuing(self, before: Mapping[str, Any]) -> Self:
         """An empty setting takes the last round's value, from `before`, and not the installed version's default."""
-        empty = (key for key in _KEPT if getattr(self, key) is None and before.get(key, "none") != "none")
+        empty = (key for key in _INHERITED_IF_EMPTY if getattr(self, key) is None and before.get(key, "none") != "none")
         return replace(self, **{key: before[key] for key in empty})
 
     @property

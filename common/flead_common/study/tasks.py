@@ -1,4 +1,4 @@
-"""The kinds of task, by the names that a study's `task` takes. All that differs between them is reached from here.
+"""The kinds of task, by the names that a study's `task` takes. Each names its model, layout and model card.
 
 Their code is named and not imported, since the server and `flead check` must not load torch.
 """

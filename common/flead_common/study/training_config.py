@@ -31,7 +31,7 @@ class TrainingConfig:
     tuning: Annotated[str, choice(*TUNING_DEFAULTS, "linear")] = setting(
         "What is trained. lora: adapters on the top layers, and the head; suits laptops. head: the classifier alone; "
         "fastest. full: everything, as in the paper; wants a GPU. linear: one visit, in which each annotator "
-        "sends one noised sum, and the server fits a small head.",
+        "sends one sum, and the server fits a small head.",
         "lora",
     )
     question: Annotated[str | None, optional(text)] = setting(

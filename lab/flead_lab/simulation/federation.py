@@ -118,7 +118,7 @@ class Federation:
     def _answer(self, asked: Instruction, name: str) -> Answer:
         annotator, message = self.annotator(name), asked.message(FIRST_NODE)
         answer = Answer.read(annotator.app()(message, Context(0, FIRST_NODE, {}, RecordDict(), {})))
-        if not (answer.outcome.is_final or answer.outcome == Outcome.NO_LABELS):
+        if not (answer.outcome.is_accepted or answer.outcome == Outcome.NO_LABELS):
             raise FleadError(f"The training of {name} failed ({annotator.problem}).")
         return answer
 

@@ -13,7 +13,7 @@ _LONGEST_LAST_CALL = 3600.0
 
 @dataclass(frozen=True)
 class RoundPolicy:
-    """The study's settings, and the record by which rounds run again after a withdrawal, as rules."""
+    """Client sampling, quorum and deadline. After a withdrawal, `sampling` replays the first run's absences."""
 
     settings: Settings
     sampling: Sampling = field(default_factory=Sampling)

@@ -23,7 +23,7 @@ HOLDER_PATIENCE = 3 * 86400.0
 
 
 class Phase(StrEnum):
-    """A round passes through these in order. A restart takes it back to `PENDING`."""
+    """In order. A plain round skips `OPENING`, and a restart goes back to `PENDING`."""
 
     PENDING = "pending"
     """The round has yet to open: it waits for enough invitations, for `round_interval`, or for a pause to end."""
@@ -115,7 +115,7 @@ class Conditions:
     online: Names = frozenset()
     arrived: Names = frozenset()
     """The clients that are connected, and have not answered since they connected."""
-    hold: str = ""
+    why_paused: str = ""
     """Why no round may open or close. Usually empty."""
     has_labels: bool = True
     """Whether anyone is known to have labelled."""
@@ -173,7 +173,7 @@ class RoundState:
             return State.SCORING if self.is_final else State.AVERAGING
         if self.is_idle:
             return State.FINISHED
-        if self.conditions.hold:
+        if self.conditions.why_paused:
             return State.PAUSED
         if self.phase == Phase.PENDING and not self.is_final:
             return State.BETWEEN_ROUNDS if self.has_enough_invited else State.WAITING_FOR_ANNOTATORS
@@ -243,7 +243,7 @@ class RoundState:
     @cached_property
     def counted(self) -> Names:
         """The members whose answer has been accepted."""
-        return frozenset(name for name, outcome in self.answers.items() if outcome.is_final)
+        return frozenset(name for name, outcome in self.answers.items() if outcome.is_accepted)
 
     @cached_property
     def expected(self) -> Names:

@@ -29,7 +29,7 @@ def with_answers(state: RoundState, answers: Sequence[Answered]) -> RoundState:
     return replace(
         state,
         answers={**state.answers, **{each.name: each.outcome for each in answers}},
-        uploads={**state.uploads, **{each.name: each.uploads for each in answers if each.outcome.is_final}},
+        uploads={**state.uploads, **{each.name: each.uploads for each in answers if each.outcome.is_accepted}},
         coverage={**state.coverage, **{each.name: each.coverage for each in answers if each.coverage}},
     )
 
@@ -47,7 +47,7 @@ def with_conditions(state: RoundState, now: Conditions) -> RoundState:
         state = replace(state, answers={name: each for name, each in state.answers.items() if name not in changed})
     state, before = replace(state, conditions=now), state.conditions.invited
     if now.demand and (outdated := tuple(sorted(state.counted & now.demand.awaited))) != state.round.outdated:
-        state = _stored(state, outdated=outdated)
+        state = _with_round(state, outdated=outdated)
     if state.phase != Phase.COLLECTING or now.invited == before:
         return state
     # What a revoked kit sent is dropped, unless the holders may have its list already.
@@ -55,19 +55,19 @@ def with_conditions(state: RoundState, now: Conditions) -> RoundState:
     return replace(state, answers=kept, uploads={name: each for name, each in state.uploads.items() if name in kept})
 
 
-def _stored(state: RoundState, **changes: Any) -> RoundState:
+def _with_round(state: RoundState, **changes: Any) -> RoundState:
     return replace(state, round=replace(state.round, **changes))
 
 
 def _may_open(state: RoundState) -> bool:
-    return not state.conditions.hold and state.has_enough_invited and state.conditions.now >= state.not_before
+    return not state.conditions.why_paused and state.has_enough_invited and state.conditions.now >= state.not_before
 
 
 def _open(state: RoundState) -> RoundState:
     if not state.round.opened_at:
         choose = state.policy.scorers if state.is_final else state.policy.members
         members = tuple(choose(state.conditions.invited, state.number))
-        state = _stored(state, opened_at=state.conditions.now, members=members)
+        state = _with_round(state, opened_at=state.conditions.now, members=members)
     return replace(state, phase=Phase.COLLECTING)
 
 
@@ -116,7 +116,7 @@ def _newcomers(state: RoundState) -> list[str]:
 
 
 def _add_members(state: RoundState) -> RoundState:
-    return _stored(state, members=(*state.round.members, *_newcomers(state)))
+    return _with_round(state, members=(*state.round.members, *_newcomers(state)))
 
 
 def _has_labels(state: RoundState) -> bool:
@@ -130,7 +130,7 @@ def _has_first_labels(state: RoundState) -> bool:
 
 
 def _start_deadline(state: RoundState) -> RoundState:
-    return _stored(state, labelled_at=state.conditions.now)
+    return _with_round(state, labelled_at=state.conditions.now)
 
 
 def _has_idle_deadline(state: RoundState) -> bool:
@@ -139,29 +139,29 @@ def _has_idle_deadline(state: RoundState) -> bool:
 
 def _stop_deadline(state: RoundState) -> RoundState:
     """Reset the deadline: a one-visit round stays open for late uploads, and the next batch gets a full one."""
-    return _stored(state, labelled_at=None)
+    return _with_round(state, labelled_at=None)
 
 
-def _is_ready_unnoted(state: RoundState) -> bool:
+def _wait_for_holders_began_or_ended(state: RoundState) -> bool:
     return bool(state.awaited_holders) == (state.round.ready_at is None)
 
 
 def _note_readiness(state: RoundState) -> RoundState:
-    return _stored(state, ready_at=state.conditions.now if state.awaited_holders else None)
+    return _with_round(state, ready_at=state.conditions.now if state.awaited_holders else None)
 
 
 def _needs_no_opening(state: RoundState) -> bool:
     has_nothing_to_open = not state.is_secure or len(state.counted) < FEWEST_IN_A_SUM
-    return not state.conditions.hold and state.may_close and has_nothing_to_open
+    return not state.conditions.why_paused and state.may_close and has_nothing_to_open
 
 
 def _may_list(state: RoundState) -> bool:
-    return not state.conditions.hold and state.may_close and not state.awaited_holders
+    return not state.conditions.why_paused and state.may_close and not state.awaited_holders
 
 
 def _fix_list(state: RoundState) -> RoundState:
     listed = {name: state.conditions.invited[name] for name in sorted(state.counted)}
-    return _stored(replace(state, phase=Phase.OPENING), listed=listed, ready_at=state.conditions.now)
+    return _with_round(replace(state, phase=Phase.OPENING), listed=listed, ready_at=state.conditions.now)
 
 
 def _lacks_an_upload(state: RoundState) -> bool:
@@ -177,8 +177,8 @@ def _is_opened(state: RoundState) -> bool:
 
     The final evaluation gets no second try and no long wait, since a study can end without those scores.
     """
-    if state.conditions.hold or not state.is_final:
-        return not state.conditions.hold and bool(state.opened_updates)
+    if state.conditions.why_paused or not state.is_final:
+        return not state.conditions.why_paused and bool(state.opened_updates)
     # 'flead close' ends the wait for a key holder who is offline, and not for one who is about to answer.
     is_given_up = state.is_closed and not state.unopened <= state.conditions.online
     return not state.unopened or is_given_up or state.conditions.now >= (state.due or 0)
@@ -195,7 +195,7 @@ def _replace_spent_list(state: RoundState) -> RoundState:
     """
     if state.policy.settings.one_visit:
         reopened = replace(state, phase=Phase.COLLECTING, openings={}, refused=state.lists)
-        return _stored(reopened, run=state.round.run + 1, listed={}, ready_at=None)
+        return _with_round(reopened, run=state.round.run + 1, listed={}, ready_at=None)
     why = "its key holders cannot open these uploads: they have opened others for this round, or a client is at fault"
     first, *others = (set(lists.get(Purpose.UPDATE, ())) for lists in state.openings.values())
     if disputed := sorted(name for each in others for name in first ^ each):
@@ -223,7 +223,7 @@ TRANSITIONS = (
     Transition(Phase.COLLECTING, _has_idle_deadline, _stop_deadline),
     Transition(Phase.COLLECTING, _needs_no_opening, _complete),
     Transition(Phase.COLLECTING, _may_list, _fix_list),
-    Transition(Phase.COLLECTING, _is_ready_unnoted, _note_readiness),
+    Transition(Phase.COLLECTING, _wait_for_holders_began_or_ended, _note_readiness),
     Transition(Phase.OPENING, _is_opened, _complete),
     Transition(Phase.OPENING, _cannot_be_opened, _replace_spent_list),
     Transition(Phase.OPENING, _lacks_an_upload, _replace_lost_list),

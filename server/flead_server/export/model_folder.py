@@ -232,4 +232,4 @@ def export(
             (place := out / file.relative_to(target)).parent.mkdir(exist_ok=True)
             file.replace(place)
         shutil.rmtree(target)
-    return Exported(record.round, trained.card.reason, temperature, record.frozen["tuning"] == "linear")
+    return Exported(record.round, trained.card.reason, temperature, record.one_visit)

@@ -6,7 +6,7 @@ import numpy as np
 
 from flead_common.one_visit.sums import Integers, SumLayout
 from flead_common.protocol.codes import Purpose
-from flead_common.protocol.messages import ItemSum
+from flead_common.protocol.messages import OneVisitUpload
 from flead_common.secure.masking import WORD
 from flead_common.secure.messages import Masked
 from flead_server.storage.link_records import LinkRecord, as_words
@@ -14,7 +14,7 @@ from flead_server.storage.link_records import LinkRecord, as_words
 
 def combined(
     record: LinkRecord, layout: SumLayout, ballot: str | None, queries: Callable[[], Integers]
-) -> tuple[Mapping[Purpose, Masked], ItemSum]:
+) -> tuple[Mapping[Purpose, Masked], OneVisitUpload]:
     """The record's parts as the one upload that a client would have sent, and its counts.
 
     Args:
@@ -33,4 +33,4 @@ def combined(
     if (votes := record.ballot) and votes.id == ballot:
         masked[Purpose.BALLOT] = Masked(list(map(bytes.fromhex, votes.sealed)), bytes.fromhex(votes.words))
     answers = sum(part.answers for part in record.parts)
-    return masked, ItemSum(words.tobytes(), answers, last.covered, 0, last.covered, len(record.parts))
+    return masked, OneVisitUpload(words.tobytes(), answers, last.covered, 0, last.covered, len(record.parts))

@@ -11,7 +11,7 @@ from flwr.app import Message, MessageType, RecordDict
 
 from flead_common.averaging.mean import Block, mean_block, weight_of
 from flead_common.protocol.codes import Outcome, Purpose, opening_group
-from flead_common.protocol.messages import Answer, Instruction, ItemSum, SecureConfig
+from flead_common.protocol.messages import Answer, Instruction, OneVisitUpload, SecureConfig
 from flead_common.protocol.screening import MOST_ITEMS, are_counts_possible, screen_answer
 from flead_common.scoring.noised import estimate_sums
 from flead_common.secure.masking import SEALED_SIZE, WORD, Reals, Words, from_words, mean_of, upload_id
@@ -188,7 +188,7 @@ class SecureAggregation(_Aggregation):
         self._sizes = {purpose: WORD.itemsize * slot.length for purpose, slot in self._slots.items()}
         super().__init__(plan, asked, self._screen, sum(self._sizes.values()))
         self._uploads: dict[str, Mapping[Purpose, Masked]] = {}
-        self._item_sums: dict[str, ItemSum] = {}
+        self._item_sums: dict[str, OneVisitUpload] = {}
         self._links: dict[str, tuple[int, bool]] = {}
         """For each upload from a link, its number of parts and whether it has a ballot."""
         self._openings: dict[str, Mapping[str, Opening]] = {}
@@ -202,7 +202,7 @@ class SecureAggregation(_Aggregation):
 
     def _screen(self, reply: Message) -> Outcome:
         """Check a masked upload's form. The server cannot see the values, so its sender has screened those."""
-        if not (answer := Answer.read(reply)).outcome.is_final:
+        if not (answer := Answer.read(reply)).outcome.is_accepted:
             return answer.outcome
         if self.asked.visit and not (answer.item_sum and are_counts_possible(answer.item_sum, self.settings)):
             return Outcome.IMPOSSIBLE_COUNT
@@ -313,7 +313,7 @@ class SecureAggregation(_Aggregation):
 
 
 class _Total:
-    """The uploads' total less the holders' masks. No vector is ever whole in memory."""
+    """The sum of the masked uploads minus the holders' masks. A model's is read a range at a time."""
 
     def __init__(self, uploads: Sequence[Source], masks: Sequence[Source], length: int) -> None:
         self._uploads, self._masks, self._length = uploads, masks, length

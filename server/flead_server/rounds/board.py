@@ -90,7 +90,7 @@ def _is_near(state: RoundState) -> bool:
     at_work = (state.expected & state.conditions.online) - state.answers.keys()
     has_quorum = len(state.counted | at_work) >= state.quorum
     can_go_on = (
-        not (state.conditions.hold or state.awaits_signups or state.refused)
+        not (state.conditions.why_paused or state.awaits_signups or state.refused)
         and state.links.checkers <= state.conditions.online
     )
     return can_go_on and has_quorum and (state.is_final or state.awaited <= at_work)

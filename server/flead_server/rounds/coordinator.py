@@ -8,7 +8,7 @@ from typing import Protocol
 from flead_common.averaging.mean import Block
 from flead_common.one_visit.sums import Integers
 from flead_common.protocol.codes import Purpose, State
-from flead_common.protocol.messages import Instruction, ItemSum
+from flead_common.protocol.messages import Instruction, OneVisitUpload
 from flead_common.secure.messages import Masked
 from flead_common.study.schema import spell_duration
 from flead_common.tables.phrases import some_of
@@ -32,7 +32,7 @@ _REFUSED = (
 
 @dataclass(frozen=True)
 class Collected:
-    """All that the server learns of a round."""
+    """A round's aggregate, as the algorithm gets it."""
 
     members: tuple[str, ...]
     mean: Callable[[BlockRange], Block] | None = None
@@ -41,7 +41,7 @@ class Collected:
     """The scores of the model that the round started from."""
     totals: Mapping[tuple[str, ...], Integers] = field(default_factory=dict)
     """In a one-visit study, each sum of uploads, with the key holders' noise, by its senders. Groups have one each."""
-    item_sums: Mapping[str, ItemSum] = field(default_factory=dict)
+    item_sums: Mapping[str, OneVisitUpload] = field(default_factory=dict)
     """In a one-visit study, each member's upload. Under `secure` its words are masked."""
 
 
@@ -51,7 +51,7 @@ class RoundPlan:
 
     asked: Instruction
     record: Record
-    """That of the checkpoint that the round starts from."""
+    """The metadata of the checkpoint that the round starts from."""
 
     @property
     def sealed_to(self) -> tuple[Holder, ...]:
@@ -66,7 +66,7 @@ class RoundPlan:
         """The instruction for one annotator. May be called on any thread."""
         return self.asked
 
-    def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], ItemSum]:
+    def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], OneVisitUpload]:
         """One of the demand's uploads from links, as a client's would be. `ballot` is the id of a wanted ballot."""
         raise NotImplementedError
 
@@ -240,4 +240,4 @@ def _why_in(state: RoundState) -> str:
         case State.SCORING:
             wait = spell_duration(settings.final_wait)
             return f"Scoring the final model. Annotators who are offline have {wait} to connect."
-    return state.conditions.hold
+    return state.conditions.why_paused

@@ -54,7 +54,9 @@ class DirectTransport:
     def receive(self, state: RoundState) -> RoundState:
         settings, names, answered = self._policy.settings, sorted(state.members - state.answers.keys()), []
         if not names:
-            dropped = [f"{name}: {each.meaning}" for name, each in sorted(state.answers.items()) if not each.is_final]
+            dropped = [
+                f"{name}: {each.meaning}" for name, each in sorted(state.answers.items()) if not each.is_accepted
+            ]
             raise UserError(
                 f"Round {state.number} has {len(state.counted)} of the {state.quorum} updates that it needs"
                 f"{f' ({some_of(dropped, 4)})' if dropped else ''}. Add annotators or labels, or lower min_annotators "
@@ -63,7 +65,7 @@ class DirectTransport:
         for name, answer in self._ask_each(names, state):
             outcome = screen_answer(answer, self._plan.asked, settings.max_update_norm, settings)
             answered.append(Answered(name, outcome))
-            if outcome.is_final:
+            if outcome.is_accepted:
                 self._answers[name], self._unsummed[name] = replace(answer, weights=None), answer
             if len(self._answers) >= state.quorum:
                 self._add_up()

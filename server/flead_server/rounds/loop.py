@@ -34,6 +34,7 @@ class Algorithm(ABC):
 
     settings: Settings
     terms: str
+    """The fingerprint of the study's terms."""
     store: Checkpoints
     coordinator: RoundCoordinator
     events: Events

@@ -31,7 +31,7 @@ from flead_server.rounds.coordinator import Collected, RoundPlan
 from flead_server.storage.disk_full import retry_while_disk_is_full
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
-from flead_server.storage.spool import Holder, OpenRound, Spool, note_list, read_runs
+from flead_server.storage.spool import Holder, OpenRound, Spool, count_fixed_list, read_runs
 from flead_server.transport.mailbox import Delivery, Mailbox, Presence, Request
 
 POLL_INTERVAL = 0.2
@@ -51,7 +51,7 @@ class ServerHooks:
 
     check: Callable[[], None]
     """Called at every poll. It may raise to end the rounds."""
-    hold: Callable[[], str]
+    why_paused: Callable[[], str]
     """Why no round may open or close. Usually empty."""
     has_labels: Callable[[], bool] = lambda: False
     """Whether any annotator has reported a label."""
@@ -119,7 +119,7 @@ class NetworkTransport:
         for name, node in nodes.items() if spooled else ():
             if outcome := spooled.get(key := message_id(asked(name).group, node)):
                 path = self._spool.file(key, outcome)
-                verdict, reply = asked(name).judge(node, path, check=True) if outcome.is_final else (outcome, None)
+                verdict, reply = asked(name).judge(node, path, check=True) if outcome.is_accepted else (outcome, None)
                 if verdict != outcome:
                     path.unlink()
                 else:
@@ -155,7 +155,7 @@ class NetworkTransport:
 
     def _save(self, state: RoundState) -> None:
         if state.round.listed and not (state.is_final or self._plan.asked.visit):
-            note_list(self._folder, state.number, state.round.run)
+            count_fixed_list(self._folder, state.number, state.round.run)
         self._spool.save_round(state.round)
         if self._saved is None or (self._saved.run, self._saved.holders) != (state.round.run, state.round.holders):
             self._spool.clear(but=state.group)
@@ -243,7 +243,7 @@ class NetworkTransport:
             self._holders(state, everyone) if state.is_secure else (),
             frozenset(self._online),
             frozenset(self._arrived),
-            hooks.hold(),
+            hooks.why_paused(),
             bool(state.completed or state.round.labelled_at or hooks.has_labels()),
             self._spool.closed_at(state.round.group),
         )

@@ -15,7 +15,7 @@ from flead_common.items.annotations import item_key
 from flead_common.one_visit.solver import Head
 from flead_common.one_visit.sums import Integers
 from flead_common.protocol.codes import Purpose, sum_group
-from flead_common.protocol.messages import KEY_SIZE, Instruction, ItemSum, Visit
+from flead_common.protocol.messages import KEY_SIZE, Instruction, OneVisitUpload, Visit
 from flead_common.scoring.sums import Sums
 from flead_common.secure.masking import WORD
 from flead_common.secure.messages import CheckRequest, Masked, answers_slot, ballot_slot, check_sigma
@@ -78,7 +78,7 @@ def commit_head(
     return store.commit_weights(record, weights)
 
 
-def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, ItemSum]) -> int:
+def _edition_covered(assigned: AssignmentPlan, uploads: Mapping[str, OneVisitUpload]) -> int:
     """The edition of the text assignment that the uploads cover.
 
     A batch that came after the uploads were made is not in their sum, so nobody is late with it.
@@ -151,7 +151,7 @@ class OneVisit(Algorithm):
         assigned = current_plan(self.files, self.settings) if self.settings.has_texts else None
         earlier = {name: state.conditions.demand.next_upload(name) for name in collected.members}
 
-        def sender(name: str, own: ItemSum) -> Sender:
+        def sender(name: str, own: OneVisitUpload) -> Sender:
             link = state.links.uploads.get(name)
             offered = self.links.offered(link) if link else assigned.offered(name) if assigned else []
             offered, before = offered[: own.covered], earlier[name].covered
@@ -249,7 +249,7 @@ class _Plan(RoundPlan):
             visit = replace(visit, labelled=wanted.labelled, keys=keys, queries=queries)
         return replace(self.asked, visit=visit)
 
-    def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], ItemSum]:
+    def link_upload(self, record: LinkRecord, ballot: str | None) -> tuple[Mapping[Purpose, Masked], OneVisitUpload]:
         def queries() -> Integers:
             covered = self._study.links.offered(record)[: max(part.covered for part in record.parts)]
             return self._study.vectors.queries()[covered].astype(np.int64)

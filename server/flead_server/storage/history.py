@@ -53,6 +53,7 @@ class Record:
     time: float
     model: ModelPin
     frozen: Mapping[str, Any]
+    """The settings that cannot change once training has begun, which `identity.FROZEN` names."""
     training: Mapping[str, Any]
     """The settings, other than the frozen ones, with which this round was trained."""
     members: tuple[str, ...] = ()
@@ -62,7 +63,7 @@ class Record:
     first_rounds: Mapping[str, int] = field(default_factory=dict)
     curve: tuple[CurvePoint, ...] = ()
     finished: bool = False
-    """Whether the final evaluation of this round's model has been held."""
+    """Whether the study ended here: the final evaluation is over or, in one visit, no upload is awaited."""
     hashes: Mapping[str, str] = field(default_factory=dict)
     earlier_sizes: Mapping[str, int] = field(default_factory=dict)
     """The previous record's `sizes`. Keys are strings, so that the checksum sorts them as JSON reads them back."""

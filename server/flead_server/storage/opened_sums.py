@@ -27,7 +27,7 @@ class Sender:
 
 @dataclass(frozen=True)
 class Spent:
-    """The parts of an upload that the key holders have opened, and will not open again. Kept after a withdrawal."""
+    """A range of a sender's parts that the key holders have opened, and never will again. A withdrawal keeps it."""
 
     upload: int
     """The number of the first part of the annotator's answers that the upload holds."""

@@ -24,7 +24,7 @@ def read_runs(folder: StudyFolder) -> dict[int, int]:
     return stored.load(folder.sum_log, lambda raw: records.load(dict[int, int], raw["updates"]))
 
 
-def note_list(folder: StudyFolder, number: int, run: int) -> None:
+def count_fixed_list(folder: StudyFolder, number: int, run: int) -> None:
     """Record in `sums.json` that a list has been fixed in this `run` of round `number`."""
     if (runs := read_runs(folder)).get(number, 0) <= run:
         stored.store(folder.sum_log, {"updates": {**runs, number: run + 1}})
@@ -121,7 +121,7 @@ class Spool:
         for path in self.path.glob("*"):
             with suppress(ValueError):
                 found.append((path.stem, Outcome(path.suffix[1:])))
-        return dict(sorted(found, key=lambda pair: pair[1].is_final))
+        return dict(sorted(found, key=lambda pair: pair[1].is_accepted))
 
     def has_updates(self) -> bool:
         return Outcome.UPDATE in self.outcomes().values()
@@ -132,7 +132,7 @@ class Spool:
         The file `envelope` is moved into the spool if `outcome` is final. Returns the answer's path.
         """
         path = self.file(key, outcome)
-        if outcome.is_final and envelope:
+        if outcome.is_accepted and envelope:
             envelope.replace(path)
         else:
             path.touch()

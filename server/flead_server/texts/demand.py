@@ -47,7 +47,9 @@ def demand_of(
     is_closed = has_model and max(record.round, len(sums)) >= settings.rounds
     if is_closed and not sums:
         return demand
-    unable = {name for name, outcome in state.answers.items() if not outcome.is_final and outcome != Outcome.LABELLING}
+    unable = {
+        name for name, outcome in state.answers.items() if not outcome.is_accepted and outcome != Outcome.LABELLING
+    }
     if not settings.has_texts:
         unsent = frozenset(invited) - state.counted
         # Someone who comes again may have labelled more, and their new upload takes the place of the old.

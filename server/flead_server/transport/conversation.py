@@ -251,5 +251,5 @@ class Conversation:
         await self._send_notice()
         await self._send_frame(Receipt(key, outcome))
         is_repeat, self._answered = self._answered == key, key
-        if was_unasked or (is_repeat and not outcome.is_final):
+        if was_unasked or (is_repeat and not outcome.is_accepted):
             self._services.authenticator.charge(self._caller)

@@ -56,7 +56,7 @@ class Request:
             outcome = self.screen(reply) if is_ours else Outcome.MALFORMED
         except Malformed:
             return Outcome.MALFORMED, None
-        return outcome, reply if outcome.is_final else None
+        return outcome, reply if outcome.is_accepted else None
 
 
 class Board(Protocol):

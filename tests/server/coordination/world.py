@@ -263,7 +263,7 @@ class World:
         path = self.folder.spool / f".{name}.partial"
         path.write_bytes(b"".join(Envelope(reply).chunks()))
         outcome, judged = request.judge(node, path, check=True)
-        assert outcome.is_final or outcome in (Outcome.NO_LABELS, Outcome.LABELLING)
+        assert outcome.is_accepted or outcome in (Outcome.NO_LABELS, Outcome.LABELLING)
         self.network.mailbox.events.put(Delivery(name, node, notice.asked, outcome, path, judged))
         return True
 

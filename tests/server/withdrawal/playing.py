@@ -67,7 +67,7 @@ def play(study, during=None, answer=trained):
         assert idle[0] < 5, f"the study is stuck at {server_state.position}"
 
     policy = RoundPolicy(settings, Ledger.read(folder).sampling)
-    network = NetworkTransport(folder, policy, events, ServerHooks(answer_one, hold=str))
+    network = NetworkTransport(folder, policy, events, ServerHooks(answer_one, why_paused=str))
     with suppress(Stop):
         rounds = FederatedAveraging(settings, "", study.store, RoundCoordinator(network, server_state, events), events)
         rounds.run(study.store.resume(events.warn))

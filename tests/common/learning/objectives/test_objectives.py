@@ -50,7 +50,9 @@ def test_a_near_miss_costs_less_in_training_and_the_same_in_the_score():
     targets = rating.targets(["1", "1"])
     (near, far), scored = rating.training_losses(logits, targets), rating.losses(logits, targets)
     assert near < far - 1 and scored[0] == pytest.approx(scored[1])
-    torch.testing.assert_close(rating.training_losses(logits, rating.shares(targets).float()), torch.stack([near, far]))
+    torch.testing.assert_close(
+        rating.training_losses(logits, rating.soft_labels(targets).float()), torch.stack([near, far])
+    )
 
 
 def test_the_sums_of_sets_by_hand():

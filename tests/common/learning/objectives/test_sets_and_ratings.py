@@ -53,7 +53,7 @@ def test_every_tuning_learns_and_exports(kind, tuning, tiny_model, tmp_path):
     network, examples = Network(base, settings, cache=ActivationCache()), [Example((t,), v) for t, v in rows(48)]
     items, targets = [each.texts for each in examples], objective.targets([each.label for each in examples])
     network.starting_weights()
-    start_pooled(network, items, (shares := objective.shares(targets)).numpy(), settings)
+    start_pooled(network, items, (shares := objective.soft_labels(targets)).numpy(), settings)
     if tuning != "linear":
         start = objective.probabilities(logits_of(network, items).mean(0))
         assert start.tolist() == pytest.approx(shares.mean(0).tolist(), abs=0.02)
