@@ -1,7 +1,13 @@
 """A pilot and a second batch, each with its open sample, from links and kits."""
 
+import time
+
 import pytest
 
+import flead as api
+from flead_client.secure.holder import KeyHolder
+from flead_server.monitoring.standings import Standing
+from flead_server.storage.opened_sums import read_sums
 from flead_server.texts.open_sample import read_agreements
 from flead_server.texts.vectors import TextVectors
 from tests.support.links import Sender, by_rows, text_of
@@ -71,3 +77,54 @@ def test_a_removed_text_leaves_a_sign_up_and_is_no_blank_on_a_links_ballot(links
     assert len(early.items()) == 9 and dealt not in map(text_of, early.items())
     assert early.send(TRUTH)["uploads"][0]["answers"] == 9
     assert ana.patiently("instruction")["ballot"]["removed"] == [opened["id"]] and "ballot" in ana.upload_of(TRUTH)
+
+
+def before_an_opening(monkeypatch, act):
+    """Runs `act` once, when a key holder has a list and has yet to answer, and lets the server poll meanwhile."""
+    acts, real = [act], KeyHolder.open
+
+    def open_later(holder, asked):
+        if acts:
+            acts.pop()()
+            time.sleep(1)
+        return real(holder, asked)
+
+    monkeypatch.setattr(KeyHolder, "open", open_later)
+    return acts
+
+
+@pytest.mark.slow
+def test_votes_that_come_after_the_list_is_fixed_stay_off_it(links, monkeypatch):
+    served = links(ROWS[:40], open_sample=10)
+    served.study.invite("hu", helper=True)
+    kits, state = [served.study.kit(name) for name in ("hal", "hu")], served.study.path / "state"
+    served.help = lambda: [api.helper(kit, once=True, state_dir=state) for kit in kits] and None
+    late, *others = (Sender(served.operator.invite_by_link(name)) for name in ("ana", "bo", "cy", "di"))
+    wait_until(lambda: served.help() or len(late.state()["holders"]) == 2, late.state)
+    late.join()
+    skipped = next(item["id"] for item in late.items() if not item["is_open"])
+    late.send(lambda item: not item["is_open"] and item["id"] != skipped and TRUTH(item))
+    for each in others:
+        each.join().send(TRUTH)
+    second = late.upload_of(TRUTH)
+    undone = before_an_opening(monkeypatch, lambda: late.ask("upload", second))
+    served.settle(1)
+    agreement = served.study.status().agreement
+    assert "ballot" in second and not undone and (agreement.annotators, agreement.items) == (3, 10)
+
+
+@pytest.mark.slow
+def test_a_new_open_sample_leaves_the_votes_that_are_on_a_fixed_list(links, monkeypatch):
+    served = links(ROWS[:40], open_sample=10)
+    people = [Sender(served.operator.invite_by_link(name)).join() for name in "abcdef"]
+    for each in people[:3]:
+        each.send(lambda item: not item["is_open"] and TRUTH(item))
+    wait_until(lambda: len(served.study.status().having(Standing.DONE)) == 3)
+    served.operator.close()
+    served.settle(1)
+
+    undone = before_an_opening(monkeypatch, lambda: add(served, ROWS[40:], 6))
+    for each in people[3:]:
+        each.send(TRUTH)
+    wait_until(lambda: served.help() or len(read_sums(served.study.folder)) == 2, served.study.status)
+    assert not undone and [each.annotators for each in served.study.status().agreements] == [3]

@@ -131,8 +131,13 @@ class LinkSenders:
 
     def _countable(self, votes: SealedBallot | None, basis: Basis) -> SealedBallot | None:
         """The votes, if they are on the open sample that is being summed, and are neither lost nor garbage."""
-        is_wanted = votes and self._ballot and votes.id == self._ballot.id and votes.waits_for(basis.holders)
-        return votes if votes and is_wanted and votes.is_in_range is not False else None
+        if not (votes and votes.waits_for(basis.holders)):
+            return None
+        # `flead status` does not work out the ballot, and only needs to know whose check is awaited.
+        is_wanted = votes.id == self._ballot.id if self._ballot else not self._may_write
+        # Votes that come once the list is fixed are too late for their check.
+        is_sound = votes.is_in_range if basis.listed else votes.is_in_range is not False
+        return votes if is_wanted and is_sound else None
 
     def _pruned(self, record: LinkRecord, basis: Basis) -> LinkRecord:
         """Delete the masked values that a sum has, or that no sum will take, and return what is left."""

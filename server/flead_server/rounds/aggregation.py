@@ -260,7 +260,7 @@ class SecureAggregation(_Aggregation):
         answers = [Answered(name, Outcome.NO_LABELS) for name in (self._links.keys() & state.counted) - uploads.keys()]
         for name, record in uploads.items():
             extent = len(record.parts), bool(record.ballot)
-            if name not in state.counted or self._links.get(name) != extent:
+            if name not in state.counted or (self._links.get(name) != extent and not state.round.listed):
                 self._uploads[name], self._item_sums[name] = self._plan.link_upload(record, ballot)
                 self._links[name], self.has_uploads = extent, True
                 answers.append(Answered(name, Outcome.UPDATE, _ids(self._uploads[name])))
