@@ -226,16 +226,33 @@ def test_a_backup_moves_the_work_to_another_browser_and_no_answer_is_sent_twice(
         sees(page, "#end-text", "Your labels are not in this browser")
         press(page, "/")
         sees(page, "#found", "60 items")
+        page.locator("#results a").nth(3).click()
+        sees(page, "#late", "from another browser")
+        press(page, "/")
         page.locator("#backup").set_input_files(damaged)
         sees(page, "#brought", "damaged.json is not a FLEAD backup, or is damaged")
         page.locator("#backup").set_input_files(backup)
         page.get_by_role("button", name="Apply 60 changes").click()
         page.locator("#results a").nth(3).click()
         sees(page, "#position", "Item 4 of")
+        assert "another browser" not in text_of(page, "#late")
         label(page, 2)
         finish_early(page)
         sees(page, "#end-text", "The server has 5 answers")
         assert [each["answers"] for each in Sender(link).state()["uploads"]] == [3, 2]
+
+
+@pytest.mark.slow
+def test_a_browser_without_the_backup_says_that_it_sent_nothing(links, browser):
+    link = invited(links(ROWS[:3], open_sample=0), "ana")
+    first = (elsewhere := Sender(link).join()).items()[0]
+    elsewhere.send(lambda item: item == first and [LABELS[0]])
+    with tab(browser, f"{link}/label/1") as page:
+        sees(page, "#late", "from another browser")
+        label(page, 3)
+        page.click("#end-finish")
+        sees(page, "#end-title", "Some answers in this browser were not sent")
+    assert [each["answers"] for each in Sender(link).state()["uploads"]] == [1]
 
 
 @pytest.mark.slow

@@ -259,6 +259,7 @@ class LinkService:
                     "part": part.number,
                     "answers": part.answers,
                     "receipt": upload_id(list(map(bytes.fromhex, part.sealed))),
+                    "seed": part.sealed[0],
                     "time": part.time,
                     "standing": self._standing(person, part),
                 }

@@ -39,11 +39,11 @@ class Database {
     return this.record([], { [key]: value });
   }
 
-  /** The answers and the record of "finished", from the same moment. */
+  /** The answers, and the records of "finished" and of what was sent, from the same moment. */
   async work() {
-    const read = (answers, values) => [answers.getAllKeys(), answers.getAll(), values.get("finished")];
-    const [ids, answers, finished] = (await this.transact("readonly", ["answers", "values"], read)).map((each) => each.result);
-    return { answers: ids.map((id, at) => [id, answers[at]]), finished };
+    const read = (answers, values) => [answers.getAllKeys(), answers.getAll(), values.get("finished"), values.get("sent")];
+    const [ids, answers, finished, sent] = (await this.transact("readonly", ["answers", "values"], read)).map((each) => each.result);
+    return { answers: ids.map((id, at) => [id, answers[at]]), finished, sent };
   }
 
   /** Stores the changes and the named values together. */

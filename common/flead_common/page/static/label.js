@@ -111,8 +111,8 @@ function drawLate() {
   const after = state.one_visit
     ? "Changing an answer that was sent does not send it again. If you answer a skipped item, say again that you have finished."
     : "A change does not alter an update that was sent, but counts in any later round.";
-  setText(byId("late"), state.closed ? `The study is finished. ${state.closed}` : `You have finished. ${after}`);
-  show("late", item && (state.is_finished || state.closed));
+  setText(byId("late"), state.caution || (state.closed ? `The study is finished. ${state.closed}` : `You have finished. ${after}`));
+  show("late", item && (state.caution || state.is_finished || state.closed));
 }
 
 function drawCounts() {

@@ -33,6 +33,8 @@ let database = null;
 let otherTabs = null;
 /** Null, or {isUnsent} once they have said that they have finished. */
 let finished = null;
+/** The parts that this browser has sent, or has from a backup, by their numbers. */
+let ownParts = {};
 let trouble = "";
 /** The edition and the number of the items that are here, or on their way. */
 let heldItems = null;
@@ -84,9 +86,11 @@ function draw() {
   const hasLabels = labelling.answers.size > 0;
   const isFinished = finished ? labelling.isLoaded() && !labelling.counts.left : server.is_done && !hasLabels;
   const isUnsent = finished?.isUnsent;
+  const isElsewhere = !isUnsent && uploads.some(({ part, seed }) => ownParts[part]?.upload?.sealed[0] !== seed);
   publish({
     ...shared,
-    ...standing.whileJoined(server, { isFinished, isUnsent, hasLabels, trouble }),
+    ...standing.whileJoined(server, { isFinished, isUnsent, hasLabels, isElsewhere, trouble }),
+    caution: isElsewhere ? standing.ELSEWHERE : "",
     phase,
     is_finished: isFinished,
     can_resend: isFinished && !isUnsent && hasLabels && standing.mustResend(server),
@@ -99,6 +103,7 @@ async function readWork() {
   const work = await database.work();
   labelling.setAnswers(work.answers);
   finished = work.finished;
+  ownParts = work.sent?.parts ?? {};
 }
 
 /** All of them at once, whatever the annotator does. They stay in memory, since a reload needs the server anyway. */
@@ -268,7 +273,7 @@ start({
   leave: async () => share(await api.post("api/leave", {})),
 });
 state.one_visit = true;
-onFile(byId("restore"), byId("backup"), (file) => readBackup(database, server, file));
+onFile(byId("restore"), byId("backup"), (file) => readBackup(database, server, file).finally(() => readWork().then(draw)));
 all("[data-backup]").forEach((button) => (button.onclick = () => saveBackup(database, server, state.own_link)));
 all("[data-resend]").forEach((button) => (button.onclick = () => finish(true)));
 // A phone freezes a tab in the background, which then misses the other tabs' messages.
