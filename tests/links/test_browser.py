@@ -198,6 +198,29 @@ def test_a_worker_signs_up_once_passes_the_checks_and_takes_their_part_back(link
 
 
 @pytest.mark.slow
+def test_finishing_before_a_check_fails_nobody_and_a_later_wrong_answer_does(links, browser):
+    served = links(ROWS[:40], open_sample=0)
+    served.operator.set_checks(ROWS[60:])
+    link = invited(served, "ana")
+    items = Sender(link).join().items()
+    first, second = [place for place, item in enumerate(items) if "check" not in item][:2]
+    check = next(place for place, item in enumerate(items) if "check" in item)
+    wrong = next(at for at, each in enumerate(LABELS) if [each] != items[check]["check"])
+    verdicts = []
+    with tab(browser, link) as page:
+        for count, answers in enumerate([{first: 0}, {second: 0, check: wrong}], 1):
+            for place, key in answers.items():
+                sees(page, "#counts", "done")
+                page.evaluate(f"import('./label.js').then(({{ open }}) => open({place + 1}))")
+                sees(page, "#position", f"Item {place + 1} of")
+                press(page, str(key + 1))
+            page.evaluate("document.getElementById('finish-early').click()")
+            sees(page, "#end-text", f"The server has {count} answer")
+            verdicts += [each.passed_checks for each in read_link_records(served.study.folder)]
+    assert verdicts == [None, False]
+
+
+@pytest.mark.slow
 def test_a_backup_moves_the_work_to_another_browser_and_no_answer_is_sent_twice(links, browser, tmp_path):
     served = links(ROWS[:60], open_sample=0)
     link, other, _ = (invited(served, name) for name in ("ana", "bo", "cy"))

@@ -53,7 +53,8 @@ _RANGE_CHECK = (
     "garbage can be left out. The limit allows for that."
 )
 _CHECKS = (
-    "Some items are attention checks, with a known answer. Only whether you passed or failed is sent, and the operator "
+    "Some items are attention checks, with a known answer. Only whether you passed or failed those that you answered "
+    "is sent, and the operator "
     "may leave your answers out if you failed."
 )
 _SIGNUP = (

@@ -331,8 +331,11 @@ class LinkService:
                 self._parts_with(person, sent.part, sent.holder_keys),
                 person.ballot or self._votes(person, sent),
             )
-            is_first_check = person.passed_checks is None and read_checks(self._files)
-            passed = sent.passed_checks if is_first_check else person.passed_checks
+            # A failure stands, so that nobody can try one answer after another.
+            is_judged = (
+                person.passed_checks is not False and sent.passed_checks is not None and read_checks(self._files)
+            )
+            passed = sent.passed_checks if is_judged else person.passed_checks
             person = replace(person, parts=parts, ballot=ballot, heard_at=time.time(), passed_checks=passed)
             self._senders.put(person)
             text = f"{person.name} sent their answers from a link." * (not person.is_signup)

@@ -94,7 +94,7 @@ class LinkRecord:
     parts: tuple[Part, ...] = ()
     ballot: SealedBallot | None = None
     passed_checks: bool | None = None
-    """Whether they passed the attention checks. None if they have been given none, or have not sent."""
+    """Whether they passed the attention checks. None if they have answered none, or have not sent."""
     has_left: bool = False
 
     @property

@@ -104,10 +104,12 @@ function noised(answer, { labels, takes_several, keep }) {
   return chance() < keep ? answer : [labels.filter((label) => label !== answer[0])[among(labels.length - 1)]];
 }
 
+/** Only the checks that have an answer count, so that finishing early fails nobody. Null if none has. */
 function hasPassed({ answers, checks }) {
   const spelt = (labels) => labels && JSON.stringify([...labels].sort());
-  const right = [...checks].filter(([id, labels]) => spelt(answers.get(id)) === spelt(labels));
-  return checks.size ? right.length >= PASS_MARK * checks.size : null;
+  const answered = [...checks].filter(([id]) => answers.has(id));
+  const right = answered.filter(([id, labels]) => spelt(answers.get(id)) === spelt(labels));
+  return answered.length ? right.length >= PASS_MARK * answered.length : null;
 }
 
 /** The answers that no part has had. If the server's copy of a part is from another browser, any item that it covered may be in it. */
