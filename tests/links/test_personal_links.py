@@ -164,3 +164,11 @@ def test_whoever_left_by_the_command_keeps_their_labels_and_is_told_on_joining_a
     folder.answers.write_text("labels")
     flead("leave", kit, "--state-dir", root)
     assert folder.enrolment().awaits_withdrawal and folder.answers.read_text() == "labels"
+
+
+def test_a_newcomer_takes_no_item_from_a_link_that_is_in_use(links):
+    served = links(ROWS[:30], overlap=1, open_sample=0)
+    ana, bo = (Sender(served.operator.invite_by_link(name)) for name in ("ana", "bo"))
+    held = ana.join().items()
+    served.operator.invite_by_link("cy")
+    assert ana.items() == held and len(bo.join().items()) < len(held)

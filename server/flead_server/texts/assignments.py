@@ -248,6 +248,9 @@ def _brought_up_to_date(files: TextFiles, settings: Settings) -> AssignmentPlan:
     removed = set(removed_numbers(files))
     assignments = {name: assigned.without(removed) for name, assigned in assignments.items()}
     reached = {name: assigned.reached(reports.get(name, ProgressReport())) for name, assigned in assignments.items()}
+    # A browser reports no progress before it sends, so any item of a link that is in use may have a label.
+    everyone = cached_roster(files.study).everyone()
+    reached |= {name: len(assignments[name].items) for name in names & reports.keys() if everyone[name].is_link}
     open_items, edition = _draw_open_items(files, settings, study), known.edition + 1
     allocated = allocate(
         {name: assigned.items for name, assigned in assignments.items()},
