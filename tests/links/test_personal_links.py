@@ -103,7 +103,8 @@ def test_several_kits_in_one_call_or_none(scripted_study, flead, tmp_path):
     assert list(Roster(study.folder.roster).everyone()) == ["ana"]
     names.write_text("bo\n../cy\n")
     flead("invite", study.folder.path, "di", "--names", names, "--out", tmp_path / "kits")
-    assert {Kit.read(path).name for path in (tmp_path / "kits").glob("*.kit")} == {"bo", "../cy", "di"}
+    flead("invite", study.folder.path, "fa", "--out", tmp_path / "kits")
+    assert {Kit.read(path).name for path in (tmp_path / "kits").glob("*.kit")} == {"bo", "../cy", "di", "fa"}
     assert "one-visit" in flead("invite", study.folder.path, "ed", "--link", status=2)
 
 

@@ -87,7 +87,7 @@ def _write_kits(args: argparse.Namespace, folder: StudyFolder, names: list[str],
     if is_list and (own or args.helper or args.out.is_file()):
         raise UserError("With several names, --out is a folder, and --helper and --cert cannot be used.")
     for name in names:
-        out = args.out / f"{quote(name, safe=' ')}.kit" if is_list else args.out
+        out = args.out / f"{quote(name, safe=' ')}.kit" if is_list or args.out.is_dir() else args.out
         kit = invite(folder, name, out, renew=args.renew, days=args.days, own=own, helper=args.helper, group=args.group)
         say(f"Wrote {out}, the kit of {kit.name} for {kit.address}. It is valid until {kit.expires:%Y-%m-%d}.")
     warn_after_inviting(folder)

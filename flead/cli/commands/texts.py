@@ -21,6 +21,7 @@ from flead_common.tables.phrases import counted, listed, quoted
 from flead_common.texts.assignment import unsure_mark
 from flead_server.monitoring.live import is_running
 from flead_server.storage.folder import StudyFolder
+from flead_server.storage.link_records import SignupTerms
 from flead_server.texts.assignments import Sheet, assignment_for_sheet
 
 
@@ -91,7 +92,9 @@ def _add_batch(study: Study, args: argparse.Namespace) -> None:
             "Ask the annotators to run 'flead join' or to open their link again, and any helper who has stopped to run "
             "'flead helper'. Whoever labels in a spreadsheet needs a new one, from 'flead sheet --annotator'."
         )
-        if not is_running(StudyFolder(study.path)):
+        if SignupTerms.read(folder := StudyFolder(study.path)).keys:
+            say("If sign-ups have ended, 'flead signup' opens them for these texts.")
+        if not is_running(folder):
             say_next("server", args.dir)
 
 

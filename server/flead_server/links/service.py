@@ -43,7 +43,7 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 SMALL_BODY = 4096
 """The most bytes in a request that is not an upload."""
 _FIRST_ITEMS, _LATER_ITEMS = 50, 2000
-_NOT_READY = "The study is not ready yet. Please try again in a few minutes."
+_NOT_READY = "The study is not ready yet. That may take a few minutes."
 _FINISHED = "This study is finished, and takes no more labels. Thank you for your interest."
 NEWCOMER = LinkRecord("", FIRST_SIGNUP_NODE)
 """Whoever has the key of a sign-up address, and has not signed up yet."""
@@ -170,7 +170,9 @@ class LinkService:
             return _FINISHED
         if not senders.has_room:
             return "This study has as many people as it can take. Thank you for your interest."
-        return _NOT_READY * (not self._is_ready)
+        if not self._is_ready:
+            raise HTTPException(503, _NOT_READY)
+        return ""
 
     def terms(self, person: LinkRecord) -> Reply:
         return self._form(person, person.name) | {"closed": self._why_closed(person)}

@@ -25,7 +25,7 @@ def of_withdrawals(ledger: "Ledger", leaving: list[str]) -> Iterator[str]:
     for withdrawal in ledger.pending:
         yield f"The withdrawal of {withdrawal.name} is not finished. If this stays, run 'flead withdraw' again."
     if leaving:
-        yield f"{few_of(leaving, 9)} asked to leave the study. Their work stays in it until you run 'flead withdraw'."
+        yield f"{few_of(leaving, 9)} asked to leave the study. Run 'flead withdraw' to take out any work of theirs."
 
 
 def of_too_few(

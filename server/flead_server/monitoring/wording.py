@@ -161,6 +161,8 @@ def signups_line(status: Status) -> str:
     if not (crowd := status.signups):
         return ""
     missing = f" The texts lack {counted(crowd.missing_votes, 'vote')}." * bool(crowd.missing_votes)
+    if missing and status.state == State.FINISHED:
+        missing += " 'flead signup' asks for more."
     return f"Sign-ups: {crowd.signed_up:,} of at most {crowd.cap:,}, of whom {crowd.sent:,} sent.{missing}"
 
 
@@ -235,8 +237,8 @@ def _advice(status: Status, now: float) -> Iterator[str]:
         yield "The open round still takes answers, and can close after 'flead resume'."
     if visit and (reading := visit.reading):
         yield (
-            f"The server has read {reading.done:,} of {reading.total:,} texts. Annotators can label meanwhile, and "
-            "send once it has read all."
+            f"The server has read {reading.done:,} of {reading.total:,} texts. Invited annotators can label "
+            "meanwhile, and send once it has read all." + " Sign-ups open then." * bool(status.signups)
         )
     if visit and visit.leaving:
         meanwhile = "an export has only the sums from before theirs" if status.round else "there is no model to export"

@@ -138,7 +138,7 @@ class Reader:
         if reading and self._child is None and now >= self._start_at:
             self._child = ChildProcess(partial(_read_texts, self._vectors.files.study))
         if reading and self._child and now >= self._tell_at:
-            self._tell(f"Reading the texts: {reading.done:,} of {reading.total:,}. Annotators can label meanwhile.")
+            self._tell(f"Reading the texts: {reading.done:,} of {reading.total:,}. Invited annotators can label.")
             self._tell_at = now + _TELL_EVERY
         return reading is None
 

@@ -80,12 +80,13 @@ def forecast(folder: StudyFolder, settings: Settings, name: str) -> list[str]:
     influence, roster, now = Influence(folder, settings, name), Roster(folder.roster), settings.recorded()
     loss, sums = influence.loss(), _affected_sums(folder, settings, name)
     earlier = (record.training for number, record in influence.records.items() if number > loss.back_to)
-    left, needed = len(roster.invited().keys() - {name}), max(settings.min_annotators, settings.needed_updates)
+    everyone, needed = roster.with_signups(), max(settings.min_annotators, settings.needed_updates)
+    left = sum(each.is_invited and not each.is_helper and each.name != name for each in everyone.values())
     # A one-visit study that keeps a model waits for nobody.
     keeps_model = loss.sums is not None and (loss.back_to or any(not each.why_lost for each in sums))
     facts = {
         "name": name,
-        "is_helper": roster.with_signups()[name].is_helper,
+        "is_helper": everyone[name].is_helper,
         "sums": sums,
         # Why the retrained study may differ from one that the annotator never joined.
         "revoked": influence.revoked_contributors(loss.back_to),
