@@ -139,7 +139,8 @@ class ModelCard:
             "usage": TIMM if is_timm else variant(frozen["task"], is_linear=is_linear).usage,
             "group": record.training.get("group"),
             "temperature": temperature,
-            "quality": record.quality(record.round),
+            # The scores of round 0 are those of a model that has learnt nothing.
+            "quality": quality if (quality := record.quality(record.round)) and quality.round else None,
             "evaluations": evaluations(record, record.round, self.samples, self.overlap),
             "rounds": sorted({*rounds[:: len(rounds) // _MOST_ROWS + 1], record.round}),
             "settings": shaping_settings(record),

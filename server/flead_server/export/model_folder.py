@@ -152,7 +152,7 @@ def _trained(
         raise UserError(f"{folder.path} has no checkpoint yet. Run 'flead server' until a round is done.")
     _check_fitted(folder, newest, warn)
     checkpoints, reason = _choose(store, newest, wanted, settings.averaged_rounds if settings else 1, warn)
-    record = replace(checkpoints[-1].record, curve=newest.curve)
+    record = replace(checkpoints[-1].record, curve=newest.curve, earlier_sizes=newest.sizes)
     weights = mean_model([each.weights for each in checkpoints])
     if group:
         point = replace(record.curve[-1], sums=group.expected, annotators=len(group.answers))

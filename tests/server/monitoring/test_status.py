@@ -293,3 +293,9 @@ def test_warnings_keep_their_place_among_events_and_outlast_the_server(scripted_
     recent = recent_events(study.folder, None, 3)
     assert [each.text for each in recent] == ["The study finished.", "Too {few}.", "The server started."]
     assert [each.is_problem for each in recent] == [False, True, False]
+
+
+def test_the_card_of_an_unscored_round_does_not_give_the_starting_models_scores(done):
+    record = done(1.1, 0.6).store.newest_record()
+    unscored = replace(record, curve=record.curve[:1])
+    assert ["Recall" in ModelCard(each, "the last").markdown() for each in (record, unscored)] == [True, False]
