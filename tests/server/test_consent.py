@@ -89,7 +89,8 @@ def test_the_server_hears_nothing_under_another_version_and_a_flag_covers_no_lat
     with pytest.raises(UserError, match="have not agreed"):
         api.take_part(served.study.kit("ana"), ROWS, done=True, agree=True, state_dir=tmp_path, on_event=amend)
     assert agreed(served) == [(FIRST, ["ana"]), (SECOND, [])]
-    assert served.study.status().one_visit.senders == 0
+    status = served.study.status()
+    assert status.one_visit.senders == 0 and [each for each in status.warnings if "consent" in each and "ana" in each]
 
 
 def test_a_form_outlasts_its_file_and_one_that_no_kit_could_carry_is_refused(new_study, unloadable_model):

@@ -1,6 +1,6 @@
 """The warnings in a study's status about its annotators, its settings and what its model lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,12 @@ def of_withdrawals(ledger: "Ledger", leaving: list[str]) -> Iterator[str]:
         yield f"The withdrawal of {withdrawal.name} is not finished. If this stays, run 'flead withdraw' again."
     if leaving:
         yield f"{few_of(leaving, 9)} asked to leave the study. Run 'flead withdraw' to take out any work of theirs."
+
+
+def of_consent(status: "Status", outdated: Container[str]) -> Iterator[str]:
+    """The awaited annotators among those who have agreed only to an `outdated` consent form."""
+    if names := [each.name for each in status.annotators if each.is_awaited and each.name in outdated]:
+        yield f"The consent form has changed, and {few_of(names, 9)} must agree to it before sending anything more."
 
 
 def of_too_few(
@@ -108,7 +114,7 @@ def of_finished_study(status: "Status", settings: Settings, record: "Record", op
         yield from _of_unused_answers(status, visit, settings, open_items)
     elif not (visit or settings.sample):
         missing, in_last = (
-            [each.name for each in status.annotators if not each.in_model],
+            [each.name for each in status.annotators if not (each.in_model or each.asked_to_leave)],
             record.contributors(record.round),
         )
         if late := [name for name in missing if name in in_last]:

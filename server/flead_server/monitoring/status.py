@@ -28,6 +28,7 @@ from flead_server.monitoring.standings import (
     VisitStatus,
 )
 from flead_server.server_state import Scoring
+from flead_server.storage.consent_form import yet_to_agree_again
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import Record
 from flead_server.texts.assignments import plan_summary
@@ -225,6 +226,8 @@ def read_status(folder: StudyFolder, written: Settings, live: Live | None) -> St
         *dealing_warnings(folder, settings),
         *(() if is_over else assignment_warnings(folder, settings)),
         *(status.quality.warnings if status.quality else ()),
+        *(warning for sample in agreements for warning in sample.warnings),
+        *cautions.of_consent(status, yet_to_agree_again(folder)),
     ]
     if is_over and record:
         open_items = len(plan_summary(files, settings).open_items) if settings.open_sample else 0

@@ -238,6 +238,6 @@ def _why_in(state: RoundState) -> str:
         case State.FINISHED:
             return "The study is finished. Next: 'flead export'. Late uploads are taken while the server runs."
         case State.SCORING:
-            wait = spell_duration(settings.final_wait)
+            wait = spell_duration(max(0, round(state.round.opened_at + settings.final_wait - state.conditions.now)))
             return f"Scoring the final model. Annotators who are offline have {wait} to connect."
     return state.conditions.why_paused

@@ -43,6 +43,13 @@ def write_consent_form(folder: StudyFolder, text: str) -> None:
     write_file(folder.consent_form, text.encode())
 
 
+def _written(folder: StudyFolder) -> str | None:
+    with suppress(FileNotFoundError):
+        if (text := folder.consent_form.read_bytes().decode(errors="replace")).strip():
+            return text
+    return None
+
+
 class ConsentForm:
     """Follows `consent.md`, which the operator may also edit in place, and archives each version that it sees."""
 
@@ -52,10 +59,9 @@ class ConsentForm:
 
     def present(self) -> str | None:
         """None if the study has never had a form. An editor may empty the file as it saves, so the last one stands."""
-        with suppress(FileNotFoundError):
-            if (text := self._folder.consent_form.read_bytes().decode(errors="replace")).strip() and text != self._text:
-                _keep_version(self._folder, text)
-                self._text = text
+        if (text := _written(self._folder)) and text != self._text:
+            _keep_version(self._folder, text)
+            self._text = text
         return self._text
 
 
@@ -69,3 +75,12 @@ def consent_history(folder: StudyFolder) -> list[ConsentVersion]:
         ConsentVersion(**entry, agreed=list(agreed.get(entry["version"], ())))
         for entry in json_lines(folder.consent_versions)
     ]
+
+
+def yet_to_agree_again(folder: StudyFolder) -> set[str]:
+    """Those who have agreed to an earlier version of the form, and not to the present one."""
+    if len(versions := list(json_lines(folder.consent_versions))) < 2:
+        return set()
+    present, history = version_of(_written(folder) or versions[-1]["text"]), consent_history(folder)
+    agreed = {name for each in history if each.version == present for name in each.agreed}
+    return {name for each in history for name in each.agreed} - agreed

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from flead_common.averaging.optimizer import MODEL
 from flead_common.items.annotations import Texts, shown
+from flead_common.scoring.quality import LEAST_GAIN
 from flead_common.scoring.sums import CLIP, defined, f1_scores
 from flead_common.scoring.votes import alpha_interval, krippendorff_alpha, majority
 from flead_common.study.settings import Settings
@@ -90,6 +91,16 @@ class OpenSampleReport:
     """The 95% interval of `krippendorff_alpha`, for other texts like these with the same annotators."""
     batch: int = 1
     """The batch that the sample was drawn from, counted from 1."""
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (model := self.model) or model.cross_entropy < (1 - LEAST_GAIN) * model.baseline_cross_entropy:
+            return []
+        return [
+            f"On the {self.items:,} open-sample items of batch {self.batch}, the model is no better than guessing "
+            f"their label frequencies: its cross-entropy is {model.cross_entropy:.3f}, and that guess has "
+            f"{model.baseline_cross_entropy:.3f}. It may need more labels, though few items give a rough figure."
+        ]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,13 @@ from flead_common.texts.tally import most_blanks
 from flead_server.events import Events
 from flead_server.storage import stored
 from flead_server.texts.files import TextFiles
-from flead_server.texts.open_sample import OpenPredictions, OpenTotals, read_agreements
+from flead_server.texts.open_sample import (
+    OpenPredictions,
+    OpenSampleReport,
+    OpenSampleScores,
+    OpenTotals,
+    read_agreements,
+)
 from flead_server.texts.service import TextService
 
 NAMES = ("ana", "bo", "cy")
@@ -215,3 +221,9 @@ def test_a_removed_text_leaves_the_ballot_valid_and_the_table_without_it(study):
     assert [each.texts for each in flead.read(TextFiles(study.folder).totals_table(1)).items] == [
         item.texts for item in study.opened[2:]
     ]
+
+
+@pytest.mark.parametrize(("cross_entropy", "warnings"), [(0.452, 1), (0.44, 0)])
+def test_a_model_within_a_hundredth_of_guessing_on_the_sample_gets_a_warning(cross_entropy, warnings):
+    scores = OpenSampleScores(1, cross_entropy, 0.454, 0.7, 0.0)
+    assert len(OpenSampleReport(25, 6, 0.3, 0.0, [], scores).warnings) == warnings

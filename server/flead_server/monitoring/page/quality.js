@@ -50,7 +50,7 @@ export function drawQuality({ quality, labels, quality_notes: notes, best_round:
 
 const interval = (report) => report.alpha_interval?.map(decimal(2)).join(" to ") ?? "–";
 
-export function drawAgreement({ agreement, agreements }) {
+export function drawAgreement({ agreement, agreements, one_visit: visit }) {
   document.getElementById("sample").hidden = !agreement;
   if (!agreement) return;
   const { model } = agreement;
@@ -72,7 +72,7 @@ export function drawAgreement({ agreement, agreements }) {
   const scores =
     model &&
     facts(
-      [`Cross-entropy of round ${model.round}`, score(model.cross_entropy)],
+      [visit ? "The model's cross-entropy" : `Cross-entropy of round ${model.round}`, score(model.cross_entropy)],
       ["Guessing the label frequencies", score(model.baseline_cross_entropy)],
       ["Macro-F1", score(model.macro_f1)],
     );
