@@ -218,7 +218,7 @@ class Study:
         items = items if choose is None else most_informative(self._folder, items, choose)
         # Guidelines that were edited by hand belong to the batches so far.
         write_guidelines(files := TextFiles(self._folder), None)
-        batch = add_batch(self._folder, items, open_sample)
+        batch = add_batch(self._folder, items, open_sample, is_chosen=choose is not None)
         if is_large(files, settings):
             self._reassign()
         if text is not None:

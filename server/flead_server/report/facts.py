@@ -24,7 +24,9 @@ from flead_server.storage.consent_form import consent_history
 from flead_server.storage.folder import StudyFolder
 from flead_server.storage.history import FEWEST_SCORERS, Record
 from flead_server.storage.identity import Identity, frozen_settings
-from flead_server.texts.files import TextFiles, guidelines_history, item_count, removed_numbers
+from flead_server.storage.link_records import read_link_records
+from flead_server.storage.opened_sums import read_sums
+from flead_server.texts.files import TextFiles, batches, guidelines_history, item_count, removed_numbers
 from flead_server.texts.open_sample import OpenSampleReport
 
 Facts = dict[str, Any]
@@ -68,6 +70,8 @@ def _design(folder: StudyFolder, settings: Settings, status: Status, record: Rec
         # How many more were handed out, and then removed. The open samples' figures leave them out.
         "removed": removed,
         "batches": files.batch_count,
+        # Those whose items the model picked, by 'flead add --choose'.
+        "chosen_batches": [number for number, each in enumerate(batches(files), 1) if each.is_chosen],
         # The most annotators that a text is dealt to. None for all of them, and in a study without texts.
         "overlap": settings.overlap if settings.has_texts else None,
         "rounds": status.round if in_rounds else None,
@@ -90,6 +94,8 @@ def _people(status: Status, roster: Roster, record: Record) -> Facts:
         # In the model, "unsure" included. None where the study does not count them, as in rounds.
         "answers": sum(record.answers.values()) or None,
         "withdrawn": len(gone.intersection(status.withdrawn)),
+        # Others, whose answers went with a sum that a withdrawal deleted.
+        "lost": len(status.one_visit.lost) if status.one_visit else 0,
         # Their withdrawal is still to be done.
         "asked_to_leave": len(status.leave_requests),
         # Shut out and not withdrawn, so that what they had contributed stays.
@@ -106,14 +112,14 @@ def _agreement(sample: OpenSampleReport, alpha: float) -> Facts:
 def _groups(folder: StudyFolder, status: Status) -> Facts:
     """Each group's view. None is given while a sum still holds a withdrawn annotator's answers."""
     if not (status.one_visit and status.one_visit.is_by_group) or status.one_visit.leaving:
-        return {"groups": [], "differences": [], "chance_gap": None}
+        return {"groups": [], "differences": [], "chance_gap": None, "chance_gap_of_shares": None, "within_chance": []}
     # Loading the solver takes a third of a second.
     from flead_server.texts.fitting import compare_groups
 
     return vars(compare_groups(folder))
 
 
-def _privacy(settings: Settings, status: Status, sheet: dict[str, list[str]]) -> Facts:
+def _privacy(folder: StudyFolder, settings: Settings, status: Status, sheet: dict[str, list[str]]) -> Facts:
     visit, roles = status.one_visit, Counter("helper" if each.is_helper else "annotator" for each in status.holders)
     holders = " and ".join(counted(count, role) for role, count in roles.items()) or "Not chosen yet"
     return {
@@ -123,6 +129,9 @@ def _privacy(settings: Settings, status: Status, sheet: dict[str, list[str]]) ->
         "delta": visit.delta if visit else None,
         "label_epsilon": settings.label_epsilon,
         "holders": holders if settings.privacy == "secure" else None,
+        # Whether key holders have opened any upload alone, under more noise: for a range check, or a withdrawal.
+        "checked_links": any(part.checked_by for each in read_link_records(folder) for part in each.parts),
+        "subtracted_leavers": any(each.has_subtracted for each in read_sums(folder)),
         "terms": sheet,
     }
 
@@ -172,8 +181,10 @@ def read_report(folder: StudyFolder) -> Facts:
         ],
         "agreement": [_agreement(each, alpha) for each in samples if (alpha := each.krippendorff_alpha) is not None],
         "quality": evaluations(record, number, samples, settings.overlap) if number else [],
-        "warnings": status.quality.warnings if number and status.quality else [],
+        "warnings": [line for each in (status.quality, *samples) if number and each for line in each.warnings],
         "curve": [] if status.one_visit else status.curve,
         "groups": _groups(folder, status),
-        "privacy": _privacy(settings, status, _ethics_sheet(folder, Terms.of(study, settings, record.model), status)),
+        "privacy": _privacy(
+            folder, settings, status, _ethics_sheet(folder, Terms.of(study, settings, record.model), status)
+        ),
     }

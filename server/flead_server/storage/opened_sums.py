@@ -68,6 +68,11 @@ class OpenedSum:
     group: str = ""
     """The group that all its senders are in, if there is one."""
 
+    @property
+    def has_subtracted(self) -> bool:
+        """Whether a leaver's upload has been taken out of it."""
+        return bool(self.leanings) or 0 < len(self.senders) < len(self.spent)
+
     def why_lost(self, leaving: Set[str], nodes: Mapping[str, int], fewest: int) -> str:
         """Why the whole sum must be deleted if `leaving` withdraw, or "". `nodes` has each valid kit's node id."""
         if len(self.senders.keys() - leaving) < fewest:

@@ -155,7 +155,9 @@ def plan_after_withdrawal(folder: StudyFolder) -> None:
             stored.store(files.reopening, asdict(_Reopening(plan.per_batch, until)))
 
 
-def add_batch(folder: StudyFolder, items: Sequence[Item], open_sample: int = 0) -> AddedBatch:
+def add_batch(
+    folder: StudyFolder, items: Sequence[Item], open_sample: int = 0, *, is_chosen: bool = False
+) -> AddedBatch:
     """Add those `items`, which must be distinct, that the study lacks. If interrupted, a rerun completes it."""
     files = TextFiles(folder)
     with editing(folder):
@@ -187,7 +189,7 @@ def add_batch(folder: StudyFolder, items: Sequence[Item], open_sample: int = 0) 
             if not settings.one_visit or _has_model_without_sums(folder):
                 _plan_rounds(files, settings)
             with files.locked():
-                write_batch(files, settings.task, new, open_sample)
+                write_batch(files, settings.task, new, open_sample, is_chosen=is_chosen)
         # Raise `rounds` only after the batch is written, or a new round would take the old labels for the new.
         if (rounds := max(settings.rounds, rounds_for_batches(folder))) > settings.rounds:
             _set_rounds(folder, rounds)

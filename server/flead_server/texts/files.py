@@ -81,12 +81,14 @@ class Batch:
     removed: list[int]
     """The places of the items that were removed."""
     shown_columns: list[str]
+    is_chosen: bool = False
+    """Whether the model picked its items from a larger file."""
 
     @classmethod
-    def of(cls, items: Sequence[Item], open_sample: int, added: float) -> "Batch":
+    def of(cls, items: Sequence[Item], open_sample: int, added: float, is_chosen: bool) -> "Batch":
         removed = [place for place, item in enumerate(items) if isinstance(item, RemovedItem)]
         columns = dict.fromkeys(name for item in items for name, _ in item.extras)
-        return cls(len(items), open_sample, added, removed, list(columns))
+        return cls(len(items), open_sample, added, removed, list(columns), is_chosen)
 
 
 def as_row(item: Item) -> Any:
@@ -107,7 +109,9 @@ def _read_batch(path: Path) -> tuple[list[Item], Batch]:
         # In place, so that a large batch is never in memory twice.
         for place, row in enumerate(items):
             items[place] = from_row(row, task, images)
-        return items, Batch.of(items, int(raw.get("open_sample", 0)), float(raw.get("time", 0)))
+        return items, Batch.of(
+            items, int(raw.get("open_sample", 0)), float(raw.get("time", 0)), bool(raw.get("chosen"))
+        )
 
     return stored.load(path, parse)
 
@@ -160,20 +164,22 @@ def shown_columns(files: TextFiles) -> list[str]:
     return list(dict.fromkeys(name for batch in batches(files) for name in batch.shown_columns))
 
 
-def write_batch(files: TextFiles, task: str, items: Sequence[Item], open_sample: int = 0) -> None:
+def write_batch(
+    files: TextFiles, task: str, items: Sequence[Item], open_sample: int = 0, *, is_chosen: bool = False
+) -> None:
     """Images are copied in, so that the study's folder stands alone. The caller holds the lock."""
     for item in items:
         if isinstance(item.texts, Picture):
             files.images.mkdir(exist_ok=True)
             with Path(item.texts.path).open("rb") as image, replacing(files.images / as_parts(item.texts)[0]) as copy:
                 shutil.copyfileobj(image, copy)
-    _store_batch(files.batch(files.batch_count + 1), task, items, open_sample, time.time())
+    _store_batch(files.batch(files.batch_count + 1), task, items, open_sample, time.time(), is_chosen)
 
 
-def _store_batch(path: Path, task: str, items: Sequence[Item], open_sample: int, added: float) -> None:
-    rows = list(map(as_row, items))
-    stored.store(path, {"task": task, "open_sample": open_sample, "time": added, "items": rows}, indent=None)
-    summaries.keep(path, Batch.of(items, open_sample, added))
+def _store_batch(path: Path, task: str, items: Sequence[Item], open_sample: int, added: float, is_chosen: bool) -> None:
+    about = {"task": task, "open_sample": open_sample, "time": added, "chosen": is_chosen}
+    stored.store(path, {**about, "items": list(map(as_row, items))}, indent=None)
+    summaries.keep(path, Batch.of(items, open_sample, added, is_chosen))
 
 
 def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
@@ -184,7 +190,7 @@ def blank_out(files: TextFiles, task: str, gone: Collection[int]) -> None:
                 RemovedItem(None, (), key=lasting_key(item)) if number in gone else item
                 for number, item in zip(numbers, read_batch(files, name), strict=True)
             ]
-            _store_batch(files.batch(name), task, items, batch.open_sample, batch.time)
+            _store_batch(files.batch(name), task, items, batch.open_sample, batch.time, batch.is_chosen)
 
 
 def text_in(path: Path, what: str, longest: int = 200_000) -> str:

@@ -4,7 +4,8 @@ A group's head is fitted when it is asked for and never stored, so a withdrawal 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -103,6 +104,10 @@ class GroupComparison:
     """The texts on which the groups' models differ most. Empty with fewer than two groups."""
     chance_gap: float | None = None
     """The largest gap on any text in nine simulated studies whose groups hold one view. Smaller ones may be noise."""
+    chance_gap_of_shares: float | None = None
+    """Likewise, the largest gap between groups' `label_shares`."""
+    within_chance: list[str] = field(default_factory=list)
+    """The labels on which the groups' `label_shares` differ by no more than that."""
 
 
 def _under_one_view(own: NoisedSum, p: Reals, solver: Solver, draw: np.random.Generator) -> NoisedSum:
@@ -118,8 +123,8 @@ def _under_one_view(own: NoisedSum, p: Reals, solver: Solver, draw: np.random.Ge
     return replace(own, total=exact.ravel() + draw.normal(0, own.variance**0.5, exact.size))
 
 
-def _chance_gap(by_group: Mapping[str, Sequence[OpenedSum]], solver: Solver) -> float:
-    """A parametric bootstrap of the largest gap, from the model of all these groups together."""
+def _chance_gaps(by_group: Mapping[str, Sequence[OpenedSum]], solver: Solver) -> tuple[float, float]:
+    """A parametric bootstrap of the largest gap on a text, and in a label's mean, from the model of all the groups."""
 
     def fitted(sums: Sequence[NoisedSum]) -> Reals:
         assert solver.vectors is not None
@@ -128,7 +133,11 @@ def _chance_gap(by_group: Mapping[str, Sequence[OpenedSum]], solver: Solver) -> 
     groups = [[as_noised(each, each.senders.values()) for each in sums] for sums in by_group.values()]
     common, draw = fitted([each for sums in groups for each in sums]), np.random.default_rng(0)
     studies = ([[_under_one_view(each, common, solver, draw) for each in sums] for sums in groups] for _ in range(9))
-    return round(max(float(np.ptp(list(map(fitted, study)), axis=0).max()) for study in studies), 4)
+    models = (np.array(list(map(fitted, study))) for study in studies)
+    on_a_text, in_a_mean = np.max(
+        [[np.ptp(each, axis=0).max() for each in (p, p.mean(axis=1))] for p in models], axis=0
+    )
+    return round(float(on_a_text), 4), round(float(in_a_mean), 4)
 
 
 def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
@@ -157,4 +166,8 @@ def compare_groups(folder: StudyFolder, most: int = 20) -> GroupComparison:
         for at in (widest[:most] if models[1:] else ())
     ]
     views = [GroupView(*each, named(own.mean(axis=0))) for each, own in zip(counts, p, strict=True)]
-    return GroupComparison(views, differences, _chance_gap(by_group, solver) if differences else None)
+    if not differences:
+        return GroupComparison(views, [])
+    on_a_text, in_a_mean = _chance_gaps(by_group, solver)
+    within_chance = list(compress(settings.labels, np.ptp(p.mean(axis=1), axis=0) <= in_a_mean))
+    return GroupComparison(views, differences, on_a_text, in_a_mean, within_chance)

@@ -93,6 +93,9 @@ def test_one_visit_is_reported_with_its_groups_and_its_card_agrees(report, one_v
     assert "own estimate" not in data["methods"] and "(20, 1e-06)-differential privacy" in data["methods"]
     assert [(each["name"], each["senders"]) for each in data["groups"]["groups"]] == [("mild", 3), ("stern", 3)]
     assert data["groups"]["differences"][0]["text"] in page
+    # The stern call every so-so text bad, and the two groups agree on what is good.
+    assert data["groups"]["within_chance"] == ["good"] and "difference on good is within chance" in page
+    assert "alone" not in data["methods"]
 
     assert "round" not in flead("export", path, tmp_path / "model").splitlines()[0].replace(str(tmp_path), "")
     card = (tmp_path / "model" / "README.md").read_text(encoding="utf-8")

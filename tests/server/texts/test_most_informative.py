@@ -4,6 +4,7 @@ import pytest
 from flead.api.study import read_items
 from flead_common.errors import UserError
 from flead_common.one_visit.selection import select
+from flead_server.report.facts import read_report
 from flead_server.texts import selection
 from flead_server.texts.selection import most_informative
 from flead_server.texts.vectors import TextVectors
@@ -26,6 +27,8 @@ def test_the_model_chooses_new_texts_by_the_vectors_that_the_server_reads(one_vi
     monkeypatch.setattr(selection, "select", lambda *given: calls.append(given) or select(*given))
     first = most_informative(folder, items, 10)
     assert served.operator.add(unlabelled(rows), choose=10).added == 10
+    report = read_report(folder)
+    assert report["design"]["chosen_batches"] == [2] and not report["privacy"]["subtracted_leavers"]
     second = most_informative(folder, items, 10)
     assert first == [items[40 + at] for at in sorted(select(*calls[0]))]
     assert len({item.texts for item in [*items[:40], *first, *second]}) == 60
