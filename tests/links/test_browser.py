@@ -270,7 +270,11 @@ def test_a_browser_without_the_backup_says_that_it_sent_nothing(links, browser):
     link = invited(links(ROWS[:3], open_sample=0), "ana")
     first = (elsewhere := Sender(link).join()).items()[0]
     elsewhere.send(lambda item: item == first and [LABELS[0]])
-    with tab(browser, f"{link}/label/1") as page:
+    with tab(browser, link) as page:
+        sees(page, "#end-text", "Your labels are not in this browser")
+        press(page, "/")
+        sees(page, "#found", "3 items")
+        page.locator("#results a").first.click()
         sees(page, "#late", "from another browser")
         label(page, 3)
         page.click("#end-finish")
