@@ -328,12 +328,12 @@ def test_skipping_erases_no_label_and_unticking_every_box_does(page, browser):
 
 def test_on_a_phone_no_label_is_hidden_and_the_buttons_stay_put_whatever_the_text(page, browser):
     labels = tuple(f"The writer expresses feeling {letter} towards the other person" for letter in "ABCDEFGHIJKL")
-    texts = ["short", "a long text " * 500, "@user @user هذا نص عربي"]
+    texts = ["a post " * 35, "a long text " * 500, "@user @user هذا نص عربي"]
     own = page(texts, terms={"task": "multi_label", "labels": labels})
     with tab(browser, own.address, viewport=PHONE) as shown:
         where = "[...choices.children].map((each) => each.getBoundingClientRect().y + scrollY)"
         before = shown.evaluate(where)
-        assert shown.evaluate("choices.scrollHeight <= choices.clientHeight")
+        assert shown.evaluate("[item, choices].every((each) => each.scrollHeight <= each.clientHeight)")
         press(shown, "b")
         expect(shown.locator("#choices label").last).to_be_in_viewport(ratio=0.9)
         press(shown, "Enter")
