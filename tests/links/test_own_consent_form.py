@@ -3,11 +3,13 @@
 import pytest
 
 from flead_client.context import Options
+from flead_client.events import Connected
 from flead_client.page.serve import open_page
-from flead_common.study.kit import Kit
+from flead_client.state import StateFolder
+from flead_common.study.kit import Kit, version_of
 from flead_server.storage.consent_form import consent_history, write_consent_form
 from tests.support.links import Refusal, Sender
-from tests.support.page import PHONE, chromium, press, sees, tab, text_of
+from tests.support.page import PHONE, Requests, chromium, press, sees, tab, text_of
 from tests.support.processes import wait_until
 from tests.support.served import texts
 
@@ -64,6 +66,25 @@ def test_a_kit_shows_the_form_and_fetches_the_next(served, tmp_path):
     own_page = open_page(kit, Options(state_dir=tmp_path / "own"), bool)
     with own_page as (address, _), chromium() as browser, tab(browser, address, viewport=PHONE) as page:
         agrees_twice(page, served.study.folder, "kit")
+
+
+@pytest.mark.slow
+def test_a_kit_that_was_taken_over_keeps_its_new_key_under_the_next_form(served, tmp_path):
+    kit, keys = Kit.read(served.study.invite("kit").kit("kit")), []
+
+    def note_key(event):
+        if isinstance(event, Connected) and event.text:
+            keys.append((StateFolder(kit, tmp_path).path / "holder" / "private.key").read_bytes())
+
+    with open_page(kit, Options(state_dir=tmp_path, take_over=True), note_key) as (address, _):
+        own = Requests(address)
+        own.post("consent", version=version_of(FORM))
+        wait_until(lambda: keys)
+        write_consent_form(served.study.folder, "Amended.")
+        own.wait_for(lambda state: state["phase"] == "consent")
+        first = keys.pop()
+        own.post("consent", version=version_of("Amended."))
+        assert wait_until(lambda: keys)[-1] == first
 
 
 def test_a_sign_up_uploads_nothing_until_they_agree_to_the_new_form(served):
