@@ -21,7 +21,7 @@ from flead_common import install
 from flead_common.files import write_file
 
 _PACKAGES = ("flead", "flead_common", "flead_client", "flead_server", "flead_lab")
-_SUFFIXES = {".py", ".typed", ".txt", ".md", ".toml", ".csv", ".html", ".css", ".js", ".svg"}
+_SUFFIXES = {".py", ".typed", ".txt", ".md", ".toml", ".csv", ".html", ".css", ".js", ".svg", ".tex"}
 """So that a kit or a key that lies in a checkout is never handed on."""
 _EXTRAS = ("vision", "lab")
 
