@@ -19,7 +19,6 @@ from flead_server.withdrawal import erasure
 from tests.server.coordination.world import NAMES, World
 
 DAY = 86400.0
-HISTORIES = 40
 MISHAPS = {
     "visit": 24,
     "connect": 5,
@@ -244,7 +243,9 @@ def _projection(rows):
     return directions[sizes > 1e-8].T @ directions[sizes > 1e-8]
 
 
-@pytest.fixture(scope="module", params=range(0, HISTORIES, 20))
+@pytest.fixture(
+    scope="module", params=[0, 20, *(pytest.param(first, marks=pytest.mark.slow) for first in range(40, 1000, 20))]
+)
 def worlds(request, template, tmp_path_factory):
     """Each has been played to its end, with its checkpoints and `in_model` checked on the way."""
     seeds = range(request.param, request.param + 20)
@@ -259,12 +260,4 @@ def test_every_study_ends_with_nobodys_slot_in_two_sums(worlds):
 
 def test_all_that_the_server_ever_received_opens_no_upload_and_no_difference_of_sums(worlds):
     for world in worlds:
-        check_nothing_else_opens(world)
-
-
-@pytest.mark.slow
-def test_many_more_histories(template, tmp_path_factory):
-    for seed in range(HISTORIES, 1000):
-        check_opened_once(world := played(template, tmp_path_factory.mktemp("world"), seed))
-        assert world.store.newest_record().finished
         check_nothing_else_opens(world)

@@ -40,7 +40,7 @@ from tests.server.coordination.world import NAMES, Client, World
 from tests.support.study import Study
 from tests.support.tiny import LABELS
 
-DAY, BATCH, HISTORIES = 86400.0, 6, 12
+DAY, BATCH = 86400.0, 6
 LAYOUT = SumLayout(LABELS, "text_classification")
 SIGMA = LAYOUT.sigma(3, 1e-6)
 MISHAPS = {
@@ -326,27 +326,15 @@ def template(tmp_path_factory, unloadable_model):
     )
 
 
-def play(template, path, seed):
-    with pytest.MonkeyPatch.context() as patch:
-        world = OneVisitWorld(template, path, patch, seed, deadline=[None, DAY][seed // 3 % 2], overlap=3)
-        history = History(world, helpers=seed % 3)
-        try:
-            world.play(history.script())
-        except Exception as error:
-            error.add_note("\n".join([f"History {seed}:", *history.told]))
-            raise
-    shutil.rmtree(path)
-
-
-@pytest.mark.parametrize("seed", range(HISTORIES))
-def test_a_study_ends_with_true_sums_and_no_answer_lost_or_opened_twice(template, tmp_path, seed):
-    play(template, tmp_path, seed)
-
-
-@pytest.mark.slow
-def test_many_more_histories(template, tmp_path_factory):
-    for seed in range(HISTORIES, 300):
-        play(template, tmp_path_factory.mktemp("world"), seed)
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 300))])
+def test_a_study_ends_with_true_sums_and_no_answer_lost_or_opened_twice(template, tmp_path, monkeypatch, seed):
+    world = OneVisitWorld(template, tmp_path, monkeypatch, seed, deadline=[None, DAY][seed // 3 % 2], overlap=3)
+    history = History(world, helpers=seed % 3)
+    try:
+        world.play(history.script())
+    except Exception as error:
+        error.add_note("\n".join([f"History {seed}:", *history.told]))
+        raise
 
 
 @pytest.fixture
